@@ -1,0 +1,1 @@
+quorem_add_layer(backends quorem::codegen ${CMAKE_DL_LIBS})

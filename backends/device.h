@@ -1,0 +1,80 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "codegen/kernel/kernel.h"
+#include "codegen/target.h"
+
+namespace quorem::backends {
+
+class Device;
+
+/// Memory on a device.
+class Buffer {
+ public:
+  Buffer() = default;
+  Buffer(const Buffer&) = delete;
+  Buffer& operator=(const Buffer&) = delete;
+  virtual ~Buffer() = default;
+
+  virtual Device& device() const = 0;
+  virtual size_t size() const = 0;
+  /// Null if the host cannot address it.
+  virtual void* host_data() const = 0;
+  /// Whether the memory belongs to someone else, and so must never be written.
+  virtual bool is_borrowed() const = 0;
+  virtual void write(std::span<const std::byte> bytes) = 0;
+  virtual void read(std::span<std::byte> bytes) const = 0;
+};
+
+using BufferPointer = std::shared_ptr<Buffer>;
+
+/// The compiled kernels of one plan. Several threads may run it at once.
+class Executable {
+ public:
+  Executable() = default;
+  Executable(const Executable&) = delete;
+  Executable& operator=(const Executable&) = delete;
+  virtual ~Executable() = default;
+
+  /// Runs the kernels in order. A slot that no kernel uses may be null.
+  virtual void run(std::span<const BufferPointer> slots,
+                   std::span<const uint64_t> parameters) const = 0;
+};
+
+/// Devices live as long as the process.
+class Device {
+ public:
+  Device() = default;
+  Device(const Device&) = delete;
+  Device& operator=(const Device&) = delete;
+  virtual ~Device() = default;
+
+  virtual std::string name() const = 0;
+  virtual codegen::Target target() const = 0;
+  /// Uninitialised. Throws MemoryError.
+  virtual BufferPointer allocate(size_t bytes) = 0;
+  /// The kernel as this device's code, for people to read. Compiles nothing.
+  virtual std::string source(const codegen::Kernel& kernel,
+                             const codegen::Target& target) const = 0;
+  /// `target` is the one that the kernels were scheduled for. Throws CompileError.
+  virtual std::unique_ptr<Executable> compile(std::span<const codegen::Kernel> kernels,
+                                              const codegen::Target& target) = 0;
+};
+
+/// Throws DeviceError, listing the names that there are.
+Device& find_device(std::string_view name);
+/// The one that QUOREM_DEVICE names, or else the CPU.
+Device& default_device();
+Device& cpu_device();
+
+/// A CPU buffer over memory that `owner` keeps alive. `data` is aligned to its elements.
+BufferPointer borrow_host_memory(const void* data, size_t bytes, std::shared_ptr<const void> owner);
+
+}  // namespace quorem::backends

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "quorem/dtype.h"
+
+namespace quorem::codegen {
+
+constexpr bool is_half(DType dtype) { return dtype == DType::Float16 || dtype == DType::BFloat16; }
+
+/// One element. Equality is of bits, so NaN equals itself and the two zeros differ.
+struct Literal {
+  DType dtype = DType::Bool;
+  /// The element as it lies in memory, extended with zeros.
+  uint64_t bits = 0;
+
+  /// Both convert as Operation::Cast does.
+  static Literal from_double(DType dtype, double value);
+  static Literal from_integer(DType dtype, int64_t value);
+  double to_double() const;
+  /// Of a bool or an integer. A uint64 wraps.
+  int64_t to_integer() const;
+
+  bool operator==(const Literal&) const = default;
+};
+
+std::string to_string(const Literal& literal);
+
+}  // namespace quorem::codegen

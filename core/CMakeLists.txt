@@ -1,0 +1,1 @@
+quorem_add_layer(core quorem::backends)

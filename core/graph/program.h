@@ -1,0 +1,114 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "codegen/operation.h"
+#include "quorem/symbolic/movement.h"
+
+namespace quorem::graph {
+
+using symbolic::Index;
+using symbolic::Shape;
+
+/// A contiguous buffer that a run is given.
+struct Input {
+  int number = -1;
+  /// Nothing else can see the buffer, so the run may write over it.
+  bool donated = false;
+  bool operator==(const Input&) const = default;
+};
+
+/// A 0-d value that is compiled in.
+struct Constant {
+  codegen::Literal literal;
+  bool operator==(const Constant&) const = default;
+};
+
+/// A 0-d value that a run is given, so that changing it compiles nothing.
+struct Parameter {
+  int word = -1;
+  bool operator==(const Parameter&) const = default;
+};
+
+/// The 1-d int64 tensor `start, start + 1, ...`.
+struct Iota {
+  Index start;
+  bool operator==(const Iota&) const = default;
+};
+
+/// A Pad has a second operand: the 0-d value of the padding.
+struct Move {
+  symbolic::Movement movement;
+  bool operator==(const Move&) const = default;
+};
+
+/// Every operand has the result's shape.
+struct Elementwise {
+  codegen::Operation operation = codegen::Operation::Add;
+  bool operator==(const Elementwise&) const = default;
+};
+
+/// By Add, Multiply, Maximum or Minimum, in the operand's dtype, which for the first two is neither
+/// bool nor a half type. The axes are sorted, and stay with size 1. No cells give the identity.
+struct Reduce {
+  codegen::Operation operation = codegen::Operation::Add;
+  std::vector<int> axes;
+  bool operator==(const Reduce&) const = default;
+};
+
+/// NumPy's take_along_axis of (source, indices). The indices are int64 and have the result's shape,
+/// and so has the source off `axis`. Negative ones count from the end. The source has cells.
+struct Gather {
+  int axis = 0;
+  bool operator==(const Gather&) const = default;
+};
+
+struct Concat {
+  int axis = 0;
+  bool operator==(const Concat&) const = default;
+};
+
+/// (base, values) of one rank: the base, with `values[i]` at `starts + steps*i`. Steps are
+/// positive.
+struct Update {
+  std::vector<Index> starts;
+  std::vector<int64_t> steps;
+  bool operator==(const Update&) const = default;
+};
+
+/// The operand, given a buffer of its own.
+struct Contiguous {
+  bool operator==(const Contiguous&) const = default;
+};
+
+using Primitive = std::variant<Input, Constant, Parameter, Iota, Move, Elementwise, Reduce, Gather,
+                               Concat, Update, Contiguous>;
+
+struct Step {
+  Primitive primitive;
+  DType dtype = DType::Float32;
+  Shape shape;
+  /// Earlier steps.
+  std::vector<int> operands;
+  bool operator==(const Step&) const = default;
+};
+
+/// A graph laid flat, with no data: what plans are made from and looked up by.
+struct Program {
+  /// Each is needed by an output.
+  std::vector<Step> steps;
+  std::vector<int> outputs;
+  /// The variables in the shapes. Size `k` is parameter word `k`; Parameter steps come after them.
+  std::vector<Index> sizes;
+  bool operator==(const Program&) const = default;
+};
+
+std::string to_string(const Program& program);
+
+/// Throws std::logic_error if a step breaks the contract of its primitive.
+void validate(const Program& program);
+
+}  // namespace quorem::graph
