@@ -1,0 +1,94 @@
+#include "backends/settings.h"
+
+#include <charconv>
+#include <cstdlib>
+#include <stdexcept>
+#include <string_view>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+
+namespace quorem::settings {
+namespace {
+
+constexpr int kMostThreads = 1024;
+
+std::optional<std::string> read(const char* name) {
+  const char* value = std::getenv(name);
+  if (value == nullptr || *value == '\0') return std::nullopt;
+  return value;
+}
+
+[[noreturn]] void refuse(const char* name, const std::string& value, const std::string& expected) {
+  throw std::invalid_argument(
+      absl::StrCat(name, " is '", value, "'; set it to ", expected, ", or unset it"));
+}
+
+std::optional<bool> parse_switch(const std::string& value) {
+  for (const char* word : {"1", "true", "on", "yes"}) {
+    if (absl::EqualsIgnoreCase(value, word)) return true;
+  }
+  for (const char* word : {"0", "false", "off", "no"}) {
+    if (absl::EqualsIgnoreCase(value, word)) return false;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::string device() { return read("QUOREM_DEVICE").value_or("cpu"); }
+
+std::optional<codegen::InstructionSet> instruction_set() {
+  using enum codegen::InstructionSet;
+  const auto value = read("QUOREM_CPU");
+  if (!value) return std::nullopt;
+  for (const auto instructions : {Sse2, Avx2, Avx512, Neon}) {
+    if (*value == to_string(instructions)) return instructions;
+  }
+  refuse("QUOREM_CPU", *value, "sse2, avx2, avx512 or neon");
+}
+
+std::optional<int> threads() {
+  const auto value = read("QUOREM_THREADS");
+  if (!value) return std::nullopt;
+  int count = 0;
+  const char* end = value->data() + value->size();
+  if (std::from_chars(value->data(), end, count).ptr != end || count < 1 || count > kMostThreads) {
+    refuse("QUOREM_THREADS", *value, absl::StrCat("a whole number from 1 to ", kMostThreads));
+  }
+  return count;
+}
+
+std::optional<std::string> c_compiler() { return read("QUOREM_CC"); }
+
+std::vector<std::string> program_folders() {
+  const std::string path = read("PATH").value_or("/usr/local/bin:/usr/bin:/bin");
+  return absl::StrSplit(path, ':', absl::SkipEmpty());
+}
+
+std::string cache_folder() {
+  if (const auto folder = read("QUOREM_CACHE_DIR")) return *folder;
+  // The XDG specification has relative paths ignored.
+  if (const auto base = read("XDG_CACHE_HOME"); base && base->starts_with('/')) {
+    return *base + "/quorem";
+  }
+  if (const auto home = read("HOME")) return *home + "/.cache/quorem";
+  return "";
+}
+
+bool verify() {
+  const std::string value = read("QUOREM_VERIFY").value_or("0");
+  if (const auto on = parse_switch(value)) return *on;
+  refuse("QUOREM_VERIFY", value, "0 or 1");
+}
+
+std::optional<std::string> viz() {
+  std::string value = read("QUOREM_VIZ").value_or("0");
+  const auto on = parse_switch(value);
+  if (!on) return value;
+  if (*on) return "quorem-trace.html";
+  return std::nullopt;
+}
+
+}  // namespace quorem::settings

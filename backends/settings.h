@@ -1,0 +1,38 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "codegen/target.h"
+
+/// The one place where the environment is read. Each call reads it afresh, so a hot path keeps the
+/// answer. An empty variable counts as unset, and a bad value throws std::invalid_argument.
+namespace quorem::settings {
+
+/// QUOREM_DEVICE: where new tensors live. `cpu` if unset.
+std::string device();
+
+/// QUOREM_CPU: `sse2`, `avx2`, `avx512` or `neon`, in place of the widest that the processor has.
+std::optional<codegen::InstructionSet> instruction_set();
+
+/// QUOREM_THREADS: how many threads run a kernel, in place of all that the process may use.
+std::optional<int> threads();
+
+/// QUOREM_CC: the C compiler's name or path. It is one program, with no arguments.
+std::optional<std::string> c_compiler();
+
+/// PATH: the folders in which programs are looked for.
+std::vector<std::string> program_folders();
+
+/// QUOREM_CACHE_DIR, or else `quorem` in the user's cache folder. Empty if there is no home.
+std::string cache_folder();
+
+/// QUOREM_VERIFY: whether each rewrite is proven as it is made.
+bool verify();
+
+/// QUOREM_VIZ: the page that a trace of the whole process is written to. `1` stands for
+/// `quorem-trace.html`, and `0` for no trace.
+std::optional<std::string> viz();
+
+}  // namespace quorem::settings
