@@ -1,0 +1,25 @@
+#include "codegen/target.h"
+
+#include <array>
+
+namespace quorem::codegen {
+
+Target Target::of(InstructionSet instructions) {
+  Target target;
+  target.instructions = instructions;
+  target.fused_multiply_add = instructions != InstructionSet::Sse2;
+  if (instructions == InstructionSet::Avx2) target.vector_bytes = 32;
+  if (instructions == InstructionSet::Avx512) target.vector_bytes = 64;
+  if (instructions == InstructionSet::Avx512 || instructions == InstructionSet::Neon) {
+    target.vector_registers = 32;
+  }
+  return target;
+}
+
+std::string_view to_string(InstructionSet instructions) {
+  static constexpr auto kNames =
+      std::to_array<std::string_view>({"sse2", "avx2", "avx512", "neon"});
+  return kNames.at(static_cast<size_t>(instructions));
+}
+
+}  // namespace quorem::codegen
