@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "quorem/tensor.h"
+
+namespace quorem {
+
+/// A copy of elements that lie in row-major order.
+Tensor from_bytes(std::span<const std::byte> bytes, const Shape& shape, DType dtype,
+                  const Device& device = {});
+
+/// A CPU tensor over aligned, row-major memory that `owner` keeps alive. Quorem never writes to it,
+/// and sees whatever it holds when a result is computed.
+Tensor borrow(std::span<const std::byte> bytes, const Shape& shape, DType dtype,
+              std::shared_ptr<const void> owner);
+
+/// A copy of `values`, with their dtype. The shape defaults to one axis.
+template <Element T>
+Tensor asarray(std::span<const T> values, const std::optional<Shape>& shape = {},
+               const Device& device = {}) {
+  return from_bytes(std::as_bytes(values), shape.value_or(Shape{std::ssize(values)}), dtype_of<T>(),
+                    device);
+}
+template <Element T>
+Tensor asarray(const std::vector<T>& values, const std::optional<Shape>& shape = {},
+               const Device& device = {}) {
+  return asarray(std::span<const T>(values), shape, device);
+}
+template <Element T>
+Tensor asarray(std::initializer_list<T> values, const std::optional<Shape>& shape = {},
+               const Device& device = {}) {
+  return asarray(std::span<const T>(values), shape, device);
+}
+
+// None of the rest takes memory until it is realised.
+
+Tensor full(const Shape& shape, const Scalar& value, std::optional<DType> dtype = {},
+            const Device& device = {});
+Tensor zeros(const Shape& shape, DType dtype = DType::Float32, const Device& device = {});
+Tensor ones(const Shape& shape, DType dtype = DType::Float32, const Device& device = {});
+Tensor full_like(const Tensor& x, const Scalar& value, std::optional<DType> dtype = {});
+Tensor zeros_like(const Tensor& x, std::optional<DType> dtype = {});
+Tensor ones_like(const Tensor& x, std::optional<DType> dtype = {});
+
+/// `start, start + step, ...` before `stop`: float32 if any of the three is a float, else int64.
+Tensor arange(const Scalar& start, const Scalar& stop, const Scalar& step = 1,
+              std::optional<DType> dtype = {}, const Device& device = {});
+inline Tensor arange(const Scalar& stop) { return arange(0, stop); }
+
+/// Ones on the `k`th diagonal above the main one.
+Tensor eye(const Size& rows, const Size& columns, int64_t k = 0, DType dtype = DType::Float32,
+           const Device& device = {});
+/// Zeros above, or below, the `k`th diagonal of the last two axes.
+Tensor tril(const Tensor& x, int64_t k = 0);
+Tensor triu(const Tensor& x, int64_t k = 0);
+
+}  // namespace quorem

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "quorem/symbolic/index_map.h"
+#include "quorem/tensor.h"
+
+namespace quorem {
+
+/// Which cell of `source` each cell of `view` reads. Runs and allocates nothing.
+///
+/// The source defaults to the nearest ancestor that is realised or not a view. Throws
+/// std::invalid_argument if `view` does not come from `source` by views alone.
+symbolic::IndexMap index_map(const Tensor& view, const std::optional<Tensor>& source = {});
+
+/// What realising some tensors would run.
+struct Plan {
+  struct Kernel {
+    std::string name;
+    /// The device's code: C for the CPU.
+    std::string source;
+  };
+
+  std::vector<Kernel> kernels;
+  /// The bytes allocated besides the results.
+  int64_t temporary_bytes = 0;
+};
+
+/// Runs and compiles nothing.
+Plan plan(std::span<const Tensor> tensors);
+template <std::same_as<Tensor>... Tensors>
+Plan plan(const Tensor& first, const Tensors&... rest) {
+  const Tensor tensors[] = {first, rest...};
+  return plan(tensors);
+}
+
+}  // namespace quorem

@@ -1,0 +1,17 @@
+#pragma once
+
+// The whole tensor API. Functions follow the Python array API standard, then NumPy.
+
+#include "quorem/creation.h"
+#include "quorem/device.h"
+#include "quorem/dtype.h"
+#include "quorem/elementwise.h"
+#include "quorem/errors.h"
+#include "quorem/inspect.h"
+#include "quorem/jit.h"
+#include "quorem/manipulation.h"
+#include "quorem/nn.h"
+#include "quorem/reductions.h"
+#include "quorem/scalar.h"
+#include "quorem/shape.h"
+#include "quorem/tensor.h"

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+
+#include "quorem/tensor.h"
+
+namespace quorem {
+
+// Half types accumulate in float32 and round once.
+
+/// Unless told a dtype, these two widen bools and integers to 64 bits.
+Tensor sum(const Tensor& x, const Axes& axes = {}, bool keepdims = false,
+           std::optional<DType> dtype = {});
+Tensor prod(const Tensor& x, const Axes& axes = {}, bool keepdims = false,
+            std::optional<DType> dtype = {});
+
+/// These four let NaN win, and throw ShapeError for an empty axis.
+Tensor max(const Tensor& x, const Axes& axes = {}, bool keepdims = false);
+Tensor min(const Tensor& x, const Axes& axes = {}, bool keepdims = false);
+Tensor argmax(const Tensor& x, std::optional<int> axis = {}, bool keepdims = false);
+Tensor argmin(const Tensor& x, std::optional<int> axis = {}, bool keepdims = false);
+
+Tensor all(const Tensor& x, const Axes& axes = {}, bool keepdims = false);
+Tensor any(const Tensor& x, const Axes& axes = {}, bool keepdims = false);
+
+/// These three give float32 for integers and bools. The standard's `std` is `stddev`, since its
+/// name would hide the namespace.
+Tensor mean(const Tensor& x, const Axes& axes = {}, bool keepdims = false);
+Tensor var(const Tensor& x, const Axes& axes = {}, bool keepdims = false, double correction = 0);
+Tensor stddev(const Tensor& x, const Axes& axes = {}, bool keepdims = false, double correction = 0);
+
+/// Leading axes broadcast, and either operand may be a vector.
+Tensor matmul(const Tensor& x1, const Tensor& x2);
+
+}  // namespace quorem

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <optional>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "quorem/symbolic/movement.h"
+
+namespace quorem {
+
+/// An integer, or an expression over Dims. Integers convert to it.
+using Size = symbolic::Index;
+using Shape = std::vector<Size>;
+/// Two sizes for each axis: a start and a stop, or the cells before and after.
+using SizePairs = std::vector<std::pair<Size, Size>>;
+
+/// A size that is known only to lie from `lower` to `upper`, both included. See `jit`.
+class Dim : public Size {
+ public:
+  /// Throws ShapeError unless `name` is an identifier and `0 <= lower <= upper`.
+  Dim(std::string_view name, int64_t lower, int64_t upper);
+};
+
+/// One axis, a list of them, or by default all. Negative ones count from the end.
+class Axes {
+ public:
+  Axes() = default;
+  // NOLINTBEGIN(google-explicit-constructor)
+  Axes(int axis) : list_(std::vector<int>{axis}) {}
+  Axes(std::initializer_list<int> axes) : list_(axes) {}
+  Axes(std::vector<int> axes) : list_(std::move(axes)) {}
+  // NOLINTEND(google-explicit-constructor)
+
+  /// Nothing stands for all.
+  const std::optional<std::vector<int>>& list() const { return list_; }
+
+ private:
+  std::optional<std::vector<int>> list_;
+};
+
+}  // namespace quorem
