@@ -1,1 +1,5 @@
 quorem_add_layer(backends quorem::codegen ${CMAKE_DL_LIBS})
+
+find_path(QUOREM_XXHASH_INCLUDE_DIR xxhash.h)
+quorem_require(QUOREM_XXHASH_INCLUDE_DIR xxHash libxxhash-dev)
+target_include_directories(quorem_backends SYSTEM PRIVATE ${QUOREM_XXHASH_INCLUDE_DIR})

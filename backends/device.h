@@ -48,6 +48,20 @@ class Executable {
                    std::span<const uint64_t> parameters) const = 0;
 };
 
+/// What a device has done since the process began.
+struct Statistics {
+  /// The bytes asked for by buffers and scratch that are still in use.
+  int64_t live_bytes = 0;
+  /// The most that `live_bytes` has been since `reset_peak_bytes`.
+  int64_t peak_bytes = 0;
+  /// Freed memory that is kept for reuse.
+  int64_t cached_bytes = 0;
+  /// Executables made, and how many of them the disk cache did not hold.
+  int64_t compilations = 0;
+  int64_t compiler_runs = 0;
+  int64_t kernel_launches = 0;
+};
+
 /// Devices live as long as the process.
 class Device {
  public:
@@ -66,11 +80,14 @@ class Device {
   /// `target` is the one that the kernels were scheduled for. Throws CompileError.
   virtual std::unique_ptr<Executable> compile(std::span<const codegen::Kernel> kernels,
                                               const codegen::Target& target) = 0;
+
+  virtual Statistics statistics() const = 0;
+  virtual void reset_peak_bytes() = 0;
 };
 
 /// Throws DeviceError, listing the names that there are.
 Device& find_device(std::string_view name);
-/// The one that QUOREM_DEVICE names, or else the CPU.
+/// The one that QUOREM_DEVICE named at the first call, or else the CPU.
 Device& default_device();
 Device& cpu_device();
 

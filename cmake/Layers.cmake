@@ -23,3 +23,11 @@ function(quorem_add_layer name)
     $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
   target_link_libraries(quorem_${name} PUBLIC ${ARGN})
 endfunction()
+
+# Stops with the command that installs a dependency, unless `variable` says that it was found.
+function(quorem_require variable name debian_package)
+  if(NOT ${variable})
+    message(FATAL_ERROR "Quorem needs ${name}. On Debian or Ubuntu, run:\n"
+                        "  sudo apt-get install ${debian_package}")
+  endif()
+endfunction()

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "backends/device.h"
+
+namespace quorem::backends::cpu {
+
+/// Keeps freed blocks for reuse, because fresh pages cost more than most kernels. Thread-safe.
+class Allocator {
+ public:
+  static constexpr size_t kAlignment = 64;
+
+  struct Release {
+    Allocator* allocator = nullptr;
+    size_t bytes = 0;
+    void operator()(std::byte* data) const noexcept { allocator->release(data, bytes); }
+  };
+  using Block = std::unique_ptr<std::byte, Release>;
+
+  /// The process's allocator, which is never destroyed and works after a fork.
+  static Allocator& shared();
+
+  /// It keeps at most `cache_limit` bytes of freed blocks, and must outlive those in use.
+  explicit Allocator(size_t cache_limit);
+  Allocator(const Allocator&) = delete;
+  Allocator& operator=(const Allocator&) = delete;
+  ~Allocator();
+
+  /// Uninitialised, and never null. Throws MemoryError.
+  Block allocate(size_t bytes);
+
+  /// Sets only the counts of bytes.
+  Statistics statistics() const;
+  void reset_peak_bytes();
+
+ private:
+  /// Free blocks of one capacity. The last is the likeliest to be in the processor's caches.
+  struct Bin {
+    std::vector<std::byte*> blocks;
+    uint64_t last_use = 0;
+  };
+
+  void release(std::byte* data, size_t bytes) noexcept;
+  void shrink_cache(size_t limit) noexcept;
+
+  const size_t cache_limit_;
+  const size_t system_bytes_;
+  mutable std::mutex mutex_;
+  std::vector<Bin> bins_;
+  uint64_t clock_ = 0;
+  size_t live_bytes_ = 0;
+  size_t peak_bytes_ = 0;
+  size_t cached_bytes_ = 0;
+};
+
+}  // namespace quorem::backends::cpu

@@ -1,0 +1,123 @@
+#include "backends/cpu/cpu_device.h"
+
+#include <algorithm>
+#include <atomic>
+#include <stdexcept>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "backends/cpu/allocator.h"
+#include "backends/cpu/executable.h"
+#include "backends/cpu/thread_pool.h"
+#include "backends/cpu/toolchain/toolchain.h"
+#include "codegen/emit/c_emitter.h"
+#include "quorem/errors.h"
+
+namespace quorem::backends {
+namespace cpu {
+namespace {
+
+class HostBuffer final : public Buffer {
+ public:
+  HostBuffer(Device& device, size_t size)
+      : device_(device), block_(Allocator::shared().allocate(size)), bytes_(block_.get(), size) {}
+  HostBuffer(Device& device, std::span<std::byte> bytes, std::shared_ptr<const void> owner)
+      : device_(device), owner_(std::move(owner)), bytes_(bytes) {}
+
+  Device& device() const override { return device_; }
+  size_t size() const override { return bytes_.size(); }
+  void* host_data() const override { return bytes_.data(); }
+  bool is_borrowed() const override { return block_ == nullptr; }
+
+  void write(std::span<const std::byte> bytes) override {
+    if (is_borrowed()) throw std::logic_error("a borrowed buffer cannot be written");
+    std::ranges::copy(bytes, first(bytes.size()).begin());
+  }
+
+  void read(std::span<std::byte> bytes) const override {
+    std::ranges::copy(first(bytes.size()), bytes.begin());
+  }
+
+ private:
+  std::span<std::byte> first(size_t count) const {
+    if (count > size()) {
+      throw std::out_of_range(
+          absl::StrCat("cannot copy ", count, " bytes to or from a buffer of ", size()));
+    }
+    return bytes_.first(count);
+  }
+
+  Device& device_;
+  Allocator::Block block_;
+  std::shared_ptr<const void> owner_;
+  std::span<std::byte> bytes_;
+};
+
+class CpuDevice final : public Device {
+ public:
+  explicit CpuDevice(const DeviceOptions& options)
+      : target_(options.target),
+        toolchain_(options.compiler, DiskCache(options.cache_folder)),
+        pool_(options.target.threads) {}
+
+  std::string name() const override { return "cpu"; }
+  codegen::Target target() const override { return target_; }
+
+  BufferPointer allocate(size_t bytes) override {
+    return std::make_shared<HostBuffer>(*this, bytes);
+  }
+
+  std::string source(const codegen::Kernel& kernel, const codegen::Target& target) const override {
+    return codegen::emit_c({&kernel, 1}, target);
+  }
+
+  std::unique_ptr<Executable> compile(std::span<const codegen::Kernel> kernels,
+                                      const codegen::Target& target) override {
+    if (!can_run(target.instructions)) {
+      throw CompileError(absl::StrCat("this processor cannot run kernels for ",
+                                      std::string(to_string(target.instructions))));
+    }
+    Library library = toolchain_.load(codegen::emit_c(kernels, target), codegen::c_flags(target));
+    ++compilations_;
+    return make_executable(kernels, std::move(library), pool_, launches_);
+  }
+
+  Statistics statistics() const override {
+    Statistics statistics = Allocator::shared().statistics();
+    statistics.compilations = compilations_;
+    statistics.compiler_runs = toolchain_.compiler_runs();
+    statistics.kernel_launches = launches_;
+    return statistics;
+  }
+
+  void reset_peak_bytes() override { Allocator::shared().reset_peak_bytes(); }
+
+ private:
+  const codegen::Target target_;
+  Toolchain toolchain_;
+  ThreadPool pool_;
+  std::atomic<int64_t> compilations_ = 0;
+  std::atomic<int64_t> launches_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Device> make_device(const DeviceOptions& options) {
+  return std::make_unique<CpuDevice>(options);
+}
+
+}  // namespace cpu
+
+Device& cpu_device() {
+  // Never destroyed, since tensors and threads may outlive `main`.
+  static Device& device = *cpu::make_device({}).release();
+  return device;
+}
+
+BufferPointer borrow_host_memory(const void* data, size_t bytes,
+                                 std::shared_ptr<const void> owner) {
+  const std::span memory(static_cast<std::byte*>(const_cast<void*>(data)), bytes);
+  return std::make_shared<cpu::HostBuffer>(cpu_device(), memory, std::move(owner));
+}
+
+}  // namespace quorem::backends

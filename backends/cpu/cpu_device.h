@@ -1,0 +1,25 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "backends/cpu/processor.h"
+#include "backends/device.h"
+#include "backends/settings.h"
+
+namespace quorem::backends::cpu {
+
+/// The defaults are those of `cpu_device()`.
+struct DeviceOptions {
+  codegen::Target target = detect_target();
+  std::optional<std::string> compiler = settings::c_compiler();
+  /// Empty for no disk cache.
+  std::string cache_folder = settings::cache_folder();
+};
+
+/// A CPU device of its own, for tests of other targets and compilers. It must outlive its buffers
+/// and executables. It runs on any CPU device's buffers, and they all count bytes together.
+std::unique_ptr<Device> make_device(const DeviceOptions& options);
+
+}  // namespace quorem::backends::cpu

@@ -1,0 +1,85 @@
+#include "backends/cpu/executable.h"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "absl/container/fixed_array.h"
+#include "backends/cpu/allocator.h"
+#include "codegen/emit/c_emitter.h"
+
+namespace quorem::backends::cpu {
+namespace {
+
+using symbolic::Index;
+
+/// Prefetchers run to the end of a page, so threads' scratch lies on different pages.
+constexpr int64_t kScratchSpacing = 4096;
+
+/// One kernel's function, and how many tasks it has.
+struct Launch {
+  codegen::KernelFunction function;
+  Index last_task;
+  std::vector<Index> sizes;
+
+  int64_t tasks(std::span<const uint64_t> parameters) const {
+    if (last_task.is_constant()) return last_task.offset() + 1;
+    symbolic::Substitution values;
+    for (size_t word = 0; word < sizes.size(); ++word) {
+      values.emplace_back(sizes[word], static_cast<int64_t>(parameters[word]));
+    }
+    return substitute(last_task, values).offset() + 1;
+  }
+};
+
+class CpuExecutable final : public Executable {
+ public:
+  CpuExecutable(std::span<const codegen::Kernel> kernels, Library library, ThreadPool& pool,
+                std::atomic<int64_t>& launch_count)
+      : library_(std::move(library)), pool_(pool), launch_count_(launch_count) {
+    int64_t scratch = 0;
+    for (const codegen::Kernel& kernel : kernels) {
+      launches_.push_back({library_.function<codegen::KernelFunction>(kernel.name),
+                           kernel.task.upper(), kernel.sizes});
+      scratch = std::max(scratch, codegen::scratch_bytes(kernel));
+    }
+    scratch_stride_ = (scratch + kScratchSpacing - 1) / kScratchSpacing * kScratchSpacing;
+  }
+
+  void run(std::span<const BufferPointer> slots,
+           std::span<const uint64_t> parameters) const override {
+    absl::FixedArray<void*, 32> buffers(slots.size());
+    std::ranges::transform(slots, buffers.begin(), [](const BufferPointer& buffer) {
+      return buffer ? buffer->host_data() : nullptr;
+    });
+    // Taken before any kernel runs, so that a MemoryError leaves every buffer as it was.
+    Allocator::Block scratch;
+    if (scratch_stride_ > 0) {
+      scratch = Allocator::shared().allocate(scratch_stride_ * pool_.threads());
+    }
+    for (const Launch& launch : launches_) {
+      pool_.run(launch.tasks(parameters), [&](int thread, int64_t begin, int64_t end) {
+        launch.function(buffers.data(), parameters.data(),
+                        scratch.get() + (thread * scratch_stride_), begin, end);
+      });
+    }
+    launch_count_.fetch_add(std::ssize(launches_), std::memory_order_relaxed);
+  }
+
+ private:
+  Library library_;
+  ThreadPool& pool_;
+  std::atomic<int64_t>& launch_count_;
+  std::vector<Launch> launches_;
+  int64_t scratch_stride_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Executable> make_executable(std::span<const codegen::Kernel> kernels,
+                                            Library library, ThreadPool& pool,
+                                            std::atomic<int64_t>& launches) {
+  return std::make_unique<CpuExecutable>(kernels, std::move(library), pool, launches);
+}
+
+}  // namespace quorem::backends::cpu

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+#include "absl/functional/function_ref.h"
+
+namespace quorem::backends::cpu {
+
+/// Shares tasks between the caller and workers that spin for a moment after each job, then sleep.
+/// Several threads may call it at once, and it works in the child of a fork.
+class ThreadPool {
+ public:
+  /// Runs the tasks from `begin` up to `end`, and never throws. Within one `run`, calls that
+  /// overlap in time have different values of `thread`, all less than `threads()`.
+  using Work = absl::FunctionRef<void(int thread, int64_t begin, int64_t end)>;
+
+  /// `threads` counts the caller. Workers start when they are first needed.
+  explicit ThreadPool(int threads) : threads_(threads) {}
+  ThreadPool(const ThreadPool&) = delete;
+  ThreadPool& operator=(const ThreadPool&) = delete;
+  ~ThreadPool();
+
+  int threads() const { return threads_; }
+
+  /// Returns when each task from 0 up to `tasks` has run once.
+  void run(int64_t tasks, Work work) {
+    if (tasks > 1 && threads_ > 1) {
+      share(tasks, work);
+    } else if (tasks > 0) {
+      work(0, 0, tasks);
+    }
+  }
+
+ private:
+  class Team;
+
+  void share(int64_t tasks, Work work);
+  Team& team();
+
+  const int threads_;
+  std::atomic<Team*> team_ = nullptr;
+};
+
+}  // namespace quorem::backends::cpu

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string_view>
+
+namespace quorem::backends::cpu {
+
+/// Compiled libraries, shared among one user's processes without locks. Where the disk fails it,
+/// it does without.
+///
+/// An entry is the library followed by a 128-bit checksum of its key and its bytes, and appears by
+/// an atomic rename. Nothing is taken from a folder or file that another user can write.
+class DiskCache {
+ public:
+  static constexpr uintmax_t kDefaultLimit = uintmax_t{256} << 20;
+
+  /// An empty `folder` caches nothing. Past `limit` bytes, the least recently used entries go.
+  explicit DiskCache(const std::filesystem::path& folder, uintmax_t limit = kDefaultLimit);
+
+  /// A file that starts with exactly the bytes stored under `key`. Another process may remove it.
+  std::optional<std::filesystem::path> find(std::string_view key) const;
+
+  void store(std::string_view key, std::string_view library) const;
+
+ private:
+  std::filesystem::path entry_for(std::string_view key) const;
+
+  std::filesystem::path folder_;
+  uintmax_t limit_;
+};
+
+}  // namespace quorem::backends::cpu

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "backends/cpu/toolchain/disk_cache.h"
+#include "backends/cpu/toolchain/library.h"
+
+namespace quorem::backends::cpu {
+
+/// Turns C into loaded code, through the disk cache. Thread-safe.
+class Toolchain {
+ public:
+  /// The compiler is looked for at each `load`, so what runs no kernel needs none.
+  Toolchain(std::optional<std::string> compiler, DiskCache cache)
+      : compiler_(std::move(compiler)), cache_(std::move(cache)) {}
+
+  /// Throws CompileError.
+  Library load(std::string_view source, std::span<const std::string> flags);
+
+  int64_t compiler_runs() const { return compiler_runs_; }
+
+ private:
+  const std::optional<std::string> compiler_;
+  const DiskCache cache_;
+  std::atomic<int64_t> compiler_runs_ = 0;
+};
+
+}  // namespace quorem::backends::cpu
