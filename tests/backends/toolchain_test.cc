@@ -1,0 +1,195 @@
+#include "backends/cpu/toolchain/toolchain.h"
+
+#include <sys/resource.h>
+
+#include <chrono>
+#include <csignal>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "backends/cpu/toolchain/compiler.h"
+#include "backends/cpu/toolchain/files.h"
+#include "quorem/errors.h"
+#include "tests/backends/support.h"
+
+namespace quorem::backends::cpu {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Every path in these tests would mean something else to a shell.
+class ToolchainTest : public testing::Test {
+ protected:
+  ToolchainTest() { fs::create_directory(scratch); }
+
+  Library load(int number) {
+    return toolchain.load("int answer(void) { return " + std::to_string(number) + "; }", {});
+  }
+  int answer(int number) { return load(number).function<int (*)()>("answer")(); }
+
+  std::vector<fs::path> cached_files() const {
+    std::vector<fs::path> files;
+    for (const auto& entry : fs::recursive_directory_iterator(cache)) {
+      if (entry.is_regular_file()) files.push_back(entry.path());
+    }
+    return files;
+  }
+
+  fs::path script(const std::string& body) const {
+    fs::path path = root.path() / "my cc; exit";
+    write_file(path, "#!/bin/sh\n" + body + "\n");
+    fs::permissions(path, fs::perms::owner_all);
+    return path;
+  }
+
+  TemporaryFolder root;
+  fs::path scratch = root.path() / "$(a b) 'c";
+  ScopedVariable temporary{"TMPDIR", scratch.c_str()};
+  fs::path cache = root.path() / "my cache" / "*";
+  Toolchain toolchain{std::nullopt, DiskCache(cache)};
+};
+
+TEST_F(ToolchainTest, CompilesOnceForEachSourceAndLeavesNoLitter) {
+  for (const int number : {1, 2, 1, 2}) EXPECT_EQ(answer(number), number);
+  EXPECT_EQ(toolchain.compiler_runs(), 2);
+  EXPECT_EQ(cached_files().size(), 2);
+  EXPECT_TRUE(fs::is_empty(scratch));
+  EXPECT_EQ(fs::status(cache).permissions(), fs::perms::owner_all);
+}
+
+TEST_F(ToolchainTest, FlagsAndTheCompilerArePartOfTheKey) {
+  const auto answer_with = [&](const std::string& own_flag, const std::string& flag) {
+    Toolchain wrapped(script("exec cc " + own_flag + " \"$@\""), DiskCache(cache));
+    const std::vector flags = {flag};
+    return wrapped.load("int answer(void) { return A + B; }", flags)
+        .function<int (*)()>("answer")();
+  };
+  EXPECT_EQ(answer_with("-DA=10", "-DB=1"), 11);
+  EXPECT_EQ(answer_with("-DA=10", "-DB=2"), 12);
+  EXPECT_EQ(answer_with("-DA=100", "-DB=2"), 102);
+}
+
+TEST_F(ToolchainTest, UnloadsALibraryWithItsLastUser) {
+  const auto is_mapped = [&] {
+    return read_file("/proc/self/maps").value_or("").find(cache) != std::string::npos;
+  };
+  {
+    const Library library = load(5);
+    EXPECT_EQ(answer(5), 5);
+    EXPECT_TRUE(is_mapped());
+    fs::remove_all(cache);
+    EXPECT_EQ(library.function<int (*)()>("answer")(), 5);
+    EXPECT_THAT([&] { library.function<int (*)()>("other"); }, throws<CompileError>("other"));
+  }
+  EXPECT_FALSE(is_mapped());
+}
+
+TEST_F(ToolchainTest, HealsEntriesThatAreCutAlteredOrForeign) {
+  answer(1);
+  const fs::path entry = cached_files().at(0);
+  const std::string whole = read_file(entry).value_or("");
+  fs::remove(entry);
+  answer(2);
+  const std::string foreign = read_file(cached_files().at(0)).value_or("");
+  std::string altered = whole;
+  altered.at(whole.size() / 2) ^= 1;
+
+  for (const std::string& damaged : {std::string(), whole.substr(0, 600), altered, foreign}) {
+    const int64_t runs = toolchain.compiler_runs();
+    ASSERT_TRUE(write_file(entry, damaged));
+    EXPECT_EQ(answer(1), 1);
+    EXPECT_EQ(answer(1), 1);
+    EXPECT_EQ(toolchain.compiler_runs(), runs + 1);
+  }
+}
+
+TEST_F(ToolchainTest, TakesNothingThatOthersCouldHaveWritten) {
+  const DiskCache entries(cache);
+  entries.store("key", "library");
+  const fs::path entry = cached_files().at(0);
+  for (const fs::path& path : {cache, entry.parent_path(), entry}) {
+    for (const fs::perms writer : {fs::perms::group_write, fs::perms::others_write}) {
+      EXPECT_EQ(entries.find("key"), entry);
+      fs::permissions(path, writer, fs::perm_options::add);
+      EXPECT_EQ(entries.find("key"), std::nullopt) << path;
+      fs::permissions(path, writer, fs::perm_options::remove);
+    }
+  }
+}
+
+TEST_F(ToolchainTest, DoesWithoutACacheThatCannotBeWritten) {
+  for (const fs::path& folder : {fs::path(), script("") / "under a file"}) {
+    Toolchain uncached(std::nullopt, DiskCache(folder));
+    EXPECT_EQ(uncached.load("int seven(void) { return 7; }", {}).function<int (*)()>("seven")(), 7);
+  }
+}
+
+TEST_F(ToolchainTest, AFullDiskLeavesNoPartOfAnEntry) {
+  const Child child([&] {
+    const rlimit limit{.rlim_cur = 100, .rlim_max = 100};
+    if (signal(SIGXFSZ, SIG_IGN) == SIG_ERR || setrlimit(RLIMIT_FSIZE, &limit) != 0) return false;
+    DiskCache(cache).store("key", std::string(1000, 'x'));
+    return true;
+  });
+  EXPECT_TRUE(child.succeeded());
+  EXPECT_THAT(cached_files(), testing::IsEmpty());
+}
+
+TEST_F(ToolchainTest, EvictsItsOwnStalestEntriesToStayInItsLimit) {
+  constexpr uintmax_t kLimit = 64'000;
+  const DiskCache entries(cache, kLimit);
+  const std::string library(1000, 'x');
+  entries.store("in use", library);
+  const fs::path bystander = cached_files().at(0).parent_path() / "notes.txt";
+  ASSERT_TRUE(write_file(bystander, "mine"));
+  for (int key = 0; key < 200; ++key) {
+    // Files' times are coarse, so age them by hand.
+    for (const fs::path& file : cached_files()) {
+      fs::last_write_time(file, fs::last_write_time(file) - std::chrono::seconds(1));
+    }
+    ASSERT_TRUE(entries.find("in use"));
+    entries.store(std::to_string(key), library);
+  }
+  EXPECT_LE(cached_files().size() * library.size(), kLimit);
+  EXPECT_TRUE(entries.find("199"));
+  EXPECT_TRUE(fs::exists(bystander));
+}
+
+TEST_F(ToolchainTest, ProcessesShareOneCache) {
+  std::vector<Child> children;
+  children.reserve(8);
+  for (int child = 0; child < 8; ++child) {
+    children.emplace_back([&] { return answer(3) == 3 && answer(4) == 4; });
+  }
+  for (const Child& child : children) EXPECT_TRUE(child.succeeded());
+  EXPECT_EQ(answer(3), 3);
+  EXPECT_EQ(toolchain.compiler_runs(), 0);
+  EXPECT_EQ(cached_files().size(), 2);
+}
+
+TEST_F(ToolchainTest, WorksInAHostThatIgnoresItsChildren) {
+  const Child host([&] { return signal(SIGCHLD, SIG_IGN) != SIG_ERR && answer(6) == 6; });
+  EXPECT_TRUE(host.succeeded());
+}
+
+TEST_F(ToolchainTest, WithNoCompilerSaysWhatToInstall) {
+  EXPECT_THAT([] { Compiler("gcc -O3"); }, throws<CompileError>("'gcc -O3' (QUOREM_CC)"));
+  const ScopedVariable path("PATH", scratch.c_str());
+  EXPECT_THAT([&] { answer(1); }, throws<CompileError>("apt-get install gcc"));
+}
+
+TEST_F(ToolchainTest, ReportsHowTheCompilerFailed) {
+  EXPECT_THAT([&] { toolchain.load("int f(void) { return mystery; }", {}); },
+              throws<CompileError>("mystery"));
+  const auto compile_with = [&](const std::string& body) {
+    return [&, body] { Toolchain(script(body), DiskCache(cache)).load("", {}); };
+  };
+  EXPECT_THAT(compile_with("exit 3"), throws<CompileError>("failed with status 3"));
+  EXPECT_THAT(compile_with("kill -9 $$"), throws<CompileError>("stopped by signal 9"));
+  EXPECT_THAT(compile_with("true"), throws<CompileError>("made no library"));
+  EXPECT_TRUE(fs::is_empty(scratch));
+}
+
+}  // namespace
+}  // namespace quorem::backends::cpu
