@@ -1,10 +1,10 @@
 #pragma once
 
+#include <atomic>
 #include <compare>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
-#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -14,8 +14,44 @@
 namespace quorem::symbolic {
 
 namespace detail {
-struct Sum;
-}
+
+struct Node;
+
+struct Counted {
+  mutable std::atomic<size_t> references = 1;
+};
+
+void destroy(const Counted* node) noexcept;
+
+/// Shares an interned node. The count lives in the node, so that an atom can list itself as its
+/// one term without keeping itself alive.
+class Handle {
+ public:
+  Handle() = default;
+  Handle(const Handle& other) : node_(other.node_) {
+    if (node_ != nullptr) node_->references.fetch_add(1, std::memory_order_relaxed);
+  }
+  Handle(Handle&& other) noexcept : node_(std::exchange(other.node_, nullptr)) {}
+  Handle& operator=(Handle other) noexcept {
+    std::swap(node_, other.node_);
+    return *this;
+  }
+  ~Handle() {
+    if (node_ != nullptr && node_->references.fetch_sub(1, std::memory_order_acq_rel) == 1) {
+      destroy(node_);
+    }
+  }
+
+  explicit operator bool() const { return node_ != nullptr; }
+  bool operator==(const Handle&) const = default;
+
+ private:
+  friend struct Node;
+
+  const Counted* node_ = nullptr;
+};
+
+}  // namespace detail
 
 struct Term;
 
@@ -31,10 +67,12 @@ struct Interval {
 /// The sum is interned and the constant is held beside it, so a constant allocates nothing and
 /// equality compares two words. Operators only normalise; `simplify` applies the rules. Division is
 /// floor division by a positive divisor, and `x % d` is held as `x - d*(x // d)`. Arithmetic that
-/// leaves int64 throws std::overflow_error.
+/// leaves int64, or atoms nested past `kMaxDepth`, throw std::overflow_error.
 class Index {
  public:
   enum class Kind : uint8_t { Constant, Variable, Quotient, Product, Minimum, Maximum, Sum };
+
+  static constexpr int kMaxDepth = 400;
 
   Index() = default;
   Index(int64_t value) : offset_(value) {}  // NOLINT(google-explicit-constructor)
@@ -45,7 +83,7 @@ class Index {
 
   /// `Sum` for anything but a constant or one bare atom.
   Kind kind() const;
-  bool is_constant() const { return sum_ == nullptr; }
+  bool is_constant() const { return !node_; }
   /// The constant `c`: the whole value when `is_constant()`.
   int64_t offset() const { return offset_; }
   /// Ordered by structure, never by address.
@@ -66,10 +104,10 @@ class Index {
   static std::strong_ordering compare(const Index& left, const Index& right);
 
  private:
-  friend struct detail::Sum;
+  friend struct detail::Node;
 
   int64_t offset_ = 0;
-  std::shared_ptr<const detail::Sum> sum_;
+  detail::Handle node_;
 };
 
 struct Term {
@@ -95,6 +133,25 @@ Index substitute(const Index& index, const Substitution& substitution);
 /// Each variable that occurs in `index`, once. Variables in their bounds do not count.
 std::vector<Index> variables(const Index& index);
 bool depends_on(const Index& index, const Index& variable);
+
+/// The value of `index` once `values` are put in. Throws std::invalid_argument, naming the
+/// variable, if one is left.
+int64_t evaluate(const Index& index, const Substitution& values);
+
+/// How many terms `index` has when every shared part is written out. Takes constant time, so it is
+/// the measure by which to bound an expression's growth.
+int64_t written_size(const Index& index);
+
+/// The work of computing some expressions as they are held, each shared atom counted once.
+struct Complexity {
+  int64_t divisions = 0;
+  /// Of every kind, divisions among them.
+  int64_t operators = 0;
+  auto operator<=>(const Complexity&) const = default;
+};
+
+Complexity complexity(std::span<const Index> indices);
+Complexity complexity(const Index& index);
 
 /// Python syntax, as a person would write it: `12*i0 + 4*i1 + i2 % 4`.
 std::string to_string(const Index& index);

@@ -35,6 +35,7 @@ Predicate operator&(const Predicate& left, const Predicate& right);
 
 Predicate substitute(const Predicate& predicate, const Substitution& substitution);
 bool depends_on(const Predicate& predicate, const Index& variable);
+bool evaluate(const Predicate& predicate, const Substitution& values);
 
 /// Python syntax: `1 <= i0 < 5 and i1 % 2 == 0`.
 std::string to_string(const Predicate& predicate);

@@ -1,0 +1,117 @@
+#include "quorem/symbolic/index.h"
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "symbolic/expression/linear.h"
+#include "symbolic/expression/polynomial.h"
+
+namespace quorem::symbolic {
+namespace {
+
+Index shifted(const Index& index, int64_t amount) {
+  const int64_t offset = checked_add(index.offset(), amount);
+  return index.is_constant() ? offset : Node::of(index)->share(offset);
+}
+
+Index add_scaled(const Index& left, const Index& right, int64_t factor) {
+  if (right.is_constant()) return shifted(left, checked_multiply(right.offset(), factor));
+  if (left.is_constant() && factor == 1) return shifted(right, left.offset());
+  Linear sum(left);
+  sum.add(right, factor);
+  return sum.build();
+}
+
+Index extremum(Kind kind, const Index& left, const Index& right) {
+  if (Node::of(left) == Node::of(right)) {
+    return (left.offset() < right.offset()) == (kind == Kind::Minimum) ? left : right;
+  }
+  return Index::compare(left, right) > 0 ? Node::atom(kind, left, right)
+                                         : Node::atom(kind, right, left);
+}
+
+}  // namespace
+
+Index Index::variable(std::string_view name, const Index& lower, const Index& upper) {
+  return Node::atom(Kind::Variable, lower, upper, name);
+}
+
+Kind Index::kind() const {
+  if (is_constant()) return Kind::Constant;
+  return offset_ == 0 ? Node::of(*this)->kind : Kind::Sum;
+}
+
+std::span<const Term> Index::terms() const {
+  if (is_constant()) return {};
+  return Node::of(*this)->terms;
+}
+
+std::span<const Index> Index::operands() const {
+  if (is_constant() || kind() == Kind::Sum) {
+    throw std::invalid_argument(to_string(*this) + " is not an atom");
+  }
+  return Node::of(*this)->operands;
+}
+
+const std::string& Index::name() const {
+  if (kind() != Kind::Variable)
+    throw std::invalid_argument(to_string(*this) + " is not a variable");
+  return Node::of(*this)->name;
+}
+
+std::strong_ordering Index::compare(const Index& left, const Index& right) {
+  const auto order = compare_structure(Node::of(left), Node::of(right));
+  return order != 0 ? order : left.offset_ <=> right.offset_;
+}
+
+Index operator+(const Index& left, const Index& right) { return add_scaled(left, right, 1); }
+
+Index operator-(const Index& left, const Index& right) { return add_scaled(left, right, -1); }
+
+Index operator-(const Index& operand) { return add_scaled(0, operand, -1); }
+
+Index operator*(const Index& left, const Index& right) {
+  if (left.is_constant()) return add_scaled(0, right, left.offset());
+  if (right.is_constant()) return add_scaled(0, left, right.offset());
+  return multiply_out(left, right);
+}
+
+Index floor_divide(const Index& numerator, const Index& divisor) {
+  if (divisor.is_constant()) {
+    if (divisor.offset() <= 0) {
+      throw std::invalid_argument("an index's divisor must be positive, not " + to_string(divisor));
+    }
+    if (divisor == 1) return numerator;
+    if (numerator.is_constant()) return floor_quotient(numerator.offset(), divisor.offset());
+  }
+  return Node::atom(Kind::Quotient, numerator, divisor);
+}
+
+Index ceil_divide(const Index& numerator, const Index& divisor) {
+  if (numerator.is_constant() && divisor.is_constant() && divisor.offset() > 0) {
+    return ceil_quotient(numerator.offset(), divisor.offset());
+  }
+  return floor_divide(numerator + (divisor - 1), divisor);
+}
+
+Index remainder(const Index& numerator, const Index& divisor) {
+  if (numerator.is_constant() && divisor.is_constant() && divisor.offset() > 0) {
+    return floor_remainder(numerator.offset(), divisor.offset());
+  }
+  return numerator - divisor * floor_divide(numerator, divisor);
+}
+
+Index minimum(const Index& left, const Index& right) {
+  return extremum(Kind::Minimum, left, right);
+}
+
+Index maximum(const Index& left, const Index& right) {
+  return extremum(Kind::Maximum, left, right);
+}
+
+Index combine(Kind kind, const Index& first, const Index& second) {
+  if (kind == Kind::Quotient) return floor_divide(first, second);
+  return kind == Kind::Product ? first * second : extremum(kind, first, second);
+}
+
+}  // namespace quorem::symbolic

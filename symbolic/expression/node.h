@@ -1,0 +1,114 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "absl/container/inlined_vector.h"
+#include "quorem/symbolic/index.h"
+#include "symbolic/expression/integers.h"
+
+namespace quorem::symbolic {
+
+using Kind = Index::Kind;
+
+/// A term that borrows its atom. Working on these costs no reference counting and no interning.
+struct Addend {
+  int64_t coefficient;
+  const detail::Node* atom;
+};
+
+using Addends = absl::InlinedVector<Addend, 12>;
+
+namespace detail {
+
+/// An interned atom, or a sum of atoms without its constant.
+struct Node : Counted {
+  Kind kind = Kind::Sum;
+  /// Whether every atom is a variable that has constant bounds and more than one value.
+  bool affine = false;
+  /// A variable lies deeper than everything in its bounds.
+  int depth = 0;
+  size_t hash = 0;
+  /// The leading part of the structural order.
+  uint64_t rank = 0;
+  /// One hashed bit for each variable within, bounds included. Nodes that share no bit are
+  /// independent.
+  uint64_t support = 0;
+  int64_t size = 1;
+  /// By interval arithmetic alone.
+  Interval range;
+
+  absl::InlinedVector<Term, 4> terms;
+  std::array<Index, 2> operands;
+  std::string name;
+
+  // What is known of an atom without facts. Threads may race to write the same values.
+  mutable std::atomic<bool> normal = false;
+  mutable std::atomic<bool> bounded = false;
+  mutable std::atomic<int64_t> lower = 0;
+  mutable std::atomic<int64_t> upper = 0;
+
+  static const Node* of(const Index& index) { return static_cast<const Node*>(index.node_.node_); }
+  /// `addends` are sorted, distinct and not zero.
+  static Index sum(std::span<const Addend> addends, int64_t offset);
+  static Index atom(Kind kind, const Index& first, const Index& second, std::string_view name = {});
+  /// This node plus a constant.
+  Index share(int64_t offset = 0) const {
+    references.fetch_add(1, std::memory_order_relaxed);
+    return adopt(offset);
+  }
+  /// Takes over a reference that is already counted.
+  Index adopt(int64_t offset) const {
+    Index index(offset);
+    index.node_.node_ = this;
+    return index;
+  }
+  /// Empties `index` and hands its reference to the caller.
+  static const Node* release(Index& index) {
+    return static_cast<const Node*>(std::exchange(index.node_.node_, nullptr));
+  }
+};
+
+}  // namespace detail
+
+using detail::Node;
+
+std::strong_ordering compare_structure(const Node* left, const Node* right);
+
+inline bool precedes(const Node* left, const Node* right) {
+  if (left->rank != right->rank) return left->rank < right->rank;
+  return left != right && compare_structure(left, right) < 0;
+}
+
+inline uint64_t support(const Index& index) {
+  return index.is_constant() ? 0 : Node::of(index)->support;
+}
+
+inline bool is_affine(const Index& index) { return index.is_constant() || Node::of(index)->affine; }
+
+/// The range by interval arithmetic alone, which is exact for an affine index.
+inline Interval plain_range(const Index& index) {
+  if (index.is_constant()) return point(index.offset());
+  return add_ranges(point(index.offset()), 1, Node::of(index)->range);
+}
+
+/// The range of a quotient, product, minimum or maximum, given those of its operands.
+Interval operation_range(Kind kind, Interval first, Interval second);
+
+/// The constant divisor of a quotient, or zero for any other atom.
+inline int64_t constant_divisor(const Node* atom) {
+  const bool constant = atom->kind == Kind::Quotient && atom->operands[1].is_constant();
+  return constant ? atom->operands[1].offset() : 0;
+}
+
+/// The quotient, product, minimum or maximum of two indices, normalised.
+Index combine(Kind kind, const Index& first, const Index& second);
+
+/// How many nodes are alive in the process.
+size_t interned_count();
+
+}  // namespace quorem::symbolic

@@ -1,0 +1,144 @@
+#include "symbolic/expression/traversal.h"
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "quorem/symbolic/predicate.h"
+
+namespace quorem::symbolic {
+namespace {
+
+class AtomCollector {
+ public:
+  explicit AtomCollector(bool with_bounds) : with_bounds_(with_bounds) {}
+
+  void visit(const Index& index) {
+    for (const Term& term : index.terms()) {
+      const Node* atom = Node::of(term.atom);
+      if (!seen_.insert(atom).second) continue;
+      if (with_bounds_ || atom->kind != Kind::Variable) {
+        for (const Index& operand : atom->operands) visit(operand);
+      }
+      atoms_.push_back(atom);
+    }
+  }
+  std::vector<const Node*> take() { return std::move(atoms_); }
+
+ private:
+  bool with_bounds_;
+  absl::flat_hash_set<const Node*> seen_;
+  std::vector<const Node*> atoms_;
+};
+
+/// Any atom may be replaced, not only a variable.
+class Substituter {
+ public:
+  explicit Substituter(const Substitution& substitution) : substitution_(substitution) {
+    for (const auto& entry : substitution) support_ |= support(entry.first);
+  }
+
+  Index apply(const Index& index) {
+    if ((support(index) & support_) == 0) return index;
+    return map_terms(index, [this](const Index& atom) { return replace(atom); });
+  }
+
+ private:
+  Index replace(const Index& atom) {
+    const Node* node = Node::of(atom);
+    if ((node->support & support_) == 0) return atom;
+    for (const auto& [old, replacement] : substitution_) {
+      if (old == atom) return replacement;
+    }
+    if (node->kind == Kind::Variable) return atom;
+    if (const auto found = done_.find(node); found != done_.end()) return found->second;
+    Index result = combine(node->kind, apply(node->operands[0]), apply(node->operands[1]));
+    done_.emplace(node, result);
+    return result;
+  }
+
+  const Substitution& substitution_;
+  uint64_t support_ = 0;
+  absl::flat_hash_map<const Node*, Index> done_;
+};
+
+int64_t sum_operators(const Index& index) {
+  if (index.is_constant()) return 0;
+  int64_t count = index.offset() != 0 ? 0 : -1;
+  bool has_positive = index.offset() > 0;
+  for (const Term& term : index.terms()) {
+    count += magnitude(term.coefficient) == 1 ? 1 : 2;
+    has_positive = has_positive || term.coefficient != -1;
+  }
+  return has_positive ? count : count + 1;
+}
+
+}  // namespace
+
+std::vector<const Node*> atoms_of(std::span<const Index> indices, bool with_bounds) {
+  AtomCollector collector(with_bounds);
+  for (const Index& index : indices) collector.visit(index);
+  return collector.take();
+}
+
+Index substitute(const Index& index, const Substitution& substitution) {
+  return Substituter(substitution).apply(index);
+}
+
+Predicate substitute(const Predicate& predicate, const Substitution& substitution) {
+  Substituter substituter(substitution);
+  std::vector<Index> conditions;
+  for (const Index& condition : predicate.conditions()) {
+    conditions.push_back(substituter.apply(condition));
+  }
+  return Predicate(std::move(conditions));
+}
+
+std::vector<Index> variables(const Index& index) {
+  std::vector<Index> found;
+  for (const Node* atom : atoms_of({&index, 1})) {
+    if (atom->kind == Kind::Variable) found.push_back(atom->share());
+  }
+  return found;
+}
+
+bool depends_on(const Index& index, const Index& variable) {
+  if ((support(index) & support(variable)) != support(variable)) return false;
+  if (coefficient_of(index, Node::of(variable)) != 0) return true;
+  if (is_affine(index)) return false;
+  const std::vector<const Node*> atoms = atoms_of({&index, 1});
+  return std::ranges::find(atoms, Node::of(variable)) != atoms.end();
+}
+
+int64_t evaluate(const Index& index, const Substitution& values) {
+  const Index value = substitute(index, values);
+  if (!value.is_constant()) {
+    throw std::invalid_argument("no value was given for " + variables(value).front().name());
+  }
+  return value.offset();
+}
+
+int64_t written_size(const Index& index) { return index.is_constant() ? 0 : Node::of(index)->size; }
+
+Complexity complexity(std::span<const Index> indices) {
+  Complexity total;
+  absl::flat_hash_set<Index, std::hash<Index>> sums;
+  const auto count_sum = [&](const Index& index) {
+    if (index.kind() == Kind::Sum && sums.insert(index).second) {
+      total.operators += sum_operators(index);
+    }
+  };
+  for (const Index& index : indices) count_sum(index);
+  for (const Node* atom : atoms_of(indices)) {
+    if (atom->kind == Kind::Variable) continue;
+    total.divisions += atom->kind == Kind::Quotient ? 1 : 0;
+    total.operators += 1;
+    for (const Index& operand : atom->operands) count_sum(operand);
+  }
+  return total;
+}
+
+Complexity complexity(const Index& index) { return complexity({&index, 1}); }
+
+}  // namespace quorem::symbolic

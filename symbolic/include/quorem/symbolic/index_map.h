@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "quorem/symbolic/movement.h"
+
+namespace quorem::symbolic {
+
+/// Which cell of a contiguous source each cell of a view reads.
+class IndexMap {
+ public:
+  /// The view that `movements`, in order, make of `source`. Throws ShapeError if one cannot apply.
+  IndexMap(Shape source, std::vector<Movement> movements);
+
+  const Shape& source_shape() const { return shapes_.front(); }
+  const Shape& shape() const { return shapes_.back(); }
+  std::span<const Movement> movements() const { return movements_; }
+
+  /// The variables `i0`, `i1`, ..., one for each axis of the view.
+  std::span<const Index> coordinates() const { return coordinates_; }
+  /// The row-major address in the source. It means something only where `valid` holds.
+  const Index& index() const { return index_; }
+  /// False in padding.
+  const Predicate& valid() const { return valid_; }
+
+  /// The source's coordinates for one cell of the view, or nothing in padding. `sizes` gives each
+  /// symbolic size a value. Throws IndexError if the view has no such cell.
+  std::optional<std::vector<int64_t>> at(std::span<const int64_t> cell,
+                                         const Substitution& sizes = {}) const;
+
+ private:
+  std::vector<Movement> movements_;
+  /// Before each movement, and after the last.
+  std::vector<Shape> shapes_;
+  std::vector<Index> coordinates_;
+  Index index_;
+  Predicate valid_;
+};
+
+}  // namespace quorem::symbolic

@@ -1,0 +1,52 @@
+#include "quorem/symbolic/index_map.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "quorem/errors.h"
+#include "quorem/symbolic/simplify.h"
+
+namespace quorem::symbolic {
+
+IndexMap::IndexMap(Shape source, std::vector<Movement> movements)
+    : movements_(std::move(movements)) {
+  shapes_.reserve(movements_.size() + 1);
+  shapes_.push_back(moved_shape(Reshape{source}, source));
+  for (const Movement& movement : movements_) shapes_.push_back(moved_shape(movement, shape()));
+  for (const Index& size : shape()) {
+    coordinates_.push_back(Index::variable(absl::StrCat("i", coordinates_.size()), 0, size - 1));
+  }
+  if (element_count(shape()) == 0) {
+    valid_ = Predicate::never();
+    return;
+  }
+  Position position{coordinates_, {}};
+  for (size_t k = movements_.size(); k-- > 0;) {
+    position = simplify(pull_back(movements_[k], shapes_[k], position));
+  }
+  valid_ = position.valid;
+  index_ = simplify(flatten(position.coordinates, source_shape()), valid_);
+}
+
+std::optional<std::vector<int64_t>> IndexMap::at(std::span<const int64_t> cell,
+                                                 const Substitution& sizes) const {
+  bool inside = cell.size() == shape().size();
+  for (size_t k = 0; inside && k < cell.size(); ++k) {
+    inside = cell[k] >= 0 && cell[k] < evaluate(shape()[k], sizes);
+  }
+  if (!inside) {
+    throw IndexError(absl::StrCat("there is no cell (", absl::StrJoin(cell, ", "), ") in shape ",
+                                  to_string(shape())));
+  }
+  Substitution values = sizes;
+  for (size_t k = 0; k < cell.size(); ++k) values.emplace_back(coordinates_[k], cell[k]);
+  if (!evaluate(valid_, values)) return std::nullopt;
+  std::vector<int64_t> source;
+  for (const Index& coordinate : unflatten(evaluate(index_, values), source_shape())) {
+    source.push_back(evaluate(coordinate, sizes));
+  }
+  return source;
+}
+
+}  // namespace quorem::symbolic
