@@ -2,16 +2,35 @@ cmake_minimum_required(VERSION 3.22)
 project(quorem VERSION 0.1.0 LANGUAGES CXX)
 
 option(QUOREM_BUILD_TESTS "Build the GoogleTest suites" OFF)
+option(QUOREM_BUILD_BENCHMARKS "Build the Google Benchmark programs" OFF)
+option(QUOREM_BUILD_PYTHON "Build the Python module" OFF)
 
+include(cmake/Compiler.cmake)
 include(cmake/Layers.cmake)
 
-find_package(absl REQUIRED)
+find_package(absl QUIET)
+quorem_require(absl_FOUND Abseil libabsl-dev)
 find_package(Threads REQUIRED)
 
 add_subdirectory(symbolic)
 add_subdirectory(codegen)
 add_subdirectory(backends)
 add_subdirectory(core)
+
+# What users link.
+add_library(quorem INTERFACE)
+add_library(quorem::quorem ALIAS quorem)
+target_link_libraries(quorem INTERFACE quorem::core)
+
+include(cmake/Install.cmake)
+
+if(QUOREM_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()
+
+if(QUOREM_BUILD_BENCHMARKS)
+  add_subdirectory(bench)
+endif()
 
 if(QUOREM_BUILD_TESTS)
   enable_testing()

@@ -1,4 +1,8 @@
-find_package(GTest REQUIRED)
+find_package(GTest QUIET)
+quorem_require(GTest_FOUND GoogleTest "libgtest-dev libgmock-dev")
+include(GoogleTest)
+
+set(test_environment QUOREM_CACHE_DIR=${PROJECT_BINARY_DIR}/kernel-cache)
 
 # One executable a layer, linked to that layer alone, so that a dependency the wrong way fails.
 foreach(layer symbolic codegen backends core)
@@ -8,6 +12,8 @@ foreach(layer symbolic codegen backends core)
     # Optimising the assertion macros takes longer than running them.
     target_compile_options(${layer}_test PRIVATE -O0)
     target_link_libraries(${layer}_test PRIVATE quorem::${layer} GTest::gmock_main)
-    add_test(NAME ${layer} COMMAND ${layer}_test)
+    gtest_discover_tests(${layer}_test TEST_PREFIX ${layer}. NO_PRETTY_VALUES
+      DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+      PROPERTIES ENVIRONMENT ${test_environment} TIMEOUT 600)
   endif()
 endforeach()

@@ -1,0 +1,75 @@
+# Each target sets up all that it needs: system packages, .venv and the build.
+
+PYTHON ?= python3
+JOBS ?= $(shell nproc)
+export PYTHON
+export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
+
+# One build serves the Python module, the C++ tests and the linter.
+BUILD := build/editable
+REPORTS := $(CURDIR)/build/reports
+# Folders are listed too, since removing a file changes only its folder.
+SOURCES := CMakeLists.txt pyproject.toml $(shell find cmake symbolic codegen backends core python \
+  -name quorem -path 'python/*' -prune -o -print)
+
+.PHONY: help demo test lint format sanitize bench peers setup clean build-packages
+.NOTPARALLEL:
+
+help:
+	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 10
+
+demo: setup ## Follow one computation from views to a kernel, beside NumPy
+	@.venv/bin/python examples/demo.py
+
+test: setup .venv/test.stamp ## Run GoogleTest, the install test and pytest
+	@scripts/install-packages test
+	@rm -rf "$(REPORTS)" && mkdir -p "$(REPORTS)"
+	cmake --build $(BUILD)
+	@status=0; \
+	ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --progress \
+	  --output-junit "$(REPORTS)/ctest.xml" || status=1; \
+	QUOREM_CACHE_DIR="$(CURDIR)/$(BUILD)/kernel-cache" .venv/bin/python -m pytest --quiet \
+	  --numprocesses $(JOBS) --dist worksteal --junitxml "$(REPORTS)/pytest.xml" || status=1; \
+	.venv/bin/python scripts/count_results.py "$(REPORTS)/ctest.xml" "$(REPORTS)/pytest.xml" \
+	  && exit $$status
+
+lint: setup .venv/lint.stamp ## Check formatting, lints and types
+	@scripts/install-packages lint
+	@scripts/lint $(BUILD)
+
+format: .venv/lint.stamp ## Format the C++ and the Python
+	@scripts/install-packages lint
+	git ls-files -z '*.h' '*.cc' | xargs -0 clang-format-19 -i
+	.venv/bin/ruff format --quiet
+
+sanitize: ## Run the C++ tests and their kernels under ASan and UBSan
+	@scripts/install-packages build test
+	cmake --preset sanitize
+	cmake --build --preset sanitize
+	ctest --preset sanitize --parallel $(JOBS)
+
+bench: setup ## Time the workloads beside the installed peers; ARGS=--help lists the options
+	@.venv/bin/python -m bench $(ARGS)
+
+peers: build-packages ## Install PyTorch, JAX and tinygrad for the benchmark (several GB)
+	@scripts/install-packages bench
+	@scripts/make-venv .venv-peers peers
+
+setup: .venv/quorem.stamp ## Build, and install the package into .venv
+
+clean: ## Remove the builds and .venv
+	rm -rf build .venv
+
+build-packages:
+	@scripts/install-packages build
+
+.venv/%.stamp: pyproject.toml | build-packages
+	@scripts/make-venv .venv $*
+	@touch $@
+
+.venv/quorem.stamp: .venv/build.stamp $(SOURCES)
+	@echo "Building Quorem in $(BUILD); the first build takes a few minutes"
+	@.venv/bin/python -m pip install --quiet --disable-pip-version-check --no-build-isolation \
+	  --no-deps --editable . -C build-dir=$(BUILD) \
+	  -C cmake.define.QUOREM_BUILD_TESTS=ON -C cmake.define.QUOREM_BUILD_BENCHMARKS=ON
+	@touch $@
