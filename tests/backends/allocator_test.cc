@@ -45,7 +45,9 @@ TEST(Allocator, RoundsUpByAtMostAQuarter) {
 TEST(Allocator, ReusesFreedBlocksAndCountsBytes) {
   Allocator allocator(16 * kMebibyte);
   const Allocator::Block kept = allocator.allocate(100);
-  const std::byte* freed = allocator.allocate(4 * kMebibyte).get();
+  Allocator::Block block = allocator.allocate(4 * kMebibyte);
+  const std::byte* freed = block.get();
+  block.reset();
   EXPECT_EQ(allocator.statistics().live_bytes, 100);
   EXPECT_EQ(allocator.statistics().peak_bytes, 100 + (4 * kMebibyte));
   EXPECT_EQ(allocator.statistics().cached_bytes, 4 * kMebibyte);

@@ -1,0 +1,1 @@
+"""Times Quorem beside its peers. `python -m bench --help` lists the options."""

@@ -1,0 +1,49 @@
+"""Each module holds every workload as that library's own users would write it, and its `Engine`."""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from bench.workloads import Array
+
+Function = Callable[..., Any]
+Call = Callable[[], Any]
+
+#: Each engine's library, and its class in the module `with_<library>`.
+ENGINES = {
+    "quorem": ("quorem", "Quorem"),
+    "numpy": ("numpy", "NumPy"),
+    "torch": ("torch", "Eager"),
+    "torch.compile": ("torch", "Compiled"),
+    "jax": ("jax", "Jax"),
+    "tinygrad": ("tinygrad", "Tinygrad"),
+}
+
+
+class Engine:
+    def describe(self) -> str:
+        """The version, and whatever shows that it runs at its best."""
+        raise NotImplementedError
+
+    def bind(self, function: Function, inputs: list[Array]) -> Call:
+        """Copies the inputs in. Each call then returns a new result that is wholly computed."""
+        raise NotImplementedError
+
+    def to_numpy(self, result: Any) -> Array:
+        return np.asarray(result)
+
+    def count(self, call: Call) -> dict[str, int]:
+        """The `kernels` that a call runs and the `allocated_bytes` at its peak, if it can tell."""
+        return {}
+
+    def function(self, workload: str) -> Function:
+        function: Function = getattr(import_module(type(self).__module__), workload)
+        return function
+
+
+def load(name: str) -> Engine:
+    library, class_name = ENGINES[name]
+    engine: Engine = getattr(import_module(f"{__name__}.with_{library}"), class_name)()
+    return engine

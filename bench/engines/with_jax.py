@@ -1,0 +1,105 @@
+import jax
+import jax.numpy as jnp
+from jax import Array as Tensor
+
+from bench.engines import Call, Engine, Function
+from bench.workloads import Array
+
+
+class Jax(Engine):
+    def __init__(self) -> None:
+        jax.config.update("jax_platforms", "cpu")
+        # Every call is waited for, so handing it to another thread would only add time.
+        jax.config.update("jax_cpu_enable_async_dispatch", False)
+
+    def describe(self) -> str:
+        return str(jax.__version__)
+
+    def bind(self, function: Function, inputs: list[Array]) -> Call:
+        jitted = jax.jit(function)
+        tensors = jax.block_until_ready([jnp.array(array) for array in inputs])
+        return lambda: jitted(*tensors).block_until_ready()
+
+
+def transpose(x: Tensor) -> Tensor:
+    return x.T
+
+
+def split_heads(x: Tensor, heads: int) -> Tensor:
+    return x.reshape(*x.shape[:2], heads, -1).transpose(0, 2, 1, 3)
+
+
+def nchw_to_nhwc(x: Tensor) -> Tensor:
+    return x.transpose(0, 2, 3, 1)
+
+
+def patchify(x: Tensor, patch: int) -> Tensor:
+    b, c, h, w = x.shape
+    x = x.reshape(b, c, h // patch, patch, w // patch, patch)
+    return x.transpose(0, 2, 4, 3, 5, 1).reshape(b, -1, patch * patch * c)
+
+
+def pixel_shuffle(x: Tensor, factor: int) -> Tensor:
+    b, _, h, w = x.shape
+    x = x.reshape(b, -1, factor, factor, h, w)
+    return x.transpose(0, 1, 4, 2, 5, 3).reshape(b, -1, h * factor, w * factor)
+
+
+def shifted_windows(x: Tensor, window: int) -> Tensor:
+    b, h, w, c = x.shape
+    x = jnp.roll(x, -(window // 2), axis=(1, 2))
+    x = x.reshape(b, h // window, window, w // window, window, c)
+    return x.transpose(0, 1, 3, 2, 4, 5).reshape(-1, window * window, c)
+
+
+def pad_flip_add(x: Tensor) -> Tensor:
+    padded = jnp.pad(x, [(2, 2), (3, 5)])
+    return padded + jnp.flip(padded, 1)
+
+
+def rope(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    x = x.transpose(0, 2, 1, 3)
+    first, second = jnp.split(x, 2, axis=-1)
+    return x * cos + jnp.concatenate([-second, first], axis=-1) * sin
+
+
+def blur(x: Tensor) -> Tensor:
+    h, w = x.shape
+    padded = jnp.pad(x, 1)
+    return sum(padded[i : i + h, j : j + w] for i in range(3) for j in range(3)) / 9
+
+
+def bias_gelu(x: Tensor, bias: Tensor) -> Tensor:
+    return jax.nn.gelu(x + bias, approximate=True)
+
+
+def softmax(x: Tensor) -> Tensor:
+    return jax.nn.softmax(x)
+
+
+def layer_norm(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    return jax.nn.standardize(x, epsilon=1e-5) * weight + bias
+
+
+def column_sum(x: Tensor) -> Tensor:
+    return x.sum(0)
+
+
+def matmul(a: Tensor, b: Tensor) -> Tensor:
+    return a @ b
+
+
+matvec = matmul
+
+
+def conv3x3(x: Tensor, weight: Tensor) -> Tensor:
+    return jax.lax.conv(x, weight, window_strides=(1, 1), padding="SAME")
+
+
+def attention(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+    time_first = (x.swapaxes(1, 2) for x in (query, key, value))
+    return jax.nn.dot_product_attention(*time_first, is_causal=True).swapaxes(1, 2)
+
+
+def tiny(a: Tensor, b: Tensor, c: Tensor) -> Tensor:
+    return a * b + c

@@ -1,0 +1,113 @@
+from functools import partial
+
+import quorem as qm
+from quorem import Tensor, _core
+
+from bench.engines import Call, Engine, Function
+from bench.workloads import Array
+
+
+class Quorem(Engine):
+    def describe(self) -> str:
+        return qm.__version__
+
+    def bind(self, function: Function, inputs: list[Array]) -> Call:
+        return partial(qm.jit(function), *(qm.asarray(array).realize() for array in inputs))
+
+    def to_numpy(self, result: Tensor) -> Array:
+        return result.numpy()
+
+    def count(self, call: Call) -> dict[str, int]:
+        _core._reset_peak_bytes()
+        before = _core._statistics()
+        call()
+        after = _core._statistics()
+        return {
+            "kernels": after["kernel_launches"] - before["kernel_launches"],
+            "allocated_bytes": after["peak_bytes"] - before["live_bytes"],
+        }
+
+
+def transpose(x: Tensor) -> Tensor:
+    return x.T
+
+
+def split_heads(x: Tensor, heads: int) -> Tensor:
+    batch, time, _ = x.shape
+    return x.reshape(batch, time, heads, -1).transpose(1, 2)
+
+
+def nchw_to_nhwc(x: Tensor) -> Tensor:
+    return x.permute(0, 2, 3, 1)
+
+
+def patchify(x: Tensor, patch: int) -> Tensor:
+    b, c, h, w = x.shape
+    x = x.reshape(b, c, h // patch, patch, w // patch, patch)
+    return x.permute(0, 2, 4, 3, 5, 1).reshape(b, -1, patch * patch * c)
+
+
+def pixel_shuffle(x: Tensor, factor: int) -> Tensor:
+    b, _, h, w = x.shape
+    x = x.reshape(b, -1, factor, factor, h, w)
+    return x.permute(0, 1, 4, 2, 5, 3).reshape(b, -1, h * factor, w * factor)
+
+
+def shifted_windows(x: Tensor, window: int) -> Tensor:
+    b, h, w, c = x.shape
+    x = qm.roll(x, (-(window // 2),) * 2, axis=(1, 2))
+    x = x.reshape(b, h // window, window, w // window, window, c)
+    return x.permute(0, 1, 3, 2, 4, 5).reshape(-1, window * window, c)
+
+
+def pad_flip_add(x: Tensor) -> Tensor:
+    padded = x.pad([(2, 2), (3, 5)])
+    return padded + padded.flip(1)
+
+
+def rope(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    x = x.transpose(1, 2)
+    half = x.shape[-1] // 2
+    return x * cos + qm.concat([-x[..., half:], x[..., :half]], axis=-1) * sin
+
+
+def blur(x: Tensor) -> Tensor:
+    h, w = x.shape
+    padded = x.pad([(1, 1), (1, 1)])
+    first, *rest = (padded[i : i + h, j : j + w] for i in range(3) for j in range(3))
+    return sum(rest, first) / 9
+
+
+def bias_gelu(x: Tensor, bias: Tensor) -> Tensor:
+    return qm.nn.gelu(x + bias, approximate="tanh")
+
+
+def softmax(x: Tensor) -> Tensor:
+    return qm.nn.softmax(x, -1)
+
+
+def layer_norm(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    return qm.nn.layer_norm(x, weight.shape, weight, bias)
+
+
+def column_sum(x: Tensor) -> Tensor:
+    return qm.sum(x, axis=0)
+
+
+def matmul(a: Tensor, b: Tensor) -> Tensor:
+    return a @ b
+
+
+matvec = matmul
+
+
+def conv3x3(x: Tensor, weight: Tensor) -> Tensor:
+    return qm.nn.conv2d(x, weight, padding=1)
+
+
+def attention(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+    return qm.nn.scaled_dot_product_attention(query, key, value, is_causal=True)
+
+
+def tiny(a: Tensor, b: Tensor, c: Tensor) -> Tensor:
+    return a * b + c

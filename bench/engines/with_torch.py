@@ -1,0 +1,120 @@
+from functools import partial
+
+import torch
+import torch.nn.functional as F  # noqa: N812
+from torch import Tensor
+
+from bench.engines import Call, Engine, Function
+from bench.workloads import Array
+
+
+class Eager(Engine):
+    def __init__(self) -> None:
+        self._mode = torch.inference_mode()  # It ends when this object does.
+        self._mode.__enter__()
+
+    def describe(self) -> str:
+        capability = torch.backends.cpu.get_cpu_capability()
+        return f"{torch.__version__}, {capability}, {torch.get_num_threads()} threads"
+
+    def bind(self, function: Function, inputs: list[Array]) -> Call:
+        return partial(function, *map(torch.tensor, inputs))
+
+
+class Compiled(Eager):
+    def describe(self) -> str:
+        from torch._inductor.cpu_vec_isa import pick_vec_isa
+
+        if not pick_vec_isa():
+            raise RuntimeError("it would emit scalar code; with conda's build, preload libsleef")
+        return f"{torch.__version__}, {pick_vec_isa()}"
+
+    def bind(self, function: Function, inputs: list[Array]) -> Call:
+        # Past a few shapes of one function, it would quietly stop compiling.
+        torch.compiler.reset()
+        return super().bind(torch.compile(function, dynamic=False, fullgraph=True), inputs)
+
+
+def transpose(x: Tensor) -> Tensor:
+    return x.T.contiguous()
+
+
+def split_heads(x: Tensor, heads: int) -> Tensor:
+    return x.unflatten(2, (heads, -1)).transpose(1, 2).contiguous()
+
+
+def nchw_to_nhwc(x: Tensor) -> Tensor:
+    return x.permute(0, 2, 3, 1).contiguous()
+
+
+def patchify(x: Tensor, patch: int) -> Tensor:
+    b, c, h, w = x.shape
+    x = x.reshape(b, c, h // patch, patch, w // patch, patch)
+    return x.permute(0, 2, 4, 3, 5, 1).reshape(b, -1, patch * patch * c)
+
+
+def pixel_shuffle(x: Tensor, factor: int) -> Tensor:
+    return F.pixel_shuffle(x, factor)
+
+
+def shifted_windows(x: Tensor, window: int) -> Tensor:
+    b, h, w, c = x.shape
+    x = torch.roll(x, (-(window // 2),) * 2, (1, 2))
+    x = x.reshape(b, h // window, window, w // window, window, c)
+    return x.permute(0, 1, 3, 2, 4, 5).reshape(-1, window * window, c)
+
+
+def pad_flip_add(x: Tensor) -> Tensor:
+    padded = F.pad(x, (3, 5, 2, 2))
+    return padded.flip(1).add_(padded)
+
+
+def rope(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    x = x.transpose(1, 2)
+    first, second = x.chunk(2, -1)
+    return torch.cat([-second, first], -1).mul_(sin).addcmul_(x, cos).contiguous()
+
+
+def blur(x: Tensor) -> Tensor:
+    h, w = x.shape
+    padded = F.pad(x, (1, 1, 1, 1))
+    first, second, *rest = [padded[i : i + h, j : j + w] for i in range(3) for j in range(3)]
+    total = first + second
+    for neighbours in rest:
+        total += neighbours
+    return total.div_(9)
+
+
+def bias_gelu(x: Tensor, bias: Tensor) -> Tensor:
+    return F.gelu(x + bias, approximate="tanh")
+
+
+def softmax(x: Tensor) -> Tensor:
+    return F.softmax(x, -1)
+
+
+def layer_norm(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    return F.layer_norm(x, weight.shape, weight, bias)
+
+
+def column_sum(x: Tensor) -> Tensor:
+    return x.sum(0)
+
+
+def matmul(a: Tensor, b: Tensor) -> Tensor:
+    return a @ b
+
+
+matvec = matmul
+
+
+def conv3x3(x: Tensor, weight: Tensor) -> Tensor:
+    return F.conv2d(x, weight, padding=1)
+
+
+def attention(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+    return F.scaled_dot_product_attention(query, key, value, is_causal=True).contiguous()
+
+
+def tiny(a: Tensor, b: Tensor, c: Tensor) -> Tensor:
+    return a * b + c

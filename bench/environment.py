@@ -1,0 +1,29 @@
+"""The environment variables that each engine's process starts with."""
+
+import os
+from pathlib import Path
+
+# With these, glibc keeps freed memory instead of paying for fresh pages on every call, as Quorem's
+# own allocator does. Without them a peer's time for a large result is mostly page faults.
+_KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**33)}
+
+# tinygrad has no such setting.
+_HOLD_TO_AVX2 = {
+    "QUOREM_CPU": "avx2",
+    "OPENBLAS_CORETYPE": "Haswell",
+    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
+}
+
+
+def for_engine(engine: str, empty_caches: Path | None, avx2: bool) -> dict[str, str]:
+    variables = dict(os.environ)
+    if engine != "quorem":
+        variables = _KEEP_FREED_MEMORY | {"DEV": "CPU"} | variables
+    if empty_caches:
+        for name in ("QUOREM_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "CACHEDB"):
+            variables[name] = str(empty_caches / name)
+    return variables | (_HOLD_TO_AVX2 if avx2 else {})

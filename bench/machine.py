@@ -1,0 +1,76 @@
+"""The machine's limits, measured with the loops of `probes.c` on every core at once."""
+
+import ctypes
+import os
+import platform
+import subprocess
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from bench.workloads import Array
+
+
+class Machine:
+    def __init__(self, folder: Path, architecture: str) -> None:
+        self.threads = len(os.sched_getaffinity(0))
+        library = folder / "probes.so"
+        flags = ["-O2", f"-march={architecture}", "-ffp-contract=fast", "-fPIC", "-shared"]
+        source = Path(__file__).with_name("probes.c")
+        compiler = os.environ.get("QUOREM_CC") or "cc"
+        subprocess.run([compiler, *flags, str(source), "-o", str(library)], check=True)
+        self._probes = ctypes.CDLL(str(library))
+        self._probes.multiply_add.argtypes = [ctypes.c_long]
+        self._probes.multiply_add.restype = ctypes.c_long
+        address, count = ctypes.c_void_p, ctypes.c_long
+        self._probes.stream.argtypes = [address, count, address, count, count]
+
+    def __str__(self) -> str:
+        lines = Path("/proc/cpuinfo").read_text().splitlines()
+        models = (line.partition(": ")[2] for line in lines if line.startswith("model name"))
+        return f"{next(models, platform.machine())}, {self.threads} threads"
+
+    @cached_property
+    def peak_flops(self) -> float:
+        steps = 3_000_000
+        seconds = self._fastest(lambda _: self._probes.multiply_add(steps))
+        return float(self._probes.multiply_add(1) * steps * self.threads / seconds)
+
+    def streaming_seconds(self, read_bytes: int, written_bytes: int) -> float:
+        """Measured at that very size, since what fits a cache moves faster."""
+        inputs = self._shares(read_bytes)
+        outputs = self._shares(written_bytes)
+        repeats = max(2, 500_000_000 // (read_bytes + written_bytes + 4096))
+
+        def stream(thread: int) -> None:
+            source, target = inputs[thread], outputs[thread]
+            self._probes.stream(
+                source.ctypes.data, source.nbytes, target.ctypes.data, target.nbytes, repeats
+            )
+
+        return self._fastest(stream) / repeats
+
+    def _shares(self, size: int) -> Array:
+        share = size // self.threads // 64 * 64
+        memory = np.ones(share * self.threads + 4096, np.uint8)
+        start = -memory.ctypes.data % 4096
+        return memory[start : start + share * self.threads].reshape(self.threads, share)
+
+    def _fastest(self, probe: Callable[[int], object]) -> float:
+        cores = sorted(os.sched_getaffinity(0))
+
+        def run_pinned(thread: int) -> None:
+            os.sched_setaffinity(0, [cores[thread]])
+            probe(thread)
+
+        times = []
+        with ThreadPoolExecutor(self.threads) as pool:
+            for _ in range(7):
+                start = time.perf_counter()
+                list(pool.map(run_pinned, range(self.threads)))
+                times.append(time.perf_counter() - start)
+        return min(times)

@@ -1,0 +1,94 @@
+"""Rows as a Markdown table, printed as they are measured."""
+
+import statistics
+from collections.abc import Iterable
+
+from bench.measure import Row
+
+LEGEND = """\
+Times are in ms, and tiny's in µs; tiny is left out of the means. The last columns are Quorem's:
+  vs best, vs torch  how many times faster it is than the fastest peer, and than PyTorch eager
+  of limit           the share it reaches of the measured memory bandwidth or arithmetic peak
+  memory             its peak bytes over those of the inputs and the output
+  first              its first call in ms, compilation included"""
+
+
+def _number(value: float | None) -> str:
+    if value is None:
+        return ""
+    return f"{value:.0f}" if value >= 100 else f"{value:#.3g}"
+
+
+def _is_tiny(row: Row) -> bool:
+    return row.workload.startswith("tiny:")
+
+
+def _ratio(row: Row, numerators: Iterable[str], denominators: Iterable[str]) -> float | None:
+    """The time of the fastest of some engines over that of the fastest of others."""
+    above, below = (
+        [row.timings[name].seconds for name in names if name in row.timings]
+        for names in (numerators, denominators)
+    )
+    return min(above) / min(below) if above and below else None
+
+
+class Table:
+    def __init__(self, engines: list[str], workloads: list[str]) -> None:
+        self._engines = engines
+        self._peers = [name for name in engines if name != "quorem"]
+        self._rivals: dict[str, list[str]] = {}
+        if "quorem" in engines and self._peers:
+            self._rivals["vs best"] = self._peers
+            if "torch" in engines:
+                self._rivals["vs torch"] = ["torch"]
+        details = ["of limit", "kernels", "memory", "first"] if "quorem" in engines else []
+        self._widths = {"workload": max(28, *map(len, workloads))}
+        self._widths |= {name: max(7, len(name)) for name in [*engines, *self._rivals, *details]}
+        if details:
+            self._widths["of limit"] = len("100% arithmetic")
+
+    def header(self) -> str:
+        rule = {name: "-" * width for name, width in self._widths.items()}
+        return self._line({name: name for name in self._widths}) + "\n" + self._line(rule)
+
+    def row(self, row: Row) -> str:
+        scale = 1e6 if _is_tiny(row) else 1e3
+        cells = {"workload": row.workload} | dict.fromkeys(row.errors, "failed")
+        cells |= {name: _number(timing.seconds * scale) for name, timing in row.timings.items()}
+        for title, rivals in self._rivals.items():
+            cells[title] = _number(_ratio(row, rivals, ["quorem"]))
+        if quorem := row.timings.get("quorem"):
+            held = row.input_bytes + quorem.counts["allocated_bytes"]
+            cells["kernels"] = str(quorem.counts["kernels"])
+            cells["memory"] = f"{held / (row.input_bytes + row.output_bytes):.2f}"
+            cells["first"] = _number(quorem.first_call * 1e3)
+            if not _is_tiny(row):
+                cells["of limit"] = f"{row.limit_seconds / quorem.seconds:.0%} {row.limit:10}"
+        return self._line(cells)
+
+    def summary(self, rows: list[Row]) -> str:
+        rows = [row for row in rows if not _is_tiny(row)]
+
+        def mean(numerators: list[str], denominators: list[str]) -> str:
+            ratios = [_ratio(row, numerators, denominators) for row in rows]
+            known = [ratio for ratio in ratios if ratio is not None]
+            # A mean that left out the rows where an engine failed would flatter it.
+            whole = known and len(known) == len(rows)
+            return _number(statistics.geometric_mean(known)) if whole else ""
+
+        means = {"workload": "geometric mean, to best peer"}
+        means |= {name: mean([name], self._peers) for name in self._engines}
+        means |= {title: mean(rivals, ["quorem"]) for title, rivals in self._rivals.items()}
+        first_calls = {"workload": "median first call"}
+        for name in self._engines:
+            if times := [row.timings[name].first_call for row in rows if name in row.timings]:
+                first_calls[name] = _number(statistics.median(times) * 1e3)
+        lines = [means, first_calls] if self._peers else [first_calls]
+        return "\n".join(map(self._line, lines))
+
+    def _line(self, cells: dict[str, str]) -> str:
+        texts = (
+            f"{cells.get(name, ''):{'<' if name == 'workload' else '>'}{width}}"
+            for name, width in self._widths.items()
+        )
+        return f"| {' | '.join(texts)} |"

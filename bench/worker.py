@@ -1,0 +1,107 @@
+"""One engine in a process of its own. Requests and answers are lines of JSON."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Mapping
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bench import engines, timing, workloads
+
+
+class EngineError(Exception):
+    pass
+
+
+class Worker:
+    """The near end. A worker answers only once it is idle, so none spins beside another."""
+
+    def __init__(self, engine: str, python: Path, environment: Mapping[str, str]) -> None:
+        self.engine = engine
+        self._process = subprocess.Popen(
+            [python, "-m", __name__, engine],
+            cwd=Path(__file__).parent.parent,
+            env=environment,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            bufsize=0,
+        )
+
+    def ask(self, method: str, *arguments: object) -> Any:
+        """Calls a method of `_Session`."""
+        assert self._process.stdin and self._process.stdout
+        try:
+            self._process.stdin.write(json.dumps([method, *arguments]).encode() + b"\n")
+            answer = json.loads(self._process.stdout.readline())
+        except (BrokenPipeError, json.JSONDecodeError):
+            raise EngineError(f"its process ended with status {self._process.wait()}") from None
+        if "error" in answer:
+            raise EngineError(answer["error"])
+        return answer["value"]
+
+    def close(self) -> None:
+        self._process.communicate()
+
+
+class _Session:
+    """The far end."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def start(self) -> str | None:
+        """The engine's description, or None if it is not installed."""
+        library, _ = engines.ENGINES[self._name]
+        if find_spec(library) is None:
+            return None
+        self._engine = engines.load(self._name)
+        return self._engine.describe()
+
+    def prepare(self, text: str) -> float:
+        """Returns the time of the first call."""
+        workload = workloads.parse(text)
+        function = self._engine.function(workload.name)
+        if workload.keywords:
+            function = partial(function, **workload.options())
+        self._call = self._engine.bind(function, workload.inputs())
+        start = time.perf_counter()
+        self._call()
+        first_call = time.perf_counter() - start
+        self._call()  # Some engines record on their second call.
+        return first_call
+
+    def time(self, duration: float) -> float:
+        return timing.median_seconds(self._call, duration)
+
+    def finish(self, path: str) -> dict[str, int]:
+        """Saves a result of the very call that was timed, and returns the engine's counts."""
+        result = self._engine.to_numpy(self._call())
+        if not result.flags.c_contiguous:
+            raise ValueError("its result is not contiguous")
+        np.save(path, result)
+        return self._engine.count(self._call)
+
+
+def _serve(session: _Session) -> None:
+    # What an engine prints must not mix with the answers.
+    answers = os.fdopen(os.dup(sys.stdout.fileno()), "w")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    for line in sys.stdin:
+        method, *arguments = json.loads(line)
+        try:
+            answer = {"value": getattr(session, method)(*arguments)}
+        except Exception as error:
+            answer = {"error": f"{type(error).__name__}: {error}"}
+        timing.wait_until_idle()
+        print(json.dumps(answer), file=answers, flush=True)
+
+
+if __name__ == "__main__":
+    _serve(_Session(sys.argv[1]))
