@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -29,6 +30,8 @@ class Builder {
   Memory memory(int number) const;
 
   Value constant(const Literal& literal, int lanes = 1);
+  /// What `value` holds in every lane, if it is a constant.
+  std::optional<Literal> literal(Value value) const;
   Value parameter(DType dtype, int word);
   Value index(const Index& index, DType dtype = DType::Int64);
   Value condition(const Predicate& predicate);
@@ -47,6 +50,8 @@ class Builder {
 
   Value load(const Location& location, int lanes = 1);
   void store(const Location& location, Value value);
+  /// A store that bypasses the caches if it is unmasked and turns out to be aligned to the vector.
+  void stream(const Location& location, Value value);
   void prefetch(const Location& location);
   void bind(const Index& variable, Value value);
 

@@ -3,10 +3,12 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <variant>
 #include <vector>
 
 #include "codegen/literal.h"
+#include "codegen/target.h"
 #include "quorem/symbolic/predicate.h"
 
 // The kernel IR: structured SSA with explicit vectors. Addresses, loop bounds and branch conditions
@@ -30,7 +32,8 @@ struct Value {
   bool operator==(const Value&) const = default;
 };
 
-/// What a machine does in about one instruction. Half types are only moved, selected and bitcast.
+/// What a machine does in about one instruction. Half types are only moved, selected and bitcast,
+/// except that float16 converts to and from float32 where `converts_float16` says so.
 enum class Primitive : uint8_t {
   Add,  // Integers wrap.
   Subtract,
@@ -56,6 +59,14 @@ enum class Primitive : uint8_t {
   Build,      // One scalar for each lane.
   Any,        // Whether any lane of a bool vector is set.
 };
+
+constexpr bool converts_float16(const Target& target) {
+  return target.instructions != InstructionSet::Sse2;
+}
+
+constexpr bool is_comparison(Primitive primitive) {
+  return primitive >= Primitive::Equal && primitive <= Primitive::LessEqual;
+}
 
 /// An array that a kernel reads or writes.
 struct Memory {
@@ -126,12 +137,15 @@ struct Load {
 };
 struct Store {
   Location location;
+  /// A hint that nothing reads the elements soon, so that they may bypass the caches.
+  bool streaming = false;
 };
 /// A hint, whose address may be out of bounds.
 struct Prefetch {
   Location location;
 };
 /// Gives `variable`, for the rest of the block, the value of an int64 that is within its bounds.
+/// Like a loop's, the variable must not be in scope already.
 struct Bind {
   Index variable;
 };
@@ -172,6 +186,9 @@ struct Kernel {
   Block body;
 };
 
+std::string_view to_string(Primitive primitive);
+/// `float32`, or `float32x8`.
+std::string to_string(Type type);
 std::string to_string(const Kernel& kernel);
 
 /// Throws std::logic_error if a type is wrong, or a value or variable is used out of scope.
