@@ -1,0 +1,346 @@
+#include "codegen/emit/c_emitter.h"
+
+#include <unordered_map>
+#include <unordered_set>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/substitute.h"
+#include "codegen/emit/c_registers.h"
+
+namespace quorem::codegen {
+namespace {
+
+using namespace instruction;  // NOLINT(google-build-using-namespace)
+using absl::StrCat;
+using absl::StrJoin;
+using absl::Substitute;
+
+constexpr int64_t kScratchAlignment = 64;
+
+int64_t scratch_bytes(const Memory& memory) {
+  if (memory.space != Memory::Space::Scratch) return 0;
+  const int64_t bytes = memory.size.offset() * itemsize(memory.dtype);
+  return (bytes + kScratchAlignment - 1) / kScratchAlignment * kScratchAlignment;
+}
+
+/// Writes one kernel as two functions: its tasks, and an entry that unpacks their arguments.
+/// Compilers heed `restrict` only on parameters.
+class FunctionEmitter {
+ public:
+  FunctionEmitter(const Kernel& kernel, Prelude& prelude)
+      : kernel_(kernel), prelude_(prelude), writer_(prelude), registers_(writer_) {}
+
+  std::string emit() {
+    for (size_t k = 0; k < kernel_.sizes.size(); ++k) {
+      writer_.name(kernel_.sizes[k], StrCat("size", k));
+      writer_.line(Substitute("int64 size$0 = parameters[$0];", k));
+    }
+    open_loop(kernel_.task, "begin", "end");
+    emit(kernel_.body);
+    writer_.close();
+    if (has_streamed_) writer_.line(prelude_.fence() + "();");
+
+    std::string parameters;
+    std::string arguments;
+    int64_t scratch_offset = 0;
+    for (size_t number = 0; number < kernel_.memories.size(); ++number) {
+      const Memory& memory = kernel_.memories[number];
+      parameters += Substitute("    $0* restrict $1,\n", prelude_.type({memory.dtype}),
+                               memory_name(static_cast<int>(number)));
+      arguments += memory.space == Memory::Space::Argument
+                       ? Substitute("buffers[$0], ", memory.slot)
+                       : Substitute("(void*)((char*)scratch + $0), ", scratch_offset);
+      scratch_offset += scratch_bytes(memory);
+    }
+    return Substitute(R"(
+static void tasks_of_$0(
+$1    const uint64* restrict parameters, int64 begin, int64 end) {
+$2}
+
+void $0(void* const* buffers, const uint64* parameters, void* scratch, int64 begin, int64 end) {
+  tasks_of_$0($3parameters, begin, end);
+}
+)",
+                      kernel_.name, parameters, writer_.text(), arguments);
+  }
+
+ private:
+  using Values = std::vector<Value>;
+
+  std::string memory_name(int number) const {
+    const Memory& memory = kernel_.memories[number];
+    return memory.space == Memory::Space::Argument ? StrCat("buffer", memory.slot)
+                                                   : StrCat("scratch", number);
+  }
+
+  const Registers& held(Value value) const { return values_.at(value.id); }
+
+  void define(const Instruction& instruction, Registers registers) {
+    values_[instruction.results[0].id] = std::move(registers);
+  }
+
+  void define_scalar(const Instruction& instruction, const std::string& expression) {
+    const Type type = registers_.layout(instruction.results[0].type).piece;
+    define(instruction, {type, {writer_.let(type, expression)}});
+  }
+
+  void emit(const Block& block) {
+    for (const Instruction& instruction : block.instructions) {
+      std::visit([&](const auto& action) { emit(action, instruction); }, instruction.action);
+    }
+  }
+
+  void emit(const Constant& constant, const Instruction& instruction) {
+    define(instruction, registers_.constant(constant.literal, instruction.results[0].type.lanes));
+  }
+
+  void emit(const Parameter& parameter, const Instruction& instruction) {
+    const DType dtype = instruction.results[0].type.dtype;
+    const std::string word = Substitute("parameters[$0]", parameter.word);
+    const bool is_bits = !is_floating(dtype) || is_half(dtype);
+    define_scalar(
+        instruction,
+        is_bits ? word
+                : Substitute("$0($1)", prelude_.bitcast(unsigned_integer(itemsize(dtype)), dtype),
+                             word));
+  }
+
+  void emit(const IndexValue& value, const Instruction& instruction) {
+    define_scalar(instruction, writer_.print(value.index));
+  }
+
+  void emit(const Condition& condition, const Instruction& instruction) {
+    define_scalar(instruction, writer_.print(condition.predicate));
+  }
+
+  void emit(const Apply& apply, const Instruction& instruction) {
+    std::vector<Registers> operands;
+    for (const Value& operand : instruction.operands) operands.push_back(held(operand));
+    define(instruction,
+           registers_.apply(apply.primitive, std::move(operands),
+                            instruction.operands[0].type.dtype, instruction.results[0].type));
+  }
+
+  void emit(const Shuffle& shuffle, const Instruction& instruction) {
+    define(instruction, registers_.shuffle(held(instruction.operands[0]),
+                                           held(instruction.operands[1]), shuffle.lanes));
+  }
+
+  void emit(const Extract& extract, const Instruction& instruction) {
+    define(instruction, registers_.extract(held(instruction.operands[0]), extract.lane,
+                                           instruction.results[0].type));
+  }
+
+  void emit(const Insert& insert, const Instruction& instruction) {
+    define(instruction,
+           registers_.insert(held(instruction.operands[0]), insert.lane,
+                             held(instruction.operands[1]).pieces[0], instruction.results[0].type));
+  }
+
+  std::string element(const Location& location) {
+    return StrCat(memory_name(location.memory), "[", writer_.print(location.address), "]");
+  }
+
+  /// The part of `location` that starts `lanes` further on.
+  static Location advance(Location location, int64_t lanes) {
+    location.address = location.address + lanes;
+    if (location.mask) location.mask = {location.mask->first - lanes, location.mask->last - lanes};
+    return location;
+  }
+
+  std::string first_lane_is_set(const LaneRange& mask) {
+    return writer_.print(symbolic::less_equal(mask.first, 0) & symbolic::less(0, mask.last));
+  }
+
+  /// The vector that a masked access to `piece` moves, and the arguments that give its lanes.
+  std::pair<Type, std::string> masked(Type piece, const LaneRange& mask) {
+    const bool widens =
+        prelude_.has_masked_access(piece.dtype) && size_in_bytes(piece) < Prelude::kWholeBytes;
+    const std::string first = writer_.print(mask.first);
+    const std::string last =
+        writer_.print(widens ? symbolic::minimum(mask.last, piece.lanes) : mask.last);
+    if (widens) piece.lanes = Prelude::kWholeBytes / itemsize(piece.dtype);
+    return {piece, StrCat(first, ", ", last)};
+  }
+
+  std::string load_piece(const Location& location, Type piece) {
+    const std::string first = element(location);
+    if (!location.mask) {
+      return writer_.let(
+          piece, piece.lanes == 1 ? first : Substitute("$0(&$1)", prelude_.load(piece), first));
+    }
+    if (piece.lanes == 1) {
+      return writer_.let(piece,
+                         Substitute("$0 ? $1 : 0", first_lane_is_set(*location.mask), first));
+    }
+    const auto [moved, lanes] = masked(piece, *location.mask);
+    const std::string loaded =
+        writer_.let(moved, Substitute("$0(&$1, $2)", prelude_.load_lanes(moved), first, lanes));
+    return registers_.resize(loaded, moved, piece.lanes);
+  }
+
+  void store_piece(const Location& location, Type piece, const std::string& value, bool streaming) {
+    const std::string first = element(location);
+    if (piece.lanes == 1) {
+      const std::string guard =
+          location.mask ? Substitute("if ($0) ", first_lane_is_set(*location.mask)) : "";
+      writer_.line(Substitute("$0$1 = $2;", guard, first, value));
+    } else if (location.mask) {
+      const auto [moved, lanes] = masked(piece, *location.mask);
+      const std::string widened = registers_.resize(value, piece, moved.lanes);
+      writer_.line(
+          Substitute("$0(&$1, $2, $3);", prelude_.store_lanes(moved), first, widened, lanes));
+    } else {
+      const bool streams = streaming && prelude_.has_streaming_store(piece);
+      has_streamed_ |= streams;
+      writer_.line(Substitute(
+          "$0(&$1, $2);", streams ? prelude_.stream(piece) : prelude_.store(piece), first, value));
+    }
+  }
+
+  void emit(const Load& load, const Instruction& instruction) {
+    const Type type = instruction.results[0].type;
+    const bool is_bool = type.dtype == DType::Bool;
+    Registers loaded = registers_.layout({is_bool ? DType::UInt8 : type.dtype, type.lanes});
+    int64_t lane = 0;
+    for (std::string& piece : loaded.pieces) {
+      piece = load_piece(advance(load.location, lane), loaded.piece);
+      lane += loaded.piece.lanes;
+    }
+    if (is_bool) {
+      // Any byte but zero is true. Widening first lets the comparison feed a select directly.
+      const Type mask = registers_.layout(type).piece;
+      loaded = registers_.map(mask, StrCat("(", prelude_.type(mask), ")($0 != 0)"),
+                              {registers_.convert(loaded, mask.dtype)});
+    }
+    define(instruction, std::move(loaded));
+  }
+
+  void emit(const Store& store, const Instruction& instruction) {
+    const Value value = instruction.operands[0];
+    Registers stored = held(value);
+    if (value.type.dtype == DType::Bool && value.type.lanes > 1) {
+      stored = registers_.convert(stored, DType::UInt8);
+      stored = registers_.map(stored.piece, "$0 & 1", {stored});
+    }
+    int64_t lane = 0;
+    for (const std::string& piece : stored.pieces) {
+      store_piece(advance(store.location, lane), stored.piece, piece, store.streaming);
+      lane += stored.piece.lanes;
+    }
+  }
+
+  void emit(const Prefetch& prefetch, const Instruction& /*instruction*/) {
+    writer_.line(Substitute("__builtin_prefetch(&$0);", element(prefetch.location)));
+  }
+
+  void emit(const Bind& bind, const Instruction& instruction) {
+    const std::string name = writer_.choose_name(bind.variable);
+    writer_.line(Substitute("int64 $0 = $1;", name, held(instruction.operands[0]).pieces[0]));
+    writer_.name(bind.variable, name);
+  }
+
+  void open_loop(const Index& variable, const std::string& begin, const std::string& end) {
+    const std::string name = writer_.choose_name(variable);
+    writer_.open(Substitute("for (int64 $0 = $1; $0 < $2; ++$0)", name, begin, end));
+    writer_.name(variable, name);
+  }
+
+  /// The value, with a mask brought to the one width that its type has across blocks.
+  Registers in_layout(Value value) {
+    return registers_.convert(held(value), registers_.layout(value.type).piece.dtype);
+  }
+
+  /// Sets the variables of `targets` all at once, since one may be another's source.
+  void assign(const Values& targets, const Values& sources) {
+    std::vector<std::string> statements;
+    std::unordered_set<std::string> overwritten;
+    for (size_t k = 0; k < targets.size(); ++k) {
+      const Registers source = in_layout(sources[k]);
+      for (size_t piece = 0; piece < source.pieces.size(); ++piece) {
+        const std::string& target = held(targets[k]).pieces[piece];
+        std::string name = source.pieces[piece];
+        if (overwritten.contains(name)) name = writer_.let(source.piece, name);
+        overwritten.insert(target);
+        statements.push_back(Substitute("$0 = $1;", target, name));
+      }
+    }
+    for (const std::string& statement : statements) writer_.line(statement);
+  }
+
+  void emit(const Loop& loop, const Instruction& instruction) {
+    for (size_t k = 0; k < instruction.results.size(); ++k) {
+      const Registers initial = in_layout(instruction.operands[k]);
+      const Registers carried = registers_.map(initial.piece, "$0", {initial});
+      values_[loop.body.arguments[k].id] = carried;
+      values_[instruction.results[k].id] = carried;
+    }
+    const std::string begin = writer_.print(loop.variable.lower());
+    open_loop(loop.variable, begin, writer_.print(loop.variable.upper() + 1));
+    emit(loop.body);
+    assign(loop.body.arguments, loop.body.yields);
+    writer_.close();
+  }
+
+  void emit(const Branch& branch, const Instruction& instruction) {
+    for (const Value& result : instruction.results) {
+      Registers variables = registers_.layout(result.type);
+      for (std::string& piece : variables.pieces) piece = writer_.let(variables.piece, "");
+      values_[result.id] = std::move(variables);
+    }
+    std::vector<std::string> tests;
+    for (const Value& operand : instruction.operands) tests.push_back(held(operand).pieces[0]);
+    if (tests.empty() || !branch.predicate.is_true())
+      tests.push_back(writer_.print(branch.predicate));
+    writer_.open(StrCat("if (", StrJoin(tests, " && "), ")"), branch.predicate);
+    emit(branch.taken);
+    assign(instruction.results, branch.taken.yields);
+    if (!branch.otherwise.instructions.empty() || !instruction.results.empty()) {
+      writer_.otherwise();
+      emit(branch.otherwise);
+      assign(instruction.results, branch.otherwise.yields);
+    }
+    writer_.close();
+  }
+
+  const Kernel& kernel_;
+  Prelude& prelude_;
+  Writer writer_;
+  RegisterWriter registers_;
+  std::unordered_map<int, Registers> values_;
+  bool has_streamed_ = false;
+};
+
+}  // namespace
+
+std::string emit_c(std::span<const Kernel> kernels, const Target& target) {
+  Prelude prelude(target);
+  std::string functions;
+  for (const Kernel& kernel : kernels) functions += FunctionEmitter(kernel, prelude).emit();
+  return prelude.text() + functions;
+}
+
+std::vector<std::string> c_flags(const Target& target) {
+  std::vector<std::string> flags{"-std=gnu11", "-fwrapv", "-ffp-contract=off",
+                                 // Nothing may turn into a call to a library.
+                                 "-ffreestanding", "-fno-math-errno", "-fno-stack-protector",
+                                 // The schedules have vectorised and unrolled already.
+                                 "-O2", "-fno-tree-vectorize", "-fno-tree-slp-vectorize",
+                                 "-fno-unroll-loops"};
+  const bool is_avx512 = target.instructions == InstructionSet::Avx512;
+  if (is_avx512 || target.instructions == InstructionSet::Avx2) {
+    flags.insert(flags.end(), {"-mavx2", "-mfma", "-mf16c"});
+  }
+  if (is_avx512) flags.insert(flags.end(), {"-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"});
+  return flags;
+}
+
+int64_t scratch_bytes(const Kernel& kernel) {
+  int64_t bytes = 0;
+  for (const Memory& memory : kernel.memories) bytes += scratch_bytes(memory);
+  return bytes;
+}
+
+}  // namespace quorem::codegen

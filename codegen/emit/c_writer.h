@@ -1,0 +1,57 @@
+#pragma once
+
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "codegen/emit/c_prelude.h"
+
+namespace quorem::codegen {
+
+/// The statements of one C function, with the names that are in scope where the next one goes.
+class Writer {
+ public:
+  explicit Writer(Prelude& prelude) : prelude_(prelude) {}
+
+  Prelude& prelude() { return prelude_; }
+  const std::string& text() const { return text_; }
+
+  void line(const std::string& statement);
+  /// Starts a block, inside which `facts` hold.
+  void open(const std::string& head, const Predicate& facts = {});
+  /// Ends the block of an `if` and starts its `else`.
+  void otherwise();
+  void close();
+
+  std::string fresh_name();
+  /// Declares a new variable, left unset if `expression` is empty, and returns its name.
+  std::string let(Type type, const std::string& expression);
+
+  /// Gives an index variable `name` in the current block.
+  void name(const Index& variable, const std::string& name);
+  /// The variable's own name if that is a letter and digits and cannot clash, else a new one.
+  std::string choose_name(const Index& variable);
+
+  /// An expression. Each quotient, product and extremum in it is first given a line of its own,
+  /// unless it has one in scope, so that the text grows no faster than the index's graph.
+  std::string print(const Index& index);
+  std::string print(const Predicate& predicate);
+
+ private:
+  struct Scope {
+    Predicate facts;
+    std::unordered_map<Index, std::string> names;
+  };
+
+  std::string atom(const Index& atom);
+  std::string factor(const Index& index);
+  std::string quotient(const Index& numerator, const Index& divisor);
+
+  Prelude& prelude_;
+  std::string text_;
+  std::vector<Scope> scopes_{1};
+  int value_count_ = 0;
+  int index_count_ = 0;
+};
+
+}  // namespace quorem::codegen
