@@ -28,7 +28,7 @@ struct Launch {
     for (size_t word = 0; word < sizes.size(); ++word) {
       values.emplace_back(sizes[word], static_cast<int64_t>(parameters[word]));
     }
-    return substitute(last_task, values).offset() + 1;
+    return evaluate(last_task, values) + 1;
   }
 };
 
