@@ -57,13 +57,12 @@ fs::path find_compiler(const std::optional<std::string>& name) {
 }
 
 std::vector<std::string> command_for(const fs::path& program, std::span<const std::string> flags) {
-  std::vector<std::string> command = {program, "-O2", "-pipe", "-fPIC", "-shared"};
+  std::vector<std::string> command = {program, "-pipe", "-fPIC", "-shared"};
   // Kernels need no start-up code or library, and the linker is quicker without them. One segment
   // for code and constants makes fewer mappings, of which a process may have only 65,530.
-  command.insert(command.end(), {"-nostdlib", "-fno-stack-protector", "-Wl,-z,noseparate-code"});
+  command.insert(command.end(), {"-nostdlib", "-Wl,-z,noseparate-code"});
 #ifdef ABSL_HAVE_ADDRESS_SANITIZER
-  command.insert(command.end(),
-                 {"-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"});
+  command.insert(command.end(), {"-fsanitize=address,undefined", "-fno-sanitize-recover=all"});
 #endif
   command.insert(command.end(), flags.begin(), flags.end());
   return command;
