@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <string>
 #include <variant>
@@ -106,6 +107,11 @@ struct Program {
   bool operator==(const Program&) const = default;
 };
 
+/// Equal values have equal hashes.
+size_t hash(const Step& step);
+size_t hash(const Program& program);
+
+/// One line for each step: `%2: float32(3, 4) = add %0, %1`.
 std::string to_string(const Program& program);
 
 /// Throws std::logic_error if a step breaks the contract of its primitive.

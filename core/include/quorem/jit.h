@@ -15,6 +15,10 @@
 
 namespace quorem {
 
+namespace runtime {
+class TraceCache;
+}
+
 /// For each argument, its shape with Dims for the sizes that vary and -1 for those that are taken
 /// as they come; or nothing, to take them all as they come.
 using ArgumentShapes = std::vector<std::optional<Shape>>;
@@ -30,8 +34,7 @@ class Traces {
   std::vector<Tensor> call(std::span<const Tensor> arguments, const Function& function) const;
 
  private:
-  struct State;
-  std::shared_ptr<State> state_;
+  std::shared_ptr<runtime::TraceCache> cache_;
 };
 
 }  // namespace detail

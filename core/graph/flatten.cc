@@ -1,0 +1,175 @@
+#include "core/graph/flatten.h"
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
+#include <absl/hash/hash.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "core/graph/sizes.h"
+
+namespace quorem::graph {
+namespace {
+
+bool is_input(const Node& node) {
+  return node.is_realized() || is_empty(node.shape()) ||
+         std::holds_alternative<Input>(node.primitive());
+}
+
+/// The expressions in a primitive that its shape and its operands' do not show.
+std::vector<Index> offsets(const Primitive& primitive) {
+  if (const auto* iota = std::get_if<Iota>(&primitive)) return {iota->start};
+  if (const auto* update = std::get_if<Update>(&primitive)) return update->starts;
+  std::vector<Index> starts;
+  if (const auto* move = std::get_if<Move>(&primitive)) {
+    if (const auto* shrink = std::get_if<symbolic::Shrink>(&move->movement)) {
+      for (const auto& range : shrink->ranges) starts.push_back(range.first);
+    } else if (const auto* pad = std::get_if<symbolic::Pad>(&move->movement)) {
+      for (const auto& width : pad->widths) starts.push_back(width.first);
+    }
+  }
+  return starts;
+}
+
+class Flattener {
+ public:
+  Flattener() : distinct_(0, StepHash{&steps()}, StepEqual{&steps()}) {}
+
+  FlatGraph run(std::span<const NodePointer> outputs, Donation donation) {
+    for (const NodePointer& output : outputs) {
+      walk(output);
+      Visit& visit = visits_[numbers_.at(output.get())];
+      visit.is_output = true;
+      flat_.program.outputs.push_back(visit.step);
+    }
+    if (donation == Donation::WhereUnseen && has_update_) donate();
+    for (const NodePointer* input : inputs_) flat_.inputs.push_back(*input);
+    put_sizes_first();
+    return std::move(flat_);
+  }
+
+ private:
+  struct Visit {
+    const NodePointer* node;
+    int step;
+    /// How many operands of this graph point at the node.
+    int64_t references = 0;
+    bool is_output = false;
+    bool is_seen_outside = false;
+  };
+  struct StepHash {
+    const std::vector<Step>* steps;
+    size_t operator()(int step) const { return absl::Hash<size_t>()(hash((*steps)[step])); }
+  };
+  struct StepEqual {
+    const std::vector<Step>* steps;
+    bool operator()(int left, int right) const { return (*steps)[left] == (*steps)[right]; }
+  };
+
+  std::vector<Step>& steps() { return flat_.program.steps; }
+
+  void walk(const NodePointer& root) {
+    if (numbers_.contains(root.get())) return;
+    std::vector<std::pair<const NodePointer*, size_t>> path = {{&root, 0}};
+    while (!path.empty()) {
+      auto& [node, next] = path.back();
+      if (is_input(**node) || next == (*node)->operands().size()) {
+        add(*node);
+        path.pop_back();
+      } else if (const NodePointer& operand = (*node)->operands()[next++];
+                 !numbers_.contains(operand.get())) {
+        path.emplace_back(&operand, 0);
+      }
+    }
+  }
+
+  void add(const NodePointer& node) {
+    Step step{.dtype = node->dtype(), .shape = node->shape()};
+    if (is_input(*node)) {
+      step.primitive = Input{.number = static_cast<int>(inputs_.size())};
+      inputs_.push_back(&node);
+    } else {
+      step.primitive = node->primitive();
+      for (const NodePointer& operand : node->operands()) {
+        Visit& visit = visits_[numbers_.at(operand.get())];
+        ++visit.references;
+        step.operands.push_back(visit.step);
+      }
+    }
+    if (auto* parameter = std::get_if<Parameter>(&step.primitive)) {
+      parameter->word = static_cast<int>(flat_.parameters.size());
+      flat_.parameters.push_back(node->word());
+    }
+    has_update_ |= std::holds_alternative<Update>(step.primitive);
+    flat_.reads_claimed_node |= node->is_claimed();
+    note_sizes(step.shape);
+    note_sizes(offsets(step.primitive));
+
+    steps().push_back(std::move(step));
+    const auto [found, is_new] = distinct_.insert(static_cast<int>(steps().size()) - 1);
+    if (!is_new) steps().pop_back();
+    numbers_.emplace(node.get(), visits_.size());
+    visits_.push_back({.node = &node, .step = *found});
+  }
+
+  void note_sizes(std::span<const Index> expressions) {
+    std::vector<Index>& sizes = flat_.program.sizes;
+    for (const Index& expression : expressions) {
+      if (expression.is_constant()) continue;
+      for (const Index& variable : symbolic::variables(expression)) {
+        if (std::ranges::find(sizes, variable) == sizes.end()) sizes.push_back(variable);
+      }
+    }
+  }
+
+  void put_sizes_first() {
+    const auto count = static_cast<int>(flat_.program.sizes.size());
+    if (count == 0) return;
+    flat_.parameters.insert(flat_.parameters.begin(), count, 0);
+    for (Step& step : steps()) {
+      if (auto* parameter = std::get_if<Parameter>(&step.primitive)) parameter->word += count;
+    }
+  }
+
+  // A node with an owner outside the graph may be read later, and so may all it is computed from.
+  void donate() {
+    for (auto visit = visits_.rbegin(); visit != visits_.rend(); ++visit) {
+      const NodePointer& node = *visit->node;
+      const bool will_be_realized = visit->is_output && !is_input(*node);
+      const bool is_seen = !will_be_realized && (visit->is_seen_outside || visit->is_output ||
+                                                 node.use_count() > visit->references);
+      if (!is_input(*node)) {
+        for (const NodePointer& operand : node->operands()) {
+          visits_[numbers_.at(operand.get())].is_seen_outside |= is_seen;
+        }
+      } else if (!is_seen && node->is_realized() && node->buffer().use_count() == 1 &&
+                 !node->buffer()->is_borrowed()) {
+        // A copy orders what follows after the last reader's release; use_count alone does not.
+        const backends::BufferPointer acquired = node->buffer();
+        std::get<Input>(steps()[visit->step].primitive).donated = true;
+        flat_.donates = true;
+      }
+    }
+  }
+
+  FlatGraph flat_;
+  std::vector<Visit> visits_;
+  absl::flat_hash_map<const Node*, size_t> numbers_;
+  absl::flat_hash_set<int, StepHash, StepEqual> distinct_;
+  /// Not copies, which would count as owners.
+  std::vector<const NodePointer*> inputs_;
+  bool has_update_ = false;
+};
+
+}  // namespace
+
+FlatGraph flatten(std::span<const NodePointer> outputs, Donation donation) {
+  return Flattener().run(outputs, donation);
+}
+
+backends::BufferPointer input_buffer(const Node& node) {
+  return node.is_realized() ? node.buffer() : node.device().allocate(0);
+}
+
+}  // namespace quorem::graph

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "core/graph/node.h"
+
+namespace quorem::graph {
+
+/// A program, and the data that a run of it needs.
+struct FlatGraph {
+  Program program;
+  /// The node behind each Input: realised, empty, or a placeholder.
+  std::vector<NodePointer> inputs;
+  /// The words of the sizes are left at 0.
+  std::vector<uint64_t> parameters;
+  bool donates = false;
+  /// If it reads a claimed node, the program must not run.
+  bool reads_claimed_node = false;
+};
+
+enum class Donation : uint8_t {
+  Never,
+  /// The caller will realise every output, after which they no longer see the inputs.
+  WhereUnseen,
+};
+
+/// Steps come in the order of a depth-first walk, and equal ones are merged, so graphs of one
+/// structure give one program. A node with no cells becomes an Input. Needs `lock_graphs`.
+FlatGraph flatten(std::span<const NodePointer> outputs, Donation donation);
+
+/// The buffer of a node that is realised or empty.
+backends::BufferPointer input_buffer(const Node& node);
+
+}  // namespace quorem::graph

@@ -1,0 +1,253 @@
+#include "core/interpreter/interpreter.h"
+
+#include <array>
+#include <bit>
+#include <cstring>
+#include <functional>
+#include <numeric>
+#include <string>
+
+#include "core/graph/overloaded.h"
+#include "core/graph/sizes.h"
+#include "core/interpreter/elements.h"
+#include "core/runtime/realize.h"
+#include "quorem/errors.h"
+
+namespace quorem::interpreter {
+namespace {
+
+using codegen::Literal;
+using codegen::Operation;
+using Cell = std::vector<int64_t>;
+
+static_assert(std::endian::native == std::endian::little, "elements are the low bytes of a word");
+
+/// Each element's bits, in row-major order.
+struct Array {
+  std::vector<int64_t> shape;
+  std::vector<uint64_t> elements;
+
+  size_t address(const Cell& cell) const {
+    int64_t total = 0;
+    for (size_t axis = 0; axis < shape.size(); ++axis) total = total * shape[axis] + cell[axis];
+    return total;
+  }
+  bool contains(const Cell& cell) const {
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      if (cell[axis] < 0 || cell[axis] >= shape[axis]) return false;
+    }
+    return true;
+  }
+  uint64_t& at(const Cell& cell) { return elements.at(address(cell)); }
+  uint64_t at(const Cell& cell) const { return elements.at(address(cell)); }
+
+  /// Calls `visit` with a cell that it may change, and that cell's address.
+  void for_each(const std::function<void(Cell&, size_t)>& visit) const {
+    Cell cell(shape.size());
+    Cell copy;
+    for (size_t position = 0; position < elements.size(); ++position) {
+      visit(copy = cell, position);
+      for (size_t axis = shape.size(); axis-- > 0 && ++cell[axis] == shape[axis];) cell[axis] = 0;
+    }
+  }
+};
+
+/// Computes one step from the steps before it.
+class StepInterpreter {
+ public:
+  StepInterpreter(const graph::Program& program, const std::vector<Array>& earlier,
+                  std::span<const backends::BufferPointer> inputs,
+                  std::span<const uint64_t> parameters)
+      : program_(program),
+        step_(program.steps[earlier.size()]),
+        earlier_(earlier),
+        inputs_(inputs),
+        parameters_(parameters) {}
+
+  Array run() && {
+    for (const graph::Index& size : step_.shape) result_.shape.push_back(value_of(size));
+    result_.elements.resize(
+        std::reduce(result_.shape.begin(), result_.shape.end(), int64_t{1}, std::multiplies()));
+    std::visit(*this, step_.primitive);
+    return std::move(result_);
+  }
+
+  void operator()(const graph::Input& input) {
+    const size_t width = itemsize(step_.dtype);
+    std::vector<std::byte> bytes(result_.elements.size() * width);
+    if (!bytes.empty()) inputs_[input.number]->read(bytes);
+    for (size_t k = 0; k < result_.elements.size(); ++k) {
+      std::memcpy(&result_.elements[k], &bytes[k * width], width);
+    }
+  }
+
+  void operator()(const graph::Constant& constant) { result_.elements = {constant.literal.bits}; }
+  void operator()(const graph::Parameter& parameter) {
+    result_.elements = {parameters_[parameter.word]};
+  }
+  void operator()(const graph::Iota& iota) {
+    std::iota(result_.elements.begin(), result_.elements.end(),
+              static_cast<uint64_t>(value_of(iota.start)));
+  }
+  void operator()(const graph::Contiguous& /*contiguous*/) { result_ = operand(0); }
+
+  void operator()(const graph::Move& move) {
+    const Array& source = operand(0);
+    if (std::holds_alternative<symbolic::Reshape>(move.movement)) {
+      result_.elements = source.elements;
+      return;
+    }
+    result_.for_each([&](Cell& cell, size_t position) {
+      move_to_source(move.movement, source.shape, cell);
+      result_.elements[position] = source.contains(cell) ? source.at(cell) : operand(1).at({});
+    });
+  }
+
+  void operator()(const graph::Elementwise& elementwise) {
+    std::vector<Literal> operands;
+    for (const int source : step_.operands) operands.push_back({program_.steps[source].dtype});
+    for (size_t position = 0; position < result_.elements.size(); ++position) {
+      for (size_t k = 0; k < operands.size(); ++k) operands[k].bits = operand(k).elements[position];
+      result_.elements[position] = apply(elementwise.operation, step_.dtype, operands).bits;
+    }
+  }
+
+  void operator()(const graph::Reduce& reduce) {
+    const DType dtype = step_.dtype;
+    const bool adds = reduce.operation == Operation::Add;
+    const bool rounds = is_floating(dtype) && (adds || reduce.operation == Operation::Multiply);
+    std::ranges::fill(result_.elements, identity(reduce.operation, dtype).bits);
+    std::vector<long double> totals(rounds ? result_.elements.size() : 0, adds ? 0 : 1);
+    operand(0).for_each([&](Cell& cell, size_t position) {
+      for (const int axis : reduce.axes) cell[axis] = 0;
+      const Literal element = {dtype, operand(0).elements[position]};
+      if (rounds) {
+        long double& total = totals[result_.address(cell)];
+        total = adds ? total + element.to_double() : total * element.to_double();
+      } else {
+        const std::array<Literal, 2> pair = {Literal{dtype, result_.at(cell)}, element};
+        result_.at(cell) = apply(reduce.operation, dtype, pair).bits;
+      }
+    });
+    for (size_t k = 0; k < totals.size(); ++k) {
+      result_.elements[k] = Literal::from_double(dtype, static_cast<double>(totals[k])).bits;
+    }
+  }
+
+  void operator()(const graph::Gather& gather) {
+    const int64_t size = operand(0).shape[gather.axis];
+    result_.for_each([&](Cell& cell, size_t position) {
+      const auto index = static_cast<int64_t>(operand(1).elements[position]);
+      if (index < -size || index >= size) {
+        throw IndexError("index " + std::to_string(index) +
+                         " is out of range for an axis of size " + std::to_string(size));
+      }
+      cell[gather.axis] = index < 0 ? index + size : index;
+      result_.elements[position] = operand(0).at(cell);
+    });
+  }
+
+  void operator()(const graph::Concat& concat) {
+    int64_t start = 0;
+    for (const int number : step_.operands) {
+      const Array& part = earlier_[number];
+      part.for_each([&](Cell& cell, size_t position) {
+        cell[concat.axis] += start;
+        result_.at(cell) = part.elements[position];
+      });
+      start += part.shape[concat.axis];
+    }
+  }
+
+  void operator()(const graph::Update& update) {
+    result_ = operand(0);
+    operand(1).for_each([&](Cell& cell, size_t position) {
+      for (size_t axis = 0; axis < cell.size(); ++axis) {
+        cell[axis] = value_of(update.starts[axis]) + update.steps[axis] * cell[axis];
+      }
+      result_.at(cell) = operand(1).elements[position];
+    });
+  }
+
+ private:
+  const Array& operand(size_t position) const { return earlier_[step_.operands.at(position)]; }
+  int64_t value_of(const graph::Index& size) const {
+    return graph::evaluate(size, {program_.sizes, parameters_});
+  }
+
+  /// Padding moves to a cell outside the source.
+  void move_to_source(const symbolic::Movement& movement, const std::vector<int64_t>& source,
+                      Cell& cell) const {
+    const size_t rank = source.size();
+    std::visit(graph::Overloaded{
+                   [](const symbolic::Reshape&) {},
+                   [&](const symbolic::Permute& permute) {
+                     const Cell output = cell;
+                     for (size_t k = 0; k < rank; ++k) cell[permute.axes[k]] = output[k];
+                   },
+                   [&](const symbolic::Shrink& shrink) {
+                     for (size_t k = 0; k < rank; ++k) cell[k] += value_of(shrink.ranges[k].first);
+                   },
+                   [&](const symbolic::Pad& pad) {
+                     for (size_t k = 0; k < rank; ++k) cell[k] -= value_of(pad.widths[k].first);
+                   },
+                   [&](const symbolic::Expand&) {
+                     for (size_t k = 0; k < rank; ++k) cell[k] = source[k] == 1 ? 0 : cell[k];
+                   },
+                   [&](const symbolic::Flip& flip) {
+                     for (const int axis : flip.axes) cell[axis] = source[axis] - 1 - cell[axis];
+                   },
+                   [&](const symbolic::Window& window) {
+                     int64_t& along = cell[window.axis];
+                     along = window.step * along + window.dilation * cell.back();
+                     cell.pop_back();
+                   },
+               },
+               movement);
+  }
+
+  const graph::Program& program_;
+  const graph::Step& step_;
+  const std::vector<Array>& earlier_;
+  std::span<const backends::BufferPointer> inputs_;
+  std::span<const uint64_t> parameters_;
+  Array result_;
+};
+
+backends::BufferPointer to_buffer(const Array& array, DType dtype) {
+  const size_t width = itemsize(dtype);
+  std::vector<std::byte> bytes(array.elements.size() * width);
+  for (size_t k = 0; k < array.elements.size(); ++k) {
+    std::memcpy(&bytes[k * width], &array.elements[k], width);
+  }
+  backends::BufferPointer buffer = backends::cpu_device().allocate(bytes.size());
+  if (!bytes.empty()) buffer->write(bytes);
+  return buffer;
+}
+
+}  // namespace
+
+std::vector<backends::BufferPointer> run(const graph::Program& program,
+                                         std::span<const backends::BufferPointer> inputs,
+                                         std::span<const uint64_t> parameters) {
+  std::vector<Array> arrays;
+  while (arrays.size() < program.steps.size()) {
+    arrays.push_back(StepInterpreter(program, arrays, inputs, parameters).run());
+  }
+  std::vector<backends::BufferPointer> outputs;
+  outputs.reserve(program.outputs.size());
+  for (const int output : program.outputs) {
+    outputs.push_back(to_buffer(arrays[output], program.steps[output].dtype));
+  }
+  return outputs;
+}
+
+Tensor interpret(const Tensor& tensor) {
+  const graph::FlatGraph flat = runtime::snapshot({&tensor.node(), 1});
+  graph::validate(flat.program);
+  const std::vector<backends::BufferPointer> inputs = runtime::input_buffers(flat);
+  return Tensor(std::make_shared<graph::Node>(run(flat.program, inputs, flat.parameters).front(),
+                                              tensor.dtype(), tensor.shape()));
+}
+
+}  // namespace quorem::interpreter

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "quorem/tensor.h"
+
+/// Checks of arguments that many ops share. Each throws ShapeError, naming `operation`.
+namespace quorem::ops {
+
+/// Refuses sizes that may be negative, too many axes, and too many elements to address.
+void check_shape(std::string_view operation, const Shape& shape);
+
+/// Counted from zero. `added` is how many more axes there are than `shape` has.
+int resolve_axis(std::string_view operation, int axis, const Shape& shape, int added = 0);
+/// Counted from zero, in the order given. Refuses repeats.
+std::vector<int> resolve_axes(std::string_view operation, const Axes& axes, const Shape& shape);
+
+/// Only the axes before the last `skipped` take part, and only they are returned.
+Shape broadcast_shapes(std::string_view operation, const Shape& first, const Shape& second,
+                       int skipped = 0);
+bool broadcasts_to(const Shape& shape, const Shape& target);
+Tensor checked_broadcast(std::string_view operation, const Tensor& x, const Shape& target);
+
+/// `shape`, with the axis at `position` replaced by any number of others.
+Shape splice(const Shape& shape, int position, const Shape& sizes);
+Tensor flatten(const Tensor& x);
+
+}  // namespace quorem::ops

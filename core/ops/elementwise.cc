@@ -1,0 +1,311 @@
+#include "quorem/elementwise.h"
+
+#include <cmath>
+#include <limits>
+#include <numbers>
+
+#include "core/graph/sizes.h"
+#include "core/message.h"
+#include "core/ops/checks.h"
+#include "core/ops/primitives.h"
+#include "core/ops/promotion.h"
+#include "core/runtime/realize.h"
+#include "quorem/errors.h"
+
+namespace quorem {
+namespace {
+
+using codegen::Operation;
+using primitives::constant_like;
+using primitives::elementwise;
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+/// The operands, cast to `dtype` and broadcast, after a condition if there is one.
+std::vector<Tensor> align(std::string_view name, DType dtype, const Operand& x1, const Operand& x2,
+                          const Tensor* condition = nullptr) {
+  std::vector<Tensor> tensors;
+  for (const Tensor* tensor : {condition, x1.tensor(), x2.tensor()}) {
+    if (tensor != nullptr) tensors.push_back(*tensor);
+  }
+  const Device device = tensors.empty() ? Device() : Device(runtime::common_device(name, tensors));
+  Shape shape = tensors.empty() ? Shape() : tensors.front().shape();
+  for (const Tensor& tensor : tensors) shape = ops::broadcast_shapes(name, shape, tensor.shape());
+
+  tensors.clear();
+  if (condition != nullptr) tensors.push_back(condition->astype(DType::Bool));
+  tensors.push_back(ops::to_tensor(name, x1, dtype, device));
+  tensors.push_back(ops::to_tensor(name, x2, dtype, device));
+  for (Tensor& tensor : tensors) tensor = primitives::broadcast(tensor, shape);
+  return tensors;
+}
+
+/// Bools take `on_bools` instead.
+Tensor binary(std::string_view name, Operation operation, Operation on_bools, const Operand& x1,
+              const Operand& x2) {
+  const DType dtype = ops::promote(name, x1, x2);
+  return elementwise(dtype == DType::Bool ? on_bools : operation, align(name, dtype, x1, x2));
+}
+
+/// As in NumPy, two bools meet in int8.
+DType numeric_type(std::string_view name, const Operand& x1, const Operand& x2) {
+  const DType dtype = ops::promote(name, x1, x2);
+  return dtype == DType::Bool ? DType::Int8 : dtype;
+}
+
+DType refuse_floats(std::string_view name, DType dtype) {
+  if (is_floating(dtype)) {
+    throw DTypeError(
+        message(name, ": takes integers or bools, not ", dtype, "; use astype or bitcast first"));
+  }
+  return dtype;
+}
+
+Tensor bitwise(std::string_view name, Operation operation, const Operand& x1, const Operand& x2) {
+  return elementwise(operation,
+                     align(name, refuse_floats(name, ops::promote(name, x1, x2)), x1, x2));
+}
+
+Tensor shift(std::string_view name, Operation operation, const Operand& x1, const Operand& x2) {
+  return elementwise(operation,
+                     align(name, refuse_floats(name, numeric_type(name, x1, x2)), x1, x2));
+}
+
+/// Whether `x1 < x2`, if one is an integer beyond all that `dtype` holds.
+std::optional<bool> order_by_range(const Operand& x1, const Operand& x2, DType dtype) {
+  for (const Operand* operand : {&x1, &x2}) {
+    const Scalar* scalar = operand->scalar();
+    if (scalar != nullptr && !std::holds_alternative<Size>(scalar->value()) &&
+        !ops::fits(*scalar, dtype)) {
+      return (ops::to_double(*scalar) < 0) == (operand == &x1);
+    }
+  }
+  return std::nullopt;
+}
+
+/// `reversed` compares `x2` with `x1`.
+Tensor compare(std::string_view name, Operation operation, const Operand& x1, const Operand& x2,
+               bool reversed = false) {
+  const DType dtype = ops::promote(name, x1, x2);
+  const Tensor* tensor = x1.tensor() != nullptr ? x1.tensor() : x2.tensor();
+  if (const auto is_less = order_by_range(x1, x2, dtype); is_less && tensor != nullptr) {
+    const bool holds =
+        operation == Operation::NotEqual || (operation != Operation::Equal && *is_less != reversed);
+    return constant_like(tensor->astype(DType::Bool), holds ? 1 : 0);
+  }
+  std::vector<Tensor> operands = align(name, dtype, x1, x2);
+  if (reversed) std::swap(operands[0], operands[1]);
+  return elementwise(operation, operands);
+}
+
+Tensor as_float(const Tensor& x) { return x.astype(ops::floating(x.dtype())); }
+
+Tensor to_whole(Operation operation, const Tensor& x) {
+  return is_floating(x.dtype()) ? elementwise(operation, {x}) : x;
+}
+
+// In float64, whose error is lost in rounding to a narrower type. For float64 itself, exact powers
+// are picked out, so that `floor(log2(x))` can be trusted.
+Tensor logarithm(const Tensor& x, double base, double scale) {
+  const Tensor wide = x.astype(DType::Float64);
+  const Tensor result = log(wide) * constant_like(wide, scale);
+  if (x.dtype() != DType::Float64) return result.astype(ops::floating(x.dtype()));
+  const Tensor whole = round(result);
+  return where(pow(constant_like(x, base), whole) == x, whole, result);
+}
+
+/// The powers that NumPy or PyTorch compute without `pow`.
+std::optional<Tensor> simple_power(const Tensor& base, double exponent) {
+  const Tensor x = base.astype(ops::accumulator(base.dtype()));
+  if (exponent == 1) return base;
+  if (exponent == 2) return base * base;
+  if (exponent == 3) return (x * x * x).astype(base.dtype());
+  if (exponent == 0.5) return sqrt(base);
+  if (exponent == -1 && is_floating(base.dtype())) return reciprocal(base);
+  return std::nullopt;
+}
+
+}  // namespace
+
+Tensor bitcast(const Tensor& x, DType dtype) {
+  if (itemsize(dtype) != itemsize(x.dtype()) || dtype == DType::Bool || x.dtype() == DType::Bool) {
+    throw DTypeError(message("bitcast: cannot take ", x.dtype(), " as ", dtype,
+                             "; the two must have one size, and neither may be bool"));
+  }
+  return primitives::convert(Operation::Bitcast, x, dtype);
+}
+
+Tensor negative(const Tensor& x) {
+  if (x.dtype() == DType::Bool) throw DTypeError("negative: does not take bool; use logical_not");
+  return elementwise(Operation::Negate, {x});
+}
+
+Tensor positive(const Tensor& x) { return x; }
+
+Tensor abs(const Tensor& x) {
+  const bool has_sign = is_floating(x.dtype()) || is_signed_integer(x.dtype());
+  return has_sign ? elementwise(Operation::Absolute, {x}) : x;
+}
+
+Tensor sign(const Tensor& x) {
+  if (x.dtype() == DType::Bool) return x;
+  if (is_unsigned_integer(x.dtype())) return minimum(x, 1);
+  return where(x > 0, 1, where(x < 0, constant_like(x, -1), abs(x)));
+}
+
+Tensor square(const Tensor& x) { return x * x; }
+Tensor floor(const Tensor& x) { return to_whole(Operation::Floor, x); }
+Tensor ceil(const Tensor& x) { return to_whole(Operation::Ceil, x); }
+Tensor trunc(const Tensor& x) { return to_whole(Operation::Truncate, x); }
+Tensor round(const Tensor& x) { return to_whole(Operation::Round, x); }
+
+Tensor isnan(const Tensor& x) { return elementwise(Operation::NotEqual, {x, x}); }
+Tensor isinf(const Tensor& x) { return abs(as_float(x)) == kInfinity; }
+Tensor isfinite(const Tensor& x) { return abs(as_float(x)) < kInfinity; }
+
+Tensor logical_not(const Tensor& x) { return elementwise(Operation::Not, {x.astype(DType::Bool)}); }
+
+Tensor bitwise_invert(const Tensor& x) {
+  refuse_floats("bitwise_invert", x.dtype());
+  return elementwise(Operation::Not, {x});
+}
+
+Tensor reciprocal(const Tensor& x) { return 1 / x; }
+Tensor sqrt(const Tensor& x) { return elementwise(Operation::SquareRoot, {as_float(x)}); }
+
+Tensor rsqrt(const Tensor& x) {
+  const DType dtype = ops::floating(x.dtype());
+  return reciprocal(sqrt(x.astype(ops::accumulator(dtype)))).astype(dtype);
+}
+
+Tensor exp(const Tensor& x) { return elementwise(Operation::Exp, {as_float(x)}); }
+Tensor expm1(const Tensor& x) { return elementwise(Operation::Expm1, {as_float(x)}); }
+Tensor log(const Tensor& x) { return elementwise(Operation::Log, {as_float(x)}); }
+Tensor log1p(const Tensor& x) { return elementwise(Operation::Log1p, {as_float(x)}); }
+Tensor log2(const Tensor& x) { return logarithm(x, 2, std::numbers::log2e); }
+Tensor log10(const Tensor& x) { return logarithm(x, 10, std::numbers::log10e); }
+Tensor sin(const Tensor& x) { return elementwise(Operation::Sin, {as_float(x)}); }
+Tensor cos(const Tensor& x) { return elementwise(Operation::Cos, {as_float(x)}); }
+Tensor tanh(const Tensor& x) { return elementwise(Operation::Tanh, {as_float(x)}); }
+Tensor erf(const Tensor& x) { return elementwise(Operation::Erf, {as_float(x)}); }
+
+Tensor add(const Operand& x1, const Operand& x2) {
+  return binary("add", Operation::Add, Operation::Or, x1, x2);
+}
+
+Tensor subtract(const Operand& x1, const Operand& x2) {
+  const DType dtype = ops::promote("subtract", x1, x2);
+  if (dtype == DType::Bool) throw DTypeError("subtract: does not take two bools; use logical_xor");
+  return elementwise(Operation::Subtract, align("subtract", dtype, x1, x2));
+}
+
+Tensor multiply(const Operand& x1, const Operand& x2) {
+  return binary("multiply", Operation::Multiply, Operation::And, x1, x2);
+}
+
+Tensor divide(const Operand& x1, const Operand& x2) {
+  const DType dtype = ops::floating(ops::promote("divide", x1, x2));
+  return elementwise(Operation::Divide, align("divide", dtype, x1, x2));
+}
+
+Tensor floor_divide(const Operand& x1, const Operand& x2) {
+  const DType dtype = numeric_type("floor_divide", x1, x2);
+  return elementwise(Operation::FloorDivide, align("floor_divide", dtype, x1, x2));
+}
+
+Tensor remainder(const Operand& x1, const Operand& x2) {
+  const DType dtype = numeric_type("remainder", x1, x2);
+  return elementwise(Operation::Remainder, align("remainder", dtype, x1, x2));
+}
+
+Tensor pow(const Operand& x1, const Operand& x2) {
+  const std::vector<Tensor> operands = align("pow", numeric_type("pow", x1, x2), x1, x2);
+  if (x2.scalar() != nullptr && !std::holds_alternative<Size>(x2.scalar()->value())) {
+    if (auto result = simple_power(operands[0], ops::to_double(*x2.scalar()))) return *result;
+  }
+  return elementwise(Operation::Power, operands);
+}
+
+Tensor maximum(const Operand& x1, const Operand& x2) {
+  return binary("maximum", Operation::Maximum, Operation::Or, x1, x2);
+}
+Tensor minimum(const Operand& x1, const Operand& x2) {
+  return binary("minimum", Operation::Minimum, Operation::And, x1, x2);
+}
+
+Tensor bitwise_and(const Operand& x1, const Operand& x2) {
+  return bitwise("bitwise_and", Operation::And, x1, x2);
+}
+Tensor bitwise_or(const Operand& x1, const Operand& x2) {
+  return bitwise("bitwise_or", Operation::Or, x1, x2);
+}
+Tensor bitwise_xor(const Operand& x1, const Operand& x2) {
+  return bitwise("bitwise_xor", Operation::Xor, x1, x2);
+}
+Tensor bitwise_left_shift(const Operand& x1, const Operand& x2) {
+  return shift("bitwise_left_shift", Operation::ShiftLeft, x1, x2);
+}
+Tensor bitwise_right_shift(const Operand& x1, const Operand& x2) {
+  return shift("bitwise_right_shift", Operation::ShiftRight, x1, x2);
+}
+
+Tensor logical_and(const Operand& x1, const Operand& x2) {
+  return elementwise(Operation::And, align("logical_and", DType::Bool, x1, x2));
+}
+Tensor logical_or(const Operand& x1, const Operand& x2) {
+  return elementwise(Operation::Or, align("logical_or", DType::Bool, x1, x2));
+}
+Tensor logical_xor(const Operand& x1, const Operand& x2) {
+  return elementwise(Operation::Xor, align("logical_xor", DType::Bool, x1, x2));
+}
+
+Tensor equal(const Operand& x1, const Operand& x2) {
+  return compare("equal", Operation::Equal, x1, x2);
+}
+Tensor not_equal(const Operand& x1, const Operand& x2) {
+  return compare("not_equal", Operation::NotEqual, x1, x2);
+}
+Tensor less(const Operand& x1, const Operand& x2) {
+  return compare("less", Operation::Less, x1, x2);
+}
+Tensor less_equal(const Operand& x1, const Operand& x2) {
+  return compare("less_equal", Operation::LessEqual, x1, x2);
+}
+Tensor greater(const Operand& x1, const Operand& x2) {
+  return compare("greater", Operation::Less, x1, x2, /*reversed=*/true);
+}
+Tensor greater_equal(const Operand& x1, const Operand& x2) {
+  return compare("greater_equal", Operation::LessEqual, x1, x2, /*reversed=*/true);
+}
+
+Tensor where(const Tensor& condition, const Operand& x1, const Operand& x2) {
+  return elementwise(Operation::Where,
+                     align("where", ops::promote("where", x1, x2), x1, x2, &condition));
+}
+
+Tensor clip(const Tensor& x, const std::optional<Operand>& min, const std::optional<Operand>& max) {
+  // A bound beyond the dtype's range, on its own side, binds nothing.
+  Tensor result = x;
+  if (min && order_by_range(*min, x, x.dtype()) != true) {
+    result = binary("clip", Operation::Maximum, Operation::Or, result, *min);
+  }
+  if (max && order_by_range(result, *max, result.dtype()) != true) {
+    result = binary("clip", Operation::Minimum, Operation::And, result, *max);
+  }
+  return result;
+}
+
+Tensor& assign_in_place(Tensor& x, const Tensor& result) {
+  if (!graph::provably_equal(result.shape(), x.shape())) {
+    throw ShapeError(message("in-place operator: the result has shape ", result.shape(),
+                             ", but the tensor has ", x.shape(), "; write `x = x + y` instead"));
+  }
+  if (ops::kind_of(result.dtype()) > ops::kind_of(x.dtype())) {
+    throw DTypeError(message("in-place operator: the result is ", result.dtype(),
+                             ", which a tensor of ", x.dtype(),
+                             " cannot hold; write `x = x + y` instead"));
+  }
+  return x = result.astype(x.dtype());
+}
+
+}  // namespace quorem

@@ -1,0 +1,200 @@
+#include "quorem/manipulation.h"
+
+#include <algorithm>
+
+#include "core/graph/sizes.h"
+#include "core/message.h"
+#include "core/ops/checks.h"
+#include "core/ops/primitives.h"
+#include "core/ops/promotion.h"
+#include "core/runtime/realize.h"
+#include "quorem/errors.h"
+#include "quorem/symbolic/simplify.h"
+
+namespace quorem {
+namespace {
+
+enum class Copies : uint8_t { OfTheAxis, OfEachElement };
+
+Tensor repeat_along(std::string_view name, const Tensor& x, int axis, const Size& count,
+                    Copies copies) {
+  if (count == 1) return x;
+  const Size& size = x.shape(axis);
+  const auto split = [&](const Size& times) {
+    return ops::splice(x.shape(), axis,
+                       copies == Copies::OfTheAxis ? Shape{times, size} : Shape{size, times});
+  };
+  ops::check_shape(name, split(count));
+  return primitives::reshape(primitives::broadcast(primitives::reshape(x, split(1)), split(count)),
+                             ops::splice(x.shape(), axis, {count * size}));
+}
+
+Tensor roll_along(const Tensor& x, int axis, int64_t shift) {
+  const Size& size = x.shape(axis);
+  if (size == 0 || shift == 0) return x;
+  if (!graph::provably_at_most(1, size)) {
+    throw ShapeError(
+        message("roll: axis ", axis, " of shape ", x.shape(), " may be empty; start the Dim at 1"));
+  }
+  const Size offset = symbolic::simplify(symbolic::remainder(shift, size));
+  if (offset == 0) return x;
+  return primitives::narrow(repeat_along("roll", x, axis, 2, Copies::OfTheAxis), axis,
+                            size - offset, 2 * size - offset);
+}
+
+void require_some(std::string_view name, const std::vector<Tensor>& tensors) {
+  if (tensors.empty()) throw ShapeError(message(name, ": needs at least one tensor"));
+}
+
+/// The shapes agree off `axis`.
+Tensor join(std::string_view name, std::vector<Tensor> tensors, int axis) {
+  runtime::common_device(name, tensors);
+  DType dtype = tensors.front().dtype();
+  Shape shape = ops::splice(tensors.front().shape(), axis, {0});
+  for (const Tensor& tensor : tensors) {
+    dtype = ops::promote(name, dtype, tensor.dtype());
+    shape[axis] = shape[axis] + tensor.shape(axis);
+    ops::check_shape(name, shape);
+  }
+  for (Tensor& tensor : tensors) tensor = tensor.astype(dtype);
+  return primitives::concat(tensors, axis);
+}
+
+}  // namespace
+
+Tensor broadcast_to(const Tensor& x, const Shape& shape) {
+  return ops::checked_broadcast("broadcast_to", x, shape);
+}
+
+std::vector<Tensor> broadcast_arrays(const std::vector<Tensor>& tensors) {
+  Shape shape;
+  for (const Tensor& tensor : tensors) {
+    shape = ops::broadcast_shapes("broadcast_arrays", shape, tensor.shape());
+  }
+  std::vector<Tensor> results = tensors;
+  for (Tensor& result : results) result = primitives::broadcast(result, shape);
+  return results;
+}
+
+Tensor expand_dims(const Tensor& x, int axis) {
+  Shape shape = x.shape();
+  shape.insert(shape.begin() + ops::resolve_axis("expand_dims", axis, shape, 1), 1);
+  ops::check_shape("expand_dims", shape);
+  return primitives::reshape(x, shape);
+}
+
+Tensor squeeze(const Tensor& x, const Axes& axes) {
+  const std::vector<int> chosen = ops::resolve_axes("squeeze", axes, x.shape());
+  Shape shape;
+  for (int axis = 0; axis < x.ndim(); ++axis) {
+    const bool is_chosen = std::ranges::count(chosen, axis) != 0;
+    if (is_chosen && x.shape(axis) == 1) continue;
+    if (is_chosen && axes.list()) {
+      throw ShapeError(message("squeeze: axis ", axis, " of shape ", x.shape(),
+                               " does not have size 1; index it or reduce it instead"));
+    }
+    shape.push_back(x.shape(axis));
+  }
+  return primitives::reshape(x, shape);
+}
+
+Tensor moveaxis(const Tensor& x, const std::vector<int>& source,
+                const std::vector<int>& destination) {
+  if (source.size() != destination.size()) {
+    throw ShapeError(
+        message("moveaxis: the axes ", source, " need as many destinations, not ", destination));
+  }
+  const std::vector<int> from = ops::resolve_axes("moveaxis", source, x.shape());
+  const std::vector<int> to = ops::resolve_axes("moveaxis", destination, x.shape());
+  std::vector<int> axes(x.ndim(), -1);
+  for (size_t k = 0; k < from.size(); ++k) axes[to[k]] = from[k];
+  for (int axis = 0; axis < x.ndim(); ++axis) {
+    if (std::ranges::count(from, axis) == 0) *std::ranges::find(axes, -1) = axis;
+  }
+  return x.permute(axes);
+}
+
+Tensor matrix_transpose(const Tensor& x) {
+  if (x.ndim() < 2) {
+    throw ShapeError(
+        message("matrix_transpose: needs two axes or more, but the shape is ", x.shape()));
+  }
+  return x.transpose(-2, -1);
+}
+
+Tensor concat(const std::vector<Tensor>& tensors, int axis) {
+  require_some("concat", tensors);
+  const Shape& first = tensors.front().shape();
+  axis = ops::resolve_axis("concat", axis, first);
+  for (const Tensor& tensor : tensors) {
+    if (tensor.shape().size() != first.size() ||
+        !graph::provably_equal(ops::splice(tensor.shape(), axis, {first[axis]}), first)) {
+      throw ShapeError(message("concat: shapes ", first, " and ", tensor.shape(),
+                               " must be equal but for axis ", axis));
+    }
+  }
+  return join("concat", tensors, axis);
+}
+
+Tensor stack(const std::vector<Tensor>& tensors, int axis) {
+  require_some("stack", tensors);
+  const Shape& first = tensors.front().shape();
+  axis = ops::resolve_axis("stack", axis, first, 1);
+  std::vector<Tensor> parts;
+  for (const Tensor& tensor : tensors) {
+    if (!graph::provably_equal(tensor.shape(), first)) {
+      throw ShapeError(message("stack: shapes ", first, " and ", tensor.shape(),
+                               " must be equal; pad them, or use concat"));
+    }
+    parts.push_back(expand_dims(tensor, axis));
+  }
+  return join("stack", std::move(parts), axis);
+}
+
+std::vector<Tensor> unstack(const Tensor& x, int axis) {
+  axis = ops::resolve_axis("unstack", axis, x.shape());
+  if (!x.shape(axis).is_constant()) {
+    throw ShapeError(message("unstack: axis ", axis, " of shape ", x.shape(),
+                             " depends on a Dim, so the number of results is not known"));
+  }
+  std::vector<Tensor> parts;
+  parts.reserve(x.shape(axis).offset());
+  for (int64_t k = 0; k < x.shape(axis).offset(); ++k) {
+    parts.push_back(squeeze(primitives::narrow(x, axis, k, k + 1), axis));
+  }
+  return parts;
+}
+
+Tensor roll(const Tensor& x, const std::vector<int64_t>& shifts, const Axes& axes) {
+  const std::vector<int> given = axes.list().value_or(std::vector{0});
+  if (shifts.size() != 1 && shifts.size() != given.size()) {
+    throw ShapeError(message("roll: got ", shifts.size(), " shifts for ", given.size(),
+                             " axes; give one for each, or one for all"));
+  }
+  Tensor result = axes.list() ? x : ops::flatten(x);
+  for (size_t k = 0; k < given.size(); ++k) {
+    result = roll_along(result, ops::resolve_axis("roll", given[k], result.shape()),
+                        shifts[shifts.size() == 1 ? 0 : k]);
+  }
+  return primitives::reshape(result, x.shape());
+}
+
+Tensor tile(const Tensor& x, const Shape& repetitions) {
+  ops::check_shape("tile", repetitions);
+  const auto count = static_cast<int>(repetitions.size());
+  Tensor result = x;
+  while (result.ndim() < count) result = expand_dims(result);
+  for (int k = 0; k < count; ++k) {
+    result =
+        repeat_along("tile", result, result.ndim() - count + k, repetitions[k], Copies::OfTheAxis);
+  }
+  return result;
+}
+
+Tensor repeat(const Tensor& x, const Size& repeats, std::optional<int> axis) {
+  if (!axis) return repeat(ops::flatten(x), repeats, 0);
+  return repeat_along("repeat", x, ops::resolve_axis("repeat", *axis, x.shape()), repeats,
+                      Copies::OfEachElement);
+}
+
+}  // namespace quorem

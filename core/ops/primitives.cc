@@ -1,0 +1,157 @@
+#include "core/ops/primitives.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/graph/node.h"
+#include "core/graph/sizes.h"
+#include "core/message.h"
+#include "core/runtime/realize.h"
+#include "quorem/errors.h"
+
+namespace quorem::primitives {
+namespace {
+
+using graph::is_empty;
+
+Tensor make(graph::Primitive primitive, DType dtype, Shape shape,
+            const std::vector<Tensor>& operands) {
+  return Tensor(std::make_shared<graph::Node>(std::move(primitive), dtype, std::move(shape),
+                                              operands.front().node()->device(),
+                                              runtime::nodes_of(operands)));
+}
+
+bool changes_nothing(const symbolic::Movement& movement, const Shape& before, const Shape& after) {
+  if (before != after) return false;
+  if (const auto* permute = std::get_if<symbolic::Permute>(&movement)) {
+    return std::ranges::is_sorted(permute->axes);
+  }
+  const auto* flip = std::get_if<symbolic::Flip>(&movement);
+  return flip == nullptr || flip->axes.empty();
+}
+
+}  // namespace
+
+Tensor input(backends::BufferPointer buffer, DType dtype, Shape shape) {
+  return Tensor(std::make_shared<graph::Node>(std::move(buffer), dtype, std::move(shape)));
+}
+
+Tensor constant(const Literal& literal, const Device& device) {
+  return Tensor(std::make_shared<graph::Node>(graph::Constant{literal}, literal.dtype, Shape(),
+                                              device.backend()));
+}
+
+Tensor parameter(const Literal& literal, const Device& device) {
+  return Tensor(std::make_shared<graph::Node>(graph::Parameter{}, literal.dtype, Shape(),
+                                              device.backend(), std::vector<graph::NodePointer>(),
+                                              literal.bits));
+}
+
+Tensor constant_like(const Tensor& like, double value) {
+  return broadcast(constant(Literal::from_double(like.dtype(), value), like.device()),
+                   like.shape());
+}
+
+Tensor iota(const Size& start, const Size& count, const Device& device) {
+  return Tensor(std::make_shared<graph::Node>(graph::Iota{start}, DType::Int64, Shape{count},
+                                              device.backend()));
+}
+
+Tensor coordinate(const Shape& shape, int axis, const Device& device) {
+  Shape line(shape.size(), 1);
+  line[axis] = shape[axis];
+  return broadcast(reshape(iota(0, shape[axis], device), line), shape);
+}
+
+Tensor move(const Tensor& x, const symbolic::Movement& movement) {
+  Shape shape = symbolic::moved_shape(movement, x.shape());
+  if (changes_nothing(movement, x.shape(), shape)) return x;
+  return make(graph::Move{movement}, x.dtype(), std::move(shape), {x});
+}
+
+Tensor reshape(const Tensor& x, const Shape& shape) {
+  return x.shape() == shape ? x : move(x, symbolic::Reshape{shape});
+}
+
+Tensor broadcast(const Tensor& x, const Shape& shape) {
+  if (x.shape() == shape) return x;
+  Shape aligned = shape;
+  const size_t added = shape.size() - x.shape().size();
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (axis < added || x.shape()[axis - added] == 1) aligned[axis] = 1;
+  }
+  return move(reshape(x, aligned), symbolic::Expand{shape});
+}
+
+Tensor narrow(const Tensor& x, int axis, const Size& start, const Size& stop) {
+  SizePairs ranges;
+  for (const Size& size : x.shape()) ranges.emplace_back(0, size);
+  ranges[axis] = {start, stop};
+  return move(x, symbolic::Shrink{std::move(ranges)});
+}
+
+Tensor pad(const Tensor& x, const SizePairs& widths, const Tensor& value) {
+  const symbolic::Pad movement{widths};
+  Shape shape = symbolic::moved_shape(movement, x.shape());
+  if (shape == x.shape()) return x;
+  if (is_empty(x.shape())) return broadcast(value, shape);
+  return make(graph::Move{movement}, x.dtype(), std::move(shape), {x, value});
+}
+
+Tensor elementwise(Operation operation, const std::vector<Tensor>& operands) {
+  const bool compares = operation >= Operation::Equal && operation <= Operation::LessEqual;
+  const Tensor& last = operands.back();
+  return make(graph::Elementwise{operation}, compares ? DType::Bool : last.dtype(), last.shape(),
+              operands);
+}
+
+Tensor convert(Operation operation, const Tensor& x, DType dtype) {
+  return x.dtype() == dtype ? x : make(graph::Elementwise{operation}, dtype, x.shape(), {x});
+}
+
+Tensor reduce(Operation operation, const Tensor& x, std::vector<int> axes) {
+  std::erase_if(axes, [&x](int axis) { return x.shape()[axis] == 1; });
+  if (axes.empty()) return x;
+  std::ranges::sort(axes);
+  Shape shape = x.shape();
+  for (const int axis : axes) shape[axis] = 1;
+  if (is_empty(x.shape())) {
+    return broadcast(constant(identity(operation, x.dtype()), x.device()), shape);
+  }
+  return make(graph::Reduce{operation, std::move(axes)}, x.dtype(), std::move(shape), {x});
+}
+
+Tensor gather(const Tensor& source, const Tensor& indices, int axis) {
+  if (is_empty(source.shape()) && !is_empty(indices.shape())) {
+    throw IndexError(message("every index is out of range for axis ", axis, " of shape ",
+                             source.shape(), ", which is empty"));
+  }
+  return make(graph::Gather{axis}, source.dtype(), indices.shape(), {source, indices});
+}
+
+Tensor concat(const std::vector<Tensor>& parts, int axis) {
+  std::vector<Tensor> kept;
+  Size total = 0;
+  for (const Tensor& part : parts) {
+    if (part.shape()[axis] != 0) kept.push_back(part);
+    total = total + part.shape()[axis];
+  }
+  if (kept.size() <= 1) return kept.empty() ? parts.front() : kept.front();
+  Shape shape = parts.front().shape();
+  shape[axis] = total;
+  return make(graph::Concat{axis}, parts.front().dtype(), std::move(shape), kept);
+}
+
+Tensor update(const Tensor& base, const Tensor& values, std::vector<Size> starts,
+              std::vector<int64_t> steps) {
+  if (is_empty(values.shape())) return base;
+  if (values.shape() == base.shape()) return values;
+  return make(graph::Update{std::move(starts), std::move(steps)}, base.dtype(), base.shape(),
+              {base, values});
+}
+
+Tensor contiguous(const Tensor& x) {
+  return x.is_realized() ? x : make(graph::Contiguous{}, x.dtype(), x.shape(), {x});
+}
+
+}  // namespace quorem::primitives

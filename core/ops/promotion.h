@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "quorem/tensor.h"
+
+namespace quorem::ops {
+
+enum class Kind : uint8_t { Bool, Integer, Float };
+
+Kind kind_of(DType dtype);
+/// The dtype of a number that meets no tensor.
+DType default_dtype(const Scalar& scalar);
+/// float32, unless `dtype` is a float already.
+DType floating(DType dtype);
+/// float32 for the half types.
+DType accumulator(DType dtype);
+
+/// `result_type`, with the name of the op for its error.
+DType promote(std::string_view operation, DType first, DType second);
+DType promote(std::string_view operation, const Operand& first, const Operand& second);
+
+/// False for an integer that `dtype`, if an integer type, cannot hold.
+bool fits(const Scalar& scalar, DType dtype);
+/// A Size gives its constant part.
+double to_double(const Scalar& scalar);
+/// Casts a tensor. A number becomes 0-d; throws DTypeError if it does not fit.
+Tensor to_tensor(std::string_view operation, const Operand& operand, DType dtype,
+                 const Device& device);
+
+}  // namespace quorem::ops

@@ -1,0 +1,168 @@
+#include "quorem/reductions.h"
+
+#include <algorithm>
+
+#include "core/graph/sizes.h"
+#include "core/message.h"
+#include "core/ops/checks.h"
+#include "core/ops/primitives.h"
+#include "core/ops/promotion.h"
+#include "core/runtime/realize.h"
+#include "quorem/elementwise.h"
+#include "quorem/errors.h"
+#include "quorem/manipulation.h"
+
+namespace quorem {
+namespace {
+
+using codegen::Operation;
+
+Tensor reduce(Operation operation, const Tensor& x, const std::vector<int>& axes, bool keepdims) {
+  const Tensor result = primitives::reduce(operation, x, axes);
+  return keepdims ? result : squeeze(result, axes);
+}
+
+/// By Add or Multiply, in any dtype.
+Tensor accumulate(Operation operation, const Tensor& x, const std::vector<int>& axes,
+                  bool keepdims) {
+  if (x.dtype() == DType::Bool) {
+    operation = operation == Operation::Add ? Operation::Maximum : Operation::Minimum;
+  }
+  return reduce(operation, x.astype(ops::accumulator(x.dtype())), axes, keepdims).astype(x.dtype());
+}
+
+DType widened(DType dtype) {
+  if (is_floating(dtype)) return dtype;
+  return is_unsigned_integer(dtype) ? DType::UInt64 : DType::Int64;
+}
+
+Tensor extreme(std::string_view name, Operation operation, const Tensor& x, const Axes& axes,
+               bool keepdims) {
+  const std::vector<int> resolved = ops::resolve_axes(name, axes, x.shape());
+  for (const int axis : resolved) {
+    if (!graph::provably_at_most(1, x.shape(axis))) {
+      throw ShapeError(message(name, ": axis ", axis, " of shape ", x.shape(),
+                               x.shape(axis) == 0 ? " is" : " may be",
+                               " empty, and then there is no answer"));
+    }
+  }
+  return reduce(operation, x, resolved, keepdims);
+}
+
+Tensor position_of_extreme(std::string_view name, Operation operation, const Tensor& x,
+                           std::optional<int> axis, bool keepdims) {
+  if (!axis) {
+    const Tensor position = position_of_extreme(name, operation, ops::flatten(x), 0, false);
+    return primitives::reshape(position, Shape(keepdims ? x.ndim() : 0, 1));
+  }
+  const int along = ops::resolve_axis(name, *axis, x.shape());
+  Tensor is_extreme = x == extreme(name, operation, x, along, true);
+  if (is_floating(x.dtype())) is_extreme |= isnan(x);
+  const Tensor positions = primitives::coordinate(x.shape(), along, x.device());
+  return reduce(Operation::Minimum, where(is_extreme, positions, Scalar(x.shape(along))), {along},
+                keepdims);
+}
+
+/// The sum over `axes`, divided by their cells less `correction`.
+Tensor average(const Tensor& x, const std::vector<int>& axes, bool keepdims,
+               double correction = 0) {
+  Size count = 1;
+  for (const int axis : axes) count = count * x.shape(axis);
+  const Tensor total = reduce(Operation::Add, x, axes, keepdims);
+  if (count.is_constant()) {
+    const double divisor = std::max(static_cast<double>(count.offset()) - correction, 0.0);
+    return total / primitives::constant_like(total, divisor);
+  }
+  const Tensor cells = ops::to_tensor("mean", count, x.dtype(), x.device());
+  return total / (correction == 0 ? cells : maximum(cells - correction, 0));
+}
+
+Tensor to_accumulator(const Tensor& x) {
+  return x.astype(ops::accumulator(ops::floating(x.dtype())));
+}
+
+/// In the accumulator's dtype.
+Tensor variance(std::string_view name, const Tensor& x, const Axes& axes, bool keepdims,
+                double correction) {
+  const std::vector<int> resolved = ops::resolve_axes(name, axes, x.shape());
+  const Tensor wide = to_accumulator(x);
+  return average(square(wide - average(wide, resolved, true)), resolved, keepdims, correction);
+}
+
+}  // namespace
+
+Tensor sum(const Tensor& x, const Axes& axes, bool keepdims, std::optional<DType> dtype) {
+  return accumulate(Operation::Add, x.astype(dtype.value_or(widened(x.dtype()))),
+                    ops::resolve_axes("sum", axes, x.shape()), keepdims);
+}
+
+Tensor prod(const Tensor& x, const Axes& axes, bool keepdims, std::optional<DType> dtype) {
+  return accumulate(Operation::Multiply, x.astype(dtype.value_or(widened(x.dtype()))),
+                    ops::resolve_axes("prod", axes, x.shape()), keepdims);
+}
+
+Tensor max(const Tensor& x, const Axes& axes, bool keepdims) {
+  return extreme("max", Operation::Maximum, x, axes, keepdims);
+}
+Tensor min(const Tensor& x, const Axes& axes, bool keepdims) {
+  return extreme("min", Operation::Minimum, x, axes, keepdims);
+}
+Tensor argmax(const Tensor& x, std::optional<int> axis, bool keepdims) {
+  return position_of_extreme("argmax", Operation::Maximum, x, axis, keepdims);
+}
+Tensor argmin(const Tensor& x, std::optional<int> axis, bool keepdims) {
+  return position_of_extreme("argmin", Operation::Minimum, x, axis, keepdims);
+}
+
+Tensor all(const Tensor& x, const Axes& axes, bool keepdims) {
+  return reduce(Operation::Minimum, x.astype(DType::Bool),
+                ops::resolve_axes("all", axes, x.shape()), keepdims);
+}
+Tensor any(const Tensor& x, const Axes& axes, bool keepdims) {
+  return reduce(Operation::Maximum, x.astype(DType::Bool),
+                ops::resolve_axes("any", axes, x.shape()), keepdims);
+}
+
+Tensor mean(const Tensor& x, const Axes& axes, bool keepdims) {
+  return average(to_accumulator(x), ops::resolve_axes("mean", axes, x.shape()), keepdims)
+      .astype(ops::floating(x.dtype()));
+}
+Tensor var(const Tensor& x, const Axes& axes, bool keepdims, double correction) {
+  return variance("var", x, axes, keepdims, correction).astype(ops::floating(x.dtype()));
+}
+Tensor stddev(const Tensor& x, const Axes& axes, bool keepdims, double correction) {
+  return sqrt(variance("std", x, axes, keepdims, correction)).astype(ops::floating(x.dtype()));
+}
+
+Tensor matmul(const Tensor& x1, const Tensor& x2) {
+  const auto refuse = [&](const std::string& reason) {
+    return ShapeError(message("matmul: shapes ", x1.shape(), " and ", x2.shape(), reason));
+  };
+  if (x1.ndim() == 0 || x2.ndim() == 0) {
+    throw refuse(" must each have an axis; use multiply to scale");
+  }
+  runtime::common_device("matmul", std::vector{x1, x2});
+  const DType dtype = ops::promote("matmul", x1.dtype(), x2.dtype());
+  const auto widen = [&](const Tensor& x) {
+    return x.astype(dtype).astype(ops::accumulator(dtype));
+  };
+  const Tensor left = widen(x1.ndim() == 1 ? expand_dims(x1, 0) : x1);
+  const Tensor right = widen(x2.ndim() == 1 ? expand_dims(x2, 1) : x2);
+  if (!graph::provably_equal(left.shape(-1), right.shape(-2))) {
+    throw refuse(message(" do not fit, since ", left.shape(-1), " columns meet ", right.shape(-2),
+                         " rows; transpose or reshape one"));
+  }
+
+  Shape shape = ops::broadcast_shapes("matmul", left.shape(), right.shape(), 2);
+  Shape terms = shape;
+  terms.insert(terms.end(), {left.shape(-2), left.shape(-1), right.shape(-1)});
+  ops::check_shape("matmul", terms);
+  if (x1.ndim() > 1) shape.push_back(left.shape(-2));
+  if (x2.ndim() > 1) shape.push_back(right.shape(-1));
+  const Tensor products = expand_dims(left, -1) * expand_dims(right, -3);
+  return primitives::reshape(accumulate(Operation::Add, products, {products.ndim() - 2}, true),
+                             shape)
+      .astype(dtype);
+}
+
+}  // namespace quorem

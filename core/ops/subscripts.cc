@@ -1,0 +1,199 @@
+#include <algorithm>
+#include <cstdlib>
+
+#include "core/graph/sizes.h"
+#include "core/message.h"
+#include "core/ops/checks.h"
+#include "core/ops/gather.h"
+#include "core/ops/primitives.h"
+#include "core/ops/promotion.h"
+#include "core/runtime/realize.h"
+#include "quorem/errors.h"
+#include "quorem/symbolic/simplify.h"
+#include "quorem/tensor.h"
+
+namespace quorem {
+namespace {
+
+using graph::provably_at_most;
+using symbolic::simplify;
+
+/// The cells `start, start + step, ...` before `stop`, perhaps taken from the last.
+struct Range {
+  Size start;
+  Size stop;
+  Size count;
+  int64_t step = 1;
+  bool reversed = false;
+};
+
+/// A subscript resolved against a shape.
+struct Selection {
+  /// One for each axis of the tensor. Indices in a tensor leave theirs whole.
+  std::vector<Range> ranges;
+  /// Without the axes that integers drop, and with those that NewAxis adds.
+  Shape shape;
+  /// By the axes of `shape`.
+  std::vector<ops::AxisIndices> picks;
+  /// Where the axes of the indices go in the result.
+  int position = 0;
+};
+
+/// Counted from zero, but not yet limited to the axis.
+Size from_start(const Size& position, const Size& size) {
+  if (provably_at_most(0, position)) return position;
+  if (provably_at_most(position, -1)) return position + size;
+  throw ShapeError(message("indexing: ", position, " may or may not be negative; narrow its Dim"));
+}
+
+Size clamp(const Size& value, const Size& lower, const Size& upper) {
+  if (provably_at_most(value, lower)) return lower;
+  if (provably_at_most(upper, value)) return upper;
+  return simplify(symbolic::minimum(symbolic::maximum(value, lower), upper));
+}
+
+Range resolve(const Slice& slice, const Size& size) {
+  if (slice.step == 0) throw ShapeError("indexing: a slice's step cannot be 0");
+  // Nothing larger selects more, and the arithmetic below cannot overflow.
+  constexpr int64_t kFar = int64_t{1} << 60;
+  const bool reversed = slice.step < 0;
+  const int64_t step = std::abs(std::clamp(slice.step, -kFar, kFar));
+  // A reversed slice covers the cells after its stop, up to and including its start.
+  const auto edge = [&](const std::optional<Size>& given, const Size& otherwise) {
+    if (!given) return otherwise;
+    const Size near = given->is_constant() ? std::clamp(given->offset(), -kFar, kFar) : *given;
+    return clamp(from_start(near, size) + (reversed ? 1 : 0), 0, size);
+  };
+  const Size low = edge(reversed ? slice.stop : slice.start, 0);
+  Size high = edge(reversed ? slice.start : slice.stop, size);
+  if (provably_at_most(high, low)) return {0, 0, 0};
+  if (!provably_at_most(low, high)) high = symbolic::maximum(low, high);
+
+  const Size count = simplify(ceil_divide(high - low, step));
+  if (count == 1) return reversed ? Range{high - 1, high, 1} : Range{low, low + 1, 1};
+  if (step > 1 && !provably_at_most(1, count)) {
+    throw ShapeError(message("indexing: a strided slice of an axis of size ", size,
+                             " may be empty; raise the Dim's lower bound"));
+  }
+  return {reversed ? simplify(high - 1 - (count - 1) * step) : low, high, count, step, reversed};
+}
+
+Range resolve(const Size& position, int axis, const Shape& shape) {
+  const Size start = from_start(position, shape[axis]);
+  if (!provably_at_most(0, start) || !provably_at_most(start, shape[axis] - 1)) {
+    const bool is_certain = position.is_constant() && shape[axis].is_constant();
+    throw IndexError(message("index ", position, is_certain ? " is" : " may be",
+                             " out of range for axis ", axis, " of shape ", shape));
+  }
+  return {start, start + 1, 1};
+}
+
+template <class Alternative>
+int count_of(const std::vector<Subscript>& subscripts) {
+  return static_cast<int>(std::ranges::count_if(subscripts, [](const Subscript& subscript) {
+    return std::holds_alternative<Alternative>(subscript);
+  }));
+}
+
+// As in NumPy, the indices' axes stand where the indices did, unless something lies between two of
+// them; integers count as indices here.
+bool indices_are_adjacent(const std::vector<Subscript>& subscripts) {
+  const auto is_index = [](const Subscript& subscript) {
+    return std::holds_alternative<Size>(subscript) || std::holds_alternative<Tensor>(subscript);
+  };
+  const auto first = std::ranges::find_if(subscripts, is_index);
+  const auto gap = std::find_if_not(first, subscripts.end(), is_index);
+  return std::none_of(gap, subscripts.end(), is_index);
+}
+
+Selection select(const Shape& shape, const std::vector<Subscript>& subscripts) {
+  const int used =
+      count_of<Size>(subscripts) + count_of<Slice>(subscripts) + count_of<Tensor>(subscripts);
+  const int spare = static_cast<int>(shape.size()) - used;
+  if (spare < 0) throw IndexError(message(used, " indices are too many for shape ", shape));
+  if (count_of<Ellipsis>(subscripts) > 1) throw IndexError("a subscript may have only one `...`");
+
+  Selection selection;
+  const auto axis = [&] { return static_cast<int>(selection.ranges.size()); };
+  const auto keep = [&](const Slice& slice) {
+    selection.ranges.push_back(resolve(slice, shape[axis()]));
+    selection.shape.push_back(selection.ranges.back().count);
+  };
+  for (const Subscript& subscript : subscripts) {
+    if (const auto* position = std::get_if<Size>(&subscript)) {
+      selection.ranges.push_back(resolve(*position, axis(), shape));
+    } else if (const auto* slice = std::get_if<Slice>(&subscript)) {
+      keep(*slice);
+    } else if (const auto* indices = std::get_if<Tensor>(&subscript)) {
+      selection.picks.push_back({static_cast<int>(selection.shape.size()), *indices});
+      keep({});
+    } else if (std::holds_alternative<NewAxis>(subscript)) {
+      selection.shape.emplace_back(1);
+    } else {
+      for (int k = 0; k < spare; ++k) keep({});
+    }
+  }
+  while (axis() < std::ssize(shape)) keep({});
+  ops::check_shape("indexing", selection.shape);
+  if (!selection.picks.empty() && indices_are_adjacent(subscripts)) {
+    selection.position = selection.picks.front().axis;
+  }
+  return selection;
+}
+
+Tensor flip_reversed(const Tensor& x, const std::vector<Range>& ranges) {
+  std::vector<int> axes;
+  for (int axis = 0; axis < x.ndim(); ++axis) {
+    if (ranges[axis].reversed) axes.push_back(axis);
+  }
+  return x.flip(axes);
+}
+
+}  // namespace
+
+Tensor Tensor::operator[](const std::vector<Subscript>& subscripts) const {
+  const Selection selection = select(shape(), subscripts);
+  SizePairs box;
+  for (const Range& range : selection.ranges) box.emplace_back(range.start, range.stop);
+  Tensor view = primitives::move(*this, symbolic::Shrink{std::move(box)});
+  for (int axis = 0; axis < ndim(); ++axis) {
+    const Range& range = selection.ranges[axis];
+    if (range.step == 1) continue;
+    view = primitives::reshape(
+        primitives::move(view, symbolic::Window{.axis = axis, .step = range.step}),
+        ops::splice(view.shape(), axis, {range.count}));
+  }
+  view = primitives::reshape(flip_reversed(view, selection.ranges), selection.shape);
+  return selection.picks.empty() ? view
+                                 : ops::take_cells(view, selection.picks, selection.position);
+}
+
+void Tensor::set(const std::vector<Subscript>& subscripts, const Operand& values) & {
+  constexpr std::string_view kName = "assignment";
+  const Selection selection = select(shape(), subscripts);
+  if (!selection.picks.empty()) {
+    throw IndexError(
+        "assignment takes integers and slices, not tensors of indices; write by a mask with "
+        "`where`");
+  }
+  Tensor source = ops::to_tensor(kName, values, dtype(), device());
+  runtime::common_device(kName, std::vector{*this, source});
+  // NumPy drops leading axes of size 1.
+  while (source.shape().size() > selection.shape.size() && source.shape(0) == 1) {
+    source = primitives::reshape(source, ops::splice(source.shape(), 0, {}));
+  }
+  source = ops::checked_broadcast(kName, source, selection.shape);
+
+  Shape counts;
+  std::vector<Size> starts;
+  std::vector<int64_t> steps;
+  for (const Range& range : selection.ranges) {
+    counts.push_back(range.count);
+    starts.push_back(range.start);
+    steps.push_back(range.step);
+  }
+  source = flip_reversed(primitives::reshape(source, counts), selection.ranges);
+  *this = primitives::update(*this, source, std::move(starts), std::move(steps));
+}
+
+}  // namespace quorem

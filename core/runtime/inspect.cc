@@ -1,0 +1,49 @@
+#include "quorem/inspect.h"
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "core/message.h"
+#include "core/runtime/plan_cache.h"
+#include "core/runtime/realize.h"
+
+namespace quorem {
+
+symbolic::IndexMap index_map(const Tensor& view, const std::optional<Tensor>& source) {
+  const graph::Node* const wanted = source ? source->node().get() : nullptr;
+  std::vector<symbolic::Movement> movements;
+  Shape source_shape;
+  {
+    const auto lock = graph::lock_graphs();
+    const graph::Node* node = view.node().get();
+    while (node != wanted && !node->is_realized()) {
+      const auto* move = std::get_if<graph::Move>(&node->primitive());
+      if (move == nullptr) break;
+      movements.push_back(move->movement);
+      node = node->operands().front().get();
+    }
+    if (source && node != wanted) {
+      throw std::invalid_argument(
+          message("index_map: the tensor of shape ", view.shape(), " is not a view of the source, ",
+                  source->shape(), "; only movements may lie between them, none yet realised"));
+    }
+    source_shape = node->shape();
+  }
+  std::ranges::reverse(movements);
+  return {std::move(source_shape), std::move(movements)};
+}
+
+Plan plan(std::span<const Tensor> tensors) {
+  if (tensors.empty()) return {};
+  backends::Device& device = runtime::common_device("plan", tensors);
+  const runtime::PlanPointer compiled = runtime::PlanCache::shared().find(
+      runtime::snapshot(runtime::nodes_of(tensors)).program, device);
+  Plan result{.temporary_bytes = compiled->temporary_bytes()};
+  for (const codegen::Kernel& kernel : compiled->kernels()) {
+    result.kernels.push_back(
+        {kernel.name, compiled->source(static_cast<int>(result.kernels.size()))});
+  }
+  return result;
+}
+
+}  // namespace quorem

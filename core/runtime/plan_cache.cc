@@ -1,0 +1,55 @@
+#include "core/runtime/plan_cache.h"
+
+#include <pthread.h>
+
+#include <iterator>
+
+namespace quorem::runtime {
+
+PlanCache& PlanCache::shared() {
+  // Never destroyed, since threads may still be running plans at exit.
+  static PlanCache& cache = *new PlanCache(1024, size_t{1} << 18);
+  [[maybe_unused]] static const int kRegistered = pthread_atfork(
+      [] { cache.mutex_.lock(); }, [] { cache.mutex_.unlock(); }, [] { cache.mutex_.unlock(); });
+  return cache;
+}
+
+PlanPointer PlanCache::find(const graph::Program& program, backends::Device& device) {
+  const size_t hash = graph::hash(program);
+  const codegen::Target target = device.target();
+  const auto look_up = [&]() -> PlanPointer {
+    for (auto [found, end] = by_hash_.equal_range(hash); found != end; ++found) {
+      const Entry& entry = *found->second;
+      if (entry.device == &device && entry.target == target && entry.program == program) {
+        entries_.splice(entries_.begin(), entries_, found->second);
+        return entry.plan;
+      }
+    }
+    return nullptr;
+  };
+  {
+    const std::scoped_lock lock(mutex_);
+    if (PlanPointer plan = look_up()) return plan;
+  }
+
+  // Planning and unloading are slow, so neither holds the lock.
+  graph::validate(program);
+  auto plan = std::make_shared<const planning::CompiledPlan>(program, device);
+  std::list<Entry> evicted;
+  const std::scoped_lock lock(mutex_);
+  if (PlanPointer made_meanwhile = look_up()) return made_meanwhile;
+  entries_.push_front({hash, program, &device, target, plan});
+  by_hash_.emplace(hash, entries_.begin());
+  steps_ += program.steps.size();
+  while (entries_.size() > 1 && (entries_.size() > most_plans_ || steps_ > most_steps_)) {
+    const auto oldest = std::prev(entries_.end());
+    auto found = by_hash_.equal_range(oldest->hash).first;
+    while (found->second != oldest) ++found;
+    by_hash_.erase(found);
+    steps_ -= oldest->program.steps.size();
+    evicted.splice(evicted.end(), entries_, oldest);
+  }
+  return plan;
+}
+
+}  // namespace quorem::runtime

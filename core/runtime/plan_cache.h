@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstddef>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <unordered_map>
+
+#include "core/plan/compiled_plan.h"
+
+namespace quorem::runtime {
+
+using PlanPointer = std::shared_ptr<const planning::CompiledPlan>;
+
+/// The plans that were used last, by their program, device and target. Thread-safe.
+class PlanCache {
+ public:
+  /// The newest plan is kept even if it alone has more than `most_steps`.
+  PlanCache(size_t most_plans, size_t most_steps)
+      : most_plans_(most_plans), most_steps_(most_steps) {}
+
+  /// The one that tensors use.
+  static PlanCache& shared();
+
+  /// Makes the plan if it is missing.
+  PlanPointer find(const graph::Program& program, backends::Device& device);
+
+ private:
+  struct Entry {
+    size_t hash = 0;
+    graph::Program program;
+    const backends::Device* device = nullptr;
+    codegen::Target target;
+    PlanPointer plan;
+  };
+
+  size_t most_plans_;
+  size_t most_steps_;
+  std::mutex mutex_;
+  /// The most recently used comes first.
+  std::list<Entry> entries_;
+  std::unordered_multimap<size_t, std::list<Entry>::iterator> by_hash_;
+  size_t steps_ = 0;
+};
+
+}  // namespace quorem::runtime

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "core/graph/flatten.h"
+#include "quorem/tensor.h"
+
+namespace quorem::runtime {
+
+/// The graph as it is now, for a caller that will not realise it.
+graph::FlatGraph snapshot(std::span<const graph::NodePointer> outputs);
+
+/// Throws if the graph has a placeholder or a Dim, and so no value.
+std::vector<backends::BufferPointer> input_buffers(const graph::FlatGraph& flat);
+
+/// Throws DeviceError unless all are on one device, which it returns. There is at least one.
+backends::Device& common_device(std::string_view operation, std::span<const Tensor> tensors);
+
+std::vector<graph::NodePointer> nodes_of(std::span<const Tensor> tensors);
+
+}  // namespace quorem::runtime

@@ -1,0 +1,224 @@
+#include "core/runtime/trace.h"
+
+#include <absl/cleanup/cleanup.h>
+
+#include <algorithm>
+#include <stdexcept>
+#include <utility>
+
+#include "core/graph/sizes.h"
+#include "core/message.h"
+#include "core/runtime/realize.h"
+#include "quorem/errors.h"
+
+namespace quorem {
+namespace runtime {
+namespace {
+
+constexpr size_t kMostTraces = 128;
+
+thread_local int tracing_depth = 0;
+
+}  // namespace
+
+Trace::Type Trace::type_of(const Tensor& tensor) {
+  return {tensor.dtype(), tensor.shape(), &tensor.node()->device()};
+}
+
+Trace::Trace(std::span<const Tensor> placeholders, std::span<const Size> dims, Traced traced)
+    : layout_(std::move(traced.layout)) {
+  for (const Tensor& placeholder : placeholders) arguments_.push_back(type_of(placeholder));
+  for (const Tensor& result : traced.results) results_.push_back(type_of(result));
+  if (results_.empty()) return;
+
+  backends::Device& device = common_device("jit", traced.results);
+  graph::FlatGraph flat = snapshot(nodes_of(traced.results));
+  for (const graph::NodePointer& input : flat.inputs) {
+    const auto found = std::ranges::find(placeholders, input, &Tensor::node);
+    const bool is_argument = found != placeholders.end();
+    if (!is_argument && input->is_traced() && !graph::is_empty(input->shape())) {
+      throw std::logic_error(
+          "jit: the function uses a tensor left over from another trace; pass state in as an "
+          "argument, and do not assign to a tensor that the function only captures");
+    }
+    input_arguments_.push_back(is_argument ? static_cast<int>(found - placeholders.begin()) : -1);
+    captured_.push_back(is_argument ? nullptr : graph::input_buffer(*input));
+  }
+  sizes_ = flat.program.sizes;
+  for (const Size& size : sizes_) {
+    const auto found = std::ranges::find(dims, size);
+    if (found == dims.end()) {
+      throw ShapeError(message("jit: the function uses the Dim ", size,
+                               ", which no argument has; name it in `shapes`"));
+    }
+    size_dims_.push_back(found - dims.begin());
+  }
+  parameters_ = std::move(flat.parameters);
+  plan_ = PlanCache::shared().find(flat.program, device);
+}
+
+bool Trace::serves(std::span<const Tensor> arguments) const {
+  return std::ranges::equal(arguments_, arguments, [](const Type& type, const Tensor& argument) {
+    const graph::Node& node = *argument.node();
+    return node.dtype() == type.dtype && &node.device() == type.device &&
+           std::ranges::equal(type.shape, node.shape(), [](const Size& traced, const Size& given) {
+             return !traced.is_constant() || traced == given;
+           });
+  });
+}
+
+std::vector<Tensor> Trace::replay(std::span<const Tensor> arguments,
+                                  std::span<const uint64_t> dim_values) const {
+  if (plan_ == nullptr) return {};
+  realize(arguments);
+  std::vector<backends::BufferPointer> inputs = captured_;
+  for (size_t k = 0; k < inputs.size(); ++k) {
+    if (input_arguments_[k] >= 0) inputs[k] = arguments[input_arguments_[k]].node()->buffer();
+  }
+  std::vector<uint64_t> parameters = parameters_;
+  for (size_t k = 0; k < size_dims_.size(); ++k) parameters[k] = dim_values[size_dims_[k]];
+
+  std::vector<backends::BufferPointer> buffers = plan_->run(inputs, parameters);
+  std::vector<Tensor> results;
+  results.reserve(buffers.size());
+  for (size_t k = 0; k < buffers.size(); ++k) {
+    Shape shape = results_[k].shape;
+    for (Size& size : shape) size = graph::evaluate(size, {sizes_, parameters});
+    results.emplace_back(
+        std::make_shared<graph::Node>(std::move(buffers[k]), results_[k].dtype, std::move(shape)));
+  }
+  return results;
+}
+
+TraceCache::TraceCache(ArgumentShapes shapes) : shapes_(std::move(shapes)) {
+  std::vector<Size> used;
+  for (size_t argument = 0; argument < shapes_.size(); ++argument) {
+    const Shape shape = shapes_[argument].value_or(Shape());
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      const Size& size = shape[axis];
+      if (size != -1 && !graph::provably_at_most(0, size)) {
+        throw ShapeError(message("jit: the shape ", shape, " has a size that may be negative; ",
+                                 "only -1 stands for a size that is taken as it comes"));
+      }
+      std::ranges::copy(symbolic::variables(size), std::back_inserter(used));
+      if (size.kind() == Size::Kind::Variable && std::ranges::count(dims_, size) == 0) {
+        dims_.push_back(size);
+        dim_sources_.emplace_back(argument, axis);
+      }
+    }
+  }
+  for (const Size& dim : used) {
+    if (std::ranges::count(dims_, dim) == 0) {
+      throw ShapeError(
+          message("jit: no size in `shapes` is ", dim,
+                  " alone, so a call cannot tell its value; give the whole size a Dim"));
+    }
+  }
+}
+
+bool TraceCache::is_tracing() { return tracing_depth > 0; }
+
+std::vector<uint64_t> TraceCache::bind_dims(std::span<const Tensor> arguments) const {
+  if (shapes_.empty()) return {};
+  if (shapes_.size() != arguments.size()) {
+    throw ShapeError(message("jit: `shapes` has ", shapes_.size(), " entries, but the call has ",
+                             arguments.size(), " tensors; give one entry for each"));
+  }
+  const auto mismatch = [&](size_t argument, const Shape& declared, const std::string& reason) {
+    return ShapeError(message("jit: argument ", argument, " has shape ",
+                              arguments[argument].shape(), ", but was declared as ", declared,
+                              reason));
+  };
+  for (size_t k = 0; k < shapes_.size(); ++k) {
+    const std::optional<Shape>& declared = shapes_[k];
+    if (declared && declared->size() != arguments[k].shape().size()) {
+      throw mismatch(k, *declared, ", with another number of axes");
+    }
+  }
+
+  std::vector<uint64_t> values;
+  for (size_t k = 0; k < dims_.size(); ++k) {
+    const auto [argument, axis] = dim_sources_[k];
+    const Size& dim = dims_[k];
+    const Size& size = arguments[argument].shape()[axis];
+    if (!size.is_constant() || size.offset() < dim.lower().offset() ||
+        size.offset() > dim.upper().offset()) {
+      throw mismatch(argument, shapes_[argument].value_or(Shape()),
+                     message(", where ", dim, " is from ", dim.lower(), " to ", dim.upper(),
+                             "; widen the Dim"));
+    }
+    values.push_back(size.offset());
+  }
+
+  for (size_t k = 0; k < shapes_.size(); ++k) {
+    const std::optional<Shape>& declared = shapes_[k];
+    for (size_t axis = 0; declared && axis < declared->size(); ++axis) {
+      const Size& size = (*declared)[axis];
+      if (size == -1) continue;
+      const int64_t expected = graph::evaluate(size, {dims_, values});
+      if (arguments[k].shape()[axis] != expected) {
+        throw mismatch(k, *declared, message(", so its axis ", axis, " must have size ", expected));
+      }
+    }
+  }
+  return values;
+}
+
+std::shared_ptr<const Trace> TraceCache::trace(std::span<const Tensor> arguments,
+                                               const Function& function) const {
+  realize(arguments);
+  std::vector<Tensor> placeholders;
+  for (size_t k = 0; k < arguments.size(); ++k) {
+    Shape shape = arguments[k].shape();
+    const Shape declared = shapes_.empty() ? shape : shapes_[k].value_or(shape);
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      if (!declared[axis].is_constant()) shape[axis] = declared[axis];
+    }
+    placeholders.emplace_back(std::make_shared<graph::Node>(
+        graph::Input{}, arguments[k].dtype(), std::move(shape), arguments[k].node()->device()));
+  }
+  ++tracing_depth;
+  const absl::Cleanup leave = [] { --tracing_depth; };
+  return std::make_shared<const Trace>(placeholders, dims_, function(placeholders));
+}
+
+TraceCache::Call TraceCache::prepare(std::span<const Tensor> arguments, const Function& function) {
+  Call call{.dim_values = bind_dims(arguments)};
+  {
+    const std::scoped_lock lock(mutex_);
+    const auto found =
+        std::ranges::find_if(traces_, [&](const auto& known) { return known->serves(arguments); });
+    if (found != traces_.end()) {
+      std::rotate(traces_.begin(), found, found + 1);
+      call.trace = traces_.front();
+      return call;
+    }
+  }
+  // The function is the user's code, so it runs without the lock, and two threads may both trace.
+  call.trace = trace(arguments, function);
+  std::shared_ptr<const Trace> evicted;
+  const std::scoped_lock lock(mutex_);
+  traces_.insert(traces_.begin(), call.trace);
+  if (traces_.size() > kMostTraces) {
+    evicted = std::move(traces_.back());
+    traces_.pop_back();
+  }
+  return call;
+}
+
+}  // namespace runtime
+
+detail::Traces::Traces(ArgumentShapes shapes)
+    : cache_(std::make_shared<runtime::TraceCache>(std::move(shapes))) {}
+
+std::vector<Tensor> detail::Traces::call(std::span<const Tensor> arguments,
+                                         const Function& function) const {
+  if (runtime::TraceCache::is_tracing()) return function(arguments);
+  const auto [trace, dim_values] =
+      cache_->prepare(arguments, [&function](std::span<const Tensor> placeholders) {
+        return runtime::Traced{.results = function(placeholders)};
+      });
+  return trace->replay(arguments, dim_values);
+}
+
+}  // namespace quorem

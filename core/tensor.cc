@@ -1,0 +1,87 @@
+#include "quorem/tensor.h"
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "core/graph/node.h"
+#include "core/graph/sizes.h"
+#include "core/message.h"
+#include "core/ops/checks.h"
+#include "core/ops/primitives.h"
+#include "quorem/creation.h"
+#include "quorem/errors.h"
+
+namespace quorem {
+namespace {
+
+Size make_dim(std::string_view name, int64_t lower, int64_t upper) {
+  const auto is_letter = [](unsigned char c) {
+    return c == '_' || c >= 0x80 || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z');
+  };
+  const auto is_digit = [](char c) { return c >= '0' && c <= '9'; };
+  if (name.empty() || is_digit(name.front()) ||
+      !std::ranges::all_of(name, [&](char c) { return is_letter(c) || is_digit(c); })) {
+    throw ShapeError(message("Dim: the name '", name, "' is not an identifier"));
+  }
+  if (name.size() > 1 && name.front() == 'i' && std::ranges::all_of(name.substr(1), is_digit)) {
+    throw ShapeError(message("Dim: the name '", name, "' is that of a coordinate; choose another"));
+  }
+  if (lower < 0 || lower > upper) {
+    throw ShapeError(
+        message("Dim: ", name, " from ", lower, " to ", upper, " must have 0 <= lower <= upper"));
+  }
+  ops::check_shape("Dim", {upper});
+  return Size::variable(name, lower, upper);
+}
+
+}  // namespace
+
+Dim::Dim(std::string_view name, int64_t lower, int64_t upper)
+    : Size(make_dim(name, lower, upper)) {}
+
+Device::Device() : backend_(&backends::default_device()) {}
+Device::Device(std::string_view name) : backend_(&backends::find_device(name)) {}
+std::string Device::name() const { return backend_->name(); }
+
+const Shape& Tensor::shape() const { return node_->shape(); }
+const Size& Tensor::shape(int axis) const {
+  return shape()[ops::resolve_axis("shape", axis, shape())];
+}
+DType Tensor::dtype() const { return node_->dtype(); }
+Device Tensor::device() const { return Device(node_->device()); }
+bool Tensor::is_realized() const { return node_->is_realized(); }
+
+int64_t Tensor::size() const {
+  const std::optional<int64_t> count = graph::constant_count(shape());
+  if (!count) throw ShapeError(message("size: the shape ", shape(), " depends on a Dim"));
+  return *count;
+}
+
+Tensor Tensor::astype(DType dtype) const {
+  return primitives::convert(codegen::Operation::Cast, *this, dtype);
+}
+
+Tensor Tensor::contiguous() const { return primitives::contiguous(*this); }
+
+Tensor Tensor::to_device(const Device& device) const {
+  if (device == this->device()) return *this;
+  std::vector<std::byte> bytes(realize().size() * itemsize(dtype()));
+  read(bytes);
+  return from_bytes(bytes, shape(), dtype(), device);
+}
+
+Tensor Tensor::realize() const {
+  quorem::realize(std::span(this, 1));
+  return *this;
+}
+
+void Tensor::read(std::span<std::byte> bytes) const {
+  const int64_t needed = realize().size() * itemsize(dtype());
+  if (std::ssize(bytes) != needed) {
+    throw std::invalid_argument(message("read: a ", dtype(), " tensor of shape ", shape(), " has ",
+                                        needed, " bytes, not ", bytes.size()));
+  }
+  if (needed > 0) node_->buffer()->read(bytes);
+}
+
+}  // namespace quorem
