@@ -4,24 +4,9 @@
 #include <vector>
 
 #include "quorem/symbolic/movement.h"
+#include "quorem/symbolic/trace.h"
 
 namespace quorem::symbolic {
-
-/// A flat address, which matters only where `valid` holds.
-struct Access {
-  Index address;
-  Predicate valid;
-};
-
-/// Loops, and everything that their body computes from their variables.
-struct LoopNest {
-  /// Variables that start at zero, outermost first. Their bounds use none of the others. The
-  /// accesses may use further variables, which are left alone.
-  std::vector<Index> loops;
-  std::vector<Access> accesses;
-  /// Iterations where this fails do nothing.
-  Predicate guard;
-};
 
 /// New loops for a nest.
 struct RangeChange {

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <span>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "quorem/symbolic/index.h"
@@ -39,6 +40,9 @@ bool evaluate(const Predicate& predicate, const Substitution& values);
 
 /// Python syntax: `1 <= i0 < 5 and i1 % 2 == 0`.
 std::string to_string(const Predicate& predicate);
+
+/// Either kind of thing that can be parsed, simplified or proven.
+using Expression = std::variant<Index, Predicate>;
 
 }  // namespace quorem::symbolic
 

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "symbolic/expression/linear.h"
+
+namespace quorem::symbolic {
+
+/// The points where some facts hold and every variable is within its bounds. It answers what
+/// values an expression takes there, and remembers its answers. A domain with no points may give
+/// any answer.
+class Domain {
+ public:
+  Domain() = default;
+  /// Each fact is an expression that is not negative.
+  explicit Domain(std::span<const Index> facts);
+
+  Interval range(const Index& index);
+  /// Weaker than `range` only for an atom that facts relate to others.
+  Interval atom_range(const Node* atom);
+  bool never_negative(const Index& index);
+
+  /// The part of this domain where one more fact holds.
+  Domain narrowed(const Index& fact) const;
+
+  /// True only if the facts contradict each other.
+  bool is_empty() const { return empty_; }
+  /// Whether facts can say anything of `index`.
+  bool constrains(const Index& index) const { return (support(index) & support_) != 0; }
+  /// The facts that relate several atoms. The others are part of `atom_range`.
+  std::span<const Index> relations() const { return relations_; }
+
+ private:
+  struct Known {
+    Index owner;
+    Interval range;
+  };
+
+  void add_fact(const Index& fact);
+  void tighten(const Index& fact);
+  Interval stated_range(const Node* atom) const;
+  Interval derive_atom_range(const Node* atom);
+  /// Without its constant, and without the relations whose bits are set in `unusable`.
+  Interval derive_range(const Index& index, uint64_t unusable = 0);
+
+  std::vector<Index> facts_;
+  std::vector<Index> relations_;
+  uint64_t support_ = 0;
+  bool empty_ = false;
+  /// What the facts say of the atoms that they name.
+  absl::InlinedVector<std::pair<const Node*, Interval>, 8> stated_;
+  absl::flat_hash_map<const Node*, Known> atom_ranges_;
+  absl::flat_hash_map<const Node*, Known> sum_ranges_;
+};
+
+}  // namespace quorem::symbolic

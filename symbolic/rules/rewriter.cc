@@ -1,0 +1,116 @@
+#include "symbolic/rules/rewriter.h"
+
+#include <algorithm>
+
+#include "symbolic/expression/traversal.h"
+#include "symbolic/rules/rule.h"
+
+namespace quorem::symbolic {
+namespace {
+
+/// The facts, and also their normal forms, whose atoms are those that rewriting will meet.
+Domain domain_of(const Predicate& facts) {
+  if (std::ranges::all_of(facts.conditions(), is_affine)) return Domain(facts.conditions());
+  std::vector<Index> all(facts.conditions().begin(), facts.conditions().end());
+  Rewriter plain({});
+  for (const Index& fact : facts.conditions()) all.push_back(plain.normalize(fact, nullptr));
+  return Domain(all);
+}
+
+}  // namespace
+
+Rewriter::Rewriter(Predicate facts) : facts_(std::move(facts)), domain_(domain_of(facts_)) {}
+
+bool Rewriter::is_known_normal(const Index& index) const {
+  return index.is_constant() ||
+         (!domain_.constrains(index) &&
+          (is_affine(index) || Node::of(index)->normal.load(std::memory_order_relaxed)));
+}
+
+Index Rewriter::normalize_sum(const Index& index) {
+  if (is_known_normal(index)) return index;
+  Index result = map_terms(index, [this](const Index& atom) { return normalize_atom(atom); });
+  if (result == index && !domain_.constrains(index)) {
+    Node::of(index)->normal.store(true, std::memory_order_relaxed);
+  }
+  return result;
+}
+
+Index Rewriter::normalize_atom(const Index& atom) {
+  if (is_known_normal(atom)) return atom;
+  const Node* node = Node::of(atom);
+  if (const auto found = done_.find(node); found != done_.end()) return found->second.second;
+  Index result = atom;
+  if (node->kind != Kind::Variable) {
+    const Index first = normalize_sum(node->operands[0]);
+    const Index second = normalize_sum(node->operands[1]);
+    if (first != node->operands[0] || second != node->operands[1]) {
+      result = combine(node->kind, first, second);
+    }
+  }
+  if (result == atom) {
+    if (auto rewritten = apply_first_rule(atom, false, domain_, nullptr)) {
+      result = std::get<Index>(std::move(*rewritten));
+    }
+  }
+  if (result != atom) {
+    result = normalize_sum(result);
+  } else if (!domain_.constrains(atom)) {
+    node->normal.store(true, std::memory_order_relaxed);
+    return result;
+  }
+  done_.try_emplace(node, atom, result);
+  return result;
+}
+
+// A rule's outcome depends on the atom and the facts alone, so taking one step at a time, through
+// the whole expression, ends where `normalize_sum` does.
+Index Rewriter::normalize_stepwise(Index index, std::vector<Rewrite>& steps) {
+  for (bool changed = true; changed;) {
+    changed = false;
+    for (const Node* node : atoms_of({&index, 1})) {
+      const Index atom = node->share();
+      Rewrite step;
+      if (normalize_atom(atom) == atom || !apply_first_rule(atom, false, domain_, &step)) continue;
+      index = substitute(index, {{atom, std::get<Index>(step.after)}});
+      step.result = index;
+      step.facts = facts_;
+      steps.push_back(std::move(step));
+      changed = true;
+      break;
+    }
+  }
+  return index;
+}
+
+Index Rewriter::normalize(const Index& index, Steps steps) {
+  const size_t start = steps == nullptr ? 0 : steps->size();
+  try {
+    Index result = normalize_sum(index);
+    return steps == nullptr || result == index ? result : normalize_stepwise(index, *steps);
+  } catch (const std::overflow_error&) {
+    // The normal form does not fit 64 bits, though the expression does.
+    if (steps != nullptr) steps->resize(start);
+    return index;
+  }
+}
+
+std::optional<Predicate> Rewriter::rewrite_condition(const Index& condition, Steps steps) {
+  const size_t start = steps == nullptr ? 0 : steps->size();
+  const Index normal = normalize(condition, steps);
+  if (normal != condition) {
+    Index within = condition;
+    for (size_t k = start; steps != nullptr && k < steps->size(); ++k) {
+      (*steps)[k].within = std::exchange(within, std::get<Index>((*steps)[k].result));
+    }
+    return Predicate({normal});
+  }
+  std::optional<Rewrite> step;
+  if (steps != nullptr) step.emplace().facts = facts_;
+  auto rewritten = apply_first_rule(condition, true, domain_, step ? &*step : nullptr);
+  if (!rewritten) return std::nullopt;
+  if (step) steps->push_back(std::move(*step));
+  return std::get<Predicate>(std::move(*rewritten));
+}
+
+}  // namespace quorem::symbolic

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "quorem/symbolic/trace.h"
+#include "symbolic/bounds/domain.h"
+
+namespace quorem::symbolic {
+
+/// The steps of a derivation so far, or null where nobody listens.
+using Steps = std::vector<Rewrite>*;
+
+/// Applies the rules, innermost atom first, until none applies. The outcome is the normal form.
+class Rewriter {
+ public:
+  explicit Rewriter(Predicate facts);
+
+  Index normalize(const Index& index, Steps steps);
+  /// The outcome of the first rule that changes the condition `condition >= 0` or its atoms.
+  /// Steps are left for the caller to give a `result`.
+  std::optional<Predicate> rewrite_condition(const Index& condition, Steps steps);
+
+  const Predicate& facts() const { return facts_; }
+  Domain& domain() { return domain_; }
+
+ private:
+  bool is_known_normal(const Index& index) const;
+  Index normalize_sum(const Index& index);
+  Index normalize_atom(const Index& atom);
+  Index normalize_stepwise(Index index, std::vector<Rewrite>& steps);
+
+  Predicate facts_;
+  Domain domain_;
+  /// Each atom, kept alive, and its normal form.
+  absl::flat_hash_map<const Node*, std::pair<Index, Index>> done_;
+};
+
+/// The normal form of a conjunction.
+Predicate normalize(const Predicate& predicate, Rewriter& rewriter, Steps steps);
+
+/// Of the forms that each quotient has by `extract-multiple` and `mirror`, picks the one with the
+/// fewest operators. `index` is in normal form. Quotients that `facts` hold stay as they are.
+Index shorten(const Index& index, const Predicate& facts, Steps steps);
+
+}  // namespace quorem::symbolic

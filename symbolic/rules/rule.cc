@@ -1,0 +1,131 @@
+#include "symbolic/rules/rule.h"
+
+#include <algorithm>
+#include <stdexcept>
+
+namespace quorem::symbolic {
+namespace {
+
+void collect_letters(const Syntax& syntax, std::string& letters) {
+  if (syntax.form == Syntax::Form::Name && letters.find(syntax.name) == std::string::npos) {
+    letters += syntax.name;
+  }
+  for (const Syntax& operand : syntax.operands) collect_letters(operand, letters);
+}
+
+bool is_tried_on(Rule::Subject subject, Kind kind) {
+  switch (subject) {
+    case Rule::Subject::Atom:
+      return kind != Kind::Product;
+    case Rule::Subject::Quotient:
+      return kind == Kind::Quotient;
+    case Rule::Subject::Minimum:
+      return kind == Kind::Minimum;
+    case Rule::Subject::Maximum:
+      return kind == Kind::Maximum;
+    default:
+      return false;
+  }
+}
+
+}  // namespace
+
+const Index& Bindings::operator[](char letter) const {
+  static constexpr std::string_view kLetters = "abckmqrxy";
+  static constexpr std::array kMembers = {&Bindings::a, &Bindings::b, &Bindings::c,
+                                          &Bindings::k, &Bindings::m, &Bindings::q,
+                                          &Bindings::r, &Bindings::x, &Bindings::y};
+  return this->*kMembers.at(std::ranges::find(kLetters, letter) - kLetters.begin());
+}
+
+Rule::Rule(const Text& text)
+    : text(text),
+      before(parse_syntax(text.before)),
+      after(parse_syntax(text.after)),
+      guard(parse_syntax(text.guard)) {
+  for (const Syntax* part : {&before, &after, &guard}) collect_letters(*part, letters);
+  std::ranges::sort(letters);
+}
+
+const Rule& find_rule(std::string_view name) {
+  for (const Rule& rule : rules()) {
+    if (rule.text.name == name) return rule;
+  }
+  throw std::invalid_argument("there is no rule named " + std::string(name));
+}
+
+Domain& Attempt::domain() {
+  if (!rule_.text.guard_assumes_before) return domain_;
+  if (!narrowed_) narrowed_ = std::make_unique<Domain>(domain_.narrowed(subject_));
+  return *narrowed_;
+}
+
+bool Attempt::proves(const Syntax& comparison, Scope scope) {
+  Index left = build_index(comparison.operands[0], scope);
+  Index right = build_index(comparison.operands[1], scope);
+  if (!left.is_constant() && !right.is_constant()) {
+    right = right - left;
+    left = 0;
+  }
+  const Interval low = domain().range(left);
+  const Interval high = domain().range(right);
+  if (record_ != nullptr && !(left.is_constant() && right.is_constant())) {
+    const auto entry = left.is_constant() ? std::pair(right, high) : std::pair(left, low);
+    if (std::ranges::find(record_->evidence, entry) == record_->evidence.end()) {
+      record_->evidence.push_back(entry);
+    }
+  }
+  if (low.upper == kUnbounded || high.lower == -kUnbounded) return false;
+  switch (comparison.form) {
+    case Syntax::Form::Less:
+      return low.upper < high.lower;
+    case Syntax::Form::LessEqual:
+      return low.upper <= high.lower;
+    default:
+      return low.lower == low.upper && low == high;
+  }
+}
+
+bool Attempt::operator()(const Bindings& bindings) {
+  const auto scope = [&](const Syntax& name) -> const Index& { return bindings[name.name[0]]; };
+  if (record_ != nullptr) record_->evidence.clear();
+  bool holds = true;
+  for_each_comparison(
+      rule_.guard, [&](const Syntax& comparison) { holds = holds && proves(comparison, scope); });
+  if (!holds) return false;
+  if (rule_.before.is_condition()) {
+    const Predicate before = build_predicate(rule_.before, scope);
+    if (!std::ranges::equal(before.conditions(), std::span(&subject_, 1))) return false;
+    result_ = build_predicate(rule_.after, scope);
+    if (record_ != nullptr) record_->before = before;
+  } else {
+    if (build_index(rule_.before, scope) != subject_) return false;
+    result_ = build_index(rule_.after, scope);
+    if (record_ != nullptr) record_->before = subject_;
+  }
+  if (record_ != nullptr) {
+    record_->rule = rule_.text.name;
+    record_->after = result_;
+    for (const char letter : rule_.letters)
+      record_->bindings.emplace_back(letter, bindings[letter]);
+  }
+  return true;
+}
+
+std::optional<Expression> apply_first_rule(const Index& subject, bool is_condition, Domain& domain,
+                                           Rewrite* record) {
+  const Kind kind = subject.kind();
+  for (const Rule& rule : rules()) {
+    const Rule::Subject wanted = rule.text.subject;
+    if (is_condition ? wanted != Rule::Subject::Condition : !is_tried_on(wanted, kind)) continue;
+    Attempt attempt(rule, subject, domain, record);
+    try {
+      if (rule.text.matcher(subject, attempt)) return attempt.take_result();
+    } catch (const std::overflow_error&) {
+      continue;  // A rule whose sides do not fit 64 bits does not apply.
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace quorem::symbolic

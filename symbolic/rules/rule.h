@@ -1,0 +1,92 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "quorem/symbolic/trace.h"
+#include "symbolic/bounds/domain.h"
+#include "symbolic/text/syntax.h"
+
+namespace quorem::symbolic {
+
+/// What the letters of a rule stand for. By custom `a`, `b` and `c` are divisors or strides.
+struct Bindings {
+  Index a, b, c, k, m, q, r, x, y;
+
+  const Index& operator[](char letter) const;
+};
+
+class Attempt;
+
+/// Proposes bindings for a subject until one is accepted, and says whether one was. A matcher is
+/// not trusted: a fault in one can lose a simplification, but never give a wrong one.
+using Matcher = bool (*)(const Index& subject, Attempt& attempt);
+
+/// `before` equals `after` wherever `guard` holds and the divisors in `before` are positive.
+struct Rule {
+  /// What a rule is tried on.
+  enum class Subject : uint8_t { Atom, Quotient, Minimum, Maximum, Condition };
+
+  struct Text {
+    std::string_view name;
+    Subject subject = Subject::Quotient;
+    std::string_view before;
+    std::string_view after;
+    std::string_view guard = "True";
+    /// The guard need hold only at the points where the condition `before` does.
+    bool guard_assumes_before = false;
+    std::string_view purpose;
+    Matcher matcher = nullptr;
+  };
+
+  explicit Rule(const Text& text);
+
+  Text text;
+  Syntax before;
+  Syntax after;
+  Syntax guard;
+  /// Those that `before`, `after` and `guard` use, in alphabetical order.
+  std::string letters;
+};
+
+/// Every rule, in the order in which they are tried. The engine and the prover both read this.
+std::span<const Rule> rules();
+
+/// Throws std::invalid_argument if there is none of that name.
+const Rule& find_rule(std::string_view name);
+
+/// The trusted step: applies one rule to one subject, if a proposal fits.
+class Attempt {
+ public:
+  /// The subject of a condition is the index that is not negative. If `record` is given, it
+  /// receives the rule, the two sides, the bindings and the evidence.
+  Attempt(const Rule& rule, const Index& subject, Domain& domain, Rewrite* record)
+      : rule_(rule), subject_(subject), domain_(domain), record_(record) {}
+
+  /// Accepts `bindings` if they make `before` the subject and the bounds prove the guard.
+  bool operator()(const Bindings& bindings);
+
+  /// Where the guard must hold.
+  Domain& domain();
+  /// After a proposal was accepted.
+  Expression take_result() { return std::move(result_); }
+
+ private:
+  bool proves(const Syntax& comparison, Scope scope);
+
+  const Rule& rule_;
+  const Index& subject_;
+  Domain& domain_;
+  std::unique_ptr<Domain> narrowed_;
+  Rewrite* record_;
+  Expression result_;
+};
+
+/// The outcome of the first rule that applies to an atom, or to the condition `subject >= 0`.
+std::optional<Expression> apply_first_rule(const Index& subject, bool is_condition, Domain& domain,
+                                           Rewrite* record);
+
+}  // namespace quorem::symbolic

@@ -1,0 +1,141 @@
+// The rules. Each is proven by `quorem verify`, and docs/rules.md is generated from this table.
+
+#include <vector>
+
+#include "symbolic/matchers/matchers.h"
+#include "symbolic/rules/rule.h"
+
+namespace quorem::symbolic {
+namespace {
+
+using enum Rule::Subject;
+
+constexpr Rule::Text kRules[] = {
+    {.name = "constant-quotient",
+     .before = "x // c",
+     .after = "k",
+     .guard = "k*c <= x < k*c + c",
+     .purpose = "The numerator stays between two multiples of the divisor.",
+     .matcher = match::constant_quotient},
+    {.name = "single-value",
+     .subject = Atom,
+     .before = "x",
+     .after = "k",
+     .guard = "k <= x <= k",
+     .purpose = "An axis of one cell, or an atom that the facts pin down.",
+     .matcher = match::single_value},
+    {.name = "extract-multiple",
+     .before = "(c*q + r) // c",
+     .after = "q + r // c",
+     .purpose =
+         "Reduces each coefficient to its nearest residue, so that equal quotients look alike.",
+     .matcher = match::extract_multiple},
+    {.name = "mirror",
+     .before = "x // c",
+     .after = "-((c - 1 - x) // c)",
+     .purpose = "Picks one of a quotient's two signs, which undoes flips.",
+     .matcher = match::mirror},
+    {.name = "exact-quotient",
+     .before = "(c*q + r) // c",
+     .after = "q + k",
+     .guard = "k*c <= r < k*c + c",
+     .purpose = "Recovers the high digits of a flattened address.",
+     .matcher = match::exact_quotient},
+    {.name = "cancel-factor",
+     .before = "(a*q + r) // (a*b)",
+     .after = "(q + k) // b",
+     .guard = "k*a <= r < k*a + a",
+     .purpose = "Drops the low digits, which cannot carry into the quotient.",
+     .matcher = match::cancel_factor},
+    {.name = "unnest",
+     .before = "(y + x // a) // b",
+     .after = "(a*y + x) // (a*b)",
+     .purpose = "Two divisions become one.",
+     .matcher = match::unnest},
+    {.name = "unnest-negative",
+     .before = "(y - x // a) // b",
+     .after = "(a*y + a - 1 - x) // (a*b)",
+     .purpose = "The same, through a flip.",
+     .matcher = match::unnest_negative},
+    {.name = "decided-minimum",
+     .subject = Minimum,
+     .before = "min(x, y)",
+     .after = "x",
+     .guard = "x <= y",
+     .purpose = "A full tile needs no clamp.",
+     .matcher = match::either_operand},
+    {.name = "decided-maximum",
+     .subject = Maximum,
+     .before = "max(x, y)",
+     .after = "x",
+     .guard = "y <= x",
+     .purpose = "Nor does a start that is never negative.",
+     .matcher = match::either_operand},
+    {.name = "always-true",
+     .subject = Condition,
+     .before = "x >= 0",
+     .after = "True",
+     .guard = "0 <= x",
+     .purpose = "Drops a mask that the bounds or the other conditions imply.",
+     .matcher = match::whole_condition},
+    {.name = "always-false",
+     .subject = Condition,
+     .before = "x >= 0",
+     .after = "False",
+     .guard = "x < 0",
+     .purpose = "Finds a view that is all padding.",
+     .matcher = match::whole_condition},
+    {.name = "divide-condition",
+     .subject = Condition,
+     .before = "a*q + r >= 0",
+     .after = "q + k >= 0",
+     .guard = "k*a <= r < k*a + a",
+     .purpose = "A mask on a flat address becomes a mask on its high digits.",
+     .matcher = match::divide_condition},
+    {.name = "quotient-at-least",
+     .subject = Condition,
+     .before = "y + x // c >= 0",
+     .after = "c*y + x >= 0",
+     .purpose = "A lower bound on a quotient is one on its numerator.",
+     .matcher = match::quotient_at_least},
+    {.name = "quotient-at-most",
+     .subject = Condition,
+     .before = "y - x // c >= 0",
+     .after = "c*y + c - 1 - x >= 0",
+     .purpose = "And so is an upper bound.",
+     .matcher = match::quotient_at_most},
+    {.name = "solve-quotient",
+     .subject = Condition,
+     .before = "y + m*(x // c) >= 0",
+     .after = "y + m*k >= 0 and k*c <= x < k*c + c",
+     .guard = "k <= x // c <= k",
+     .guard_assumes_before = true,
+     .purpose = "A mask that only one value of a quotient can pass, such as a diagonal's.",
+     .matcher = match::solve_quotient},
+    {.name = "below-minimum",
+     .subject = Condition,
+     .before = "r + m*min(x, y) >= 0",
+     .after = "r + m*x >= 0 and r + m*y >= 0",
+     .guard = "0 <= m",
+     .purpose = "Each limit of a clamp is then decided by itself.",
+     .matcher = match::below_minimum},
+    {.name = "above-maximum",
+     .subject = Condition,
+     .before = "r - m*max(x, y) >= 0",
+     .after = "r - m*x >= 0 and r - m*y >= 0",
+     .guard = "0 <= m",
+     .purpose = "The same for a lower limit.",
+     .matcher = match::above_maximum},
+};
+
+// Made at load time, so that no fork can catch another thread in the middle of making them.
+[[maybe_unused]] const std::span<const Rule> loaded_rules = rules();
+
+}  // namespace
+
+std::span<const Rule> rules() {
+  static const auto* const all = new std::vector<Rule>(std::begin(kRules), std::end(kRules));
+  return *all;
+}
+
+}  // namespace quorem::symbolic

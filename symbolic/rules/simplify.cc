@@ -1,0 +1,97 @@
+#include "quorem/symbolic/simplify.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "quorem/symbolic/movement.h"
+#include "symbolic/rules/audience.h"
+#include "symbolic/rules/rewriter.h"
+
+namespace quorem::symbolic {
+namespace {
+
+bool mentions(const Predicate& facts, const Index& index) {
+  return std::ranges::any_of(
+      facts.conditions(), [&](const Index& fact) { return (support(fact) & support(index)) != 0; });
+}
+
+/// Gives each step of a predicate's derivation its result. A step whose condition was absorbed by
+/// a stronger one on the way has no effect, and is dropped.
+void complete(Derivation& derivation) {
+  Expression current = derivation.start;
+  std::vector<Rewrite> steps;
+  for (Rewrite& step : derivation.steps) {
+    step.result = replay(step, current);
+    if (step.result == current) continue;
+    current = step.result;
+    steps.push_back(std::move(step));
+  }
+  derivation.steps = std::move(steps);
+}
+
+/// Runs `work(steps)`, and tells the listeners if it changed anything.
+template <typename Value, typename Work>
+Value traced(const Value& start, const Predicate& facts, const Work& work) {
+  if (!Audience::present()) return work(nullptr);
+  Derivation derivation{start, facts, {}};
+  Value result = work(&derivation.steps);
+  if (result != start) {
+    if constexpr (std::is_same_v<Value, Predicate>) complete(derivation);
+    Audience::tell(derivation);
+  }
+  return result;
+}
+
+Index normalize_and_shorten(const Index& index, Rewriter& rewriter, Steps steps) {
+  Index normal = rewriter.normalize(index, steps);
+  // Simplifying twice must change nothing, so a short form that allows more is taken further.
+  constexpr int kMaxRounds = 4;
+  for (int round = 0; round < kMaxRounds; ++round) {
+    Index shorter = shorten(normal, rewriter.facts(), steps);
+    if (shorter == normal || rewriter.normalize(shorter, nullptr) == normal) return shorter;
+    normal = rewriter.normalize(shorter, steps);
+  }
+  return normal;
+}
+
+}  // namespace
+
+Interval bounds(const Index& index, const Predicate& facts) {
+  if (index.is_constant()) return {index.offset(), index.offset()};
+  Interval range =
+      mentions(facts, index) ? Domain(facts.conditions()).range(index) : Domain().range(index);
+  if (range.lower == -kUnbounded) range.lower = std::numeric_limits<int64_t>::min();
+  return range;
+}
+
+Index simplify(const Index& index, const Predicate& facts) {
+  const bool informed = mentions(facts, index);
+  if (!informed && is_affine(index)) return index;
+  Rewriter rewriter(informed ? facts : Predicate());
+  return traced(index, facts,
+                [&](Steps steps) { return normalize_and_shorten(index, rewriter, steps); });
+}
+
+Predicate simplify(const Predicate& predicate, const Predicate& facts) {
+  if (predicate.is_true() || predicate.is_false()) return predicate;
+  Rewriter rewriter(facts);
+  return traced(predicate, facts,
+                [&](Steps steps) { return normalize(predicate, rewriter, steps); });
+}
+
+// The coordinates stay in normal form, in which they share their quotients.
+Position simplify(const Position& position) {
+  Position result{position.coordinates, simplify(position.valid)};
+  if (result.valid.is_false()) {
+    std::ranges::fill(result.coordinates, 0);
+    return result;
+  }
+  Rewriter rewriter(result.valid);
+  for (Index& coordinate : result.coordinates) {
+    coordinate = traced(coordinate, result.valid,
+                        [&](Steps steps) { return rewriter.normalize(coordinate, steps); });
+  }
+  return result;
+}
+
+}  // namespace quorem::symbolic

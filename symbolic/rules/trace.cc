@@ -1,0 +1,60 @@
+#include "quorem/symbolic/trace.h"
+
+#include "symbolic/rules/audience.h"
+
+namespace quorem::symbolic {
+namespace {
+
+thread_local Listener* innermost = nullptr;
+
+}  // namespace
+
+Listener::Listener() : outer_(std::exchange(innermost, this)) {}
+
+Listener::~Listener() { Audience::leave(this); }
+
+void Audience::leave(const Listener* listener) {
+  for (Listener** link = &innermost; *link != nullptr; link = &(*link)->outer_) {
+    if (*link == listener) {
+      *link = listener->outer_;
+      return;
+    }
+  }
+}
+
+bool Audience::present() { return innermost != nullptr; }
+
+template <typename Record>
+void Audience::broadcast(void (Listener::*hear)(const Record&), const Record& record) {
+  Listener* listener = innermost;
+  const Absence absence;
+  for (; listener != nullptr; listener = listener->outer_) (listener->*hear)(record);
+}
+
+void Audience::tell(const Derivation& derivation) {
+  broadcast(&Listener::on_derivation, derivation);
+}
+
+void Audience::tell(const RangeStep& step) { broadcast(&Listener::on_range_step, step); }
+
+Audience::Absence::Absence() : hidden_(std::exchange(innermost, nullptr)) {}
+
+Audience::Absence::~Absence() { innermost = hidden_; }
+
+Expression replay(const Rewrite& step, const Expression& expression) {
+  const auto replace_atom = [&](const Index& index) {
+    return substitute(index, {{std::get<Index>(step.before), std::get<Index>(step.after)}});
+  };
+  if (const auto* index = std::get_if<Index>(&expression)) return replace_atom(*index);
+  const Index& old = step.within ? *step.within : std::get<Predicate>(step.before).conditions()[0];
+  std::vector<Index> others;
+  bool found = false;
+  for (const Index& condition : std::get<Predicate>(expression).conditions()) {
+    condition == old ? void(found = true) : others.push_back(condition);
+  }
+  if (!found) return expression;
+  return Predicate(std::move(others)) &
+         (step.within ? Predicate({replace_atom(old)}) : std::get<Predicate>(step.after));
+}
+
+}  // namespace quorem::symbolic

@@ -1,0 +1,166 @@
+#include "symbolic/text/pieces.h"
+
+#include <algorithm>
+
+#include "symbolic/expression/digits.h"
+#include "symbolic/expression/polynomial.h"
+#include "symbolic/expression/traversal.h"
+
+namespace quorem::symbolic {
+namespace {
+
+/// Arranging takes cubic time.
+constexpr size_t kMaxArrangedTerms = 40;
+
+/// A piece costs the sign before it, and a multiplication unless it stands alone.
+int64_t piece_cost(const Index& coefficient) {
+  return coefficient == 1 || coefficient == -1 ? 1 : 2;
+}
+
+int64_t terms_cost(const Index& sum, bool constant_is_free) {
+  int64_t cost = sum.offset() != 0 && !constant_is_free ? 1 : 0;
+  for (const auto& [coefficient, atom] : sum.terms()) {
+    cost += piece_cost(coefficient) + static_cast<int64_t>(factors_of(Node::of(atom)).size()) - 1;
+  }
+  return cost;
+}
+
+bool holds_factor(const Index& sum, const Index& atom) {
+  return std::ranges::any_of(sum.terms(), [&](const Term& term) {
+    const Factors factors = factors_of(Node::of(term.atom));
+    return std::ranges::find(factors, Node::of(atom)) != factors.end();
+  });
+}
+
+std::vector<Index> quotients_in(const Index& sum) {
+  std::vector<Index> found;
+  for (const Term& term : sum.terms()) {
+    for (const Node* factor : factors_of(Node::of(term.atom))) {
+      if (factor->kind == Kind::Quotient && std::ranges::count(found, factor->share()) == 0) {
+        found.push_back(factor->share());
+      }
+    }
+  }
+  return found;
+}
+
+/// The multiples of a remainder that would cancel the quotient, or a term of the numerator.
+std::vector<Index> multipliers(const Index& rest, const Index& quotient, const Fraction& fraction) {
+  std::vector<Index> found;
+  const auto add = [&](const std::optional<Index>& multiplier) {
+    if (multiplier && *multiplier != 0 && std::ranges::count(found, *multiplier) == 0 &&
+        complexity(*multiplier).divisions == 0) {
+      found.push_back(*multiplier);
+    }
+  };
+  add(divide_exactly(-divide_out(rest, quotient).quotient, fraction.divisor));
+  for (const auto& [coefficient, atom] : fraction.numerator.terms()) {
+    add(divide_exactly(coefficient_of(rest, Node::of(atom)), coefficient));
+    if (!fraction.divisor.is_constant()) {
+      add(divide_exactly(divide_out(rest, atom).quotient, coefficient));
+    }
+  }
+  return found;
+}
+
+Piece scaled(Piece::Form form, const Index& subject, const Index& multiplier) {
+  if (multiplier.is_constant()) return {multiplier.offset(), form, subject};
+  const Term& last = multiplier.terms().back();
+  if (multiplier == last.coefficient * last.atom)
+    return {last.coefficient, form, subject, last.atom};
+  return last.coefficient < 0 ? Piece{-1, form, subject, -multiplier}
+                              : Piece{1, form, subject, multiplier};
+}
+
+}  // namespace
+
+/// Takes one piece out of a sum.
+struct Arranger::Move {
+  /// In halves of an operator. A remainder wins a tie, and a group loses one.
+  int64_t gain = 0;
+  Piece piece;
+  Index rest;
+  Index quotient;
+  Fraction fraction;
+};
+
+std::vector<Fraction> Arranger::fractions(const Index& quotient, const Index& sum) const {
+  if (const auto found = settled_.find(quotient); found != settled_.end()) return {found->second};
+  std::vector<Fraction> all = {{quotient.operands()[0], quotient.operands()[1]}};
+  for (const Term& term : sum.terms()) {
+    if (!precedes(Node::of(term.atom), Node::of(quotient))) break;
+    if (const auto nesting = nest(Node::of(quotient), Node::of(term.atom))) {
+      all.push_back({nesting->numerator.build(), nesting->divisor});
+    }
+  }
+  return all;
+}
+
+void Arranger::consider(const Index& rest, const Index& quotient, const Fraction& fraction,
+                        bool constant_is_free, Move& best) const {
+  const int64_t before = terms_cost(rest, constant_is_free);
+  const auto offer = [&](Piece::Form form, const Index& multiplier, const Index& value) {
+    const Index after = rest - multiplier * value;
+    int64_t gain = before - terms_cost(after, constant_is_free) - piece_cost(multiplier);
+    const bool is_remainder = form == Piece::Form::Remainder;
+    // `%` is one more operator unless it replaces the `//`.
+    if (is_remainder && holds_factor(after, quotient)) --gain;
+    gain = 2 * gain + (is_remainder ? 1 : 0);
+    if (gain <= best.gain) return;
+    const Piece piece = scaled(form, is_remainder ? quotient : value, multiplier);
+    best = {gain, piece, after, quotient, fraction};
+  };
+  for (const Index& multiplier : multipliers(rest, quotient, fraction)) {
+    offer(Piece::Form::Remainder, multiplier, fraction.numerator - fraction.divisor * quotient);
+    if (fraction.numerator.kind() == Kind::Sum) {
+      offer(Piece::Form::Group, multiplier, fraction.numerator);
+    }
+  }
+}
+
+Pieces Arranger::arrange(const Index& sum, bool constant_is_free) {
+  Pieces pieces;
+  Index rest = sum;
+  std::vector<Index> quotients;
+  if (sum.terms().size() <= kMaxArrangedTerms) quotients = quotients_in(sum);
+  while (!quotients.empty()) {
+    Move best;
+    for (auto quotient = quotients.rbegin(); quotient != quotients.rend(); ++quotient) {
+      try {
+        for (const Fraction& fraction : fractions(*quotient, sum)) {
+          consider(rest, *quotient, fraction, constant_is_free, best);
+        }
+      } catch (const std::overflow_error&) {
+        continue;  // The quotient is written as it is held.
+      }
+    }
+    if (best.gain == 0) break;
+    pieces.list.push_back(best.piece);
+    rest = best.rest;
+    settled_.try_emplace(best.quotient, best.fraction);
+    std::erase(quotients, best.quotient);
+  }
+  std::ranges::reverse(pieces.list);
+  std::vector<Piece> atoms;
+  for (const auto& [coefficient, atom] : rest.terms()) {
+    atoms.push_back({coefficient, Piece::Form::Atom, atom});
+  }
+  pieces.list.insert(pieces.list.begin(), atoms.begin(), atoms.end());
+  std::ranges::stable_sort(pieces.list, std::greater(), [](const Piece& piece) {
+    // A group that comes first needs no brackets. Symbolic strides are the largest.
+    const bool is_bare = piece.form == Piece::Form::Group && piece.coefficient == 1;
+    const size_t degree = piece.form == Piece::Form::Atom
+                              ? factors_of(Node::of(piece.subject)).size()
+                              : (piece.scale == 1 ? 1 : 2);
+    return std::tuple(is_bare, degree, magnitude(piece.coefficient));
+  });
+  pieces.constant = rest.offset();
+  return pieces;
+}
+
+Fraction Arranger::fraction(const Index& quotient) {
+  const Fraction held{quotient.operands()[0], quotient.operands()[1]};
+  return settled_.try_emplace(quotient, held).first->second;
+}
+
+}  // namespace quorem::symbolic
