@@ -329,6 +329,10 @@ std::vector<std::string> c_flags(const Target& target) {
                                  // The schedules have vectorised and unrolled already.
                                  "-O2", "-fno-tree-vectorize", "-fno-tree-slp-vectorize",
                                  "-fno-unroll-loops"};
+  if (target.instructions == InstructionSet::Neon) {
+    // GCC would hoist a register tile's loads until it spills. Clang ignores the flag.
+    flags.insert(flags.end(), {"-fno-schedule-insns", "-Wno-ignored-optimization-argument"});
+  }
   const bool is_avx512 = target.instructions == InstructionSet::Avx512;
   if (is_avx512 || target.instructions == InstructionSet::Avx2) {
     flags.insert(flags.end(), {"-mavx2", "-mfma", "-mf16c"});
