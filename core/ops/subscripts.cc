@@ -71,8 +71,8 @@ Range resolve(const Slice& slice, const Size& size) {
 
   const Size count = simplify(ceil_divide(high - low, step));
   if (count == 1) return reversed ? Range{high - 1, high, 1} : Range{low, low + 1, 1};
-  if (step > 1 && !provably_at_most(1, count)) {
-    throw ShapeError(message("indexing: a strided slice of an axis of size ", size,
+  if (reversed && step > 1 && !provably_at_most(1, count)) {
+    throw ShapeError(message("indexing: a reversed, strided slice of an axis of size ", size,
                              " may be empty; raise the Dim's lower bound"));
   }
   return {reversed ? simplify(high - 1 - (count - 1) * step) : low, high, count, step, reversed};

@@ -1,0 +1,31 @@
+find_package(Python 3.11 QUIET COMPONENTS Interpreter Development.Module)
+quorem_require(Python_FOUND "Python's headers" python3-dev)
+
+# Where pip put pybind11, if it is not found by itself.
+execute_process(COMMAND ${Python_EXECUTABLE} -m pybind11 --cmakedir
+  OUTPUT_VARIABLE pybind11_folder OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+find_package(pybind11 3 CONFIG QUIET HINTS ${pybind11_folder})
+if(NOT pybind11_FOUND)
+  message(FATAL_ERROR
+    "pybind11 3 is missing. Install it with: ${Python_EXECUTABLE} -m pip install 'pybind11>=3'")
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS bindings/*.cc bindings/*.h)
+pybind11_add_module(_core NO_EXTRAS ${sources})
+target_link_libraries(_core PRIVATE quorem::core)
+# Glue gains nothing from the optimiser but a slower build.
+target_compile_options(_core PRIVATE -O1)
+target_compile_definitions(_core PRIVATE QUOREM_VERSION="${PROJECT_VERSION}")
+target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
+
+# The build folder holds a whole package, of the module and links to the sources, for PYTHONPATH.
+set(package ${CMAKE_CURRENT_BINARY_DIR}/quorem)
+set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY $<1:${package}>)
+file(MAKE_DIRECTORY ${package})
+file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/quorem quorem/*)
+list(FILTER entries EXCLUDE REGEX "__pycache__|\\.so$")
+foreach(entry ${entries})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/quorem/${entry} ${package}/${entry} SYMBOLIC)
+endforeach()
+
+install(TARGETS _core LIBRARY DESTINATION quorem COMPONENT python)

@@ -1,0 +1,245 @@
+#include "python/bindings/arguments.h"
+
+#include <limits>
+#include <string>
+#include <utility>
+
+#include "core/message.h"
+#include "quorem/errors.h"
+
+namespace quorem::python {
+namespace {
+
+std::string text_of(py::handle object) { return py::str(object); }
+
+/// Huge numbers saturate, as they do in Python's own slices.
+int64_t saturated(py::handle object) {
+  const Py_ssize_t value = PyNumber_AsSsize_t(object.ptr(), nullptr);
+  if (value == -1 && PyErr_Occurred() != nullptr) throw py::error_already_set();
+  return value;
+}
+
+template <class Convert>
+auto one_or_many(py::handle object, Convert convert) {
+  std::vector<decltype(convert(object))> values;
+  if (!is_sequence(object)) return decltype(values){convert(object)};
+  for (const py::handle item : object) values.push_back(convert(item));
+  return values;
+}
+
+}  // namespace
+
+py::object to_python(const Size& size) {
+  return size.is_constant() ? py::int_(size.offset()) : py::cast(SymbolicSize{size});
+}
+
+py::tuple to_python(const Shape& shape) {
+  py::tuple sizes(shape.size());
+  for (size_t axis = 0; axis < shape.size(); ++axis) sizes[axis] = to_python(shape[axis]);
+  return sizes;
+}
+
+py::tuple to_python(std::vector<Tensor> tensors) {
+  py::tuple objects(tensors.size());
+  for (size_t k = 0; k < tensors.size(); ++k) objects[k] = py::cast(std::move(tensors[k]));
+  return objects;
+}
+
+Tensor* as_tensor(py::handle object) {
+  static auto* const kType = reinterpret_cast<PyTypeObject*>(py::type::of<Tensor>().ptr());
+  return Py_TYPE(object.ptr()) == kType ? &object.cast<Tensor&>() : nullptr;
+}
+
+bool is_sequence(py::handle object) {
+  return PyTuple_Check(object.ptr()) || PyList_Check(object.ptr()) || PyRange_Check(object.ptr());
+}
+
+Tensor realized(const Tensor& tensor) {
+  if (tensor.is_realized()) return tensor;
+  // Another thread may assign to the object once the GIL is free.
+  const Tensor copy = tensor;  // NOLINT(performance-unnecessary-copy-initialization)
+  const py::gil_scoped_release release;
+  return copy.realize();
+}
+
+py::object interchange(const char* name) {
+  return py::module_::import("quorem._interchange").attr(name);
+}
+
+void Arguments::refuse(py::handle object, std::string_view wanted) const {
+  throw py::type_error(
+      message(operation_, ": expected ", wanted, ", not ", Py_TYPE(object.ptr())->tp_name));
+}
+
+Tensor Arguments::tensor(py::handle object) const {
+  if (const Tensor* tensor = as_tensor(object)) return *tensor;
+  if (!try_scalar(object) && !is_sequence(object) && !py::hasattr(object, "__array__")) {
+    refuse(object, "a Tensor");
+  }
+  return interchange("asarray")(object).cast<Tensor>();
+}
+
+std::optional<Tensor> Arguments::optional_tensor(py::handle object) const {
+  return object.is_none() ? std::nullopt : std::optional(tensor(object));
+}
+
+std::vector<Tensor> Arguments::tensors(py::handle sequence) const {
+  if (!is_sequence(sequence)) refuse(sequence, "a list or tuple of tensors");
+  return one_or_many(sequence, [this](py::handle item) { return tensor(item); });
+}
+
+std::optional<Scalar> Arguments::try_scalar(py::handle object) const {
+  PyObject* const pointer = object.ptr();
+  if (PyBool_Check(pointer)) return pointer == Py_True;
+  if (PyFloat_Check(pointer)) return PyFloat_AS_DOUBLE(pointer);
+  if (PyLong_Check(pointer)) {
+    int overflow = 0;
+    const int64_t value = PyLong_AsLongLongAndOverflow(pointer, &overflow);
+    if (overflow == 0) return value;
+    const uint64_t large = PyLong_AsUnsignedLongLong(pointer);
+    if (PyErr_Occurred() == nullptr) return large;
+    PyErr_Clear();
+    throw DTypeError(message(operation_, ": ", text_of(object),
+                             " is out of range for every integer dtype; write it as a float"));
+  }
+  if (py::isinstance<SymbolicSize>(object)) return object.cast<const SymbolicSize&>().value;
+  const py::object number = interchange("python_number")(object);
+  return number.is_none() ? std::nullopt : try_scalar(number);
+}
+
+Scalar Arguments::scalar(py::handle object) const {
+  if (std::optional<Scalar> value = try_scalar(object)) return *value;
+  refuse(object, "a number");
+}
+
+std::optional<Operand> Arguments::try_operand(py::handle object) const {
+  if (const Tensor* tensor = as_tensor(object)) return *tensor;
+  if (const std::optional<Scalar> value = try_scalar(object)) return *value;
+  if (is_sequence(object) || py::hasattr(object, "__array__")) return tensor(object);
+  return std::nullopt;
+}
+
+Operand Arguments::operand(py::handle object) const {
+  if (std::optional<Operand> value = try_operand(object)) return *value;
+  refuse(object, "a Tensor or a number");
+}
+
+int64_t Arguments::integer(py::handle object) const {
+  if (PyIndex_Check(object.ptr()) == 0) refuse(object, "an integer");
+  const int64_t value = saturated(object);
+  if (value == std::numeric_limits<int64_t>::max() ||
+      value == std::numeric_limits<int64_t>::min()) {
+    throw ShapeError(message(operation_, ": ", text_of(object), " overflows int64"));
+  }
+  return value;
+}
+
+std::vector<int64_t> Arguments::integers(py::handle object) const {
+  return one_or_many(object, [this](py::handle item) { return integer(item); });
+}
+
+double Arguments::real(py::handle object) const {
+  if (PyNumber_Check(object.ptr()) == 0) refuse(object, "a number");
+  return py::float_(py::reinterpret_borrow<py::object>(object));
+}
+
+Size Arguments::size(py::handle object) const {
+  if (!PyLong_Check(object.ptr()) && py::isinstance<SymbolicSize>(object)) {
+    return object.cast<const SymbolicSize&>().value;
+  }
+  return integer(object);
+}
+
+Shape Arguments::shape(py::handle object) const {
+  return one_or_many(object, [this](py::handle item) { return size(item); });
+}
+
+SizePairs Arguments::pairs(py::handle sequence) const {
+  if (!is_sequence(sequence)) refuse(sequence, "a pair for each axis");
+  return one_or_many(sequence, [this](py::handle item) {
+    if (!is_sequence(item)) refuse(item, "a pair of sizes");
+    const Shape pair = shape(item);
+    if (pair.size() != 2) throw ShapeError(message(operation_, ": ", pair, " is not a pair"));
+    return std::pair(pair[0], pair[1]);
+  });
+}
+
+SizePairs Arguments::widths(py::handle object, int ndim) const {
+  if (!is_sequence(object)) return {static_cast<size_t>(ndim), {size(object), size(object)}};
+  if (py::len(object) == 0 || is_sequence(object[py::int_(0)])) return pairs(object);
+  return {static_cast<size_t>(ndim), pairs(py::make_tuple(object)).front()};
+}
+
+int Arguments::axis(py::handle object) const {
+  const int64_t value = integer(object);
+  if (!std::in_range<int>(value)) {
+    throw ShapeError(message(operation_, ": axis ", value, " is out of range"));
+  }
+  return static_cast<int>(value);
+}
+
+std::optional<int> Arguments::optional_axis(py::handle object) const {
+  return object.is_none() ? std::nullopt : std::optional(axis(object));
+}
+
+std::vector<int> Arguments::axis_list(py::handle object) const {
+  return one_or_many(object, [this](py::handle item) { return axis(item); });
+}
+
+Axes Arguments::axes(py::handle object) const {
+  return object.is_none() ? Axes() : Axes(axis_list(object));
+}
+
+Subscript Arguments::subscript(py::handle object) const {
+  if (object.is_none()) return NewAxis{};
+  if (object.ptr() == Py_Ellipsis) return Ellipsis{};
+  if (const Tensor* indices = as_tensor(object)) return *indices;
+  const auto position = [this](py::handle item) {
+    return PyLong_Check(item.ptr()) ? Size(saturated(item)) : size(item);
+  };
+  if (PySlice_Check(object.ptr())) {
+    const auto edge = [&](const char* name) {
+      const py::object given = object.attr(name);
+      return given.is_none() ? std::nullopt : std::optional(position(given));
+    };
+    const Size step = edge("step").value_or(1);
+    if (!step.is_constant()) throw ShapeError("indexing: a slice's step cannot depend on a Dim");
+    return Slice{edge("start"), edge("stop"), step.offset()};
+  }
+  if (const std::optional<Scalar> number = try_scalar(object)) {
+    if (!std::holds_alternative<bool>(number->value()) &&
+        !std::holds_alternative<double>(number->value())) {
+      return position(object);
+    }
+  } else if (is_sequence(object) && py::len(object) == 0) {
+    return Tensor::arange(0);
+  } else if (is_sequence(object) || py::hasattr(object, "__array__")) {
+    return tensor(object);
+  }
+  throw IndexError(
+      message("a subscript takes integers, slices, None, ... and integer tensors, not ",
+              Py_TYPE(object.ptr())->tp_name));
+}
+
+std::vector<Subscript> Arguments::subscripts(py::handle key) const {
+  if (!PyTuple_Check(key.ptr())) return {subscript(key)};
+  return one_or_many(key, [this](py::handle item) { return subscript(item); });
+}
+
+DType Arguments::dtype(py::handle object) const {
+  if (py::isinstance<DType>(object)) return object.cast<DType>();
+  return interchange("to_dtype")(object, operation_).cast<DType>();
+}
+
+std::optional<DType> Arguments::optional_dtype(py::handle object) const {
+  return object.is_none() ? std::nullopt : std::optional(dtype(object));
+}
+
+Device Arguments::device(py::handle object) const {
+  if (object.is_none()) return {};
+  if (py::isinstance<py::str>(object)) return Device(text_of(object));
+  if (!py::isinstance<Device>(object)) refuse(object, "a device or its name");
+  return object.cast<Device>();
+}
+
+}  // namespace quorem::python

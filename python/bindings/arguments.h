@@ -1,0 +1,78 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "python/bindings/bindings.h"
+#include "quorem/tensor.h"
+
+namespace quorem::python {
+
+/// `quorem.Size`. Constant sizes are plain ints in Python.
+struct SymbolicSize {
+  Size value;
+};
+
+py::object to_python(const Size& size);
+py::tuple to_python(const Shape& shape);
+py::tuple to_python(std::vector<Tensor> tensors);
+
+/// Null if it is not a Tensor.
+Tensor* as_tensor(py::handle object);
+bool is_sequence(py::handle object);
+
+/// Runs the kernels without the GIL.
+Tensor realized(const Tensor& tensor);
+
+/// A function of `quorem._interchange`, which is all that knows NumPy.
+py::object interchange(const char* name);
+
+/// Reads the arguments of one op. Bindings take plain objects and convert them here, so that an
+/// error names the op and the argument at fault, where pybind11's would print every tensor.
+class Arguments {
+ public:
+  explicit Arguments(std::string_view operation) : operation_(operation) {}
+
+  /// Arrays, lists and numbers are converted as by `asarray`.
+  Tensor tensor(py::handle object) const;
+  std::optional<Tensor> optional_tensor(py::handle object) const;
+  std::vector<Tensor> tensors(py::handle sequence) const;
+  Scalar scalar(py::handle object) const;
+  Operand operand(py::handle object) const;
+  /// Nothing for a type that no tensor can be made of.
+  std::optional<Operand> try_operand(py::handle object) const;
+
+  int64_t integer(py::handle object) const;
+  /// One integer or a sequence of them.
+  std::vector<int64_t> integers(py::handle object) const;
+  double real(py::handle object) const;
+  Size size(py::handle object) const;
+  /// One size or a sequence of them.
+  Shape shape(py::handle object) const;
+  SizePairs pairs(py::handle sequence) const;
+  /// NumPy's: one width, one pair, or a pair for each axis.
+  SizePairs widths(py::handle object, int ndim) const;
+
+  int axis(py::handle object) const;
+  std::optional<int> optional_axis(py::handle object) const;
+  std::vector<int> axis_list(py::handle object) const;
+  Axes axes(py::handle object) const;
+  std::vector<Subscript> subscripts(py::handle key) const;
+
+  DType dtype(py::handle object) const;
+  std::optional<DType> optional_dtype(py::handle object) const;
+  /// None is the default device.
+  Device device(py::handle object) const;
+
+  [[noreturn]] void refuse(py::handle object, std::string_view wanted) const;
+
+ private:
+  std::optional<Scalar> try_scalar(py::handle object) const;
+  Subscript subscript(py::handle object) const;
+
+  std::string_view operation_;
+};
+
+}  // namespace quorem::python

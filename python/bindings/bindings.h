@@ -1,0 +1,18 @@
+#pragma once
+
+#include <pybind11/pybind11.h>
+
+namespace quorem::python {
+
+namespace py = pybind11;
+
+// Each adds its part to the module. Types come before the functions that use them.
+void bind_types(py::module_& module);
+void bind_tensor(py::module_& module);
+void bind_operators(py::module_& module);
+void bind_functions(py::module_& module);
+void bind_nn(py::module_& module);
+void bind_inspection(py::module_& module);
+void bind_jit(py::module_& module);
+
+}  // namespace quorem::python

@@ -1,0 +1,120 @@
+#include <string>
+
+#include "backends/device.h"
+#include "core/interpreter/interpreter.h"
+#include "core/message.h"
+#include "core/runtime/realize.h"
+#include "python/bindings/arguments.h"
+#include "quorem/inspect.h"
+
+namespace quorem::python {
+namespace {
+
+using namespace pybind11::literals;
+using symbolic::IndexMap;
+
+template <class Expression>
+void bind_expression(py::module_& module, const char* name, const char* doc) {
+  py::class_<Expression>(module, name, doc)
+      .def("__repr__", [](const Expression& self) { return to_string(self); })
+      .def("__hash__", &Expression::hash)
+      .def("__eq__", &Expression::operator==, py::is_operator());
+}
+
+py::object source_cell(const IndexMap& map, const py::args& cell, const py::kwargs& named) {
+  const Arguments read("at");
+  symbolic::Substitution sizes;
+  for (const Shape* shape : {&map.source_shape(), &map.shape()}) {
+    for (const Size& size : *shape) {
+      for (const Size& dim : variables(size)) {
+        const char* const name = dim.name().c_str();
+        if (named.contains(name)) sizes.emplace_back(dim, read.integer(named[name]));
+      }
+    }
+  }
+  const std::optional<std::vector<int64_t>> found = map.at(read.integers(cell), sizes);
+  return found ? py::object(to_python(Shape(found->begin(), found->end()))) : py::none();
+}
+
+void bind_index_map(py::module_& module) {
+  bind_expression<symbolic::Index>(module, "Index", "An integer expression, in Python's syntax.");
+  bind_expression<symbolic::Predicate>(module, "Predicate", "A condition, in Python's syntax.");
+  py::class_<IndexMap>(module, "IndexMap", "Which cell of a source each cell of a view reads.")
+      .def_property_readonly("shape", [](const IndexMap& map) { return to_python(map.shape()); })
+      .def_property_readonly("source_shape",
+                             [](const IndexMap& map) { return to_python(map.source_shape()); })
+      .def_property_readonly("index", &IndexMap::index,
+                             "The source's row-major address, over the view's i0, i1, ...")
+      .def_property_readonly("valid", &IndexMap::valid, "False in padding.")
+      .def("at", &source_cell,
+           "The source's coordinates for one cell, or None in padding. Keywords give Dims values.")
+      .def("__repr__",
+           [](const IndexMap& map) {
+             return message("IndexMap(", map.shape(), " from ", map.source_shape(),
+                            ", index=", map.index(), ", valid=", to_string(map.valid()), ")");
+           })
+      .attr("__module__") = "quorem";
+  module.def(
+      "index_map",
+      [](py::handle view, py::handle source) {
+        const Arguments read("index_map");
+        return index_map(read.tensor(view), read.optional_tensor(source));
+      },
+      "view"_a, "source"_a = py::none(),
+      "Which cell of the source each cell of the view reads. The source defaults to the nearest "
+      "ancestor that is realised or not a view. Runs and allocates nothing.");
+}
+
+void bind_plan(py::module_& module) {
+  py::class_<Plan::Kernel>(module, "Kernel", "One launch of a plan.")
+      .def_readonly("name", &Plan::Kernel::name)
+      .def_readonly("source", &Plan::Kernel::source, "The device's code: C for the CPU.")
+      .def("__repr__", [](const Plan::Kernel& kernel) { return "Kernel(" + kernel.name + ")"; })
+      .attr("__module__") = "quorem";
+  py::class_<Plan>(module, "Plan", "What realising some tensors would run.")
+      .def_property_readonly("kernels",
+                             [](const Plan& self) {
+                               py::list kernels;
+                               for (const Plan::Kernel& kernel : self.kernels) {
+                                 kernels.append(kernel);
+                               }
+                               return kernels;
+                             })
+      .def_readonly("temporary_bytes", &Plan::temporary_bytes, "Allocated besides the results.")
+      .def("__repr__",
+           [](py::handle self) {
+             return py::str("Plan(kernels={0.kernels}, temporary_bytes={0.temporary_bytes})")
+                 .format(self);
+           })
+      .attr("__module__") = "quorem";
+  module.def(
+      "plan", [](const py::args& tensors) { return plan(Arguments("plan").tensors(tensors)); },
+      "What realising the tensors together would run. Runs and compiles nothing.");
+}
+
+/// For tests, benchmarks and debugging.
+void bind_probes(py::module_& module) {
+  module.def("_interpret", &interpreter::interpret);
+  module.def("_program", [](const py::args& args) {
+    return to_string(
+        runtime::snapshot(runtime::nodes_of(Arguments("_program").tensors(args))).program);
+  });
+  module.def("_statistics", [] {
+    const auto counts = backends::cpu_device().statistics();
+    return py::dict("live_bytes"_a = counts.live_bytes, "peak_bytes"_a = counts.peak_bytes,
+                    "cached_bytes"_a = counts.cached_bytes, "compilations"_a = counts.compilations,
+                    "compiler_runs"_a = counts.compiler_runs,
+                    "kernel_launches"_a = counts.kernel_launches);
+  });
+  module.def("_reset_peak_bytes", [] { backends::cpu_device().reset_peak_bytes(); });
+}
+
+}  // namespace
+
+void bind_inspection(py::module_& module) {
+  bind_index_map(module);
+  bind_plan(module);
+  bind_probes(module);
+}
+
+}  // namespace quorem::python

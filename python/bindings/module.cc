@@ -1,0 +1,43 @@
+#include "python/bindings/bindings.h"
+#include "quorem/errors.h"
+
+namespace quorem::python {
+namespace {
+
+template <class Error>
+void bind_error(py::module_& module, const char* name, PyObject* base, const char* doc) {
+  const py::object type = py::register_local_exception<Error>(module, name, base);
+  type.attr("__module__") = "quorem";
+  type.attr("__doc__") = doc;
+}
+
+void bind_errors(py::module_& module) {
+  bind_error<ShapeError>(module, "ShapeError", PyExc_ValueError,
+                         "Shapes, axes or sizes that an operation cannot take.");
+  bind_error<DTypeError>(module, "DTypeError", PyExc_TypeError,
+                         "A dtype that an operation cannot take, or a value that it cannot hold.");
+  bind_error<CompileError>(module, "CompileError", PyExc_RuntimeError,
+                           "A kernel could not be compiled or loaded.");
+  bind_error<DeviceError>(module, "DeviceError", PyExc_RuntimeError,
+                          "A device is missing, lost, or unable to do what was asked.");
+}
+
+}  // namespace
+}  // namespace quorem::python
+
+PYBIND11_MODULE(_core, module) {
+  namespace python = quorem::python;
+  // The stubs hold the types; these signatures would only say `object`.
+  pybind11::options options;
+  options.disable_function_signatures();
+
+  module.attr("__version__") = QUOREM_VERSION;
+  python::bind_errors(module);
+  python::bind_types(module);
+  python::bind_tensor(module);
+  python::bind_operators(module);
+  python::bind_functions(module);
+  python::bind_nn(module);
+  python::bind_inspection(module);
+  python::bind_jit(module);
+}

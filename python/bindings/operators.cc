@@ -1,0 +1,139 @@
+#include <string>
+
+#include "python/bindings/arguments.h"
+#include "quorem/elementwise.h"
+#include "quorem/reductions.h"
+
+namespace quorem::python {
+namespace {
+
+using namespace pybind11::literals;
+
+struct Unary {
+  const char* name;
+  Tensor (*function)(const Tensor&);
+  const char* doc;
+  /// Of Python's operator, if there is one.
+  const char* method = nullptr;
+};
+
+enum class Forms : uint8_t { Plain, ReflectedAndInPlace };
+
+struct Binary {
+  const char* name;
+  Tensor (*function)(const Operand&, const Operand&);
+  const char* doc;
+  const char* method = nullptr;
+  Forms forms = Forms::ReflectedAndInPlace;
+};
+
+Tensor matrix_product(const Operand& x1, const Operand& x2) {
+  if (x1.tensor() == nullptr || x2.tensor() == nullptr) {
+    throw py::type_error("matmul: expected a Tensor, not a number; use multiply to scale");
+  }
+  return matmul(*x1.tensor(), *x2.tensor());
+}
+
+constexpr Unary kUnary[] = {
+    {"negative", negative, "-x.", "neg"},
+    {"positive", positive, "+x.", "pos"},
+    {"abs", abs, "The absolute value.", "abs"},
+    {"bitwise_invert", bitwise_invert, "~x.", "invert"},
+    {"sign", sign, "-1, 0, 1 or NaN."},
+    {"square", square, "x * x."},
+    {"floor", floor, "Rounds down."},
+    {"ceil", ceil, "Rounds up."},
+    {"trunc", trunc, "Rounds toward zero."},
+    {"round", round, "Rounds to the nearest integer, and ties to the even one."},
+    {"isnan", isnan, "Whether each element is NaN."},
+    {"isinf", isinf, "Whether each element is infinite."},
+    {"isfinite", isfinite, "Whether each element is neither infinite nor NaN."},
+    {"logical_not", logical_not, "Whether each element is zero."},
+    {"reciprocal", reciprocal, "1 / x."},
+    {"sqrt", sqrt, "The square root."},
+    {"rsqrt", rsqrt, "1 / sqrt(x)."},
+    {"exp", exp, "e ** x."},
+    {"expm1", expm1, "exp(x) - 1, accurate near 0."},
+    {"log", log, "The natural logarithm."},
+    {"log1p", log1p, "log(1 + x), accurate near 0."},
+    {"log2", log2, "The logarithm to base 2."},
+    {"log10", log10, "The logarithm to base 10."},
+    {"sin", sin, "The sine of radians."},
+    {"cos", cos, "The cosine of radians."},
+    {"tanh", tanh, "The hyperbolic tangent."},
+    {"erf", erf, "The error function."},
+};
+
+constexpr Binary kBinary[] = {
+    {"add", add, "x1 + x2.", "add"},
+    {"subtract", subtract, "x1 - x2.", "sub"},
+    {"multiply", multiply, "x1 * x2.", "mul"},
+    {"divide", divide, "x1 / x2, in float32 for integers.", "truediv"},
+    {"floor_divide", floor_divide, "x1 // x2. An integer divided by zero gives 0.", "floordiv"},
+    {"remainder", remainder, "x1 % x2, with the sign of x2.", "mod"},
+    {"pow", pow, "x1 ** x2.", "pow"},
+    {"matmul", matrix_product, "x1 @ x2. Leading axes broadcast; either may be a vector.",
+     "matmul"},
+    {"bitwise_and", bitwise_and, "x1 & x2.", "and"},
+    {"bitwise_or", bitwise_or, "x1 | x2.", "or"},
+    {"bitwise_xor", bitwise_xor, "x1 ^ x2.", "xor"},
+    {"bitwise_left_shift", bitwise_left_shift, "x1 << x2.", "lshift"},
+    {"bitwise_right_shift", bitwise_right_shift, "x1 >> x2.", "rshift"},
+    {"equal", equal, "x1 == x2.", "eq", Forms::Plain},
+    {"not_equal", not_equal, "x1 != x2.", "ne", Forms::Plain},
+    {"less", less, "x1 < x2.", "lt", Forms::Plain},
+    {"less_equal", less_equal, "x1 <= x2.", "le", Forms::Plain},
+    {"greater", greater, "x1 > x2.", "gt", Forms::Plain},
+    {"greater_equal", greater_equal, "x1 >= x2.", "ge", Forms::Plain},
+    {"maximum", maximum, "The larger of each pair. NaN wins."},
+    {"minimum", minimum, "The smaller of each pair. NaN wins."},
+    {"logical_and", logical_and, "Whether both are nonzero."},
+    {"logical_or", logical_or, "Whether either is nonzero."},
+    {"logical_xor", logical_xor, "Whether exactly one is nonzero."},
+};
+
+/// `prefix` is "" for `x + y`, "r" for `y + x` and "i" for `x += y`.
+void def_operator(py::class_<Tensor>& type, const Binary& binary, const std::string& prefix) {
+  const bool reflected = prefix == "r";
+  const bool in_place = prefix == "i";
+  type.def(("__" + prefix + binary.method + "__").c_str(),
+           [&binary, reflected, in_place](py::object self, py::handle object) {
+             const std::optional<Operand> other = Arguments(binary.name).try_operand(object);
+             if (!other) return py::reinterpret_borrow<py::object>(Py_NotImplemented);
+             auto& x = self.cast<Tensor&>();
+             Tensor result = reflected ? binary.function(*other, x) : binary.function(x, *other);
+             if (!in_place) return py::cast(std::move(result));
+             assign_in_place(x, result);
+             return self;
+           });
+}
+
+}  // namespace
+
+void bind_operators(py::module_& module) {
+  py::class_<Tensor> type(module.attr("Tensor"));
+  for (const Unary& unary : kUnary) {
+    const auto call = [&unary](py::handle x) {
+      return unary.function(Arguments(unary.name).tensor(x));
+    };
+    module.def(unary.name, call, "x"_a, py::pos_only(), unary.doc);
+    if (unary.method != nullptr) type.def((std::string("__") + unary.method + "__").c_str(), call);
+  }
+  for (const Binary& binary : kBinary) {
+    module.def(
+        binary.name,
+        [&binary](py::handle x1, py::handle x2) {
+          const Arguments read(binary.name);
+          return binary.function(read.operand(x1), read.operand(x2));
+        },
+        "x1"_a, "x2"_a, py::pos_only(), binary.doc);
+    if (binary.method == nullptr) continue;
+    def_operator(type, binary, "");
+    if (binary.forms == Forms::ReflectedAndInPlace) {
+      def_operator(type, binary, "r");
+      def_operator(type, binary, "i");
+    }
+  }
+}
+
+}  // namespace quorem::python

@@ -1,0 +1,256 @@
+#include <memory>
+#include <string>
+
+#include "core/graph/node.h"
+#include "core/message.h"
+#include "python/bindings/arguments.h"
+#include "quorem/quorem.h"
+
+namespace quorem::python {
+namespace {
+
+using namespace pybind11::literals;
+
+/// A realised tensor's bytes, lent to Python read-only.
+struct Memory {
+  backends::BufferPointer buffer;
+  int64_t bytes;
+};
+
+Memory memory_of(const Tensor& tensor) {
+  const Tensor on_host = realized(tensor).to_device(Device("cpu"));
+  return {on_host.node()->buffer(), on_host.size() * itemsize(on_host.dtype())};
+}
+
+Tensor from_buffer(const py::buffer& source, py::handle shape, DType dtype, py::handle device,
+                   bool share) {
+  const Arguments read("asarray");
+  // The last owner may be a thread that runs kernels.
+  const std::shared_ptr<const py::buffer_info> view(new py::buffer_info(source.request()),
+                                                    [](const py::buffer_info* info) {
+                                                      const py::gil_scoped_acquire acquire;
+                                                      delete info;
+                                                    });
+  const std::span bytes(static_cast<const std::byte*>(view->ptr), view->size * view->itemsize);
+  return share ? borrow(bytes, read.shape(shape), dtype, view)
+               : from_bytes(bytes, read.shape(shape), dtype, read.device(device));
+}
+
+/// `f(1, 2)` and `f((1, 2))` alike.
+py::handle spread(const py::args& args) {
+  return args.size() == 1 && is_sequence(args[0]) ? py::handle(args[0].ptr()) : py::handle(args);
+}
+
+Tensor transpose(const Tensor& x, const py::args& args) {
+  std::vector<int> axes = Arguments("transpose").axis_list(spread(args));
+  if (args.size() == 2) return x.transpose(axes[0], axes[1]);
+  if (args.empty()) {
+    for (int axis = x.ndim() - 1; axis >= 0; --axis) axes.push_back(axis);
+  }
+  return x.permute(axes);
+}
+
+bool is_temporary(PyObject* object) {
+#if PY_VERSION_HEX >= 0x030e0000
+  return PyUnstable_Object_IsUniqueReferencedTemporary(object) != 0;
+#else
+  return Py_REFCNT(object) == 1;
+#endif
+}
+
+// A slot, since a method's own arguments would hide how many references the caller holds.
+int assign_subscript(PyObject* self, PyObject* key, PyObject* values) {
+  if (values == nullptr) {
+    PyErr_SetString(PyExc_TypeError, "a Tensor's elements cannot be deleted");
+    return -1;
+  }
+  if (is_temporary(self)) {
+    PyErr_SetString(PyExc_ValueError,
+                    "assignment to a temporary tensor would be lost, since tensors are values; "
+                    "write x[i, j] = v, not x[i][j] = v");
+    return -1;
+  }
+  PyObject* const result = PyObject_CallMethod(self, "_set", "OO", key, values);
+  Py_XDECREF(result);
+  return result == nullptr ? -1 : 0;
+}
+
+py::object item(const Tensor& x) {
+  if (x.size() != 1) {
+    throw ShapeError(message("a tensor of shape ", x.shape(), " is not one number; ",
+                             "index it, or reduce it with any(), all() or sum()"));
+  }
+  return interchange("to_numbers")(x).attr("item")();
+}
+
+void bind_properties(py::class_<Tensor>& type) {
+  type.def_property_readonly("shape", [](const Tensor& x) { return to_python(x.shape()); })
+      .def_property_readonly("ndim", &Tensor::ndim)
+      .def_property_readonly(
+          "size", [](const Tensor& x) { return to_python(symbolic::element_count(x.shape())); })
+      .def_property_readonly("dtype", &Tensor::dtype)
+      .def_property_readonly("device", &Tensor::device)
+      .def_property_readonly("is_realized", &Tensor::is_realized)
+      .def_property_readonly(
+          "T", [](const Tensor& x) { return transpose(x, py::args()); }, "With the axes reversed.")
+      .def_property_readonly("mT", &matrix_transpose, "With the last two axes swapped.")
+      .def("__len__", [](const Tensor& x) {
+        if (x.ndim() == 0) throw py::type_error("a tensor of shape () has no length");
+        return py::int_(to_python(x.shape(0)));
+      });
+}
+
+void bind_views(py::class_<Tensor>& type) {
+  type.def(
+          "reshape",
+          [](const Tensor& x, const py::args& shape) {
+            return x.reshape(Arguments("reshape").shape(spread(shape)));
+          },
+          "The same elements in row-major order. One size may be -1, for whatever is left.")
+      .def(
+          "permute",
+          [](const Tensor& x, const py::args& axes) {
+            return x.permute(Arguments("permute").axis_list(spread(axes)));
+          },
+          "Axis k of the result is axis axes[k].")
+      .def("transpose", &transpose,
+           "Two ints swap those axes; a tuple, or three or more, permute; none reverse them all.")
+      .def(
+          "expand",
+          [](const Tensor& x, const py::args& shape) {
+            return x.expand(Arguments("expand").shape(spread(shape)));
+          },
+          "Repeats axes of size 1 and adds leading ones. A size of -1 keeps its axis.")
+      .def(
+          "flip",
+          [](const Tensor& x, const py::args& axes) {
+            return x.flip(axes.empty() ? Axes() : Arguments("flip").axes(spread(axes)));
+          },
+          "Reverses the given axes, or all.")
+      .def(
+          "shrink",
+          [](const Tensor& x, py::handle ranges) {
+            return x.shrink(Arguments("shrink").pairs(ranges));
+          },
+          "ranges"_a, "Keeps one (start, stop) of each axis.")
+      .def(
+          "pad",
+          [](const Tensor& x, py::handle widths, py::handle value) {
+            const Arguments read("pad");
+            return x.pad(read.widths(widths, x.ndim()), read.scalar(value));
+          },
+          "widths"_a, "value"_a = 0, "Adds (before, after) cells of `value` to each axis.")
+      .def("__getitem__",
+           [](const Tensor& x, py::handle key) { return x[Arguments("indexing").subscripts(key)]; })
+      .def("_set",
+           [](Tensor& x, py::handle key, py::handle values) {
+             const Arguments read("assignment");
+             x.set(read.subscripts(key), read.operand(values));
+           })
+      .def("_assign", [](Tensor& x, const Tensor& value) { x = value; })
+      .def("__iter__", [](py::handle self) {
+        const py::module_ builtins = py::module_::import("builtins");
+        return builtins.attr("map")(py::cast(Tensor(*as_tensor(self))).attr("__getitem__"),
+                                    builtins.attr("range")(py::len(self)));
+      });
+}
+
+void bind_values(py::class_<Tensor>& type) {
+  type.def(
+          "realize",
+          [](py::object self) {
+            realized(self.cast<const Tensor&>());
+            return self;
+          },
+          "Computes the values now, lets go of what they came from, and returns this tensor.")
+      .def("contiguous", &Tensor::contiguous,
+           "The same values, given a buffer of their own when they are computed.")
+      .def(
+          "astype",
+          [](const Tensor& x, py::handle dtype) {
+            return x.astype(Arguments("astype").dtype(dtype));
+          },
+          "dtype"_a, "A float that an integer type cannot hold saturates, and NaN gives 0.")
+      .def(
+          "to_device",
+          [](const Tensor& x, py::handle name) {
+            const Device device = Arguments("to_device").device(name);
+            return device == x.device() ? x : realized(x).to_device(device);
+          },
+          "device"_a, "Computes the tensor and copies it, unless it is there already.")
+      .def(
+          "numpy", [](py::handle x) { return interchange("to_numpy")(x); },
+          "A read-only NumPy array that shares the tensor's memory.")
+      .def(
+          "tolist", [](py::handle x) { return interchange("to_numbers")(x).attr("tolist")(); },
+          "Nested lists of Python numbers.")
+      .def("item", &item, "The only element, as a Python number.")
+      .def(
+          "__array__",
+          [](py::handle x, py::handle dtype, py::handle copy) {
+            return interchange("to_numpy")(x, dtype, copy);
+          },
+          "dtype"_a = py::none(), "copy"_a = py::none())
+      .def("__bool__", [](const Tensor& x) { return py::bool_(item(x)); })
+      .def("__int__", [](const Tensor& x) { return py::int_(item(x)) + py::int_(0); })
+      .def("__float__", [](const Tensor& x) { return py::float_(item(x)); })
+      .def("__index__",
+           [](const Tensor& x) {
+             if (!is_integer(x.dtype()) || x.ndim() != 0) {
+               throw DTypeError(message("a ", x.dtype(), " tensor of shape ", x.shape(),
+                                        " cannot stand for an int"));
+             }
+             return item(x);
+           })
+      .def("__format__",
+           [](py::handle x, const py::str& specification) -> py::object {
+             if (py::len(specification) == 0) return py::str(x);
+             return item(x.cast<const Tensor&>()).attr("__format__")(specification);
+           })
+      .def("__repr__",
+           [](Tensor x) {  // NOLINT(performance-unnecessary-value-param): outlives the GIL.
+             const py::gil_scoped_release release;
+             return to_string(x);
+           })
+      .def("__copy__", [](const Tensor& x) { return x; })
+      .def("__deepcopy__", [](const Tensor& x, py::handle /*memo*/) { return x; });
+}
+
+}  // namespace
+
+void bind_tensor(py::module_& module) {
+  py::class_<Tensor> type(module, "Tensor", py::is_final(),
+                          py::custom_type_setup([](PyHeapTypeObject* heap_type) {
+                            heap_type->as_mapping.mp_ass_subscript = assign_subscript;
+                          }),
+                          "A value with a shape and a dtype, computed when it is first read.");
+  type.attr("__module__") = "quorem";
+  // Makes `array + tensor` a tensor.
+  type.attr("__array_priority__") = 1000;
+  type.def(
+      py::init([](py::handle data, py::handle dtype, py::handle device) {
+        return interchange("asarray")(data, "dtype"_a = dtype, "device"_a = device).cast<Tensor>();
+      }),
+      "data"_a, py::kw_only(), "dtype"_a = py::none(), "device"_a = py::none());
+  bind_properties(type);
+  bind_views(type);
+  bind_values(type);
+
+  py::class_<Memory>(module, "_Memory", py::buffer_protocol())
+      .def(py::init(&memory_of))
+      .def_buffer([](const Memory& memory) {
+        return py::buffer_info(static_cast<const uint8_t*>(memory.buffer->host_data()),
+                               memory.bytes);
+      });
+  module.def("_from_buffer", &from_buffer);
+  module.def(
+      "realize",
+      [](const py::args& args) {
+        const std::vector<Tensor> tensors = Arguments("realize").tensors(spread(args));
+        const py::gil_scoped_release release;
+        realize(tensors);
+      },
+      "Computes several tensors in one plan, so that they share work.");
+}
+
+}  // namespace quorem::python

@@ -1,0 +1,139 @@
+#include <pybind11/native_enum.h>
+
+#include <string>
+
+#include "core/graph/sizes.h"
+#include "core/message.h"
+#include "python/bindings/arguments.h"
+#include "quorem/errors.h"
+#include "quorem/symbolic/simplify.h"
+
+namespace quorem::python {
+namespace {
+
+using namespace pybind11::literals;
+
+struct PythonDim : SymbolicSize {};
+
+void bind_dtype(py::module_& module) {
+  py::native_enum<DType> dtypes(module, "DType", "enum.Enum", "The type of a tensor's elements.");
+  for (int k = 0; k <= static_cast<int>(DType::Float64); ++k) {
+    const auto dtype = static_cast<DType>(k);
+    dtypes.value(std::string(to_string(dtype)).c_str(), dtype);
+  }
+  dtypes.finalize();
+  const py::object type = module.attr("DType");
+  type.attr("__module__") = "quorem";
+  type.attr("__str__") =
+      py::cpp_function([](DType dtype) { return to_string(dtype); }, py::is_method(type));
+  type.attr("__repr__") =
+      py::cpp_function([](DType dtype) { return message("quorem.", dtype); }, py::is_method(type));
+  type.attr("itemsize") =
+      py::module_::import("builtins")
+          .attr("property")(py::cpp_function(&itemsize, "Bytes in one element."));
+}
+
+void bind_device(py::module_& module) {
+  py::class_<Device>(module, "Device", "Where a tensor's memory lies and its kernels run.")
+      .def(py::init([](py::handle name) { return Arguments("Device").device(name); }),
+           "name"_a = py::none())
+      .def_property_readonly("name", &Device::name)
+      .def("__str__", &Device::name)
+      .def("__repr__", [](const Device& device) { return "Device('" + device.name() + "')"; })
+      .def("__hash__", [](const Device& device) { return py::hash(py::str(device.name())); })
+      .def("__eq__",
+           [](const Device& device, py::handle other) {
+             return py::isinstance<Device>(other) ? device == other.cast<Device>()
+                                                  : py::str(device.name()).equal(other);
+           })
+      .attr("__module__") = "quorem";
+}
+
+[[noreturn]] void refuse_to_guess(const std::string& question) {
+  throw ShapeError(question +
+                   " depends on the value of a Dim, and one trace must serve them all; narrow the "
+                   "Dim, or compute with tensors and `where`");
+}
+
+bool is_at_most(const Size& left, const Size& right) {
+  if (graph::provably_at_most(left, right)) return true;
+  if (graph::provably_at_most(right + 1, left)) return false;
+  refuse_to_guess(message("whether ", left, " <= ", right));
+}
+
+bool is_equal(const Size& left, const Size& right) {
+  if (graph::provably_equal(left, right)) return true;
+  if (graph::provably_at_most(left + 1, right) || graph::provably_at_most(right + 1, left)) {
+    return false;
+  }
+  refuse_to_guess(message("whether ", left, " == ", right));
+}
+
+const Size& positive(const Size& divisor) {
+  if (!graph::provably_at_most(1, divisor)) {
+    throw ShapeError(message("a size's divisor must be positive, and ", divisor, " may not be"));
+  }
+  return divisor;
+}
+
+using SizeOperator = py::object (*)(const Size&, const Size&);
+
+void def_operator(py::class_<SymbolicSize>& type, const std::string& name, SizeOperator apply,
+                  bool reflected = false) {
+  type.def(name.c_str(), [=](const SymbolicSize& self, py::handle other) {
+    const bool is_size = PyIndex_Check(other.ptr()) != 0 && as_tensor(other) == nullptr;
+    if (!is_size) return py::reinterpret_borrow<py::object>(Py_NotImplemented);
+    const Size size = Arguments("Size").size(other);
+    return reflected ? apply(size, self.value) : apply(self.value, size);
+  });
+}
+
+void bind_sizes(py::module_& module) {
+  py::class_<SymbolicSize> size(module, "Size", "An integer expression over Dims.");
+  size.attr("__module__") = "quorem";
+  size.def("__repr__", [](const SymbolicSize& self) { return to_string(self.value); })
+      .def("__hash__", [](const SymbolicSize& self) { return self.value.hash(); })
+      .def("__neg__", [](const SymbolicSize& self) { return to_python(-self.value); })
+      .def("__bool__", [](const SymbolicSize& self) { return !is_equal(self.value, 0); })
+      .def("__index__", [](const SymbolicSize& self) -> int64_t {
+        refuse_to_guess(message(self.value, " as an int"));
+      });
+
+  using Pair = std::pair<std::string, SizeOperator>;
+  using S = const Size&;
+  for (const auto& [name, apply] : {
+           Pair("add", [](S x, S y) { return to_python(x + y); }),
+           Pair("sub", [](S x, S y) { return to_python(x - y); }),
+           Pair("mul", [](S x, S y) { return to_python(x * y); }),
+           Pair("floordiv",
+                [](S x, S y) { return to_python(simplify(floor_divide(x, positive(y)))); }),
+           Pair("mod", [](S x, S y) { return to_python(simplify(remainder(x, positive(y)))); }),
+       }) {
+    def_operator(size, "__" + name + "__", apply);
+    def_operator(size, "__r" + name + "__", apply, /*reflected=*/true);
+  }
+  def_operator(size, "__eq__", [](S x, S y) { return py::cast(is_equal(x, y)); });
+  def_operator(size, "__le__", [](S x, S y) { return py::cast(is_at_most(x, y)); });
+  def_operator(size, "__ge__", [](S x, S y) { return py::cast(is_at_most(y, x)); });
+  def_operator(size, "__lt__", [](S x, S y) { return py::cast(!is_at_most(y, x)); });
+  def_operator(size, "__gt__", [](S x, S y) { return py::cast(!is_at_most(x, y)); });
+
+  py::class_<PythonDim, SymbolicSize>(
+      module, "Dim", "A size known only to lie from `lower` to `upper`, both included. See `jit`.")
+      .def(py::init([](const std::string& name, py::handle lower, py::handle upper) {
+             const Arguments read("Dim");
+             return PythonDim{{Dim(name, read.integer(lower), read.integer(upper))}};
+           }),
+           "name"_a, "lower"_a, "upper"_a)
+      .attr("__module__") = "quorem";
+}
+
+}  // namespace
+
+void bind_types(py::module_& module) {
+  bind_dtype(module);
+  bind_device(module);
+  bind_sizes(module);
+}
+
+}  // namespace quorem::python

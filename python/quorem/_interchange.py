@@ -1,0 +1,150 @@
+"""NumPy in and out."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from quorem import _core
+from quorem._core import Device, DType, DTypeError, ShapeError, Size, Tensor
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike, NDArray
+
+_PYTHON_TYPES: dict[object, DType] = {bool: DType.bool, int: DType.int64, float: DType.float32}
+
+
+def to_dtype(dtype: Any, operation: str) -> DType:
+    """Takes Quorem's dtypes, NumPy's, their names, and Python's number types."""
+    if isinstance(dtype, DType):
+        return dtype
+    if isinstance(dtype, type) and dtype in _PYTHON_TYPES:
+        return _PYTHON_TYPES[dtype]
+    if isinstance(dtype, str) and dtype in DType.__members__:
+        return DType[dtype]
+    try:
+        name = "None" if dtype is None else np.dtype(dtype).name
+    except TypeError:
+        name = repr(dtype)
+    if name not in DType.__members__:
+        known = ", ".join(DType.__members__)
+        raise DTypeError(f"{operation}: {name} is not a dtype of Quorem's; they are {known}")
+    return DType[name]
+
+
+def python_number(value: object) -> bool | int | float | None:
+    """The Python number in a NumPy scalar."""
+    number = value.item() if isinstance(value, np.generic) else None
+    return number if isinstance(number, bool | int | float) else None
+
+
+def asarray(
+    obj: object,
+    /,
+    dtype: DType | DTypeLike | None = None,
+    *,
+    device: Device | str | None = None,
+    copy: bool | None = None,
+) -> Tensor:
+    """A tensor from an array, nested lists or a number.
+
+    Arrays keep their dtype; Python floats become float32 and Python ints int64. The data is copied,
+    unless `copy` is False: then the tensor shares a NumPy array's memory, and the array becomes
+    read-only.
+    """
+    wanted = None if dtype is None else to_dtype(dtype, "asarray")
+    if isinstance(obj, Size):
+        return _core.full((), obj, wanted, device=device)
+    if isinstance(obj, Tensor):
+        return obj.astype(wanted or obj.dtype).to_device(obj.device if device is None else device)
+    if copy is False:
+        return _share(obj, wanted, Device(device))
+
+    array = _to_array(obj, wanted)
+    found = to_dtype(array.dtype, "asarray")
+    # NumPy leaves a float beyond an integer's range undefined, and may have no bfloat16.
+    is_ours_to_cast = wanted is DType.bfloat16 or (wanted and _is_float(found) > _is_float(wanted))
+    stored = wanted if wanted and not is_ours_to_cast else found
+    native = array.dtype if stored is DType.bfloat16 else np.dtype(stored.name)
+    with np.errstate(over="ignore"):
+        array = np.asarray(array, dtype=native, order="C")
+    tensor = _core._from_buffer(_bytes_of(array), array.shape, stored, device, False)
+    return tensor.astype(wanted or stored)
+
+
+def _is_float(dtype: DType) -> bool:
+    return "float" in dtype.name
+
+
+def _bytes_of(array: NDArray[Any]) -> NDArray[np.uint8]:
+    return array.reshape(-1).view(np.uint8)
+
+
+def _to_array(obj: object, wanted: DType | None) -> NDArray[Any]:
+    """Python's numbers take Quorem's default dtypes, or else are checked against `wanted`."""
+    first = obj
+    for _ in range(64):  # A list may hold itself.
+        if isinstance(first, list | tuple | range):
+            first = first[0] if first else 0.0
+    holds_arrays = isinstance(first, np.generic) or not isinstance(first, int | float)
+    is_exact = wanted is not None and "int" in wanted.name and not holds_arrays
+    try:
+        array = np.asarray(obj, dtype=wanted.name if wanted and is_exact else None)
+    except OverflowError as error:
+        raise DTypeError(f"asarray: {error}; ask for a dtype that holds it") from None
+    except ShapeError:
+        raise
+    except ValueError as error:
+        if is_exact and "NaN" in str(error):
+            raise DTypeError(f"asarray: {error}; ask for a float dtype") from None
+        raise ShapeError(f"asarray: the lists do not form a rectangle: {error}") from None
+    if holds_arrays or wanted is not None or array.dtype != np.float64:
+        return array
+    with np.errstate(over="ignore"):
+        return array.astype(np.float32)
+
+
+def _share(obj: object, wanted: DType | None, device: Device) -> Tensor:
+    if not isinstance(obj, np.ndarray):
+        raise ValueError(f"asarray: copy=False needs a NumPy array, not {type(obj).__name__}")
+    found = to_dtype(obj.dtype, "asarray")
+    obstacles = {
+        f"is {found}, not {wanted}": wanted not in (None, found),
+        f"is not on {device}": device != "cpu",
+        "is not in row-major order": not obj.flags.c_contiguous,
+        "is not aligned": not obj.flags.aligned,
+        "has the other byte order": not obj.dtype.isnative,
+    }
+    for reason, holds in obstacles.items():
+        if holds:
+            raise ValueError(f"asarray: copy=False cannot share an array that {reason}")
+    tensor = _core._from_buffer(_bytes_of(np.asarray(obj)), obj.shape, found, None, True)
+    obj.flags.writeable = False
+    return tensor
+
+
+def _view(tensor: Tensor, dtype: DTypeLike) -> NDArray[Any]:
+    array: NDArray[Any] = np.frombuffer(_core._Memory(tensor), dtype)  # type: ignore[call-overload]
+    return array.reshape(tensor.shape)
+
+
+def to_numpy(
+    tensor: Tensor, dtype: DTypeLike | None = None, copy: bool | None = None
+) -> NDArray[Any]:
+    if tensor.dtype is not DType.bfloat16:
+        return np.asarray(_view(tensor, tensor.dtype.name), dtype=dtype, copy=copy)
+    try:
+        from ml_dtypes import bfloat16
+    except ImportError:
+        raise DTypeError(
+            "numpy: NumPy has no bfloat16; install ml_dtypes, or cast with astype(quorem.float32)"
+        ) from None
+    return np.asarray(_view(tensor, bfloat16), dtype=dtype, copy=copy)
+
+
+def to_numbers(tensor: Tensor) -> NDArray[Any]:
+    """An array of the same values, in a dtype that NumPy has by itself."""
+    if tensor.dtype is not DType.bfloat16:
+        return _view(tensor, tensor.dtype.name)
+    return np.asarray(_view(tensor, np.uint16).astype(np.uint32) << 16).view(np.float32)
