@@ -191,16 +191,35 @@ std::string Prelude::square_root(Type vector) {
 
 std::string Prelude::conversion_instruction(Type from, DType to) const {
   const int from_size = itemsize(from.dtype);
-  const bool widens = itemsize(to) > from_size;
-  if (!has_avx() || from.lanes * std::max(from_size, itemsize(to)) < kWholeBytes) return "";
-  if (is_integer(from.dtype) && is_integer(to) && itemsize(to) != from_size) {
-    const std::string sizes = size_letter(from.dtype) + size_letter(to);
-    if (widens) return StrCat(is_signed_integer(from.dtype) ? "vpmovsx" : "vpmovzx", sizes);
-    return is_avx512() ? "vpmov" + sizes : "";
+  if (from.lanes * std::max(from_size, itemsize(to)) < kWholeBytes) return "";
+  if (from.dtype == DType::Float32 && to == DType::Float64) {
+    if (!is_x86()) return "fcvtl %0.2d, %1.2s";
+    return has_avx() ? "vcvtps2pd %1, %0" : "cvtps2pd %1, %0";
   }
-  if (to != DType::Float64) return "";
-  if (from.dtype == DType::Float32) return "vcvtps2pd";
-  return from.dtype == DType::Int32 ? "vcvtdq2pd" : "";
+  if (!has_avx()) return "";
+  if (from.dtype == DType::Int32 && to == DType::Float64) return "vcvtdq2pd %1, %0";
+  if (!is_integer(from.dtype) || !is_integer(to) || itemsize(to) == from_size) return "";
+  const std::string ending = size_letter(from.dtype) + size_letter(to) + " %1, %0";
+  if (itemsize(to) < from_size) return is_avx512() ? "vpmov" + ending : "";
+  return (is_signed_integer(from.dtype) ? "vpmovsx" : "vpmovzx") + ending;
+}
+
+// Each step doubles the size by pairing every lane with what extends it.
+std::string Prelude::widen_by_interleaving(Type from, DType to) {
+  const int bytes = size_in_bytes(from);
+  std::string text = Substitute("($0){($1)x}", type({unsigned_integer(bytes), kWholeBytes / bytes}),
+                                type({unsigned_integer(bytes)}));
+  for (int size = itemsize(from.dtype); size < itemsize(to); size *= 2) {
+    const int lanes = kWholeBytes / size;
+    const std::string step = type({signed_integer(size), lanes});
+    std::vector<int> picks(lanes);
+    for (int k = 0; k < lanes; ++k) picks[k] = (k / 2) + (k % 2 * lanes);
+    text =
+        Substitute("({ $0 y$1 = ($0)$2; __builtin_shufflevector(y$1, ($0)$3, $4); })", step, size,
+                   text, is_signed_integer(from.dtype) ? StrCat("(y", size, " < 0)") : "{0}",
+                   absl::StrJoin(picks, ", "));
+  }
+  return Substitute("(($0)$1)", type({to, from.lanes}), text);
 }
 
 // GCC goes lane by lane unless each step at most halves or doubles the size.
@@ -221,11 +240,19 @@ std::string Prelude::convert_by_steps(Type from, DType to) {
 std::string Prelude::convert(Type from, DType to) {
   const Type result{to, from.lanes};
   const std::string name = StrCat(type(result), "_from_", type({from.dtype}));
+  const bool widens = itemsize(to) > itemsize(from.dtype);
   const std::string instruction = conversion_instruction(from, to);
-  if (instruction.empty()) return macro(name, "x", convert_by_steps(from, to));
-  const bool reads_memory = itemsize(to) > itemsize(from.dtype);
+  std::string for_gcc;
+  if (!instruction.empty()) {
+    for_gcc = assembly(result, instruction, widens && is_x86() ? "m" : "");
+  } else if (widens && is_integer(from.dtype) && is_integer(to) &&
+             size_in_bytes(result) == kWholeBytes) {
+    for_gcc = widen_by_interleaving(from, to);
+  } else {
+    return macro(name, "x", convert_by_steps(from, to));
+  }
   return macro(name, "x", kClang, Substitute("__builtin_convertvector(x, $0)", type(result)),
-               assembly(result, instruction + " %1, %0", reads_memory ? "m" : ""));
+               for_gcc);
 }
 
 std::string Prelude::convert_float16(Type from) {

@@ -81,6 +81,8 @@ class Prelude {
   /// An expression for the lanes from `first` to `last`, as masked instructions take them.
   std::string lane_mask(Type vector);
   std::string convert_by_steps(Type from, DType to);
+  /// An expression that widens the integers of `x` to fill the narrowest register.
+  std::string widen_by_interleaving(Type from, DType to);
   /// One instruction for what GCC would take several to convert, or nothing.
   std::string conversion_instruction(Type from, DType to) const;
 
