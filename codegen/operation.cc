@@ -40,6 +40,16 @@ const Description& describe(Operation operation) {
 
 }  // namespace
 
+bool accepts(Operation operation, DType dtype) {
+  using enum Operation;
+  if (is_comparison(operation) || operation == Where || operation == Cast) return true;
+  if (operation == Maximum || operation == Minimum) return true;
+  if (operation == Not || (operation >= And && operation <= Xor)) return !is_floating(dtype);
+  if (operation == ShiftLeft || operation == ShiftRight) return is_integer(dtype);
+  if (operation == Divide || (operation >= Floor && operation <= Erf)) return is_floating(dtype);
+  return dtype != DType::Bool;
+}
+
 std::string_view to_string(Operation operation) { return describe(operation).name; }
 
 int arity(Operation operation) { return describe(operation).arity; }

@@ -54,6 +54,13 @@ enum class Operation : uint8_t {
   Bitcast,  // Between types of one size, neither of them bool.
 };
 
+constexpr bool is_comparison(Operation operation) {
+  return operation >= Operation::Equal && operation <= Operation::LessEqual;
+}
+
+/// Whether the operands, Where's first apart, may have this dtype.
+bool accepts(Operation operation, DType dtype);
+
 std::string_view to_string(Operation operation);
 int arity(Operation operation);
 /// Roughly how many vector instructions it takes, for deciding what to recompute.

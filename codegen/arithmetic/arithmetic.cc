@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "codegen/arithmetic/casts.h"
-#include "codegen/arithmetic/exponential.h"
 #include "codegen/arithmetic/rounding.h"
-#include "codegen/arithmetic/trigonometric.h"
+#include "codegen/arithmetic/transcendental/exponential.h"
+#include "codegen/arithmetic/transcendental/trigonometric.h"
 
 namespace quorem::codegen {
 namespace {
@@ -191,6 +191,10 @@ Value compute(Builder& builder, Operation operation, DType result, Values operan
     throw std::logic_error(std::string(to_string(operation)) + " takes " +
                            std::to_string(arity(operation)) + " operands, not " +
                            std::to_string(operands.size()));
+  }
+  if (const DType dtype = operands.back().type.dtype; !accepts(operation, dtype)) {
+    throw std::logic_error(std::string(to_string(operation)) + " does not take " +
+                           std::string(to_string(dtype)));
   }
   std::vector<Number> numbers;
   int lanes = 1;

@@ -11,20 +11,6 @@ namespace {
 
 using codegen::Operation;
 
-bool is_comparison(Operation operation) {
-  return operation >= Operation::Equal && operation <= Operation::LessEqual;
-}
-
-bool accepts(Operation operation, DType dtype) {
-  using enum Operation;
-  if (is_comparison(operation) || operation == Where || operation == Cast) return true;
-  if (operation == Maximum || operation == Minimum) return true;
-  if (operation == Not || (operation >= And && operation <= Xor)) return !is_floating(dtype);
-  if (operation == ShiftLeft || operation == ShiftRight) return is_integer(dtype);
-  if (operation == Divide || (operation >= Floor && operation <= Erf)) return is_floating(dtype);
-  return dtype != DType::Bool;
-}
-
 /// Checks one step against its primitive's contract.
 class StepValidator {
  public:

@@ -144,7 +144,9 @@ TEST_F(KernelTest, RefusesANameThatIsNotAnIdentifier) {
   EXPECT_THROW(builder.finish("f() {} g", {}, task), std::logic_error);
 }
 
-TEST_F(KernelTest, RefusesTheWrongNumberOfOperands) {
+TEST_F(KernelTest, RefusesOperandsThatAnOperationDoesNotTake) {
+  EXPECT_THAT([&] { compute(builder, Operation::Exp, DType::Int64, {builder.index(1)}); },
+              ThrowsMessage<std::logic_error>("exp does not take int64"));
   EXPECT_THAT([&] { compute(builder, Operation::Add, DType::Float32, {real(1)}); },
               ThrowsMessage<std::logic_error>("add takes 2 operands, not 1"));
 }

@@ -18,18 +18,18 @@ namespace {
 namespace fs = std::filesystem;
 
 /// A whole number of pages on any machine, as in the loader.
-constexpr size_t kPage = 65536;
+constexpr size_t kHeader = 65536;
 
-/// Maps a file whose first page lists its buffers, parameters and kernels, and runs the kernels.
+/// Maps a file whose header lists its buffers, parameters and kernels, and runs the kernels.
 constexpr const char* kLoader = R"(
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <unistd.h>
-enum { kPage = 65536 };
+enum { kHeader = 65536 };
 static _Alignas(64) char scratch[1 << 20];
-static void* buffers[kPage / 8];
+static void* buffers[kHeader / 8];
 int main(int count, char** arguments) {
   void* library = dlopen(arguments[1], RTLD_NOW);
   int file = open(arguments[2], O_RDWR);
@@ -38,9 +38,9 @@ int main(int count, char** arguments) {
   long* word = (long*)data;
   for (long k = 0, n = *word++; k < n; ++k) {
     buffers[k] = data + *word++;
-    if (mprotect(data + *word++, kPage, PROT_NONE)) return 1;
+    if (mprotect(data + *word++, getpagesize(), PROT_NONE)) return 1;
   }
-  if (mprotect(data + kPage, kPage, PROT_NONE)) return 1;
+  if (mprotect(data + kHeader, getpagesize(), PROT_NONE)) return 1;
   long* parameters = word + 1;
   word = parameters + *word;
   for (long k = 0, n = *word++; k < n; ++k) {
@@ -189,14 +189,15 @@ std::string Program::assembly() const {
 void Program::run() {
   compile(machine_, source(), "-shared -nostdlib -Wl,--no-undefined -o kernels.so");
 
-  std::string data(2 * kPage, '\0');
+  const size_t page = getpagesize();
+  std::string data(kHeader + page, '\0');
   std::vector<uint64_t> words{buffers_.size()};
   std::vector<size_t> offsets;
   for (const Array& array : buffers_) {
     const size_t size = itemsize(array.dtype);
     const size_t bytes = size * array.elements.size();
-    const size_t guard = data.size() + ((bytes + kPage - 1) / kPage * kPage);
-    data.resize(guard + kPage);
+    const size_t guard = data.size() + ((bytes + page - 1) / page * page);
+    data.resize(guard + page);
     offsets.push_back(guard - bytes);
     words.insert(words.end(), {guard - bytes, guard});
     char* next = &data[guard - bytes];

@@ -1,4 +1,5 @@
 #include <gmock/gmock.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <numeric>
@@ -69,7 +70,8 @@ TEST_P(Memories, MaskedLanesTouchNothingAndLoadAsZero) {
       for (const bool is_constant : {false, true}) {
         // Over the end of a buffer, over the start of one, inside one, and wholly outside.
         copies.emplace_back(program, dtype, lanes, lanes - 1, 0, 0, lanes - 1, is_constant);
-        copies.emplace_back(program, dtype, lanes, 65536 / itemsize(dtype), 0, 1, 300, is_constant);
+        copies.emplace_back(program, dtype, lanes, getpagesize() / itemsize(dtype), 0, 1, 300,
+                            is_constant);
         copies.emplace_back(program, dtype, lanes, 200, 50, lanes / 4, lanes / 2, is_constant);
         copies.emplace_back(program, dtype, lanes, 1, 0, -300, 300, is_constant);
       }
@@ -141,8 +143,8 @@ TEST_P(Memories, ScratchArraysDoNotOverlap) {
 TEST_P(Memories, ParametersAndConstantsKeepTheirBits) {
   Program program(GetParam());
   std::vector<std::pair<int, std::vector<uint64_t>>> expectations;
-  program.add_kernel(1, [&](Builder& builder, const Index&) {
-    for (const DType dtype : all_dtypes()) {
+  for (const DType dtype : all_dtypes()) {
+    program.add_kernel(1, [&](Builder& builder, const Index&) {
       const std::vector<uint64_t> values = edge_values(dtype);
       const int slot = program.output(dtype, 3 * values.size());
       std::vector<uint64_t> expected;
@@ -154,8 +156,8 @@ TEST_P(Memories, ParametersAndConstantsKeepTheirBits) {
         expected.insert(expected.end(), 3, bits);
       }
       expectations.emplace_back(slot, expected);
-    }
-  });
+    });
+  }
   program.run();
   for (const auto& [slot, expected] : expectations) {
     EXPECT_EQ(program[slot].elements, expected) << to_string(program[slot].dtype);

@@ -11,14 +11,6 @@ namespace {
 
 using enum Operation;
 
-bool takes(Operation operation, DType dtype) {
-  if (operation >= Equal || operation == Maximum || operation == Minimum) return true;
-  if (operation == Not || (operation >= And && operation <= Xor)) return !is_floating(dtype);
-  if (operation == ShiftLeft || operation == ShiftRight) return is_integer(dtype);
-  if (operation == Divide || (operation >= Floor && operation <= Erf)) return is_floating(dtype);
-  return dtype != DType::Bool;
-}
-
 struct Case {
   Operation operation;
   DType result;
@@ -32,8 +24,8 @@ std::vector<Case> cases_for(DType dtype) {
     const auto operation = static_cast<Operation>(k);
     // Half types share float32's math functions, so one of them shows that they get there.
     if (is_half(dtype) && is_approximate(operation, dtype) && operation != Exp) continue;
-    const bool compares = operation >= Equal && operation <= LessEqual;
-    if (takes(operation, dtype)) cases.push_back({operation, compares ? DType::Bool : dtype});
+    if (accepts(operation, dtype))
+      cases.push_back({operation, is_comparison(operation) ? DType::Bool : dtype});
   }
   for (const DType other : all_dtypes()) {
     cases.push_back({Cast, other});

@@ -177,7 +177,7 @@ Literal exact_result(Operation operation, DType result, const std::vector<Litera
   if (operation == Where) return operands[a.bits != 0 ? 1 : 2];
   if (operation == Cast) return cast(a, result);
   if (operation == Bitcast) return {result, a.bits};
-  if (operation >= Equal && operation <= LessEqual) {
+  if (is_comparison(operation)) {
     const bool holds = is_floating(a.dtype) ? compare(operation, a.to_double(), b.to_double())
                                             : compare(operation, whole(a), whole(b));
     return {result, holds ? 1U : 0U};

@@ -1,4 +1,4 @@
-#include "codegen/arithmetic/trigonometric.h"
+#include "codegen/arithmetic/transcendental/trigonometric.h"
 
 #include <array>
 #include <bit>
@@ -6,7 +6,7 @@
 #include <numbers>
 #include <vector>
 
-#include "codegen/arithmetic/polynomials.h"
+#include "codegen/arithmetic/transcendental/polynomials.h"
 
 namespace quorem::codegen {
 namespace {

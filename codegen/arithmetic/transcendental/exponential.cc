@@ -1,11 +1,11 @@
-#include "codegen/arithmetic/exponential.h"
+#include "codegen/arithmetic/transcendental/exponential.h"
 
 #include <cmath>
 #include <limits>
 #include <numbers>
 
-#include "codegen/arithmetic/polynomials.h"
 #include "codegen/arithmetic/rounding.h"
+#include "codegen/arithmetic/transcendental/polynomials.h"
 
 namespace quorem::codegen {
 namespace {
