@@ -1,0 +1,283 @@
+#include "codegen/stage/expression.h"
+
+#include <algorithm>
+#include <tuple>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "absl/container/node_hash_set.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "quorem/symbolic/simplify.h"
+
+namespace quorem::codegen {
+
+namespace {
+
+using Kind = Node::Kind;
+
+auto fields(const Node& node) {
+  return std::tie(node.kind, node.dtype, node.operation, node.literal.bits, node.number,
+                  node.indices, node.predicate, node.operands);
+}
+
+struct NodeHash {
+  size_t operator()(const Node& node) const {
+    return absl::Hash<decltype(fields(node))>()(fields(node));
+  }
+};
+
+struct NodeEqual {
+  bool operator()(const Node& left, const Node& right) const {
+    return fields(left) == fields(right);
+  }
+};
+
+bool binds_variables(const Node& node) {
+  return node.kind == Kind::Reduce || node.kind == Kind::Lookup;
+}
+
+std::vector<Index> free_variables(const Node& node) {
+  std::vector<Index> result;
+  const auto add = [&](const std::vector<Index>& found) {
+    for (const Index& variable : found) {
+      if (std::ranges::find(result, variable) == result.end()) result.push_back(variable);
+    }
+  };
+  for (const Expression operand : node.operands) add(operand->free);
+  for (const Index& condition : node.predicate.conditions()) add(variables(condition));
+  for (const Index& index : node.indices) {
+    if (binds_variables(node)) {
+      std::erase(result, index);
+    } else {
+      add(variables(index));
+    }
+  }
+  return result;
+}
+
+bool is_constant(Expression expression, const Literal& literal) {
+  return expression->kind == Kind::Constant && expression->literal == literal;
+}
+
+void append_index(std::string* text, const Index& index) { *text += to_string(index); }
+
+std::string describe(const Node& node, const std::vector<std::string>& operands) {
+  const std::string indices = absl::StrJoin(node.indices, ", ", append_index);
+  const std::string condition =
+      node.predicate.is_true() ? "" : absl::StrCat(" if ", to_string(node.predicate));
+  const std::string operation(to_string(node.operation));
+  switch (node.kind) {
+    case Kind::Constant:
+      return to_string(node.literal);
+    case Kind::Parameter:
+      return absl::StrCat("p", node.number);
+    case Kind::IndexValue:
+      return indices;
+    case Kind::Condition:
+      return to_string(node.predicate);
+    case Kind::Load:
+      return absl::StrCat("a", node.number, "[", indices, condition, "]");
+    case Kind::Apply:
+      return absl::StrCat(operation, "(", absl::StrJoin(operands, ", "), ")");
+    case Kind::Reduce:
+      return absl::StrCat(operation, "(", operands[0], " for ", indices, condition, ")");
+    case Kind::Lookup:
+      break;
+  }
+  return absl::StrCat("(", operands[1], " with ", indices, " = ", operands[0], ")");
+}
+
+}  // namespace
+
+bool Node::depends_on(const Index& variable) const {
+  return std::ranges::find(free, variable) != free.end();
+}
+
+struct ExpressionPool::State {
+  absl::node_hash_set<Node, NodeHash, NodeEqual> nodes;
+  absl::flat_hash_set<std::string> size_names;
+  absl::flat_hash_map<std::string, int> next_number;
+};
+
+ExpressionPool::ExpressionPool(std::span<const Index> sizes) : state_(std::make_unique<State>()) {
+  for (const Index& size : sizes) state_->size_names.insert(size.name());
+}
+
+ExpressionPool::~ExpressionPool() = default;
+
+Index ExpressionPool::variable(std::string_view prefix, const Index& lower, const Index& upper) {
+  const std::string stem(prefix);
+  int& number = state_->next_number[stem];
+  while (state_->size_names.contains(absl::StrCat(stem, number))) ++number;
+  return Index::variable(absl::StrCat(stem, number++), lower, upper);
+}
+
+Index ExpressionPool::loop(std::string_view prefix, const Index& extent) {
+  return variable(prefix, 0, extent - 1);
+}
+
+Expression ExpressionPool::constant(const Literal& literal) {
+  return intern({.kind = Kind::Constant, .dtype = literal.dtype, .literal = literal});
+}
+
+Expression ExpressionPool::parameter(DType dtype, int word) {
+  return intern({.kind = Kind::Parameter, .dtype = dtype, .number = word});
+}
+
+Expression ExpressionPool::index_value(const Index& index) {
+  return make({.kind = Kind::IndexValue, .dtype = DType::Int64, .indices = {index}});
+}
+
+Expression ExpressionPool::condition(const Predicate& predicate) {
+  return make({.kind = Kind::Condition, .dtype = DType::Bool, .predicate = predicate});
+}
+
+Expression ExpressionPool::load(DType dtype, int array, std::vector<Index> coordinates,
+                                Predicate valid) {
+  return make({.kind = Kind::Load,
+               .dtype = dtype,
+               .number = array,
+               .indices = std::move(coordinates),
+               .predicate = std::move(valid)});
+}
+
+Expression ExpressionPool::apply(Operation operation, DType dtype,
+                                 std::vector<Expression> operands) {
+  return make({.kind = Kind::Apply,
+               .dtype = dtype,
+               .operation = operation,
+               .operands = std::move(operands)});
+}
+
+Expression ExpressionPool::cast(Expression operand, DType dtype) {
+  return operand->dtype == dtype ? operand : apply(Operation::Cast, dtype, {operand});
+}
+
+Expression ExpressionPool::where(const Predicate& predicate, Expression taken,
+                                 Expression otherwise) {
+  return apply(Operation::Where, taken->dtype, {condition(predicate), taken, otherwise});
+}
+
+Expression ExpressionPool::reduce(Operation operation, std::vector<Index> loops, Expression term,
+                                  Predicate guard) {
+  return make({.kind = Kind::Reduce,
+               .dtype = term->dtype,
+               .operation = operation,
+               .indices = std::move(loops),
+               .predicate = std::move(guard),
+               .operands = {term}});
+}
+
+Expression ExpressionPool::lookup(const Index& variable, Expression value, Expression body) {
+  return make({.kind = Kind::Lookup,
+               .dtype = body->dtype,
+               .indices = {variable},
+               .operands = {value, body}});
+}
+
+Expression ExpressionPool::make(Node node) {
+  const bool decided = node.predicate.is_true() || node.predicate.is_false();
+  if (node.kind == Kind::Condition && decided) {
+    return constant(Literal::from_integer(DType::Bool, node.predicate.is_true() ? 1 : 0));
+  }
+  if (node.kind == Kind::Load && node.predicate.is_false()) return constant({.dtype = node.dtype});
+  if (node.applies(Operation::Where) && node.operands[0]->kind == Kind::Constant) {
+    return node.operands[node.operands[0]->literal.bits != 0 ? 1 : 2];
+  }
+  if (node.kind == Kind::Lookup && !node.operands[1]->depends_on(node.indices[0])) {
+    return node.operands[1];
+  }
+  if (node.kind != Kind::Reduce) return intern(std::move(node));
+
+  const Literal start = identity(node.operation, node.dtype);
+  Expression& term = node.operands[0];
+  while (term->applies(Operation::Where) && term->operands[0]->kind == Kind::Condition &&
+         is_constant(term->operands[2], start)) {
+    node.predicate = simplify(node.predicate & term->operands[0]->predicate);
+    term = term->operands[1];
+  }
+  if (node.predicate.is_false()) return constant(start);
+  if (!node.indices.empty()) return intern(std::move(node));
+  // The identity still takes part: the sum of -0.0 alone is 0.0.
+  const Expression single = apply(node.operation, node.dtype, {constant(start), term});
+  return where(node.predicate, single, constant(start));
+}
+
+Expression ExpressionPool::intern(Node node) {
+  if (const auto found = state_->nodes.find(node); found != state_->nodes.end()) return &*found;
+  node.free = free_variables(node);
+  return &*state_->nodes.insert(std::move(node)).first;
+}
+
+Expression ExpressionPool::rewrite(Expression root, const std::function<void(Node&)>& change) {
+  absl::flat_hash_map<Expression, Expression> rebuilt;
+  for (const Expression old : nodes_of(root)) {
+    Node node = *old;
+    for (Expression& operand : node.operands) operand = rebuilt.at(operand);
+    change(node);
+    rebuilt[old] = make(std::move(node));
+  }
+  return rebuilt.at(root);
+}
+
+Expression ExpressionPool::replace(Expression root, Expression old, Expression replacement) {
+  return rewrite(root, [&](Node& node) {
+    if (NodeEqual()(node, *old)) node = *replacement;
+  });
+}
+
+Expression ExpressionPool::substitute(Expression root, const symbolic::Substitution& substitution) {
+  if (substitution.empty()) return root;
+  return rewrite(root, [&](Node& node) {
+    const Predicate predicate = symbolic::substitute(node.predicate, substitution);
+    if (predicate != node.predicate) node.predicate = simplify(predicate);
+    if (binds_variables(node) || node.predicate.is_false()) return;
+    for (Index& index : node.indices) {
+      const Index changed = symbolic::substitute(index, substitution);
+      if (changed != index) index = simplify(changed, node.predicate);
+    }
+  });
+}
+
+std::vector<Expression> nodes_of(Expression root) {
+  std::vector<Expression> order;
+  absl::flat_hash_set<Expression> seen = {root};
+  std::vector<std::pair<Expression, size_t>> path = {{root, 0}};
+  while (!path.empty()) {
+    auto& [node, next] = path.back();
+    if (next == node->operands.size()) {
+      order.push_back(node);
+      path.pop_back();
+    } else if (const Expression operand = node->operands[next++]; seen.insert(operand).second) {
+      path.emplace_back(operand, 0);
+    }
+  }
+  return order;
+}
+
+std::string to_string(Expression root) {
+  const std::vector<Expression> nodes = nodes_of(root);
+  absl::flat_hash_map<Expression, int> uses;
+  for (const Expression node : nodes) {
+    for (const Expression operand : node->operands) ++uses[operand];
+  }
+  absl::flat_hash_map<Expression, std::string> texts;
+  std::string shared;
+  int named = 0;
+  for (const Expression node : nodes) {
+    std::vector<std::string> operands;
+    operands.reserve(node->operands.size());
+    for (const Expression operand : node->operands) operands.push_back(texts.at(operand));
+    std::string text = describe(*node, operands);
+    if (uses[node] > 1 && !operands.empty()) {
+      absl::StrAppend(&shared, "\n    where v", named, " = ", text);
+      text = absl::StrCat("v", named++);
+    }
+    texts[node] = std::move(text);
+  }
+  return texts.at(root) + shared;
+}
+
+}  // namespace quorem::codegen
