@@ -1,0 +1,240 @@
+#include "codegen/schedule/blocking.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstdlib>
+#include <optional>
+
+#include "codegen/stage/analysis.h"
+
+namespace quorem::codegen {
+
+namespace {
+
+/// The most vectors in a block of a map, and the most lanes in one that is transposed.
+constexpr int kMostVectors = 32;
+constexpr int kMostTransposedLanes = 16;
+/// A reduction this short is written out.
+constexpr int kShortReduction = 8;
+
+/// An index that is computed once for each output, or once for each term of the reduction.
+struct Reference {
+  Index address;
+  bool in_reduction = false;
+  bool is_store = false;
+};
+
+/// Estimates, in instructions for each output, what each choice of vector loop would cost.
+class Estimator {
+ public:
+  Estimator(const Definition& definition, const Domain& domain, const Target& target)
+      : definition_(definition), domain_(domain), lanes_(lanes_for(definition, target)) {
+    references_.push_back({.address = definition.coordinates[0], .is_store = true});
+    const Expression reduce = reduction_of(definition);
+    if (reduce != nullptr) reduced_ = reduce->indices;
+    trips_ = domain.volume(reduced_);
+    for (const Expression node : nodes_of(definition.value)) {
+      const bool inside =
+          std::ranges::any_of(reduced_, [&](const Index& loop) { return node->depends_on(loop); });
+      if (node->kind == Node::Kind::Load) references_.push_back({node->indices[0], inside});
+      if (node->kind == Node::Kind::Lookup) lookups_.push_back(node->operands[0]);
+      if (node->kind == Node::Kind::Apply) {
+        (inside ? term_work_ : output_work_) += cost(node->operation, node->operands[0]->dtype);
+      }
+    }
+    if (reduce != nullptr) term_work_ += 1;
+  }
+
+  int64_t size(const Index& loop) const { return domain_[loop].size; }
+  const std::vector<Index>& reduced() const { return reduced_; }
+
+  int lanes(const Index& loop) const {
+    int64_t lanes = std::min<int64_t>(lanes_, std::bit_ceil(static_cast<uint64_t>(size(loop))));
+    if (!companions(loop).empty()) lanes = std::min<int64_t>(lanes, kMostTransposedLanes);
+    return static_cast<int>(lanes);
+  }
+
+  double scalar_cost() const {
+    double total = output_work_ + trips_ * term_work_;
+    for (const Reference& reference : references_) total += weight(reference);
+    return total;
+  }
+
+  double vector_cost(const Index& loop) const {
+    const bool across = std::ranges::count(reduced_, loop) != 0;
+    const int width = lanes(loop);
+    double each_vector = trips_ * term_work_ + (across ? 0 : output_work_);
+    double each_output = across ? output_work_ + 2 * std::log2(width) : 0;
+    for (const Reference& reference : references_) {
+      if (across && !reference.in_reduction) {
+        each_output += 1;
+      } else {
+        each_vector += weight(reference) * access_cost(reference, loop, width, across);
+      }
+    }
+    for (const Expression index : lookups_) {
+      if (index->depends_on(loop)) each_vector += 6 * trips_ * width;
+    }
+    return each_output + each_vector / (width * occupancy(size(loop), width));
+  }
+
+  /// The loops along which the accesses are contiguous that are not so along `loop`.
+  std::vector<Index> companions(const Index& loop) const {
+    std::vector<Index> found;
+    for (const Reference& reference : references_) {
+      const std::optional<Index> other = companion(reference, loop, definition_.loops);
+      if (other && std::ranges::count(found, *other) == 0) found.push_back(*other);
+    }
+    return found;
+  }
+
+  /// Whether some load of the reduction is the same all along `loop`.
+  bool reuses_along(const Index& loop) const {
+    return std::ranges::any_of(references_, [&](const Reference& reference) {
+      return reference.in_reduction && !depends_on(reference.address, loop);
+    });
+  }
+
+ private:
+  double weight(const Reference& reference) const { return reference.in_reduction ? trips_ : 1; }
+
+  std::optional<Index> companion(const Reference& reference, const Index& loop,
+                                 const std::vector<Index>& candidates) const {
+    const Stride stride = stride_of(reference.address, loop);
+    if (!stride.regular || std::abs(stride.step) <= 1) return std::nullopt;
+    for (const Index& other : candidates) {
+      if (size(other) > 1 && stride_of(reference.address, other).is_unit()) return other;
+    }
+    return std::nullopt;
+  }
+
+  double access_cost(const Reference& reference, const Index& loop, int width, bool across) const {
+    const Stride stride = stride_of(reference.address, loop);
+    if (!stride.regular) return 4.0 * width;
+    if (stride.step == 0) return 0.25;
+    if (stride.is_unit()) return 1;
+    const double bias = reference.is_store ? 1.1 : 1;
+    const auto distance = static_cast<double>(std::abs(stride.step));
+    const double alone = std::min(reference.is_store ? 2.0 * width : 2 * distance, 2.0 * width);
+    std::optional<Index> other = companion(reference, loop, definition_.loops);
+    if (!other && !reduced_.empty() && size(reduced_.back()) <= kShortReduction) {
+      other = companion(reference, loop, {reduced_.back()});
+    }
+    if (!other || across) return bias * alone;
+    const auto run = static_cast<double>(std::min<int64_t>(size(*other), width));
+    const double sources = std::min<double>(distance, width);
+    return bias * std::min(alone, std::max(1.0, sources / run) * (1 + std::log2(sources)));
+  }
+
+  const Definition& definition_;
+  const Domain& domain_;
+  int lanes_;
+  std::vector<Index> reduced_;
+  std::vector<Reference> references_;
+  std::vector<Expression> lookups_;
+  double trips_ = 1;
+  double term_work_ = 0;
+  double output_work_ = 0;
+};
+
+/// The cheapest loop to run in vectors, if any beats scalars.
+std::optional<Index> choose_vector_loop(const Definition& definition, const Estimator& estimator) {
+  std::vector<Index> candidates = definition.loops;
+  candidates.insert(candidates.end(), estimator.reduced().begin(), estimator.reduced().end());
+  std::optional<Index> best;
+  double lowest = estimator.scalar_cost();
+  for (const Index& loop : candidates) {
+    if (estimator.lanes(loop) == 1) continue;
+    const double estimate = estimator.vector_cost(loop);
+    if (estimate <= lowest) {
+      lowest = estimate;
+      best = loop;
+    }
+  }
+  return best;
+}
+
+/// Moves the axis of `loop`, if there is one, to the end.
+bool make_innermost(std::vector<Axis>& axes, const Index& loop) {
+  const auto found = std::ranges::find(axes, loop, &Axis::loop);
+  if (found == axes.end()) return false;
+  std::rotate(found, found + 1, axes.end());
+  return true;
+}
+
+int at_most(int64_t size, int limit) {
+  return static_cast<int>(std::clamp<int64_t>(size, 1, limit));
+}
+
+void block_along_outputs(Blocking& blocking, const Estimator& estimator, const Target& target) {
+  const Axis vector = blocking.loops.back();
+  int vectors = 1;
+  for (const Index& loop : estimator.companions(vector.loop)) {
+    const int unroll = at_most(estimator.size(loop), vector.lanes);
+    if (vectors * unroll > kMostVectors) continue;
+    std::ranges::find(blocking.loops, loop, &Axis::loop)->unroll = unroll;
+    vectors *= unroll;
+  }
+  if (blocking.reduction.empty()) return;
+  Axis& last = blocking.reduction.back();
+  const int64_t terms = estimator.size(last.loop);
+  if (terms <= kShortReduction && vectors * terms <= kMostVectors)
+    last.unroll = static_cast<int>(terms);
+  if (vectors > 1 || !blocking.peel) return;
+  const int64_t available = divide_up(estimator.size(vector.loop), vector.lanes);
+  if (last.unroll == 1) {
+    blocking.loops.back().unroll = at_most(available, target.accumulators / 2);
+    last.unroll = target.accumulators / 2 / blocking.loops.back().unroll;
+  }
+}
+
+void block_across_terms(Blocking& blocking, const Estimator& estimator, const Target& target) {
+  if (!blocking.peel) return;
+  // Outputs that share a load are computed together.
+  int outputs = 1;
+  for (auto axis = blocking.loops.rbegin(); axis != blocking.loops.rend(); ++axis) {
+    if (!estimator.reuses_along(axis->loop)) continue;
+    const int room = std::min(target.vector_registers / 2 / outputs, target.accumulators / 2);
+    axis->unroll = at_most(estimator.size(axis->loop), std::max(room, 1));
+    outputs *= axis->unroll;
+  }
+  Axis& last = blocking.reduction.back();
+  const int ways = std::clamp(target.accumulators / outputs, 1, target.accumulators / 2);
+  last.unroll = static_cast<int>(
+      std::bit_floor(static_cast<unsigned>(at_most(estimator.size(last.loop) / last.lanes, ways))));
+}
+
+}  // namespace
+
+int lanes_for(const Definition& definition, const Target& target) {
+  return target.vector_bytes / widest(definition.value);
+}
+
+double occupancy(int64_t size, int lanes) {
+  return static_cast<double>(size) / static_cast<double>(round_up(size, lanes));
+}
+
+Blocking choose_blocking(const Definition& definition, const Domain& domain, const Target& target) {
+  const Estimator estimator(definition, domain, target);
+  Blocking blocking{.peel = work(definition) * 32 >= static_cast<double>(target.task_work)};
+  for (const Index& loop : definition.loops) blocking.loops.push_back({loop});
+  for (const Index& loop : estimator.reduced()) blocking.reduction.push_back({loop});
+  // A loop of one iteration is no loop, and must not be taken for the innermost.
+  std::ranges::stable_partition(blocking.loops,
+                                [&](const Axis& axis) { return estimator.size(axis.loop) == 1; });
+
+  const std::optional<Index> loop = choose_vector_loop(definition, estimator);
+  if (!loop) return blocking;
+  if (make_innermost(blocking.loops, *loop)) {
+    blocking.loops.back().lanes = estimator.lanes(*loop);
+    block_along_outputs(blocking, estimator, target);
+  } else {
+    make_innermost(blocking.reduction, *loop);
+    blocking.reduction.back().lanes = estimator.lanes(*loop);
+    block_across_terms(blocking, estimator, target);
+  }
+  return blocking;
+}
+
+}  // namespace quorem::codegen

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <vector>
+
+#include "codegen/schedule/domain.h"
+#include "codegen/stage/stage.h"
+#include "codegen/target.h"
+
+namespace quorem::codegen {
+
+/// A loop whose body is `unroll` vectors of `lanes` iterations each.
+struct Axis {
+  Index loop;
+  int lanes = 1;
+  int unroll = 1;
+
+  int step() const { return lanes * unroll; }
+};
+
+/// The order and the register block of one definition's loops. At most one axis has lanes.
+struct Blocking {
+  /// Outermost first.
+  std::vector<Axis> loops;
+  /// Of the definition's reduction. Only the last has lanes or is unrolled.
+  std::vector<Axis> reduction;
+  /// Whether there is enough work to pay for code of its own for the interior and each border.
+  bool peel = false;
+};
+
+/// The map and row schedules: vectors run along the loop that an estimate of the loads, stores and
+/// shuffles finds cheapest, which may be one of the reduction's. Accesses must be flat.
+Blocking choose_blocking(const Definition& definition, const Domain& domain, const Target& target);
+
+/// The lanes that fill a register with the widest value of `definition`.
+int lanes_for(const Definition& definition, const Target& target);
+
+/// The share of lanes that are used when `size` iterations run in vectors.
+double occupancy(int64_t size, int lanes);
+
+}  // namespace quorem::codegen

@@ -1,0 +1,257 @@
+#include "codegen/schedule/contraction.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <optional>
+#include <utility>
+
+#include "codegen/schedule/nest.h"
+#include "codegen/stage/analysis.h"
+#include "codegen/stage/loops.h"
+
+namespace quorem::codegen {
+
+namespace {
+
+/// Below this, each factor is reused too little: the row schedule does better.
+constexpr double kLeastReuse = 5;
+/// More rows than this run out of general registers for their addresses.
+constexpr int kMostRows = 12;
+/// What moving one vector costs, in multiply-adds: straight, through a transposition, by elements.
+constexpr double kCopyCost = 3;
+constexpr double kTransposeCost = 10;
+constexpr double kGatherCost = 40;
+
+/// Which factor is the panel, and along which loop.
+struct Layout {
+  int panel = 0;
+  Index columns;
+  /// The broadcast factor's own loops. The last is unrolled.
+  std::vector<Index> rows;
+  int lanes = 1;
+  int vectors = 1;
+  int unroll = 1;
+  bool packs_panel = false;
+  bool packs_rows = false;
+  /// The store is not contiguous along the columns, so results pass through scratch.
+  bool transposes = false;
+  double cost = 0;
+};
+
+bool is_plain(Expression factor) {
+  if (factor->kind != Node::Kind::Load || !factor->predicate.is_true()) return false;
+  return std::ranges::all_of(factor->indices[0].terms(), [](const symbolic::Term& term) {
+    return term.atom.kind() != Index::Kind::Quotient;
+  });
+}
+
+/// The cost of evaluating one vector of `factor` along `loop`.
+double packing_cost(Expression factor, const Index& loop) {
+  double total = 0;
+  for (const Expression node : nodes_of(factor)) {
+    if (node->kind == Node::Kind::Apply) total += 1;
+    if (node->kind != Node::Kind::Load) continue;
+    const Stride stride = stride_of(node->indices[0], loop);
+    if (!stride.regular) {
+      total += kGatherCost;
+    } else {
+      total += std::abs(stride.step) <= 1 ? kCopyCost : kTransposeCost;
+    }
+  }
+  return total;
+}
+
+void size_register_block(Layout& layout, const Domain& domain, const Target& target) {
+  const int64_t available = divide_up(domain[layout.columns].size, layout.lanes);
+  const int widest_block = target.vector_registers / 8;
+  layout.vectors = static_cast<int>(std::min<int64_t>(available, widest_block));
+  if (layout.vectors > 2 && available % layout.vectors == 1) --layout.vectors;
+  const int fitting = std::min(target.vector_registers * 3 / 4 / layout.vectors, kMostRows);
+  const int64_t rows = domain[layout.rows.back()].size;
+  layout.unroll = static_cast<int>(divide_up(rows, divide_up(rows, fitting)));
+}
+
+Layout lay_out(const Definition& definition, const Factors& factors, int panel,
+               const Index& columns, const Domain& domain, const Target& target) {
+  Layout layout{.panel = panel,
+                .columns = columns,
+                .rows = panel == 0 ? factors.right_loops : factors.left_loops,
+                .lanes = target.vector_bytes / itemsize(factors.left->dtype)};
+  std::ranges::stable_sort(layout.rows, {}, [&](const Index& loop) {
+    return std::min<int64_t>(domain[loop].size, 4 * kMostRows);
+  });
+  size_register_block(layout, domain, target);
+
+  const Expression panel_factor = panel == 0 ? factors.left : factors.right;
+  const Expression row_factor = panel == 0 ? factors.right : factors.left;
+  const std::vector<Index>& terms = reduction_of(definition)->indices;
+  const double depth = domain.volume(terms);
+  const double height = domain.volume(layout.rows);
+  const double width = domain.volume(panel == 0 ? factors.left_loops : factors.right_loops);
+  const int block_width = layout.vectors * layout.lanes;
+  const auto term_distance = [&](Expression factor) {
+    return std::abs(stride_of(factor->indices[0], terms.back()).step);
+  };
+
+  const bool contiguous =
+      is_plain(panel_factor) && stride_of(panel_factor->indices[0], columns).step == 1;
+  layout.packs_panel = !contiguous || (term_distance(panel_factor) > int64_t{2} * block_width &&
+                                       height > 2 * layout.unroll);
+  layout.packs_rows = !is_plain(row_factor) ||
+                      (term_distance(row_factor) > int64_t{2} * block_width && width > block_width);
+  layout.transposes = stride_of(definition.coordinates[0], columns).step != 1;
+
+  const double vectors = width / layout.lanes / occupancy(domain[columns].size, layout.lanes);
+  const double loads = 1.0 / layout.vectors + 1.0 / layout.unroll;
+  const double latency =
+      static_cast<double>(target.accumulators) / (layout.vectors * layout.unroll);
+  layout.cost = vectors * height * depth * std::max({1.0, 1.2 * loads, latency});
+  if (layout.packs_panel) layout.cost += vectors * depth * packing_cost(panel_factor, columns);
+  if (layout.packs_rows) {
+    layout.cost += height * depth / layout.lanes * packing_cost(row_factor, terms.back());
+  }
+  if (layout.transposes) layout.cost += vectors * height * kTransposeCost;
+  return layout;
+}
+
+class ContractionStrategy final : public Strategy {
+ public:
+  ContractionStrategy(const Definition& definition, Layout layout, const Domain& domain,
+                      const Target& target)
+      : layout_(std::move(layout)), terms_(reduction_of(definition)->indices) {
+    const int bytes = target.vector_bytes / layout_.lanes;
+    const double cached = static_cast<double>(target.level2_bytes) / 2 / bytes;
+    const auto most_terms = static_cast<double>(target.terms_in_a_row);
+    depth_ = std::min(layout_.packs_rows ? most_terms : 4 * most_terms, cached / block_width());
+
+    for (const Index& loop : definition.loops) {
+      if (loop != layout_.columns && std::ranges::count(layout_.rows, loop) == 0) {
+        tiles_.push_back({loop, 1});
+      }
+    }
+    const double depth = std::min(depth_, domain.volume(terms_));
+    // Packed rows serve several panels. A packed panel serves as many rows as tasks can spare.
+    const double width = layout_.packs_rows ? cached / depth : block_width();
+    const Tile columns = grow({{layout_.columns, block_width()}}, domain, width)[0];
+    const double spare = domain.volume(layout_.rows) * tile_count(tiles_, domain) *
+                         tile_count({columns}, domain) / (4.0 * target.threads);
+    double height = cached / std::max<double>(layout_.packs_rows ? depth : 0, columns.size);
+    if (domain.partial_loops().empty()) {
+      height = std::min(height, std::max(spare, 16.0 * layout_.unroll));
+    }
+    Tiling rows = unit_tiles(layout_.rows);
+    rows.back().size = layout_.unroll;
+    for (const Tile& tile : grow(rows, domain, height)) tiles_.push_back(tile);
+    tiles_.push_back(columns);
+  }
+
+  const char* name() const override { return "contraction"; }
+  Tiling output_tiles() const override { return tiles_; }
+  Tiling term_tiles() const override { return grow(unit_tiles(terms_), {}, depth_); }
+
+  void write(Workspace& workspace, const Definition& definition,
+             const Domain& domain) const override {
+    const Tiling chunks = grow(unit_tiles(terms_), domain, depth_);
+    const double chunk_count = tile_count(chunks, domain);
+    DType total = reduction_of(definition)->dtype;
+    if (is_floating(total) &&
+        chunk_count > static_cast<double>(workspace.target().terms_in_a_row)) {
+      total = DType::Float64;
+    }
+    std::vector<Index> loops;
+    for (const Tile& tile : tiles_) loops.push_back(tile.loop);
+    const PartWriter write_part = [&](const Definition& part, const Domain& chunk) {
+      write_chunk(workspace, part, chunk);
+    };
+    workspace.for_tiles(tiles_, domain, [&](const Domain& tile) {
+      if (chunk_count <= 1 && !layout_.transposes) return write_part(definition, tile);
+      write_in_chunks(workspace, definition, tile, loops, chunks, total, write_part);
+    });
+  }
+
+ private:
+  int block_width() const { return layout_.vectors * layout_.lanes; }
+
+  /// Writes the packing of one factor, and returns the definition that reads it from scratch.
+  Definition pack(Workspace& workspace, Definition definition, int side,
+                  const std::vector<Index>& order, const Domain& domain) const {
+    ExpressionPool& pool = workspace.pool();
+    const Expression sum = reduction_of(definition);
+    std::vector<Expression> factors = sum->operands[0]->operands;
+    const TileStorage packed = workspace.scratch(sum->dtype, order, domain, layout_.lanes);
+    Definition copy{packed.array, {}, {packed.address}, factors[side]};
+    for (const Tile& tile : tiles_) {
+      if (domain[tile.loop].size == 1 && std::ranges::count(order, tile.loop) == 0) {
+        copy.loops.push_back(tile.loop);
+      }
+    }
+    copy.loops.insert(copy.loops.end(), order.begin(), order.end());
+    write_definition(workspace, copy, domain);
+
+    factors[side] = pool.load(sum->dtype, packed.array, {packed.address});
+    const Expression product = pool.apply(Operation::Multiply, sum->dtype, factors);
+    definition.value = pool.replace(
+        definition.value, sum, pool.reduce(Operation::Add, sum->indices, product, sum->predicate));
+    return definition;
+  }
+
+  void write_chunk(Workspace& workspace, Definition definition, const Domain& domain) const {
+    if (layout_.packs_rows) {
+      std::vector<Index> order = layout_.rows;
+      order.insert(order.end(), terms_.begin(), terms_.end());
+      definition = pack(workspace, definition, 1 - layout_.panel, order, domain);
+    }
+    const Tile panel{layout_.columns, block_width()};
+    workspace.for_tiles({&panel, 1}, domain, [&](const Domain& strip) {
+      std::vector<Index> order = terms_;
+      order.push_back(layout_.columns);
+      write_blocks(workspace,
+                   layout_.packs_panel ? pack(workspace, definition, layout_.panel, order, strip)
+                                       : definition,
+                   strip);
+    });
+  }
+
+  void write_blocks(Workspace& workspace, Definition definition, const Domain& domain) const {
+    // Packing may have left the reduction's loops contiguous in both factors.
+    std::vector<Index> fixed = domain.partial_loops();
+    fixed.insert(fixed.end(), definition.loops.begin(), definition.loops.end());
+    definition = normalise_loops(workspace.pipeline(), std::move(definition), fixed);
+    Blocking blocking{.peel = true};
+    for (const Tile& tile : tiles_) blocking.loops.push_back({tile.loop});
+    blocking.loops.back() = {layout_.columns, layout_.lanes, layout_.vectors};
+    (blocking.loops.end() - 2)->unroll = layout_.unroll;
+    write_nest(workspace, definition, domain, blocking);
+  }
+
+  Layout layout_;
+  std::vector<Index> terms_;
+  /// What is computed while its operands are in the cache: batch loops, rows, and last the columns.
+  Tiling tiles_;
+  /// Terms in one chunk.
+  double depth_;
+};
+
+}  // namespace
+
+std::unique_ptr<Strategy> contraction_strategy(const Definition& definition, const Domain& domain,
+                                               const Target& target) {
+  const std::optional<Factors> factors = factors_of(definition);
+  if (!factors || domain.volume(factors->left_loops) < kLeastReuse ||
+      domain.volume(factors->right_loops) < kLeastReuse ||
+      work(definition) * 32 < static_cast<double>(target.task_work)) {
+    return nullptr;
+  }
+  std::optional<Layout> best;
+  for (const int panel : {1, 0}) {
+    for (const Index& columns : panel == 0 ? factors->left_loops : factors->right_loops) {
+      if (domain[columns].size == 1) continue;
+      Layout layout = lay_out(definition, *factors, panel, columns, domain, target);
+      if (!best || layout.cost < best->cost) best = std::move(layout);
+    }
+  }
+  if (!best) return nullptr;
+  return std::make_unique<ContractionStrategy>(definition, *std::move(best), domain, target);
+}
+
+}  // namespace quorem::codegen

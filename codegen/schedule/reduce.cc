@@ -1,0 +1,124 @@
+#include "codegen/schedule/reduce.h"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "codegen/arithmetic/arithmetic.h"
+#include "codegen/schedule/sweep.h"
+
+namespace quorem::codegen {
+
+namespace {
+
+class Reducer {
+ public:
+  Reducer(Site& site, Expression reduction)
+      : site_(site),
+        reduction_(reduction),
+        term_(reduction->operands[0]),
+        outputs_(site.points(reduction)) {
+    const std::vector<Axis>& planned = site.blocking().reduction;
+    if (std::ranges::is_permutation(planned, reduction->indices, {}, &Axis::loop)) {
+      axes_ = planned;
+    } else {
+      for (const Index& loop : reduction->indices) axes_.push_back({loop});
+    }
+    const int room = site.workspace().target().accumulators / static_cast<int>(outputs_.size());
+    const bool is_long = site.domain()[axes_.back().loop].size > axes_.back().step();
+    ways_ = is_long ? std::clamp(room, 1, axes_.back().unroll) : 1;
+    width_ = std::max(axes_.back().lanes, site.width(reduction));
+  }
+
+  void run() {
+    Builder& builder = site_.builder();
+    site_.hoist(term_, reduction_->indices);
+    const Value start =
+        builder.constant(identity(reduction_->operation, reduction_->dtype), width_);
+    const Values sums = descend(site_, 0, Values(outputs_.size() * ways_, start));
+    for (size_t output = 0; output < outputs_.size(); ++output) {
+      Value total = sums[output];
+      for (int way = 1; way < ways_; ++way) {
+        total = combine(total, sums[way * outputs_.size() + output]);
+      }
+      site_.remember(reduction_, outputs_[output], axes_.back().lanes > 1 ? fold(total) : total);
+    }
+  }
+
+ private:
+  Value combine(Value left, Value right) const {
+    return compute(site_.builder(), reduction_->operation, reduction_->dtype, {left, right});
+  }
+
+  Value fold(Value vector) const {
+    while (vector.type.lanes > 1) {
+      std::vector<int> low(vector.type.lanes / 2);
+      std::vector<int> high(low.size());
+      std::iota(low.begin(), low.end(), 0);
+      std::iota(high.begin(), high.end(), static_cast<int>(low.size()));
+      const Value first = site_.builder().shuffle(vector, vector, low);
+      vector = combine(first, site_.builder().shuffle(vector, vector, high));
+    }
+    return vector;
+  }
+
+  Values descend(Site& site, size_t level, Values sums) const {
+    if (level == axes_.size()) return accumulate(site, std::move(sums));
+    Sweep loop{.axis = axes_[level], .guard = reduction_->predicate};
+    if (level + 1 == axes_.size() && site.blocking().peel) {
+      loop.conditions = conditions_of(reduction_, loop.axis.loop);
+    }
+    return sweep(site, loop, std::move(sums), [&](Site& inner, Values values) {
+      return descend(inner, level + 1, std::move(values));
+    });
+  }
+
+  Values accumulate(Site& site, Values sums) const {
+    for (int step = 0; step < site.innermost().vectors(); ++step) {
+      for (size_t output = 0; output < outputs_.size(); ++output) {
+        const int point = outputs_[output] + step * site_.point_count();
+        Value& sum = sums[step % ways_ * outputs_.size() + output];
+        sum = add_term(site, point, sum);
+      }
+    }
+    return sums;
+  }
+
+  Value add_term(Site& site, int point, Value sum) const {
+    Builder& builder = site.builder();
+    const Predicate guard = site.at(reduction_->predicate, point);
+    if (guard.is_false()) return sum;
+    Value next;
+    if (reduction_->operation == Operation::Add && term_->applies(Operation::Multiply) &&
+        is_floating(term_->dtype)) {
+      const Value left = site.value(term_->operands[0], point);
+      const Value right = site.value(term_->operands[1], point);
+      next = builder.apply(Primitive::MultiplyAdd, {left, right, sum});
+    } else {
+      next = combine(sum, site.value(term_, point));
+    }
+    next = builder.broadcast(next, width_);
+    if (!guard.is_true()) {
+      next =
+          builder.apply(Primitive::Select, {site.truth(reduction_->predicate, point), next, sum});
+    }
+    if (axes_.back().lanes == 1) return next;
+    const std::optional<Value> live = site.live_lanes(point);
+    return live ? builder.apply(Primitive::Select, {*live, next, sum}) : next;
+  }
+
+  Site& site_;
+  Expression reduction_;
+  Expression term_;
+  std::vector<int> outputs_;
+  std::vector<Axis> axes_;
+  /// Accumulators for each output.
+  int ways_ = 1;
+  int width_ = 1;
+};
+
+}  // namespace
+
+void reduce(Site& site, Expression reduction) { Reducer(site, reduction).run(); }
+
+}  // namespace quorem::codegen

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "codegen/schedule/site.h"
+
+namespace quorem::codegen {
+
+/// Computes `reduction` for every point of `site` in one nest of loops, with the accumulators in
+/// registers, and has the site remember the results.
+void reduce(Site& site, Expression reduction);
+
+}  // namespace quorem::codegen

@@ -1,0 +1,340 @@
+#include "codegen/schedule/site.h"
+
+#include <algorithm>
+#include <set>
+
+#include "codegen/arithmetic/arithmetic.h"
+#include "codegen/schedule/reduce.h"
+#include "codegen/schedule/transfer.h"
+#include "quorem/symbolic/simplify.h"
+
+namespace quorem::codegen {
+
+namespace {
+
+using Kind = Node::Kind;
+
+/// A dot keeps the name apart from every loop's, and from every size that is an identifier.
+Index lane_variable(int live) { return Index::variable(".lane", 0, live - 1); }
+
+Value lane_numbers(Builder& builder, DType dtype, int width, int64_t step = 1) {
+  Values numbers;
+  for (int lane = 0; lane < width; ++lane) {
+    const auto wrapped = static_cast<uint64_t>(lane) * static_cast<uint64_t>(step);
+    numbers.push_back(
+        builder.constant(Literal::from_integer(dtype, static_cast<int64_t>(wrapped))));
+  }
+  return builder.apply(Primitive::Build, numbers);
+}
+
+Value lane_bound(Builder& builder, const Index& bound, int width, const Predicate& facts) {
+  return builder.index(simplify(minimum(maximum(bound, 0), width), facts), DType::Int32);
+}
+
+/// The coefficient, if `part` is a multiple of `variable`.
+std::optional<int64_t> multiple_of(const Index& part, const Index& variable) {
+  if (part.terms().size() != 1 || part.terms()[0].atom != variable) return std::nullopt;
+  return part.terms()[0].coefficient;
+}
+
+}  // namespace
+
+Index part_with(const Index& index, const Index& variable) {
+  Index part;
+  for (const auto& [coefficient, atom] : index.terms()) {
+    if (depends_on(atom, variable)) part = part + atom * coefficient;
+  }
+  return part;
+}
+
+bool is_tabular(const Index& part, const Index& lane, const Workspace& workspace) {
+  return std::ranges::all_of(variables(part), [&](const Index& variable) {
+    return variable == lane || workspace.is_size(variable);
+  });
+}
+
+Site::Site(Workspace& workspace, const Domain& domain, const Blocking& blocking)
+    : workspace_(&workspace), domain_(&domain), blocking_(&blocking) {}
+
+Site Site::assuming(const Predicate& facts) const {
+  Site site(*workspace_, *domain_, *blocking_);
+  site.parent_ = this;
+  site.spreads_ = spreads_;
+  site.facts_ = facts_ & facts;
+  return site;
+}
+
+Site Site::inner(const Spread& spread, const Predicate& facts) const {
+  Site site = assuming(facts);
+  site.spreads_.push_back(spread);
+  return site;
+}
+
+Site Site::pinned(int point, const std::optional<Index>& lane) const {
+  Site site(*workspace_, *domain_, *blocking_);
+  site.facts_ = facts_;
+  for (size_t number = 0; number < spreads_.size(); ++number) {
+    Spread spread = spreads_[number];
+    const int skipped = digit(point, number) * spread.lanes;
+    spread.base = spread.base + skipped;
+    spread.count = std::min(spread.count - skipped, spread.lanes);
+    if (lane && spread.lanes > 1) spread = {.loop = spread.loop, .base = spread.base + *lane};
+    site.spreads_.push_back(std::move(spread));
+  }
+  return site;
+}
+
+int Site::point_count() const {
+  int count = 1;
+  for (const Spread& spread : spreads_) count *= spread.vectors();
+  return count;
+}
+
+int Site::digit(int point, size_t spread) const {
+  for (size_t number = 0; number < spread; ++number) point /= spreads_[number].vectors();
+  return point % spreads_[spread].vectors();
+}
+
+int Site::restricted(int point, Expression expression) const {
+  int result = 0;
+  int stride = 1;
+  for (const Spread& spread : spreads_) {
+    const int vectors = spread.vectors();
+    if (vectors > 1 && expression->depends_on(spread.loop)) {
+      result += point / stride % vectors * stride;
+    }
+    stride *= vectors;
+  }
+  return result;
+}
+
+std::vector<int> Site::points() const {
+  std::vector<int> order = {0};
+  int stride = 1;
+  for (const Spread& spread : spreads_) {
+    std::vector<int> longer;
+    for (const int point : order) {
+      for (int digit = 0; digit < spread.vectors(); ++digit)
+        longer.push_back(point + digit * stride);
+    }
+    order = std::move(longer);
+    stride *= spread.vectors();
+  }
+  return order;
+}
+
+std::vector<int> Site::points(Expression expression) const {
+  std::vector<int> distinct = points();
+  std::erase_if(distinct, [&](int point) { return restricted(point, expression) != point; });
+  return distinct;
+}
+
+Lanes Site::lanes(int point) const {
+  for (size_t number = 0; number < spreads_.size(); ++number) {
+    const Spread& spread = spreads_[number];
+    if (spread.lanes == 1) continue;
+    const int live = std::min(spread.lanes, spread.count - digit(point, number) * spread.lanes);
+    return {spread.lanes, live, spread.active, lane_variable(live)};
+  }
+  return {.variable = lane_variable(1)};
+}
+
+int Site::width(Expression expression) const {
+  for (const Spread& spread : spreads_) {
+    if (spread.lanes > 1 && expression->depends_on(spread.loop)) return spread.lanes;
+  }
+  return 1;
+}
+
+symbolic::Substitution Site::substitution(int point) const {
+  const Lanes here = lanes(point);
+  symbolic::Substitution result;
+  for (size_t number = 0; number < spreads_.size(); ++number) {
+    const Spread& spread = spreads_[number];
+    Index value = spread.base + int64_t{digit(point, number)} * spread.lanes;
+    if (spread.lanes > 1 && here.live > 1) value = value + here.variable;
+    result.emplace_back(spread.loop, std::move(value));
+  }
+  return result;
+}
+
+Index Site::at(const Index& index, int point) const {
+  return simplify(substitute(index, substitution(point)), facts_);
+}
+
+Predicate Site::at(const Predicate& predicate, int point) const {
+  if (predicate.is_true()) return predicate;
+  return simplify(substitute(predicate, substitution(point)), facts_);
+}
+
+bool Site::varies(const Index& variable) const {
+  const auto spread = std::ranges::find(spreads_, variable, &Spread::loop);
+  return spread == spreads_.end() ? !workspace_->is_size(variable) : spread->count > 1;
+}
+
+std::optional<Threshold> Site::threshold(const Index& condition, const Index& loop) const {
+  Threshold result{.least = condition.offset(), .most = condition.offset()};
+  for (const auto& [coefficient, atom] : condition.terms()) {
+    if (atom == loop) {
+      result.coefficient = coefficient;
+      continue;
+    }
+    Index low;
+    Index high;
+    const auto spread = std::ranges::find(spreads_, atom, &Spread::loop);
+    if (spread != spreads_.end()) {
+      low = spread->base;
+      high = spread->base + (spread->count - 1);
+    } else if (atom.kind() == Index::Kind::Variable && varies(atom)) {
+      low = atom.lower();
+      high = atom.upper();
+    } else if (std::ranges::none_of(variables(atom), [&](const Index& v) { return varies(v); })) {
+      low = high = at(atom, 0);
+    } else {
+      return std::nullopt;
+    }
+    result.least = result.least + (coefficient > 0 ? low : high) * coefficient;
+    result.most = result.most + (coefficient > 0 ? high : low) * coefficient;
+  }
+  return result;
+}
+
+void Site::remember(Expression expression, int point, Value value) {
+  values_[{expression, restricted(point, expression)}] = value;
+}
+
+Value Site::value(Expression expression, int point) {
+  const std::pair key(expression, restricted(point, expression));
+  for (const Site* site = this; site != nullptr; site = site->parent_) {
+    if (const auto found = site->values_.find(key); found != site->values_.end()) {
+      return found->second;
+    }
+  }
+  const Value result = compute_value(expression, key.second);
+  values_[key] = result;
+  return result;
+}
+
+Value Site::compute_value(Expression expression, int point) {
+  switch (expression->kind) {
+    case Kind::Constant:
+      return builder().constant(expression->literal);
+    case Kind::Parameter:
+      return builder().parameter(expression->dtype, expression->number);
+    case Kind::IndexValue:
+      return index_value(expression, point);
+    case Kind::Condition:
+      return truth(expression->predicate, point);
+    case Kind::Load:
+      return load(*this, expression, point);
+    case Kind::Reduce:
+      reduce(*this, expression);
+      return value(expression, point);
+    case Kind::Lookup:
+      return lookup(expression, point);
+    case Kind::Apply:
+      break;
+  }
+  const std::vector<Expression>& operands = expression->operands;
+  if (expression->operation == Operation::Where && operands[0]->kind == Kind::Condition) {
+    const Predicate condition = at(operands[0]->predicate, point);
+    if (condition.is_true()) return value(operands[1], point);
+    if (condition.is_false()) return value(operands[2], point);
+  }
+  Values values;
+  for (const Expression operand : operands) values.push_back(value(operand, point));
+  return compute(builder(), expression->operation, expression->dtype, std::move(values));
+}
+
+Value Site::index_value(Expression expression, int point) {
+  const Lanes here = lanes(point);
+  const Index index = at(expression->indices[0], point);
+  const Index moving = part_with(index, here.variable);
+  if (moving.is_constant()) return builder().index(index);
+  const std::optional<int64_t> step = multiple_of(moving, here.variable);
+  if (!step) return each_lane(expression, point);
+  return builder().apply(
+      Primitive::Add,
+      {builder().index(index - moving), lane_numbers(builder(), DType::Int64, here.width, *step)});
+}
+
+Value Site::truth(const Predicate& predicate, int point) {
+  const Lanes here = lanes(point);
+  const Predicate placed = at(predicate, point);
+  std::vector<Index> uniform;
+  Values masks;
+  for (const Index& condition : placed.conditions()) {
+    const Index moving = part_with(condition, here.variable);
+    if (moving.is_constant()) {
+      uniform.push_back(condition);
+      continue;
+    }
+    const std::optional<int64_t> step = multiple_of(moving, here.variable);
+    if (!step) return each_lane(workspace_->pool().condition(predicate), point);
+    const Value numbers = lane_numbers(builder(), DType::Int32, here.width);
+    const Index rest = condition - moving;
+    if (*step > 0) {
+      const Value first = lane_bound(builder(), ceil_divide(-rest, *step), here.width, facts_);
+      masks.push_back(builder().apply(Primitive::LessEqual, {first, numbers}));
+    } else {
+      const Value last = lane_bound(builder(), floor_divide(rest, -*step) + 1, here.width, facts_);
+      masks.push_back(builder().apply(Primitive::Less, {numbers, last}));
+    }
+  }
+  if (masks.empty() || !uniform.empty()) masks.push_back(builder().condition(Predicate(uniform)));
+  Value all = masks.front();
+  for (const Value mask : std::span(masks).subspan(1)) {
+    all = builder().apply(Primitive::And, {all, mask});
+  }
+  return all;
+}
+
+std::optional<Value> Site::live_lanes(int point) const {
+  const Lanes here = lanes(point);
+  if (!here.active && here.live == here.width) return std::nullopt;
+  const Value last = lane_bound(builder(), here.active.value_or(here.live), here.width, facts_);
+  return builder().apply(Primitive::Less,
+                         {lane_numbers(builder(), DType::Int32, here.width), last});
+}
+
+Value Site::lookup(Expression expression, int point) {
+  if (width(expression->operands[0]) > 1) return each_lane(expression, point);
+  const Index& variable = expression->indices[0];
+  Value position = value(expression->operands[0], point);
+  position = builder().apply(Primitive::Lesser, {position, builder().index(variable.upper())});
+  position = builder().apply(Primitive::Greater, {position, builder().index(variable.lower())});
+  const Index bound = workspace_->pool().variable("g", variable.lower(), variable.upper());
+  builder().bind(bound, position);
+  const Site outer = pinned(point);
+  return outer.inner({.loop = variable, .base = bound}).value(expression->operands[1], 0);
+}
+
+Value Site::each_lane(Expression expression, int point) const {
+  const Lanes here = lanes(point);
+  const Index count = here.active ? simplify(minimum(*here.active, here.live), facts_) : here.live;
+  const Index lane = workspace_->pool().loop("l", count);
+  const Value zeros = builder().constant({.dtype = expression->dtype}, here.width);
+  return builder().loop(lane, {zeros}, [&](const Values& vector) {
+    return Values{builder().insert(vector[0], lane, pinned(point, lane).value(expression, 0))};
+  })[0];
+}
+
+void Site::hoist(Expression expression, std::span<const Index> loops) {
+  std::vector<Expression> pending = {expression};
+  std::set<Expression> seen = {expression};
+  while (!pending.empty()) {
+    const Expression node = pending.back();
+    pending.pop_back();
+    if (std::ranges::none_of(loops, [&](const Index& loop) { return node->depends_on(loop); })) {
+      // A condition is left where it is used, since facts there may decide it.
+      if (node->kind == Kind::Condition) continue;
+      for (const int point : points(node)) value(node, point);
+    } else if (node->kind == Kind::Apply) {
+      for (const Expression operand : node->operands) {
+        if (seen.insert(operand).second) pending.push_back(operand);
+      }
+    }
+  }
+}
+
+}  // namespace quorem::codegen

@@ -1,0 +1,115 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "codegen/schedule/blocking.h"
+#include "codegen/schedule/workspace.h"
+
+namespace quorem::codegen {
+
+/// `count` neighbouring iterations of a loop, written out in vectors of `lanes`.
+struct Spread {
+  Index loop;
+  Index base;
+  int count = 1;
+  int lanes = 1;
+  /// For one vector that may run past the loop's end: how many lanes do not. At least one.
+  std::optional<Index> active;
+
+  int vectors() const { return static_cast<int>(divide_up(count, lanes)); }
+};
+
+/// A condition `coefficient*loop + rest >= 0`, with the extremes of `rest` over a site and over the
+/// loops inside it.
+struct Threshold {
+  int64_t coefficient = 0;
+  Index least;
+  Index most;
+};
+
+/// The lanes at one point of a site.
+struct Lanes {
+  int width = 1;
+  /// Those from here on are past the end of the loop.
+  int live = 1;
+  std::optional<Index> active;
+  /// Runs through the live lanes.
+  Index variable;
+};
+
+/// A place in a kernel, where the enclosing loops have known values and some facts hold.
+///
+/// Its *points* are the combinations of one vector from each spread. An expression is evaluated
+/// once for each point that it can tell apart, and gives a scalar if it is the same in all lanes.
+class Site {
+ public:
+  Site(Workspace& workspace, const Domain& domain, const Blocking& blocking);
+
+  // These see the values of this site, which must outlive them.
+  Site inner(const Spread& spread, const Predicate& facts = {}) const;
+  Site assuming(const Predicate& facts) const;
+  /// One point alone, or one lane of it.
+  Site pinned(int point, const std::optional<Index>& lane = std::nullopt) const;
+
+  Workspace& workspace() const { return *workspace_; }
+  Builder& builder() const { return workspace_->builder(); }
+  const Domain& domain() const { return *domain_; }
+  const Blocking& blocking() const { return *blocking_; }
+  const Predicate& facts() const { return facts_; }
+  const Spread& innermost() const { return spreads_.back(); }
+
+  /// The points of an inner site are numbered on from its parent's: its point `p` lies within the
+  /// parent's `p % point_count()`.
+  int point_count() const;
+  std::vector<int> points() const;
+  std::vector<int> points(Expression expression) const;
+  Lanes lanes(int point) const;
+  /// How many lanes `expression` has here.
+  int width(Expression expression) const;
+
+  /// In terms of the kernel's variables and the lane.
+  Index at(const Index& index, int point) const;
+  Predicate at(const Predicate& predicate, int point) const;
+  /// Nothing if the condition is not linear in the loops that still vary.
+  std::optional<Threshold> threshold(const Index& condition, const Index& loop) const;
+
+  Value value(Expression expression, int point);
+  void remember(Expression expression, int point, Value value);
+  /// A bool for each lane, or one for all.
+  Value truth(const Predicate& predicate, int point);
+  /// Which lanes are not past the end of the loop. Nothing if none is.
+  std::optional<Value> live_lanes(int point) const;
+  /// Evaluates, ahead of `loops`, the parts of `expression` that do not change in them.
+  void hoist(Expression expression, std::span<const Index> loops);
+  /// For what no vector instruction can do: a loop over the lanes.
+  Value each_lane(Expression expression, int point) const;
+
+ private:
+  int digit(int point, size_t spread) const;
+  int restricted(int point, Expression expression) const;
+  symbolic::Substitution substitution(int point) const;
+  bool varies(const Index& variable) const;
+  Value compute_value(Expression expression, int point);
+  Value index_value(Expression expression, int point);
+  Value lookup(Expression expression, int point);
+
+  Workspace* workspace_;
+  const Domain* domain_;
+  const Blocking* blocking_;
+  const Site* parent_ = nullptr;
+  std::vector<Spread> spreads_;
+  Predicate facts_;
+  std::map<std::pair<Expression, int>, Value> values_;
+};
+
+/// The terms of `index` that depend on `variable`.
+Index part_with(const Index& index, const Index& variable);
+
+/// Whether `part` comes to a constant, or a multiple of sizes, for each value of `lane`.
+bool is_tabular(const Index& part, const Index& lane, const Workspace& workspace);
+
+}  // namespace quorem::codegen

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "codegen/schedule/site.h"
+
+// Between memory and the lanes of a site. Where the lanes are not neighbours in memory, all the
+// site's points are moved together, as whole vectors that shuffles then regroup.
+
+namespace quorem::codegen {
+
+/// Never touches memory outside the array, whatever lanes are invalid or past the loop's end.
+Value load(Site& site, Expression source, int point);
+
+/// Evaluates and stores every point.
+void store(Site& site, const Definition& definition);
+
+}  // namespace quorem::codegen

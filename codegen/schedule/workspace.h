@@ -1,0 +1,54 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "codegen/kernel/builder.h"
+#include "codegen/schedule/domain.h"
+#include "codegen/stage/stage.h"
+
+namespace quorem::codegen {
+
+/// Scratch that holds one value for each iteration of some loops in a domain.
+struct TileStorage {
+  int array = -1;
+  Index address;
+};
+
+/// One kernel while it is written. The slot of an argument is the number of its array.
+class Workspace {
+ public:
+  Workspace(Pipeline& pipeline, const Target& target);
+
+  Pipeline& pipeline() const { return *pipeline_; }
+  ExpressionPool& pool() const { return pipeline_->pool; }
+  Builder& builder() { return builder_; }
+  const Target& target() const { return builder_.target(); }
+  bool is_size(const Index& variable) const;
+
+  /// The kernel's memory for an array.
+  int memory(int array);
+  /// A new array of `count` elements that each task has to itself.
+  int scratch(DType dtype, int64_t count);
+  /// The last loop is contiguous, and its rows are padded to a multiple of `lanes`.
+  TileStorage scratch(DType dtype, std::span<const Index> loops, const Domain& domain, int lanes);
+
+  /// Makes each tile a task, the last loop fastest, and returns the domain of one task.
+  Domain distribute(const Tiling& tiling);
+  /// Writes loops over the tiles, the last one innermost.
+  void for_tiles(std::span<const Tile> tiling, const Domain& domain,
+                 const std::function<void(const Domain&)>& body);
+
+  Kernel finish(std::string name);
+
+ private:
+  Pipeline* pipeline_;
+  Builder builder_;
+  std::map<int, int> memories_;
+  Index task_;
+};
+
+}  // namespace quorem::codegen
