@@ -1,0 +1,169 @@
+#include "core/fusion/definitions.h"
+
+#include <algorithm>
+#include <utility>
+#include <variant>
+
+#include "codegen/stage/analysis.h"
+#include "quorem/symbolic/simplify.h"
+
+namespace quorem::fusion {
+
+namespace {
+
+using codegen::Expression;
+using codegen::Literal;
+using codegen::Operation;
+using graph::Step;
+
+class DefinitionBuilder {
+ public:
+  DefinitionBuilder(const graph::Program& program, Placement& placement,
+                    codegen::Pipeline& pipeline)
+      : program_(program), placement_(placement), pipeline_(pipeline), pool_(pipeline.pool) {}
+
+  std::vector<int> run() && {
+    std::ranges::stable_sort(placement_.drafts, {}, &Draft::step);
+    auto draft = placement_.drafts.begin();
+    for (int number = 0; std::cmp_less(number, program_.steps.size()); ++number) {
+      const Step& step = program_.steps[number];
+      for (Use* use : placement_.uses[number]) {
+        if (!use->expanded) continue;
+        use->expression = std::visit(
+            [&](const auto& primitive) { return build(primitive, step, *use); }, step.primitive);
+      }
+      const auto first = draft;
+      while (draft != placement_.drafts.end() && draft->step == number) ++draft;
+      const Reason reason = placement_.reasons[number];
+      arrays_.push_back(reason == Reason::Inlined ? -1 : define(step, reason, {first, draft}));
+      for (Use* use : placement_.uses[number]) {
+        if (!use->expanded) use->expression = load(step, arrays_.back(), use->position);
+      }
+    }
+    return std::move(arrays_);
+  }
+
+ private:
+  int define(const Step& step, Reason reason, std::span<Draft> drafts) {
+    // Nothing is computed into an input, so its axes would only add div and mod.
+    const int array = pipeline_.add_array(
+        step.dtype,
+        reason == Reason::Input ? graph::Shape{symbolic::element_count(step.shape)} : step.shape);
+    for (Draft& draft : drafts) {
+      draft.definition.array = array;
+      draft.definition.value = value_of(draft.root, step.dtype);
+      const int copied = drafts.size() == 1 ? copied_array(pipeline_, draft.definition) : -1;
+      if (copied >= 0) return copied;
+      pipeline_.stages.push_back({.definitions = {draft.definition}});
+    }
+    return array;
+  }
+
+  Expression load(const Step& step, int number, Position position) {
+    const codegen::Array& array = pipeline_.arrays[number];
+    if (array.shape != step.shape) {
+      const Index address = symbolic::flatten(position.coordinates, step.shape);
+      position.coordinates = symbolic::unflatten(simplify(address, position.valid), array.shape);
+      for (Index& coordinate : position.coordinates) {
+        coordinate = simplify(coordinate, position.valid);
+      }
+    }
+    // A load that is always in bounds needs no condition, and hides no reuse behind one.
+    if (!position.valid.is_true()) {
+      std::vector<Index> inside;
+      for (size_t axis = 0; axis < array.shape.size(); ++axis) {
+        inside.push_back(position.coordinates[axis]);
+        inside.push_back(array.shape[axis] - position.coordinates[axis] - 1);
+      }
+      if (simplify(Predicate(inside)).is_true()) position.valid = {};
+    }
+    return pool_.load(step.dtype, number, position.coordinates, position.valid);
+  }
+
+  Expression value_of(const Use* use, DType dtype) {
+    return use != nullptr ? use->expression : pool_.constant({.dtype = dtype});
+  }
+
+  /// The first operand whose condition holds, or else the last.
+  Expression choose(const Step& step, const Use& use) {
+    if (use.operands.empty()) return value_of(nullptr, step.dtype);
+    Expression chosen = value_of(use.operands.back(), step.dtype);
+    for (size_t piece = use.operands.size() - 1; piece-- > 0;) {
+      if (use.operands[piece] == nullptr) continue;
+      chosen = pool_.where(use.conditions[piece], use.operands[piece]->expression, chosen);
+    }
+    return chosen;
+  }
+
+  /// Views, concatenations and copies.
+  Expression build(const auto& /*primitive*/, const Step& step, const Use& use) {
+    return choose(step, use);
+  }
+
+  Expression build(const graph::Constant& constant, const Step& /*step*/, const Use& /*use*/) {
+    return pool_.constant(constant.literal);
+  }
+
+  Expression build(const graph::Parameter& parameter, const Step& step, const Use& /*use*/) {
+    return pool_.parameter(step.dtype, parameter.word);
+  }
+
+  Expression build(const graph::Iota& iota, const Step& /*step*/, const Use& use) {
+    return pool_.index_value(iota.start + use.position.coordinates[0]);
+  }
+
+  Expression build(const graph::Elementwise& elementwise, const Step& step, const Use& use) {
+    if (!use.conditions.empty()) return choose(step, use);
+    std::vector<Expression> operands;
+    for (size_t number = 0; number < use.operands.size(); ++number) {
+      operands.push_back(
+          value_of(use.operands[number], program_.steps[step.operands[number]].dtype));
+    }
+    return pool_.apply(elementwise.operation, step.dtype, std::move(operands));
+  }
+
+  Expression build(const graph::Reduce& reduce, const Step& step, const Use& use) {
+    if (use.operands[0] == nullptr) return pool_.constant(identity(reduce.operation, step.dtype));
+    return pool_.reduce(reduce.operation, use.variables, use.operands[0]->expression);
+  }
+
+  Expression build(const graph::Gather& /*gather*/, const Step& step, const Use& use) {
+    const Expression given = value_of(use.operands[1], DType::Int64);
+    const Expression size = pool_.index_value(codegen::extent(use.variables[0]));
+    const Expression negative =
+        pool_.apply(Operation::Less, DType::Bool, {given, pool_.constant({.dtype = DType::Int64})});
+    const Expression from_end = pool_.apply(Operation::Add, DType::Int64, {given, size});
+    return pool_.lookup(use.variables[0],
+                        pool_.apply(Operation::Where, DType::Int64, {negative, from_end, given}),
+                        value_of(use.operands[0], step.dtype));
+  }
+
+  const graph::Program& program_;
+  Placement& placement_;
+  codegen::Pipeline& pipeline_;
+  codegen::ExpressionPool& pool_;
+  std::vector<int> arrays_;
+};
+
+}  // namespace
+
+std::vector<int> build_definitions(const graph::Program& program, Placement& placement,
+                                   codegen::Pipeline& pipeline) {
+  return DefinitionBuilder(program, placement, pipeline).run();
+}
+
+int copied_array(const codegen::Pipeline& pipeline, const codegen::Definition& definition) {
+  const Expression value = definition.value;
+  if (value->kind != codegen::Node::Kind::Load || !value->predicate.is_true()) return -1;
+  const codegen::Array& source = pipeline.arrays[value->number];
+  const codegen::Array& destination = pipeline.arrays[definition.array];
+  Index cells = 1;
+  for (const Index& loop : definition.loops) cells = cells * codegen::extent(loop);
+  const bool same =
+      cells == symbolic::element_count(source.shape) &&
+      cells == symbolic::element_count(destination.shape) &&
+      address_of(source, value->indices) == address_of(destination, definition.coordinates);
+  return same ? value->number : -1;
+}
+
+}  // namespace quorem::fusion

@@ -1,0 +1,410 @@
+#include "core/fusion/uses.h"
+
+#include <algorithm>
+#include <optional>
+#include <tuple>
+#include <utility>
+#include <variant>
+
+#include "absl/container/flat_hash_map.h"
+#include "codegen/stage/analysis.h"
+#include "core/fusion/conditions.h"
+#include "quorem/symbolic/simplify.h"
+#include "symbolic/ranges.h"
+
+namespace quorem::fusion {
+
+namespace {
+
+using codegen::largest_count;
+using codegen::Operation;
+using graph::Step;
+using Role = Use::Role;
+
+/// Limits on one definition, past which compiling it would take longer than the traffic saves.
+constexpr int kMostOperations = 512;
+constexpr size_t kMostUses = 256;
+constexpr int64_t kLargestIndex = 400;
+constexpr size_t kMostInlinedPieces = 8;
+
+template <class Primitive>
+bool is(const Step& step) {
+  return std::holds_alternative<Primitive>(step.primitive);
+}
+
+template <class Movement>
+bool moves_by(const Step& step) {
+  const auto* move = std::get_if<graph::Move>(&step.primitive);
+  return move != nullptr && std::holds_alternative<Movement>(move->movement);
+}
+
+bool is_leaf(const Step& step) { return step.operands.empty(); }
+
+int64_t written_size(const Position& position) {
+  int64_t size = 0;
+  for (const Index& coordinate : position.coordinates) size += written_size(coordinate);
+  for (const Index& condition : position.valid.conditions()) size += written_size(condition);
+  return size;
+}
+
+bool have_disjoint_variables(const std::vector<Index>& coordinates) {
+  std::vector<Index> seen;
+  for (const Index& coordinate : coordinates) {
+    for (const Index& variable : variables(coordinate)) {
+      if (std::ranges::count(seen, variable) != 0) return false;
+      seen.push_back(variable);
+    }
+  }
+  return true;
+}
+
+/// What inlining a step would bring along, if everything before it were inlined too.
+struct Upstream {
+  double cost = 0;
+  /// It is the epilogue of a reduction that nothing else uses.
+  bool ends_reduction = false;
+};
+
+std::vector<Upstream> survey(const graph::Program& program) {
+  std::vector<int> users(program.steps.size());
+  for (const Step& step : program.steps) {
+    for (auto operand = step.operands.begin(); operand != step.operands.end(); ++operand) {
+      if (std::find(step.operands.begin(), operand, *operand) == operand) ++users[*operand];
+    }
+  }
+  for (const int output : program.outputs) ++users[output];
+  std::vector<Upstream> found;
+  for (const Step& step : program.steps) {
+    Upstream own{.ends_reduction = is<graph::Reduce>(step)};
+    const auto* elementwise = std::get_if<graph::Elementwise>(&step.primitive);
+    if (elementwise != nullptr) {
+      own.cost = cost(elementwise->operation, program.steps[step.operands.back()].dtype);
+    }
+    if (is<graph::Gather>(step)) own.cost = 4;
+    const bool view = is<graph::Move>(step) && !moves_by<symbolic::Expand>(step);
+    if (elementwise != nullptr || view || is<graph::Concat>(step)) {
+      double inherited = 0;
+      for (const int operand : step.operands) {
+        // A shared operand is judged by itself, and so is counted only once here.
+        inherited = users[operand] == 1 ? inherited + found[operand].cost
+                                        : std::max(inherited, found[operand].cost);
+        own.ends_reduction |= users[operand] == 1 && found[operand].ends_reduction;
+      }
+      own.cost += inherited;
+    }
+    found.push_back(own);
+  }
+  return found;
+}
+
+class Placer {
+ public:
+  Placer(const graph::Program& program, codegen::ExpressionPool& pool, int traffic_cost)
+      : program_(program), pool_(pool), traffic_cost_(traffic_cost), upstream_(survey(program)) {
+    result_.reasons.resize(program.steps.size());
+    result_.uses.resize(program.steps.size());
+    for (const int output : program.outputs) result_.reasons[output] = Reason::Output;
+  }
+
+  Placement run() && {
+    for (int number = static_cast<int>(program_.steps.size()); number-- > 0;) visit(number);
+    return std::move(result_);
+  }
+
+ private:
+  const Step& step_at(int number) const { return program_.steps[number]; }
+
+  void visit(int number) {
+    const Step& step = step_at(number);
+    Reason& reason = result_.reasons[number];
+    if (is<graph::Input>(step)) reason = Reason::Input;
+    if (reason == Reason::Input || !has_cells(step)) return;
+    if (reason == Reason::Inlined) {
+      if (result_.uses[number].empty()) return;
+      reason = judge(number);
+    }
+    if (reason != Reason::Inlined) return define(number, reason);
+    for (Use* use : result_.uses[number]) expand(step, *use);
+  }
+
+  Reason judge(int number) {
+    const Step& step = step_at(number);
+    const std::vector<Use*>& uses = result_.uses[number];
+    if (is_leaf(step)) return Reason::Inlined;
+    if (is<graph::Contiguous>(step)) return Reason::Requested;
+    if (is_assembled(step)) return Reason::Assembled;
+    const bool adds_code = !is<graph::Move>(step) || moves_by<symbolic::Pad>(step);
+    double evaluations = 0;
+    for (const Use* use : uses) {
+      const bool is_full = adds_code && result_.drafts[use->draft].size >= kMostOperations;
+      if (is_full || written_size(use->position) > kLargestIndex) return Reason::TooComplex;
+      evaluations += use->evaluations;
+    }
+    if (uses.size() > kMostUses) return Reason::TooComplex;
+    if (is<graph::Move>(step)) return Reason::Inlined;
+
+    const double repeats = evaluations / std::max(largest_count(step.shape), 1.0) - 1;
+    if (upstream_[number].ends_reduction) {
+      const bool fits =
+          repeats < 0.01 && uses.size() == 1 && takes_reduction(*uses[0], is<graph::Reduce>(step));
+      if (!fits) return Reason::Reduction;
+    }
+    // What no loop changes is computed once, however often it is read.
+    if (largest_count(step.shape) <= 1) return Reason::Inlined;
+    return repeats * upstream_[number].cost > traffic_cost_ ? Reason::Recomputed : Reason::Inlined;
+  }
+
+  bool is_assembled(const Step& step) const {
+    if (!is<graph::Concat>(step)) return is<graph::Update>(step);
+    return step.operands.size() > kMostInlinedPieces ||
+           std::ranges::any_of(step.operands,
+                               [&](int piece) { return upstream_[piece].ends_reduction; });
+  }
+
+  /// A definition has at most one reduction, at its top, with loops that keep the axes apart: only
+  /// then can a schedule tell rows from columns.
+  bool takes_reduction(const Use& use, bool is_reduction) {
+    const Draft& draft = result_.drafts[use.draft];
+    if (use.nested || draft.has_reduction || use.position.valid != draft.definition.needed) {
+      return false;
+    }
+    std::vector<Index> coordinates = use.position.coordinates;
+    if (!is_reduction || have_disjoint_variables(coordinates)) return true;
+    symbolic::LoopNest nest{.loops = draft.definition.loops};
+    for (const Index& coordinate : coordinates) nest.accesses.push_back({coordinate, {}});
+    const symbolic::RangeChange change =
+        split_loops(nest, [&](const Index& size) { return pool_.loop("s", size); });
+    for (Index& coordinate : coordinates) {
+      coordinate = simplify(substitute(coordinate, change.substitution));
+    }
+    return have_disjoint_variables(coordinates);
+  }
+
+  // Definitions.
+
+  /// A new draft over the cells of `shape`, with a use of them that belongs to no step yet.
+  Use begin_draft(int number, const graph::Shape& shape) {
+    Draft draft{.step = number};
+    for (const Index& size : shape) {
+      const Index coordinate = size == Index(1) ? Index(0) : pool_.loop("i", size);
+      if (!coordinate.is_constant()) draft.definition.loops.push_back(coordinate);
+      draft.definition.coordinates.push_back(coordinate);
+    }
+    Use use{.draft = static_cast<int>(result_.drafts.size()),
+            .position = {draft.definition.coordinates, {}},
+            .evaluations = largest_count(shape)};
+    result_.drafts.push_back(std::move(draft));
+    return use;
+  }
+
+  /// Copies an operand into the cells `starts + steps*i` of the step.
+  void define_piece(int number, int operand, const std::vector<Index>& starts,
+                    const std::vector<int64_t>& steps) {
+    if (!has_cells(step_at(operand))) return;
+    const Use use = begin_draft(number, step_at(operand).shape);
+    Draft& draft = result_.drafts.back();
+    for (size_t axis = 0; axis < starts.size(); ++axis) {
+      Index& coordinate = draft.definition.coordinates[axis];
+      coordinate = starts[axis] + coordinate * steps[axis];
+    }
+    draft.root = add_use(operand, use);
+  }
+
+  void define(int number, Reason reason) {
+    const Step& step = step_at(number);
+    if (const auto* update = std::get_if<graph::Update>(&step.primitive)) {
+      define_piece(number, step.operands[0], {}, {});
+      return define_piece(number, step.operands[1], update->starts, update->steps);
+    }
+    if (is_assembled(step)) {
+      const int axis = std::get<graph::Concat>(step.primitive).axis;
+      std::vector<Index> starts(step.shape.size());
+      for (const int piece : step.operands) {
+        define_piece(number, piece, starts, std::vector<int64_t>(starts.size(), 1));
+        starts[axis] = starts[axis] + step_at(piece).shape[axis];
+      }
+      return;
+    }
+    Use& root = result_.storage.emplace_back(begin_draft(number, step.shape));
+    Draft& draft = result_.drafts.back();
+    if (reason != Reason::Output) {
+      root.position.valid = needed_cells(number, root.position.coordinates);
+    }
+    draft.definition.needed = root.position.valid;
+    draft.root = &root;
+    result_.uses[number].push_back(&root);
+    expand(step, root);
+  }
+
+  /// The conditions, on the step's own coordinates, under which every use reads it.
+  Predicate needed_cells(int number, const std::vector<Index>& own) const {
+    std::optional<std::vector<Index>> common;
+    for (const Use* use : result_.uses[number]) {
+      symbolic::Substitution renaming;
+      const auto is_renamed = [&](const Index& variable) {
+        return std::ranges::any_of(renaming,
+                                   [&](const auto& old) { return old.first == variable; });
+      };
+      for (size_t axis = 0; axis < own.size(); ++axis) {
+        const Index& coordinate = use->position.coordinates[axis];
+        if (coordinate.kind() == Index::Kind::Variable && !is_renamed(coordinate) &&
+            std::ranges::count(program_.sizes, coordinate) == 0) {
+          renaming.emplace_back(coordinate, own[axis]);
+        }
+      }
+      for (const Index& size : program_.sizes) renaming.emplace_back(size, size);
+      std::vector<Index> kept;
+      for (const Index& condition : use->position.valid.conditions()) {
+        if (!std::ranges::all_of(variables(condition), is_renamed)) continue;
+        const Index renamed = substitute(condition, renaming);
+        if (!common || std::ranges::count(*common, renamed) != 0) kept.push_back(renamed);
+      }
+      if (kept.empty()) return {};
+      common = std::move(kept);
+    }
+    const Predicate needed = simplify(Predicate(common.value_or(std::vector<Index>())));
+    return needed.is_false() ? Predicate() : needed;
+  }
+
+  // Uses.
+
+  /// Null if the cell is never read.
+  Use* add_use(int number, const Use& wanted) {
+    if (wanted.position.valid.is_false() || !has_cells(step_at(number))) return nullptr;
+    Use*& use = known_[{number, wanted.draft, wanted.position.coordinates, wanted.position.valid}];
+    if (use == nullptr) {
+      use = &result_.storage.emplace_back(wanted);
+      result_.uses[number].push_back(use);
+    }
+    use->evaluations = std::max(use->evaluations, wanted.evaluations);
+    use->nested = use->nested || wanted.nested;
+    return use;
+  }
+
+  void expand(const Step& step, Use& use) {
+    const Use inherited = use;
+    use.expanded = true;
+    if (!is<graph::Move>(step) || moves_by<symbolic::Pad>(step)) ++result_.drafts[use.draft].size;
+    std::visit([&](const auto& primitive) { expand(primitive, step, use, inherited); },
+               step.primitive);
+  }
+
+  /// Leaves, and steps that only pass their operand on.
+  void expand(const auto& /*primitive*/, const Step& step, Use& use, const Use& next) {
+    for (const int operand : step.operands) use.operands.push_back(add_use(operand, next));
+  }
+
+  void expand(const graph::Move& move, const Step& step, Use& use, Use next) {
+    const Step& source = step_at(step.operands[0]);
+    const Predicate outer = use.position.valid;
+    const bool pads = moves_by<symbolic::Pad>(step);
+    Position position{.valid = Predicate::never()};
+    if (has_cells(source)) {
+      position = pull_back(move.movement, source.shape, {use.position.coordinates, {}});
+    }
+    if (pads) use.conditions = {simplify(position.valid, outer)};
+    if (!position.valid.is_false()) {
+      position = simplify(Position{position.coordinates, position.valid & outer});
+    }
+    next.position = position;
+    const double share = largest_count(source.shape) / std::max(largest_count(step.shape), 1.0);
+    if (pads) next.evaluations *= share;
+    if (moves_by<symbolic::Expand>(step) && use.role == Role::Factor) {
+      next.evaluations *= std::min(1.0, 2 * share);
+      next.role = Role::Plain;
+    }
+    use.operands = {add_use(step.operands[0], next)};
+    if (!pads) return;
+    next.position = {};
+    next.evaluations = use.evaluations;
+    next.nested = true;
+    use.operands.push_back(add_use(step.operands[1], next));
+  }
+
+  void expand(const graph::Elementwise& elementwise, const Step& step, Use& use, Use next) {
+    const Operation operation = elementwise.operation;
+    const bool passes = (use.role == Role::Term && operation == Operation::Where) ||
+                        (use.role == Role::Factor && operation == Operation::Cast);
+    if (use.role == Role::Term && operation == Operation::Multiply) {
+      next.role = Role::Factor;
+    } else if (!passes) {
+      next.role = Role::Plain;
+    }
+    if (operation == Operation::Where) {
+      if (const auto mask = as_predicate(program_, step.operands[0], use.position.coordinates)) {
+        use.conditions = {simplify(*mask, use.position.valid)};
+        Use taken = next;
+        taken.position.valid = simplify(use.position.valid & *mask);
+        use.operands = {add_use(step.operands[1], taken), add_use(step.operands[2], next)};
+        return;
+      }
+    }
+    for (const int operand : step.operands) use.operands.push_back(add_use(operand, next));
+  }
+
+  void expand(const graph::Reduce& reduce, const Step& step, Use& use, Use next) {
+    result_.drafts[use.draft].has_reduction = true;
+    const Step& source = step_at(step.operands[0]);
+    if (!has_cells(source)) {
+      use.operands = {nullptr};
+      return;
+    }
+    for (const int axis : reduce.axes) {
+      if (source.shape[axis] == Index(1)) continue;
+      use.variables.push_back(pool_.loop("r", source.shape[axis]));
+      next.position.coordinates[axis] = use.variables.back();
+    }
+    next.evaluations *= codegen::iterations(use.variables);
+    next.nested = true;
+    next.role = reduce.operation == Operation::Add ? Role::Term : Role::Plain;
+    use.operands = {add_use(step.operands[0], next)};
+  }
+
+  void expand(const graph::Gather& gather, const Step& step, Use& use, Use next) {
+    next.role = Role::Plain;
+    Use read = next;
+    use.variables = {pool_.loop("g", step_at(step.operands[0]).shape[gather.axis])};
+    read.position.coordinates[gather.axis] = use.variables[0];
+    read.nested = true;
+    use.operands = {add_use(step.operands[0], read), add_use(step.operands[1], next)};
+  }
+
+  void expand(const graph::Concat& concat, const Step& step, Use& use, const Use& whole) {
+    const Index& along = use.position.coordinates[concat.axis];
+    Index start;
+    for (const int piece : step.operands) {
+      const Index stop = start + step_at(piece).shape[concat.axis];
+      Use next = whole;
+      next.position.coordinates[concat.axis] = along - start;
+      next.position.valid = whole.position.valid & less_equal(start, along) & less(along, stop);
+      next.position = simplify(next.position);
+      next.evaluations *=
+          largest_count(step_at(piece).shape) / std::max(largest_count(step.shape), 1.0);
+      if (Use* read = add_use(piece, next)) {
+        use.operands.push_back(read);
+        use.conditions.push_back(simplify(less(along, stop), whole.position.valid));
+      }
+      start = stop;
+    }
+  }
+
+  const graph::Program& program_;
+  codegen::ExpressionPool& pool_;
+  int traffic_cost_;
+  std::vector<Upstream> upstream_;
+  Placement result_;
+  absl::flat_hash_map<std::tuple<int, int, std::vector<Index>, Predicate>, Use*> known_;
+};
+
+}  // namespace
+
+bool has_cells(const Step& step) {
+  return std::ranges::none_of(step.shape,
+                              [](const Index& size) { return codegen::largest(size) == 0; });
+}
+
+Placement place(const graph::Program& program, codegen::ExpressionPool& pool, int traffic_cost) {
+  return Placer(program, pool, traffic_cost).run();
+}
+
+}  // namespace quorem::fusion

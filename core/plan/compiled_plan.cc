@@ -1,0 +1,106 @@
+#include "core/plan/compiled_plan.h"
+
+#include <atomic>
+#include <utility>
+
+#include "absl/container/inlined_vector.h"
+#include "codegen/schedule/schedule.h"
+#include "codegen/stage/analysis.h"
+#include "core/fusion/fusion.h"
+#include "core/plan/gather_checks.h"
+#include "core/plan/slots.h"
+
+namespace quorem::planning {
+
+struct CompiledPlan::State {
+  State() = default;
+  State(const State&) = delete;
+  State& operator=(const State&) = delete;
+  ~State() { delete executable.load(); }
+
+  /// Threads that race both compile, and one result is dropped. A lock would stay held for ever in
+  /// a process that forked meanwhile.
+  const backends::Executable& compiled() {
+    const backends::Executable* current = executable.load(std::memory_order_acquire);
+    if (current != nullptr) return *current;
+    std::unique_ptr<backends::Executable> made = device->compile(kernels, target);
+    return executable.compare_exchange_strong(current, made.get()) ? *made.release() : *current;
+  }
+
+  int64_t value(const symbolic::Index& index, std::span<const uint64_t> parameters) const {
+    if (index.is_constant()) return index.offset();
+    symbolic::Substitution values;
+    for (size_t word = 0; word < sizes.size(); ++word) {
+      values.emplace_back(sizes[word], static_cast<int64_t>(parameters[word]));
+    }
+    return evaluate(index, values);
+  }
+
+  backends::Device* device = nullptr;
+  codegen::Target target;
+  std::vector<symbolic::Index> sizes;
+  std::vector<codegen::Kernel> kernels;
+  Slots slots;
+  /// Their results are the last outputs.
+  std::vector<GatherCheck> checks;
+  std::atomic<const backends::Executable*> executable = nullptr;
+};
+
+CompiledPlan::CompiledPlan(const graph::Program& program, backends::Device& device)
+    : state_(std::make_unique<State>()) {
+  State& state = *state_;
+  state.device = &device;
+  state.target = device.target();
+  state.sizes = program.sizes;
+  graph::Program checked = program;
+  state.checks = add_gather_checks(checked);
+  codegen::Pipeline pipeline(program.sizes);
+  const fusion::Arrays arrays = fusion::fuse(checked, state.target, pipeline);
+  state.kernels = schedule(pipeline, state.target);
+  state.slots = assign_slots(checked, pipeline, arrays, state.kernels);
+}
+
+CompiledPlan::~CompiledPlan() = default;
+
+std::span<const codegen::Kernel> CompiledPlan::kernels() const { return state_->kernels; }
+
+std::string CompiledPlan::source(int kernel) const {
+  return state_->device->source(state_->kernels.at(kernel), state_->target);
+}
+
+int64_t CompiledPlan::temporary_bytes() const {
+  int64_t total = 0;
+  for (const Slot& slot : state_->slots.slots) {
+    if (slot.input < 0 && !slot.is_output) total += codegen::largest(slot.bytes);
+  }
+  return total;
+}
+
+std::vector<backends::BufferPointer> CompiledPlan::run(
+    std::span<const backends::BufferPointer> inputs, std::span<const uint64_t> parameters) const {
+  State& state = *state_;
+  // All is allocated before anything runs, so that a failure leaves donated inputs as they were.
+  absl::InlinedVector<backends::BufferPointer, 8> buffers;
+  buffers.reserve(state.slots.slots.size());
+  for (const Slot& slot : state.slots.slots) {
+    buffers.push_back(slot.input >= 0
+                          ? inputs[slot.input]
+                          : state.device->allocate(state.value(slot.bytes, parameters)));
+  }
+  if (!state.kernels.empty()) state.compiled().run(buffers, parameters);
+
+  const std::span<const int> slots = state.slots.of_output;
+  const size_t count = slots.size() - state.checks.size();
+  for (size_t number = 0; number < state.checks.size(); ++number) {
+    const GatherCheck& check = state.checks[number];
+    uint64_t result = 0;
+    buffers[slots[count + number]]->read(std::as_writable_bytes(std::span(&result, 1)));
+    check_gather(result, check.axis, state.value(check.size, parameters));
+  }
+  std::vector<backends::BufferPointer> outputs;
+  outputs.reserve(count);
+  for (const int slot : slots.first(count)) outputs.push_back(buffers[slot]);
+  return outputs;
+}
+
+}  // namespace quorem::planning
