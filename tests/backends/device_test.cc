@@ -163,5 +163,16 @@ TEST(Device, CountsCompilationsLaunchesAndBytes) {
             (2 * kWidth * 4) + (8192 * device->target().threads));
 }
 
+#ifdef __SANITIZE_ADDRESS__
+TEST(DeviceDeathTest, TheSanitizerSeesAKernelWritePastABuffer) {
+  const auto device = device_with_threads(1);
+  const size_t bytes = kWidth * sizeof(int32_t);
+  const std::array slots = {device->allocate(bytes), BufferPointer(), device->allocate(bytes),
+                            device->allocate(bytes - sizeof(int32_t))};
+  const uint64_t rows = 1;
+  EXPECT_DEATH(compile_round_trip(*device)->run(slots, {&rows, 1}), "WRITE of size 4");
+}
+#endif
+
 }  // namespace
 }  // namespace quorem::backends
