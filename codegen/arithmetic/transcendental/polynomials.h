@@ -2,8 +2,8 @@
 
 #include <array>
 
-// Written by fit_polynomials.py. Coefficients go from the constant term up, and each table gives
-// the largest relative error that it brings to its function.
+// Written by scripts/fit_polynomials.py. Coefficients go from the constant term up, and each
+// table gives the largest relative error that it brings to its function.
 
 namespace quorem::codegen::polynomials {
 

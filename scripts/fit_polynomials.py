@@ -11,14 +11,15 @@ import mpmath as mp
 
 mp.mp.dps = 50
 Function = Callable[[mp.mpf], mp.mpf]
+OUTPUT = Path(__file__).parents[1] / "codegen/arithmetic/transcendental/polynomials.h"
 SAMPLES = 400
 ROUNDS = 7
 HEADER = """#pragma once
 
 #include <array>
 
-// Written by fit_polynomials.py. Coefficients go from the constant term up, and each table gives
-// the largest relative error that it brings to its function.
+// Written by scripts/fit_polynomials.py. Coefficients go from the constant term up, and each
+// table gives the largest relative error that it brings to its function.
 
 namespace quorem::codegen::polynomials {{
 
@@ -137,4 +138,4 @@ def fits(bits: int) -> list[Fit]:
 
 if __name__ == "__main__":
     tables = "\n".join(table(fit) for bits in (32, 64) for fit in fits(bits))
-    Path(__file__).with_name("polynomials.h").write_text(HEADER.format(tables=tables))
+    OUTPUT.write_text(HEADER.format(tables=tables))
