@@ -3,12 +3,14 @@
 #include <algorithm>
 
 #include "symbolic/bounds/elimination.h"
+#include "symbolic/bounds/enumeration.h"
 
 namespace quorem::symbolic {
 namespace {
 
 constexpr size_t kMaxFacts = 64;
 constexpr int kPropagationRounds = 2;
+constexpr int64_t kMostEnumeratedPoints = 8192;
 
 Interval intersect(Interval left, Interval right) {
   return {std::max(left.lower, right.lower), std::min(left.upper, right.upper)};
@@ -30,6 +32,7 @@ Interval remembered(const Node* node, const Derive& derive) {
 
 Domain::Domain(std::span<const Index> facts) {
   for (const Index& fact : facts) add_fact(fact);
+  given_count_ = facts_.size();
   for (int round = 0; round < kPropagationRounds; ++round) {
     // Tightening a quotient adds facts about its numerator.
     for (size_t k = 0; k < facts_.size() && !empty_; ++k) {
@@ -161,6 +164,11 @@ Interval Domain::range(const Index& index) {
     range = remembered(node, [&] { return Domain().derive_range(index); });
   }
   return add_ranges(point(index.offset()), 1, range);
+}
+
+bool Domain::never_negative_by_enumeration(const Index& index) const {
+  const auto found = enumerate(index, std::span(facts_).first(given_count_), kMostEnumeratedPoints);
+  return found && !found->counterexample;
 }
 
 bool Domain::never_negative(const Index& index) {

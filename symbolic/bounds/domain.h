@@ -22,6 +22,8 @@ class Domain {
   /// Weaker than `range` only for an atom that facts relate to others.
   Interval atom_range(const Node* atom);
   bool never_negative(const Index& index);
+  /// Exact where the variables repeat soon enough to be enumerated, and much slower.
+  bool never_negative_by_enumeration(const Index& index) const;
 
   /// The part of this domain where one more fact holds.
   Domain narrowed(const Index& fact) const;
@@ -46,7 +48,9 @@ class Domain {
   /// Without its constant, and without the relations whose bits are set in `unusable`.
   Interval derive_range(const Index& index, uint64_t unusable = 0);
 
+  /// Those that were given, then those derived from them.
   std::vector<Index> facts_;
+  size_t given_count_ = 0;
   std::vector<Index> relations_;
   uint64_t support_ = 0;
   bool empty_ = false;

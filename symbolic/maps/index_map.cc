@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "quorem/errors.h"
 #include "quorem/symbolic/simplify.h"
+#include "symbolic/rules/rewriter.h"
 
 namespace quorem::symbolic {
 
@@ -21,12 +22,31 @@ IndexMap::IndexMap(Shape source, std::vector<Movement> movements)
     valid_ = Predicate::never();
     return;
   }
+  // The same as simplifying the position after each movement, without repeating what is settled.
+  Position position{coordinates_, {}};
+  Rewriter rewriter({});
+  for (size_t k = movements_.size(); k-- > 0;) {
+    position = pull_back(movements_[k], shapes_[k], position);
+    const bool masks = position.valid != valid_;
+    if (masks) {
+      valid_ = position.valid = simplify(position.valid);
+      if (valid_.is_false()) return;
+      rewriter = Rewriter(valid_);
+    }
+    if (masks || std::holds_alternative<Reshape>(movements_[k])) {
+      normalize_coordinates(position.coordinates, rewriter);
+    }
+  }
+  index_ = simplify(flatten(position.coordinates, source_shape()), valid_);
+}
+
+Index IndexMap::unsimplified_index() const {
+  if (element_count(shape()) == 0) return 0;
   Position position{coordinates_, {}};
   for (size_t k = movements_.size(); k-- > 0;) {
-    position = simplify(pull_back(movements_[k], shapes_[k], position));
+    position = pull_back(movements_[k], shapes_[k], position);
   }
-  valid_ = position.valid;
-  index_ = simplify(flatten(position.coordinates, source_shape()), valid_);
+  return flatten(position.coordinates, source_shape());
 }
 
 std::optional<std::vector<int64_t>> IndexMap::at(std::span<const int64_t> cell,

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "symbolic/expression/traversal.h"
+#include "symbolic/matchers/dependence.h"
 #include "symbolic/rules/rule.h"
 
 namespace quorem::symbolic {
@@ -95,6 +96,85 @@ Index Rewriter::normalize(const Index& index, Steps steps) {
   }
 }
 
+Index Rewriter::use_equalities(Index index, Steps steps) {
+  static const Rule& rule = find_rule("drop-constant");
+  const auto drop = [&](const Index& x, int64_t m) {
+    const Interval range = domain_.range(x);
+    if (range.lower != range.upper) return false;
+    const Index y = index - m * x;
+    const Index after = y + Index(m) * range.lower;
+    if (written_size(after) >= written_size(index) || complexity(index) < complexity(after)) {
+      return false;
+    }
+    Rewrite step{.facts = facts_};
+    Attempt attempt(rule, index, domain_, steps == nullptr ? nullptr : &step);
+    if (!attempt({.k = range.lower, .m = m, .x = x, .y = y})) return false;
+    step.result = attempt.take_result();
+    index = std::get<Index>(step.result);
+    if (steps != nullptr) steps->push_back(std::move(step));
+    return true;
+  };
+  const auto drop_relation = [&](const Index& relation) {
+    return std::ranges::any_of(relation.terms(), [&](const Term& term) {
+      const int64_t weight = coefficient_of(index, Node::of(term.atom));
+      return weight != 0 && weight % term.coefficient == 0 &&
+             drop(relation, weight / term.coefficient);
+    });
+  };
+  if (domain_.relations().empty()) return index;
+  while (domain_.constrains(index) &&
+         (drop(Index(index), 1) || std::ranges::any_of(domain_.relations(), drop_relation))) {
+    index = normalize(index, steps);
+  }
+  return index;
+}
+
+bool Rewriter::remove_dependent_quotient(std::span<Index> indices, std::span<const Steps> steps) {
+  static const Rule& rule = find_rule("constant-quotient");
+  for (const auto& [atom, value] : guess_dependent_quotients(indices)) {
+    Rewrite step;
+    Domain everywhere;
+    Attempt attempt(rule, atom, everywhere, steps.empty() ? nullptr : &step);
+    const auto& [x, c] = Node::of(atom)->operands;
+    if (!attempt.exhaustive()({.c = c, .k = value, .x = x})) continue;
+    const Substitution change = {{atom, std::get<Index>(attempt.take_result())}};
+    for (size_t k = 0; k < indices.size(); ++k) {
+      const Index before = std::exchange(indices[k], substitute(indices[k], change));
+      if (steps.empty() || indices[k] == before) continue;
+      step.result = indices[k];
+      steps[k]->push_back(step);
+    }
+    return true;
+  }
+  return false;
+}
+
+void Rewriter::normalize_together(std::span<Index> indices, std::span<const Steps> steps) {
+  // Each round leaves fewer quotients, unless the facts bring one back.
+  constexpr int kMaxRounds = 32;
+  try {
+    for (int round = 0;; ++round) {
+      for (size_t k = 0; k < indices.size(); ++k) {
+        const Steps own = steps.empty() ? nullptr : steps[k];
+        indices[k] = use_equalities(normalize(indices[k], own), own);
+      }
+      if (round == kMaxRounds || !remove_dependent_quotient(indices, steps)) return;
+    }
+  } catch (const std::overflow_error&) {
+    return;  // Every form so far is right.
+  }
+}
+
+std::optional<Predicate> Rewriter::decide_exhaustively(const Index& condition, Rewrite* record) {
+  static const std::array deciders = {&find_rule("always-true"), &find_rule("always-false")};
+  if (is_affine(condition) && std::ranges::all_of(domain_.relations(), is_affine)) return {};
+  for (const Rule* rule : deciders) {
+    Attempt attempt(*rule, condition, domain_, record);
+    if (attempt.exhaustive()({.x = condition})) return std::get<Predicate>(attempt.take_result());
+  }
+  return std::nullopt;
+}
+
 std::optional<Predicate> Rewriter::rewrite_condition(const Index& condition, Steps steps) {
   const size_t start = steps == nullptr ? 0 : steps->size();
   const Index normal = normalize(condition, steps);
@@ -107,7 +187,9 @@ std::optional<Predicate> Rewriter::rewrite_condition(const Index& condition, Ste
   }
   std::optional<Rewrite> step;
   if (steps != nullptr) step.emplace().facts = facts_;
-  auto rewritten = apply_first_rule(condition, true, domain_, step ? &*step : nullptr);
+  Rewrite* record = step ? &*step : nullptr;
+  std::optional<Expression> rewritten = apply_first_rule(condition, true, domain_, record);
+  if (!rewritten) rewritten = decide_exhaustively(condition, record);
   if (!rewritten) return std::nullopt;
   if (step) steps->push_back(std::move(*step));
   return std::get<Predicate>(std::move(*rewritten));

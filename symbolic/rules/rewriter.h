@@ -17,6 +17,9 @@ class Rewriter {
   explicit Rewriter(Predicate facts);
 
   Index normalize(const Index& index, Steps steps);
+  /// Normalises indices that are used together, also removing each quotient that is a combination
+  /// of others among them. `steps` is empty, or has an entry for each index.
+  void normalize_together(std::span<Index> indices, std::span<const Steps> steps);
   /// The outcome of the first rule that changes the condition `condition >= 0` or its atoms.
   /// Steps are left for the caller to give a `result`.
   std::optional<Predicate> rewrite_condition(const Index& condition, Steps steps);
@@ -25,6 +28,9 @@ class Rewriter {
   Domain& domain() { return domain_; }
 
  private:
+  bool remove_dependent_quotient(std::span<Index> indices, std::span<const Steps> steps);
+  Index use_equalities(Index index, Steps steps);
+  std::optional<Predicate> decide_exhaustively(const Index& condition, Rewrite* record);
   bool is_known_normal(const Index& index) const;
   Index normalize_sum(const Index& index);
   Index normalize_atom(const Index& atom);
@@ -35,6 +41,10 @@ class Rewriter {
   /// Each atom, kept alive, and its normal form.
   absl::flat_hash_map<const Node*, std::pair<Index, Index>> done_;
 };
+
+/// Puts the coordinates of one cell in normal form, in which they share their quotients, and tells
+/// the listeners.
+void normalize_coordinates(std::span<Index> coordinates, Rewriter& rewriter);
 
 /// The normal form of a conjunction.
 Predicate normalize(const Predicate& predicate, Rewriter& rewriter, Steps steps);

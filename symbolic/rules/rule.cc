@@ -45,6 +45,11 @@ Rule::Rule(const Text& text)
       guard(parse_syntax(text.guard)) {
   for (const Syntax* part : {&before, &after, &guard}) collect_letters(*part, letters);
   std::ranges::sort(letters);
+  for_each_comparison(guard, [](const Syntax& comparison) {
+    if (comparison.form != Syntax::Form::Less && comparison.form != Syntax::Form::LessEqual) {
+      throw std::logic_error("a guard is made of inequalities");
+    }
+  });
 }
 
 const Rule& find_rule(std::string_view name) {
@@ -61,29 +66,34 @@ Domain& Attempt::domain() {
 }
 
 bool Attempt::proves(const Syntax& comparison, Scope scope) {
-  Index left = build_index(comparison.operands[0], scope);
-  Index right = build_index(comparison.operands[1], scope);
-  if (!left.is_constant() && !right.is_constant()) {
-    right = right - left;
-    left = 0;
-  }
-  const Interval low = domain().range(left);
-  const Interval high = domain().range(right);
-  if (record_ != nullptr && !(left.is_constant() && right.is_constant())) {
-    const auto entry = left.is_constant() ? std::pair(right, high) : std::pair(left, low);
-    if (std::ranges::find(record_->evidence, entry) == record_->evidence.end()) {
-      record_->evidence.push_back(entry);
+  const Index left = build_index(comparison.operands[0], scope);
+  const Index right = build_index(comparison.operands[1], scope);
+  // The comparison becomes `limit <= subject`, or flipped, `subject <= limit`.
+  const bool is_flipped = right.is_constant();
+  const Index subject = is_flipped ? left : left.is_constant() ? right : right - left;
+  const int64_t strict = comparison.form == Syntax::Form::Less ? 1 : 0;
+  const int64_t limit = is_flipped ? checked_add(right.offset(), -strict)
+                                   : checked_add(left.is_constant() ? left.offset() : 0, strict);
+  Interval range = domain().range(subject);
+  int64_t& end = is_flipped ? range.upper : range.lower;
+  if (magnitude(end) == kUnbounded || (is_flipped ? end > limit : end < limit)) {
+    if (!exhaustive_ ||
+        !domain().never_negative_by_enumeration(is_flipped ? limit - subject : subject - limit)) {
+      return false;
     }
+    end = limit;
   }
-  if (low.upper == kUnbounded || high.lower == -kUnbounded) return false;
-  switch (comparison.form) {
-    case Syntax::Form::Less:
-      return low.upper < high.lower;
-    case Syntax::Form::LessEqual:
-      return low.upper <= high.lower;
-    default:
-      return low.lower == low.upper && low == high;
+  if (record_ != nullptr && !subject.is_constant()) note(subject, range);
+  return true;
+}
+
+void Attempt::note(const Index& subject, Interval range) {
+  for (auto& [noted, known] : record_->evidence) {
+    if (noted != subject) continue;
+    known = {std::max(known.lower, range.lower), std::min(known.upper, range.upper)};
+    return;
   }
+  record_->evidence.emplace_back(subject, range);
 }
 
 bool Attempt::operator()(const Bindings& bindings) {

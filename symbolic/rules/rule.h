@@ -28,7 +28,8 @@ using Matcher = bool (*)(const Index& subject, Attempt& attempt);
 /// `before` equals `after` wherever `guard` holds and the divisors in `before` are positive.
 struct Rule {
   /// What a rule is tried on.
-  enum class Subject : uint8_t { Atom, Quotient, Minimum, Maximum, Condition };
+  /// A sum is never matched: a pass that sees the whole expression proposes its bindings.
+  enum class Subject : uint8_t { Atom, Quotient, Minimum, Maximum, Condition, Sum };
 
   struct Text {
     std::string_view name;
@@ -69,6 +70,12 @@ class Attempt {
   /// Accepts `bindings` if they make `before` the subject and the bounds prove the guard.
   bool operator()(const Bindings& bindings);
 
+  /// Lets the guard be proven by enumeration where the bounds are too weak.
+  Attempt& exhaustive() {
+    exhaustive_ = true;
+    return *this;
+  }
+
   /// Where the guard must hold.
   Domain& domain();
   /// After a proposal was accepted.
@@ -76,12 +83,14 @@ class Attempt {
 
  private:
   bool proves(const Syntax& comparison, Scope scope);
+  void note(const Index& subject, Interval range);
 
   const Rule& rule_;
   const Index& subject_;
   Domain& domain_;
   std::unique_ptr<Domain> narrowed_;
   Rewrite* record_;
+  bool exhaustive_ = false;
   Expression result_;
 };
 

@@ -42,14 +42,19 @@ Value traced(const Value& start, const Predicate& facts, const Work& work) {
   return result;
 }
 
+Index normal_form(Index index, Rewriter& rewriter, Steps steps) {
+  rewriter.normalize_together({&index, 1}, {&steps, steps == nullptr ? 0U : 1U});
+  return index;
+}
+
 Index normalize_and_shorten(const Index& index, Rewriter& rewriter, Steps steps) {
-  Index normal = rewriter.normalize(index, steps);
+  Index normal = normal_form(index, rewriter, steps);
   // Simplifying twice must change nothing, so a short form that allows more is taken further.
   constexpr int kMaxRounds = 4;
   for (int round = 0; round < kMaxRounds; ++round) {
     Index shorter = shorten(normal, rewriter.facts(), steps);
     if (shorter == normal || rewriter.normalize(shorter, nullptr) == normal) return shorter;
-    normal = rewriter.normalize(shorter, steps);
+    normal = normal_form(shorter, rewriter, steps);
   }
   return normal;
 }
@@ -79,7 +84,23 @@ Predicate simplify(const Predicate& predicate, const Predicate& facts) {
                 [&](Steps steps) { return normalize(predicate, rewriter, steps); });
 }
 
-// The coordinates stay in normal form, in which they share their quotients.
+void normalize_coordinates(std::span<Index> coordinates, Rewriter& rewriter) {
+  if (!Audience::present()) {
+    rewriter.normalize_together(coordinates, {});
+    return;
+  }
+  std::vector<Derivation> derivations;
+  derivations.reserve(coordinates.size());
+  std::vector<Steps> steps;
+  for (const Index& coordinate : coordinates) {
+    steps.push_back(&derivations.emplace_back(Derivation{coordinate, rewriter.facts(), {}}).steps);
+  }
+  rewriter.normalize_together(coordinates, steps);
+  for (const Derivation& derivation : derivations) {
+    if (!derivation.steps.empty()) Audience::tell(derivation);
+  }
+}
+
 Position simplify(const Position& position) {
   Position result{position.coordinates, simplify(position.valid)};
   if (result.valid.is_false()) {
@@ -87,10 +108,7 @@ Position simplify(const Position& position) {
     return result;
   }
   Rewriter rewriter(result.valid);
-  for (Index& coordinate : result.coordinates) {
-    coordinate = traced(coordinate, result.valid,
-                        [&](Steps steps) { return rewriter.normalize(coordinate, steps); });
-  }
+  normalize_coordinates(result.coordinates, rewriter);
   return result;
 }
 

@@ -43,7 +43,9 @@ Audience::Absence::~Absence() { innermost = hidden_; }
 
 Expression replay(const Rewrite& step, const Expression& expression) {
   const auto replace_atom = [&](const Index& index) {
-    return substitute(index, {{std::get<Index>(step.before), std::get<Index>(step.after)}});
+    const auto& before = std::get<Index>(step.before);
+    const auto& after = std::get<Index>(step.after);
+    return index == before ? after : substitute(index, {{before, after}});
   };
   if (const auto* index = std::get_if<Index>(&expression)) return replace_atom(*index);
   const Index& old = step.within ? *step.within : std::get<Predicate>(step.before).conditions()[0];

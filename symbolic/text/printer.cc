@@ -174,17 +174,13 @@ std::optional<int64_t> constant_sum(const Index& left, const Index& right) {
   return static_cast<int64_t>(total);
 }
 
-}  // namespace
-
-std::string to_string(const Index& index) { return Printer(is_huge(index)).sum(index).text; }
-
-std::string to_string(const Predicate& predicate) {
+std::string conjunction(const Predicate& predicate, Printer& printer) {
   if (predicate.is_true()) return "True";
   if (predicate.is_false()) return "False";
   std::vector<Index> conditions(predicate.conditions().begin(), predicate.conditions().end());
   std::ranges::stable_sort(conditions, precedes,
                            [](const Index& x) { return Node::of(x.terms().back().atom); });
-  Printer printer(std::ranges::any_of(conditions, is_huge));
+
   std::vector<std::string> parts;
   for (auto next = conditions.begin(); next != conditions.end(); ++next) {
     const auto twin = std::find_if(next + 1, conditions.end(),
@@ -194,6 +190,22 @@ std::string to_string(const Predicate& predicate) {
     if (has_twin) conditions.erase(twin);
   }
   return absl::StrJoin(parts, " and ");
+}
+
+}  // namespace
+
+std::string to_string(const Index& index) { return Printer(is_huge(index)).sum(index).text; }
+
+std::string to_string(const Predicate& predicate) {
+  Printer printer(std::ranges::any_of(predicate.conditions(), is_huge));
+  return conjunction(predicate, printer);
+}
+
+std::string to_string(const Index& index, const Predicate& beside) {
+  if (is_huge(index) || std::ranges::any_of(beside.conditions(), is_huge)) return to_string(index);
+  Printer printer(false);
+  conjunction(beside, printer);
+  return printer.sum(index).text;
 }
 
 }  // namespace quorem::symbolic

@@ -23,6 +23,8 @@ class IndexMap {
   std::span<const Index> coordinates() const { return coordinates_; }
   /// The row-major address in the source. It means something only where `valid` holds.
   const Index& index() const { return index_; }
+  /// The address as the movements give it, before any rule.
+  Index unsimplified_index() const;
   /// False in padding.
   const Predicate& valid() const { return valid_; }
 

@@ -41,6 +41,9 @@ bool evaluate(const Predicate& predicate, const Substitution& values);
 /// Python syntax: `1 <= i0 < 5 and i1 % 2 == 0`.
 std::string to_string(const Predicate& predicate);
 
+/// An address, written so that it shares divisions and sums with the text of its validity.
+std::string to_string(const Index& index, const Predicate& beside);
+
 /// Either kind of thing that can be parsed, simplified or proven.
 using Expression = std::variant<Index, Predicate>;
 

@@ -13,7 +13,8 @@ namespace quorem::symbolic {
 struct Rewrite {
   /// A name from docs/rules.md.
   std::string_view rule;
-  /// An atom and the index that replaces it, or one condition and the predicate that does.
+  /// An atom, or the whole sum, and the index that replaces it wherever it stands; or one condition
+  /// and the predicate that replaces it.
   Expression before;
   Expression after;
   /// In a predicate, the one condition whose atom is replaced.
