@@ -117,6 +117,7 @@ void $0(void* const* buffers, const uint64* parameters, void* scratch, int64 beg
 
   void emit(const Apply& apply, const Instruction& instruction) {
     std::vector<Registers> operands;
+    operands.reserve(instruction.operands.size());
     for (const Value& operand : instruction.operands) operands.push_back(held(operand));
     define(instruction,
            registers_.apply(apply.primitive, std::move(operands),
@@ -291,7 +292,7 @@ void $0(void* const* buffers, const uint64* parameters, void* scratch, int64 beg
       values_[result.id] = std::move(variables);
     }
     std::vector<std::string> tests;
-    for (const Value& operand : instruction.operands) tests.push_back(held(operand).pieces[0]);
+    if (!instruction.operands.empty()) tests = held(instruction.operands[0]).pieces;
     if (tests.empty() || !branch.predicate.is_true())
       tests.push_back(writer_.print(branch.predicate));
     writer_.open(StrCat("if (", StrJoin(tests, " && "), ")"), branch.predicate);

@@ -150,9 +150,9 @@ std::string RegisterWriter::gather_piece(const Registers& source, const std::vec
   if (sources.size() == 1 && is_in_place) return source.pieces[sources[0]];
 
   if (sources.size() <= 2) {
-    std::vector<int> picks;
-    for (const int lane : lanes) {
-      picks.push_back(lane < 0 ? -1 : (lane % width) + (lane / width == sources[0] ? 0 : width));
+    std::vector<int> picks = lanes;
+    for (int& pick : picks) {
+      if (pick >= 0) pick = (pick % width) + (pick / width == sources[0] ? 0 : width);
     }
     return writer_.let({source.piece.dtype, count},
                        Substitute("__builtin_shufflevector($0, $1, $2)", source.pieces[sources[0]],

@@ -80,12 +80,12 @@ Number multiply_high(Number a, Number b) {
 
 /// Three words of 1/π, from bit `start + offset`, where `0 <= offset <= most`. The IR has no
 /// tables, so the words move into place by one select for each bit of the offset.
-std::vector<Number> window_of_inverse_pi(int start, Number offset, int most) {
+std::array<Number, 3> window_of_inverse_pi(int start, Number offset, int most) {
   const int width = 8 * itemsize(offset.dtype());
   const int largest_stride = static_cast<int>(std::bit_floor(static_cast<unsigned>(most / width)));
-  std::vector<Number> words;
-  for (int k = 0; k < (most / width) + 4; ++k) {
-    words.push_back(offset.pattern(bits_of(kInversePi, start + (k * width), width)));
+  std::vector<Number> words((most / width) + 4, offset);
+  for (int k = 0; k < std::ssize(words); ++k) {
+    words[k] = offset.pattern(bits_of(kInversePi, start + (k * width), width));
   }
   for (int stride = largest_stride; stride > 0; stride /= 2) {
     const Number moves = (offset & static_cast<uint64_t>(stride * width)) != 0;
@@ -94,11 +94,10 @@ std::vector<Number> window_of_inverse_pi(int start, Number offset, int most) {
     }
   }
   const Number shift = offset & static_cast<uint64_t>(width - 1);
-  std::vector<Number> window;
-  for (size_t k = 0; k < 3; ++k) {
-    window.push_back((words[k] << shift) | (words[k + 1] >> 1 >> (width - 1 - shift)));
-  }
-  return window;
+  const auto word = [&](size_t k) {
+    return (words[k] << shift) | (words[k + 1] >> 1 >> (width - 1 - shift));
+  };
+  return {word(0), word(1), word(2)};
 }
 
 /// π times a signed fraction of two words, in units of 2^(1 - 2*width).
@@ -126,7 +125,7 @@ Reduction reduce_large(Number x, double phase) {
   const FloatFormat format = x.format();
   const Number significand = (x.bits() & format.fraction_mask()) | (format.fraction_mask() + 1);
   const Number exponent = (x.bits() >> format.fraction_bits) - format.bias;
-  const std::vector<Number> window =
+  const std::array<Number, 3> window =
       window_of_inverse_pi(-format.fraction_bits - 1, exponent, format.bias);
   const Number middle = significand * window[1];
   const Number low = middle + multiply_high(significand, window[2]);

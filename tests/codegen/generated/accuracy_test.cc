@@ -121,6 +121,7 @@ void measure(const Machine& machine, const std::vector<Samples>& all,
              std::vector<double>& largest) {
   Program program(machine);
   std::vector<int> outputs;
+  outputs.reserve(all.size());
   for (const Samples& samples : all)
     outputs.push_back(add_function(program, samples.operation, samples.x, samples.y));
   program.run();
@@ -159,12 +160,13 @@ TEST_P(Accuracy, PowersThatAreFloatsComeOutExact) {
       exponents.elements.push_back(Literal::from_double(dtype, exponent).bits);
       powers.elements.push_back(Literal::from_double(dtype, power).bits);
     };
-    const double limit = dtype == DType::Float32 ? 0x1p24 : 0x1p53;
+    const int64_t limit = int64_t{1} << (dtype == DType::Float32 ? 24 : 53);
     for (int base = 2; base < 1000; ++base) {
       add(base * base, 0.5, base);
-      double power = -base;
-      for (int exponent = 1; std::abs(power) < limit; ++exponent, power *= -base)
-        add(-base, exponent, power);
+      for (int64_t exponent = 1, power = -base; std::abs(power) < limit;
+           ++exponent, power *= -base) {
+        add(-base, static_cast<double>(exponent), static_cast<double>(power));
+      }
     }
     for (int exponent = -149; exponent < 128; ++exponent) add(2, exponent, std::ldexp(1, exponent));
     while (powers.elements.size() % 16 != 0) add(1, 1, 1);

@@ -122,6 +122,7 @@ TEST_P(Memories, ScratchArraysDoNotOverlap) {
   program.add_kernel(1, [&](Builder& builder, const Index&) {
     const Index i = Index::variable("i", 0, 66);
     std::vector<int> scratch;
+    scratch.reserve(dtypes.size());
     for (const DType dtype : dtypes)
       scratch.push_back(builder.declare({Memory::Space::Scratch, dtype, 67}));
     for (const bool fills : {true, false}) {
