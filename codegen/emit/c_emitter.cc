@@ -37,7 +37,7 @@ class FunctionEmitter {
       writer_.name(kernel_.sizes[k], StrCat("size", k));
       writer_.line(Substitute("int64 size$0 = parameters[$0];", k));
     }
-    open_loop(kernel_.task, "begin", "end");
+    writer_.open_loop(kernel_.task, "task", "begin", "end");
     emit(kernel_.body);
     writer_.close();
     if (has_streamed_) writer_.line(prelude_.fence() + "();");
@@ -87,9 +87,31 @@ void $0(void* const* buffers, const uint64* parameters, void* scratch, int64 beg
   }
 
   void emit(const Block& block) {
-    for (const Instruction& instruction : block.instructions) {
-      std::visit([&](const auto& action) { emit(action, instruction); }, instruction.action);
+    const std::vector<Instruction>& instructions = block.instructions;
+    for (size_t k = 0; k < instructions.size(); ++k) {
+      const Instruction& instruction = instructions[k];
+      if (k + 1 < instructions.size() && emit_bound_index(instruction, instructions[k + 1])) {
+        ++k;
+      } else {
+        std::visit([&](const auto& action) { emit(action, instruction); }, instruction.action);
+      }
     }
+  }
+
+  /// Writes an index and the bind that follows it as one line, if that is what they are.
+  bool emit_bound_index(const Instruction& instruction, const Instruction& next) {
+    const auto* value = std::get_if<IndexValue>(&instruction.action);
+    const auto* bind = std::get_if<Bind>(&next.action);
+    if (value == nullptr || bind == nullptr || next.operands != instruction.results) return false;
+    define(instruction, {{DType::Int64}, {declare(bind->variable, writer_.print(value->index))}});
+    return true;
+  }
+
+  std::string declare(const Index& variable, const std::string& expression) {
+    std::string name = writer_.choose_name(variable);
+    writer_.line(Substitute("int64 $0 = $1;", name, expression));
+    writer_.name(variable, name);
+    return name;
   }
 
   void emit(const Constant& constant, const Instruction& instruction) {
@@ -238,15 +260,7 @@ void $0(void* const* buffers, const uint64* parameters, void* scratch, int64 beg
   }
 
   void emit(const Bind& bind, const Instruction& instruction) {
-    const std::string name = writer_.choose_name(bind.variable);
-    writer_.line(Substitute("int64 $0 = $1;", name, held(instruction.operands[0]).pieces[0]));
-    writer_.name(bind.variable, name);
-  }
-
-  void open_loop(const Index& variable, const std::string& begin, const std::string& end) {
-    const std::string name = writer_.choose_name(variable);
-    writer_.open(Substitute("for (int64 $0 = $1; $0 < $2; ++$0)", name, begin, end));
-    writer_.name(variable, name);
+    declare(bind.variable, held(instruction.operands[0]).pieces[0]);
   }
 
   /// The value, with a mask brought to the one width that its type has across blocks.
@@ -279,7 +293,8 @@ void $0(void* const* buffers, const uint64* parameters, void* scratch, int64 beg
       values_[instruction.results[k].id] = carried;
     }
     const std::string begin = writer_.print(loop.variable.lower());
-    open_loop(loop.variable, begin, writer_.print(loop.variable.upper() + 1));
+    const std::string end = writer_.print(loop.variable.upper() + 1);
+    writer_.open_loop(loop.variable, writer_.choose_name(loop.variable), begin, end);
     emit(loop.body);
     assign(loop.body.arguments, loop.body.yields);
     writer_.close();
@@ -295,7 +310,7 @@ void $0(void* const* buffers, const uint64* parameters, void* scratch, int64 beg
     if (!instruction.operands.empty()) tests = held(instruction.operands[0]).pieces;
     if (tests.empty() || !branch.predicate.is_true())
       tests.push_back(writer_.print(branch.predicate));
-    writer_.open(StrCat("if (", StrJoin(tests, " && "), ")"), branch.predicate);
+    writer_.open_branch(StrJoin(tests, " && "), branch.predicate);
     emit(branch.taken);
     assign(instruction.results, branch.taken.yields);
     if (!branch.otherwise.instructions.empty() || !instruction.results.empty()) {

@@ -283,8 +283,9 @@ Registers RegisterWriter::select(std::vector<Registers> operands) {
 Registers RegisterWriter::extremum(Primitive primitive, const std::vector<Registers>& operands) {
   const Type piece = operands[0].piece;
   if (piece.lanes == 1) return map(piece, "$0 " + symbol_of(primitive) + " $1 ? $0 : $1", operands);
-  if (is_floating(piece.dtype) && size_in_bytes(piece) >= Prelude::kWholeBytes) {
-    return map(piece, prelude_.extremum(primitive, piece) + "($0, $1)", operands);
+  if (is_floating(piece.dtype)) {
+    const auto name = [&](Type vector) { return prelude_.extremum(primitive, vector); };
+    return call(piece.dtype, whole_lanes(piece.dtype), name, operands);
   }
   return select({compare(symbol_of(primitive), operands), operands[0], operands[1]});
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <stdexcept>
+#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
@@ -15,6 +16,8 @@ namespace {
 
 using absl::StrCat;
 using absl::Substitute;
+
+std::string indentation(size_t depth) { return std::string(2 * (depth + 1), ' '); }
 
 void append_term(std::string& sum, int64_t coefficient, const std::string& atom) {
   const auto bits = static_cast<uint64_t>(coefficient);
@@ -33,22 +36,40 @@ void append_term(std::string& sum, int64_t coefficient, const std::string& atom)
 
 }  // namespace
 
-void Writer::line(const std::string& statement) {
-  absl::StrAppend(&text_, std::string(2 * scopes_.size(), ' '), statement, "\n");
+void Writer::line_at(size_t depth, const std::string& statement) {
+  absl::StrAppend(&scopes_[depth].text, indentation(depth), statement, "\n");
 }
 
-void Writer::open(const std::string& head, const Predicate& facts) {
-  line(head + " {");
-  scopes_.push_back({scopes_.back().facts & facts, {}});
+void Writer::line(const std::string& statement) { line_at(scopes_.size() - 1, statement); }
+
+void Writer::open(const std::string& head, bool is_loop, const Predicate& facts) {
+  scopes_.push_back({StrCat(indentation(scopes_.size() - 1), head, " {\n"),
+                     is_loop,
+                     scopes_.back().facts & facts,
+                     {}});
+}
+
+void Writer::open_loop(const Index& variable, const std::string& name, const std::string& begin,
+                       const std::string& end) {
+  open(Substitute("for (int64 $0 = $1; $0 < $2; ++$0)", name, begin, end), true, {});
+  this->name(variable, name);
+}
+
+void Writer::open_branch(const std::string& condition, const Predicate& facts) {
+  open("if (" + condition + ")", false, facts);
 }
 
 void Writer::otherwise() {
+  const std::string taken = std::move(scopes_.back().text);
   scopes_.pop_back();
-  open("} else");
+  open("} else", false, {});
+  scopes_.back().text.insert(0, taken);
 }
 
 void Writer::close() {
+  const std::string block = std::move(scopes_.back().text);
   scopes_.pop_back();
+  scopes_.back().text += block;
   line("}");
 }
 
@@ -104,15 +125,14 @@ std::string Writer::factor(const Index& index) {
   return index.kind() == Index::Kind::Sum ? "(" + print(index) + ")" : print(index);
 }
 
-std::string Writer::quotient(const Index& numerator, const Index& divisor) {
+std::string Writer::quotient(const Index& numerator, const Index& divisor, const Predicate& facts) {
   const std::string top = factor(numerator);
   const auto constant = static_cast<uint64_t>(divisor.offset());
   if (divisor.is_constant() && std::has_single_bit(constant)) {
     return StrCat(top, " >> ", std::countr_zero(constant));
   }
-  const Predicate facts = scopes_.back().facts;
   std::string bottom = factor(divisor);
-  // An axis of no length divides by zero, in lanes whose result nothing uses.
+  // An axis of no length divides by zero, where nothing uses the result.
   if (symbolic::bounds(divisor, facts).lower < 1) {
     bottom = Substitute("$0($1, 1)", prelude_.maximum(), bottom);
   }
@@ -120,31 +140,48 @@ std::string Writer::quotient(const Index& numerator, const Index& divisor) {
   return Substitute("$0($1, $2)", prelude_.floor_divide(), print(numerator), bottom);
 }
 
-std::string Writer::atom(const Index& atom) {
-  for (const Scope& scope : scopes_) {
-    const auto found = scope.names.find(atom);
-    if (found != scope.names.end()) return found->second;
+std::optional<size_t> Writer::depth_of(const Index& atom) const {
+  for (size_t depth = 0; depth < scopes_.size(); ++depth) {
+    if (scopes_[depth].names.contains(atom)) return depth;
   }
+  return std::nullopt;
+}
+
+// Leaving a branch loses its facts, so an atom moves only as far as it takes to leave loops.
+size_t Writer::place_for(const Index& atom) const {
+  size_t depth = 0;
+  for (const Index& operand : atom.operands()) {
+    for (const symbolic::Term& term : operand.terms()) {
+      depth = std::max(depth, depth_of(term.atom).value());
+    }
+  }
+  while (depth + 1 < scopes_.size() && !scopes_[depth + 1].is_loop) ++depth;
+  return depth;
+}
+
+std::string Writer::atom(const Index& atom) {
+  if (const auto depth = depth_of(atom)) return scopes_[*depth].names.at(atom);
   const Index::Kind kind = atom.kind();
   if (kind == Index::Kind::Variable) {
     throw std::logic_error("variable " + atom.name() + " is used out of scope");
   }
   const Index& left = atom.operands()[0];
   const Index& right = atom.operands()[1];
+  const std::string left_text = print(left);
+  const std::string right_text = print(right);
+  const size_t depth = place_for(atom);
   std::string expression;
   if (kind == Index::Kind::Quotient) {
-    expression = quotient(left, right);
+    expression = quotient(left, right, scopes_[depth].facts);
   } else if (kind == Index::Kind::Product) {
-    expression = factor(left) + " * ";
-    expression += factor(right);
+    expression = StrCat(factor(left), " * ", factor(right));
   } else {
-    expression = kind == Index::Kind::Minimum ? prelude_.minimum() : prelude_.maximum();
-    expression += "(" + print(left);
-    expression += ", " + print(right) + ")";
+    const std::string name = kind == Index::Kind::Minimum ? prelude_.minimum() : prelude_.maximum();
+    expression = Substitute("$0($1, $2)", name, left_text, right_text);
   }
   std::string temporary = StrCat("index", index_count_++);
-  line(Substitute("int64 $0 = $1;", temporary, expression));
-  name(atom, temporary);
+  line_at(depth, Substitute("int64 $0 = $1;", temporary, expression));
+  scopes_[depth].names.emplace(atom, temporary);
   return temporary;
 }
 

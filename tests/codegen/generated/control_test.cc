@@ -62,6 +62,38 @@ TEST_P(Control, IndicesRoundDownAndSurviveAnEmptyAxis) {
   }
 }
 
+TEST_P(Control, QuotientsLeaveLoopsThatTheyDoNotDependOn) {
+  Program program(GetParam());
+  const Index empty = Index::variable("n", 0, 100);
+  program.add_size(empty, 0);
+  const int output = program.output(DType::Int64, 40);
+  program.add_kernel(10, [&](Builder& builder, const Index& task) {
+    const Index row = Index::variable("r", -5, 4);
+    const Index j = Index::variable("j", 0, 3);
+    builder.bind(row, builder.index(task - 5));
+    builder.loop(j, {}, [&](const Values&) {
+      const auto store = [&](const Index& index) {
+        builder.store(program.at(output, (4 * task) + j), builder.index(index));
+        return Values{};
+      };
+      // Outside their branches, the first may divide by zero and the second a negative number.
+      builder.branch(less(0, empty), [&] { return store(floor_divide(task, empty)); }, {});
+      return builder.branch(
+          less_equal(0, row), [&] { return store(floor_divide(row, 3) + j); },
+          [&] { return store(floor_divide(row, 3) + floor_divide(row, 5) - j); });
+    });
+  });
+  const std::string source = program.source();
+  EXPECT_THAT(source, HasSubstr("int64 r = task - 5;"));
+  EXPECT_THAT(source.substr(source.find("for (int64 j")), Not(ContainsRegex("divide|/")));
+  program.run();
+  const auto expected = [](int k) {
+    const int row = (k / 4) - 5;
+    return floored(row, 3) + (row >= 0 ? k % 4 : -1 - (k % 4));
+  };
+  EXPECT_EQ(program[output].elements, array_of(DType::Int64, 40, expected).elements);
+}
+
 TEST_P(Control, LoopsCarryValuesAllAtOnce) {
   Program program(GetParam());
   const int lanes = program.target().vector_bytes / 2;
@@ -222,8 +254,8 @@ TEST(Indices, DivideCheaplyWhenTheyCannotBeNegative) {
     return program_storing([&](const Index& task) { return floor_divide(task + offset, divisor); })
         .source();
   };
-  EXPECT_THAT(source(0, 7), HasSubstr("= (uint64)t / 7;"));
-  EXPECT_THAT(source(0, 8), HasSubstr("= t >> 3;"));
+  EXPECT_THAT(source(0, 7), HasSubstr("= (uint64)task / 7;"));
+  EXPECT_THAT(source(0, 8), HasSubstr("= task >> 3;"));
   EXPECT_THAT(source(0, 7), Not(HasSubstr("floor_divide")));
 }
 
