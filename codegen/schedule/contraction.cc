@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "codegen/schedule/nest.h"
+#include "codegen/schedule/packing.h"
 #include "codegen/stage/analysis.h"
 #include "codegen/stage/loops.h"
 
@@ -17,6 +18,8 @@ namespace {
 constexpr double kLeastReuse = 5;
 /// More rows than this run out of general registers for their addresses.
 constexpr int kMostRows = 12;
+/// A loop over this many terms costs more to run than to write out.
+constexpr int64_t kShortLoop = 4;
 /// What moving one vector costs, in multiply-adds: straight, through a transposition, by elements.
 constexpr double kCopyCost = 3;
 constexpr double kTransposeCost = 10;
@@ -33,6 +36,8 @@ struct Layout {
   int unroll = 1;
   bool packs_panel = false;
   bool packs_rows = false;
+  std::vector<Overlap> panel_overlaps;
+  std::vector<Overlap> row_overlaps;
   /// The store is not contiguous along the columns, so results pass through scratch.
   bool transposes = false;
   double cost = 0;
@@ -101,14 +106,22 @@ Layout lay_out(const Definition& definition, const Factors& factors, int panel,
                       (term_distance(row_factor) > int64_t{2} * block_width && width > block_width);
   layout.transposes = stride_of(definition.coordinates[0], columns).step != 1;
 
+  layout.row_overlaps = overlaps_of(row_factor, layout.rows, terms);
+  layout.panel_overlaps = overlaps_of(panel_factor, {columns}, terms);
+  std::erase_if(layout.panel_overlaps, [](const Overlap& overlap) { return overlap.step != 1; });
+
   const double vectors = width / layout.lanes / occupancy(domain[columns].size, layout.lanes);
   const double loads = 1.0 / layout.vectors + 1.0 / layout.unroll;
   const double latency =
       static_cast<double>(target.accumulators) / (layout.vectors * layout.unroll);
   layout.cost = vectors * height * depth * std::max({1.0, 1.2 * loads, latency});
-  if (layout.packs_panel) layout.cost += vectors * depth * packing_cost(panel_factor, columns);
+  if (layout.packs_panel) {
+    layout.cost += vectors * depth * packed_share(layout.panel_overlaps, domain) *
+                   packing_cost(panel_factor, columns);
+  }
   if (layout.packs_rows) {
-    layout.cost += height * depth / layout.lanes * packing_cost(row_factor, terms.back());
+    layout.cost += height * depth / layout.lanes * packed_share(layout.row_overlaps, domain) *
+                   packing_cost(row_factor, terms.back());
   }
   if (layout.transposes) layout.cost += vectors * height * kTransposeCost;
   return layout;
@@ -122,7 +135,8 @@ class ContractionStrategy final : public Strategy {
     const int bytes = target.vector_bytes / layout_.lanes;
     const double cached = static_cast<double>(target.level2_bytes) / 2 / bytes;
     const auto most_terms = static_cast<double>(target.terms_in_a_row);
-    depth_ = std::min(layout_.packs_rows ? most_terms : 4 * most_terms, cached / block_width());
+    const double share = layout_.packs_rows ? packed_share(layout_.row_overlaps, domain) : 0;
+    depth_ = std::min(most_terms / std::clamp(share, 0.25, 1.0), cached / block_width());
 
     for (const Index& loop : definition.loops) {
       if (loop != layout_.columns && std::ranges::count(layout_.rows, loop) == 0) {
@@ -135,7 +149,9 @@ class ContractionStrategy final : public Strategy {
     const Tile columns = grow({{layout_.columns, block_width()}}, domain, width)[0];
     const double spare = domain.volume(layout_.rows) * tile_count(tiles_, domain) *
                          tile_count({columns}, domain) / (4.0 * target.threads);
-    double height = cached / std::max<double>(layout_.packs_rows ? depth : 0, columns.size);
+    const bool has_totals = layout_.transposes || depth < domain.volume(terms_);
+    const auto totals = static_cast<double>(has_totals ? columns.size : 0);
+    double height = cached / std::max<double>(depth * share + totals, block_width());
     if (domain.partial_loops().empty()) {
       height = std::min(height, std::max(spare, 16.0 * layout_.unroll));
     }
@@ -172,23 +188,18 @@ class ContractionStrategy final : public Strategy {
  private:
   int block_width() const { return layout_.vectors * layout_.lanes; }
 
-  /// Writes the packing of one factor, and returns the definition that reads it from scratch.
-  Definition pack(Workspace& workspace, Definition definition, int side,
-                  const std::vector<Index>& order, const Domain& domain) const {
+  /// Packs one factor, and returns the definition that reads it from scratch.
+  Definition with_packed(Workspace& workspace, Definition definition, int side, Packing packing,
+                         const Domain& domain) const {
     ExpressionPool& pool = workspace.pool();
     const Expression sum = reduction_of(definition);
-    std::vector<Expression> factors = sum->operands[0]->operands;
-    const TileStorage packed = workspace.scratch(sum->dtype, order, domain, layout_.lanes);
-    Definition copy{packed.array, {}, {packed.address}, factors[side]};
     for (const Tile& tile : tiles_) {
-      if (domain[tile.loop].size == 1 && std::ranges::count(order, tile.loop) == 0) {
-        copy.loops.push_back(tile.loop);
+      if (domain[tile.loop].size == 1 && std::ranges::count(packing.order, tile.loop) == 0) {
+        packing.fixed.push_back(tile.loop);
       }
     }
-    copy.loops.insert(copy.loops.end(), order.begin(), order.end());
-    write_definition(workspace, copy, domain);
-
-    factors[side] = pool.load(sum->dtype, packed.array, {packed.address});
+    std::vector<Expression> factors = sum->operands[0]->operands;
+    factors[side] = pack(workspace, factors[side], packing, domain);
     const Expression product = pool.apply(Operation::Multiply, sum->dtype, factors);
     definition.value = pool.replace(
         definition.value, sum, pool.reduce(Operation::Add, sum->indices, product, sum->predicate));
@@ -197,17 +208,18 @@ class ContractionStrategy final : public Strategy {
 
   void write_chunk(Workspace& workspace, Definition definition, const Domain& domain) const {
     if (layout_.packs_rows) {
-      std::vector<Index> order = layout_.rows;
-      order.insert(order.end(), terms_.begin(), terms_.end());
-      definition = pack(workspace, definition, 1 - layout_.panel, order, domain);
+      Packing packing{.order = layout_.rows, .overlaps = layout_.row_overlaps};
+      // Windows are packed as they lie, an image for each channel. Other rows run along the terms.
+      packing.order.insert(packing.overlaps.empty() ? packing.order.end() : packing.order.begin(),
+                           terms_.begin(), terms_.end());
+      definition = with_packed(workspace, definition, 1 - layout_.panel, packing, domain);
     }
+    Packing packing{.order = terms_, .overlaps = layout_.panel_overlaps, .lanes = layout_.lanes};
+    packing.order.push_back(layout_.columns);
     const Tile panel{layout_.columns, block_width()};
     workspace.for_tiles({&panel, 1}, domain, [&](const Domain& strip) {
-      std::vector<Index> order = terms_;
-      order.push_back(layout_.columns);
-      write_blocks(workspace,
-                   layout_.packs_panel ? pack(workspace, definition, layout_.panel, order, strip)
-                                       : definition,
+      if (!layout_.packs_panel) return write_blocks(workspace, definition, strip);
+      write_blocks(workspace, with_packed(workspace, definition, layout_.panel, packing, strip),
                    strip);
     });
   }
@@ -221,6 +233,11 @@ class ContractionStrategy final : public Strategy {
     for (const Tile& tile : tiles_) blocking.loops.push_back({tile.loop});
     blocking.loops.back() = {layout_.columns, layout_.lanes, layout_.vectors};
     (blocking.loops.end() - 2)->unroll = layout_.unroll;
+    if (const Expression sum = reduction_of(definition)) {
+      for (const Index& loop : sum->indices) blocking.reduction.push_back({loop});
+      const int64_t last = domain[sum->indices.back()].size;
+      if (last <= kShortLoop) blocking.reduction.back().unroll = static_cast<int>(last);
+    }
     write_nest(workspace, definition, domain, blocking);
   }
 

@@ -55,9 +55,13 @@ Domain Domain::narrowed(const Tile& tile, const Index& number) const {
   const Index whole = extent(tile.loop);
   const bool divides = size == 1 || (whole.is_constant() && whole.offset() % size == 0);
   const Index end = divides ? begin + size : simplify(minimum(begin + size, whole));
+  return with(tile.loop, {begin, end, size});
+}
+
+Domain Domain::with(const Index& loop, const Range& range) const {
   Domain result = *this;
-  std::erase_if(result.ranges_, [&](const auto& entry) { return entry.first == tile.loop; });
-  result.ranges_.emplace_back(tile.loop, Range{begin, end, size});
+  std::erase_if(result.ranges_, [&](const auto& entry) { return entry.first == loop; });
+  result.ranges_.emplace_back(loop, range);
   return result;
 }
 

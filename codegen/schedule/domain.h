@@ -11,12 +11,14 @@ namespace quorem::codegen {
 
 using symbolic::Index;
 
-/// The part of a loop from `begin` up to `end`. `begin` is a multiple of `size`, and `end` is
-/// either `begin + size` or the loop's own end.
+/// The part of a loop from `begin` up to `end`, which is at most `size` iterations.
 struct Range {
   Index begin;
   Index end;
   int64_t size = 0;
+  /// `begin` is a multiple of `size`, and `end` is either `begin + size` or the loop's own end.
+  /// Only such a range can be cut into tiles.
+  bool aligned = true;
 };
 
 /// How many iterations of `loop` go together.
@@ -36,12 +38,13 @@ class Domain {
   /// The most iterations that `loops` can have together.
   double volume(std::span<const Index> loops) const;
 
+  Domain with(const Index& loop, const Range& range) const;
   Index tile_count(const Tile& tile) const;
   /// This domain, with `tile.loop` cut down to the tile of that number.
   Domain narrowed(const Tile& tile, const Index& number) const;
 
  private:
-  /// The largest size up to `tile.size` that keeps the invariant of Range.
+  /// The largest size up to `tile.size` that keeps ranges aligned.
   int64_t fitted_size(const Tile& tile) const;
 
   std::vector<std::pair<Index, Range>> ranges_;

@@ -31,12 +31,6 @@ Value lane_bound(Builder& builder, const Index& bound, int width, const Predicat
   return builder.index(simplify(minimum(maximum(bound, 0), width), facts), DType::Int32);
 }
 
-/// The coefficient, if `part` is a multiple of `variable`.
-std::optional<int64_t> multiple_of(const Index& part, const Index& variable) {
-  if (part.terms().size() != 1 || part.terms()[0].atom != variable) return std::nullopt;
-  return part.terms()[0].coefficient;
-}
-
 }  // namespace
 
 Index part_with(const Index& index, const Index& variable) {
@@ -45,6 +39,11 @@ Index part_with(const Index& index, const Index& variable) {
     if (depends_on(atom, variable)) part = part + atom * coefficient;
   }
   return part;
+}
+
+std::optional<int64_t> multiple_of(const Index& part, const Index& variable) {
+  if (part.terms().size() != 1 || part.terms()[0].atom != variable) return std::nullopt;
+  return part.terms()[0].coefficient;
 }
 
 bool is_tabular(const Index& part, const Index& lane, const Workspace& workspace) {

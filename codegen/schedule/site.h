@@ -109,6 +109,9 @@ class Site {
 /// The terms of `index` that depend on `variable`.
 Index part_with(const Index& index, const Index& variable);
 
+/// The coefficient, if `part` is a multiple of `variable`.
+std::optional<int64_t> multiple_of(const Index& part, const Index& variable);
+
 /// Whether `part` comes to a constant, or a multiple of sizes, for each value of `lane`.
 bool is_tabular(const Index& part, const Index& lane, const Workspace& workspace);
 

@@ -26,7 +26,8 @@ class Sweeper {
   Sweeper(const Site& outer, const Sweep& loop, const SweepBody& body)
       : outer_(outer), axis_(loop.axis), step_(loop.axis.step()), body_(body) {
     const Range range = outer.domain()[axis_.loop];
-    const bool aligned = range.size % step_ == 0 || range.begin == Index(0);
+    const bool aligned = outer.domain().is_whole(axis_.loop) || step_ == 1 ||
+                         (range.aligned && range.size % step_ == 0);
     origin_ = aligned ? 0 : range.begin;
     length_ = simple(aligned ? extent(axis_.loop) : range.end - range.begin);
     begin_ = range.begin - origin_;

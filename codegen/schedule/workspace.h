@@ -33,7 +33,8 @@ class Workspace {
   int memory(int array);
   /// A new array of `count` elements that each task has to itself.
   int scratch(DType dtype, int64_t count);
-  /// The last loop is contiguous, and its rows are padded to a multiple of `lanes`.
+  /// The last loop is contiguous, and its rows are padded to a multiple of `lanes`. What is read
+  /// an element at a time, from several rows at once, has its rows set apart in the cache.
   TileStorage scratch(DType dtype, std::span<const Index> loops, const Domain& domain, int lanes);
 
   /// Makes each tile a task, the last loop fastest, and returns the domain of one task.

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <vector>
+
+#include "codegen/schedule/workspace.h"
+
+namespace quorem::codegen {
+
+/// An output loop and a loop of the reduction that a factor uses only as
+/// `step*output + dilation*term`, as a convolution's input does.
+struct Overlap {
+  Index output;
+  Index term;
+  int64_t step = 1;
+  int64_t dilation = 1;
+};
+
+/// Only those whose windows leave no gaps, so that packing reads no cell that the factor does not.
+std::vector<Overlap> overlaps_of(Expression factor, const std::vector<Index>& outputs,
+                                 const std::vector<Index>& terms);
+
+/// The share of its values that is left to pack when each overlap is stored once.
+double packed_share(const std::vector<Overlap>& overlaps, const Domain& domain);
+
+struct Packing {
+  /// The factor's loops, in the order of scratch. An overlap takes the place of its output.
+  std::vector<Index> order;
+  /// Its other loops, which have one iteration in the domain.
+  std::vector<Index> fixed;
+  std::vector<Overlap> overlaps;
+  /// How it will be loaded.
+  int lanes = 1;
+};
+
+/// Writes a map that evaluates `factor` into scratch, and returns the load that stands for it.
+Expression pack(Workspace& workspace, Expression factor, const Packing& packing,
+                const Domain& domain);
+
+}  // namespace quorem::codegen
