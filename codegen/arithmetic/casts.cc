@@ -87,7 +87,9 @@ Number saturate(Number x, DType dtype) {
   const bool is_signed = is_signed_integer(dtype);
   const int bits = (8 * itemsize(dtype)) - (is_signed ? 1 : 0);
   const double limit = std::ldexp(1, bits);
-  const Number floored = is_signed ? select(x != x, 0, greater(x, -limit)) : greater(x, 0);
+  // `greater(x, 0)` alone should drop NaN, but Clang 19 makes it AArch64's fmaxnm, which keeps a
+  // signalling one.
+  const Number floored = greater(is_signed ? -limit : 0, select(x != x, 0, x));
   if (bits <= x.format().fraction_bits) return lesser(floored, limit - 1).convert(dtype);
   // The largest integer is not a float, so it cannot be clamped to.
   const Number overflows = x >= limit;

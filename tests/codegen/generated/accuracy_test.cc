@@ -182,7 +182,7 @@ TEST(AccuracyTable, DISABLED_Print) {
   const std::vector<Machine> all = machines();
   std::vector<double> fused;
   std::vector<double> unfused;
-  for (uint64_t seed = 0; seed < 16; ++seed) {
+  for (uint64_t seed = 0; seed < 4; ++seed) {
     const std::vector<Samples> samples = sample_all(1 << 18, seed);
     measure(all.back(), samples, fused);
     measure({InstructionSet::Sse2}, samples, unfused);
