@@ -12,6 +12,10 @@ Device& find_device(std::string_view name) {
       absl::StrCat("there is no device named '", std::string(name), "'; the devices are: cpu"));
 }
 
+Device& find_planning_device(std::string_view name) { return find_device(name); }
+
+std::vector<Device*> all_devices() { return {&cpu_device()}; }
+
 Device& default_device() {
   static Device& device = find_device(settings::device());
   return device;

@@ -71,12 +71,19 @@ class Device {
   virtual ~Device() = default;
 
   virtual std::string name() const = 0;
+  /// The hardware, for people to read.
+  virtual std::string description() const = 0;
   virtual codegen::Target target() const = 0;
   /// Uninitialised. Throws MemoryError.
   virtual BufferPointer allocate(size_t bytes) = 0;
   /// The kernel as this device's code, for people to read. Compiles nothing.
   virtual std::string source(const codegen::Kernel& kernel,
                              const codegen::Target& target) const = 0;
+  /// The kernel as a SPIR-V module, or nothing on a device that takes none.
+  virtual std::vector<uint32_t> words(const codegen::Kernel& /*kernel*/,
+                                      const codegen::Target& /*target*/) const {
+    return {};
+  }
   /// `target` is the one that the kernels were scheduled for. Throws CompileError.
   virtual std::unique_ptr<Executable> compile(std::span<const codegen::Kernel> kernels,
                                               const codegen::Target& target) = 0;
@@ -87,6 +94,10 @@ class Device {
 
 /// Throws DeviceError, listing the names that there are.
 Device& find_device(std::string_view name);
+/// The same, but `vulkan` on a machine that has none gives a device that can only plan.
+Device& find_planning_device(std::string_view name);
+/// The CPU, and then the Vulkan devices.
+std::vector<Device*> all_devices();
 /// The one that QUOREM_DEVICE named at the first call, or else the CPU.
 Device& default_device();
 Device& cpu_device();

@@ -7,7 +7,8 @@ namespace quorem::codegen {
 Target Target::of(InstructionSet instructions) {
   Target target;
   target.instructions = instructions;
-  target.fused_multiply_add = instructions != InstructionSet::Sse2;
+  // Vulkan leaves it to the driver whether a multiply-add is fused.
+  target.fused_multiply_add = instructions != InstructionSet::Sse2 && !target.is_gpu();
   if (instructions == InstructionSet::Avx2) target.vector_bytes = 32;
   if (instructions == InstructionSet::Avx512) target.vector_bytes = 64;
   if (instructions == InstructionSet::Avx512 || instructions == InstructionSet::Neon) {
@@ -18,7 +19,7 @@ Target Target::of(InstructionSet instructions) {
 
 std::string_view to_string(InstructionSet instructions) {
   static constexpr auto kNames =
-      std::to_array<std::string_view>({"sse2", "avx2", "avx512", "neon"});
+      std::to_array<std::string_view>({"sse2", "avx2", "avx512", "neon", "spirv"});
   return kNames.at(static_cast<size_t>(instructions));
 }
 

@@ -5,7 +5,30 @@
 
 namespace quorem::codegen {
 
-enum class InstructionSet : uint8_t { Sse2, Avx2, Avx512, Neon };
+enum class InstructionSet : uint8_t { Sse2, Avx2, Avx512, Neon, Spirv };
+
+/// A GPU's limits, and the constants that tune its schedules. The defaults hold on every device.
+struct Gpu {
+  /// The most invocations in a workgroup that a schedule uses. A power of two.
+  int invocations = 128;
+  /// How many invocations an Exchange can reach: 1 if there are no subgroup operations.
+  int subgroup = 1;
+  int64_t shared_bytes = int64_t{16} << 10;
+  /// Workgroups along one axis of a grid.
+  int64_t grid_width = 65535;
+  /// The invocations that it takes to keep the device busy.
+  int64_t busy_invocations = int64_t{1} << 16;
+  /// What a module may demand of its floats. Special values are NaN, infinities and signed zeros.
+  bool keeps_special_values = false;
+  bool keeps_subnormals = false;
+  bool rounds_to_even = false;
+  /// Whether the driver takes 0*x and x - x to be 0, whatever it is told.
+  bool folds_unsoundly = false;
+  /// One invocation for each output and nothing shared: what the schedules are measured against.
+  bool plain = false;
+
+  bool operator==(const Gpu&) const = default;
+};
 
 /// What kernels are generated for, and every constant that tunes them.
 struct Target {
@@ -30,6 +53,10 @@ struct Target {
   int64_t terms_in_a_row = 256;
   /// Rows that a column reduction reads side by side: what the prefetcher can follow.
   int64_t streams = 8;
+  /// For InstructionSet::Spirv.
+  Gpu gpu;
+
+  bool is_gpu() const { return instructions == InstructionSet::Spirv; }
 
   /// The vector fields that go with `instructions`, and defaults for the rest.
   static Target of(InstructionSet instructions);
@@ -37,7 +64,7 @@ struct Target {
   bool operator==(const Target&) const = default;
 };
 
-/// `sse2`, `avx2`, `avx512` or `neon`.
+/// `sse2`, `avx2`, `avx512`, `neon` or `spirv`.
 std::string_view to_string(InstructionSet instructions);
 
 }  // namespace quorem::codegen

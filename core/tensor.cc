@@ -42,6 +42,13 @@ Dim::Dim(std::string_view name, int64_t lower, int64_t upper)
 Device::Device() : backend_(&backends::default_device()) {}
 Device::Device(std::string_view name) : backend_(&backends::find_device(name)) {}
 std::string Device::name() const { return backend_->name(); }
+std::string Device::description() const { return backend_->description(); }
+
+std::vector<Device> devices() {
+  std::vector<Device> found;
+  for (backends::Device* device : backends::all_devices()) found.emplace_back(*device);
+  return found;
+}
 
 const Shape& Tensor::shape() const { return node_->shape(); }
 const Size& Tensor::shape(int axis) const {

@@ -61,6 +61,10 @@ class CpuDevice final : public Device {
         pool_(options.target.threads) {}
 
   std::string name() const override { return "cpu"; }
+  std::string description() const override {
+    return absl::StrCat(std::string(to_string(target_.instructions)), ", ", target_.threads,
+                        " threads");
+  }
   codegen::Target target() const override { return target_; }
 
   BufferPointer allocate(size_t bytes) override {

@@ -259,6 +259,12 @@ void $0(void* const* buffers, const uint64* parameters, void* scratch, int64 beg
     writer_.line(Substitute("__builtin_prefetch(&$0);", element(prefetch.location)));
   }
 
+  /// A task has one invocation here, which waits for nobody and has only itself to exchange with.
+  void emit(const Barrier& /*barrier*/, const Instruction& /*instruction*/) {}
+  void emit(const Exchange& /*exchange*/, const Instruction& instruction) {
+    define(instruction, held(instruction.operands[0]));
+  }
+
   void emit(const Bind& bind, const Instruction& instruction) {
     declare(bind.variable, held(instruction.operands[0]).pieces[0]);
   }

@@ -235,6 +235,14 @@ void Builder::prefetch(const Location& location) { state_->append(Prefetch{locat
 
 void Builder::bind(const Index& variable, Value value) { state_->append(Bind{variable}, {value}); }
 
+void Builder::barrier() { state_->append(Barrier{}, {}); }
+
+Value Builder::exchange(Value scalar, int distance) {
+  const Value result = state_->fresh(scalar.type);
+  state_->append(Exchange{distance}, {scalar}, {result});
+  return result;
+}
+
 Values Builder::loop(const Index& variable, Values initial,
                      const std::function<Values(Values)>& body) {
   const Values arguments = state_->fresh_like(initial);
@@ -261,10 +269,15 @@ Values Builder::branch(Value condition, const std::function<Values()>& taken,
   return state_->branch({}, {condition}, taken, otherwise);
 }
 
-Kernel Builder::finish(std::string name, std::vector<Index> sizes, const Index& task) {
+Kernel Builder::finish(std::string name, std::vector<Index> sizes, const Index& task,
+                       const Index& invocation) {
   require(state_->scopes.size() == 1, "a kernel cannot finish inside a loop or a branch");
-  Kernel kernel{std::move(name), std::exchange(state_->memories, {}), std::move(sizes), task,
-                std::exchange(state_->scopes[0], {}).block};
+  Kernel kernel{std::move(name),
+                std::exchange(state_->memories, {}),
+                std::move(sizes),
+                task,
+                std::exchange(state_->scopes[0], {}).block,
+                invocation};
   prune(kernel, state_->value_count);
   validate(kernel);
   return kernel;

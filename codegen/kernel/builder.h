@@ -54,6 +54,8 @@ class Builder {
   void stream(const Location& location, Value value);
   void prefetch(const Location& location);
   void bind(const Index& variable, Value value);
+  void barrier();
+  Value exchange(Value scalar, int distance);
 
   Values loop(const Index& variable, Values initial, const std::function<Values(Values)>& body);
 
@@ -64,7 +66,8 @@ class Builder {
                 const std::function<Values()>& otherwise);
 
   /// Drops what is unused, memories too, and validates the rest.
-  Kernel finish(std::string name, std::vector<Index> sizes, const Index& task);
+  Kernel finish(std::string name, std::vector<Index> sizes, const Index& task,
+                const Index& invocation = 0);
 
  private:
   struct State;

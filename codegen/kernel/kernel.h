@@ -61,7 +61,7 @@ enum class Primitive : uint8_t {
 };
 
 constexpr bool converts_float16(const Target& target) {
-  return target.instructions != InstructionSet::Sse2;
+  return target.instructions != InstructionSet::Sse2 && !target.is_gpu();
 }
 
 constexpr bool is_comparison(Primitive primitive) {
@@ -144,8 +144,8 @@ struct Store {
 struct Prefetch {
   Location location;
 };
-/// Gives `variable`, for the rest of the block, the value of an int64 that is within its bounds.
-/// Like a loop's, the variable must not be in scope already.
+/// Gives `variable`, for the rest of the block, the value of an int32 or int64 that is within its
+/// bounds. Like a loop's, the variable must not be in scope already.
 struct Bind {
   Index variable;
 };
@@ -161,9 +161,17 @@ struct Branch {
   Block taken;
   Block otherwise;
 };
+/// Waits for all the invocations of the task, and shows each what the others stored in scratch.
+/// Every one of them must reach it, and likewise an Exchange.
+struct Barrier {};
+/// The operand as the invocation numbered `invocation ^ distance` has it. The distance is less than
+/// the target's subgroup.
+struct Exchange {
+  int distance = 0;
+};
 
 using Action = std::variant<Constant, Parameter, IndexValue, Condition, Apply, Shuffle, Extract,
-                            Insert, Load, Store, Prefetch, Bind, Loop, Branch>;
+                            Insert, Load, Store, Prefetch, Bind, Loop, Branch, Barrier, Exchange>;
 
 }  // namespace instruction
 
@@ -184,6 +192,9 @@ struct Kernel {
   /// zero, and its upper bound uses only `sizes`.
   Index task;
   Block body;
+  /// On a GPU a task is a workgroup: the body runs for all values of this variable at once, and
+  /// they share the task's scratch. Its bounds are constant. Elsewhere it is the constant zero.
+  Index invocation;
 };
 
 std::string_view to_string(Primitive primitive);

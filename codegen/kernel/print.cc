@@ -46,6 +46,8 @@ std::string describe(const Action& action) {
           },
           [](const Prefetch& prefetch) { return "prefetch " + describe(prefetch.location); },
           [](const Bind& bind) { return "bind " + declaration(bind.variable); },
+          [](const Barrier&) { return std::string("barrier"); },
+          [](const Exchange& exchange) { return "exchange " + std::to_string(exchange.distance); },
           [](const Loop& loop) { return "loop " + declaration(loop.variable); },
           [](const Branch& branch) {
             return "branch" + (branch.predicate.is_true() ? "" : " " + to_string(branch.predicate));
@@ -127,6 +129,8 @@ std::string to_string(const Kernel& kernel) {
             to_string(memory.size) + "] in " +
             (is_scratch ? "scratch" : "slot " + std::to_string(memory.slot)) + "\n";
   }
+  if (!kernel.invocation.is_constant())
+    text += "invocation " + declaration(kernel.invocation) + "\n";
   return text + "task " + declaration(kernel.task) + Printer().print(kernel.body, "") + "\n";
 }
 

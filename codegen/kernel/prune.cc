@@ -94,7 +94,7 @@ class Pruner {
   bool stays(const Instruction& instruction) const {
     const Action& action = instruction.action;
     return std::holds_alternative<Store>(action) || std::holds_alternative<Prefetch>(action) ||
-           std::holds_alternative<Bind>(action) ||
+           std::holds_alternative<Bind>(action) || std::holds_alternative<Barrier>(action) ||
            std::ranges::any_of(instruction.results, [&](Value value) { return is_live(value); });
   }
 

@@ -114,6 +114,11 @@ class Validator {
     enter(kernel_.task);
     require(kernel_.task.lower() == 0, "its tasks do not start at zero");
     use(kernel_.task.upper());
+    if (kernel_.invocation != 0) {
+      enter(kernel_.invocation);
+      require(kernel_.invocation.lower() == 0 && kernel_.invocation.upper().is_constant(),
+              "its invocations do not run from zero to a constant");
+    }
     check(kernel_.body, {}, {});
   }
 
@@ -280,9 +285,23 @@ class Validator {
   }
 
   void check(const Bind& bind, const Types& operands, const Types& results) {
-    expect("a bind", operands, {{DType::Int64}});
+    if (operands != Types{{DType::Int32}}) expect("a bind", operands, {{DType::Int64}});
     expect("a bind", results, {});
     enter(bind.variable);
+  }
+
+  void check(const Barrier& /*barrier*/, const Types& operands, const Types& results) const {
+    require(kernel_.invocation != 0, "only invocations can meet at a barrier");
+    expect("a barrier", operands, {});
+    expect("a barrier", results, {});
+  }
+
+  void check(const Exchange& exchange, const Types& operands, const Types& results) const {
+    require(kernel_.invocation != 0 && exchange.distance > 0 &&
+                exchange.distance <= kernel_.invocation.upper().offset(),
+            "an exchange reaches outside its workgroup");
+    expect("an exchange", results, {{only(operands).dtype}});
+    expect("an exchange", operands, results);
   }
 
   void check(const Loop& loop, const Types& operands, const Types& results) {

@@ -68,6 +68,10 @@ std::string CompiledPlan::source(int kernel) const {
   return state_->device->source(state_->kernels.at(kernel), state_->target);
 }
 
+std::vector<uint32_t> CompiledPlan::words(int kernel) const {
+  return state_->device->words(state_->kernels.at(kernel), state_->target);
+}
+
 int64_t CompiledPlan::temporary_bytes() const {
   int64_t total = 0;
   for (const Slot& slot : state_->slots.slots) {

@@ -23,6 +23,7 @@ class CompiledPlan {
   std::span<const codegen::Kernel> kernels() const;
   /// The device's code for one kernel.
   std::string source(int kernel) const;
+  std::vector<uint32_t> words(int kernel) const;
   /// The bytes that a run allocates besides its outputs, at the largest sizes.
   int64_t temporary_bytes() const;
 

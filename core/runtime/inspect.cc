@@ -8,6 +8,20 @@
 #include "core/runtime/realize.h"
 
 namespace quorem {
+namespace {
+
+Plan plan_for(std::span<const Tensor> tensors, backends::Device& device) {
+  const runtime::PlanPointer compiled = runtime::PlanCache::shared().find(
+      runtime::snapshot(runtime::nodes_of(tensors)).program, device);
+  Plan result{.temporary_bytes = compiled->temporary_bytes()};
+  for (const codegen::Kernel& kernel : compiled->kernels()) {
+    const int number = static_cast<int>(result.kernels.size());
+    result.kernels.push_back({kernel.name, compiled->source(number), compiled->words(number)});
+  }
+  return result;
+}
+
+}  // namespace
 
 symbolic::IndexMap index_map(const Tensor& view, const std::optional<Tensor>& source) {
   const graph::Node* const wanted = source ? source->node().get() : nullptr;
@@ -34,16 +48,12 @@ symbolic::IndexMap index_map(const Tensor& view, const std::optional<Tensor>& so
 }
 
 Plan plan(std::span<const Tensor> tensors) {
-  if (tensors.empty()) return {};
-  backends::Device& device = runtime::common_device("plan", tensors);
-  const runtime::PlanPointer compiled = runtime::PlanCache::shared().find(
-      runtime::snapshot(runtime::nodes_of(tensors)).program, device);
-  Plan result{.temporary_bytes = compiled->temporary_bytes()};
-  for (const codegen::Kernel& kernel : compiled->kernels()) {
-    result.kernels.push_back(
-        {kernel.name, compiled->source(static_cast<int>(result.kernels.size()))});
-  }
-  return result;
+  return tensors.empty() ? Plan() : plan_for(tensors, runtime::common_device("plan", tensors));
+}
+
+Plan plan(std::span<const Tensor> tensors, std::string_view device) {
+  backends::Device& found = backends::find_planning_device(device);
+  return tensors.empty() ? Plan() : plan_for(tensors, found);
 }
 
 }  // namespace quorem

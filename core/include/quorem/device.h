@@ -2,6 +2,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace quorem {
 
@@ -14,11 +15,13 @@ class Device {
  public:
   /// The one that QUOREM_DEVICE names, or else the CPU.
   Device();
-  /// Throws DeviceError, listing the names that there are.
+  /// `cpu`, `vulkan` or `vulkan:N`. Throws DeviceError, listing the names that there are.
   explicit Device(std::string_view name);
   explicit Device(backends::Device& backend) : backend_(&backend) {}
 
   std::string name() const;
+  /// The hardware, for people to read.
+  std::string description() const;
   /// For Quorem's own layers.
   backends::Device& backend() const { return *backend_; }
 
@@ -27,5 +30,8 @@ class Device {
  private:
   backends::Device* backend_;
 };
+
+/// The CPU, and then the Vulkan devices, discrete GPUs first.
+std::vector<Device> devices();
 
 }  // namespace quorem

@@ -5,6 +5,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "quorem/symbolic/index_map.h"
@@ -22,8 +23,10 @@ symbolic::IndexMap index_map(const Tensor& view, const std::optional<Tensor>& so
 struct Plan {
   struct Kernel {
     std::string name;
-    /// The device's code: C for the CPU.
+    /// The device's code: C for the CPU, and a disassembly for Vulkan.
     std::string source;
+    /// The SPIR-V module. Empty for the CPU.
+    std::vector<uint32_t> words;
   };
 
   std::vector<Kernel> kernels;
@@ -33,6 +36,9 @@ struct Plan {
 
 /// Runs and compiles nothing.
 Plan plan(std::span<const Tensor> tensors);
+/// As if the tensors were on the named device. `vulkan` needs no device: without one, the plan is
+/// for the limits that all devices meet.
+Plan plan(std::span<const Tensor> tensors, std::string_view device);
 template <std::same_as<Tensor>... Tensors>
 Plan plan(const Tensor& first, const Tensors&... rest) {
   const Tensor tensors[] = {first, rest...};
