@@ -3,7 +3,13 @@ include(GNUInstallDirs)
 # Makes the current folder the library quorem::<name>. Headers under include/ are public; the rest
 # are private, and are included by their path from the repository's root.
 function(quorem_add_layer name)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc *.h)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cc *.h)
+  # A subfolder that has been added as a layer of its own is not part of this one.
+  get_directory_property(sublayers SUBDIRECTORIES)
+  foreach(sublayer ${sublayers})
+    cmake_path(GET sublayer FILENAME folder)
+    list(FILTER sources EXCLUDE REGEX "^${folder}/")
+  endforeach()
   add_library(quorem_${name} STATIC ${sources})
   set_target_properties(quorem_${name} PROPERTIES LINKER_LANGUAGE CXX EXPORT_NAME ${name})
   add_library(quorem::${name} ALIAS quorem_${name})

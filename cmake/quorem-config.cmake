@@ -1,4 +1,5 @@
-# Defines quorem::quorem, the whole library, and quorem::symbolic, the index expressions alone.
+# Defines quorem::quorem, the whole library; quorem::symbolic, the index expressions alone; and
+# quorem::prover, which adds their proofs.
 include(CMakeFindDependencyMacro)
 find_dependency(absl)
 find_dependency(Threads)

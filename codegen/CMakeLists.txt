@@ -1,1 +1,1 @@
-quorem_add_layer(codegen quorem::symbolic absl::strings)
+quorem_add_layer(codegen quorem::prover absl::strings)

@@ -6,8 +6,10 @@
 #include "absl/container/inlined_vector.h"
 #include "codegen/schedule/schedule.h"
 #include "codegen/stage/analysis.h"
+#include "codegen/verify/accesses.h"
 #include "core/fusion/fusion.h"
 #include "core/plan/gather_checks.h"
+#include "core/plan/proofs.h"
 #include "core/plan/slots.h"
 
 namespace quorem::planning {
@@ -48,6 +50,7 @@ struct CompiledPlan::State {
 
 CompiledPlan::CompiledPlan(const graph::Program& program, backends::Device& device)
     : state_(std::make_unique<State>()) {
+  const ProofsBySetting proofs;
   State& state = *state_;
   state.device = &device;
   state.target = device.target();
@@ -57,6 +60,9 @@ CompiledPlan::CompiledPlan(const graph::Program& program, backends::Device& devi
   codegen::Pipeline pipeline(program.sizes);
   const fusion::Arrays arrays = fusion::fuse(checked, state.target, pipeline);
   state.kernels = schedule(pipeline, state.target);
+  if (symbolic::Verifier* verifier = symbolic::Verifier::current()) {
+    for (const codegen::Kernel& kernel : state.kernels) verify_accesses(kernel, *verifier);
+  }
   state.slots = assign_slots(checked, pipeline, arrays, state.kernels);
 }
 

@@ -4,6 +4,7 @@
 #include <stdexcept>
 
 #include "core/message.h"
+#include "core/plan/proofs.h"
 #include "core/runtime/plan_cache.h"
 #include "core/runtime/realize.h"
 
@@ -44,6 +45,7 @@ symbolic::IndexMap index_map(const Tensor& view, const std::optional<Tensor>& so
     source_shape = node->shape();
   }
   std::ranges::reverse(movements);
+  const planning::ProofsBySetting proofs;
   return {std::move(source_shape), std::move(movements)};
 }
 

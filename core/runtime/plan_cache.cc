@@ -4,6 +4,8 @@
 
 #include <iterator>
 
+#include "quorem/symbolic/prove.h"
+
 namespace quorem::runtime {
 
 PlanCache& PlanCache::shared() {
@@ -27,7 +29,8 @@ PlanPointer PlanCache::find(const graph::Program& program, backends::Device& dev
     }
     return nullptr;
   };
-  {
+  // A verifier checks the making of a plan, so it must see it made.
+  if (symbolic::Verifier::current() == nullptr) {
     const std::scoped_lock lock(mutex_);
     if (PlanPointer plan = look_up()) return plan;
   }

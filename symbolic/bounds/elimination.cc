@@ -11,7 +11,7 @@ namespace quorem::symbolic {
 namespace {
 
 /// How many inequalities one search may try in all, and how many it may chain.
-constexpr int kBudget = 96;
+constexpr int kBudget = 48;
 constexpr int kMaxChain = 12;
 constexpr size_t kMaxAddends = 64;
 /// A polynomial step starts searches of its own, so it is kept to small expressions.

@@ -53,7 +53,7 @@ LoopNest tried(const LoopNest& nest, const Proposal& proposal) {
 /// A nest, and the changes made to it so far.
 class Transformation {
  public:
-  explicit Transformation(const LoopNest& nest) : nest_(tried(nest, {})) {}
+  explicit Transformation(const LoopNest& nest) : nest_(changed(nest, {})) {}
 
   const LoopNest& nest() const { return nest_; }
 

@@ -88,7 +88,8 @@ bool quotient_at_most(const Index& condition, Attempt& attempt) {
 
 bool solve_quotient(const Index& condition, Attempt& attempt) {
   for (const auto& [coefficient, atom] : condition.terms()) {
-    if (atom.kind() != Kind::Quotient) continue;
+    // This rule gives conditions whose coefficient is 1, and must leave those alone.
+    if (atom.kind() != Kind::Quotient || magnitude(coefficient) == 1) continue;
     const Interval range = attempt.domain().range(atom);
     const Index y = condition - coefficient * atom;
     if (range.lower != range.upper || depends_on(y, atom)) continue;

@@ -114,7 +114,7 @@ constexpr Rule::Text kRules[] = {
     {.name = "solve-quotient",
      .subject = Condition,
      .before = "y + m*(x // c) >= 0",
-     .after = "y + m*k >= 0 and k*c <= x < k*c + c",
+     .after = "y + m*k >= 0 and k <= x // c <= k",
      .guard = "k <= x // c <= k",
      .guard_assumes_before = true,
      .purpose = "A mask that only one value of a quotient can pass, such as a diagonal's.",

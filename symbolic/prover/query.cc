@@ -1,0 +1,117 @@
+#include "symbolic/prover/query.h"
+
+#include "symbolic/expression/traversal.h"
+
+namespace quorem::symbolic {
+
+using smt::call;
+
+std::string Query::declare(const Index& atom) {
+  std::string symbol = absl::StrCat("a", symbols_.size());
+  symbols_.emplace(atom, symbol);
+  problem_.script += smt::declaration(symbol);
+  if (atom.kind() == Kind::Variable) problem_.shown.emplace_back(atom.name(), symbol);
+  return symbol;
+}
+
+std::string Query::atom(const Index& atom) {
+  if (const auto found = symbols_.find(atom); found != symbols_.end()) return found->second;
+  const std::string first = term(atom.operands()[0]);
+  const std::string second = term(atom.operands()[1]);
+  std::string symbol = declare(atom);
+  switch (atom.kind()) {
+    case Kind::Variable:
+      assume(within_bounds(atom));
+      break;
+    case Kind::Quotient:
+      if (atom.operands()[1].is_constant()) {
+        assume(smt::is_quotient(symbol, first, second));
+        break;
+      }
+      problem_.nonlinear = true;
+      assume(call("ite", {call(">=", {second, "1"}), smt::is_quotient(symbol, first, second),
+                          smt::equal(symbol, first)}));
+      break;
+    case Kind::Product:
+      problem_.nonlinear = true;
+      assume(smt::equal(symbol, call("*", {first, second})));
+      break;
+    default: {
+      const std::string order = call(atom.kind() == Kind::Minimum ? "<=" : ">=", {first, second});
+      assume(smt::equal(symbol, call("ite", {order, first, second})));
+    }
+  }
+  return symbol;
+}
+
+std::string Query::term(const Index& index) {
+  if (index.is_constant()) return smt::number(index.offset());
+  std::vector<std::string> summands = {smt::number(index.offset())};
+  for (const Term& part : index.terms()) {
+    summands.push_back(call("*", {smt::number(part.coefficient), atom(part.atom)}));
+  }
+  return call("+", summands);
+}
+
+std::string Query::formula(const Predicate& predicate) {
+  std::vector<std::string> conditions;
+  for (const Index& condition : predicate.conditions()) {
+    conditions.push_back(call(">=", {term(condition), "0"}));
+  }
+  return smt::all(conditions);
+}
+
+std::string Query::same(const Expression& left, const Expression& right) {
+  if (left.index() != right.index()) {
+    throw std::invalid_argument("an integer cannot be compared with a condition");
+  }
+  if (const auto* index = std::get_if<Index>(&left)) {
+    return call("=", {term(*index), term(std::get<Index>(right))});
+  }
+  return call("=", {formula(std::get<Predicate>(left)), formula(std::get<Predicate>(right))});
+}
+
+std::string Query::within_bounds(const Index& variable) {
+  std::vector<std::string> chain;
+  if (variable.lower() != -kUnbounded) chain.push_back(term(variable.lower()));
+  chain.push_back(atom(variable));
+  if (variable.upper() != kUnbounded) chain.push_back(term(variable.upper()));
+  return chain.size() == 1 ? "true" : call("<=", chain);
+}
+
+std::string Query::divisors_are_positive(const Expression& expression) {
+  const auto* index = std::get_if<Index>(&expression);
+  std::vector<std::string> formulas;
+  for (const Node* node : atoms_of(
+           index != nullptr ? std::span(index, 1) : std::get<Predicate>(expression).conditions())) {
+    if (node->kind == Kind::Quotient && !node->operands[1].is_constant()) {
+      formulas.push_back(call(">=", {term(node->operands[1]), "1"}));
+    }
+  }
+  return smt::all(formulas);
+}
+
+void Query::define(const Index& variable, const Index& value) {
+  const std::string definition = term(value);
+  assume(smt::equal(declare(variable), definition));
+}
+
+Verdict Query::prove(const std::string& claim, Solver& solver) const {
+  Problem problem = problem_;
+  problem.script += smt::assertion(call("not", {claim}));
+  return solver.refute(problem);
+}
+
+Verdict prove_equal(const Expression& left, const Expression& right, const Predicate& facts,
+                    Timeout timeout) {
+  Query query;
+  const std::string claim = query.same(left, right);
+  query.assume(query.formula(facts));
+  for (const Expression& part : {left, right, Expression(facts)}) {
+    query.assume(query.divisors_are_positive(part));
+  }
+  Solver solver(timeout);
+  return query.prove(claim, solver);
+}
+
+}  // namespace quorem::symbolic
