@@ -23,22 +23,25 @@ symbolic::Interval range_of(const Size& size) {
 
 }  // namespace
 
-void check_shape(std::string_view operation, const Shape& shape) {
+void check_shape(std::string_view operation, const Shape& shape,
+                 std::initializer_list<std::reference_wrapper<const Shape>> sources) {
+  const auto refuse = [&](const auto&... reason) {
+    std::string origin;
+    for (const Shape& source : sources)
+      origin += message(origin.empty() ? " of " : " and ", source);
+    return ShapeError(message(operation, origin, ": the shape ", shape, reason...));
+  };
   if (shape.size() > kMostAxes) {
-    throw ShapeError(message(operation, ": ", shape.size(), " axes are more than the limit of ",
-                             kMostAxes, "; merge some with reshape"));
+    throw refuse(" has more axes than the limit of ", kMostAxes, "; merge some with reshape");
   }
   int64_t count = 1;
   for (const Size& size : shape) {
     const auto [lower, upper] = range_of(size);
-    if (lower < 0) {
-      throw ShapeError(message(operation, ": the shape ", shape, " has a size that ",
-                               size.is_constant() ? "is" : "may be", " negative"));
-    }
+    if (lower < 0)
+      throw refuse(" has a size that ", size.is_constant() ? "is" : "may be", " negative");
     if (__builtin_mul_overflow(count, std::max<int64_t>(upper, 1), &count) ||
         count > kMostElements) {
-      throw ShapeError(message(operation, ": the size of shape ", shape,
-                               " overflows; a tensor has at most 2**59 elements"));
+      throw refuse(" overflows; a tensor has at most 2**59 elements");
     }
   }
 }
@@ -91,7 +94,7 @@ Shape broadcast_shapes(std::string_view operation, const Shape& first, const Sha
                                "; sizes must be equal or 1, so reshape or add an axis"));
     }
   }
-  check_shape(operation, shape);
+  check_shape(operation, shape, {first, second});
   return shape;
 }
 
@@ -108,7 +111,7 @@ Tensor checked_broadcast(std::string_view operation, const Tensor& x, const Shap
     throw ShapeError(message(operation, ": shape ", x.shape(), " does not broadcast to ", target,
                              "; only axes of size 1 can grow, and new axes come first"));
   }
-  check_shape(operation, target);
+  check_shape(operation, target, {x.shape()});
   return primitives::broadcast(x, target);
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+#include <initializer_list>
 #include <string_view>
 #include <vector>
 
@@ -8,8 +10,10 @@
 /// Checks of arguments that many ops share. Each throws ShapeError, naming `operation`.
 namespace quorem::ops {
 
-/// Refuses sizes that may be negative, too many axes, and too many elements to address.
-void check_shape(std::string_view operation, const Shape& shape);
+/// Refuses sizes that may be negative, too many axes, and too many elements to address. The error
+/// shows the shapes that this one came from too.
+void check_shape(std::string_view operation, const Shape& shape,
+                 std::initializer_list<std::reference_wrapper<const Shape>> sources = {});
 
 /// Counted from zero. `added` is how many more axes there are than `shape` has.
 int resolve_axis(std::string_view operation, int axis, const Shape& shape, int added = 0);

@@ -30,7 +30,7 @@ Tensor as_indices(std::string_view name, const Tensor& x, const Tensor& indices)
 
 Tensor take_along(std::string_view name, const Tensor& x, const Tensor& indices, int axis) {
   const Shape result = ops::splice(x.shape(), axis, indices.shape());
-  ops::check_shape(name, result);
+  ops::check_shape(name, result, {x.shape(), indices.shape()});
   const Size count = symbolic::element_count(indices.shape());
   const Tensor line = primitives::reshape(as_indices(name, x, indices),
                                           ops::splice(Shape(x.ndim(), 1), axis, {count}));

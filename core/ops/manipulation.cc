@@ -24,7 +24,7 @@ Tensor repeat_along(std::string_view name, const Tensor& x, int axis, const Size
     return ops::splice(x.shape(), axis,
                        copies == Copies::OfTheAxis ? Shape{times, size} : Shape{size, times});
   };
-  ops::check_shape(name, split(count));
+  ops::check_shape(name, split(count), {x.shape()});
   return primitives::reshape(primitives::broadcast(primitives::reshape(x, split(1)), split(count)),
                              ops::splice(x.shape(), axis, {count * size}));
 }
@@ -36,10 +36,16 @@ Tensor roll_along(const Tensor& x, int axis, int64_t shift) {
     throw ShapeError(
         message("roll: axis ", axis, " of shape ", x.shape(), " may be empty; start the Dim at 1"));
   }
-  const Size offset = symbolic::simplify(symbolic::remainder(shift, size));
-  if (offset == 0) return x;
-  return primitives::narrow(repeat_along("roll", x, axis, 2, Copies::OfTheAxis), axis,
-                            size - offset, 2 * size - offset);
+  Size start = symbolic::simplify(symbolic::remainder(-Size(shift), size));
+  if (!size.is_constant()) {
+    // A remainder by a Dim is slow, and its bounds are hard to see.
+    const Size near = shift > 0 ? size - shift : Size(-shift);
+    const bool is_near = graph::provably_at_most(0, near) && graph::provably_at_most(near, size);
+    start = is_near ? near : symbolic::minimum(symbolic::maximum(start, 0), size);
+  }
+  if (start == 0) return x;
+  return primitives::narrow(repeat_along("roll", x, axis, 2, Copies::OfTheAxis), axis, start,
+                            start + size);
 }
 
 void require_some(std::string_view name, const std::vector<Tensor>& tensors) {
@@ -54,7 +60,7 @@ Tensor join(std::string_view name, std::vector<Tensor> tensors, int axis) {
   for (const Tensor& tensor : tensors) {
     dtype = ops::promote(name, dtype, tensor.dtype());
     shape[axis] = shape[axis] + tensor.shape(axis);
-    ops::check_shape(name, shape);
+    ops::check_shape(name, shape, {tensors.front().shape(), tensor.shape()});
   }
   for (Tensor& tensor : tensors) tensor = tensor.astype(dtype);
   return primitives::concat(tensors, axis);

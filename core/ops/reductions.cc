@@ -156,7 +156,7 @@ Tensor matmul(const Tensor& x1, const Tensor& x2) {
   Shape shape = ops::broadcast_shapes("matmul", left.shape(), right.shape(), 2);
   Shape terms = shape;
   terms.insert(terms.end(), {left.shape(-2), left.shape(-1), right.shape(-1)});
-  ops::check_shape("matmul", terms);
+  ops::check_shape("matmul", terms, {x1.shape(), x2.shape()});
   if (x1.ndim() > 1) shape.push_back(left.shape(-2));
   if (x2.ndim() > 1) shape.push_back(right.shape(-1));
   const Tensor products = expand_dims(left, -1) * expand_dims(right, -3);

@@ -46,11 +46,7 @@ Tensor Tensor::reshape(const Shape& shape) const {
   Shape known = shape;
   const size_t unknown_count = std::erase(known, -1);
   if (unknown_count > 1) throw ShapeError(name() + ": only one size may be -1");
-  try {
-    ops::check_shape("", known);
-  } catch (const ShapeError& error) {
-    throw ShapeError(name() + error.what());
-  }
+  ops::check_shape("reshape", known, {this->shape()});
 
   const Size count = symbolic::element_count(this->shape());
   Shape resolved = shape;
@@ -124,11 +120,12 @@ Tensor Tensor::pad(const SizePairs& widths, const Scalar& value) const {
       throw ShapeError(message("pad: the widths ", Shape{before, after}, " for axis ", axis,
                                " of shape ", shape(), " must not be negative; slice to crop"));
     }
-    ops::check_shape("pad", {before});
-    ops::check_shape("pad", {after});
+    for (const Size& width : {before, after}) {  // Their sum could overflow.
+      ops::check_shape("pad", ops::splice(shape(), axis, {width}), {shape()});
+    }
     padded[axis] = before + padded[axis] + after;
   }
-  ops::check_shape("pad", padded);
+  ops::check_shape("pad", padded, {shape()});
   return primitives::pad(*this, widths, ops::to_tensor("pad", value, dtype(), device()));
 }
 

@@ -7,6 +7,12 @@
 #include "quorem/symbolic/prove.h"
 
 namespace quorem::runtime {
+namespace {
+
+/// A verifier checks the making of a plan, so it must see it made.
+bool is_verifying() { return symbolic::Verifier::current() != nullptr; }
+
+}  // namespace
 
 PlanCache& PlanCache::shared() {
   // Never destroyed, since threads may still be running plans at exit.
@@ -16,23 +22,35 @@ PlanCache& PlanCache::shared() {
   return cache;
 }
 
+PlanPointer PlanCache::look_up(const graph::Program& program, size_t hash,
+                               const backends::Device& device) {
+  for (auto [found, end] = by_hash_.equal_range(hash); found != end; ++found) {
+    const Entry& entry = *found->second;
+    if (entry.device == &device && entry.program == program) {
+      entries_.splice(entries_.begin(), entries_, found->second);
+      return entry.plan;
+    }
+  }
+  return nullptr;
+}
+
+PlanPointer PlanCache::find_general(const graph::Program& program, backends::Device& device,
+                                    std::vector<uint64_t>& parameters) {
+  const size_t hash = graph::hash(program);
+  std::optional<graph::Program> general;
+  if (!is_verifying()) {
+    const std::scoped_lock lock(mutex_);
+    if (PlanPointer plan = look_up(program, hash, device)) return plan;
+    general = generalizer_.generalize(program, parameters);
+  }
+  return find(general ? *general : program, device);
+}
+
 PlanPointer PlanCache::find(const graph::Program& program, backends::Device& device) {
   const size_t hash = graph::hash(program);
-  const codegen::Target target = device.target();
-  const auto look_up = [&]() -> PlanPointer {
-    for (auto [found, end] = by_hash_.equal_range(hash); found != end; ++found) {
-      const Entry& entry = *found->second;
-      if (entry.device == &device && entry.target == target && entry.program == program) {
-        entries_.splice(entries_.begin(), entries_, found->second);
-        return entry.plan;
-      }
-    }
-    return nullptr;
-  };
-  // A verifier checks the making of a plan, so it must see it made.
-  if (symbolic::Verifier::current() == nullptr) {
+  if (!is_verifying()) {
     const std::scoped_lock lock(mutex_);
-    if (PlanPointer plan = look_up()) return plan;
+    if (PlanPointer plan = look_up(program, hash, device)) return plan;
   }
 
   // Planning and unloading are slow, so neither holds the lock.
@@ -40,8 +58,8 @@ PlanPointer PlanCache::find(const graph::Program& program, backends::Device& dev
   auto plan = std::make_shared<const planning::CompiledPlan>(program, device);
   std::list<Entry> evicted;
   const std::scoped_lock lock(mutex_);
-  if (PlanPointer made_meanwhile = look_up()) return made_meanwhile;
-  entries_.push_front({hash, program, &device, target, plan});
+  if (PlanPointer made_meanwhile = look_up(program, hash, device)) return made_meanwhile;
+  entries_.push_front({hash, program, &device, plan});
   by_hash_.emplace(hash, entries_.begin());
   steps_ += program.steps.size();
   while (entries_.size() > 1 && (entries_.size() > most_plans_ || steps_ > most_steps_)) {

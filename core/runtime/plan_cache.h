@@ -5,14 +5,16 @@
 #include <memory>
 #include <mutex>
 #include <unordered_map>
+#include <vector>
 
 #include "core/plan/compiled_plan.h"
+#include "core/runtime/generalize.h"
 
 namespace quorem::runtime {
 
 using PlanPointer = std::shared_ptr<const planning::CompiledPlan>;
 
-/// The plans that were used last, by their program, device and target. Thread-safe.
+/// The plans that were used last, by their program and device. Thread-safe.
 class PlanCache {
  public:
   /// The newest plan is kept even if it alone has more than `most_steps`.
@@ -24,15 +26,21 @@ class PlanCache {
 
   /// Makes the plan if it is missing.
   PlanPointer find(const graph::Program& program, backends::Device& device);
+  /// As `find`, but may give a plan that serves more programs, whose extra words it puts among
+  /// `parameters`. See Generalizer.
+  PlanPointer find_general(const graph::Program& program, backends::Device& device,
+                           std::vector<uint64_t>& parameters);
 
  private:
   struct Entry {
     size_t hash = 0;
     graph::Program program;
     const backends::Device* device = nullptr;
-    codegen::Target target;
     PlanPointer plan;
   };
+
+  /// Null if it is missing. Needs the lock.
+  PlanPointer look_up(const graph::Program& program, size_t hash, const backends::Device& device);
 
   size_t most_plans_;
   size_t most_steps_;
@@ -41,6 +49,7 @@ class PlanCache {
   std::list<Entry> entries_;
   std::unordered_multimap<size_t, std::list<Entry>::iterator> by_hash_;
   size_t steps_ = 0;
+  Generalizer generalizer_;
 };
 
 }  // namespace quorem::runtime

@@ -49,11 +49,12 @@ void publish(std::span<const NodePointer> outputs, const graph::FlatGraph& flat,
 }
 
 void realize_on_one_device(std::span<const NodePointer> outputs) {
-  const graph::FlatGraph flat = flatten_and_claim(outputs, graph::Donation::WhereUnseen);
+  graph::FlatGraph flat = flatten_and_claim(outputs, graph::Donation::WhereUnseen);
   std::vector<BufferPointer> buffers;
   try {
     const std::vector<BufferPointer> inputs = input_buffers(flat);
-    const PlanPointer plan = PlanCache::shared().find(flat.program, outputs.front()->device());
+    const PlanPointer plan =
+        PlanCache::shared().find_general(flat.program, outputs.front()->device(), flat.parameters);
     buffers = plan->run(inputs, flat.parameters);
   } catch (...) {
     publish(outputs, flat, {});

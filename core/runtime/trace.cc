@@ -54,7 +54,7 @@ Trace::Trace(std::span<const Tensor> placeholders, std::span<const Size> dims, T
     size_dims_.push_back(found - dims.begin());
   }
   parameters_ = std::move(flat.parameters);
-  plan_ = PlanCache::shared().find(flat.program, device);
+  plan_ = PlanCache::shared().find_general(flat.program, device, parameters_);
 }
 
 bool Trace::serves(std::span<const Tensor> arguments) const {

@@ -206,6 +206,7 @@ Subscript Arguments::subscript(py::handle object) const {
     if (!step.is_constant()) throw ShapeError("indexing: a slice's step cannot depend on a Dim");
     return Slice{edge("start"), edge("stop"), step.offset()};
   }
+  if (PyLong_CheckExact(object.ptr())) return position(object);
   if (const std::optional<Scalar> number = try_scalar(object)) {
     if (!std::holds_alternative<bool>(number->value()) &&
         !std::holds_alternative<double>(number->value())) {

@@ -45,6 +45,8 @@ void bind_index_map(py::module_& module) {
                              [](const IndexMap& map) { return to_python(map.source_shape()); })
       .def_property_readonly("index", &IndexMap::index,
                              "The source's row-major address, over the view's i0, i1, ...")
+      .def_property_readonly("unsimplified_index", &IndexMap::unsimplified_index,
+                             "The address as the movements give it, before any rule.")
       .def_property_readonly("valid", &IndexMap::valid, "False in padding.")
       .def("at", &source_cell,
            "The source's coordinates for one cell, or None in padding. Keywords give Dims values.")

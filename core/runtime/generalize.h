@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "core/graph/program.h"
+
+namespace quorem::runtime {
+
+/// Keeps a loop over `x[i]`, `x[i] = y` or `x + i` from compiling for each `i`.
+///
+/// Kernels are best with their offsets and integers compiled in. So those become parameters only
+/// once programs that differ in nothing else keep coming, and only the ones that have changed.
+class Generalizer {
+ public:
+  /// Notes a program that has no plan. If it is one of such a family, returns a program for the
+  /// family, and adds to `parameters` the words that make it this one. The sizes keep their words.
+  std::optional<graph::Program> generalize(const graph::Program& program,
+                                           std::vector<uint64_t>& parameters);
+
+ private:
+  struct Family {
+    std::vector<uint64_t> first_values;
+    std::vector<bool> has_changed;
+    int members = 0;
+  };
+
+  /// By the hash of the program without its values. A collision costs only speed.
+  std::unordered_map<size_t, Family> families_;
+};
+
+}  // namespace quorem::runtime
