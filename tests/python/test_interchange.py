@@ -1,0 +1,126 @@
+import gc
+import sys
+
+import numpy as np
+import pytest
+from support import DTYPES, assert_matches, numbered
+
+import quorem as qm
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+@pytest.mark.parametrize("shape", [(), (0, 3), (2, 3)])
+def test_arrays_go_in_and_out(dtype, shape):
+    array = numbered(*shape, dtype=dtype)
+    x = qm.asarray(array)
+    assert (x.shape, x.ndim, x.size, x.device) == (shape, len(shape), array.size, "cpu")
+    assert (x.dtype.name, x.dtype.itemsize) == (dtype.name, dtype.itemsize)
+    assert_matches(x.numpy(), array)
+    assert x.tolist() == array.tolist()
+
+
+@pytest.mark.parametrize(
+    ("data", "dtype", "expected"),
+    [
+        (0.1, None, np.float32(0.1)),
+        ([[1, 2.5]], None, np.float32([[1, 2.5]])),
+        (range(3), None, np.int64([0, 1, 2])),
+        ((True, False), None, np.array([True, False])),
+        ([], None, np.float32([])),
+        ([0.1], qm.float64, np.float64([0.1])),
+        ([2**64 - 1, 1], qm.uint64, np.uint64([2**64 - 1, 1])),
+        ([2**53 + 1], int, np.int64([2**53 + 1])),
+        ([np.float64(0.1)], None, np.float64([0.1])),
+        ([qm.asarray(np.int8(1))] * 2, None, np.int8([1, 1])),
+        (np.float64([1e9, np.nan, -1.5]), "int8", np.int8([127, 0, -1])),
+        (np.int64([257]), np.uint8, np.uint8([1])),
+    ],
+    ids=lambda _: "",
+)
+def test_default_and_requested_dtypes(data, dtype, expected):
+    assert_matches(qm.asarray(data, dtype=dtype), expected)
+    assert_matches(qm.Tensor(data, dtype=dtype), expected)
+
+
+AWKWARD_ARRAYS = {
+    "row-major": [
+        numbered(3, 4).T,
+        numbered(3, 4)[::-1, ::2],
+        np.broadcast_to(numbered(2), (3, 2)),
+    ],
+    "aligned": [np.frombuffer(b"\0" + numbered(3).tobytes(), np.float32, offset=1)],
+    "byte order": [numbered(3, dtype=">f4" if sys.byteorder == "little" else "<f4")],
+}
+
+
+@pytest.mark.parametrize("obstacle", AWKWARD_ARRAYS)
+def test_awkward_arrays_are_copied_but_not_shared(obstacle):
+    for array in AWKWARD_ARRAYS[obstacle]:
+        assert qm.asarray(array).tolist() == array.tolist()
+        with pytest.raises(ValueError, match=obstacle):
+            qm.asarray(array, copy=False)
+
+
+def test_asarray_copies():
+    array = numbered(3)
+    x = qm.asarray(array)
+    array[0] = 9
+    assert x.tolist() == [1, 2, 3]
+
+
+def test_shared_memory_is_read_only_and_outlives_its_maker():
+    array = numbered(1000)
+    x = qm.asarray(array, copy=False)
+    assert np.shares_memory(x.numpy(), array)
+    assert not array.flags.writeable
+    del array
+    out = (x + 1).numpy()
+    del x
+    gc.collect()
+    assert_matches(out, numbered(1000) + 1)
+    with pytest.raises(ValueError, match="WRITEABLE"):
+        out.flags.writeable = True
+    assert np.array(qm.asarray(out)).flags.writeable
+
+
+def test_bfloat16_without_ml_dtypes(monkeypatch):
+    monkeypatch.setitem(sys.modules, "ml_dtypes", None)
+    x = qm.asarray([1.5, 257], dtype=qm.bfloat16)
+    assert x.tolist() == [1.5, 256]
+    with pytest.raises(qm.DTypeError, match="install ml_dtypes"):
+        x.numpy()
+
+
+def test_python_numbers():
+    x = qm.asarray([[2.75]])
+    assert (x.item(), float(x), int(x), bool(x), f"{x:.1f}") == (2.75, 2.75, 2, True, "2.8")
+    assert type(int(qm.asarray(True))) is int
+    assert "abc"[qm.asarray(1)] == "b"
+
+
+@pytest.mark.parametrize(
+    ("tensor", "text"),
+    [
+        (qm.asarray(True), "Tensor(True, shape=(), dtype=bool)"),
+        (qm.zeros((2, 0)), "Tensor([], shape=(2, 0), dtype=float32)"),
+        (
+            qm.asarray([0.1, -np.inf, np.nan, 2], dtype=qm.float16),
+            "Tensor([ 0.1, -inf,  nan,  2.0], shape=(4,), dtype=float16)",
+        ),
+        (
+            qm.asarray([[1, -20], [3, 4]]),
+            "Tensor([[  1, -20],\n        [  3,   4]], shape=(2, 2), dtype=int64)",
+        ),
+        (
+            qm.arange(2000),
+            "Tensor([   0,    1,    2, ..., 1997, 1998, 1999], shape=(2000,), dtype=int64)",
+        ),
+        (
+            qm.arange(10**12) % 7,
+            "Tensor([0, 1, 2, ..., 5, 6, 0], shape=(1000000000000,), dtype=int64)",
+        ),
+    ],
+    ids=["0-d", "empty", "half", "matrix", "long", "too large to hold"],
+)
+def test_repr(tensor, text):
+    assert repr(tensor) == text
