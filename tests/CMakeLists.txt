@@ -18,3 +18,8 @@ foreach(layer symbolic codegen backends core)
   endif()
 endforeach()
 target_link_libraries(symbolic_test PRIVATE quorem::prover)
+
+add_test(NAME install COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR}
+  -DCOMPILER=${CMAKE_CXX_COMPILER} -DFLAGS=${CMAKE_CXX_FLAGS}
+  -P ${CMAKE_CURRENT_SOURCE_DIR}/install/run_examples.cmake)
+set_tests_properties(install PROPERTIES ENVIRONMENT ${test_environment} TIMEOUT 600)
