@@ -68,8 +68,5 @@ build-packages:
 	@touch $@
 
 .venv/quorem.stamp: .venv/build.stamp $(SOURCES)
-	@echo "Building Quorem in $(BUILD); the first build takes a few minutes"
-	@.venv/bin/python -m pip install --quiet --disable-pip-version-check --no-build-isolation \
-	  --no-deps --editable . -C build-dir=$(BUILD) \
-	  -C cmake.define.QUOREM_BUILD_TESTS=ON -C cmake.define.QUOREM_BUILD_BENCHMARKS=ON
+	@scripts/install-editable .venv $(BUILD)
 	@touch $@
