@@ -124,7 +124,8 @@ def main() -> int:
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="quorem-bench-")))
         machine = Machine(folder, "x86-64-v3" if arguments.avx2 else "native")
-        print(f"{machine}, peak {machine.peak_flops / 1e9:.0f} GFLOP/s")
+        peak_flops = machine.peak_flops()
+        print(f"{machine}, peak {peak_flops / 1e9:.0f} GFLOP/s")
         workers = _start_workers(arguments, folder, stack)
         method = Method(machine, folder, arguments.rounds, arguments.milliseconds / 1e3)
         for name in sets if sizes == "both" else [sizes]:
@@ -138,7 +139,7 @@ def main() -> int:
     if arguments.json:
         record = {
             "machine": str(machine),
-            "peak_flops": machine.peak_flops,
+            "peak_flops": peak_flops,
             "engines": {worker.engine: description for worker, description in workers.items()},
             **{name: list(map(asdict, rows)) for name, rows in tables.items()},
         }

@@ -4,10 +4,10 @@ import ctypes
 import os
 import platform
 import subprocess
+import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +18,7 @@ from bench.workloads import Array
 class Machine:
     def __init__(self, folder: Path, architecture: str) -> None:
         self.threads = len(os.sched_getaffinity(0))
+        self._peak_flops = 0.0
         library = folder / "probes.so"
         flags = ["-O2", f"-march={architecture}", "-ffp-contract=fast", "-fPIC", "-shared"]
         source = Path(__file__).with_name("probes.c")
@@ -34,17 +35,19 @@ class Machine:
         models = (line.partition(": ")[2] for line in lines if line.startswith("model name"))
         return f"{next(models, platform.machine())}, {self.threads} threads"
 
-    @cached_property
     def peak_flops(self) -> float:
-        steps = 3_000_000
+        """The best of every measurement so far, since noise can only lower one."""
+        steps = 1_000_000
         seconds = self._fastest(lambda _: self._probes.multiply_add(steps))
-        return float(self._probes.multiply_add(1) * steps * self.threads / seconds)
+        flops = self._probes.multiply_add(1) * steps * self.threads / seconds
+        self._peak_flops = max(self._peak_flops, flops)
+        return self._peak_flops
 
     def streaming_seconds(self, read_bytes: int, written_bytes: int) -> float:
         """Measured at that very size, since what fits a cache moves faster."""
         inputs = self._shares(read_bytes)
         outputs = self._shares(written_bytes)
-        repeats = max(2, 500_000_000 // (read_bytes + written_bytes + 4096))
+        repeats = max(2, 200_000_000 // (read_bytes + written_bytes + 4096))
 
         def stream(thread: int) -> None:
             source, target = inputs[thread], outputs[thread]
@@ -62,15 +65,18 @@ class Machine:
 
     def _fastest(self, probe: Callable[[int], object]) -> float:
         cores = sorted(os.sched_getaffinity(0))
+        together = threading.Barrier(self.threads)
 
-        def run_pinned(thread: int) -> None:
+        def trials(thread: int) -> list[tuple[float, float]]:
             os.sched_setaffinity(0, [cores[thread]])
-            probe(thread)
-
-        times = []
-        with ThreadPoolExecutor(self.threads) as pool:
-            for _ in range(7):
+            spans = []
+            for _ in range(20):
+                together.wait()
                 start = time.perf_counter()
-                list(pool.map(run_pinned, range(self.threads)))
-                times.append(time.perf_counter() - start)
-        return min(times)
+                probe(thread)
+                spans.append((start, time.perf_counter()))
+            return spans
+
+        with ThreadPoolExecutor(self.threads) as pool:
+            starts, ends = np.transpose(list(pool.map(trials, range(self.threads))))
+        return float((ends.max(axis=1) - starts.min(axis=1)).min())

@@ -60,7 +60,7 @@ def measure(workload: Workload, workers: list[Worker], method: Method) -> Row:
     sizes = sum(array.nbytes for array in inputs), expected.size * 4
     limits = [(method.machine.streaming_seconds(*sizes), "memory")]
     if workload.flops():
-        limits.append((workload.flops() / method.machine.peak_flops, "arithmetic"))
+        limits.append((workload.flops() / method.machine.peak_flops(), "arithmetic"))
     row = Row(str(workload), *sizes, *max(limits))
 
     def prepare(worker: Worker) -> None:

@@ -1,0 +1,71 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from bench.measure import Row, Timing, mismatch
+from bench.report import Table
+from bench.workloads import WORKLOADS, parse
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_every_workload_is_right_in_quorem(tmp_path):
+    small = [
+        f"{name}:" + ",".join("35724"[: len(workload.sizes)])
+        for name, workload in WORKLOADS.items()
+    ]
+    record = tmp_path / "record.json"
+    quick = ["--rounds", "1", "--milliseconds", "1", "--json", record]
+    command = [sys.executable, "-m", "bench", "--engines", "quorem", *quick, "--workloads", *small]
+    process = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert process.returncode == 0, process.stdout + process.stderr
+    rows = json.loads(record.read_text())["listed"]
+    assert [row["workload"] for row in rows] == small
+    assert all(row["timings"]["quorem"]["counts"]["kernels"] >= 1 for row in rows)
+
+
+def test_wrong_results_are_caught():
+    expected = np.linspace(1, 2, 5)
+    right = expected.astype(np.float32)
+    assert mismatch(right, expected, exact=True) is None
+    assert mismatch(np.nextafter(right, 3), expected, exact=False) is None
+    assert "off by" in mismatch(np.nextafter(right, 3), expected, exact=True)
+    assert "off by" in mismatch(right + 1e-4, expected, exact=False)
+    assert "off by nan" in mismatch(right * np.nan, expected, exact=False)
+    assert "(1, 5)" in mismatch(right[None], expected, exact=False)
+    assert "float64" in mismatch(expected, expected, exact=False)
+
+
+def test_means_are_geometric_and_leave_out_tiny_but_no_failure():
+    def row(workload, **seconds):
+        timings = {name: Timing(1.0, value) for name, value in seconds.items()}
+        return Row(workload, 4, 4, 1.0, "memory", timings)
+
+    def means(rows):
+        line = Table(["quorem", "torch", "jax"], ["a"]).summary(rows).splitlines()[0]
+        return [cell.strip() for cell in line.split("|")[2:7]]
+
+    rows = [
+        row("a:1", quorem=1, torch=2, jax=32),
+        row("b:1", quorem=1, torch=32, jax=8),
+        row("tiny:1", quorem=1000, torch=1, jax=1),
+    ]
+    assert means(rows) == ["0.250", "2.00", "4.00", "4.00", "8.00"]
+    assert means([*rows, row("c:1", torch=1, jax=1)])[3:] == ["", ""]
+
+
+def test_awkward_sizes_follow_the_seed():
+    matmul = WORKLOADS["matmul"]
+    assert str(matmul.awkward(1)) == str(matmul.awkward(1)) != str(matmul.awkward(2))
+    sizes = [size for seed in range(20) for size in matmul.awkward(seed).sizes.values()]
+    assert sum(size % 2 for size in sizes) > len(sizes) / 2
+
+
+@pytest.mark.parametrize("text", ["matmull", "matmul:", "matmul:1,2", "matmul:1,0,2", "tiny:x"])
+def test_a_bad_workload_is_refused(text):
+    with pytest.raises(ValueError, match=text.partition(":")[0]):
+        parse(text)
