@@ -1,10 +1,9 @@
 from functools import partial
 
 import quorem as qm
-from quorem import Tensor, _core
-
 from bench.engines import Call, Engine, Function
 from bench.workloads import Array
+from quorem import Tensor, _core
 
 
 class Quorem(Engine):
