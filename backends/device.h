@@ -46,6 +46,12 @@ class Executable {
   /// Runs the kernels in order. A slot that no kernel uses may be null.
   virtual void run(std::span<const BufferPointer> slots,
                    std::span<const uint64_t> parameters) const = 0;
+  /// Runs them, and returns the seconds that each took, or nothing if the device cannot tell.
+  virtual std::vector<double> run_timed(std::span<const BufferPointer> slots,
+                                        std::span<const uint64_t> parameters) const {
+    run(slots, parameters);
+    return {};
+  }
 };
 
 /// What a device has done since the process began.

@@ -1,6 +1,7 @@
 #include "backends/cpu/executable.h"
 
 #include <algorithm>
+#include <chrono>
 #include <utility>
 #include <vector>
 
@@ -48,6 +49,26 @@ class CpuExecutable final : public Executable {
 
   void run(std::span<const BufferPointer> slots,
            std::span<const uint64_t> parameters) const override {
+    launch_each(slots, parameters, [](const auto& launch) { launch(); });
+  }
+
+  std::vector<double> run_timed(std::span<const BufferPointer> slots,
+                                std::span<const uint64_t> parameters) const override {
+    using Clock = std::chrono::steady_clock;
+    std::vector<double> seconds;
+    seconds.reserve(launches_.size());
+    launch_each(slots, parameters, [&](const auto& launch) {
+      const Clock::time_point start = Clock::now();
+      launch();
+      seconds.push_back(std::chrono::duration<double>(Clock::now() - start).count());
+    });
+    return seconds;
+  }
+
+ private:
+  /// Calls `around` for each kernel, with a function that runs it.
+  void launch_each(std::span<const BufferPointer> slots, std::span<const uint64_t> parameters,
+                   const auto& around) const {
     absl::FixedArray<void*, 32> buffers(slots.size());
     std::ranges::transform(slots, buffers.begin(), [](const BufferPointer& buffer) {
       return buffer ? buffer->host_data() : nullptr;
@@ -58,15 +79,16 @@ class CpuExecutable final : public Executable {
       scratch = Allocator::shared().allocate(scratch_stride_ * pool_.threads());
     }
     for (const Launch& launch : launches_) {
-      pool_.run(launch.tasks(parameters), [&](int thread, int64_t begin, int64_t end) {
-        launch.function(buffers.data(), parameters.data(),
-                        scratch.get() + (thread * scratch_stride_), begin, end);
+      around([&] {
+        pool_.run(launch.tasks(parameters), [&](int thread, int64_t begin, int64_t end) {
+          launch.function(buffers.data(), parameters.data(),
+                          scratch.get() + (thread * scratch_stride_), begin, end);
+        });
       });
     }
     launch_count_.fetch_add(std::ssize(launches_), std::memory_order_relaxed);
   }
 
- private:
   Library library_;
   ThreadPool& pool_;
   std::atomic<int64_t>& launch_count_;

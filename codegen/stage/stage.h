@@ -27,6 +27,8 @@ struct Definition {
   Expression value = nullptr;
   /// Cells where this fails are never used, so they may be skipped.
   Predicate needed;
+  /// Its maker's number for it, by which a trace follows it into a kernel. No pass reads it.
+  int origin = -1;
 };
 
 /// What one kernel computes: for each value of `shared`, the definitions in order.

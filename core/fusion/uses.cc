@@ -185,6 +185,7 @@ class Placer {
   /// A new draft over the cells of `shape`, with a use of them that belongs to no step yet.
   Use begin_draft(int number, const graph::Shape& shape) {
     Draft draft{.step = number};
+    draft.definition.origin = static_cast<int>(result_.drafts.size());
     for (const Index& size : shape) {
       const Index coordinate = size == Index(1) ? Index(0) : pool_.loop("i", size);
       if (!coordinate.is_constant()) draft.definition.loops.push_back(coordinate);

@@ -109,6 +109,7 @@ class Flattener {
     steps().push_back(std::move(step));
     const auto [found, is_new] = distinct_.insert(static_cast<int>(steps().size()) - 1);
     if (!is_new) steps().pop_back();
+    if (is_new && notes_lines_) flat_.lines.push_back(node->line());
     numbers_.emplace(node.get(), visits_.size());
     visits_.push_back({.node = &node, .step = *found});
   }
@@ -160,6 +161,7 @@ class Flattener {
   /// Not copies, which would count as owners.
   std::vector<const NodePointer*> inputs_;
   bool has_update_ = false;
+  bool notes_lines_ = LineRequest::exists();
 };
 
 }  // namespace

@@ -15,6 +15,8 @@ struct FlatGraph {
   std::vector<NodePointer> inputs;
   /// The words of the sizes are left at 0.
   std::vector<uint64_t> parameters;
+  /// For each step, while there is a LineRequest.
+  std::vector<const SourceLine*> lines;
   bool donates = false;
   /// If it reads a claimed node, the program must not run.
   bool reads_claimed_node = false;

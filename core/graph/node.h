@@ -8,6 +8,7 @@
 
 #include "backends/device.h"
 #include "core/graph/program.h"
+#include "core/graph/source_line.h"
 
 namespace quorem::graph {
 
@@ -36,6 +37,8 @@ class Node {
   backends::Device& device() const { return *device_; }
   /// Whether it depends on a placeholder, and so has no value.
   bool is_traced() const { return traced_; }
+  /// The line that made it, if there was a LineRequest at the time.
+  const SourceLine* line() const { return line_; }
 
   bool is_realized() const { return realized_.load(std::memory_order_acquire); }
   /// Of a realised node.
@@ -62,6 +65,7 @@ class Node {
   std::vector<NodePointer> operands_;
   backends::BufferPointer buffer_;
   backends::Device* device_;
+  const SourceLine* line_ = LineRequest::exists() ? current_line() : nullptr;
   uint64_t word_ = 0;
   DType dtype_;
   bool traced_ = false;

@@ -67,7 +67,21 @@ std::string as_tuple(const std::vector<T>& values) {
 
 std::string name_of(int step) { return "%" + std::to_string(step); }
 
-std::string describe(const Primitive& primitive) {
+}  // namespace
+
+size_t hash(const Step& step) {
+  const size_t kind = (step.primitive.index() << 8) + static_cast<size_t>(step.dtype);
+  return mix(mix(mix(mix(1, kind), hash_of(step.primitive)), hash_of(step.shape)),
+             hash_of(step.operands));
+}
+
+size_t hash(const Program& program) {
+  size_t seed = hash_of(program.outputs);
+  for (const Step& step : program.steps) seed = mix(seed, hash(step));
+  return seed;
+}
+
+std::string to_string(const Primitive& primitive) {
   using std::string;
   return std::visit(
       Overloaded{
@@ -94,20 +108,6 @@ std::string describe(const Primitive& primitive) {
       primitive);
 }
 
-}  // namespace
-
-size_t hash(const Step& step) {
-  const size_t kind = (step.primitive.index() << 8) + static_cast<size_t>(step.dtype);
-  return mix(mix(mix(mix(1, kind), hash_of(step.primitive)), hash_of(step.shape)),
-             hash_of(step.operands));
-}
-
-size_t hash(const Program& program) {
-  size_t seed = hash_of(program.outputs);
-  for (const Step& step : program.steps) seed = mix(seed, hash(step));
-  return seed;
-}
-
 std::string to_string(const Program& program) {
   std::string text;
   for (const Index& size : program.sizes) {
@@ -117,7 +117,7 @@ std::string to_string(const Program& program) {
   int number = 0;
   for (const Step& step : program.steps) {
     text += name_of(number++) + ": " + std::string(to_string(step.dtype)) +
-            symbolic::to_string(step.shape) + " = " + describe(step.primitive);
+            symbolic::to_string(step.shape) + " = " + to_string(step.primitive);
     if (!step.operands.empty()) text += " " + join(step.operands, name_of);
     text += "\n";
   }

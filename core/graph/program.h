@@ -111,6 +111,9 @@ struct Program {
 size_t hash(const Step& step);
 size_t hash(const Program& program);
 
+/// Without its operands: `permute(1, 0)`.
+std::string to_string(const Primitive& primitive);
+
 /// One line for each step: `%2: float32(3, 4) = add %0, %1`.
 std::string to_string(const Program& program);
 

@@ -9,6 +9,7 @@
 #include "codegen/verify/accesses.h"
 #include "core/fusion/fusion.h"
 #include "core/plan/gather_checks.h"
+#include "core/plan/observer.h"
 #include "core/plan/proofs.h"
 #include "core/plan/slots.h"
 
@@ -32,15 +33,15 @@ struct CompiledPlan::State {
   int64_t value(const symbolic::Index& index, std::span<const uint64_t> parameters) const {
     if (index.is_constant()) return index.offset();
     symbolic::Substitution values;
-    for (size_t word = 0; word < sizes.size(); ++word) {
-      values.emplace_back(sizes[word], static_cast<int64_t>(parameters[word]));
+    for (size_t word = 0; word < program.sizes.size(); ++word) {
+      values.emplace_back(program.sizes[word], static_cast<int64_t>(parameters[word]));
     }
     return evaluate(index, values);
   }
 
   backends::Device* device = nullptr;
   codegen::Target target;
-  std::vector<symbolic::Index> sizes;
+  graph::Program program;
   std::vector<codegen::Kernel> kernels;
   Slots slots;
   /// Their results are the last outputs.
@@ -54,7 +55,7 @@ CompiledPlan::CompiledPlan(const graph::Program& program, backends::Device& devi
   State& state = *state_;
   state.device = &device;
   state.target = device.target();
-  state.sizes = program.sizes;
+  state.program = program;
   graph::Program checked = program;
   state.checks = add_gather_checks(checked);
   codegen::Pipeline pipeline(program.sizes);
@@ -67,6 +68,10 @@ CompiledPlan::CompiledPlan(const graph::Program& program, backends::Device& devi
 }
 
 CompiledPlan::~CompiledPlan() = default;
+
+const graph::Program& CompiledPlan::program() const { return state_->program; }
+
+const backends::Device& CompiledPlan::device() const { return *state_->device; }
 
 std::span<const codegen::Kernel> CompiledPlan::kernels() const { return state_->kernels; }
 
@@ -97,7 +102,13 @@ std::vector<backends::BufferPointer> CompiledPlan::run(
                           ? inputs[slot.input]
                           : state.device->allocate(state.value(slot.bytes, parameters)));
   }
-  if (!state.kernels.empty()) state.compiled().run(buffers, parameters);
+  if (is_observed()) [[unlikely]] {
+    report_run(*this, parameters,
+               state.kernels.empty() ? std::vector<double>()
+                                     : state.compiled().run_timed(buffers, parameters));
+  } else if (!state.kernels.empty()) {
+    state.compiled().run(buffers, parameters);
+  }
 
   const std::span<const int> slots = state.slots.of_output;
   const size_t count = slots.size() - state.checks.size();

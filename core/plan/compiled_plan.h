@@ -13,13 +13,15 @@ namespace quorem::planning {
 
 /// A program as kernels and buffers for one device. Making it compiles nothing; the first run does.
 /// Several threads may run it at once.
-class CompiledPlan {
+class CompiledPlan : public std::enable_shared_from_this<CompiledPlan> {
  public:
   CompiledPlan(const graph::Program& program, backends::Device& device);
   CompiledPlan(const CompiledPlan&) = delete;
   CompiledPlan& operator=(const CompiledPlan&) = delete;
   ~CompiledPlan();
 
+  const graph::Program& program() const;
+  const backends::Device& device() const;
   std::span<const codegen::Kernel> kernels() const;
   /// The device's code for one kernel.
   std::string source(int kernel) const;

@@ -4,6 +4,7 @@
 #include <stdexcept>
 
 #include "core/message.h"
+#include "core/plan/observer.h"
 #include "core/plan/proofs.h"
 #include "core/runtime/plan_cache.h"
 #include "core/runtime/realize.h"
@@ -12,8 +13,9 @@ namespace quorem {
 namespace {
 
 Plan plan_for(std::span<const Tensor> tensors, backends::Device& device) {
-  const runtime::PlanPointer compiled = runtime::PlanCache::shared().find(
-      runtime::snapshot(runtime::nodes_of(tensors)).program, device);
+  const graph::FlatGraph flat = runtime::snapshot(runtime::nodes_of(tensors));
+  const runtime::PlanPointer compiled = runtime::PlanCache::shared().find(flat.program, device);
+  report_plan(*compiled, flat.lines);
   Plan result{.temporary_bytes = compiled->temporary_bytes()};
   for (const codegen::Kernel& kernel : compiled->kernels()) {
     const int number = static_cast<int>(result.kernels.size());

@@ -5,6 +5,7 @@
 #include <stdexcept>
 #include <string>
 
+#include "core/plan/observer.h"
 #include "core/runtime/plan_cache.h"
 #include "quorem/errors.h"
 
@@ -55,6 +56,7 @@ void realize_on_one_device(std::span<const NodePointer> outputs) {
     const std::vector<BufferPointer> inputs = input_buffers(flat);
     const PlanPointer plan =
         PlanCache::shared().find_general(flat.program, outputs.front()->device(), flat.parameters);
+    report_plan(*plan, flat.lines);
     buffers = plan->run(inputs, flat.parameters);
   } catch (...) {
     publish(outputs, flat, {});

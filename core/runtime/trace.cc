@@ -8,6 +8,7 @@
 
 #include "core/graph/sizes.h"
 #include "core/message.h"
+#include "core/plan/observer.h"
 #include "core/runtime/realize.h"
 #include "quorem/errors.h"
 
@@ -55,6 +56,7 @@ Trace::Trace(std::span<const Tensor> placeholders, std::span<const Size> dims, T
   }
   parameters_ = std::move(flat.parameters);
   plan_ = PlanCache::shared().find_general(flat.program, device, parameters_);
+  report_plan(*plan_, flat.lines);
 }
 
 bool Trace::serves(std::span<const Tensor> arguments) const {

@@ -15,4 +15,7 @@ void bind_nn(py::module_& module);
 void bind_inspection(py::module_& module);
 void bind_jit(py::module_& module);
 
+/// Lets the core ask which line of the user's program is running.
+void provide_source_lines();
+
 }  // namespace quorem::python

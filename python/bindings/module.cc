@@ -32,6 +32,7 @@ PYBIND11_MODULE(_core, module) {
   options.disable_function_signatures();
 
   module.attr("__version__") = QUOREM_VERSION;
+  python::provide_source_lines();
   python::bind_errors(module);
   python::bind_types(module);
   python::bind_tensor(module);
