@@ -49,10 +49,14 @@ struct Target {
   /// Independent sums that it takes to hide the latency of an addition.
   int accumulators = 8;
   /// The most terms that one accumulator adds before a wider one takes over, which bounds the
-  /// rounding error. Contractions go four times as far.
-  int64_t terms_in_a_row = 256;
+  /// rounding error.
+  int64_t terms_in_a_row = 128;
+  /// The same for a contraction, whose chunks must be long enough to hide their loads and stores.
+  int64_t contraction_depth = 1024;
   /// Rows that a column reduction reads side by side: what the prefetcher can follow.
   int64_t streams = 8;
+  /// An array this large will not stay in the caches, so it is written past them.
+  int64_t streaming_bytes = int64_t{32} << 20;
   /// For InstructionSet::Spirv.
   Gpu gpu;
 

@@ -1,5 +1,6 @@
 #include "codegen/emit/c_emitter.h"
 
+#include <algorithm>
 #include <unordered_map>
 #include <unordered_set>
 #include <utility>
@@ -8,6 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/substitute.h"
 #include "codegen/emit/c_registers.h"
+#include "quorem/symbolic/simplify.h"
 
 namespace quorem::codegen {
 namespace {
@@ -23,6 +25,34 @@ int64_t scratch_bytes(const Memory& memory) {
   if (memory.space != Memory::Space::Scratch) return 0;
   const int64_t bytes = memory.size.offset() * itemsize(memory.dtype);
   return (bytes + kScratchAlignment - 1) / kScratchAlignment * kScratchAlignment;
+}
+
+/// Whether the block only moves elements. Adds up how often it does so, and collects the addresses.
+bool only_moves(const Block& block, double repeats, double& moves, std::vector<Index>& addresses) {
+  return std::ranges::all_of(block.instructions, [&](const Instruction& instruction) {
+    if (const auto* loop = std::get_if<Loop>(&instruction.action)) {
+      const symbolic::Interval range = bounds(loop->variable);
+      const auto trips = static_cast<double>(range.upper - range.lower + 1);
+      return only_moves(loop->body, repeats * trips, moves, addresses);
+    }
+    if (const auto* load = std::get_if<Load>(&instruction.action)) {
+      addresses.push_back(load->location.address);
+      moves += repeats;
+      return true;
+    }
+    return std::holds_alternative<Store>(instruction.action);
+  });
+}
+
+/// A long chain of views leaves kernels that copy a few elements through many divisions. Optimising
+/// one takes as long as running it ten thousand times.
+bool is_worth_optimising(const Kernel& kernel) {
+  constexpr double kFewMoves = 1024;
+  constexpr int64_t kManyDivisions = 4;
+  double moves = 0;
+  std::vector<Index> addresses;
+  return kernel.task.upper() != Index(0) || !only_moves(kernel.body, 1, moves, addresses) ||
+         moves > kFewMoves || symbolic::complexity(addresses).divisions < kManyDivisions;
 }
 
 /// Writes one kernel as two functions: its tasks, and an entry that unpacks their arguments.
@@ -55,15 +85,16 @@ class FunctionEmitter {
       scratch_offset += scratch_bytes(memory);
     }
     return Substitute(R"(
-static void tasks_of_$0(
+$4static void tasks_of_$0(
 $1    const uint64* restrict parameters, int64 begin, int64 end) {
 $2}
 
-void $0(void* const* buffers, const uint64* parameters, void* scratch, int64 begin, int64 end) {
+$4void $0(void* const* buffers, const uint64* parameters, void* scratch, int64 begin, int64 end) {
   tasks_of_$0($3parameters, begin, end);
 }
 )",
-                      kernel_.name, parameters, writer_.text(), arguments);
+                      kernel_.name, parameters, writer_.text(), arguments,
+                      is_worth_optimising(kernel_) ? "" : prelude_.unoptimised() + "() ");
   }
 
  private:

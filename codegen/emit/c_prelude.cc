@@ -352,6 +352,11 @@ std::string Prelude::stream(Type vector) {
                                  has_avx() ? "v" : "", unaligned(vector)));
 }
 
+std::string Prelude::unoptimised() {
+  return macro("unoptimised", "", kClang, "__attribute__((optnone))",
+               "__attribute__((optimize(0)))");
+}
+
 std::string Prelude::fence() {
   return macro("fence", "", R"(__asm__ volatile("sfence" ::: "memory"))");
 }

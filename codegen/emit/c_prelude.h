@@ -61,6 +61,8 @@ class Prelude {
   bool has_streaming_store(Type vector) const;
   std::string stream(Type vector);
   std::string fence();
+  /// `()` before a function, to compile it as quickly as possible.
+  std::string unoptimised();
 
  private:
   bool is_x86() const { return target_.instructions != InstructionSet::Neon; }

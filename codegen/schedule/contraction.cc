@@ -134,9 +134,9 @@ class ContractionStrategy final : public Strategy {
       : layout_(std::move(layout)), terms_(reduction_of(definition)->indices) {
     const int bytes = target.vector_bytes / layout_.lanes;
     const double cached = static_cast<double>(target.level2_bytes) / 2 / bytes;
-    const auto most_terms = static_cast<double>(target.terms_in_a_row);
+    const auto most_terms = static_cast<double>(target.contraction_depth);
     const double share = layout_.packs_rows ? packed_share(layout_.row_overlaps, domain) : 0;
-    depth_ = std::min(most_terms / std::clamp(share, 0.25, 1.0), cached / block_width());
+    depth_ = std::min(most_terms / std::max(4 * share, 1.0), cached / block_width());
 
     for (const Index& loop : definition.loops) {
       if (loop != layout_.columns && std::ranges::count(layout_.rows, loop) == 0) {

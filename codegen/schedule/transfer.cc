@@ -131,9 +131,17 @@ void load_together(Site& site, Expression source, const std::vector<int>& points
 }
 
 void write(Builder& builder, int memory, const Index& address, Value value, const Index& count) {
-  Location location{memory, address};
-  if (count != Index(value.type.lanes)) location.mask = LaneRange{0, count};
-  builder.store(location, value);
+  if (count != Index(value.type.lanes)) {
+    return builder.store({memory, address, LaneRange{0, count}}, value);
+  }
+  // Part of a line that is streamed costs more than a whole one, so alignment must be plain.
+  const Memory described = builder.memory(memory);
+  const int bytes = itemsize(described.dtype);
+  const bool streams = described.space == Memory::Space::Argument &&
+                       value.type.lanes * bytes == kLineBytes &&
+                       bounds(described.size).lower >= builder.target().streaming_bytes / bytes &&
+                       simplify(remainder(address, value.type.lanes)) == Index(0);
+  streams ? builder.stream({memory, address}, value) : builder.store({memory, address}, value);
 }
 
 void store_together(Builder& builder, int memory, const Values& values, const Cover& cover) {

@@ -10,7 +10,6 @@ namespace quorem::codegen {
 
 namespace {
 
-constexpr int64_t kLine = 64;
 /// Addresses that are a multiple of this apart compete for a few sets of the first cache.
 constexpr int64_t kSetPeriod = 1024;
 
@@ -50,7 +49,8 @@ TileStorage Workspace::scratch(DType dtype, std::span<const Index> loops, const 
     if (range.size == 1) continue;
     address = address + (*loop - range.begin) * stride;
     stride *= stride == 1 ? round_up(range.size, lanes) : range.size;
-    if (lanes == 1 && stride * itemsize(dtype) % kSetPeriod == 0) stride += kLine / itemsize(dtype);
+    if (lanes == 1 && stride * itemsize(dtype) % kSetPeriod == 0)
+      stride += kLineBytes / itemsize(dtype);
   }
   return {scratch(dtype, stride), address};
 }

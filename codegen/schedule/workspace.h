@@ -12,6 +12,8 @@
 
 namespace quorem::codegen {
 
+constexpr int kLineBytes = 64;
+
 /// Scratch that holds one value for each iteration of some loops in a domain.
 struct TileStorage {
   int array = -1;

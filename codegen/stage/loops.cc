@@ -52,11 +52,22 @@ symbolic::LoopMaker loop_maker(Pipeline& pipeline, const char* prefix) {
   return [&pipeline, prefix](const Index& size) { return pipeline.pool.loop(prefix, size); };
 }
 
+/// A few iterations of addresses so tangled that no loops would make them linear.
+bool is_hopeless(const LoopNest& nest) {
+  constexpr double kFewIterations = 4096;
+  constexpr int64_t kTangled = 100;
+  return iterations(nest.loops) <= kFewIterations &&
+         std::ranges::any_of(nest.accesses, [](const symbolic::Access& access) {
+           return written_size(access.address) > kTangled;
+         });
+}
+
 Definition change_loops(Pipeline& pipeline, Definition definition, const std::vector<Index>& fixed,
                         RangeStep step) {
   LoopNest nest{.loops = take_free(definition.loops, fixed)};
   add_accesses(pipeline, definition, nest);
-  const RangeChange change = step(nest, loop_maker(pipeline, "i"));
+  const RangeChange change =
+      is_hopeless(nest) ? RangeChange{nest.loops} : step(nest, loop_maker(pipeline, "i"));
   definition.loops.insert(definition.loops.end(), change.loops.begin(), change.loops.end());
   return substitute(pipeline.pool, std::move(definition), change.substitution);
 }

@@ -155,7 +155,9 @@ def check(family, seed):
     """With fixed sizes, and for one seed in three with a size that is symbolic."""
     draw = Draw(f"{family.__name__} {seed}")
     text, arrays = family(draw)
-    label = f"{family.__name__} {seed}: {text} { {n: (a.shape, a.dtype) for n, a in arrays.items()} }"
+    label = (
+        f"{family.__name__} {seed}: {text} { {n: (a.shape, a.dtype) for n, a in arrays.items()} }"
+    )
     expected = eval(text, {"xp": np, "nn": reference.nn, **arrays})
 
     def function(*tensors):

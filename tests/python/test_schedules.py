@@ -68,9 +68,7 @@ PROGRAMS = PADDED | {
     "transpose": lambda: zeros(2048, 1031).T,
     "split_heads": lambda: zeros(8, 512, 768).reshape(8, 512, 12, 64).transpose(1, 2),
     "nchw_to_nhwc": lambda: zeros(4, 64, 56, 56).permute(0, 2, 3, 1),
-    "patchify": lambda: (
-        zeros(4, 3, 14, 16, 14, 16).permute(0, 2, 4, 3, 5, 1).reshape(4, 196, 768)
-    ),
+    "patchify": lambda: zeros(4, 3, 14, 16, 14, 16).permute(0, 2, 4, 3, 5, 1).reshape(4, 196, 768),
     "pixel_shuffle": lambda: (
         zeros(4, 16, 2, 2, 64, 128).permute(0, 1, 4, 2, 5, 3).reshape(4, 16, 128, 256)
     ),
@@ -94,7 +92,9 @@ DIVISION = re.compile(r"^ *int64 .*(?:[/%]|>>|floor_div)|\[[^\]]*(?:[/%]|>>)", r
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_no_innermost_loop_divides(name):
     loops = [
-        body for kernel in qm.plan(PROGRAMS[name]()).kernels for _, body in innermost_loops(kernel.source)
+        body
+        for kernel in qm.plan(PROGRAMS[name]()).kernels
+        for _, body in innermost_loops(kernel.source)
     ]
     assert loops
     assert [body for body in loops if DIVISION.search(body)] == []
