@@ -141,7 +141,7 @@ def rows(draw):
         [
             f"nn.softmax({source}, {axis})",
             f"(lambda z: z - xp.mean(z, axis={axis}, keepdims=True))({source})",
-            f"(lambda z: xp.sum(xp.exp(z - xp.max(z, axis={axis}, keepdims=True)), axis={axis}))(x)",
+            f"xp.sum(xp.exp(x - xp.max(x, axis={axis}, keepdims=True)), axis={axis})",
             f"xp.moveaxis(nn.softmax({source}, {axis}), 0, -1) + 1",
         ]
     )
