@@ -14,8 +14,10 @@ namespace quorem::codegen {
 
 namespace {
 
-/// Below this, each factor is reused too little: the row schedule does better.
-constexpr double kLeastReuse = 5;
+/// An epilogue longer than this is not written out for each accumulator.
+constexpr double kShortEpilogue = 12;
+/// With more outputs than this, there are tasks enough without sharing the terms among them.
+constexpr double kFewOutputs = 128 * 128;
 /// More rows than this run out of general registers for their addresses.
 constexpr int kMostRows = 12;
 /// A loop over this many terms costs more to run than to write out.
@@ -38,8 +40,8 @@ struct Layout {
   bool packs_rows = false;
   std::vector<Overlap> panel_overlaps;
   std::vector<Overlap> row_overlaps;
-  /// The store is not contiguous along the columns, so results pass through scratch.
-  bool transposes = false;
+  /// Results pass through scratch, to be transposed or to go through a long epilogue.
+  bool detours = false;
   double cost = 0;
 };
 
@@ -104,7 +106,9 @@ Layout lay_out(const Definition& definition, const Factors& factors, int panel,
                                        height > 2 * layout.unroll);
   layout.packs_rows = !is_plain(row_factor) ||
                       (term_distance(row_factor) > int64_t{2} * block_width && width > block_width);
-  layout.transposes = stride_of(definition.coordinates[0], columns).step != 1;
+  const bool transposes = stride_of(definition.coordinates[0], columns).step != 1;
+  const double epilogue = work(definition.value) - work(reduction_of(definition));
+  layout.detours = transposes || epilogue > kShortEpilogue;
 
   layout.row_overlaps = overlaps_of(row_factor, layout.rows, terms);
   layout.panel_overlaps = overlaps_of(panel_factor, {columns}, terms);
@@ -123,15 +127,37 @@ Layout lay_out(const Definition& definition, const Factors& factors, int panel,
     layout.cost += height * depth / layout.lanes * packed_share(layout.row_overlaps, domain) *
                    packing_cost(row_factor, terms.back());
   }
-  if (layout.transposes) layout.cost += vectors * height * kTransposeCost;
+  if (transposes) layout.cost += vectors * height * kTransposeCost;
   return layout;
+}
+
+/// Small matrices do better with vectors across the batch, unless one side is long and deep.
+bool has_reuse(const Factors& factors, double depth, const Domain& domain) {
+  const double left = domain.volume(factors.left_loops);
+  const double right = domain.volume(factors.right_loops);
+  return std::min(left, right) >= (std::min(std::max(left, right), depth) >= 64 ? 2 : 5);
+}
+
+/// What the row schedule would take, in the units of a layout, if both factors run along the terms.
+std::optional<double> cost_as_dots(const Factors& factors, const std::vector<Index>& terms,
+                                   const Domain& domain, int lanes) {
+  for (const Expression factor : {factors.left, factors.right}) {
+    if (!is_plain(factor) || !stride_of(factor->indices[0], terms.back()).is_unit()) {
+      return std::nullopt;
+    }
+  }
+  const double vectors = domain.volume(terms) / lanes / occupancy(domain[terms.back()].size, lanes);
+  return domain.volume(factors.left_loops) * domain.volume(factors.right_loops) *
+         (1.4 * vectors + 2 * kTransposeCost);
 }
 
 class ContractionStrategy final : public Strategy {
  public:
   ContractionStrategy(const Definition& definition, Layout layout, const Domain& domain,
                       const Target& target)
-      : layout_(std::move(layout)), terms_(reduction_of(definition)->indices) {
+      : layout_(std::move(layout)),
+        terms_(reduction_of(definition)->indices),
+        outputs_(iterations(definition.loops)) {
     const int bytes = target.vector_bytes / layout_.lanes;
     const double cached = static_cast<double>(target.level2_bytes) / 2 / bytes;
     const auto most_terms = static_cast<double>(target.contraction_depth);
@@ -149,7 +175,7 @@ class ContractionStrategy final : public Strategy {
     const Tile columns = grow({{layout_.columns, block_width()}}, domain, width)[0];
     const double spare = domain.volume(layout_.rows) * tile_count(tiles_, domain) *
                          tile_count({columns}, domain) / (4.0 * target.threads);
-    const bool has_totals = layout_.transposes || depth < domain.volume(terms_);
+    const bool has_totals = layout_.detours || depth < domain.volume(terms_);
     const auto totals = static_cast<double>(has_totals ? columns.size : 0);
     double height = cached / std::max<double>(depth * share + totals, block_width());
     if (domain.partial_loops().empty()) {
@@ -163,7 +189,9 @@ class ContractionStrategy final : public Strategy {
 
   const char* name() const override { return "contraction"; }
   Tiling output_tiles() const override { return tiles_; }
-  Tiling term_tiles() const override { return grow(unit_tiles(terms_), {}, depth_); }
+  Tiling term_tiles() const override {
+    return grow(unit_tiles(terms_), {}, outputs_ <= kFewOutputs ? depth_ : iterations(terms_));
+  }
 
   void write(Workspace& workspace, const Definition& definition,
              const Domain& domain) const override {
@@ -180,7 +208,7 @@ class ContractionStrategy final : public Strategy {
       write_chunk(workspace, part, chunk);
     };
     workspace.for_tiles(tiles_, domain, [&](const Domain& tile) {
-      if (chunk_count <= 1 && !layout_.transposes) return write_part(definition, tile);
+      if (chunk_count <= 1 && !layout_.detours) return write_part(definition, tile);
       write_in_chunks(workspace, definition, tile, loops, chunks, total, write_part);
     });
   }
@@ -243,6 +271,7 @@ class ContractionStrategy final : public Strategy {
 
   Layout layout_;
   std::vector<Index> terms_;
+  double outputs_;
   /// What is computed while its operands are in the cache: batch loops, rows, and last the columns.
   Tiling tiles_;
   /// Terms in one chunk.
@@ -254,11 +283,9 @@ class ContractionStrategy final : public Strategy {
 std::unique_ptr<Strategy> contraction_strategy(const Definition& definition, const Domain& domain,
                                                const Target& target) {
   const std::optional<Factors> factors = factors_of(definition);
-  if (!factors || domain.volume(factors->left_loops) < kLeastReuse ||
-      domain.volume(factors->right_loops) < kLeastReuse ||
-      work(definition) * 32 < static_cast<double>(target.task_work)) {
-    return nullptr;
-  }
+  if (!factors || work(definition) * 32 < static_cast<double>(target.task_work)) return nullptr;
+  const std::vector<Index>& terms = reduction_of(definition)->indices;
+  if (!has_reuse(*factors, domain.volume(terms), domain)) return nullptr;
   std::optional<Layout> best;
   for (const int panel : {1, 0}) {
     for (const Index& columns : panel == 0 ? factors->left_loops : factors->right_loops) {
@@ -267,7 +294,10 @@ std::unique_ptr<Strategy> contraction_strategy(const Definition& definition, con
       if (!best || layout.cost < best->cost) best = std::move(layout);
     }
   }
-  if (!best) return nullptr;
+  if (!best ||
+      cost_as_dots(*factors, terms, domain, best->lanes).value_or(best->cost) < best->cost) {
+    return nullptr;
+  }
   return std::make_unique<ContractionStrategy>(definition, *std::move(best), domain, target);
 }
 
