@@ -74,7 +74,7 @@ class Estimator {
       }
     }
     for (const Expression index : lookups_) {
-      if (index->depends_on(loop)) each_vector += 6 * trips_ * width;
+      if (index->depends_on(loop)) each_vector += 3 * trips_ * width;
     }
     return each_output + each_vector / (width * occupancy(size(loop), width));
   }

@@ -14,6 +14,8 @@ namespace {
 
 using Kind = Node::Kind;
 
+constexpr int64_t kWidestBorder = 32;
+
 /// A dot keeps the name apart from every loop's, and from every size that is an identifier.
 Index lane_variable(int live) { return Index::variable(".lane", 0, live - 1); }
 
@@ -187,6 +189,7 @@ std::optional<Threshold> Site::threshold(const Index& condition, const Index& lo
     } else if (atom.kind() == Index::Kind::Variable && varies(atom)) {
       low = atom.lower();
       high = atom.upper();
+      result.is_blurred |= bounds(high - low).upper > kWidestBorder;
     } else if (std::ranges::none_of(variables(atom), [&](const Index& v) { return varies(v); })) {
       low = high = at(atom, 0);
     } else {
@@ -297,25 +300,43 @@ std::optional<Value> Site::live_lanes(int point) const {
 }
 
 Value Site::lookup(Expression expression, int point) {
-  if (width(expression->operands[0]) > 1) return each_lane(expression, point);
+  const Lanes here = lanes(point);
+  if (here.active && width(expression->operands[0]) > 1) return each_lane(expression, point);
   const Index& variable = expression->indices[0];
   Value position = value(expression->operands[0], point);
   position = builder().apply(Primitive::Lesser, {position, builder().index(variable.upper())});
   position = builder().apply(Primitive::Greater, {position, builder().index(variable.lower())});
-  const Index bound = workspace_->pool().variable("g", variable.lower(), variable.upper());
-  builder().bind(bound, position);
-  const Site outer = pinned(point);
-  return outer.inner({.loop = variable, .base = bound}).value(expression->operands[1], 0);
+  const auto read = [&](const Site& outer, Value scalar) {
+    const Index bound = workspace_->pool().variable("g", variable.lower(), variable.upper());
+    builder().bind(bound, scalar);
+    return outer.inner({.loop = variable, .base = bound}).value(expression->operands[1], 0);
+  };
+  if (position.type.lanes == 1) return read(pinned(point), position);
+  Values elements;
+  for (int lane = 0; lane < here.live; ++lane) {
+    elements.push_back(read(pinned(point, lane), builder().extract(position, lane)));
+  }
+  elements.resize(here.width, elements.front());
+  return builder().apply(Primitive::Build, elements);
 }
 
 Value Site::each_lane(Expression expression, int point) const {
   const Lanes here = lanes(point);
   const Index count = here.active ? simplify(minimum(*here.active, here.live), facts_) : here.live;
   const Index lane = workspace_->pool().loop("l", count);
-  const Value zeros = builder().constant({.dtype = expression->dtype}, here.width);
-  return builder().loop(lane, {zeros}, [&](const Values& vector) {
-    return Values{builder().insert(vector[0], lane, pinned(point, lane).value(expression, 0))};
-  })[0];
+  if (workspace_->target().is_gpu()) {
+    const Value zeros = builder().constant({.dtype = expression->dtype}, here.width);
+    return builder().loop(lane, {zeros}, [&](const Values& vector) {
+      return Values{builder().insert(vector[0], lane, pinned(point, lane).value(expression, 0))};
+    })[0];
+  }
+  // On a CPU, inserting at a variable lane would go through memory each time, and stall.
+  const int elements = workspace_->memory(workspace_->scratch(expression->dtype, here.width));
+  builder().loop(lane, {}, [&](const Values&) {
+    builder().store({elements, lane}, pinned(point, lane).value(expression, 0));
+    return Values();
+  });
+  return builder().load({elements, 0}, here.width);
 }
 
 void Site::hoist(Expression expression, std::span<const Index> loops) {

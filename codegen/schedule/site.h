@@ -29,6 +29,8 @@ struct Threshold {
   int64_t coefficient = 0;
   Index least;
   Index most;
+  /// A long loop further in moves it too, so that cutting here would leave next to no interior.
+  bool is_blurred = false;
 };
 
 /// The lanes at one point of a site.

@@ -76,7 +76,9 @@ class Sweeper {
 
   void note(const Index& condition) {
     const std::optional<Threshold> found = threshold(condition);
-    if (!found || std::ranges::count(settled_, condition, &Noted::condition) != 0) return;
+    if (!found || found->is_blurred ||
+        std::ranges::count(settled_, condition, &Noted::condition) != 0)
+      return;
     if (!found->least.is_constant() || !found->most.is_constant()) {
       moving_.push_back({condition, *found});
       return;
