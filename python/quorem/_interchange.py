@@ -14,11 +14,18 @@ if TYPE_CHECKING:
 
 _PYTHON_TYPES: dict[object, DType] = {bool: DType.bool, int: DType.int64, float: DType.float32}
 
+_TO_NUMPY: dict[DType, np.dtype[Any]] = {
+    dtype: np.dtype(dtype.name) for dtype in DType if dtype is not DType.bfloat16
+}
+_FROM_NUMPY = {theirs: ours for ours, theirs in _TO_NUMPY.items()}
+
 
 def to_dtype(dtype: Any, operation: str) -> DType:
     """Takes Quorem's dtypes, NumPy's, their names, and Python's number types."""
     if isinstance(dtype, DType):
         return dtype
+    if isinstance(dtype, np.dtype) and dtype in _FROM_NUMPY:
+        return _FROM_NUMPY[dtype]
     if isinstance(dtype, type) and dtype in _PYTHON_TYPES:
         return _PYTHON_TYPES[dtype]
     if isinstance(dtype, str) and dtype in DType.__members__:
@@ -64,13 +71,12 @@ def asarray(
     array = _to_array(obj, wanted)
     found = to_dtype(array.dtype, "asarray")
     # NumPy leaves a float beyond an integer's range undefined, and may have no bfloat16.
-    is_ours_to_cast = wanted is DType.bfloat16 or (wanted and _is_float(found) > _is_float(wanted))
-    stored = wanted if wanted and not is_ours_to_cast else found
-    native = array.dtype if stored is DType.bfloat16 else np.dtype(stored.name)
-    with np.errstate(over="ignore"):
-        array = np.asarray(array, dtype=native, order="C")
-    tensor = _core._from_buffer(_bytes_of(array), array.shape, stored, device, False)
-    return tensor.astype(wanted or stored)
+    if wanted is not None and wanted in _TO_NUMPY and _is_float(found) <= _is_float(wanted):
+        with np.errstate(over="ignore"):
+            array, found = array.astype(_TO_NUMPY[wanted], copy=False), wanted
+    array = np.asarray(array, dtype=_TO_NUMPY.get(found), order="C")
+    tensor = _core._from_buffer(_bytes_of(array), array.shape, found, device, False)
+    return tensor if wanted is None else tensor.astype(wanted)
 
 
 def _is_float(dtype: DType) -> bool:
@@ -83,10 +89,13 @@ def _bytes_of(array: NDArray[Any]) -> NDArray[np.uint8]:
 
 def _to_array(obj: object, wanted: DType | None) -> NDArray[Any]:
     """Python's numbers take Quorem's default dtypes, or else are checked against `wanted`."""
+    if isinstance(obj, np.ndarray):
+        return obj
     first = obj
     for _ in range(64):  # A list may hold itself.
-        if isinstance(first, list | tuple | range):
-            first = first[0] if first else 0.0
+        if not isinstance(first, list | tuple | range):
+            break
+        first = first[0] if first else 0.0
     holds_arrays = isinstance(first, np.generic) or not isinstance(first, int | float)
     is_exact = wanted is not None and "int" in wanted.name and not holds_arrays
     try:
@@ -99,8 +108,10 @@ def _to_array(obj: object, wanted: DType | None) -> NDArray[Any]:
         if is_exact and "NaN" in str(error):
             raise DTypeError(f"asarray: {error}; ask for a float dtype") from None
         raise ShapeError(f"asarray: the lists do not form a rectangle: {error}") from None
-    if holds_arrays or wanted is not None or array.dtype != np.float64:
+    if holds_arrays or wanted is not None or array.dtype.kind not in "uf":
         return array
+    if isinstance(first, int) and all(isinstance(v, int) for v in np.asarray(obj, object).flat):
+        raise DTypeError("asarray: an integer is out of range for int64; ask for another dtype")
     with np.errstate(over="ignore"):
         return array.astype(np.float32)
 
@@ -133,7 +144,7 @@ def to_numpy(
     tensor: Tensor, dtype: DTypeLike | None = None, copy: bool | None = None
 ) -> NDArray[Any]:
     if tensor.dtype is not DType.bfloat16:
-        return np.asarray(_view(tensor, tensor.dtype.name), dtype=dtype, copy=copy)
+        return np.asarray(_view(tensor, _TO_NUMPY[tensor.dtype]), dtype=dtype, copy=copy)
     try:
         from ml_dtypes import bfloat16
     except ImportError:
@@ -146,5 +157,5 @@ def to_numpy(
 def to_numbers(tensor: Tensor) -> NDArray[Any]:
     """An array of the same values, in a dtype that NumPy has by itself."""
     if tensor.dtype is not DType.bfloat16:
-        return _view(tensor, tensor.dtype.name)
+        return _view(tensor, _TO_NUMPY[tensor.dtype])
     return np.asarray(_view(tensor, np.uint16).astype(np.uint32) << 16).view(np.float32)

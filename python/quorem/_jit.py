@@ -41,6 +41,9 @@ class _Jitted(_core._TraceCache):
         results = [arguments[position] for position in assigned]
         layout = _nests.flatten(returned, results)
 
+        if not assigned and layout == (tuple, None, (_nests.TENSOR,) * len(results)):
+            return results, lambda values, _: values
+
         def rebuild(values: Sequence[Tensor], given: Sequence[Tensor]) -> Any:
             remaining = iter(values)
             for position in assigned:

@@ -2,44 +2,42 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from quorem._core import Size, Tensor
 from quorem._interchange import asarray
 
+#: A nest without its tensors: its type, a dict's keys or a leaf's value, and its items' layouts.
+#: Equal layouts make a function behave alike. Plain tuples, since each call builds them.
+Layout: TypeAlias = "tuple[type, Hashable, tuple[Layout, ...] | None]"
 
-class Layout(NamedTuple):
-    """A nest without its tensors. Equal layouts make a function behave alike."""
-
-    kind: type
-    #: A dict's keys, or any other leaf than a tensor, with its sign if it is a number.
-    fixed: Hashable = None
-    children: tuple[Layout, ...] | None = None
-
-
-TENSOR = Layout(Tensor)
+TENSOR: Layout = (Tensor, None, None)
 
 
 def flatten(nest: object, tensors: list[Tensor]) -> Layout:
-    """Appends the nest's tensors to `tensors`. NumPy arrays count as tensors."""
-    if isinstance(nest, Tensor | np.ndarray | Size):
-        tensors.append(nest if isinstance(nest, Tensor) else asarray(nest))
+    """Appends the nest's tensors to `tensors`. NumPy arrays and Sizes count as tensors."""
+    if type(nest) is Tensor:
+        tensors.append(nest)
         return TENSOR
+    if isinstance(nest, (list, tuple)):
+        return type(nest), None, tuple([flatten(item, tensors) for item in nest])
     if isinstance(nest, dict):
-        children = tuple([flatten(item, tensors) for item in nest.values()])
-        return Layout(type(nest), tuple(nest), children)
-    if isinstance(nest, list | tuple):
-        return Layout(type(nest), None, tuple([flatten(item, tensors) for item in nest]))
-    # -0.0 equals 0.0, but gives other results.
-    return Layout(type(nest), (nest, isinstance(nest, float | np.floating) and np.signbit(nest)))
+        return type(nest), tuple(nest), tuple([flatten(item, tensors) for item in nest.values()])
+    if isinstance(nest, (float, np.floating)):  # -0.0 equals 0.0, but gives other results.
+        return type(nest), (nest, math.copysign(1, nest)), None
+    if isinstance(nest, (np.ndarray, Size)):
+        return flatten(asarray(nest), tensors)
+    return type(nest), (nest,), None
 
 
 def unflatten(layout: Layout, tensors: Iterator[Tensor]) -> Any:
-    kind, children = layout.kind, layout.children
-    fixed: Any = layout.fixed
+    kind: Any
+    fixed: Any
+    kind, fixed, children = layout
     if children is None:
         return next(tensors) if kind is Tensor else fixed[0]
     items = [unflatten(child, tensors) for child in children]
