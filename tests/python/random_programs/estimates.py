@@ -37,8 +37,10 @@ def _rounding(value):
     return float(limits.eps) * np.abs(_widen(value)) + float(limits.smallest_subnormal)
 
 
-def _accumulator_epsilon(dtype):
-    return float(np.finfo(np.result_type(dtype, np.float32)).eps)
+def _accumulator_limits(dtype):
+    """The relative error of one operation, and its absolute error among subnormal numbers."""
+    limits = np.finfo(np.result_type(dtype, np.float32))
+    return float(limits.eps), float(limits.smallest_subnormal)
 
 
 def exact(compute, *operands):
@@ -119,7 +121,8 @@ def summed(terms, may_be_exact=True):
         ):
             return Estimate(value, np.zeros(value.shape))
         inherited = compute(*(np.abs(x) + o.error for x, o in zip(values, operands, strict=True)))
-        reordering = (4 + np.sqrt(terms)) * _accumulator_epsilon(dtype) * inherited
+        relative, absolute = _accumulator_limits(dtype)
+        reordering = (4 + np.sqrt(terms)) * relative * inherited + terms * absolute
         return Estimate(value, np.abs(inherited - magnitude) + reordering + _rounding(value))
 
     return rule
@@ -132,7 +135,9 @@ def attended(compute, query, key, value):
     result = compute(q, k, v).astype(query.value.dtype)
     scores = np.max(np.abs(q) @ np.abs(k).mT, initial=0) / np.sqrt(max(q.shape[-1], 1))
     steps = 16 + 4 * scores + np.sqrt(k.shape[-2])
-    error = steps * _accumulator_epsilon(result.dtype) * compute(q, k, np.abs(v))
+    relative, absolute = _accumulator_limits(result.dtype)
+    underflow = 4 * absolute * k.shape[-2] * np.max(np.abs(v), initial=1)
+    error = steps * relative * compute(q, k, np.abs(v)) + underflow
     return Estimate(result, error + _rounding(result))
 
 

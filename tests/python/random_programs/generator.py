@@ -11,6 +11,8 @@ from random_programs.program import MOST_CELLS, Program
 SMALL_SIZES = [0, *[1, 2, 3, 4, 5, 6, 7] * 4, 8, 9, 12, 16, 17]
 #: Primes, and whole vectors and tiles, with their neighbours.
 LARGE_SIZES = [1, 2, 3, 8, 13, 15, 16, 17, 31, 32, 33, 48, 63, 64, 65, 97, 128, 129, 257, 300, 521]
+#: Past a cache block, or enough to share a reduction among threads.
+LONG_SIZES = [1031, 2048, 4099, 70_001]
 DIM_LENGTHS = [(1, 2, 17, 40), (4, 33, 130)]
 FLOATS = ["float32"] * 8 + ["float64", "float64", "float16"]
 INTEGERS = ["int32"] * 3 + [
@@ -43,7 +45,7 @@ class _Generator:
         self.random = random.Random(seed)
         self.choose = self.random.choice
         self.between = self.random.randint
-        self.is_large = self.chance(0.2)
+        self.is_large = self.chance(0.25)
         self.program = Program(seed, self.choose(DIM_LENGTHS) if self.chance(0.12) else None)
         self.add = self.program.add
 
@@ -73,8 +75,16 @@ class _Generator:
             self.convolve: 1,
             self.attend: 1,
         }
+        if self.is_large:
+            steps |= {
+                self.reduce: 5,
+                self.matmul: 9,
+                self.normalize: 4,
+                self.convolve: 4,
+                self.attend: 5,
+            }
         chain = []
-        length = self.between(2, 8)
+        length = self.between(2, 5 if self.is_large else 8)
         while len(chain) <= length:
             with contextlib.suppress(UnsuitableError):
                 step = self.random.choices(list(steps), steps.values())[0]
@@ -114,6 +124,8 @@ class _Generator:
     def first_input(self):
         rank = self.choose([1, 2, 2, 2, 3, 3, 4] if self.is_large else [0, 1, 1, 2, 2, 2, 3, 3, 4])
         shape = [self.size() for _ in range(rank)]
+        if self.is_large and rank < 3 and self.chance(0.3):
+            shape[self.random.randrange(rank)] = self.choose(LONG_SIZES)
         if self.program.dim:
             shape[:1] = [self.program.dim]
             self.random.shuffle(shape)
@@ -211,6 +223,7 @@ class _Generator:
     def broadcast(self, x):
         shape = [self.size() if str(size) == "1" else size for size in x.shape]
         shape = [self.between(1, 4)] * self.chance(0.6) + shape
+        self.require_room(shape)
         return self.move(f"xp.broadcast_to({{}}, {tuple(shape)})", x)
 
     def roll(self, x):
@@ -242,7 +255,7 @@ class _Generator:
         if name == "take_along_axis":
             shape = [self.size() if k == axis else size for k, size in enumerate(x.shape)]
         indices = self.input(shape, self.choose(["int32", "int64"]), x.least[axis])
-        self.require_room([*x.shape, *shape] if name == "take" else shape)
+        self.require_room([*x.shape[:axis], *shape, *x.shape[axis + 1 :]] * (name == "take"))
         return self.move(f"xp.{name}({{}}, {indices}, axis={axis})", x)
 
     def assign(self, x):
@@ -348,7 +361,8 @@ class _Generator:
         else:
             matrix = [x.shape[inner], self.size()]
             other = self.fresh(batch + (matrix if is_left else matrix[::-1]), x.dtype)
-        require(math.prod(x.most) * max(other.most[-2:]) <= 100 * MOST_CELLS)
+        outer = other.most[-1 if is_left else -2] if len(other.most) > 1 else 1
+        require(math.prod(x.most) * outer <= 100 * MOST_CELLS)
         operands = [x, other] if is_left else [other, x]
         return self.add("{} @ {}".format(*operands), estimates.summed(x.most[inner]), *operands)
 
