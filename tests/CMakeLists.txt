@@ -18,6 +18,7 @@ foreach(layer symbolic codegen backends core)
   endif()
 endforeach()
 target_link_libraries(symbolic_test PRIVATE quorem::prover)
+include(core/docs.cmake)
 
 add_test(NAME install COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR}
   -DCOMPILER=${CMAKE_CXX_COMPILER} -DFLAGS=${CMAKE_CXX_FLAGS}

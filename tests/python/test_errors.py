@@ -104,6 +104,7 @@ DTYPE_ERRORS = [
     ("x.astype('complex64')", "astype", "complex64", "float32"),
     ("qm.asarray(['a'])", "asarray", "not a dtype"),
     ("qm.asarray([300], dtype=qm.uint8)", "asarray", "300", "uint8"),
+    ("qm.asarray([2**63, -1])", "asarray", "int64"),
     ("qm.arange(300, dtype=qm.int8)", "arange", "299", "int8"),
     ("attention(x, x, x, i[:2])", "mask", "int8"),
 ]

@@ -1,0 +1,40 @@
+"""The manual, the stubs and the public names agree with the package."""
+
+import ast
+import doctest
+import re
+from pathlib import Path
+
+import quorem as qm
+from quorem import _core
+
+ROOT = Path(__file__).parents[2]
+MANUAL = (ROOT / "docs/python.md").read_text()
+
+
+def test_the_manuals_examples_run():
+    examples = "\n".join(re.findall(r"```pycon\n(.*?)```", MANUAL, re.DOTALL))
+    test = doctest.DocTestParser().get_doctest(examples, {}, "python.md", None, 0)
+    failed, attempted = doctest.DocTestRunner().run(test)
+    assert failed == 0
+    assert attempted == MANUAL.count(">>>")
+
+
+def test_the_manual_has_every_public_name():
+    manuals = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
+    for name in [*qm.__all__, *qm.nn.__all__]:
+        assert re.search(rf"`(qm\.)?{name}\b", manuals), name
+
+
+def test_the_stubs_declare_what_the_module_has():
+    def declared(body):
+        kinds = ast.FunctionDef | ast.ClassDef
+        return {node.name for node in body if isinstance(node, kinds) and node.name[0] != "_"}
+
+    def public(scope):
+        return {name for name in dir(scope) if name[0] != "_"}
+
+    stubs = ast.parse((ROOT / "python/quorem/_core.pyi").read_text()).body
+    assert declared(stubs) == public(_core)
+    (tensor,) = (node for node in stubs if getattr(node, "name", "") == "Tensor")
+    assert declared(tensor.body) == public(qm.Tensor)
