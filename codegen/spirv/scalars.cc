@@ -1,0 +1,198 @@
+#include "codegen/spirv/scalars.h"
+
+#include <spirv/unified1/GLSL.std.450.h>
+
+#include <stdexcept>
+#include <string>
+
+namespace quorem::codegen::spirv {
+namespace {
+
+bool is_real(DType dtype) { return is_floating(dtype) && !is_half(dtype); }
+
+[[noreturn]] void refuse(Primitive primitive, DType dtype) {
+  throw std::logic_error("SPIR-V has no " + std::string(to_string(primitive)) + " of " +
+                         std::string(to_string(dtype)));
+}
+
+spv::Op logical(Primitive primitive) {
+  switch (primitive) {
+    case Primitive::And:
+      return spv::OpLogicalAnd;
+    case Primitive::Or:
+      return spv::OpLogicalOr;
+    case Primitive::Equal:
+      return spv::OpLogicalEqual;
+    case Primitive::Xor:
+    case Primitive::NotEqual:
+      return spv::OpLogicalNotEqual;
+    default:
+      refuse(primitive, DType::Bool);
+  }
+}
+
+}  // namespace
+
+Id ScalarWriter::hidden(Id value, DType dtype) {
+  if (zero_ == 0 || !is_real(dtype)) return value;
+  const bool is_single = dtype == DType::Float32;
+  const Id words = is_single ? module_.type(DType::UInt32) : pair_type();
+  const Id zero =
+      is_single ? zero_ : module_.apply(spv::OpCompositeConstruct, words, {zero_, zero_});
+  const Id bits = module_.apply(spv::OpBitcast, words, {value});
+  return module_.apply(spv::OpBitcast, dtype,
+                       {module_.apply(spv::OpBitwiseXor, words, {bits, zero})});
+}
+
+Id ScalarWriter::constant(const Literal& literal) {
+  return hidden(module_.constant(literal), literal.dtype);
+}
+
+Id ScalarWriter::bitcast(Id value, DType from, DType to) {
+  if (module_.type(from) == module_.type(to)) return value;
+  return hidden(module_.apply(spv::OpBitcast, to, {value}), to);
+}
+
+Id ScalarWriter::convert(Id value, DType from, DType to) {
+  if (is_half(from) || is_half(to)) refuse(Primitive::Convert, is_half(from) ? from : to);
+  if (is_integer(from) && is_integer(to)) {
+    if (itemsize(from) == itemsize(to)) return value;
+    return module_.apply(is_signed_integer(from) ? spv::OpSConvert : spv::OpUConvert, to, {value});
+  }
+  if (is_integer(from)) {
+    const spv::Op op = is_signed_integer(from) ? spv::OpConvertSToF : spv::OpConvertUToF;
+    return hidden(module_.apply(op, to, {value}), to);
+  }
+  if (is_integer(to)) {
+    const spv::Op op = is_signed_integer(to) ? spv::OpConvertFToS : spv::OpConvertFToU;
+    return module_.apply(op, to, {value});
+  }
+  return module_.apply_exactly(spv::OpFConvert, to, {value});
+}
+
+Id ScalarWriter::from_words(Id pair, DType dtype) {
+  if (itemsize(dtype) == 8) return module_.apply(spv::OpBitcast, dtype, {pair});
+  const Id low = module_.apply(spv::OpCompositeExtract, DType::UInt32, {pair, 0});
+  if (dtype == DType::Bool) return module_.apply(spv::OpINotEqual, dtype, {low, module_.number(0)});
+  const DType bits = unsigned_integer(itemsize(dtype));
+  return bitcast(convert(low, DType::UInt32, bits), bits, dtype);
+}
+
+Id ScalarWriter::exchange(Id value, DType dtype, int distance) {
+  module_.require(Feature::Subgroups);
+  const auto shuffle = [&](Id type, Id operand) {
+    return module_.apply(spv::OpGroupNonUniformShuffleXor, type,
+                         {module_.number(spv::ScopeSubgroup), operand, module_.number(distance)});
+  };
+  // Only 32-bit words can be exchanged without a further feature.
+  const Id word = module_.type(DType::UInt32);
+  if (itemsize(dtype) == 4) return shuffle(module_.type(dtype), value);
+  if (itemsize(dtype) == 8) {
+    const Id pair = module_.apply(spv::OpBitcast, pair_type(), {value});
+    return module_.apply(spv::OpBitcast, dtype, {shuffle(pair_type(), pair)});
+  }
+  if (dtype == DType::Bool) {
+    const Id bit =
+        module_.apply(spv::OpSelect, word, {value, module_.number(1), module_.number(0)});
+    return module_.apply(spv::OpINotEqual, dtype, {shuffle(word, bit), module_.number(0)});
+  }
+  const Id widened = module_.apply(spv::OpUConvert, word, {value});
+  return module_.apply(spv::OpUConvert, dtype, {shuffle(word, widened)});
+}
+
+Id ScalarWriter::apply(Primitive primitive, const Ids& operands, DType dtype, DType result) {
+  switch (primitive) {
+    case Primitive::Select:
+      return module_.apply(spv::OpSelect, dtype, operands);
+    case Primitive::Convert:
+      return convert(operands[0], dtype, result);
+    case Primitive::Bitcast:
+      return bitcast(operands[0], dtype, result);
+    default:
+      if (dtype == DType::Bool) return module_.apply(logical(primitive), dtype, operands);
+      return is_real(dtype) ? apply_to_floats(primitive, operands, dtype)
+                            : apply_to_integers(primitive, operands, dtype);
+  }
+}
+
+Id ScalarWriter::apply_to_floats(Primitive primitive, const Ids& operands, DType dtype) {
+  const auto compare = [&](spv::Op op) { return module_.apply_exactly(op, DType::Bool, operands); };
+  // FMin and FMax are undefined on NaN.
+  const auto choose = [&](spv::Op op) {
+    return module_.apply_exactly(spv::OpSelect, dtype, {compare(op), operands[0], operands[1]});
+  };
+  switch (primitive) {
+    case Primitive::Add:
+      return module_.apply_exactly(spv::OpFAdd, dtype, operands);
+    case Primitive::Subtract:
+      return module_.apply_exactly(spv::OpFSub, dtype, {operands[0], hidden(operands[1], dtype)});
+    case Primitive::Multiply:
+      return module_.apply_exactly(spv::OpFMul, dtype, operands);
+    case Primitive::Divide:
+      return module_.apply_exactly(spv::OpFDiv, dtype, operands);
+    case Primitive::MultiplyAdd:
+      return module_.extended(GLSLstd450Fma, dtype, operands);
+    case Primitive::SquareRoot:
+      return module_.extended(GLSLstd450Sqrt, dtype, operands);
+    case Primitive::Lesser:
+      return choose(spv::OpFOrdLessThan);
+    case Primitive::Greater:
+      return choose(spv::OpFOrdGreaterThan);
+    case Primitive::Equal:
+      return compare(spv::OpFOrdEqual);
+    case Primitive::NotEqual:
+      return compare(spv::OpFUnordNotEqual);
+    case Primitive::Less:
+      return compare(spv::OpFOrdLessThan);
+    case Primitive::LessEqual:
+      return compare(spv::OpFOrdLessThanEqual);
+    default:
+      refuse(primitive, dtype);
+  }
+}
+
+Id ScalarWriter::apply_to_integers(Primitive primitive, const Ids& operands, DType dtype) {
+  const bool is_signed = is_signed_integer(dtype);
+  const auto compute = [&](spv::Op op) { return module_.apply(op, dtype, operands); };
+  const auto compare = [&](spv::Op op) { return module_.apply(op, DType::Bool, operands); };
+  switch (primitive) {
+    case Primitive::Add:
+      return compute(spv::OpIAdd);
+    case Primitive::Subtract:
+      return compute(spv::OpISub);
+    case Primitive::Multiply:
+      return compute(spv::OpIMul);
+    case Primitive::Divide:
+      return compute(spv::OpUDiv);
+    case Primitive::MultiplyAdd: {
+      const Id product = module_.apply(spv::OpIMul, dtype, {operands[0], operands[1]});
+      return module_.apply(spv::OpIAdd, dtype, {product, operands[2]});
+    }
+    case Primitive::Lesser:
+      return module_.extended(is_signed ? GLSLstd450SMin : GLSLstd450UMin, dtype, operands);
+    case Primitive::Greater:
+      return module_.extended(is_signed ? GLSLstd450SMax : GLSLstd450UMax, dtype, operands);
+    case Primitive::And:
+      return compute(spv::OpBitwiseAnd);
+    case Primitive::Or:
+      return compute(spv::OpBitwiseOr);
+    case Primitive::Xor:
+      return compute(spv::OpBitwiseXor);
+    case Primitive::ShiftLeft:
+      return compute(spv::OpShiftLeftLogical);
+    case Primitive::ShiftRight:
+      return compute(is_signed ? spv::OpShiftRightArithmetic : spv::OpShiftRightLogical);
+    case Primitive::Equal:
+      return compare(spv::OpIEqual);
+    case Primitive::NotEqual:
+      return compare(spv::OpINotEqual);
+    case Primitive::Less:
+      return compare(is_signed ? spv::OpSLessThan : spv::OpULessThan);
+    case Primitive::LessEqual:
+      return compare(is_signed ? spv::OpSLessThanEqual : spv::OpULessThanEqual);
+    default:
+      refuse(primitive, dtype);
+  }
+}
+
+}  // namespace quorem::codegen::spirv

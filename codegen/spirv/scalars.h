@@ -1,0 +1,34 @@
+#pragma once
+
+#include "codegen/kernel/kernel.h"
+#include "codegen/spirv/module.h"
+
+namespace quorem::codegen::spirv {
+
+/// Writes primitives for one lane. A GPU's registers hold scalars, so vectors exist only in memory.
+class ScalarWriter {
+ public:
+  /// `zero` is a 32-bit zero that the driver cannot see through, or 0 if its folding is sound.
+  ScalarWriter(Module& module, Id zero) : module_(module), zero_(zero) {}
+
+  Id constant(const Literal& literal);
+  /// For all but Broadcast, Build and Any. `dtype` is the last operand's.
+  Id apply(Primitive primitive, const Ids& operands, DType dtype, DType result);
+  Id convert(Id value, DType from, DType to);
+  /// The scalar whose bits are the low end of a pair of 32-bit words.
+  Id from_words(Id pair, DType dtype);
+  Id exchange(Id value, DType dtype, int distance);
+
+ private:
+  Id apply_to_floats(Primitive primitive, const Ids& operands, DType dtype);
+  Id apply_to_integers(Primitive primitive, const Ids& operands, DType dtype);
+  Id bitcast(Id value, DType from, DType to);
+  /// The same float, as one that the driver knows nothing about.
+  Id hidden(Id value, DType dtype);
+  Id pair_type() { return module_.vector_type(module_.type(DType::UInt32), 2); }
+
+  Module& module_;
+  Id zero_;
+};
+
+}  // namespace quorem::codegen::spirv
