@@ -34,7 +34,9 @@ Number exact_remainder(Number a, Number b) {
     const Number divisor = greater(scaled_significand * power, b);
     const Number digit = floor_magnitude(rest / divisor);
     const auto [high, low] = split(divisor);
-    const Number next = rest - digit * high - digit * low;
+    Number next = rest - digit * high - digit * low;
+    // A GPU's division may be a few places short, and the digit then one too small.
+    if (a.builder().target().is_gpu()) next = select(next >= divisor, next - divisor, next);
     return select(next < 0, next + divisor, next);
   };
 

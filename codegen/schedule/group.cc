@@ -6,6 +6,7 @@
 #include <span>
 #include <utility>
 
+#include "codegen/gpu/schedule.h"
 #include "codegen/schedule/blocking.h"
 #include "codegen/schedule/strategy.h"
 #include "codegen/stage/analysis.h"
@@ -130,6 +131,7 @@ bool is_good_group(Pipeline& pipeline, const Stage& stage, const Target& target)
   for (Definition& definition : flat.definitions) {
     definition = flatten_accesses(pipeline, std::move(definition));
   }
+  if (target.is_gpu()) return gpu::is_good_group(pipeline, flat, target);
   const Tiling tiling = row_tiles(pipeline, flat, target);
   const double bytes = scratch_bytes_of_row(pipeline, flat) * static_cast<double>(rows_in(tiling));
   const double useful_tasks = std::min<double>(

@@ -4,6 +4,7 @@
 #include <string>
 #include <utility>
 
+#include "codegen/gpu/schedule.h"
 #include "codegen/schedule/group.h"
 #include "codegen/schedule/strategy.h"
 #include "codegen/stage/analysis.h"
@@ -111,6 +112,7 @@ class Scheduler {
 }  // namespace
 
 std::vector<Kernel> schedule(Pipeline& pipeline, const Target& target) {
+  if (target.is_gpu()) return gpu::schedule(pipeline, target);
   return Scheduler(pipeline, target).run();
 }
 

@@ -1,6 +1,7 @@
 #include "codegen/verify/accesses.h"
 
 #include <limits>
+#include <map>
 
 #include "absl/container/flat_hash_set.h"
 #include "codegen/kernel/overloaded.h"
@@ -48,7 +49,11 @@ class BlockChecker {
     using namespace instruction;  // NOLINT(google-build-using-namespace)
     std::visit(
         Overloaded{
-            [&](const IndexValue& action) { fits(action.index); },
+            [&](const IndexValue& action) {
+              fits(action.index);
+              indices_.emplace(current.results[0].id, action.index);
+            },
+            [&](const Bind& action) { binds(action.variable, current.operands[0]); },
             [&](const Condition& action) { fits(action.predicate); },
             [&](const Prefetch& action) { fits(action.location.address); },
             [&](const Extract& action) { lane(action.lane, current.operands[0].type.lanes); },
@@ -78,6 +83,15 @@ class BlockChecker {
     Query inner = query_;
     inner.assume(fact);
     BlockChecker(kernel_, verifier_, std::move(inner)).check(block);
+  }
+
+  /// A GPU's schedules name every coordinate, so their guards are checked here or nowhere.
+  void binds(const Index& variable, Value value) {
+    const auto found = indices_.find(value.id);
+    if (kernel_.invocation == 0 || found == indices_.end()) return;
+    claims_.push_back({found->second, "is within the bounds of " + variable.name(),
+                       smt::call("<=", {query_.term(variable.lower()), query_.term(found->second),
+                                        query_.term(variable.upper())})});
   }
 
   void lane(const Index& lane, int lanes) {
@@ -145,6 +159,8 @@ class BlockChecker {
   /// What holds at the top of the block.
   Query query_;
   std::vector<Claim> claims_;
+  /// What the block's IndexValue instructions hold, by their results.
+  std::map<int, Index> indices_;
   absl::flat_hash_set<Index, std::hash<Index>> fitted_;
 };
 
@@ -153,6 +169,7 @@ class BlockChecker {
 void verify_accesses(const Kernel& kernel, symbolic::Verifier& verifier) {
   Query query;
   query.term(kernel.task);
+  query.term(kernel.invocation);
   BlockChecker(kernel, verifier, std::move(query)).check(kernel.body);
 }
 
