@@ -1,24 +1,50 @@
 #include "backends/device.h"
 
+#include <atomic>
+
 #include "absl/strings/str_cat.h"
+#include "backends/default_device.h"
 #include "backends/settings.h"
+#include "backends/vulkan/vulkan_device.h"
 #include "quorem/errors.h"
 
 namespace quorem::backends {
+namespace {
+
+std::atomic<Device*> chosen_device = nullptr;
+
+}  // namespace
 
 Device& find_device(std::string_view name) {
   if (name == "cpu") return cpu_device();
-  throw DeviceError(
-      absl::StrCat("there is no device named '", std::string(name), "'; the devices are: cpu"));
+  std::string names;
+  for (Device* device : all_devices()) {
+    if (device->name() == (name == "vulkan" ? "vulkan:0" : name)) return *device;
+    absl::StrAppend(&names, names.empty() ? "" : ", ", device->name());
+  }
+  const std::string& obstacles = vulkan::system_devices().obstacles;
+  const bool explains = name.starts_with("vulkan") && !obstacles.empty();
+  throw DeviceError(absl::StrCat("there is no device named '", std::string(name), "'",
+                                 explains ? " (" + obstacles + ")" : "",
+                                 "; the devices are: ", names));
 }
 
-Device& find_planning_device(std::string_view name) { return find_device(name); }
+Device& find_planning_device(std::string_view name) {
+  const bool is_absent = name == "vulkan" && vulkan::system_devices().found.empty();
+  return is_absent ? vulkan::absent_device() : find_device(name);
+}
 
-std::vector<Device*> all_devices() { return {&cpu_device()}; }
+std::vector<Device*> all_devices() {
+  std::vector<Device*> devices = vulkan::system_devices().found;
+  devices.insert(devices.begin(), &cpu_device());
+  return devices;
+}
 
 Device& default_device() {
-  static Device& device = find_device(settings::device());
-  return device;
+  if (chosen_device == nullptr) chosen_device = &find_device(settings::device());
+  return *chosen_device;
 }
+
+void set_default_device(Device& device) { chosen_device = &device; }
 
 }  // namespace quorem::backends

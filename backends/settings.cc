@@ -62,6 +62,23 @@ std::optional<int> threads() {
 
 std::optional<std::string> c_compiler() { return read("QUOREM_CC"); }
 
+Vulkan vulkan() {
+  const std::string value = read("QUOREM_VULKAN").value_or("");
+  Vulkan options;
+  for (const absl::string_view word : absl::StrSplit(value, ',', absl::SkipEmpty())) {
+    if (word == "validate") {
+      options.validate = true;
+    } else if (word == "plain") {
+      options.plain = true;
+    } else if (word == "minimal") {
+      options.minimal = true;
+    } else {
+      refuse("QUOREM_VULKAN", value, "some of validate, plain and minimal, separated by commas");
+    }
+  }
+  return options;
+}
+
 std::vector<std::string> program_folders() {
   const std::string path = read("PATH").value_or("/usr/local/bin:/usr/bin:/bin");
   return absl::StrSplit(path, ':', absl::SkipEmpty());

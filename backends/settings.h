@@ -22,6 +22,18 @@ std::optional<int> threads();
 /// QUOREM_CC: the C compiler's name or path. It is one program, with no arguments.
 std::optional<std::string> c_compiler();
 
+struct Vulkan {
+  /// Run under the validation layers, and raise whatever they report.
+  bool validate = false;
+  /// One invocation for each output, in place of the GPU's schedules.
+  bool plain = false;
+  /// Use only the limits and features that every device has.
+  bool minimal = false;
+};
+
+/// QUOREM_VULKAN: the names of the options that are on, separated by commas.
+Vulkan vulkan();
+
 /// PATH: the folders in which programs are looked for.
 std::vector<std::string> program_folders();
 

@@ -1,5 +1,6 @@
 #include <string>
 
+#include "backends/default_device.h"
 #include "backends/device.h"
 #include "core/interpreter/interpreter.h"
 #include "core/message.h"
@@ -70,7 +71,16 @@ void bind_index_map(py::module_& module) {
 void bind_plan(py::module_& module) {
   py::class_<Plan::Kernel>(module, "Kernel", "One launch of a plan.")
       .def_readonly("name", &Plan::Kernel::name)
-      .def_readonly("source", &Plan::Kernel::source, "The device's code: C for the CPU.")
+      .def_readonly("source", &Plan::Kernel::source,
+                    "The device's code: C for the CPU, and a disassembly for Vulkan.")
+      .def_property_readonly(
+          "words",
+          [](const Plan::Kernel& kernel) {
+            py::list words;
+            for (const uint32_t word : kernel.words) words.append(word);
+            return words;
+          },
+          "The SPIR-V module. Empty for the CPU.")
       .def("__repr__", [](const Plan::Kernel& kernel) { return "Kernel(" + kernel.name + ")"; })
       .attr("__module__") = "quorem";
   py::class_<Plan>(module, "Plan", "What realising some tensors would run.")
@@ -90,25 +100,46 @@ void bind_plan(py::module_& module) {
            })
       .attr("__module__") = "quorem";
   module.def(
-      "plan", [](const py::args& tensors) { return plan(Arguments("plan").tensors(tensors)); },
-      "What realising the tensors together would run. Runs and compiles nothing.");
+      "plan",
+      [](const py::args& args, py::handle device) {
+        const Arguments read("plan");
+        const std::vector<Tensor> tensors = read.tensors(args);
+        if (device.is_none()) return plan(tensors);
+        // This name alone may stand for a device that is not there.
+        const bool is_vulkan = py::isinstance<py::str>(device) && py::str("vulkan").equal(device);
+        return plan(tensors, is_vulkan ? "vulkan" : read.device(device).name());
+      },
+      "device"_a = py::none(),
+      "What realising the tensors together would run, on their own device or another. Runs and "
+      "compiles nothing, so planning for 'vulkan' needs no such device.");
 }
 
 /// For tests, benchmarks and debugging.
 void bind_probes(py::module_& module) {
+  module.def("_set_default_device", [](py::handle device) {
+    backends::set_default_device(Arguments("_set_default_device").device(device).backend());
+  });
   module.def("_interpret", &interpreter::interpret);
   module.def("_program", [](const py::args& args) {
     return to_string(
         runtime::snapshot(runtime::nodes_of(Arguments("_program").tensors(args))).program);
   });
-  module.def("_statistics", [] {
-    const auto counts = backends::cpu_device().statistics();
-    return py::dict("live_bytes"_a = counts.live_bytes, "peak_bytes"_a = counts.peak_bytes,
-                    "cached_bytes"_a = counts.cached_bytes, "compilations"_a = counts.compilations,
-                    "compiler_runs"_a = counts.compiler_runs,
-                    "kernel_launches"_a = counts.kernel_launches);
-  });
-  module.def("_reset_peak_bytes", [] { backends::cpu_device().reset_peak_bytes(); });
+  module.def(
+      "_statistics",
+      [](py::handle device) {
+        const auto counts = Arguments("_statistics").device(device).backend().statistics();
+        return py::dict(
+            "live_bytes"_a = counts.live_bytes, "peak_bytes"_a = counts.peak_bytes,
+            "cached_bytes"_a = counts.cached_bytes, "compilations"_a = counts.compilations,
+            "compiler_runs"_a = counts.compiler_runs, "kernel_launches"_a = counts.kernel_launches);
+      },
+      "device"_a = py::none());
+  module.def(
+      "_reset_peak_bytes",
+      [](py::handle device) {
+        Arguments("_reset_peak_bytes").device(device).backend().reset_peak_bytes();
+      },
+      "device"_a = py::none());
 }
 
 }  // namespace

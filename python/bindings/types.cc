@@ -38,15 +38,25 @@ void bind_device(py::module_& module) {
       .def(py::init([](py::handle name) { return Arguments("Device").device(name); }),
            "name"_a = py::none())
       .def_property_readonly("name", &Device::name)
+      .def_property_readonly("description", &Device::description, "The hardware.")
       .def("__str__", &Device::name)
       .def("__repr__", [](const Device& device) { return "Device('" + device.name() + "')"; })
       .def("__hash__", [](const Device& device) { return py::hash(py::str(device.name())); })
       .def("__eq__",
            [](const Device& device, py::handle other) {
-             return py::isinstance<Device>(other) ? device == other.cast<Device>()
-                                                  : py::str(device.name()).equal(other);
+             if (py::isinstance<Device>(other)) return device == other.cast<Device>();
+             return py::str(device.name()).equal(other) ||
+                    (device.name() == "vulkan:0" && py::str("vulkan").equal(other));
            })
       .attr("__module__") = "quorem";
+  module.def(
+      "devices",
+      [] {
+        py::list found;
+        for (const Device& device : devices()) found.append(device);
+        return found;
+      },
+      "The CPU, and then the Vulkan devices, discrete GPUs first.");
 }
 
 [[noreturn]] void refuse_to_guess(const std::string& question) {

@@ -88,7 +88,11 @@ fs::path DiskCache::entry_for(std::string_view key) const {
 }
 
 std::optional<fs::path> DiskCache::find(std::string_view key) const {
-  fs::path entry = entry_for(key);
+  return read(key) ? std::optional(entry_for(key)) : std::nullopt;
+}
+
+std::optional<std::string> DiskCache::read(std::string_view key) const {
+  const fs::path entry = entry_for(key);
   if (!is_private(folder_, S_IFDIR) || !is_private(entry.parent_path(), S_IFDIR) ||
       !is_private(entry, S_IFREG)) {
     return std::nullopt;
@@ -98,7 +102,7 @@ std::optional<fs::path> DiskCache::find(std::string_view key) const {
   const auto library = std::string_view(contents).substr(0, contents.size() - kDigestLength);
   if (!contents.ends_with(checksum(key, library))) return std::nullopt;
   utimensat(AT_FDCWD, entry.c_str(), nullptr, 0);
-  return entry;
+  return std::string(library);
 }
 
 void DiskCache::store(std::string_view key, std::string_view library) const {

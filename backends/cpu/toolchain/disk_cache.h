@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <optional>
+#include <string>
 #include <string_view>
 
 namespace quorem::backends::cpu {
@@ -21,6 +22,9 @@ class DiskCache {
 
   /// A file that starts with exactly the bytes stored under `key`. Another process may remove it.
   std::optional<std::filesystem::path> find(std::string_view key) const;
+
+  /// The bytes stored under `key`.
+  std::optional<std::string> read(std::string_view key) const;
 
   void store(std::string_view key, std::string_view library) const;
 

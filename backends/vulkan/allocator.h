@@ -1,0 +1,57 @@
+#pragma once
+
+#include <list>
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "backends/device.h"
+#include "backends/vulkan/context.h"
+
+namespace quorem::backends::vulkan {
+
+/// Cuts the device's memory out of large blocks, since a driver's allocations are slow and may be
+/// as few as 4096. All blocks are alike (one memory type, one buffer, never mapped), which leaves
+/// nothing of a general allocator but a list of gaps.
+class Allocator {
+ public:
+  static constexpr VkDeviceSize kAlignment = 256;
+
+  struct Region {
+    VkBuffer buffer = VK_NULL_HANDLE;
+    VkDeviceSize offset = 0;
+    VkDeviceAddress address = 0;
+  };
+  using RegionPointer = std::shared_ptr<const Region>;
+
+  explicit Allocator(Context& context) : context_(context) {}
+
+  /// Throws MemoryError. A region that is not `is_counted` stays out of the statistics.
+  RegionPointer allocate(size_t bytes, bool is_counted = true);
+
+  /// Only the bytes.
+  Statistics statistics() const;
+  void reset_peak_bytes();
+
+ private:
+  struct Pool {
+    Block block;
+    /// The sizes of the free parts, by offset. No two touch.
+    std::map<VkDeviceSize, VkDeviceSize> gaps;
+
+    bool is_unused() const { return !gaps.empty() && gaps.begin()->second == block.size; }
+  };
+
+  Pool& add_pool(VkDeviceSize size, size_t bytes);
+  void release(Pool& pool, VkDeviceSize offset, VkDeviceSize size, int64_t counted);
+  /// Frees unused pools, the oldest first, until they hold at most `kept` bytes.
+  void trim(VkDeviceSize kept);
+
+  Context& context_;
+  mutable std::mutex mutex_;
+  std::list<Pool> pools_;
+  VkDeviceSize reserved_ = 0;
+  Statistics statistics_;
+};
+
+}  // namespace quorem::backends::vulkan

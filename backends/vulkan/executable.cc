@@ -1,0 +1,172 @@
+#include "backends/vulkan/executable.h"
+
+#include <algorithm>
+#include <cstring>
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "codegen/kernel/analysis.h"
+#include "quorem/errors.h"
+
+namespace quorem::backends::vulkan {
+namespace {
+
+using codegen::Kernel;
+using codegen::spirv::TableEntry;
+using symbolic::Index;
+
+/// The slots that have been touched since the last barrier.
+class Hazards {
+ public:
+  /// Whether the kernel must wait for an earlier one. It is then the first after a barrier.
+  bool add(const Kernel& kernel) {
+    const std::vector<bool> written = codegen::effects_of(kernel).written;
+    std::set<int> touches;
+    std::set<int> writes;
+    for (size_t number = 0; number < written.size(); ++number) {
+      const codegen::Memory& memory = kernel.memories[number];
+      if (memory.space != codegen::Memory::Space::Argument) continue;
+      touches.insert(memory.slot);
+      if (written[number]) writes.insert(memory.slot);
+    }
+    const bool waits = std::ranges::any_of(touches, [&](int slot) {
+      return (writes.contains(slot) ? touched_ : written_).contains(slot);
+    });
+    if (waits) *this = {};
+    touched_.merge(touches);
+    written_.merge(writes);
+    return waits;
+  }
+
+ private:
+  std::set<int> touched_;
+  std::set<int> written_;
+};
+
+struct Launch {
+  PipelinePointer pipeline;
+  Index last_task;
+  /// Where its part of the table starts, in words.
+  size_t first_entry = 0;
+  bool waits = false;
+};
+
+struct Grid {
+  uint32_t width = 0;
+  uint32_t height = 0;
+};
+
+class VulkanExecutable final : public Executable {
+ public:
+  VulkanExecutable(std::span<const Kernel> kernels, const codegen::Target& target, Runtime& runtime)
+      : runtime_(runtime), context_(runtime.context), grid_width_(target.gpu.grid_width) {
+    Hazards hazards;
+    for (const Kernel& kernel : kernels) {
+      const codegen::spirv::Shader shader = codegen::spirv::emit(kernel, target);
+      launches_.push_back({runtime.pipelines.find(shader), kernel.task.upper(), entries_.size(),
+                           hazards.add(kernel)});
+      entries_.insert(entries_.end(), shader.table.begin(), shader.table.end());
+      sizes_ = kernel.sizes;
+    }
+    if (table_bytes() > context_.staging().size()) {
+      throw DeviceError("a plan's kernels have more arguments than the limit of " +
+                        std::to_string(context_.staging().size() / 8) + "; realize a part first");
+    }
+    table_ = runtime.allocator.allocate(table_bytes(), false);
+    const Context::Lock lock = context_.lock();
+    commands_ = context_.allocate_commands();
+  }
+  VulkanExecutable(const VulkanExecutable&) = delete;
+  VulkanExecutable& operator=(const VulkanExecutable&) = delete;
+
+  ~VulkanExecutable() override { context_.free_commands(commands_); }
+
+  void run(std::span<const BufferPointer> slots,
+           std::span<const uint64_t> parameters) const override {
+    const Context::Lock lock = context_.lock();
+    const std::span<const uint64_t> sizes = parameters.first(sizes_.size());
+    if (!recorded_ || !std::ranges::equal(*recorded_, sizes)) {
+      recorded_.reset();
+      record(sizes);
+      recorded_.emplace(sizes.begin(), sizes.end());
+    }
+    std::byte* next = context_.staging().data();
+    for (const TableEntry& entry : entries_) {
+      const uint64_t word = entry.kind == TableEntry::Kind::Parameter
+                                ? parameters[entry.number]
+                                : dynamic_cast<const DeviceBuffer&>(*slots[entry.number]).address();
+      std::memcpy(next, &word, sizeof word);
+      next += sizeof word;
+    }
+    context_.submit(commands_);
+    runtime_.launches += std::ssize(launches_);
+  }
+
+ private:
+  size_t table_bytes() const { return sizeof(uint64_t) * std::max<size_t>(entries_.size(), 1); }
+
+  Grid grid_of(const Launch& launch, const symbolic::Substitution& sizes) const {
+    const int64_t tasks = std::max<int64_t>(evaluate(launch.last_task, sizes) + 1, 0);
+    const int64_t height = (tasks + grid_width_ - 1) / grid_width_;
+    const uint32_t limit = context_.adapter().properties.limits.maxComputeWorkGroupCount[1];
+    if (height > limit) {
+      throw DeviceError("a kernel has " + std::to_string(tasks) + " workgroups, but " +
+                        context_.name() + " has a maxComputeWorkGroupCount of " +
+                        std::to_string(grid_width_) + " by " + std::to_string(limit));
+    }
+    return {static_cast<uint32_t>(std::min(tasks, grid_width_)), static_cast<uint32_t>(height)};
+  }
+
+  void record(std::span<const uint64_t> sizes) const {
+    codegen::spirv::PushConstants pushed;
+    std::ranges::copy(sizes.first(std::min(sizes.size(), codegen::spirv::kMostPushedSizes)),
+                      pushed.sizes);
+    symbolic::Substitution values;
+    for (size_t word = 0; word < sizes.size(); ++word) {
+      values.emplace_back(sizes_[word], static_cast<int64_t>(sizes[word]));
+    }
+    std::vector<Grid> grids;
+    grids.reserve(launches_.size());
+    for (const Launch& launch : launches_) grids.push_back(grid_of(launch, values));
+
+    const Functions& vk = context_.vk();
+    context_.record(commands_, [&] {
+      // Every workgroup reads the table, so it must not stay in the host's memory.
+      const VkBufferCopy table{0, table_->offset, table_bytes()};
+      vk.CmdCopyBuffer(commands_, context_.staging_buffer(), table_->buffer, 1, &table);
+      for (size_t number = 0; number < launches_.size(); ++number) {
+        const Launch& launch = launches_[number];
+        if (number == 0 || launch.waits) context_.barrier(commands_);
+        if (grids[number].width == 0) continue;
+        pushed.table = table_->address + (sizeof(uint64_t) * launch.first_entry);
+        vk.CmdBindPipeline(commands_, VK_PIPELINE_BIND_POINT_COMPUTE, launch.pipeline.get());
+        vk.CmdPushConstants(commands_, context_.layout(), VK_SHADER_STAGE_COMPUTE_BIT, 0,
+                            sizeof pushed, &pushed);
+        vk.CmdDispatch(commands_, grids[number].width, grids[number].height, 1);
+      }
+    });
+  }
+
+  Runtime& runtime_;
+  Context& context_;
+  int64_t grid_width_;
+  std::vector<Index> sizes_;
+  std::vector<Launch> launches_;
+  std::vector<TableEntry> entries_;
+  Allocator::RegionPointer table_;
+  VkCommandBuffer commands_ = VK_NULL_HANDLE;
+  /// The sizes that `commands_` is for. The context's lock guards it.
+  mutable std::optional<std::vector<uint64_t>> recorded_;
+};
+
+}  // namespace
+
+std::unique_ptr<Executable> make_executable(std::span<const Kernel> kernels,
+                                            const codegen::Target& target, Runtime& runtime) {
+  auto executable = std::make_unique<VulkanExecutable>(kernels, target, runtime);
+  ++runtime.compilations;
+  return executable;
+}
+
+}  // namespace quorem::backends::vulkan
