@@ -106,6 +106,8 @@ def _run_table(chosen: list[Workload], workers: list[Worker], method: Method) ->
         print(table.row(rows[-1]), flush=True)
     if len(rows) > 1:
         print(table.summary(rows))
+    if busy := [row.workload for row in rows if row.machine_was_busy]:
+        print(f"Other programs were using the cores, so do not trust: {' '.join(busy)}")
     for row in rows:
         for engine, error in row.errors.items():
             print(f"{engine} failed on {row.workload}: {error}")

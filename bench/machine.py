@@ -57,6 +57,20 @@ class Machine:
 
         return self._fastest(stream) / repeats
 
+    def is_busy(self) -> bool:
+        """Whether other programs take a fifth of the cores. Asked while every engine is idle."""
+
+        def ticks() -> Array:
+            names = {f"cpu{core}" for core in os.sched_getaffinity(0)}
+            lines = (line.split() for line in Path("/proc/stat").read_text().splitlines())
+            return np.array([words[1:9] for words in lines if words[0] in names], np.int64)
+
+        before = ticks()
+        time.sleep(0.1)
+        spent = ticks() - before
+        idle_or_waiting_for_disk = spent[..., 3:5]
+        return bool(idle_or_waiting_for_disk.sum() < 0.8 * spent.sum())
+
     def _shares(self, size: int) -> Array:
         share = size // self.threads // 64 * 64
         memory = np.ones(share * self.threads + 4096, np.uint8)

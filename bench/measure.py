@@ -31,6 +31,7 @@ class Row:
     #: An engine is in one of these two.
     timings: dict[str, Timing] = field(default_factory=dict)
     errors: dict[str, str] = field(default_factory=dict)
+    machine_was_busy: bool = False
 
 
 @dataclass
@@ -87,4 +88,5 @@ def measure(workload: Workload, workers: list[Worker], method: Method) -> Row:
             except EngineError as error:
                 row.errors[worker.engine] = str(error)
                 row.timings.pop(worker.engine, None)
+    row.machine_was_busy = method.machine.is_busy()
     return row
