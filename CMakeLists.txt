@@ -16,11 +16,12 @@ add_subdirectory(symbolic)
 add_subdirectory(codegen)
 add_subdirectory(backends)
 add_subdirectory(core)
+add_subdirectory(viz)
 
 # What users link.
 add_library(quorem INTERFACE)
 add_library(quorem::quorem ALIAS quorem)
-target_link_libraries(quorem INTERFACE quorem::core)
+target_link_libraries(quorem INTERFACE quorem::viz)
 
 include(cmake/Install.cmake)
 

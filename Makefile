@@ -9,7 +9,7 @@ export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 BUILD := build/editable
 REPORTS := $(CURDIR)/build/reports
 # Folders are listed too, since removing a file changes only its folder.
-SOURCES := CMakeLists.txt pyproject.toml $(shell find cmake symbolic codegen backends core python \
+SOURCES := CMakeLists.txt pyproject.toml $(shell find cmake symbolic codegen backends core viz python \
   -name quorem -path 'python/*' -prune -o -print)
 
 .PHONY: help demo test lint format sanitize bench peers setup clean build-packages

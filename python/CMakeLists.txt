@@ -12,7 +12,7 @@ endif()
 
 file(GLOB sources CONFIGURE_DEPENDS bindings/*.cc bindings/*.h)
 pybind11_add_module(_core NO_EXTRAS ${sources})
-target_link_libraries(_core PRIVATE quorem::core)
+target_link_libraries(_core PRIVATE quorem::quorem)
 # Glue gains nothing from the optimiser but a slower build.
 target_compile_options(_core PRIVATE -O1)
 target_compile_definitions(_core PRIVATE QUOREM_VERSION="${PROJECT_VERSION}")

@@ -5,7 +5,7 @@ include(GoogleTest)
 set(test_environment QUOREM_CACHE_DIR=${PROJECT_BINARY_DIR}/kernel-cache)
 
 # One executable a layer, linked to that layer alone, so that a dependency the wrong way fails.
-foreach(layer symbolic codegen backends core)
+foreach(layer symbolic codegen backends core viz)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*.cc)
   if(sources)
     add_executable(${layer}_test ${sources})

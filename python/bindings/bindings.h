@@ -14,6 +14,7 @@ void bind_functions(py::module_& module);
 void bind_nn(py::module_& module);
 void bind_inspection(py::module_& module);
 void bind_jit(py::module_& module);
+void bind_viz(py::module_& module);
 
 /// Lets the core ask which line of the user's program is running.
 void provide_source_lines();

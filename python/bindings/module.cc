@@ -41,4 +41,5 @@ PYBIND11_MODULE(_core, module) {
   python::bind_nn(module);
   python::bind_inspection(module);
   python::bind_jit(module);
+  python::bind_viz(module);
 }

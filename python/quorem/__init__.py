@@ -5,7 +5,7 @@ Functions follow the Python array API standard, then NumPy.
 
 from math import e, inf, nan, pi
 
-from quorem import nn
+from quorem import nn, viz
 from quorem._core import (
     CompileError,
     Device,
@@ -120,6 +120,7 @@ from quorem._core import (
     zeros_like,
 )
 from quorem._core import __version__ as __version__
+from quorem._errors import FormatError
 from quorem._interchange import asarray
 from quorem._jit import jit
 
@@ -145,6 +146,7 @@ __all__ = [
     "Device",
     "DeviceError",
     "Dim",
+    "FormatError",
     "IndexMap",
     "Kernel",
     "Plan",
@@ -268,6 +270,7 @@ __all__ = [
     "uint64",
     "unstack",
     "var",
+    "viz",
     "where",
     "zeros",
     "zeros_like",

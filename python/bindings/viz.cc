@@ -1,0 +1,18 @@
+#include "quorem/viz.h"
+
+#include "python/bindings/bindings.h"
+#include "viz/page.h"
+
+namespace quorem::python {
+
+void bind_viz(py::module_& module) {
+  using Unlocked = py::call_guard<py::gil_scoped_release>;
+  py::class_<viz::Trace>(module, "_Recorder")
+      .def(py::init<int64_t>())
+      .def("stop", &viz::Trace::stop)
+      .def("json", &viz::Trace::json, Unlocked())
+      .attr("DEFAULT_MAX_KERNELS") = viz::Trace::kDefaultMaxKernels;
+  module.def("_page_for", &viz::page_for);
+}
+
+}  // namespace quorem::python

@@ -1,0 +1,100 @@
+// Before and after, side by side.
+
+import { make } from '../elements.js';
+import { diff, diffLists } from '../expression/diff.js';
+
+/**
+ * @typedef {import('../elements.js').Child} Child
+ * @typedef {import('../expression/diff.js').Marked} Marked
+ */
+
+/**
+ * @param {Marked} marked
+ * @param {number} side 0 for before, and 1 for after.
+ */
+function markedText({ text, marks }, side) {
+  const element = make('span');
+  let done = 0;
+  for (const [start, end] of marks) {
+    element.append(text.slice(done, start), make(side ? 'ins' : 'del', text.slice(start, end)));
+    done = end;
+  }
+  element.append(text.slice(done));
+  return element;
+}
+
+/**
+ * @param {Child[]} captions
+ * @param {(side: number) => Child[]} body
+ */
+function sideBySide(captions, body) {
+  return make('div.sides', ['before', 'after'].map((name, side) =>
+    make(`figure.${name}`, make('figcaption', captions[side]), make('div.text', body(side)))));
+}
+
+/**
+ * @param {import('../trace.js').Step[]} pair
+ * @param {Child[]} captions
+ */
+export function compareSteps(pair, captions) {
+  const coordinates = diffLists(pair[0].coordinates, pair[1].coordinates);
+  const valid = diff(pair[0].valid, pair[1].valid);
+  const isMasked = pair.some((step) => step.valid !== 'True');
+  const isLong = pair.some((step) =>
+    step.coordinates.length > 1 && step.coordinates.join(', ').length > 36);
+  return sideBySide(captions, (side) => [
+    make(isLong ? 'div.cell-read.tall' : 'div.cell-read',
+      make('span.faint', `${pair[side].tensor}[`),
+      coordinates[side].map((marked, axis, all) => make('span.coordinate',
+        markedText(marked, side), axis + 1 < all.length && make('span.faint', ', '))),
+      make('span.faint', ']')),
+    isMasked && make('div.validity', make('span.faint', 'if '), markedText(valid[side], side)),
+  ]);
+}
+
+/** @param {import('../trace.js').LoopStep} step */
+export function compareNests({ before, after }) {
+  const nests = [before, after];
+  const [addresses, valid] = /** @type {const} */ (['address', 'valid']).map((field) => diffLists(
+    before.accesses.map((access) => access[field]), after.accesses.map((access) => access[field])));
+  const guard = diff(before.guard, after.guard);
+  return sideBySide(['Loops before', 'Loops after'], (side) => {
+    let depth = 0;
+    const row = (/** @type {Child[]} */ ...children) => {
+      const element = make('div.nested', children);
+      element.style.marginLeft = `${2 * depth}ch`;
+      return element;
+    };
+    const opening = (/** @type {Child[]} */ ...children) => {
+      const element = row(...children, ':');
+      depth += 1;
+      return element;
+    };
+    const loops = nests[side].loops.map(([name, extent]) => {
+      const text = `for ${name} in range(${extent})`;
+      const stays = nests[1 - side].loops.some(([other]) => other === name);
+      return opening(markedText({ text, marks: stays ? [] : [[0, text.length]] }, side));
+    });
+    const test = nests[side].guard !== 'True' && opening('if ', markedText(guard[side], side));
+    const accesses = nests[side].accesses.map((access, number) => row(
+      make('span.faint', '['), markedText(addresses[side][number], side), make('span.faint', ']'),
+      access.valid !== 'True' &&
+        make('span', make('span.faint', ' if '), markedText(valid[side][number], side))));
+    return [...loops, test, ...accesses];
+  });
+}
+
+/**
+ * A table of named things. Rows with nothing to say are left out.
+ * @param {[name: string, value: Child | Child[]][]} rows
+ */
+export function factTable(rows) {
+  return make('dl.facts', rows
+    .filter(([, value]) => (Array.isArray(value) ? value.length > 0 : value))
+    .flatMap(([name, value]) => [make('dt', name), make('dd', value)]));
+}
+
+/** @param {import('../trace.js').Bindings} bindings */
+export function bindingList(bindings) {
+  return bindings.map(([name, value]) => make('code.binding', `${name} = ${value}`));
+}

@@ -1,0 +1,170 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "quorem/symbolic/index.h"
+
+// A trace as it is saved, field for field. docs/visualizer.md describes each one. Expressions are
+// text in Python's syntax.
+
+namespace quorem::viz::record {
+
+/// Raised when a reader of the old format would misread the new one.
+inline constexpr int kVersion = 1;
+
+using Texts = std::vector<std::string>;
+/// Names, each with an expression.
+using Bindings = std::vector<std::pair<std::string, std::string>>;
+/// A number in Trace::lines.
+using LineNumber = std::optional<int>;
+
+struct Line {
+  std::string file;
+  int line = 0;
+  std::string code;
+};
+
+struct Rule {
+  std::string name;
+  std::string before;
+  std::string after;
+  std::string guard;
+  std::string purpose;
+};
+
+struct Node {
+  std::string name;
+  std::string operation;
+  Texts operands;
+  std::string dtype;
+  Texts shape;
+  LineNumber line;
+  std::string storage;
+  std::string reason;
+};
+
+/// The source after some movements, over its own coordinates i0, i1, ...
+struct View {
+  std::string operation;
+  LineNumber line;
+  Texts shape;
+  std::string address;
+  std::string valid;
+};
+
+struct Bound {
+  std::string expression;
+  std::optional<int64_t> lower;
+  std::optional<int64_t> upper;
+};
+
+struct Rewrite {
+  std::string before;
+  std::string after;
+  Bindings bindings;
+  std::vector<Bound> bounds;
+  std::string facts;
+  std::string proof;
+};
+
+/// One change to the cell that a load reads, and what that cell is afterwards.
+struct Step {
+  std::string kind;
+  std::string name;
+  LineNumber line;
+  std::string tensor;
+  Texts coordinates;
+  std::string valid;
+  int64_t divisions = 0;
+  int64_t operators = 0;
+  std::optional<Rewrite> rewrite;
+  std::optional<int> loop_step;
+};
+
+/// A quotient that no step removed, and the step that brought it in.
+struct Division {
+  std::string expression;
+  int step = 0;
+};
+
+struct Load {
+  std::string source;
+  std::vector<View> views;
+  /// Each loop variable of the steps, with its extent.
+  Bindings loops;
+  std::vector<Step> steps;
+  std::vector<Division> divisions;
+};
+
+struct Access {
+  std::string address;
+  std::string valid;
+};
+
+struct Nest {
+  Bindings loops;
+  std::string guard;
+  std::vector<Access> accesses;
+};
+
+struct LoopStep {
+  std::string name;
+  Nest before;
+  Nest after;
+  Bindings substitution;
+};
+
+struct Kernel {
+  std::string name;
+  std::string source;
+  std::optional<double> seconds;
+};
+
+struct Stage {
+  std::vector<Kernel> kernels;
+  double bytes = 0;
+  double flops = 0;
+  std::vector<Node> nodes;
+  std::vector<Load> loads;
+  std::vector<LoopStep> loop_steps;
+};
+
+struct Size {
+  std::string name;
+  int64_t lower = 0;
+  int64_t upper = 0;
+  int64_t value = 0;
+};
+
+struct Plan {
+  std::string device;
+  int64_t runs = 0;
+  std::vector<Size> sizes;
+  std::vector<Stage> stages;
+};
+
+struct Trace {
+  std::string format = "quorem-trace";
+  int version = kVersion;
+  /// A sentence for each kind of thing that was left out.
+  Texts cuts;
+  std::vector<Rule> rules;
+  std::vector<Line> lines;
+  std::vector<Plan> plans;
+};
+
+inline Texts texts(std::span<const symbolic::Index> indices) {
+  Texts all;
+  for (const symbolic::Index& index : indices) all.push_back(to_string(index));
+  return all;
+}
+
+std::string to_json(const Stage& stage);
+std::string to_json(const Trace& trace);
+
+}  // namespace quorem::viz::record

@@ -1,0 +1,65 @@
+#include "viz/record/work.h"
+
+#include <algorithm>
+#include <map>
+
+#include "codegen/stage/analysis.h"
+
+namespace quorem::viz {
+namespace {
+
+using codegen::Definition;
+using codegen::Expression;
+using codegen::Node;
+using codegen::Operation;
+using symbolic::Index;
+
+bool is_flop(Expression node) {
+  const bool computes = node->kind == Node::Kind::Apply || node->kind == Node::Kind::Reduce;
+  return computes && is_floating(node->dtype) && !node->applies(Operation::Where) &&
+         !node->applies(Operation::Cast) && !node->applies(Operation::Bitcast);
+}
+
+}  // namespace
+
+Work work_of(const codegen::Pipeline& pipeline, const codegen::Stage& stage,
+             const symbolic::Substitution& sizes) {
+  const auto value = [&](const Index& size) {
+    return static_cast<double>(codegen::largest(substitute(size, sizes)));
+  };
+  const auto iterations = [&](const std::vector<Index>& variables) {
+    double product = 1;
+    for (const Index& variable : variables) {
+      if (std::ranges::count(pipeline.sizes, variable) == 0) {
+        product *= value(codegen::extent(variable));
+      }
+    }
+    return product;
+  };
+
+  Work work;
+  std::map<int, double> cells;
+  for (const Definition& definition : stage.definitions) {
+    const Expression reduction = reduction_of(definition);
+    // A gather's variable has a range, but takes one value an iteration.
+    const double most =
+        iterations(definition.loops) * (reduction != nullptr ? iterations(reduction->indices) : 1);
+    for (const Expression node : nodes_of(definition.value)) {
+      const double terms = node->kind == Node::Kind::Reduce ? iterations(node->indices) : 1;
+      const double count = std::min(most, iterations(node->free) * terms);
+      if (node->kind == Node::Kind::Load) cells[node->number] += count;
+      if (is_flop(node)) work.flops += count;
+    }
+  }
+  for (const Definition& definition : stage.definitions) cells.erase(definition.array);
+  cells[stage.definitions.back().array] = iterations(stage.definitions.back().loops);
+  for (const auto& [number, count] : cells) {
+    const codegen::Array& array = pipeline.arrays[number];
+    double size = 1;
+    for (const Index& axis : array.shape) size *= value(axis);
+    work.bytes += std::min(count, size) * itemsize(array.dtype);
+  }
+  return work;
+}
+
+}  // namespace quorem::viz
