@@ -11,7 +11,7 @@ def outcome(case: ElementTree.Element) -> str:
         return "failed"
     skipped = case.find("skipped")
     if skipped is None:
-        return "passed"
+        return "skipped" if case.get("status") == "disabled" else "passed"
     # CTest also reports as skipped a test whose program it could not find.
     could_not_run = case.get("status") == "notrun" and "SKIP_" not in skipped.get("message", "")
     return "failed" if could_not_run else "skipped"
