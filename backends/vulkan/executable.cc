@@ -6,6 +6,7 @@
 #include <set>
 #include <vector>
 
+#include "absl/cleanup/cleanup.h"
 #include "codegen/kernel/analysis.h"
 #include "quorem/errors.h"
 
@@ -91,6 +92,43 @@ class VulkanExecutable final : public Executable {
       record(sizes);
       recorded_.emplace(sizes.begin(), sizes.end());
     }
+    submit(slots, parameters);
+  }
+
+  std::vector<double> run_timed(std::span<const BufferPointer> slots,
+                                std::span<const uint64_t> parameters) const override {
+    const VkPhysicalDeviceLimits& limits = context_.adapter().properties.limits;
+    if (limits.timestampComputeAndGraphics == VK_FALSE) {
+      run(slots, parameters);
+      return {};
+    }
+    const Context::Lock lock = context_.lock();
+    const Functions& vk = context_.vk();
+    std::vector<uint64_t> ticks(launches_.size() + 1);
+    const VkQueryPoolCreateInfo wanted{.sType = VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO,
+                                       .queryType = VK_QUERY_TYPE_TIMESTAMP,
+                                       .queryCount = static_cast<uint32_t>(ticks.size())};
+    VkQueryPool clock = VK_NULL_HANDLE;
+    check(vk.CreateQueryPool(context_.device(), &wanted, nullptr, &clock), "vkCreateQueryPool");
+    const absl::Cleanup destroy = [&] { vk.DestroyQueryPool(context_.device(), clock, nullptr); };
+    recorded_.reset();
+    record(parameters.first(sizes_.size()), clock);
+    submit(slots, parameters);
+    // The kernels have run, so a clock that fails or wraps must not fail the run.
+    const VkResult read = vk.GetQueryPoolResults(
+        context_.device(), clock, 0, wanted.queryCount, sizeof(uint64_t) * ticks.size(),
+        ticks.data(), sizeof(uint64_t), VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT);
+    if (read != VK_SUCCESS || !std::ranges::is_sorted(ticks)) return {};
+    std::vector<double> seconds(launches_.size());
+    for (size_t number = 0; number < seconds.size(); ++number) {
+      seconds[number] =
+          1e-9 * limits.timestampPeriod * static_cast<double>(ticks[number + 1] - ticks[number]);
+    }
+    return seconds;
+  }
+
+ private:
+  void submit(std::span<const BufferPointer> slots, std::span<const uint64_t> parameters) const {
     std::byte* next = context_.staging().data();
     for (const TableEntry& entry : entries_) {
       const uint64_t word = entry.kind == TableEntry::Kind::Parameter
@@ -103,7 +141,6 @@ class VulkanExecutable final : public Executable {
     runtime_.launches += std::ssize(launches_);
   }
 
- private:
   size_t table_bytes() const { return sizeof(uint64_t) * std::max<size_t>(entries_.size(), 1); }
 
   Grid grid_of(const Launch& launch, const symbolic::Substitution& sizes) const {
@@ -118,7 +155,8 @@ class VulkanExecutable final : public Executable {
     return {static_cast<uint32_t>(std::min(tasks, grid_width_)), static_cast<uint32_t>(height)};
   }
 
-  void record(std::span<const uint64_t> sizes) const {
+  /// With a `clock`, no kernels overlap, and the time is noted before each and after the last.
+  void record(std::span<const uint64_t> sizes, VkQueryPool clock = VK_NULL_HANDLE) const {
     codegen::spirv::PushConstants pushed;
     std::ranges::copy(sizes.first(std::min(sizes.size(), codegen::spirv::kMostPushedSizes)),
                       pushed.sizes);
@@ -135,9 +173,15 @@ class VulkanExecutable final : public Executable {
       // Every workgroup reads the table, so it must not stay in the host's memory.
       const VkBufferCopy table{0, table_->offset, table_bytes()};
       vk.CmdCopyBuffer(commands_, context_.staging_buffer(), table_->buffer, 1, &table);
+      const bool is_timed = clock != VK_NULL_HANDLE;
+      const auto note_time = [&](size_t number) {
+        vk.CmdWriteTimestamp(commands_, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, clock, number);
+      };
+      if (is_timed) vk.CmdResetQueryPool(commands_, clock, 0, launches_.size() + 1);
       for (size_t number = 0; number < launches_.size(); ++number) {
         const Launch& launch = launches_[number];
-        if (number == 0 || launch.waits) context_.barrier(commands_);
+        if (number == 0 || launch.waits || is_timed) context_.barrier(commands_);
+        if (is_timed) note_time(number);
         if (grids[number].width == 0) continue;
         pushed.table = table_->address + (sizeof(uint64_t) * launch.first_entry);
         vk.CmdBindPipeline(commands_, VK_PIPELINE_BIND_POINT_COMPUTE, launch.pipeline.get());
@@ -145,6 +189,7 @@ class VulkanExecutable final : public Executable {
                             sizeof pushed, &pushed);
         vk.CmdDispatch(commands_, grids[number].width, grids[number].height, 1);
       }
+      if (is_timed) note_time(launches_.size());
     });
   }
 

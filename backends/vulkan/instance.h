@@ -26,7 +26,9 @@ namespace quorem::backends::vulkan {
   F(GetBufferMemoryRequirements) F(GetDeviceQueue) F(GetPhysicalDeviceFeatures2)                   \
   F(GetPhysicalDeviceMemoryProperties) F(GetPhysicalDeviceProperties)                              \
   F(GetPhysicalDeviceProperties2) F(GetPhysicalDeviceQueueFamilyProperties)                        \
-  F(GetPipelineCacheData) F(MapMemory) F(QueueSubmit) F(ResetFences) F(WaitForFences)
+  F(GetPipelineCacheData) F(MapMemory) F(QueueSubmit) F(ResetFences) F(WaitForFences)              \
+  F(CmdResetQueryPool) F(CmdWriteTimestamp) F(CreateQueryPool) F(DestroyQueryPool)                 \
+  F(GetQueryPoolResults)
 // clang-format on
 
 /// The loader's entry points, without their `vk`.

@@ -173,6 +173,19 @@ def test_a_cached_plan_shows_up_with_its_runs_and_work():
     assert len(stage["loads"]) == 2
 
 
+def test_vulkan_kernels_are_disassembled_and_timed():
+    array = np.arange(35, dtype=np.float32).reshape(5, 7)
+    x = qm.asarray(array, device="vulkan")
+    twice = qm.jit(lambda x: (x.T + 1).contiguous().T * 2)
+    with qm.viz.trace() as trace:
+        traced = twice(x)
+    for result in (traced, twice(x)):
+        np.testing.assert_array_equal(result.numpy(), (array + 1) * 2)
+    kernels = [kernel for stage in stages_of(trace) for kernel in stage["kernels"]]
+    assert len(kernels) == 2
+    assert all("OpEntryPoint" in kernel["source"] and kernel["seconds"] > 0 for kernel in kernels)
+
+
 def test_a_symbolic_size_has_the_value_of_the_last_run():
     doubled = qm.jit(lambda x: x.T * 2.0, shapes=[(qm.Dim("größe", 1, 99), 3)])
     with qm.viz.trace() as trace:
