@@ -19,7 +19,7 @@ help:
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 10
 
 demo: setup ## Follow one computation from views to a kernel, beside NumPy
-	@.venv/bin/python examples/demo.py
+	@.venv/bin/python examples/demo.py build/demo.html
 
 test: setup .venv/test.stamp ## Run GoogleTest, the install test and pytest
 	@scripts/install-packages test

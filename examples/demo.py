@@ -1,8 +1,12 @@
-"""Follows one computation from a chain of views to a running kernel, beside NumPy."""
+"""Follows one computation from a chain of views to a running kernel, beside NumPy.
+
+Usage: demo.py [where to write the page that shows each step]
+"""
 
 import sys
 import timeit
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -46,7 +50,10 @@ def main() -> int:
     section("The one kernel that does all that and normalises them", kernel.source.rstrip())
 
     jitted = qm.jit(normalized)
-    difference = np.abs(jitted(images).numpy() - normalized(array)).max()
+    with qm.viz.trace() as trace:
+        for _ in range(3):
+            result = jitted(images)
+    difference = np.abs(result.numpy() - normalized(array)).max()
     matches = difference <= 1e-6
     verdict = "Matches" if matches else "DIFFERS FROM"
     ours = milliseconds(lambda: jitted(images))
@@ -57,6 +64,10 @@ def main() -> int:
         f"NumPy   {theirs:6.2f} ms\n"
         f"Quorem  {ours:6.2f} ms, {theirs / ours:.1f} times as fast",
     )
+
+    page = Path(sys.argv[1] if len(sys.argv) > 1 else "trace.html").absolute()
+    trace.save(page)
+    section("Every step, and which cell reads which", f"Open {page}")
     return 0 if matches else 1
 
 

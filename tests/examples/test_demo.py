@@ -5,8 +5,9 @@ from pathlib import Path
 DEMO = Path(__file__).parents[2] / "examples" / "demo.py"
 
 
-def test_the_demo_shows_each_step_and_matches_numpy():
-    process = subprocess.run([sys.executable, DEMO], capture_output=True, text=True)
+def test_the_demo_shows_each_step_and_matches_numpy(tmp_path):
+    page = tmp_path / "demo.html"
+    process = subprocess.run([sys.executable, DEMO, page], capture_output=True, text=True)
     assert process.returncode == 0, process.stdout + process.stderr
     before, after = (part.splitlines()[-1] for part in process.stdout.split("\n\n")[1:3])
     for cell in [(0, 0, 0), (7, 3135, 95), (3, 1009, 41)]:
@@ -14,3 +15,5 @@ def test_the_demo_shows_each_step_and_matches_numpy():
         assert eval(before, names) == eval(after, names)
     assert len(after) < len(before)
     assert "Matches NumPy" in process.stdout
+    assert process.stdout.endswith(f"Open {page}\n")
+    assert "permute(0, 1, 3, 2, 4, 5)" in page.read_text()

@@ -27,6 +27,16 @@ function highlightedLine(text) {
   return line;
 }
 
+/**
+ * @param {string[]} lines
+ * @param {number} skipped How many lines come before them.
+ */
+function listing(lines, skipped) {
+  const element = make('pre.listing', lines.map(highlightedLine));
+  element.style.counterReset = `line ${skipped}`;
+  return element;
+}
+
 /** @param {import('../trace.js').Stage} stage */
 export function codeTab(stage) {
   if (stage.kernels.length === 0) {
@@ -35,7 +45,12 @@ export function codeTab(stage) {
   return make('div.stack', stage.kernels.map(({ name, source, seconds }) => {
     const lines = source.trimEnd().split('\n');
     const time = seconds === null ? '' : ` · ${timeText(seconds)}`;
+    const start = source.startsWith('typedef') ?
+      Math.max(0, lines.findIndex((line) => line.includes(name))) : 0;
     return card(name, counted(lines.length, 'line') + time,
-      make('pre.listing', lines.map(highlightedLine)));
+      start > 0 && make('details.prelude',
+        make('summary.hint', `Types and helpers, ${counted(start, 'line')}`),
+        listing(lines.slice(0, start), 0)),
+      listing(lines.slice(start), start));
   }));
 }

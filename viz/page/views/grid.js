@@ -68,7 +68,7 @@ export class Layout {
   }
 
   /**
-   * As a subscript: `[1, :, 16:32]`.
+   * As a subscript: `[1, :, 16:32]`. A long start that all the panels share is left out.
    * @param {number[]} first
    */
   sliceText(first) {
@@ -76,7 +76,9 @@ export class Layout {
       if (!this.panelAxes.includes(axis)) return start;
       return this.counts[axis] === this.shape[axis] ? ':' : `${start}:${start + this.counts[axis]}`;
     });
-    return `[${parts.join(', ')}]`;
+    const shared = this.counts.findIndex((count) => count > 1);
+    const isAlone = this.panelAxes.includes(shared);
+    return `[${(shared > 2 && !isAlone ? ['…', ...parts.slice(shared)] : parts).join(', ')}]`;
   }
 }
 

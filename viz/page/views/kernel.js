@@ -37,12 +37,12 @@ function measurements({ stage, plan }) {
 /** @param {Entry} entry */
 function loadChoices({ number: kernel, stage }) {
   const chosen = chosenLoad();
-  return set(make('nav.loads', make('span.hint', 'Loads'), stage.loads.map((load, number) => set(
+  const chips = stage.loads.map((load, number) => set(
     link('a.chip', { kernel, tab: here().tab, load: number },
-      make('code', `${load.source} ${shapeText(load.views[0].shape)}`),
-      load.views.length > 1 && make('span.hint', counted(load.views.length - 1, 'movement')),
+      make('code', load.source), make('span.hint', shapeText(load.views[0].shape)),
       load.divisions.length > 0 && make('span.badge.more', `${load.divisions.length} div`)),
-    { 'aria-current': number === chosen }))), { 'aria-label': 'Loads' });
+    { 'aria-current': number === chosen }));
+  return make('nav.loads.scrolls', make('span.hint', 'Loads'), chips);
 }
 
 /**

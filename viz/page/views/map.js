@@ -238,9 +238,10 @@ class CoordinateMap {
       make('span', make(`span.cell${kind}`), text);
     return [
       make('div.question', make('code', 'view[', this.input, ']'), ' ', this.answer),
-      make('div.grids',
+      make('div.sliders', sliders),
+      make(this.hasLabels ? 'div.grids' : 'div.grids.small',
         make('div', heading(`Source ${this.name}`, source), this.sourceGrid),
-        make('div', heading('View', result), this.resultGrid, make('div.sliders', sliders))),
+        make('div', heading('View', result), this.resultGrid)),
       make('p.legend',
         key('', `A hue for each row of the source${this.hasLabels ? ', and its address' : ''}`),
         key('.repeat', 'Broadcast, or read again'), key('.padding', 'Padding')),
@@ -255,14 +256,14 @@ class CoordinateMap {
  * @param {number} chosen
  */
 function movementTable(load, chosen) {
-  const isMasked = load.views.some((view) => view.valid !== 'True');
   const hasLines = load.views.some((view) => view.line !== null);
   const table = make('div.table',
     load.views.map((view, number) => set(
       link('a.row', { ...here(), view: number, cell: undefined },
         make('code.operation', number === 0 ? `${load.source} in memory` : view.operation),
-        make('code.shape', shapeText(view.shape)), make('code.address', view.address),
-        isMasked && make('code.valid', view.valid === 'True' ? '' : view.valid),
+        make('code.shape', shapeText(view.shape)),
+        make('code.address', view.address,
+          view.valid !== 'True' && make('span.valid', make('span.faint', ' if '), view.valid)),
         hasLines && make('span', sourceLine(view.line))),
       { 'aria-current': number === chosen })));
   return make('div.movements.scrolls', table);
