@@ -191,6 +191,13 @@ void bind_values(py::class_<Tensor>& type) {
             return interchange("to_numpy")(x, dtype, copy);
           },
           "dtype"_a = py::none(), "copy"_a = py::none())
+      .def("__array_function__",
+           [](py::handle /*x*/, py::handle function, py::handle /*types*/, py::handle args,
+              py::handle kwargs) { return interchange("call_numpy")(function, args, kwargs); })
+      .def("__contains__",
+           [](const Tensor& x, py::handle value) {
+             return item(any(equal(x, Arguments("in").operand(value))));
+           })
       .def("__bool__", [](const Tensor& x) { return py::bool_(item(x)); })
       .def("__int__", [](const Tensor& x) { return py::int_(item(x)) + py::int_(0); })
       .def("__float__", [](const Tensor& x) { return py::float_(item(x)); })

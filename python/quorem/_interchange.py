@@ -154,6 +154,19 @@ def to_numpy(
     return np.asarray(_view(tensor, bfloat16), dtype=dtype, copy=copy)
 
 
+def call_numpy(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Reads the tensors first. Left to itself, `np.sum(x)` would call `x.sum(out=None)`."""
+
+    def read(value: Any) -> Any:
+        if isinstance(value, Tensor):
+            return to_numpy(value)
+        return type(value)(map(read, value)) if type(value) in (list, tuple) else value
+
+    # The implementation, unlike the function, cannot come back here for a tensor that was missed.
+    implementation = getattr(function, "_implementation", function)
+    return implementation(*map(read, args), **{name: read(value) for name, value in kwargs.items()})
+
+
 def to_numbers(tensor: Tensor) -> NDArray[Any]:
     """An array of the same values, in a dtype that NumPy has by itself."""
     if tensor.dtype is not DType.bfloat16:

@@ -91,7 +91,17 @@ def test_bfloat16_without_ml_dtypes(monkeypatch):
         x.numpy()
 
 
+def test_numpys_functions_read_tensors():
+    array = numbered(2, 3)
+    x = qm.asarray(array)
+    assert_matches(np.sum(x), array.sum())
+    assert_matches(np.mean(a=x, axis=0), array.mean(0))
+    assert_matches(np.concatenate([x, array]), np.tile(array, (2, 1)))
+    assert_matches(np.sqrt(x), np.sqrt(array))
+
+
 def test_python_numbers():
+    assert [value in qm.asarray(numbered(2, 3)) for value in (5, 7)] == [True, False]
     x = qm.asarray([[2.75]])
     assert (x.item(), float(x), int(x), bool(x), f"{x:.1f}") == (2.75, 2.75, 2, True, "2.8")
     assert type(int(qm.asarray(True))) is int
