@@ -135,11 +135,12 @@ class Flattener {
 
   // A node with an owner outside the graph may be read later, and so may all it is computed from.
   void donate() {
-    for (auto visit = visits_.rbegin(); visit != visits_.rend(); ++visit) {
-      const NodePointer& node = *visit->node;
-      const bool will_be_realized = visit->is_output && !is_input(*node);
-      const bool is_seen = !will_be_realized && (visit->is_seen_outside || visit->is_output ||
-                                                 node.use_count() > visit->references);
+    for (size_t number = visits_.size(); number-- > 0;) {
+      const Visit& visit = visits_[number];
+      const NodePointer& node = *visit.node;
+      const bool will_be_realized = visit.is_output && !is_input(*node);
+      const bool is_seen = !will_be_realized && (visit.is_seen_outside || visit.is_output ||
+                                                 node.use_count() > visit.references);
       if (!is_input(*node)) {
         for (const NodePointer& operand : node->operands()) {
           visits_[numbers_.at(operand.get())].is_seen_outside |= is_seen;
@@ -148,7 +149,7 @@ class Flattener {
                  !node->buffer()->is_borrowed()) {
         // A copy orders what follows after the last reader's release; use_count alone does not.
         const backends::BufferPointer acquired = node->buffer();
-        std::get<Input>(steps()[visit->step].primitive).donated = true;
+        std::get<Input>(steps()[visit.step].primitive).donated = true;
         flat_.donates = true;
       }
     }

@@ -79,7 +79,7 @@ Wide apply_to_integers(Operation operation, DType dtype, Wide x, Wide y) {
     case Subtract:
       return x - y;
     case Multiply:
-      return {static_cast<uint64_t>(x) * static_cast<uint64_t>(y)};
+      return Wide{static_cast<uint64_t>(x) * static_cast<uint64_t>(y)};
     case FloorDivide:
       return integer_quotient(x, y);
     case Remainder:

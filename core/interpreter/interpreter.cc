@@ -47,7 +47,10 @@ struct Array {
     Cell copy;
     for (size_t position = 0; position < elements.size(); ++position) {
       visit(copy = cell, position);
-      for (size_t axis = shape.size(); axis-- > 0 && ++cell[axis] == shape[axis];) cell[axis] = 0;
+      for (size_t axis = shape.size(); axis-- > 0;) {
+        if (++cell[axis] < shape[axis]) break;
+        cell[axis] = 0;
+      }
     }
   }
 };
@@ -105,6 +108,7 @@ class StepInterpreter {
 
   void operator()(const graph::Elementwise& elementwise) {
     std::vector<Literal> operands;
+    operands.reserve(step_.operands.size());
     for (const int source : step_.operands) operands.push_back({program_.steps[source].dtype});
     for (size_t position = 0; position < result_.elements.size(); ++position) {
       for (size_t k = 0; k < operands.size(); ++k) operands[k].bits = operand(k).elements[position];

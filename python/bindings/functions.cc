@@ -5,7 +5,7 @@
 namespace quorem::python {
 namespace {
 
-using namespace pybind11::literals;
+using py::literals::operator""_a;
 using py::handle;
 
 /// A keyword that defaults to None.
@@ -256,7 +256,8 @@ void bind_dtypes(py::module_& module) {
 
 void bind_reductions(py::module_& module) {
   // Each is a function and a method.
-  const auto define = [&module](const char* name, auto call, const char* doc, auto... keywords) {
+  const auto define = [&module](const char* name, auto call, const char* doc,
+                                const auto&... keywords) {
     module.def(name, call, "x"_a, py::pos_only(), optional("axis"), py::kw_only(),
                "keepdims"_a = false, keywords..., doc);
     module.attr("Tensor").attr(name) =

@@ -11,7 +11,7 @@
 namespace quorem::python {
 namespace {
 
-using namespace pybind11::literals;
+using py::literals::operator""_a;
 using symbolic::IndexMap;
 
 template <class Expression>

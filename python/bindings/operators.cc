@@ -7,7 +7,7 @@
 namespace quorem::python {
 namespace {
 
-using namespace pybind11::literals;
+using py::literals::operator""_a;
 
 struct Unary {
   const char* name;

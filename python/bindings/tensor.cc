@@ -9,7 +9,7 @@
 namespace quorem::python {
 namespace {
 
-using namespace pybind11::literals;
+using py::literals::operator""_a;
 
 /// A realised tensor's bytes, lent to Python read-only.
 struct Memory {

@@ -11,7 +11,7 @@
 namespace quorem::python {
 namespace {
 
-using namespace pybind11::literals;
+using py::literals::operator""_a;
 
 struct PythonDim : SymbolicSize {};
 
@@ -79,7 +79,7 @@ bool is_equal(const Size& left, const Size& right) {
   refuse_to_guess(message("whether ", left, " == ", right));
 }
 
-const Size& positive(const Size& divisor) {
+Size positive(const Size& divisor) {
   if (!graph::provably_at_most(1, divisor)) {
     throw ShapeError(message("a size's divisor must be positive, and ", divisor, " may not be"));
   }
