@@ -9,6 +9,7 @@
 #include "core/graph/node.h"
 #include "core/message.h"
 #include "core/ops/primitives.h"
+#include "core/roles/roles.h"
 #include "core/runtime/realize.h"
 #include "quorem/tensor.h"
 
@@ -58,7 +59,7 @@ class Printer {
  public:
   explicit Printer(const Tensor& tensor)
       : abridged_(tensor.size() > kMostShown),
-        tensor_(tensor.size() > kMostComputed ? edges_of(tensor) : tensor),
+        tensor_(tensor.size() > kMostComputed ? edges_of(tensor.unnamed()) : tensor),
         bytes_(tensor_.size() * itemsize(tensor_.dtype())) {
     tensor_.read(bytes_);
   }
@@ -131,7 +132,9 @@ std::string to_string(const Tensor& tensor) {
     values = tensor.size() == 0 ? message(kOpening, "[]") : Printer(tensor).run();
   }
   const std::string device = tensor.device().name();
-  return message(values, ", shape=", tensor.shape(), ", dtype=", tensor.dtype(),
+  return message(values, ", shape=", tensor.shape(),
+                 tensor.roles() ? message(", roles='", to_string(*tensor.roles()), "'") : "",
+                 ", dtype=", tensor.dtype(),
                  device == "cpu" ? "" : message(", device='", device, "'"), ")");
 }
 

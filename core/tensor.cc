@@ -39,6 +39,12 @@ Size make_dim(std::string_view name, int64_t lower, int64_t upper) {
 Dim::Dim(std::string_view name, int64_t lower, int64_t upper)
     : Size(make_dim(name, lower, upper)) {}
 
+const std::optional<std::vector<int>>& Axes::list() const {
+  if (!roles_) return list_;
+  throw RoleError(message("only a reduction takes a role such as '", *roles_,
+                          "'; give its position, which `axis` finds"));
+}
+
 Device::Device() : backend_(&backends::default_device()) {}
 Device::Device(std::string_view name) : backend_(&backends::find_device(name)) {}
 std::string Device::name() const { return backend_->name(); }
@@ -74,7 +80,7 @@ Tensor Tensor::to_device(const Device& device) const {
   if (device == this->device()) return *this;
   std::vector<std::byte> bytes(realize().size() * itemsize(dtype()));
   read(bytes);
-  return from_bytes(bytes, shape(), dtype(), device);
+  return Tensor(from_bytes(bytes, shape(), dtype(), device).node(), roles_);
 }
 
 Tensor Tensor::realize() const {

@@ -55,7 +55,7 @@ class Reader {
       const graph::Step& step = program_.steps[number];
       const auto* move = std::get_if<graph::Move>(&step.primitive);
       if (move == nullptr) return &step;
-      if (std::holds_alternative<symbolic::Pad>(move->movement)) break;
+      if (symbolic::pads(move->movement)) break;
       number = step.operands[0];
       coordinates =
           simplify(pull_back(move->movement, program_.steps[number].shape, {coordinates, {}}))

@@ -298,7 +298,7 @@ class Placer {
   void expand(const graph::Move& move, const Step& step, Use& use, Use next) {
     const Step& source = step_at(step.operands[0]);
     const Predicate outer = use.position.valid;
-    const bool pads = moves_by<symbolic::Pad>(step);
+    const bool pads = symbolic::pads(move.movement);
     Position position{.valid = Predicate::never()};
     if (has_cells(source)) {
       position = pull_back(move.movement, source.shape, {use.position.coordinates, {}});
@@ -309,7 +309,7 @@ class Placer {
     }
     next.position = position;
     const double share = largest_count(source.shape) / std::max(largest_count(step.shape), 1.0);
-    if (pads) next.evaluations *= share;
+    if (moves_by<symbolic::Pad>(step)) next.evaluations *= share;
     if (moves_by<symbolic::Expand>(step) && use.role == Role::Factor) {
       next.evaluations *= std::min(1.0, 2 * share);
       next.role = Role::Plain;

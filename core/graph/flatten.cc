@@ -27,6 +27,15 @@ std::vector<Index> offsets(const Primitive& primitive) {
       for (const auto& range : shrink->ranges) starts.push_back(range.first);
     } else if (const auto* pad = std::get_if<symbolic::Pad>(&move->movement)) {
       for (const auto& width : pad->widths) starts.push_back(width.first);
+    } else if (const auto* reindex = std::get_if<symbolic::Reindex>(&move->movement)) {
+      const auto& [cell, valid] = reindex->source;
+      for (const std::span<const Index> indices : {std::span(cell), valid.conditions()}) {
+        for (const Index& index : indices) {
+          for (const Index& variable : symbolic::variables(index)) {
+            if (std::ranges::count(reindex->coordinates, variable) == 0) starts.push_back(variable);
+          }
+        }
+      }
     }
   }
   return starts;

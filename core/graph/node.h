@@ -10,6 +10,10 @@
 #include "core/graph/program.h"
 #include "core/graph/source_line.h"
 
+namespace quorem::roles {
+struct Annotation;
+}
+
 namespace quorem::graph {
 
 class Node;
@@ -37,8 +41,13 @@ class Node {
   backends::Device& device() const { return *device_; }
   /// Whether it depends on a placeholder, and so has no value.
   bool is_traced() const { return traced_; }
-  /// The line that made it, if there was a LineRequest at the time.
+  /// The line that made it, if it is a view or there was a LineRequest at the time.
   const SourceLine* line() const { return line_; }
+  /// Null if no operand had roles. It is set before the node is shared.
+  const roles::Annotation* annotation() const { return annotation_.get(); }
+  void annotate(std::shared_ptr<const roles::Annotation> annotation) {
+    annotation_ = std::move(annotation);
+  }
 
   bool is_realized() const { return realized_.load(std::memory_order_acquire); }
   /// Of a realised node.
@@ -65,7 +74,9 @@ class Node {
   std::vector<NodePointer> operands_;
   backends::BufferPointer buffer_;
   backends::Device* device_;
-  const SourceLine* line_ = LineRequest::exists() ? current_line() : nullptr;
+  const SourceLine* line_ =
+      std::holds_alternative<Move>(primitive_) || LineRequest::exists() ? current_line() : nullptr;
+  std::shared_ptr<const roles::Annotation> annotation_;
   uint64_t word_ = 0;
   DType dtype_;
   bool traced_ = false;

@@ -40,7 +40,7 @@ struct Iota {
   bool operator==(const Iota&) const = default;
 };
 
-/// A Pad has a second operand: the 0-d value of the padding.
+/// A movement that pads has a second operand: the 0-d value of the padding.
 struct Move {
   symbolic::Movement movement;
   bool operator==(const Move&) const = default;

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include <array>
 #include <atomic>
 #include <mutex>
 #include <set>
@@ -11,6 +12,12 @@ namespace {
 
 std::atomic<Locator> front_end_locator = nullptr;
 std::atomic<int> requests = 0;
+thread_local const SourceLine* calling_line = nullptr;
+
+bool is_within_quorem(std::string_view file) {
+  constexpr std::string_view kThisFile = __FILE__;
+  return file.starts_with(kThisFile.substr(0, kThisFile.rfind("graph/")));
+}
 
 }  // namespace
 
@@ -27,7 +34,27 @@ void set_locator(Locator locator) { front_end_locator = locator; }
 
 const SourceLine* current_line() {
   const Locator locator = front_end_locator;
-  return locator != nullptr ? locator() : nullptr;
+  return locator != nullptr ? locator() : calling_line;
+}
+
+CallerScope::CallerScope(const char* file, int line) {
+  if (front_end_locator != nullptr || calling_line != nullptr) return;
+  struct Recent {
+    const char* file;
+    int line;
+    const SourceLine* interned;
+  };
+  thread_local std::array<Recent, 64> recents = {};
+  Recent& recent = recents[static_cast<size_t>(line) % recents.size()];
+  if (recent.file != file || recent.line != line) {
+    recent = {file, line, is_within_quorem(file) ? nullptr : intern_line(file, line)};
+  }
+  calling_line = recent.interned;
+  is_set_ = true;
+}
+
+CallerScope::~CallerScope() {
+  if (is_set_) calling_line = nullptr;
 }
 
 LineRequest::LineRequest() { ++requests; }

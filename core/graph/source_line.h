@@ -19,10 +19,23 @@ const SourceLine* intern_line(std::string_view file, int line);
 using Locator = const SourceLine* (*)();
 void set_locator(Locator locator);
 
-/// Null if no front end can tell, as in a C++ program.
+/// Null if no front end can tell, and no CallerScope.
 const SourceLine* current_line();
 
-/// While one of these exists, each new node notes the line that made it.
+/// Makes the line of a C++ program that called an op the current one. `file` is a literal. A call
+/// from within Quorem changes nothing.
+class CallerScope {
+ public:
+  CallerScope(const char* file, int line);
+  ~CallerScope();
+  CallerScope(const CallerScope&) = delete;
+  CallerScope& operator=(const CallerScope&) = delete;
+
+ private:
+  bool is_set_ = false;
+};
+
+/// While one of these exists, each new node notes the line that made it. Views always do.
 class LineRequest {
  public:
   LineRequest();

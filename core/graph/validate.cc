@@ -53,7 +53,7 @@ class StepValidator {
   }
 
   void operator()(const Move& move) const {
-    const bool pads = std::holds_alternative<symbolic::Pad>(move.movement);
+    const bool pads = symbolic::pads(move.movement);
     require_operands(pads ? 2 : 1);
     require_dtype_of_operands();
     require(!pads || operand(1).shape.empty(), "the padding has axes");

@@ -1,5 +1,6 @@
 #include "core/interpreter/interpreter.h"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstring>
@@ -179,6 +180,23 @@ class StepInterpreter {
     return graph::evaluate(size, {program_.sizes, parameters_});
   }
 
+  Cell source_cell(const symbolic::Reindex& reindex, const Cell& cell) const {
+    std::vector<graph::Index> variables = reindex.coordinates;
+    variables.insert(variables.end(), program_.sizes.begin(), program_.sizes.end());
+    std::vector<uint64_t> values(cell.begin(), cell.end());
+    values.insert(values.end(), parameters_.begin(), parameters_.end());
+    const auto at = [&](const graph::Index& index) {
+      return graph::evaluate(index, {variables, values});
+    };
+    const bool is_valid =
+        std::ranges::all_of(reindex.source.valid.conditions(),
+                            [&](const graph::Index& index) { return at(index) >= 0; });
+    Cell source;
+    for (const graph::Index& index : reindex.source.coordinates)
+      source.push_back(is_valid ? at(index) : -1);
+    return source;
+  }
+
   /// Padding moves to a cell outside the source.
   void move_to_source(const symbolic::Movement& movement, const std::vector<int64_t>& source,
                       Cell& cell) const {
@@ -206,6 +224,7 @@ class StepInterpreter {
                      along = window.step * along + window.dilation * cell.back();
                      cell.pop_back();
                    },
+                   [&](const symbolic::Reindex& reindex) { cell = source_cell(reindex, cell); },
                },
                movement);
   }

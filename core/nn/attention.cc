@@ -6,6 +6,7 @@
 #include "core/nn/precision.h"
 #include "core/ops/checks.h"
 #include "core/ops/primitives.h"
+#include "core/roles/roles.h"
 #include "quorem/elementwise.h"
 #include "quorem/errors.h"
 #include "quorem/manipulation.h"
@@ -26,7 +27,11 @@ Tensor share_heads(const Tensor& query, const Tensor& x) {
     throw ShapeError(message(kName, ": with enable_gqa, the heads at axis -3 of ", x.shape(),
                              " must divide those of the query, ", query.shape()));
   }
-  return repeat(x, query.shape(-3).offset() / x.shape(-3).offset(), -3);
+  const Tensor repeated = repeat(x, query.shape(-3).offset() / x.shape(-3).offset(), -3);
+  // Query heads with one role are grouped by this very option, so no role of the keys can be wrong.
+  const bool is_one_role = query.roles() && query.roles()->axes.end()[-3].factors.size() == 1;
+  return is_one_role && repeated.shape(-3) != x.shape(-3) ? roles::forget(repeated, x.ndim() - 3)
+                                                          : repeated;
 }
 
 void check(const Tensor& query, const Tensor& key, const Tensor& value) {
@@ -35,7 +40,8 @@ void check(const Tensor& query, const Tensor& key, const Tensor& value) {
       !graph::provably_equal(key.shape(-2), value.shape(-2))) {
     throw ShapeError(message(kName, ": shapes ", query.shape(), ", ", key.shape(), " and ",
                              value.shape(), " must be (..., queries, features), ",
-                             "(..., keys, features) and (..., keys, outputs)"));
+                             "(..., keys, features) and (..., keys, outputs)",
+                             roles::note({query, key, value})));
   }
   ops::broadcast_shapes(kName, query.shape(), key.shape(), 2);
   ops::broadcast_shapes(kName, query.shape(), value.shape(), 2);

@@ -3,6 +3,7 @@
 #include "core/ops/checks.h"
 #include "core/ops/primitives.h"
 #include "core/ops/promotion.h"
+#include "core/roles/roles.h"
 #include "quorem/elementwise.h"
 #include "quorem/errors.h"
 #include "quorem/manipulation.h"
@@ -15,8 +16,8 @@ namespace {
 void check(const Tensor& input, const Tensor& weight, const std::optional<Tensor>& bias,
            const Conv2dOptions& options) {
   const auto refuse = [&](const auto&... reason) {
-    return ShapeError(
-        message("conv2d of ", input.shape(), " by ", weight.shape(), ": ", reason...));
+    return ShapeError(message("conv2d of ", input.shape(), " by ", weight.shape(), ": ", reason...,
+                              roles::note({input, weight})));
   };
   if (input.ndim() < 3 || input.ndim() > 4 || weight.ndim() != 4) {
     throw refuse("the input must be ([batch,] channels, height, width), and the weight (filters, ",
@@ -62,6 +63,8 @@ Tensor conv2d(const Tensor& input, const Tensor& weight, const std::optional<Ten
 
   const auto [rows, columns] = options.padding;
   Tensor windows = input.astype(wide).pad({{0, 0}, {0, 0}, {rows, rows}, {columns, columns}});
+  // A group of channels is not the role that the weight knows them by.
+  if (options.groups > 1) windows = roles::forget(windows, 1);
   for (int k = 0; k < 2; ++k) {
     windows = primitives::move(windows, symbolic::Window{.axis = 2 + k,
                                                          .size = weight.shape(2 + k),

@@ -6,6 +6,7 @@
 #include "core/graph/sizes.h"
 #include "core/message.h"
 #include "core/ops/primitives.h"
+#include "core/roles/roles.h"
 #include "quorem/errors.h"
 #include "quorem/symbolic/simplify.h"
 
@@ -109,7 +110,8 @@ bool broadcasts_to(const Shape& shape, const Shape& target) {
 Tensor checked_broadcast(std::string_view operation, const Tensor& x, const Shape& target) {
   if (!broadcasts_to(x.shape(), target)) {
     throw ShapeError(message(operation, ": shape ", x.shape(), " does not broadcast to ", target,
-                             "; only axes of size 1 can grow, and new axes come first"));
+                             "; only axes of size 1 can grow, and new axes come first",
+                             roles::note({x})));
   }
   check_shape(operation, target, {x.shape()});
   return primitives::broadcast(x, target);

@@ -115,7 +115,7 @@ Tensor ones(const Shape& shape, DType dtype, const Device& device) {
 }
 
 Tensor full_like(const Tensor& x, const Scalar& value, std::optional<DType> dtype) {
-  return full(x.shape(), value, dtype.value_or(x.dtype()), x.device());
+  return Tensor(full(x.shape(), value, dtype.value_or(x.dtype()), x.device()).node(), x.roles());
 }
 Tensor zeros_like(const Tensor& x, std::optional<DType> dtype) { return full_like(x, 0, dtype); }
 Tensor ones_like(const Tensor& x, std::optional<DType> dtype) { return full_like(x, 1, dtype); }

@@ -9,6 +9,7 @@
 #include "core/ops/checks.h"
 #include "core/ops/primitives.h"
 #include "core/ops/promotion.h"
+#include "core/roles/roles.h"
 #include "core/runtime/realize.h"
 #include "quorem/errors.h"
 
@@ -30,7 +31,9 @@ std::vector<Tensor> align(std::string_view name, DType dtype, const Operand& x1,
   }
   const Device device = tensors.empty() ? Device() : Device(runtime::common_device(name, tensors));
   Shape shape = tensors.empty() ? Shape() : tensors.front().shape();
-  for (const Tensor& tensor : tensors) shape = ops::broadcast_shapes(name, shape, tensor.shape());
+  roles::noting({condition, x1.tensor(), x2.tensor()}, [&] {
+    for (const Tensor& tensor : tensors) shape = ops::broadcast_shapes(name, shape, tensor.shape());
+  });
 
   tensors.clear();
   if (condition != nullptr) tensors.push_back(condition->astype(DType::Bool));

@@ -7,6 +7,7 @@
 #include "core/ops/checks.h"
 #include "core/ops/primitives.h"
 #include "core/ops/promotion.h"
+#include "core/roles/propagation.h"
 #include "core/runtime/realize.h"
 #include "quorem/errors.h"
 #include "quorem/symbolic/simplify.h"
@@ -25,7 +26,8 @@ Tensor repeat_along(std::string_view name, const Tensor& x, int axis, const Size
                        copies == Copies::OfTheAxis ? Shape{times, size} : Shape{size, times});
   };
   ops::check_shape(name, split(count), {x.shape()});
-  return primitives::reshape(primitives::broadcast(primitives::reshape(x, split(1)), split(count)),
+  const Tensor single = expand_dims(x, copies == Copies::OfTheAxis ? axis : axis + 1);
+  return primitives::reshape(primitives::broadcast(single, split(count)),
                              ops::splice(x.shape(), axis, {count * size}));
 }
 
@@ -44,8 +46,9 @@ Tensor roll_along(const Tensor& x, int axis, int64_t shift) {
     start = is_near ? near : symbolic::minimum(symbolic::maximum(start, 0), size);
   }
   if (start == 0) return x;
-  return primitives::narrow(repeat_along("roll", x, axis, 2, Copies::OfTheAxis), axis, start,
-                            start + size);
+  const Tensor rolled = primitives::narrow(repeat_along("roll", x, axis, 2, Copies::OfTheAxis),
+                                           axis, start, start + size);
+  return x.roles() ? roles::follow_roll(rolled, x, axis, start) : rolled;
 }
 
 void require_some(std::string_view name, const std::vector<Tensor>& tensors) {
@@ -84,9 +87,10 @@ std::vector<Tensor> broadcast_arrays(const std::vector<Tensor>& tensors) {
 
 Tensor expand_dims(const Tensor& x, int axis) {
   Shape shape = x.shape();
-  shape.insert(shape.begin() + ops::resolve_axis("expand_dims", axis, shape, 1), 1);
+  axis = ops::resolve_axis("expand_dims", axis, shape, 1);
+  shape.insert(shape.begin() + axis, 1);
   ops::check_shape("expand_dims", shape);
-  return primitives::reshape(x, shape);
+  return primitives::insert_units(x, axis, shape);
 }
 
 Tensor squeeze(const Tensor& x, const Axes& axes) {
@@ -97,10 +101,12 @@ Tensor squeeze(const Tensor& x, const Axes& axes) {
     if (is_chosen && x.shape(axis) == 1) continue;
     if (is_chosen && axes.list()) {
       throw ShapeError(message("squeeze: axis ", axis, " of shape ", x.shape(),
-                               " does not have size 1; index it or reduce it instead"));
+                               " does not have size 1; index it or reduce it instead",
+                               roles::note({x})));
     }
     shape.push_back(x.shape(axis));
   }
+  if (x.roles()) return roles::follow_removal(primitives::reshape(x, shape), x, chosen);
   return primitives::reshape(x, shape);
 }
 
@@ -136,7 +142,8 @@ Tensor concat(const std::vector<Tensor>& tensors, int axis) {
     if (tensor.shape().size() != first.size() ||
         !graph::provably_equal(ops::splice(tensor.shape(), axis, {first[axis]}), first)) {
       throw ShapeError(message("concat: shapes ", first, " and ", tensor.shape(),
-                               " must be equal but for axis ", axis));
+                               " must be equal but for axis ", axis,
+                               roles::note({tensors.front(), tensor})));
     }
   }
   return join("concat", tensors, axis);
@@ -150,7 +157,8 @@ Tensor stack(const std::vector<Tensor>& tensors, int axis) {
   for (const Tensor& tensor : tensors) {
     if (!graph::provably_equal(tensor.shape(), first)) {
       throw ShapeError(message("stack: shapes ", first, " and ", tensor.shape(),
-                               " must be equal; pad them, or use concat"));
+                               " must be equal; pad them, or use concat",
+                               roles::note({tensors.front(), tensor})));
     }
     parts.push_back(expand_dims(tensor, axis));
   }

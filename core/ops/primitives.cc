@@ -6,6 +6,7 @@
 #include "core/graph/node.h"
 #include "core/graph/sizes.h"
 #include "core/message.h"
+#include "core/roles/propagation.h"
 #include "core/runtime/realize.h"
 #include "quorem/errors.h"
 
@@ -16,9 +17,17 @@ using graph::is_empty;
 
 Tensor make(graph::Primitive primitive, DType dtype, Shape shape,
             const std::vector<Tensor>& operands) {
-  return Tensor(std::make_shared<graph::Node>(std::move(primitive), dtype, std::move(shape),
-                                              operands.front().node()->device(),
-                                              runtime::nodes_of(operands)));
+  std::shared_ptr<roles::Annotation> annotation;
+  if (std::ranges::any_of(operands, [](const Tensor& x) { return x.roles() != nullptr; })) {
+    annotation = std::make_shared<roles::Annotation>(roles::propagate(primitive, operands, shape));
+    for (const Tensor& operand : operands) annotation->operands.push_back(operand.roles());
+  }
+  auto node =
+      std::make_shared<graph::Node>(std::move(primitive), dtype, std::move(shape),
+                                    operands.front().node()->device(), runtime::nodes_of(operands));
+  if (annotation == nullptr) return Tensor(std::move(node));
+  node->annotate(annotation);
+  return Tensor(std::move(node), annotation->result);
 }
 
 bool changes_nothing(const symbolic::Movement& movement, const Shape& before, const Shape& after) {
@@ -48,8 +57,8 @@ Tensor parameter(const Literal& literal, const Device& device) {
 }
 
 Tensor constant_like(const Tensor& like, double value) {
-  return broadcast(constant(Literal::from_double(like.dtype(), value), like.device()),
-                   like.shape());
+  const Tensor cell = constant(Literal::from_double(like.dtype(), value), like.device());
+  return Tensor(broadcast(cell, like.shape()).node(), like.roles());
 }
 
 Tensor iota(const Size& start, const Size& count, const Device& device) {
@@ -73,6 +82,11 @@ Tensor reshape(const Tensor& x, const Shape& shape) {
   return x.shape() == shape ? x : move(x, symbolic::Reshape{shape});
 }
 
+Tensor insert_units(const Tensor& x, int position, const Shape& shape) {
+  if (x.roles() == nullptr) return reshape(x, shape);
+  return roles::follow_insertion(reshape(x, shape), x, position);
+}
+
 Tensor broadcast(const Tensor& x, const Shape& shape) {
   if (x.shape() == shape) return x;
   Shape aligned = shape;
@@ -80,7 +94,7 @@ Tensor broadcast(const Tensor& x, const Shape& shape) {
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (axis < added || x.shape()[axis - added] == 1) aligned[axis] = 1;
   }
-  return move(reshape(x, aligned), symbolic::Expand{shape});
+  return move(insert_units(x, 0, aligned), symbolic::Expand{shape});
 }
 
 Tensor narrow(const Tensor& x, int axis, const Size& start, const Size& stop) {
@@ -96,6 +110,11 @@ Tensor pad(const Tensor& x, const SizePairs& widths, const Tensor& value) {
   if (shape == x.shape()) return x;
   if (is_empty(x.shape())) return broadcast(value, shape);
   return make(graph::Move{movement}, x.dtype(), std::move(shape), {x, value});
+}
+
+Tensor reindex(const Tensor& x, const symbolic::Reindex& movement, const Tensor& padding) {
+  return make(graph::Move{movement}, x.dtype(), symbolic::moved_shape(movement, x.shape()),
+              symbolic::pads(movement) ? std::vector{x, padding} : std::vector{x});
 }
 
 Tensor elementwise(Operation operation, const std::vector<Tensor>& operands) {
@@ -116,7 +135,9 @@ Tensor reduce(Operation operation, const Tensor& x, std::vector<int> axes) {
   Shape shape = x.shape();
   for (const int axis : axes) shape[axis] = 1;
   if (is_empty(x.shape())) {
-    return broadcast(constant(identity(operation, x.dtype()), x.device()), shape);
+    const Tensor neutral = broadcast(constant(identity(operation, x.dtype()), x.device()), shape);
+    if (x.roles() == nullptr) return neutral;
+    return Tensor(neutral.node(), roles::propagate(graph::Reduce{operation, axes}, {&x, 1}, shape));
   }
   return make(graph::Reduce{operation, std::move(axes)}, x.dtype(), std::move(shape), {x});
 }
@@ -145,7 +166,11 @@ Tensor concat(const std::vector<Tensor>& parts, int axis) {
 Tensor update(const Tensor& base, const Tensor& values, std::vector<Size> starts,
               std::vector<int64_t> steps) {
   if (is_empty(values.shape())) return base;
-  if (values.shape() == base.shape()) return values;
+  if (values.shape() == base.shape()) {
+    if (base.roles() == nullptr) return Tensor(values.node());
+    return Tensor(values.node(), roles::propagate(graph::Update{starts, steps},
+                                                  std::vector{base, values}, base.shape()));
+  }
   return make(graph::Update{std::move(starts), std::move(steps)}, base.dtype(), base.shape(),
               {base, values});
 }

@@ -22,20 +22,23 @@ Tensor input(backends::BufferPointer buffer, DType dtype, Shape shape);
 Tensor constant(const Literal& literal, const Device& device);
 /// 0-d, and passed to the kernels, so that another value reuses them.
 Tensor parameter(const Literal& literal, const Device& device);
-/// Everywhere a constant, with the shape and dtype of `like`.
+/// Everywhere a constant, with the shape, roles and dtype of `like`.
 Tensor constant_like(const Tensor& like, double value);
 Tensor iota(const Size& start, const Size& count, const Device& device);
 /// The position along `axis` of each cell of `shape`.
 Tensor coordinate(const Shape& shape, int axis, const Device& device);
 
-/// Anything but a Pad.
+/// Anything that does not pad.
 Tensor move(const Tensor& x, const symbolic::Movement& movement);
 Tensor reshape(const Tensor& x, const Shape& shape);
+/// `shape` has more axes than `x`, of size 1, starting at `position`.
+Tensor insert_units(const Tensor& x, int position, const Shape& shape);
 /// Adds leading axes, and repeats those of size 1.
 Tensor broadcast(const Tensor& x, const Shape& shape);
 /// Shrinks one axis.
 Tensor narrow(const Tensor& x, int axis, const Size& start, const Size& stop);
 Tensor pad(const Tensor& x, const SizePairs& widths, const Tensor& value);
+Tensor reindex(const Tensor& x, const symbolic::Reindex& movement, const Tensor& padding);
 
 /// Anything but a cast.
 Tensor elementwise(Operation operation, const std::vector<Tensor>& operands);

@@ -7,6 +7,8 @@
 #include "core/ops/checks.h"
 #include "core/ops/primitives.h"
 #include "core/ops/promotion.h"
+#include "core/roles/pattern.h"
+#include "core/roles/propagation.h"
 #include "core/runtime/realize.h"
 #include "quorem/elementwise.h"
 #include "quorem/errors.h"
@@ -29,6 +31,14 @@ Tensor accumulate(Operation operation, const Tensor& x, const std::vector<int>& 
     operation = operation == Operation::Add ? Operation::Maximum : Operation::Minimum;
   }
   return reduce(operation, x.astype(ops::accumulator(x.dtype())), axes, keepdims).astype(x.dtype());
+}
+
+template <class... Options>
+Tensor over_roles(std::string_view name,
+                  Tensor (*reduction)(const Tensor&, const Axes&, bool, Options...),
+                  const Tensor& x, const Axes& axes, bool keepdims, Options... options) {
+  const roles::Reduction split(name, x, axes);
+  return split.finish(reduction(split.operand(), split.axes(), true, options...), keepdims);
 }
 
 DType widened(DType dtype) {
@@ -92,19 +102,23 @@ Tensor variance(std::string_view name, const Tensor& x, const Axes& axes, bool k
 }  // namespace
 
 Tensor sum(const Tensor& x, const Axes& axes, bool keepdims, std::optional<DType> dtype) {
+  if (axes.roles()) return over_roles("sum", sum, x, axes, keepdims, dtype);
   return accumulate(Operation::Add, x.astype(dtype.value_or(widened(x.dtype()))),
                     ops::resolve_axes("sum", axes, x.shape()), keepdims);
 }
 
 Tensor prod(const Tensor& x, const Axes& axes, bool keepdims, std::optional<DType> dtype) {
+  if (axes.roles()) return over_roles("prod", prod, x, axes, keepdims, dtype);
   return accumulate(Operation::Multiply, x.astype(dtype.value_or(widened(x.dtype()))),
                     ops::resolve_axes("prod", axes, x.shape()), keepdims);
 }
 
 Tensor max(const Tensor& x, const Axes& axes, bool keepdims) {
+  if (axes.roles()) return over_roles("max", max, x, axes, keepdims);
   return extreme("max", Operation::Maximum, x, axes, keepdims);
 }
 Tensor min(const Tensor& x, const Axes& axes, bool keepdims) {
+  if (axes.roles()) return over_roles("min", min, x, axes, keepdims);
   return extreme("min", Operation::Minimum, x, axes, keepdims);
 }
 Tensor argmax(const Tensor& x, std::optional<int> axis, bool keepdims) {
@@ -114,29 +128,49 @@ Tensor argmin(const Tensor& x, std::optional<int> axis, bool keepdims) {
   return position_of_extreme("argmin", Operation::Minimum, x, axis, keepdims);
 }
 
+Tensor detail::position_in_role(bool of_largest, const Tensor& x, const std::string& role,
+                                bool keepdims) {
+  const std::string_view name = of_largest ? "argmax" : "argmin";
+  const roles::Reduction split(name, x, role);
+  if (split.axes().size() != 1) {
+    throw RoleError(
+        message(name, ": '", role, "' must be one role, in one piece", roles::note({x})));
+  }
+  return split.finish(
+      position_of_extreme(name, of_largest ? Operation::Maximum : Operation::Minimum,
+                          split.operand(), split.axes().front(), true),
+      keepdims);
+}
+
 Tensor all(const Tensor& x, const Axes& axes, bool keepdims) {
+  if (axes.roles()) return over_roles("all", all, x, axes, keepdims);
   return reduce(Operation::Minimum, x.astype(DType::Bool),
                 ops::resolve_axes("all", axes, x.shape()), keepdims);
 }
 Tensor any(const Tensor& x, const Axes& axes, bool keepdims) {
+  if (axes.roles()) return over_roles("any", any, x, axes, keepdims);
   return reduce(Operation::Maximum, x.astype(DType::Bool),
                 ops::resolve_axes("any", axes, x.shape()), keepdims);
 }
 
 Tensor mean(const Tensor& x, const Axes& axes, bool keepdims) {
+  if (axes.roles()) return over_roles("mean", mean, x, axes, keepdims);
   return average(to_accumulator(x), ops::resolve_axes("mean", axes, x.shape()), keepdims)
       .astype(ops::floating(x.dtype()));
 }
 Tensor var(const Tensor& x, const Axes& axes, bool keepdims, double correction) {
+  if (axes.roles()) return over_roles("var", var, x, axes, keepdims, correction);
   return variance("var", x, axes, keepdims, correction).astype(ops::floating(x.dtype()));
 }
 Tensor stddev(const Tensor& x, const Axes& axes, bool keepdims, double correction) {
+  if (axes.roles()) return over_roles("std", stddev, x, axes, keepdims, correction);
   return sqrt(variance("std", x, axes, keepdims, correction)).astype(ops::floating(x.dtype()));
 }
 
 Tensor matmul(const Tensor& x1, const Tensor& x2) {
   const auto refuse = [&](const std::string& reason) {
-    return ShapeError(message("matmul: shapes ", x1.shape(), " and ", x2.shape(), reason));
+    return ShapeError(
+        message("matmul: shapes ", x1.shape(), " and ", x2.shape(), reason, roles::note({x1, x2})));
   };
   if (x1.ndim() == 0 || x2.ndim() == 0) {
     throw refuse(" must each have an axis; use multiply to scale");
@@ -153,7 +187,9 @@ Tensor matmul(const Tensor& x1, const Tensor& x2) {
                          " rows; transpose or reshape one"));
   }
 
-  Shape shape = ops::broadcast_shapes("matmul", left.shape(), right.shape(), 2);
+  Shape shape = roles::noting(
+      {&x1, &x2}, [&] { return ops::broadcast_shapes("matmul", left.shape(), right.shape(), 2); });
+  roles::check_matmul(left, right);
   Shape terms = shape;
   terms.insert(terms.end(), {left.shape(-2), left.shape(-1), right.shape(-1)});
   ops::check_shape("matmul", terms, {x1.shape(), x2.shape()});

@@ -7,6 +7,7 @@
 #include "core/ops/gather.h"
 #include "core/ops/primitives.h"
 #include "core/ops/promotion.h"
+#include "core/roles/propagation.h"
 #include "core/runtime/realize.h"
 #include "quorem/errors.h"
 #include "quorem/symbolic/simplify.h"
@@ -141,6 +142,25 @@ Selection select(const Shape& shape, const std::vector<Subscript>& subscripts) {
   return selection;
 }
 
+/// For each axis of a selection, the axis of the tensor that it is, or -1.
+std::vector<int> sources_of(const std::vector<Subscript>& subscripts, int rank) {
+  const int spare = rank - count_of<Size>(subscripts) - count_of<Slice>(subscripts) -
+                    count_of<Tensor>(subscripts);
+  std::vector<int> sources;
+  int axis = 0;
+  for (const Subscript& subscript : subscripts) {
+    if (std::holds_alternative<Size>(subscript)) {
+      ++axis;
+    } else if (std::holds_alternative<Ellipsis>(subscript)) {
+      for (int k = 0; k < spare; ++k) sources.push_back(axis++);
+    } else {
+      sources.push_back(std::holds_alternative<NewAxis>(subscript) ? -1 : axis++);
+    }
+  }
+  while (axis < rank) sources.push_back(axis++);
+  return sources;
+}
+
 Tensor flip_reversed(const Tensor& x, const std::vector<Range>& ranges) {
   std::vector<int> axes;
   for (int axis = 0; axis < x.ndim(); ++axis) {
@@ -163,7 +183,9 @@ Tensor Tensor::operator[](const std::vector<Subscript>& subscripts) const {
         primitives::move(view, symbolic::Window{.axis = axis, .step = range.step}),
         ops::splice(view.shape(), axis, {range.count}));
   }
-  view = primitives::reshape(flip_reversed(view, selection.ranges), selection.shape);
+  const Tensor cells = flip_reversed(view, selection.ranges);
+  view = primitives::reshape(cells, selection.shape);
+  if (cells.roles()) view = roles::follow(view, cells, sources_of(subscripts, ndim()));
   return selection.picks.empty() ? view
                                  : ops::take_cells(view, selection.picks, selection.position);
 }

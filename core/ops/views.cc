@@ -5,6 +5,7 @@
 #include "core/ops/checks.h"
 #include "core/ops/primitives.h"
 #include "core/ops/promotion.h"
+#include "core/roles/roles.h"
 #include "quorem/errors.h"
 #include "quorem/symbolic/simplify.h"
 #include "quorem/tensor.h"
@@ -41,7 +42,8 @@ void check_one_pair_per_axis(std::string_view name, const SizePairs& pairs, cons
 
 }  // namespace
 
-Tensor Tensor::reshape(const Shape& shape) const {
+Tensor Tensor::reshape(const Shape& shape, Caller caller) const {
+  const graph::CallerScope scope(caller.file, caller.line);
   const auto name = [&] { return message("reshape from ", this->shape(), " to ", shape); };
   Shape known = shape;
   const size_t unknown_count = std::erase(known, -1);
@@ -54,31 +56,33 @@ Tensor Tensor::reshape(const Shape& shape) const {
     const std::optional<Size> size = missing_size(this->shape(), known);
     if (!size) {
       throw ShapeError(message(name(), ": ", count, " elements do not divide into groups of ",
-                               symbolic::element_count(known), ", so -1 stands for no one size"));
+                               symbolic::element_count(known), ", so -1 stands for no one size",
+                               roles::note({*this})));
     }
     std::ranges::replace(resolved, Size(-1), *size);
   } else if (!graph::provably_equal(count, symbolic::element_count(shape))) {
     throw ShapeError(message(name(), ": ", count, " elements cannot become ",
                              symbolic::element_count(shape),
-                             "; keep the count, or write -1 for one size"));
+                             "; keep the count, or write -1 for one size", roles::note({*this})));
   }
   return primitives::reshape(*this, resolved);
 }
 
-Tensor Tensor::permute(const std::vector<int>& axes) const {
+Tensor Tensor::permute(const std::vector<int>& axes, Caller caller) const {
+  const graph::CallerScope scope(caller.file, caller.line);
   if (axes.size() != shape().size()) {
     throw ShapeError(message("permute: got the axes ", axes, " for shape ", shape(),
-                             "; name each of its ", ndim(), " axes once"));
+                             "; name each of its ", ndim(), " axes once", roles::note({*this})));
   }
   return primitives::move(*this, symbolic::Permute{ops::resolve_axes("permute", axes, shape())});
 }
 
-Tensor Tensor::transpose(int first, int second) const {
+Tensor Tensor::transpose(int first, int second, Caller caller) const {
   std::vector<int> axes = ops::resolve_axes("transpose", {}, shape());
   first = ops::resolve_axis("transpose", first, shape());
   second = ops::resolve_axis("transpose", second, shape());
   std::swap(axes[first], axes[second]);
-  return permute(axes);
+  return permute(axes, caller);
 }
 
 Tensor Tensor::expand(const Shape& shape) const {
@@ -105,7 +109,7 @@ Tensor Tensor::shrink(const SizePairs& ranges) const {
         !provably_at_most(stop, shape(axis))) {
       throw ShapeError(message("shrink: the range ", Shape{start, stop}, " is not inside axis ",
                                axis, " of shape ", shape(),
-                               "; keep 0 <= start <= stop <= ", shape(axis)));
+                               "; keep 0 <= start <= stop <= ", shape(axis), roles::note({*this})));
     }
   }
   return primitives::move(*this, symbolic::Shrink{ranges});

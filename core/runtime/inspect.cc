@@ -8,6 +8,7 @@
 #include "core/plan/proofs.h"
 #include "core/runtime/plan_cache.h"
 #include "core/runtime/realize.h"
+#include "core/runtime/view_chain.h"
 
 namespace quorem {
 namespace {
@@ -27,28 +28,9 @@ Plan plan_for(std::span<const Tensor> tensors, backends::Device& device) {
 }  // namespace
 
 symbolic::IndexMap index_map(const Tensor& view, const std::optional<Tensor>& source) {
-  const graph::Node* const wanted = source ? source->node().get() : nullptr;
-  std::vector<symbolic::Movement> movements;
-  Shape source_shape;
-  {
-    const auto lock = graph::lock_graphs();
-    const graph::Node* node = view.node().get();
-    while (node != wanted && !node->is_realized()) {
-      const auto* move = std::get_if<graph::Move>(&node->primitive());
-      if (move == nullptr) break;
-      movements.push_back(move->movement);
-      node = node->operands().front().get();
-    }
-    if (source && node != wanted) {
-      throw std::invalid_argument(
-          message("index_map: the tensor of shape ", view.shape(), " is not a view of the source, ",
-                  source->shape(), "; only movements may lie between them, none yet realised"));
-    }
-    source_shape = node->shape();
-  }
-  std::ranges::reverse(movements);
+  const runtime::ViewChain chain("index_map", view, source);
   const planning::ProofsBySetting proofs;
-  return {std::move(source_shape), std::move(movements)};
+  return {chain.source.shape(), chain.movements()};
 }
 
 Plan plan(std::span<const Tensor> tensors) {

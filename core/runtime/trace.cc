@@ -9,6 +9,7 @@
 #include "core/graph/sizes.h"
 #include "core/message.h"
 #include "core/plan/observer.h"
+#include "core/roles/propagation.h"
 #include "core/runtime/realize.h"
 #include "quorem/errors.h"
 
@@ -23,11 +24,11 @@ thread_local int tracing_depth = 0;
 }  // namespace
 
 Trace::Type Trace::type_of(const Tensor& tensor) {
-  return {tensor.dtype(), tensor.shape(), &tensor.node()->device()};
+  return {tensor.dtype(), tensor.shape(), &tensor.node()->device(), tensor.roles()};
 }
 
 Trace::Trace(std::span<const Tensor> placeholders, std::span<const Size> dims, Traced traced)
-    : layout_(std::move(traced.layout)) {
+    : layout_(std::move(traced.layout)), dims_(dims.begin(), dims.end()) {
   for (const Tensor& placeholder : placeholders) arguments_.push_back(type_of(placeholder));
   for (const Tensor& result : traced.results) results_.push_back(type_of(result));
   if (results_.empty()) return;
@@ -63,9 +64,12 @@ bool Trace::serves(std::span<const Tensor> arguments) const {
   return std::ranges::equal(arguments_, arguments, [](const Type& type, const Tensor& argument) {
     const graph::Node& node = *argument.node();
     return node.dtype() == type.dtype && &node.device() == type.device &&
-           std::ranges::equal(type.shape, node.shape(), [](const Size& traced, const Size& given) {
-             return !traced.is_constant() || traced == given;
-           });
+           std::ranges::equal(type.shape, node.shape(),
+                              [](const Size& traced, const Size& given) {
+                                return !traced.is_constant() || traced == given;
+                              }) &&
+           (argument.roles() == type.roles ||
+            same(roles::generalize(argument.roles(), type.shape), type.roles));
   });
 }
 
@@ -87,7 +91,9 @@ std::vector<Tensor> Trace::replay(std::span<const Tensor> arguments,
     Shape shape = results_[k].shape;
     for (Size& size : shape) size = graph::evaluate(size, {sizes_, parameters});
     results.emplace_back(
-        std::make_shared<graph::Node>(std::move(buffers[k]), results_[k].dtype, std::move(shape)));
+        std::make_shared<graph::Node>(std::move(buffers[k]), results_[k].dtype, std::move(shape)),
+        dims_.empty() ? results_[k].roles
+                      : roles::specialize(results_[k].roles, dims_, dim_values));
   }
   return results;
 }
@@ -176,8 +182,9 @@ std::shared_ptr<const Trace> TraceCache::trace(std::span<const Tensor> arguments
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       if (!declared[axis].is_constant()) shape[axis] = declared[axis];
     }
-    placeholders.emplace_back(std::make_shared<graph::Node>(
-        graph::Input{}, arguments[k].dtype(), std::move(shape), arguments[k].node()->device()));
+    placeholders.emplace_back(std::make_shared<graph::Node>(graph::Input{}, arguments[k].dtype(),
+                                                            shape, arguments[k].node()->device()),
+                              roles::generalize(arguments[k].roles(), shape));
   }
   ++tracing_depth;
   const absl::Cleanup leave = [] { --tracing_depth; };

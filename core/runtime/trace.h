@@ -26,7 +26,8 @@ class Trace {
   /// `dims` are the variables in the placeholders' shapes.
   Trace(std::span<const Tensor> placeholders, std::span<const Size> dims, Traced traced);
 
-  /// Whether the arguments have the placeholders' dtypes, devices and constant sizes.
+  /// Whether the arguments have the placeholders' dtypes, devices, constant sizes and roles. Roles
+  /// may choose what the function does; a trace for other roles still finds the same plan.
   bool serves(std::span<const Tensor> arguments) const;
   std::vector<Tensor> replay(std::span<const Tensor> arguments,
                              std::span<const uint64_t> dim_values) const;
@@ -37,6 +38,7 @@ class Trace {
     DType dtype;
     Shape shape;
     const backends::Device* device;
+    std::shared_ptr<const roles::Roles> roles;
   };
   static Type type_of(const Tensor& tensor);
 
@@ -52,6 +54,7 @@ class Trace {
   /// The plan's sizes, and which of the function's Dims each one is.
   std::vector<Size> sizes_;
   std::vector<size_t> size_dims_;
+  std::vector<Size> dims_;
 };
 
 /// The traces of one function. Thread-safe.

@@ -187,7 +187,19 @@ std::vector<int> Arguments::axis_list(py::handle object) const {
 }
 
 Axes Arguments::axes(py::handle object) const {
-  return object.is_none() ? Axes() : Axes(axis_list(object));
+  if (object.is_none()) return {};
+  if (py::isinstance<py::str>(object)) return text_of(object);
+  if (!is_sequence(object)) return axis(object);
+  std::vector<int> positions;
+  std::string roles;
+  for (const py::handle item : object) {
+    if (py::isinstance<py::str>(item)) {
+      roles += text_of(item) + " ";
+    } else {
+      positions.push_back(axis(item));
+    }
+  }
+  return roles.empty() ? Axes(std::move(positions)) : Axes(std::move(positions), std::move(roles));
 }
 
 Subscript Arguments::subscript(py::handle object) const {

@@ -92,7 +92,9 @@ void bind_views(py::module_& module) {
         },
         "x"_a, py::pos_only(), py::arg(keyword), doc);
   };
-  by_shape("reshape", reshape, "shape", "The same elements in row-major order.");
+  by_shape(
+      "reshape", [](const Tensor& x, const Shape& shape) { return x.reshape(shape); }, "shape",
+      "The same elements in row-major order.");
   by_shape("broadcast_to", broadcast_to, "shape", "Repeats axes of size 1 and adds leading ones.");
   by_shape("tile", tile, "repetitions", "Repeats the whole tensor along each axis.");
   const auto by_axes = [&](const char* name, Tensor (*view)(const Tensor&, const Axes&),
@@ -287,12 +289,16 @@ void bind_reductions(py::module_& module) {
         },
         "Bools and integers widen to 64 bits, unless a dtype is given.", optional("dtype"));
   }
-  for (const auto& [name, reduce] : {std::pair("argmax", &argmax), std::pair("argmin", &argmin)}) {
+  for (const auto& [name, is_max] : {std::pair("argmax", true), std::pair("argmin", false)}) {
     define(
         name,
-        [name, reduce](handle x, handle axis, bool keepdims) {
+        [name, is_max](handle x, handle axis, bool keepdims) {
           const Arguments read(name);
-          return reduce(read.tensor(x), read.optional_axis(axis), keepdims);
+          const auto along = [&, tensor = read.tensor(x)](const auto& which) {
+            return is_max ? argmax(tensor, which, keepdims) : argmin(tensor, which, keepdims);
+          };
+          return py::isinstance<py::str>(axis) ? along(axis.cast<std::string>())
+                                               : along(read.optional_axis(axis));
         },
         "The first position of the extreme, or of NaN.");
   }
@@ -347,7 +353,9 @@ void bind_nn(py::module_& module) {
         name,
         [name, normalize](handle input, handle dim) {
           const Arguments read(name);
-          return normalize(read.tensor(input), read.axis(dim));
+          const Tensor x = read.tensor(input);
+          return normalize(
+              x, py::isinstance<py::str>(dim) ? x.axis(dim.cast<std::string>()) : read.axis(dim));
         },
         "input"_a, "dim"_a = -1, "Along one axis, and safe from overflow.");
   }

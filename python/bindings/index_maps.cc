@@ -65,7 +65,7 @@ void bind_index_map(py::module_& module) {
       },
       "view"_a, "source"_a = py::none(),
       "Which cell of the source each cell of the view reads. The source defaults to the nearest "
-      "ancestor that is realised or not a view. Runs and allocates nothing.");
+      "ancestor that is realised, named or not a view. Runs and allocates nothing.");
 }
 
 void bind_plan(py::module_& module) {

@@ -16,6 +16,8 @@ void bind_errors(py::module_& module) {
                          "Shapes, axes or sizes that an operation cannot take.");
   bind_error<DTypeError>(module, "DTypeError", PyExc_TypeError,
                          "A dtype that an operation cannot take, or a value that it cannot hold.");
+  bind_error<RoleError>(module, "RoleError", PyExc_ValueError,
+                        "Roles that disagree, or a pattern or an equation that is malformed.");
   bind_error<CompileError>(module, "CompileError", PyExc_RuntimeError,
                            "A kernel could not be compiled or loaded.");
   bind_error<DeviceError>(module, "DeviceError", PyExc_RuntimeError,
@@ -40,6 +42,7 @@ PYBIND11_MODULE(_core, module) {
   python::bind_functions(module);
   python::bind_nn(module);
   python::bind_inspection(module);
+  python::bind_roles(module);
   python::bind_jit(module);
   python::bind_viz(module);
 }

@@ -1,3 +1,4 @@
+#include <array>
 #include <string>
 #include <string_view>
 
@@ -17,9 +18,8 @@ bool is_in_package(PyFrameObject* frame) {
 }
 
 /// The innermost frame that is not the package's own. Runs no Python code.
-const graph::SourceLine* locate() {
-  if (Py_IsInitialized() == 0 || PyGILState_Check() == 0) return nullptr;
-  auto held = py::reinterpret_borrow<py::object>(reinterpret_cast<PyObject*>(PyEval_GetFrame()));
+const graph::SourceLine* search(PyFrameObject* innermost) {
+  auto held = py::reinterpret_borrow<py::object>(reinterpret_cast<PyObject*>(innermost));
   const auto frame = [&] { return reinterpret_cast<PyFrameObject*>(held.ptr()); };
   while (held && is_in_package(frame())) {
     held = py::reinterpret_steal<py::object>(reinterpret_cast<PyObject*>(PyFrame_GetBack(frame())));
@@ -33,6 +33,28 @@ const graph::SourceLine* locate() {
     return nullptr;
   }
   return graph::intern_line(std::string_view(file), PyFrame_GetLineNumber(frame()));
+}
+
+/// Every view asks, so the answer is kept for each instruction that called lately.
+const graph::SourceLine* locate() {
+  if (Py_IsInitialized() == 0 || PyGILState_Check() == 0) return nullptr;
+  PyFrameObject* const frame = PyEval_GetFrame();
+  if (frame == nullptr) return nullptr;
+  struct Recent {
+    /// Owned, so that no other takes its address.
+    PyCodeObject* code;
+    int instruction;
+    const graph::SourceLine* line;
+  };
+  static std::array<Recent, 251> recents = {};
+  Recent found = {PyFrame_GetCode(frame), PyFrame_GetLasti(frame), nullptr};
+  Recent& recent =
+      recents[(reinterpret_cast<uintptr_t>(found.code) + found.instruction) % recents.size()];
+  const bool is_known = recent.code == found.code && recent.instruction == found.instruction;
+  const graph::SourceLine* const line = found.line = is_known ? recent.line : search(frame);
+  if (!is_known && !is_in_package(frame)) std::swap(recent, found);
+  Py_XDECREF(found.code);
+  return line;
 }
 
 }  // namespace

@@ -33,7 +33,8 @@ IndexMap::IndexMap(Shape source, std::vector<Movement> movements)
       if (valid_.is_false()) return;
       rewriter = Rewriter(valid_);
     }
-    if (masks || std::holds_alternative<Reshape>(movements_[k])) {
+    if (masks || std::holds_alternative<Reshape>(movements_[k]) ||
+        std::holds_alternative<Reindex>(movements_[k])) {
       normalize_coordinates(position.coordinates, rewriter);
     }
   }

@@ -83,7 +83,23 @@ void read_through(const Window& window, const Shape& /*input*/, Position& positi
   position.coordinates.pop_back();
 }
 
+void read_through(const Reindex& reindex, const Shape& /*input*/, Position& position) {
+  Substitution cell;
+  for (size_t k = 0; k < reindex.coordinates.size(); ++k) {
+    cell.emplace_back(reindex.coordinates[k], position.coordinates[k]);
+  }
+  position.coordinates = reindex.source.coordinates;
+  for (Index& coordinate : position.coordinates) coordinate = substitute(coordinate, cell);
+  position.valid = position.valid & substitute(reindex.source.valid, cell);
+}
+
 }  // namespace
+
+bool pads(const Movement& movement) {
+  const auto* reindex = std::get_if<Reindex>(&movement);
+  return reindex != nullptr ? !reindex->source.valid.is_true()
+                            : std::holds_alternative<Pad>(movement);
+}
 
 Position pull_back(const Movement& movement, const Shape& input, const Position& output) {
   if (std::ranges::find(input, Index(0)) != input.end()) {

@@ -144,6 +144,19 @@ Shape shape_after(const Window& window, const Shape& input) {
   return output;
 }
 
+Shape shape_after(const Reindex& reindex, const Shape& input) {
+  check_rank(reindex.source.coordinates.size(), input);
+  Shape output;
+  for (const Index& coordinate : reindex.coordinates) {
+    if (coordinate.kind() != Index::Kind::Variable || coordinate.lower() != 0) {
+      throw Refusal("each coordinate must be a variable that starts at 0");
+    }
+    output.push_back(coordinate.upper() + 1);
+  }
+  check_sizes(output);
+  return output;
+}
+
 std::string join(const Shape& shape) {
   return absl::StrJoin(shape, ", ", [](std::string* out, const Index& x) { *out += to_string(x); });
 }
@@ -163,6 +176,13 @@ std::string describe(const Flip& flip) { return "flip(" + absl::StrJoin(flip.axe
 std::string describe(const Window& window) {
   return absl::StrCat("window(axis=", window.axis, ", size=", to_string(window.size),
                       ", step=", window.step, ", dilation=", window.dilation, ")");
+}
+
+std::string describe(const Reindex& reindex) {
+  const Predicate& valid = reindex.source.valid;
+  return absl::StrCat("reindex([", join(reindex.coordinates), "] from [",
+                      join(reindex.source.coordinates), "]",
+                      valid.is_true() ? "" : " where " + to_string(valid), ")");
 }
 
 }  // namespace

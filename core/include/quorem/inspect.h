@@ -15,7 +15,7 @@ namespace quorem {
 
 /// Which cell of `source` each cell of `view` reads. Runs and allocates nothing.
 ///
-/// The source defaults to the nearest ancestor that is realised or not a view. Throws
+/// The source defaults to the nearest ancestor that is realised, named or not a view. Throws
 /// std::invalid_argument if `view` does not come from `source` by views alone.
 symbolic::IndexMap index_map(const Tensor& view, const std::optional<Tensor>& source = {});
 

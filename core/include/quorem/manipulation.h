@@ -8,9 +8,11 @@
 
 namespace quorem {
 
-inline Tensor reshape(const Tensor& x, const Shape& shape) { return x.reshape(shape); }
-inline Tensor permute_dims(const Tensor& x, const std::vector<int>& axes) {
-  return x.permute(axes);
+inline Tensor reshape(const Tensor& x, const Shape& shape, Caller caller = {}) {
+  return x.reshape(shape, caller);
+}
+inline Tensor permute_dims(const Tensor& x, const std::vector<int>& axes, Caller caller = {}) {
+  return x.permute(axes, caller);
 }
 inline Tensor flip(const Tensor& x, const Axes& axes = {}) { return x.flip(axes); }
 inline Tensor pad(const Tensor& x, const SizePairs& widths, const Scalar& value = 0) {

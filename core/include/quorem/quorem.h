@@ -2,10 +2,12 @@
 
 // The whole tensor API. Functions follow the Python array API standard, then NumPy.
 
+#include "quorem/contract.h"
 #include "quorem/creation.h"
 #include "quorem/device.h"
 #include "quorem/dtype.h"
 #include "quorem/elementwise.h"
+#include "quorem/equations.h"
 #include "quorem/errors.h"
 #include "quorem/inspect.h"
 #include "quorem/jit.h"

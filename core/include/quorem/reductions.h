@@ -1,12 +1,15 @@
 #pragma once
 
+#include <concepts>
 #include <optional>
+#include <string>
+#include <string_view>
 
 #include "quorem/tensor.h"
 
 namespace quorem {
 
-// Half types accumulate in float32 and round once.
+// Half types accumulate in float32 and round once. `axes` may be roles, even within a pack.
 
 /// Unless told a dtype, these two widen bools and integers to 64 bits.
 Tensor sum(const Tensor& x, const Axes& axes = {}, bool keepdims = false,
@@ -19,6 +22,18 @@ Tensor max(const Tensor& x, const Axes& axes = {}, bool keepdims = false);
 Tensor min(const Tensor& x, const Axes& axes = {}, bool keepdims = false);
 Tensor argmax(const Tensor& x, std::optional<int> axis = {}, bool keepdims = false);
 Tensor argmin(const Tensor& x, std::optional<int> axis = {}, bool keepdims = false);
+
+namespace detail {
+Tensor position_in_role(bool of_largest, const Tensor& x, const std::string& role, bool keepdims);
+}
+template <std::convertible_to<std::string_view> Role>
+Tensor argmax(const Tensor& x, const Role& role, bool keepdims = false) {
+  return detail::position_in_role(true, x, std::string(role), keepdims);
+}
+template <std::convertible_to<std::string_view> Role>
+Tensor argmin(const Tensor& x, const Role& role, bool keepdims = false) {
+  return detail::position_in_role(false, x, std::string(role), keepdims);
+}
 
 Tensor all(const Tensor& x, const Axes& axes = {}, bool keepdims = false);
 Tensor any(const Tensor& x, const Axes& axes = {}, bool keepdims = false);

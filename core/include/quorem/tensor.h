@@ -8,6 +8,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <variant>
 #include <vector>
@@ -23,8 +24,22 @@ namespace graph {
 class Node;
 }
 
+namespace roles {
+struct Roles;
+}
+
 class Operand;
 class Tensor;
+
+/// The line that makes a call, for errors and for `explain`. Leave it to its default.
+struct Caller {
+  // NOLINTNEXTLINE(google-explicit-constructor)
+  Caller(const char* name = __builtin_FILE(), int number = __builtin_LINE())
+      : file(name), line(number) {}
+
+  const char* file;
+  int line;
+};
 
 /// Python's `start:stop:step`.
 struct Slice {
@@ -47,7 +62,10 @@ using Subscript = std::variant<Size, Slice, NewAxis, Ellipsis, Tensor>;
 class Tensor {
  public:
   /// For Quorem's own layers.
-  explicit Tensor(std::shared_ptr<graph::Node> node) : node_(std::move(node)) {}
+  explicit Tensor(std::shared_ptr<graph::Node> node,
+                  std::shared_ptr<const roles::Roles> roles = nullptr)
+      : node_(std::move(node)), roles_(std::move(roles)) {}
+  const std::shared_ptr<const roles::Roles>& roles() const { return roles_; }
   const std::shared_ptr<graph::Node>& node() const { return node_; }
 
   /// The int64 tensor `0, 1, ..., stop - 1`.
@@ -65,15 +83,32 @@ class Tensor {
   // Views, which copy nothing.
 
   /// One size may be -1, for whatever is left.
-  Tensor reshape(const Shape& shape) const;
+  Tensor reshape(const Shape& shape, Caller caller = {}) const;
   /// Axis `k` of the result is axis `axes[k]`.
-  Tensor permute(const std::vector<int>& axes) const;
-  Tensor transpose(int first, int second) const;
+  Tensor permute(const std::vector<int>& axes, Caller caller = {}) const;
+  Tensor transpose(int first, int second, Caller caller = {}) const;
   /// Repeats axes of size 1 and adds leading ones. A size of -1 keeps its axis.
   Tensor expand(const Shape& shape) const;
   Tensor flip(const Axes& axes = {}) const;
   Tensor shrink(const SizePairs& ranges) const;
   Tensor pad(const SizePairs& widths, const Scalar& value = 0) const;
+
+  // Roles, which say what each axis means: `b t (h d)`. See docs/roles.md.
+
+  /// Adds roles. Throws RoleError if they conflict with those that it has.
+  Tensor named(std::string_view pattern, const NamedSizes& sizes = {}, Caller caller = {}) const;
+  /// Replaces roles: all of them by a pattern, or some by `old -> new`.
+  Tensor rename(std::string_view pattern, const NamedSizes& sizes = {}, Caller caller = {}) const;
+  Tensor unnamed() const { return Tensor(node_); }
+  /// Throws RoleError unless it has these roles already.
+  Tensor expect(std::string_view pattern, const NamedSizes& sizes = {}) const;
+  /// The view with its roles in this order. `before -> after` names them first.
+  Tensor rearrange(std::string_view pattern, const NamedSizes& sizes = {},
+                   Caller caller = {}) const;
+  /// For each axis: `b`, `(h d)` or `_`.
+  std::vector<std::string> names() const;
+  /// The position of the axis that is this role.
+  int axis(std::string_view role) const;
 
   /// NumPy's indexing: `x[{1, Slice{.step = -1}}]`. Tensors of indices are checked when the result
   /// is computed, and other indices at once.
@@ -116,6 +151,7 @@ class Tensor {
 
  private:
   std::shared_ptr<graph::Node> node_;
+  std::shared_ptr<const roles::Roles> roles_;
 };
 
 /// A tensor or a number.

@@ -16,6 +16,11 @@ struct DTypeError : std::invalid_argument {
   using std::invalid_argument::invalid_argument;
 };
 
+/// Roles that disagree, or a pattern or an equation that is malformed.
+struct RoleError : std::invalid_argument {
+  using std::invalid_argument::invalid_argument;
+};
+
 /// An index outside its axis.
 struct IndexError : std::out_of_range {
   using std::out_of_range::out_of_range;

@@ -57,15 +57,28 @@ struct Window {
   bool operator==(const Window&) const = default;
 };
 
-/// Axes are counted from zero; front ends resolve negative ones.
-using Movement = std::variant<Reshape, Permute, Shrink, Pad, Expand, Flip, Window>;
-
 /// A cell of a tensor. The coordinates mean something only where `valid` holds.
 struct Position {
   std::vector<Index> coordinates;
   Predicate valid;
   bool operator==(const Position&) const = default;
 };
+
+/// Any map at all, for the equations that no other movements make: a diagonal, or a div that splits
+/// no axis evenly. The input has an axis.
+struct Reindex {
+  /// A variable for each axis of the output, from zero to its last cell.
+  std::vector<Index> coordinates;
+  /// The cell that they read, which is inside the input wherever it is valid.
+  Position source;
+  bool operator==(const Reindex&) const = default;
+};
+
+/// Axes are counted from zero; front ends resolve negative ones.
+using Movement = std::variant<Reshape, Permute, Shrink, Pad, Expand, Flip, Window, Reindex>;
+
+/// Whether some cells of the output may read no cell of the input.
+bool pads(const Movement& movement);
 
 /// Throws ShapeError, naming both shapes, if `movement` cannot apply to `input`.
 Shape moved_shape(const Movement& movement, const Shape& input);
