@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "core/graph/sizes.h"
+#include "core/roles/roles.h"
 
 namespace quorem::graph {
 namespace {
@@ -118,9 +119,22 @@ class Flattener {
     steps().push_back(std::move(step));
     const auto [found, is_new] = distinct_.insert(static_cast<int>(steps().size()) - 1);
     if (!is_new) steps().pop_back();
-    if (is_new && notes_lines_) flat_.lines.push_back(node->line());
+    if (is_new && notes_lines_) note_origin(*node);
     numbers_.emplace(node.get(), visits_.size());
     visits_.push_back({.node = &node, .step = *found});
+  }
+
+  void note_origin(const Node& node) {
+    flat_.lines.push_back(node.line());
+    flat_.roles.emplace_back();
+    const roles::Annotation* annotation = node.annotation();
+    if (annotation == nullptr) return;
+    if (annotation->result) flat_.roles.back() = to_string(*annotation->result);
+    // Naming makes no node, so only a tensor's users know of it.
+    const std::vector<int>& operands = steps().back().operands;
+    for (size_t k = 0; k < operands.size(); ++k) {
+      if (annotation->operands[k]) flat_.roles[operands[k]] = to_string(*annotation->operands[k]);
+    }
   }
 
   void note_sizes(std::span<const Index> expressions) {

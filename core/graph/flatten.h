@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "core/graph/node.h"
@@ -17,6 +18,8 @@ struct FlatGraph {
   std::vector<uint64_t> parameters;
   /// For each step, while there is a LineRequest.
   std::vector<const SourceLine*> lines;
+  /// Likewise: `b:2 (h:4 d:8)`, or empty.
+  std::vector<std::string> roles;
   bool donates = false;
   /// If it reads a claimed node, the program must not run.
   bool reads_claimed_node = false;

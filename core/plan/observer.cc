@@ -39,10 +39,11 @@ void remove_observer(Observer& observer) {
 
 bool is_observed() { return observed.load(std::memory_order_relaxed); }
 
-void report_plan(const CompiledPlan& plan, std::span<const graph::SourceLine* const> lines) {
+void report_plan(const CompiledPlan& plan, std::span<const graph::SourceLine* const> lines,
+                 std::span<const std::string> roles) {
   if (!is_observed()) return;
   const auto lock = lock_observers();
-  for (Observer* observer : observers()) observer->on_plan(plan, lines);
+  for (Observer* observer : observers()) observer->on_plan(plan, lines, roles);
 }
 
 void report_run(const CompiledPlan& plan, std::span<const uint64_t> parameters,

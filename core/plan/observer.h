@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <span>
+#include <string>
 
 #include "core/graph/source_line.h"
 #include "core/plan/compiled_plan.h"
@@ -14,9 +15,9 @@ class Observer {
  public:
   virtual ~Observer() = default;
 
-  /// A graph was given this plan, new or cached. `lines` has one for each step of the graph.
-  virtual void on_plan(const CompiledPlan& plan,
-                       std::span<const graph::SourceLine* const> lines) = 0;
+  /// A graph was given this plan, new or cached. Each step has a line and roles.
+  virtual void on_plan(const CompiledPlan& plan, std::span<const graph::SourceLine* const> lines,
+                       std::span<const std::string> roles) = 0;
   /// `seconds` has one for each kernel, or none if the device cannot time them.
   virtual void on_run(const CompiledPlan& plan, std::span<const uint64_t> parameters,
                       std::span<const double> seconds) = 0;
@@ -29,7 +30,8 @@ void remove_observer(Observer& observer);
 /// One load of an atomic: all that a plan pays while nobody observes.
 bool is_observed();
 
-void report_plan(const CompiledPlan& plan, std::span<const graph::SourceLine* const> lines);
+void report_plan(const CompiledPlan& plan, std::span<const graph::SourceLine* const> lines,
+                 std::span<const std::string> roles);
 void report_run(const CompiledPlan& plan, std::span<const uint64_t> parameters,
                 std::span<const double> seconds);
 

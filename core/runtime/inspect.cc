@@ -16,7 +16,7 @@ namespace {
 Plan plan_for(std::span<const Tensor> tensors, backends::Device& device) {
   const graph::FlatGraph flat = runtime::snapshot(runtime::nodes_of(tensors));
   const runtime::PlanPointer compiled = runtime::PlanCache::shared().find(flat.program, device);
-  report_plan(*compiled, flat.lines);
+  report_plan(*compiled, flat.lines, flat.roles);
   Plan result{.temporary_bytes = compiled->temporary_bytes()};
   for (const codegen::Kernel& kernel : compiled->kernels()) {
     const int number = static_cast<int>(result.kernels.size());

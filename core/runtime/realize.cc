@@ -56,7 +56,7 @@ void realize_on_one_device(std::span<const NodePointer> outputs) {
     const std::vector<BufferPointer> inputs = input_buffers(flat);
     const PlanPointer plan =
         PlanCache::shared().find_general(flat.program, outputs.front()->device(), flat.parameters);
-    report_plan(*plan, flat.lines);
+    report_plan(*plan, flat.lines, flat.roles);
     buffers = plan->run(inputs, flat.parameters);
   } catch (...) {
     publish(outputs, flat, {});

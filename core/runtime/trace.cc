@@ -57,7 +57,7 @@ Trace::Trace(std::span<const Tensor> placeholders, std::span<const Size> dims, T
   }
   parameters_ = std::move(flat.parameters);
   plan_ = PlanCache::shared().find_general(flat.program, device, parameters_);
-  report_plan(*plan_, flat.lines);
+  report_plan(*plan_, flat.lines, flat.roles);
 }
 
 bool Trace::serves(std::span<const Tensor> arguments) const {

@@ -243,3 +243,15 @@ def test_traces_overlap():
     qm.plan(x.flip(0))
     assert (len(stages_of(inner)), len(stages_of(outer))) == (1, 2)
     outer.stop()
+
+
+def test_nodes_show_their_roles():
+    x = qm.asarray(np.ones((2, 3, 4), np.float32)).named("b h d")
+    with qm.viz.trace() as trace:
+        qm.plan(qm.exp(x.permute(1, 0, 2).reshape(3, 8)))
+    (stage,) = stages_of(trace)
+    assert [node["roles"] for node in stage["nodes"]] == [
+        "b:2 h:3 d:4",
+        "h:3 b:2 d:4",
+        *["h:3 (b:2 d:4)"] * 2,
+    ]

@@ -108,7 +108,7 @@ export function shapeText(shape) {
 
 /** @param {import('./trace.js').GraphNode} node */
 export function typeText(node) {
-  return `${node.dtype}[${node.shape.join(', ')}]`;
+  return `${node.dtype}[${node.roles || node.shape.join(', ')}]`;
 }
 
 /**

@@ -19,7 +19,7 @@ namespace quorem::viz::record {
 
 QUOREM_WRITE_FIELDS(Line, file, line, code)
 QUOREM_WRITE_FIELDS(Rule, name, before, after, guard, purpose)
-QUOREM_WRITE_FIELDS(Node, name, operation, operands, dtype, shape, line, storage, reason)
+QUOREM_WRITE_FIELDS(Node, name, operation, operands, dtype, shape, roles, line, storage, reason)
 QUOREM_WRITE_FIELDS(View, operation, line, shape, address, valid)
 QUOREM_WRITE_FIELDS(Bound, expression, lower, upper)
 QUOREM_WRITE_FIELDS(Rewrite, before, after, bindings, bounds, facts, proof)

@@ -73,13 +73,17 @@ Sighting* Recorder::find(const planning::CompiledPlan& plan) {
 }
 
 void Recorder::on_plan(const planning::CompiledPlan& plan,
-                       std::span<const graph::SourceLine* const> lines) {
+                       std::span<const graph::SourceLine* const> lines,
+                       std::span<const std::string> roles) {
   const std::scoped_lock lock(mutex_);
   Sighting* sighting = find(plan);
   // A plan that serves a family of graphs may have other steps than this one.
   if (sighting == nullptr || lines.size() != plan.program().steps.size()) return;
   if (std::ranges::count(sighting->lines, nullptr) == std::ssize(sighting->lines)) {
     sighting->lines.assign(lines.begin(), lines.end());
+  }
+  if (std::ranges::all_of(sighting->roles, &std::string::empty)) {
+    sighting->roles.assign(roles.begin(), roles.end());
   }
 }
 

@@ -17,6 +17,7 @@ struct Sighting {
   std::shared_ptr<const planning::CompiledPlan> plan;
   /// Of the first graph that had any, or empty.
   std::vector<const graph::SourceLine*> lines;
+  std::vector<std::string> roles;
   int64_t runs = 0;
   /// The symbolic sizes of the last run, and each kernel's best time at those sizes.
   std::vector<uint64_t> sizes;
@@ -34,8 +35,8 @@ class Recorder final : public planning::Observer {
   record::Trace describe() const;
 
  private:
-  void on_plan(const planning::CompiledPlan& plan,
-               std::span<const graph::SourceLine* const> lines) override;
+  void on_plan(const planning::CompiledPlan& plan, std::span<const graph::SourceLine* const> lines,
+               std::span<const std::string> roles) override;
   void on_run(const planning::CompiledPlan& plan, std::span<const uint64_t> parameters,
               std::span<const double> seconds) override;
   /// Null if the plan is new and the trace is full. Needs the lock.

@@ -43,6 +43,7 @@ struct Node {
   Texts operands;
   std::string dtype;
   Texts shape;
+  std::string roles;
   LineNumber line;
   std::string storage;
   std::string reason;

@@ -286,13 +286,15 @@ class PlanDescriber {
 
   record::Node describe_node(int number, const std::map<int, std::string>& storages) {
     const graph::Step& step = program_.steps[number];
-    record::Node node{.name = name_of(number),
-                      .operation = to_string(step.primitive),
-                      .dtype = std::string(to_string(step.dtype)),
-                      .shape = record::texts(step.shape),
-                      .line = line_of(number),
-                      .storage = storages.at(number),
-                      .reason = explain(placement_.reasons[number])};
+    record::Node node{
+        .name = name_of(number),
+        .operation = to_string(step.primitive),
+        .dtype = std::string(to_string(step.dtype)),
+        .shape = record::texts(step.shape),
+        .roles = std::cmp_less(number, sighting_.roles.size()) ? sighting_.roles[number] : "",
+        .line = line_of(number),
+        .storage = storages.at(number),
+        .reason = explain(placement_.reasons[number])};
     if (node.storage == "loaded") return node;
     for (const int operand : step.operands) {
       // An operand with no node here is never read, or has become a condition on the indices.
