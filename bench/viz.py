@@ -65,7 +65,7 @@ def take_pictures(browser: Browser, path: Path) -> None:
     IMAGES.mkdir(exist_ok=True)
     for name, is_dark in [("map", False), ("rewrites", True)]:
         page = browser.new_page(
-            viewport={"width": 1280, "height": 760}, color_scheme="dark" if is_dark else "light"
+            viewport={"width": 1280, "height": 800}, color_scheme="dark" if is_dark else "light"
         )
         page.goto(f"{path.as_uri()}#kernel=0&tab={name}")
         page.screenshot(path=IMAGES / f"{name}.png")

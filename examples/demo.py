@@ -51,6 +51,9 @@ def main() -> int:
 
     jitted = qm.jit(normalized)
     with qm.viz.trace() as trace:
+        # The same cut into windows, on an image small enough for the page to show whole.
+        small = qm.asarray(np.arange(48).reshape(6, 8))
+        small.reshape(2, 3, 2, 4).transpose((0, 2, 1, 3)).reshape(4, 12).realize()
         for _ in range(3):
             result = jitted(images)
     difference = np.abs(result.numpy() - normalized(array)).max()

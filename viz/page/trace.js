@@ -74,7 +74,9 @@ export function sizeValues(plan) {
 export function interest(load) {
   const rewrites = load.steps.filter((step) => step.kind === 'rewrite').length;
   const last = load.views[load.views.length - 1];
-  const isScalar = load.views[0].shape.every((size) => size === '1');
-  if (isScalar) return 0;
-  return 1 + Math.min(load.views.length, 4) + Math.min(rewrites, 4) + Number(last.valid !== 'True');
+  const cells = load.views[0].shape.reduce((count, size) => count * Number(size), 1);
+  if (cells === 1) return 0;
+  const fitsWhole = cells <= 320 && load.views.length > 1;
+  return Math.min(load.views.length, 4) + Math.min(rewrites, 4) + Number(last.valid !== 'True') +
+    3 * Number(fitsWhole);
 }

@@ -82,7 +82,8 @@ function stepList(load, chosen, rule) {
       event.preventDefault();
       go({ ...here(), step: chosen, against: number });
     }, { capture: true });
-    return set(item, { 'aria-current': number === chosen, 'data-kind': step.kind });
+    return set(item, { 'aria-current': number === chosen, 'data-kind': step.kind,
+      'title': step.name });
   })), { 'aria-label': 'Steps' });
 }
 
