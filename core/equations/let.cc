@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "core/equations/lowering.h"
-#include "core/equations/scope.h"
+#include "core/equations/scope/scope.h"
 #include "core/graph/sizes.h"
 #include "core/ops/checks.h"
 #include "core/ops/primitives.h"
@@ -251,7 +251,7 @@ class Evaluator {
     const Tensor x = check_roles(access, cell.coordinates);
     for (int axis = 0; axis < x.ndim(); ++axis) check_inside(access, axis, cell.coordinates[axis]);
     if (guard) cell.valid = *guard;
-    // Only this `where` can be relied on: another's mask is applied to the value, not to the read.
+    // Outer conditions mask the value only after it is read, so the read must protect itself.
     if (facts_ != cell.valid) cell.valid = cell.valid & inside(cell.coordinates, x.shape());
     return read_cells(x, open_, cell, padding).unnamed();
   }

@@ -263,6 +263,12 @@ def test_same_map_by_each_method():
         bool(undecided)
 
 
+def test_a_filled_tensor_is_a_source_with_distinct_cells():
+    for x in (qm.zeros((2, 3)), qm.full((2, 3), 0.3)):
+        assert qm.explain(x.T).equation == "y[j, i] = x[i, j]"
+        assert qm.same_map(x.T, x.reshape(3, 2)).witness == (1, 0)
+
+
 def test_a_witness_gives_each_dim_a_value():
     found = []
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/equations/scope.h"
+#include "core/equations/scope/scope.h"
 #include "core/graph/sizes.h"
 
 namespace quorem::equations {

@@ -1,4 +1,4 @@
-#include "core/equations/scope.h"
+#include "core/equations/scope/scope.h"
 
 #include <algorithm>
 #include <stdexcept>

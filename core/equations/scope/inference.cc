@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/equations/scope.h"
+#include "core/equations/scope/scope.h"
 #include "core/graph/sizes.h"
 #include "core/ops/checks.h"
 #include "quorem/symbolic/simplify.h"
