@@ -215,10 +215,26 @@ class RowWriter {
       const Value right = site.value(term->operands[1], 0);
       return {builder.apply(Primitive::MultiplyAdd, {left, right, sum[0]})};
     };
-    const Value sums = group_.share(
-        outer, loops, lanes, team, {start(reduction, lanes)}, [&](Site& site, Values sum) {
-          return where(site, reduction->predicate, std::move(sum), add_term);
-        })[0];
+    const auto add_share = [&](const Team& among) {
+      return group_.share(outer, loops, lanes, among, {start(reduction, lanes)},
+                          [&](Site& site, Values sum) {
+                            return where(site, reduction->predicate, std::move(sum), add_term);
+                          })[0];
+    };
+    // A long float sum goes in passes, which bounds its rounding error.
+    const double steps = iterations(loops) / lanes / team.size;
+    const bool rounds = is_floating(reduction->dtype) && reduction->operation == Operation::Add;
+    Value sums;
+    if (rounds && steps > kAmpleShare && !gpu_.plain) {
+      const int passes = power_of_two(steps / kRadix, kRadix);
+      const Index pass = pipeline_.pool.loop("s", passes);
+      sums = builder.loop(pass, {start(reduction, lanes)}, [&](const Values& total) {
+        const Value part = add_share({pass * team.size + team.member, passes * team.size});
+        return Values{combine(reduction, total[0], part)};
+      })[0];
+    } else {
+      sums = add_share(team);
+    }
     Value total = builder.extract(sums, 0);
     for (int lane = 1; lane < lanes; ++lane) {
       total = combine(reduction, total, builder.extract(sums, lane));

@@ -37,10 +37,6 @@ Id IndexWriter::find(const Index& index, DType dtype) const {
   return 0;
 }
 
-Id IndexWriter::resize(Id value, DType from, DType to) {
-  return from == to ? value : module_.apply(spv::OpSConvert, to, {value});
-}
-
 Id IndexWriter::value(const Index& index, DType dtype) {
   if (index.is_constant()) return module_.number(index.offset(), dtype);
   Id id = find(index, dtype);
@@ -48,9 +44,9 @@ Id IndexWriter::value(const Index& index, DType dtype) {
   if (index.kind() == Index::Kind::Variable) {
     id = find(index, other(dtype));
     if (id == 0) throw std::logic_error("variable " + index.name() + " has no value");
-    id = resize(id, other(dtype), dtype);
+    id = module_.resize(id, other(dtype), dtype);
   } else if (dtype == DType::Int64 && index_dtype(index) == DType::Int32) {
-    id = resize(value(index, DType::Int32), DType::Int32, dtype);
+    id = module_.resize(value(index, DType::Int32), DType::Int32, dtype);
   } else {
     id = index.kind() == Index::Kind::Sum ? sum(index, dtype) : atom(index, dtype);
   }
@@ -82,9 +78,11 @@ Id IndexWriter::atom(const Index& atom, DType dtype) {
     return module_.apply(spv::OpIMul, dtype, {value(left, dtype), value(right, dtype)});
   }
   const DType own = index_dtype(left) == DType::Int32 ? index_dtype(right) : DType::Int64;
-  if (atom.kind() == Index::Kind::Quotient) return resize(quotient(left, right, own), own, dtype);
+  if (atom.kind() == Index::Kind::Quotient)
+    return module_.resize(quotient(left, right, own), own, dtype);
   const auto extreme = atom.kind() == Index::Kind::Minimum ? GLSLstd450SMin : GLSLstd450SMax;
-  return resize(module_.extended(extreme, own, {value(left, own), value(right, own)}), own, dtype);
+  return module_.resize(module_.extended(extreme, own, {value(left, own), value(right, own)}), own,
+                        dtype);
 }
 
 Id IndexWriter::quotient(const Index& numerator, const Index& divisor, DType dtype) {

@@ -34,7 +34,6 @@ class IndexWriter {
   Id sum(const Index& index, DType dtype);
   Id atom(const Index& atom, DType dtype);
   Id quotient(const Index& numerator, const Index& divisor, DType dtype);
-  Id resize(Id value, DType from, DType to);
 
   Module& module_;
   std::vector<std::unordered_map<Index, Known>> scopes_{1};

@@ -177,6 +177,17 @@ Id Module::extended(uint32_t instruction, DType dtype, Words operands) {
                             : apply(spv::OpExtInst, dtype, std::move(operands));
 }
 
+Id Module::resize(Id value, DType from, DType to) {
+  if (itemsize(from) == itemsize(to)) return value;
+  if (from != DType::Int32 || itemsize(to) != 8) {
+    return apply(is_signed_integer(from) ? spv::OpSConvert : spv::OpUConvert, to, {value});
+  }
+  // Mesa 22 finds `int64(x) < 0` false for every int32, if it can see the conversion.
+  const Id sign = apply(spv::OpShiftRightArithmetic, from, {value, number(31)});
+  return apply(spv::OpBitcast, to,
+               {apply(spv::OpCompositeConstruct, vector_type(type(from), 2), {value, sign})});
+}
+
 void Module::perform(spv::Op op, const Words& operands) { append(code_, op, operands); }
 
 void Module::begin_block(Id label) {

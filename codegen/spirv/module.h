@@ -49,6 +49,8 @@ class Module {
   Id apply_exactly(spv::Op op, DType dtype, Words operands);
   /// An instruction of GLSL.std.450.
   Id extended(uint32_t instruction, DType dtype, Words operands);
+  /// Between integer types, as C converts.
+  Id resize(Id value, DType from, DType to);
   /// An instruction with no result.
   void perform(spv::Op op, const Words& operands);
 

@@ -55,10 +55,7 @@ Id ScalarWriter::bitcast(Id value, DType from, DType to) {
 
 Id ScalarWriter::convert(Id value, DType from, DType to) {
   if (is_half(from) || is_half(to)) refuse(Primitive::Convert, is_half(from) ? from : to);
-  if (is_integer(from) && is_integer(to)) {
-    if (itemsize(from) == itemsize(to)) return value;
-    return module_.apply(is_signed_integer(from) ? spv::OpSConvert : spv::OpUConvert, to, {value});
-  }
+  if (is_integer(from) && is_integer(to)) return module_.resize(value, from, to);
   if (is_integer(from)) {
     const spv::Op op = is_signed_integer(from) ? spv::OpConvertSToF : spv::OpConvertUToF;
     return hidden(module_.apply(op, to, {value}), to);
