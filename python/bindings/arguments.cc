@@ -71,12 +71,26 @@ void Arguments::refuse(py::handle object, std::string_view wanted) const {
       message(operation_, ": expected ", wanted, ", not ", Py_TYPE(object.ptr())->tp_name));
 }
 
+Arguments::Arguments(std::string_view operation, std::initializer_list<py::handle> operands)
+    : operation_(operation) {
+  const auto note = [this](py::handle object) {
+    const Tensor* tensor = device_ ? nullptr : as_tensor(object);
+    if (tensor != nullptr) device_ = tensor->device();
+  };
+  for (const py::handle operand : operands) {
+    note(operand);
+    if (device_ || !(PyList_Check(operand.ptr()) || PyTuple_Check(operand.ptr()))) continue;
+    for (const py::handle item : operand) note(item);
+  }
+}
+
 Tensor Arguments::tensor(py::handle object) const {
   if (const Tensor* tensor = as_tensor(object)) return *tensor;
   if (!try_scalar(object) && !is_sequence(object) && !py::hasattr(object, "__array__")) {
     refuse(object, "a Tensor");
   }
-  return interchange("asarray")(object).cast<Tensor>();
+  return interchange("asarray")(object, py::arg("device") = device_.value_or(Device()))
+      .cast<Tensor>();
 }
 
 std::optional<Tensor> Arguments::optional_tensor(py::handle object) const {
@@ -225,7 +239,7 @@ Subscript Arguments::subscript(py::handle object) const {
       return position(object);
     }
   } else if (is_sequence(object) && py::len(object) == 0) {
-    return Tensor::arange(0);
+    return Tensor::arange(0).to_device(device_.value_or(Device()));
   } else if (is_sequence(object) || py::hasattr(object, "__array__")) {
     return tensor(object);
   }

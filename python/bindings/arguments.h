@@ -34,6 +34,10 @@ py::object interchange(const char* name);
 class Arguments {
  public:
   explicit Arguments(std::string_view operation) : operation_(operation) {}
+  /// Arrays and lists become tensors on `device`, or on that of the first tensor among `operands`.
+  Arguments(std::string_view operation, const Device& device)
+      : operation_(operation), device_(device) {}
+  Arguments(std::string_view operation, std::initializer_list<py::handle> operands);
 
   /// Arrays, lists and numbers are converted as by `asarray`.
   Tensor tensor(py::handle object) const;
@@ -73,6 +77,7 @@ class Arguments {
   Subscript subscript(py::handle object) const;
 
   std::string_view operation_;
+  std::optional<Device> device_;
 };
 
 }  // namespace quorem::python

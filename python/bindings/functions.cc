@@ -139,7 +139,7 @@ void bind_views(py::module_& module) {
       "broadcast_arrays",
       [](const py::args& tensors) {
         return py::list(
-            to_python(broadcast_arrays(Arguments("broadcast_arrays").tensors(tensors))));
+            to_python(broadcast_arrays(Arguments("broadcast_arrays", {tensors}).tensors(tensors))));
       },
       "The tensors, broadcast to one shape.");
   module.def(
@@ -173,7 +173,7 @@ void bind_selection(py::module_& module) {
   module.def(
       "concat",
       [](handle arrays, handle axis) {
-        const Arguments read("concat");
+        const Arguments read("concat", {arrays});
         std::vector<Tensor> tensors = read.tensors(arrays);
         if (!axis.is_none()) return concat(tensors, read.axis(axis));
         for (Tensor& tensor : tensors) tensor = tensor.reshape({-1});
@@ -183,7 +183,7 @@ void bind_selection(py::module_& module) {
   module.def(
       "stack",
       [](handle arrays, handle axis) {
-        const Arguments read("stack");
+        const Arguments read("stack", {arrays});
         return stack(read.tensors(arrays), read.axis(axis));
       },
       "arrays"_a, py::pos_only(), "axis"_a = 0, "Joins along a new axis.");
@@ -197,7 +197,7 @@ void bind_selection(py::module_& module) {
   module.def(
       "take",
       [](handle x, handle indices, handle axis) {
-        const Arguments read("take");
+        const Arguments read("take", {x, indices});
         return take(read.tensor(x), read.tensor(indices), read.optional_axis(axis));
       },
       "x"_a, "indices"_a, py::pos_only(), optional("axis"),
@@ -205,7 +205,7 @@ void bind_selection(py::module_& module) {
   module.def(
       "take_along_axis",
       [](handle x, handle indices, handle axis) {
-        const Arguments read("take_along_axis");
+        const Arguments read("take_along_axis", {x, indices});
         return take_along_axis(read.tensor(x), read.tensor(indices), read.axis(axis));
       },
       "x"_a, "indices"_a, py::pos_only(), "axis"_a = -1,
@@ -213,14 +213,14 @@ void bind_selection(py::module_& module) {
   module.def(
       "where",
       [](handle condition, handle x1, handle x2) {
-        const Arguments read("where");
+        const Arguments read("where", {condition, x1, x2});
         return where(read.tensor(condition), read.operand(x1), read.operand(x2));
       },
       "condition"_a, "x1"_a, "x2"_a, py::pos_only(), "x1 where the condition holds, else x2.");
   module.def(
       "clip",
       [](handle x, handle min, handle max) {
-        const Arguments read("clip");
+        const Arguments read("clip", {x, min, max});
         const auto bound = [&read](handle object) {
           return object.is_none() ? std::nullopt : std::optional(read.operand(object));
         };
@@ -362,7 +362,7 @@ void bind_nn(py::module_& module) {
   module.def(
       "layer_norm",
       [](handle input, handle shape, handle weight, handle bias, handle eps) {
-        const Arguments read("layer_norm");
+        const Arguments read("layer_norm", {input, weight, bias});
         return nn::layer_norm(read.tensor(input), read.shape(shape), read.optional_tensor(weight),
                               read.optional_tensor(bias), read.real(eps));
       },
@@ -372,7 +372,7 @@ void bind_nn(py::module_& module) {
       "conv2d",
       [](handle input, handle weight, handle bias, handle stride, handle padding, handle dilation,
          handle groups) {
-        const Arguments read("conv2d");
+        const Arguments read("conv2d", {input, weight, bias});
         return nn::conv2d(read.tensor(input), read.tensor(weight), read.optional_tensor(bias),
                           {height_and_width(stride), height_and_width(padding),
                            height_and_width(dilation), read.integer(groups)});
@@ -384,7 +384,7 @@ void bind_nn(py::module_& module) {
       "scaled_dot_product_attention",
       [](handle query, handle key, handle value, handle mask, bool is_causal, handle scale,
          bool enable_gqa) {
-        const Arguments read("scaled_dot_product_attention");
+        const Arguments read("scaled_dot_product_attention", {query, key, value, mask});
         return nn::scaled_dot_product_attention(
             read.tensor(query), read.tensor(key), read.tensor(value),
             {read.optional_tensor(mask), is_causal,

@@ -96,16 +96,16 @@ constexpr Binary kBinary[] = {
 void def_operator(py::class_<Tensor>& type, const Binary& binary, const std::string& prefix) {
   const bool reflected = prefix == "r";
   const bool in_place = prefix == "i";
-  type.def(("__" + prefix + binary.method + "__").c_str(),
-           [&binary, reflected, in_place](py::object self, py::handle object) {
-             const std::optional<Operand> other = Arguments(binary.name).try_operand(object);
-             if (!other) return py::reinterpret_borrow<py::object>(Py_NotImplemented);
-             auto& x = self.cast<Tensor&>();
-             Tensor result = reflected ? binary.function(*other, x) : binary.function(x, *other);
-             if (!in_place) return py::cast(std::move(result));
-             assign_in_place(x, result);
-             return self;
-           });
+  type.def(("__" + prefix + binary.method + "__").c_str(), [&binary, reflected, in_place](
+                                                               py::object self, py::handle object) {
+    auto& x = self.cast<Tensor&>();
+    const std::optional<Operand> other = Arguments(binary.name, x.device()).try_operand(object);
+    if (!other) return py::reinterpret_borrow<py::object>(Py_NotImplemented);
+    Tensor result = reflected ? binary.function(*other, x) : binary.function(x, *other);
+    if (!in_place) return py::cast(std::move(result));
+    assign_in_place(x, result);
+    return self;
+  });
 }
 
 }  // namespace
@@ -123,7 +123,7 @@ void bind_operators(py::module_& module) {
     module.def(
         binary.name,
         [&binary](py::handle x1, py::handle x2) {
-          const Arguments read(binary.name);
+          const Arguments read(binary.name, {x1, x2});
           return binary.function(read.operand(x1), read.operand(x2));
         },
         "x1"_a, "x2"_a, py::pos_only(), binary.doc);

@@ -141,10 +141,12 @@ void bind_views(py::class_<Tensor>& type) {
           },
           "widths"_a, "value"_a = 0, "Adds (before, after) cells of `value` to each axis.")
       .def("__getitem__",
-           [](const Tensor& x, py::handle key) { return x[Arguments("indexing").subscripts(key)]; })
+           [](const Tensor& x, py::handle key) {
+             return x[Arguments("indexing", x.device()).subscripts(key)];
+           })
       .def("_set",
            [](Tensor& x, py::handle key, py::handle values) {
-             const Arguments read("assignment");
+             const Arguments read("assignment", x.device());
              x.set(read.subscripts(key), read.operand(values));
            })
       .def("_assign", [](Tensor& x, const Tensor& value) { x = value; })
