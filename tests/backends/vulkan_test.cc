@@ -1,0 +1,302 @@
+// The Vulkan device, on the system's driver behind a loader that counts calls and injects failures.
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+#include <random>
+#include <string>
+#include <string_view>
+#include <thread>
+#include <vector>
+
+#include "backends/cpu/toolchain/files.h"
+#include "backends/vulkan/executable.h"
+#include "backends/vulkan/vulkan_device.h"
+#include "codegen/kernel/builder.h"
+#include "quorem/errors.h"
+#include "tests/backends/support.h"
+
+namespace quorem::backends::vulkan {
+namespace {
+
+using codegen::Kernel;
+using codegen::Memory;
+using symbolic::Index;
+
+struct Driver {
+  Functions real;
+  /// Since it was cleared: `[` for each recording, `|` for a barrier and `k` for a kernel.
+  std::string recorded;
+  int allocations = 0;
+  size_t cached_bytes_offered = 0;
+  bool is_full = false;
+  bool is_lost = false;
+  bool drops_barriers = false;
+  /// What the one real device is listed as, once for each entry.
+  std::vector<VkPhysicalDeviceType> types = {VK_PHYSICAL_DEVICE_TYPE_CPU};
+  size_t described = 0;
+} driver;
+
+/// Returns `wrapper` in place of the function that is being looked up, if that is `wanted`.
+#define WRAP(wanted, ...)                                                     \
+  if (name == std::string_view("vk" #wanted)) {                               \
+    driver.real.wanted = reinterpret_cast<PFN_vk##wanted>(found);             \
+    return reinterpret_cast<PFN_vkVoidFunction>(PFN_vk##wanted(__VA_ARGS__)); \
+  }
+
+PFN_vkVoidFunction look_up(VkInstance instance, const char* name) {
+  static const auto kSystem = reinterpret_cast<PFN_vkGetInstanceProcAddr>(
+      dlsym(dlopen("libvulkan.so.1", RTLD_NOW), "vkGetInstanceProcAddr"));
+  const PFN_vkVoidFunction found = kSystem(instance, name);
+  WRAP(BeginCommandBuffer, [](auto... arguments) {
+    driver.recorded += '[';
+    return driver.real.BeginCommandBuffer(arguments...);
+  })
+  WRAP(CmdPipelineBarrier, [](auto... arguments) {
+    driver.recorded += '|';
+    if (!driver.drops_barriers) driver.real.CmdPipelineBarrier(arguments...);
+  })
+  WRAP(CmdDispatch, [](auto... arguments) {
+    driver.recorded += 'k';
+    driver.real.CmdDispatch(arguments...);
+  })
+  WRAP(AllocateMemory, [](auto... arguments) {
+    ++driver.allocations;
+    return driver.is_full ? VK_ERROR_OUT_OF_DEVICE_MEMORY
+                          : driver.real.AllocateMemory(arguments...);
+  })
+  WRAP(WaitForFences, [](auto... arguments) {
+    const VkResult result = driver.real.WaitForFences(arguments...);
+    return driver.is_lost ? VK_ERROR_DEVICE_LOST : result;
+  })
+  WRAP(CreatePipelineCache, [](auto device, auto wanted, auto allocator, auto cache) {
+    driver.cached_bytes_offered += wanted->initialDataSize;
+    return driver.real.CreatePipelineCache(device, wanted, allocator, cache);
+  })
+  WRAP(EnumeratePhysicalDevices, [](auto owner, auto count, auto handles) {
+    *count = driver.types.size();
+    if (handles == nullptr) return VK_SUCCESS;
+    uint32_t one = 1;
+    const VkResult result = driver.real.EnumeratePhysicalDevices(owner, &one, handles);
+    std::fill_n(handles, *count, handles[0]);
+    *count *= one;
+    return result;
+  })
+  WRAP(GetPhysicalDeviceProperties, [](auto handle, auto properties) {
+    driver.real.GetPhysicalDeviceProperties(handle, properties);
+    properties->deviceType = driver.types.at(driver.described++ % driver.types.size());
+  })
+  return found;
+}
+
+/// Instances and devices are never destroyed.
+auto& instances = *new std::vector<Instance*>;
+auto& devices = *new std::vector<Device*>;
+
+Instance& open_instance() {
+  instances.push_back(new Instance({.validate = true}, look_up));
+  return *instances.back();
+}
+
+Device& open_device(const std::string& cache_folder = "") {
+  const Devices listed = devices_of(open_instance(), cache_folder);
+  if (listed.found.empty()) throw DeviceError("there is no Vulkan device: " + listed.obstacles);
+  devices.push_back(listed.found[0]);
+  return *devices.back();
+}
+
+/// `to[i] = from[i] + parameter 1`, for `i` below parameter 0.
+Kernel add(const Device& device, int from, int to) {
+  const Index count = Index::variable("count", 0, 100000);
+  const Index i = Index::variable("i", 0, count - 1);
+  codegen::Builder builder(device.target());
+  const int input = builder.declare({Memory::Space::Argument, DType::Int32, count, from});
+  const int output = builder.declare({Memory::Space::Argument, DType::Int32, count, to});
+  builder.store({output, i},
+                builder.apply(codegen::Primitive::Add,
+                              {builder.load({input, i}), builder.parameter(DType::Int32, 1)}));
+  return builder.finish("add", {count}, i);
+}
+
+std::unique_ptr<Executable> compile_chain(Device& device) {
+  return device.compile(std::array{add(device, 0, 1), add(device, 1, 2)}, device.target());
+}
+
+bool runs_right(Device& device, const Executable& chain, uint64_t count, int32_t step) {
+  std::vector<int32_t> values(count);
+  std::iota(values.begin(), values.end(), 0);
+  const std::array slots = {device.allocate(4 * count), device.allocate(4 * count),
+                            device.allocate(4 * count)};
+  slots[0]->write(std::as_bytes(std::span(values)));
+  chain.run(slots, std::array{count, static_cast<uint64_t>(step)});
+  std::vector<int32_t> found(count);
+  slots[2]->read(std::as_writable_bytes(std::span(found)));
+  std::iota(values.begin(), values.end(), 2 * step);
+  return found == values;
+}
+
+class Vulkan : public testing::Test {
+  void SetUp() override { driver = {}; }
+};
+
+TEST_F(Vulkan, DiscreteGpusComeFirst) {
+  driver.types = {VK_PHYSICAL_DEVICE_TYPE_CPU, VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU,
+                  VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU};
+  std::vector<VkPhysicalDeviceType> order;
+  for (const Adapter& adapter : open_instance().adapters())
+    order.push_back(adapter.properties.deviceType);
+  std::ranges::reverse(order);
+  EXPECT_EQ(order, driver.types);
+}
+
+TEST_F(Vulkan, RecordsOnceForNewBuffersAndParameters) {
+  Device& device = open_device();
+  const auto chain = compile_chain(device);
+  for (const int32_t step : {1, 20, 300}) EXPECT_TRUE(runs_right(device, *chain, 101, step));
+  EXPECT_EQ(std::ranges::count(driver.recorded, 'k'), 2);
+  for (const uint64_t count : {0, 1, 70001}) EXPECT_TRUE(runs_right(device, *chain, count, 5));
+}
+
+TEST_F(Vulkan, TimesEachKernelOnRequest) {
+  Device& device = open_device();
+  const auto chain = compile_chain(device);
+  const std::array slots = {device.allocate(4000), device.allocate(4000), device.allocate(4000)};
+  EXPECT_THAT(chain->run_timed(slots, std::array<uint64_t, 2>{1000, 1}),
+              testing::ElementsAre(testing::Gt(0), testing::Gt(0)));
+  EXPECT_TRUE(runs_right(device, *chain, 1000, 1));
+}
+
+TEST_F(Vulkan, BarriersFollowDependencies) {
+  Device& device = open_device();
+  const auto recording_of = [&](const std::vector<std::pair<int, int>>& moves) {
+    std::vector<Kernel> kernels;
+    kernels.reserve(moves.size());
+    for (const auto& [from, to] : moves) kernels.push_back(add(device, from, to));
+    std::array<BufferPointer, 5> slots;
+    std::ranges::generate(slots, [&] { return device.allocate(4); });
+    driver.recorded.clear();
+    device.compile(kernels, device.target())->run(slots, std::array<uint64_t, 2>{1, 0});
+    return driver.recorded;
+  };
+  // The first two barriers are around the copy of the table.
+  EXPECT_EQ(recording_of({{0, 1}, {0, 2}, {3, 4}}), "[||kkk");
+  EXPECT_EQ(recording_of({{0, 1}, {3, 4}, {1, 2}}), "[||kk|k") << "a read after a write";
+  EXPECT_EQ(recording_of({{0, 1}, {2, 0}}), "[||k|k") << "a write after a read";
+  EXPECT_EQ(recording_of({{0, 1}, {2, 1}}), "[||k|k") << "a write after a write";
+  EXPECT_EQ(recording_of({{0, 1}, {1, 2}, {1, 3}, {2, 4}}), "[||k|kk|k");
+}
+
+TEST_F(Vulkan, TheLayersReportAMissingBarrier) {
+  Instance& instance = open_instance();
+  static Context* const kContext = new Context(instance, instance.adapters().at(0), "vulkan:0");
+  Context& context = *kContext;
+  const Block block = context.allocate_block(1024);
+  VkCommandBuffer commands = context.allocate_commands();
+  const auto copy_twice = [&] {
+    context.record(commands, [&] {
+      const VkBufferCopy part{0, 0, 1024};
+      context.vk().CmdCopyBuffer(commands, context.staging_buffer(), block.buffer, 1, &part);
+      context.barrier(commands);
+      context.vk().CmdCopyBuffer(commands, block.buffer, context.staging_buffer(), 1, &part);
+    });
+    context.submit(commands);
+  };
+  copy_twice();
+  driver.drops_barriers = true;
+  EXPECT_THAT(copy_twice, throws<DeviceError>("SYNC-HAZARD"));
+}
+
+TEST_F(Vulkan, TheLayersReportAnInvalidModule) {
+  Instance& instance = open_instance();
+  static Runtime* const kRuntime = new Runtime(instance, instance.adapters().at(0), "vulkan:0", "");
+  codegen::spirv::Shader shader =
+      codegen::spirv::emit(add(absent_device(), 0, 1), absent_device().target());
+  // The second capability, which addresses need, becomes a repeat of the first.
+  shader.words[8] = shader.words[6];
+  EXPECT_THAT([&] { kRuntime->pipelines.find(shader); },
+              throws<DeviceError>("SPIR-V module not valid"));
+}
+
+TEST_F(Vulkan, PipelinesAreSharedAndKeptOnDisk) {
+  const cpu::TemporaryFolder folder;
+  Device& first = open_device(folder.path());
+  EXPECT_TRUE(runs_right(first, *compile_chain(first), 7, 1));
+  EXPECT_EQ(first.statistics().compiler_runs, 1);
+  EXPECT_EQ(driver.cached_bytes_offered, 0U);
+  Device& second = open_device(folder.path());
+  EXPECT_TRUE(runs_right(second, *compile_chain(second), 7, 1));
+  EXPECT_EQ(second.statistics().compiler_runs, 0);
+  EXPECT_GT(driver.cached_bytes_offered, 0U);
+}
+
+TEST_F(Vulkan, BuffersShareBlocksAndNeverOverlap) {
+  Device& device = open_device();
+  std::mt19937 random(1);
+  std::vector<BufferPointer> live(5000);
+  for (int step = 0; step < 20000; ++step)
+    live[random() % live.size()] = device.allocate(random() % 9000);
+  std::erase(live, nullptr);
+  const auto start = [](const BufferPointer& buffer) {
+    return dynamic_cast<DeviceBuffer&>(*buffer).address();
+  };
+  std::ranges::sort(live, {}, start);
+  for (size_t k = 1; k < live.size(); ++k) {
+    ASSERT_LE(start(live[k - 1]) + std::max<size_t>(live[k - 1]->size(), 1), start(live[k]));
+  }
+  live.clear();
+  EXPECT_EQ(device.statistics().live_bytes, 0);
+  device.allocate(size_t{64} << 20);
+  EXPECT_EQ(driver.allocations, 2) << "the staging buffer, and one block whose gaps have joined";
+}
+
+TEST_F(Vulkan, RunningOutOfMemoryIsAnErrorThatPasses) {
+  Device& device = open_device();
+  const auto chain = compile_chain(device);
+  EXPECT_THAT([&] { device.allocate(size_t{1} << 50); },
+              throws<MemoryError>("maxMemoryAllocationSize"));
+  driver.is_full = true;
+  EXPECT_THAT([&] { device.allocate(100'000'000); },
+              throws<MemoryError>("100000000 bytes on vulkan:0: it is out of memory"));
+  driver.is_full = false;
+  EXPECT_TRUE(runs_right(device, *chain, 33, 1));
+}
+
+TEST_F(Vulkan, ALostDeviceStaysLost) {
+  Device& device = open_device();
+  const auto chain = compile_chain(device);
+  for (const bool is_lost : {true, false}) {
+    driver.is_lost = is_lost;
+    EXPECT_THAT([&] { runs_right(device, *chain, 3, 1); },
+                throws<DeviceError>("vulkan:0 was lost"));
+  }
+}
+
+TEST_F(Vulkan, ThreadsShareAnExecutable) {
+  Device& device = open_device();
+  const auto chain = compile_chain(device);
+  std::array<std::jthread, 4> threads;
+  for (int number = 0; number < 4; ++number) {
+    threads.at(number) = std::jthread([&, number] {
+      for (int step = 0; step < 25; ++step)
+        EXPECT_TRUE(runs_right(device, *chain, 50 + number, step));
+    });
+  }
+}
+
+TEST_F(Vulkan, AForkedChildIsRefused) {
+  Device& device = open_device();
+  auto chain = compile_chain(device);
+  const Child child([&] {
+    const bool is_refused =
+        testing::Value([&] { runs_right(device, *chain, 3, 1); }, throws<DeviceError>("fork"));
+    chain.reset();
+    return is_refused;
+  });
+  EXPECT_TRUE(child.succeeded());
+  EXPECT_TRUE(runs_right(device, *chain, 3, 1));
+}
+
+}  // namespace
+}  // namespace quorem::backends::vulkan
