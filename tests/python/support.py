@@ -71,7 +71,7 @@ class Batch:
 
 
 class Counters:
-    """How much each of the CPU device's statistics has grown since this was made."""
+    """How much each of the default device's statistics has grown since this was made."""
 
     def __init__(self):
         _core._reset_peak_bytes()

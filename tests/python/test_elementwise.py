@@ -9,7 +9,10 @@ from support import DTYPES, FLOATS, INTEGERS, Batch, numbered
 
 import quorem as qm
 
-pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+pytestmark = [
+    pytest.mark.usefixtures("device"),
+    pytest.mark.filterwarnings("ignore::RuntimeWarning"),
+]
 
 
 def awkward_values(dtype):
@@ -91,6 +94,15 @@ def test_binary_functions(dtype):
         else:
             batch.expect("pow", qm.pow(x[y >= 0], y[y >= 0]), np.pow(x[y >= 0], y[y >= 0]))
             batch.expect("divide", qm.divide(x, y), x.astype(np.float32) / y.astype(np.float32))
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int16", "int32", "uint32"])
+def test_a_widened_integer_compares_with_constants(dtype):
+    """Mesa gets this wrong for int32 when it can see the conversion."""
+    x = awkward_values(np.dtype(dtype))
+    with Batch() as batch:
+        for comparison in ("< 0", ">= -2", "> 1", "== -1"):
+            batch.same(f"x.astype(xp.int64) {comparison}", x=x)
 
 
 def saturated(x, dtype):

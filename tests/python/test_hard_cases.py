@@ -7,7 +7,7 @@ import quorem as qm
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_matches_numpy(name):
+def test_matches_numpy(name, device):
     with np.errstate(all="ignore"):
         expected = CASES[name](np)
     assert_matches(CASES[name](qm), expected)

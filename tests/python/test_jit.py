@@ -10,6 +10,8 @@ from support import Counters, assert_matches, normal, numbered
 
 import quorem as qm
 
+pytestmark = pytest.mark.usefixtures("device")
+
 
 def tensor(*shape, dtype=np.float32):
     return qm.asarray(numbered(*shape, dtype=dtype))
@@ -133,10 +135,11 @@ def test_reading_a_value_while_tracing_raises(read):
     assert qm.jit(lambda x: x + tensor(1).item())(tensor(1)).item() == 2
 
 
-def test_a_tensor_that_leaves_its_trace_has_no_value():
+def test_a_tensor_that_leaves_its_trace_has_no_value(device):
     leaked = []
     qm.jit(lambda x: leaked.append(x + 1))(tensor(2))
-    assert repr(leaked[0]) == "Tensor(<traced>, shape=(2,), dtype=float32)"
+    placed = "" if device == "cpu" else ", device='vulkan:0'"
+    assert repr(leaked[0]) == f"Tensor(<traced>, shape=(2,), dtype=float32{placed})"
     with pytest.raises(RuntimeError, match="has traced"):
         leaked[0].numpy()
     with pytest.raises(RuntimeError, match="another trace"):

@@ -7,6 +7,8 @@ from support import DTYPES, Batch, numbered
 import quorem as qm
 from quorem import _core
 
+pytestmark = pytest.mark.usefixtures("device")
+
 
 def test_functions():
     texts = [

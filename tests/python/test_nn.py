@@ -5,6 +5,8 @@ from support import FLOATS, Batch, normal
 
 import quorem as qm
 
+pytestmark = pytest.mark.usefixtures("device")
+
 CLOSE = {"tolerance": 2e-6}
 
 

@@ -9,8 +9,9 @@ import quorem as qm
 
 
 @pytest.mark.parametrize("first", range(0, 1600, 400))
-def test_programs_match_numpy(first):
-    assert not "\n\n".join(check_seeds(range(first, first + 400)))
+def test_programs_match_numpy(first, device):
+    count = 400 if device == "cpu" else 40  # Lavapipe takes far longer to compile a kernel.
+    assert not "\n\n".join(check_seeds(range(first, first + count)))
 
 
 @pytest.mark.parametrize(("first", "target", "threads"), [(1600, "sse2", "3"), (1800, "avx2", "1")])

@@ -4,7 +4,10 @@ from support import DTYPES, FLOATS, Batch, assert_matches, normal, numbered
 
 import quorem as qm
 
-pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+pytestmark = [
+    pytest.mark.usefixtures("device"),
+    pytest.mark.filterwarnings("ignore::RuntimeWarning"),
+]
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)

@@ -1,5 +1,6 @@
 """What the schedules compute, and the shape of the code that they write."""
 
+import itertools
 import platform
 import re
 import shutil
@@ -13,9 +14,13 @@ from support import Counters, assert_matches, normal, numbered, run_python
 import quorem as qm
 
 
-@pytest.mark.parametrize("seed", range(9))
+@pytest.mark.parametrize(
+    ("device", "seed"),
+    [*itertools.product(["cpu"], range(9)), *itertools.product(["vulkan"], [2, 3])],
+    indirect=["device"],
+)
 @pytest.mark.parametrize("family", schedule_cases.FAMILIES)
-def test_large_programs_match_numpy(family, seed):
+def test_large_programs_match_numpy(family, seed, device):
     schedule_cases.check(family, seed)
 
 
@@ -134,7 +139,7 @@ def test_temporaries_share_memory():
 
 
 @pytest.mark.parametrize("axis", [None, 0, 1])
-def test_long_sums_stay_accurate(axis):
+def test_long_sums_stay_accurate(axis, device):
     shape = {None: (33_554_467,), 0: (1_000_003, 19), 1: (3, 5_000_011)}[axis]
     x = np.full(shape, 0.1, np.float32)
     expected = x.sum(axis, np.float64).astype(np.float32)

@@ -9,6 +9,8 @@ from support import Batch, Counters, assert_matches, numbered
 
 import quorem as qm
 
+pytestmark = pytest.mark.usefixtures("device")
+
 
 def test_assignment():
     cases = ["x[1] = 7", "x[:, ::-2] = x[:, :3]", "x[1:] = x[:-1]", "x[...] = x[0]", "x[2, 3] += 1"]
@@ -71,6 +73,7 @@ def test_storage_that_nothing_else_sees_is_reused():
     assert x.numpy().sum() == 512
 
 
+@pytest.mark.parametrize("device", ["cpu"], indirect=True)
 def test_borrowed_memory_is_never_written():
     array = numbered(8)
     x = qm.asarray(array, copy=False)

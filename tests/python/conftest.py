@@ -1,0 +1,19 @@
+"""Runs a test on each device. Vulkan runs under the validation layers, and must be there."""
+
+import os
+
+import pytest
+
+import quorem as qm
+from quorem import _core
+
+os.environ.setdefault("QUOREM_VULKAN", "validate")
+
+
+@pytest.fixture(params=["cpu", "vulkan"])
+def device(request):
+    """The default device, for the length of the test."""
+    before = qm.Device()
+    _core._set_default_device(request.param)
+    yield request.param
+    _core._set_default_device(before)
