@@ -12,11 +12,11 @@ REPORTS := $(CURDIR)/build/reports
 SOURCES := CMakeLists.txt pyproject.toml $(shell find cmake symbolic codegen backends core viz python \
   -name quorem -path 'python/*' -prune -o -print)
 
-.PHONY: help demo test lint format sanitize bench peers setup clean build-packages
+.PHONY: help demo test lint format sanitize bench bench-gpu peers setup clean build-packages
 .NOTPARALLEL:
 
 help:
-	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 10
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 11
 
 demo: setup ## Follow one computation from views to a kernel, beside NumPy
 	@.venv/bin/python examples/demo.py build/demo.html
@@ -50,6 +50,9 @@ sanitize: ## Run the C++ tests and their kernels under ASan and UBSan
 
 bench: setup ## Time the workloads beside the installed peers; ARGS=--help lists the options
 	@.venv/bin/python -m bench $(ARGS)
+
+bench-gpu: setup ## Hold Vulkan to copy bandwidth, the vendor's matmul and the plain schedule
+	@.venv/bin/python -m bench.gpu $(ARGS)
 
 peers: build-packages ## Install PyTorch, JAX and tinygrad for the benchmark (several GB)
 	@scripts/install-packages bench

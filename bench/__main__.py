@@ -9,34 +9,12 @@ from contextlib import ExitStack, closing
 from dataclasses import asdict
 from pathlib import Path
 
-from bench import environment, report, workloads
-from bench.engines import ENGINES
+from bench import environment, options, report
+from bench.engines import ENGINES, USUAL_ENGINES, is_ours
 from bench.machine import Machine
 from bench.measure import Method, Row, measure
 from bench.worker import EngineError, Worker
 from bench.workloads import WORKLOADS, Workload
-
-
-def _workload(text: str) -> Workload:
-    try:
-        return workloads.parse(text)
-    except ValueError as error:
-        raise argparse.ArgumentTypeError(error) from None
-
-
-def _count(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a positive whole number")
-    return int(text)
-
-
-def _python_of(folder: str) -> Path:
-    python = Path(folder).absolute() / "bin" / "python"
-    if not python.exists():
-        raise argparse.ArgumentTypeError(
-            f"{python} does not exist; `make peers` installs the peers"
-        )
-    return python
 
 
 def _parse_arguments() -> argparse.Namespace:
@@ -47,9 +25,8 @@ def _parse_arguments() -> argparse.Namespace:
         epilog="workloads and their sizes:\n" + "\n".join(listing),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    usual_peers = Path(__file__).parent.parent / ".venv-peers"
+    options.add_common(parser)
     add = parser.add_argument
-    add("--workloads", nargs="+", type=_workload, metavar="NAME[:SIZES]", help="default: all")
     add("--engines", nargs="+", choices=ENGINES, metavar="NAME", help=", ".join(ENGINES))
     add(
         "--sizes",
@@ -57,18 +34,8 @@ def _parse_arguments() -> argparse.Namespace:
         help="default: listed with --workloads, and otherwise both",
     )
     add("--seed", type=int, default=0, help="draws the awkward sizes")
-    add(
-        "--peers",
-        type=_python_of,
-        default=os.environ.get("QUOREM_PEERS")
-        or (str(usual_peers) if usual_peers.exists() else None),
-        metavar="VENV",
-        help="the peers' environment; default: QUOREM_PEERS, .venv-peers, or this one",
-    )
-    add("--threads", type=_count, help="hold every engine to this many cores")
+    add("--threads", type=options.count, help="hold every engine to this many cores")
     add("--avx2", action="store_true", help="hold every engine but tinygrad to AVX2")
-    add("--rounds", type=_count, default=3, help="a time is the lowest of this many medians")
-    add("--milliseconds", type=_count, default=120, help="how long each median is sampled")
     add("--warm", action="store_true", help="use the engines' usual disk caches, not empty ones")
     add("--json", type=Path, metavar="FILE", help="also write every measurement here")
     return parser.parse_args()
@@ -79,8 +46,10 @@ def _start_workers(
 ) -> dict[Worker, str]:
     """The workers whose engines are installed, with their descriptions."""
     started = {}
-    for engine in dict.fromkeys(arguments.engines or ENGINES):
-        python = arguments.peers if engine != "quorem" and arguments.peers else Path(sys.executable)
+    for engine in dict.fromkeys(arguments.engines or USUAL_ENGINES):
+        python = (
+            arguments.peers if not is_ours(engine) and arguments.peers else Path(sys.executable)
+        )
         variables = environment.for_engine(
             engine, None if arguments.warm else folder, arguments.avx2
         )
@@ -92,8 +61,9 @@ def _start_workers(
         if description:
             started[worker] = description
         elif arguments.engines or engine == "quorem":
-            sys.exit(f"{engine} is not installed for {python}")
-        print(f"{engine}: {description or 'not installed; `make peers` installs it'}")
+            sys.exit(f"{engine} is not installed for {python}, or has no device")
+        absence = "no device" if is_ours(engine) else "not installed; `make peers` installs it"
+        print(f"{engine}: {description or absence}")
     return started
 
 

@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+from bench.engines import is_ours
+
 # With these, glibc keeps freed memory instead of paying for fresh pages on every call, as Quorem's
 # own allocator does. Without them a peer's time for a large result is mostly page faults.
 _KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**33)}
@@ -21,7 +23,9 @@ _HOLD_TO_AVX2 = {
 
 def for_engine(engine: str, empty_caches: Path | None, avx2: bool) -> dict[str, str]:
     variables = dict(os.environ)
-    if engine != "quorem":
+    if engine == "vulkan.plain":
+        variables["QUOREM_VULKAN"] = variables.get("QUOREM_VULKAN", "") + ",plain"
+    if not is_ours(engine):
         variables = _KEEP_FREED_MEMORY | {"DEV": "CPU"} | variables
     if empty_caches:
         for name in ("QUOREM_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "CACHEDB"):

@@ -3,6 +3,7 @@
 import statistics
 from collections.abc import Iterable
 
+from bench.engines import is_ours
 from bench.measure import Row
 
 LEGEND = """\
@@ -35,7 +36,7 @@ def _ratio(row: Row, numerators: Iterable[str], denominators: Iterable[str]) -> 
 class Table:
     def __init__(self, engines: list[str], workloads: list[str]) -> None:
         self._engines = engines
-        self._peers = [name for name in engines if name != "quorem"]
+        self._peers = [name for name in engines if not is_ours(name)]
         self._rivals: dict[str, list[str]] = {}
         if "quorem" in engines and self._peers:
             self._rivals["vs best"] = self._peers

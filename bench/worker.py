@@ -57,7 +57,7 @@ class _Session:
         self._name = name
 
     def start(self) -> str | None:
-        """The engine's description, or None if it is not installed."""
+        """The engine's description, or None if it is not installed or has no device."""
         library, _ = engines.ENGINES[self._name]
         if find_spec(library) is None:
             return None
@@ -79,6 +79,13 @@ class _Session:
 
     def time(self, duration: float) -> float:
         return timing.median_seconds(self._call, duration)
+
+    def time_copy(self, size: int, duration: float) -> float:
+        """Of about `size` bytes, within the engine's device."""
+        inputs = [np.ones(size // 16 * 4 + 4, np.float32)]
+        call = self._engine.bind(self._engine.function("copy"), inputs)
+        call()
+        return timing.median_seconds(call, duration)
 
     def finish(self, path: str) -> dict[str, int]:
         """Saves a result of the very call that was timed, and returns the engine's counts."""

@@ -36,6 +36,29 @@ def section(title: str, text: str) -> None:
     print(f"\n{title}\n{'-' * len(title)}\n{text}")
 
 
+def compare(result: qm.Tensor, array: Any) -> tuple[bool, str]:
+    difference = float(np.abs(result.numpy() - normalized(array)).max())
+    matches = difference <= 1e-6
+    verdict = "Matches" if matches else "DIFFERS FROM"
+    return matches, f"{verdict} NumPy: the largest difference is {difference:g}"
+
+
+def run_on_vulkan(array: Any) -> bool:
+    """False if the result is wrong."""
+    if not any(device == "vulkan" for device in qm.devices()):
+        section("On Vulkan", "There is no Vulkan device here.")
+        return True
+    images = qm.asarray(array, device="vulkan")
+    (kernel,) = qm.plan(normalized(images)).kernels
+    matches, verdict = compare(normalized(images), array)
+    section(
+        "On Vulkan",
+        f"{images.device} is {images.device.description}\n"
+        f"The same kernel is {len(kernel.words)} words of SPIR-V\n{verdict}",
+    )
+    return matches
+
+
 def main() -> int:
     array = np.random.default_rng(0).random(SHAPE, np.float32)
     images = qm.asarray(array)
@@ -56,17 +79,17 @@ def main() -> int:
         small.reshape(2, 3, 2, 4).transpose((0, 2, 1, 3)).reshape(4, 12).realize()
         for _ in range(3):
             result = jitted(images)
-    difference = np.abs(result.numpy() - normalized(array)).max()
-    matches = difference <= 1e-6
-    verdict = "Matches" if matches else "DIFFERS FROM"
+    matches, verdict = compare(result, array)
     ours = milliseconds(lambda: jitted(images))
     theirs = milliseconds(lambda: normalized(array))
     section(
         "Beside NumPy",
-        f"{verdict} NumPy: the largest difference is {difference:g}\n"
+        f"{verdict}\n"
         f"NumPy   {theirs:6.2f} ms\n"
         f"Quorem  {ours:6.2f} ms, {theirs / ours:.1f} times as fast",
     )
+
+    matches &= run_on_vulkan(array)
 
     page = Path(sys.argv[1] if len(sys.argv) > 1 else "trace.html").absolute()
     trace.save(page)

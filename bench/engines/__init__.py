@@ -14,17 +14,25 @@ Call = Callable[[], Any]
 #: Each engine's library, and its class in the module `with_<library>`.
 ENGINES = {
     "quorem": ("quorem", "Quorem"),
+    "vulkan": ("quorem", "Vulkan"),
+    "vulkan.plain": ("quorem", "Vulkan"),
     "numpy": ("numpy", "NumPy"),
     "torch": ("torch", "Eager"),
     "torch.compile": ("torch", "Compiled"),
+    "torch.gpu": ("torch", "OnGpu"),
     "jax": ("jax", "Jax"),
     "tinygrad": ("tinygrad", "Tinygrad"),
 }
+USUAL_ENGINES = [name for name in ENGINES if name not in ("vulkan.plain", "torch.gpu")]
+
+
+def is_ours(name: str) -> bool:
+    return ENGINES[name][0] == "quorem"
 
 
 class Engine:
-    def describe(self) -> str:
-        """The version, and whatever shows that it runs at its best."""
+    def describe(self) -> str | None:
+        """The version, and whatever shows that it runs at its best. None if it has no device."""
         raise NotImplementedError
 
     def bind(self, function: Function, inputs: list[Array]) -> Call:

@@ -7,24 +7,38 @@ from quorem import Tensor, _core
 
 
 class Quorem(Engine):
-    def describe(self) -> str:
+    device = "cpu"
+
+    def describe(self) -> str | None:
         return qm.__version__
 
     def bind(self, function: Function, inputs: list[Array]) -> Call:
-        return partial(qm.jit(function), *(qm.asarray(array).realize() for array in inputs))
+        tensors = (qm.asarray(array, device=self.device).realize() for array in inputs)
+        return partial(qm.jit(function), *tensors)
 
     def to_numpy(self, result: Tensor) -> Array:
         return result.numpy()
 
     def count(self, call: Call) -> dict[str, int]:
-        _core._reset_peak_bytes()
-        before = _core._statistics()
+        _core._reset_peak_bytes(self.device)
+        before = _core._statistics(self.device)
         call()
-        after = _core._statistics()
+        after = _core._statistics(self.device)
         return {
             "kernels": after["kernel_launches"] - before["kernel_launches"],
             "allocated_bytes": after["peak_bytes"] - before["live_bytes"],
         }
+
+
+class Vulkan(Quorem):
+    device = "vulkan"
+
+    def describe(self) -> str | None:
+        return next((each.description for each in qm.devices() if each == self.device), None)
+
+
+def copy(x: Tensor) -> Tensor:
+    return -x  # A true copy would share its source's buffer.
 
 
 def transpose(x: Tensor) -> Tensor:

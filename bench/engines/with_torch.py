@@ -13,7 +13,7 @@ class Eager(Engine):
         self._mode = torch.inference_mode()  # It ends when this object does.
         self._mode.__enter__()
 
-    def describe(self) -> str:
+    def describe(self) -> str | None:
         capability = torch.backends.cpu.get_cpu_capability()
         return f"{torch.__version__}, {capability}, {torch.get_num_threads()} threads"
 
@@ -33,6 +33,33 @@ class Compiled(Eager):
         # Past a few shapes of one function, it would quietly stop compiling.
         torch.compiler.reset()
         return super().bind(torch.compile(function, dynamic=False, fullgraph=True), inputs)
+
+
+class OnGpu(Eager):
+    """With cuBLAS or rocBLAS, and no TF32."""
+
+    def describe(self) -> str | None:
+        if not torch.cuda.is_available():
+            return None
+        return f"{torch.__version__}, {torch.cuda.get_device_name()}"
+
+    def bind(self, function: Function, inputs: list[Array]) -> Call:
+        torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
+        tensors = [torch.tensor(array, device="cuda") for array in inputs]
+
+        def call() -> Tensor:
+            result: Tensor = function(*tensors)
+            torch.cuda.synchronize()
+            return result
+
+        return call
+
+    def to_numpy(self, result: Tensor) -> Array:
+        return super().to_numpy(result.cpu())
+
+
+def copy(x: Tensor) -> Tensor:
+    return x.clone()
 
 
 def transpose(x: Tensor) -> Tensor:

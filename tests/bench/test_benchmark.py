@@ -28,6 +28,23 @@ def test_every_workload_is_right_in_quorem(tmp_path):
     assert all(row["timings"]["quorem"]["counts"]["kernels"] >= 1 for row in rows)
 
 
+def test_vulkan_has_a_column_and_a_table_of_its_own():
+    quick = ["--rounds", "1", "--milliseconds", "1", "--workloads", "column_sum:9,5"]
+
+    def cells(*command):
+        process = subprocess.run(
+            [sys.executable, "-m", *command, *quick], cwd=ROOT, capture_output=True, text=True
+        )
+        assert process.returncode == 0, process.stdout + process.stderr
+        head, _, row = (line.split("|") for line in process.stdout.splitlines() if "|" in line)
+        return dict(zip(map(str.strip, head), map(str.strip, row), strict=True))
+
+    assert float(cells("bench", "--engines", "vulkan")["vulkan"]) > 0
+    table = cells("bench.gpu")
+    assert float(table["vs plain"]) > 0
+    assert table["of copy"].endswith("%")
+
+
 def test_wrong_results_are_caught():
     expected = np.linspace(1, 2, 5)
     right = expected.astype(np.float32)

@@ -14,6 +14,8 @@ def test_the_demo_shows_each_step_and_matches_numpy(tmp_path):
         names = {f"i{axis}": position for axis, position in enumerate(cell)}
         assert eval(before, names) == eval(after, names)
     assert len(after) < len(before)
-    assert "Matches NumPy" in process.stdout
+    on_cpu, on_vulkan = process.stdout.split("On Vulkan")
+    assert "Matches NumPy" in on_cpu
+    assert "Matches NumPy" in on_vulkan
     assert process.stdout.endswith(f"Open {page}\n")
     assert "permute(0, 1, 3, 2, 4, 5)" in page.read_text()
