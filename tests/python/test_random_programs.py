@@ -30,7 +30,7 @@ def test_the_interpreter_matches_numpy():
     ("name", "faulty"),
     [
         ("flip", lambda x, axis: x),
-        ("exp", lambda x, exp=qm.exp: exp(x) * 1.0001),
+        ("exp", lambda x, exp=qm.exp: exp(x * 1.0001)),
         ("pad", lambda x, widths, constant_values=0: x.pad(widths)),
     ],
 )
