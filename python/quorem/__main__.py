@@ -1,0 +1,5 @@
+import sys
+
+from quorem._cli import main
+
+sys.exit(main())

@@ -1,0 +1,31 @@
+"""The `quorem` command. Each subcommand is a module here with a `main(arguments) -> int`."""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from quorem import __version__
+
+_COMMANDS = {
+    "viz": "trace a script, and show how its views became addresses",
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    parser = argparse.ArgumentParser(prog="quorem", description="Quorem's tools.")
+    parser.add_argument("--version", action="version", version=f"quorem {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in _COMMANDS.items():
+        commands.add_parser(name, help=summary)
+    command = parser.parse_args(arguments[:1]).command
+    try:
+        status: int = importlib.import_module(f"{__name__}.{command}").main(arguments[1:])
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader has gone, and Python's own flush at exit must not fail again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    return status

@@ -1,0 +1,98 @@
+"""`quorem viz`."""
+
+import argparse
+import os
+import runpy
+import sys
+import traceback
+import webbrowser
+from collections.abc import Sequence
+from pathlib import Path
+
+from quorem import FormatError, _core, viz
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="quorem viz",
+        description="Traces a script, or reads a saved trace, and writes a page that shows it.",
+        epilog="Arguments after -- go to the script.",
+    )
+    parser.add_argument("file", type=Path, help="a Python script, or a trace ending in .json")
+    parser.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        help="the page to write, or a .json file; without this, trace.html is written and opened",
+    )
+    parser.add_argument("--text", action="store_true", help="print the diffs in place of a page")
+    parser.add_argument(
+        "--max-kernels",
+        type=int,
+        default=_core._Recorder.DEFAULT_MAX_KERNELS,
+        metavar="N",
+        help="cut a script's trace after this many kernels (default: %(default)s)",
+    )
+    return parser
+
+
+def _run_script(script: Path, arguments: list[str]) -> int:
+    """Runs it as `python` would, and returns its exit status."""
+    sys.argv = [str(script), *arguments]
+    sys.path.insert(0, str(script.parent))
+    try:
+        runpy.run_path(str(script), run_name="__main__")
+    except SystemExit as request:
+        if request.code is None or isinstance(request.code, int):
+            return request.code or 0
+        print(request.code, file=sys.stderr)
+        return 1
+    except (Exception, KeyboardInterrupt) as error:
+        frames = error.__traceback__
+        while frames and frames.tb_frame.f_code.co_filename != str(script):
+            frames = frames.tb_next
+        traceback.print_exception(type(error), error, frames)
+        return 1
+    return 0
+
+
+def _has_desktop() -> bool:
+    return sys.stdout.isatty() and any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))
+
+
+def main(arguments: Sequence[str]) -> int:
+    own, passed_on = list(arguments), []
+    if "--" in own:
+        own, passed_on = own[: own.index("--")], own[own.index("--") + 1 :]
+    parser = _parser()
+    options = parser.parse_args(own)
+    # The script may change the working folder.
+    file = options.file.absolute()
+    output = (options.output or Path("trace.html")).absolute()
+    if not 1 <= options.max_kernels <= sys.maxsize:
+        parser.error("--max-kernels must be a positive number")
+
+    status = 0
+    try:
+        if not file.is_file():
+            parser.error(f"there is no file {options.file}")
+        if not output.parent.is_dir():
+            parser.error(f"there is no folder {output.parent}")
+        if output.exists() and output.samefile(file):
+            parser.error(f"the output would overwrite {options.file}")
+        if file.suffix == ".json":
+            trace = viz.load(file)
+        else:
+            with viz.trace(max_kernels=options.max_kernels) as trace:
+                status = _run_script(file, passed_on)
+        if options.output or not options.text:
+            trace.save(output)
+            print(f"Wrote {output}", file=sys.stderr)
+    except (FormatError, OSError) as error:
+        print(f"quorem viz: {error}", file=sys.stderr)
+        return 2
+    if options.text:
+        print(trace.text(color=sys.stdout.isatty() and not os.environ.get("NO_COLOR")), end="")
+    elif not options.output and _has_desktop():
+        webbrowser.open(output.as_uri())
+    return status
