@@ -8,8 +8,8 @@ import numpy as np
 import quorem as qm
 
 
-def microseconds(call: Callable[[], object], number: int = 2000) -> float:
-    return min(timeit.repeat(call, number=number, repeat=15)) / number * 1e6
+def microseconds(call: Callable[[], object], number: int = 200) -> float:
+    return min(timeit.repeat(call, number=number, repeat=150)) / number * 1e6
 
 
 def operations(x: qm.Tensor) -> dict[str, Callable[[], object]]:
@@ -34,8 +34,8 @@ def main() -> None:
     y = x.transpose(0, 2, 1, 3).reshape(64, 2048)
     same = qm.let("y[b * g, f * s] = x[b, f, g, s]", x=x)
     other = qm.let("y[g * b, f * s] = x[b, f, g, s]", x=x)
-    print(f"{'same_map, true':34}{microseconds(lambda: qm.same_map(y, same), 50):10.2f}")
-    print(f"{'same_map, false':34}{microseconds(lambda: qm.same_map(y, other), 50):10.2f}")
+    print(f"{'same_map, true':34}{microseconds(lambda: qm.same_map(y, same), 5):10.2f}")
+    print(f"{'same_map, false':34}{microseconds(lambda: qm.same_map(y, other), 5):10.2f}")
 
 
 if __name__ == "__main__":
