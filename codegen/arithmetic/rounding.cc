@@ -1,7 +1,9 @@
 #include "codegen/arithmetic/rounding.h"
 
+#include <bit>
 #include <cmath>
 #include <limits>
+#include <optional>
 
 namespace quorem::codegen {
 namespace {
@@ -80,9 +82,21 @@ Division divide_floats(Number a, Number b) {
   return {select(b == 0, ratio, quotient), remainder};
 }
 
+/// Of unsigned integers. No CPU divides vectors of them, so compilers write out every lane. Narrow
+/// ones go through float32 instead, where a rounded quotient never reaches the next integer.
+Number unsigned_quotient(Number a, Number b, const std::optional<Literal>& known) {
+  const int bytes = itemsize(a.dtype());
+  // Compilers do turn these into a shift or a multiplication.
+  const bool is_cheap = known && (bytes > 1 || std::has_single_bit(known->bits));
+  if (bytes > 2 || is_cheap || a.builder().target().is_gpu()) return a / b;
+  const auto widened = [](Number x) { return x.convert(DType::Int32).convert(DType::Float32); };
+  return (widened(a) / widened(b)).convert(DType::Int32).convert(a.dtype());
+}
+
 Division divide_integers(Number a, Number b) {
   const Number by_zero = b == 0;
   const Number divisor = select(by_zero, 1, b);
+  const std::optional<Literal> known = b.builder().literal(b.value());
   Number quotient = a;
   if (is_signed_integer(a.dtype())) {
     // With d > 0 and n < 0, floor(n / d) is ~(~n / d); and a // b is -a // -b.
@@ -90,9 +104,10 @@ Division divide_integers(Number a, Number b) {
     const Number numerator = select(flips, -a, a).bits();
     const Number is_negative = select(flips, a > 0, a < 0);
     const Number mask = select(is_negative, numerator.pattern(~uint64_t{0}), 0);
-    quotient = (((numerator ^ mask) / absolute(divisor).bits()) ^ mask).bitcast(a.dtype());
+    quotient = (unsigned_quotient(numerator ^ mask, absolute(divisor).bits(), known) ^ mask)
+                   .bitcast(a.dtype());
   } else {
-    quotient = a / divisor;
+    quotient = unsigned_quotient(a, divisor, known);
   }
   return {select(by_zero, 0, quotient), a - quotient * divisor};
 }

@@ -5,7 +5,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 import reference
-from support import DTYPES, FLOATS, INTEGERS, Batch, numbered
+from support import DTYPES, FLOATS, INTEGERS, Batch, assert_matches, numbered
 
 import quorem as qm
 
@@ -216,3 +216,18 @@ def test_in_place_operators_keep_the_object_and_its_dtype(name):
     assert apply(x, qm.asarray([3])) is x
     assert x.dtype is qm.int16
     assert qm._core._interpret(x).tolist() == apply(array, 3).tolist()
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int16, np.uint16])
+def test_narrow_integers_divide_exactly(dtype):
+    every = np.arange(256 ** np.dtype(dtype).itemsize).astype(dtype)
+    divisors = (
+        every if every.size == 256 else np.concatenate([every[:9], every[-9:], every[::4369]])
+    )
+    x, y = qm.asarray(every), qm.asarray(divisors)[:, None]
+    with np.errstate(all="ignore"):
+        expected = [*np.divmod(every, divisors[:, None]), every // 7, every % 4]
+    results = [x // y, x % y, x // 7, x % 4]
+    qm.realize(*results)
+    for pair in zip(results, expected, strict=True):
+        assert_matches(*pair)
