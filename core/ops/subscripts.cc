@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cstdlib>
+#include <utility>
 
 #include "core/graph/sizes.h"
 #include "core/message.h"
@@ -47,10 +48,28 @@ Size from_start(const Size& position, const Size& size) {
   throw ShapeError(message("indexing: ", position, " may or may not be negative; narrow its Dim"));
 }
 
+Size lesser(const Size& left, const Size& right) {
+  if (provably_at_most(left, right)) return left;
+  return provably_at_most(right, left) ? right : symbolic::minimum(left, right);
+}
+
 Size clamp(const Size& value, const Size& lower, const Size& upper) {
   if (provably_at_most(value, lower)) return lower;
   if (provably_at_most(upper, value)) return upper;
   return simplify(symbolic::minimum(symbolic::maximum(value, lower), upper));
+}
+
+/// The part from `first` to `last` of an axis. Its length is written the same way wherever the part
+/// lies, so that `x[2:]` and `x[:-2]` have one shape even if a Dim may be less than 2.
+std::pair<Size, Size> overlap(const Size& first, const Size& last, const Size& size) {
+  const Size low = clamp(first, 0, size);
+  const Size high = clamp(last, 0, size);
+  if (provably_at_most(high, low)) return {0, 0};
+  const Size most = lesser(lesser(last - first, last), lesser(size - first, size));
+  const Size length = provably_at_most(0, most) ? most : symbolic::maximum(most, 0);
+  if (provably_at_most(low + length, size)) return {low, low + length};
+  if (provably_at_most(length, high)) return {high - length, high};
+  return {low, provably_at_most(low, high) ? high : symbolic::maximum(low, high)};
 }
 
 Range resolve(const Slice& slice, const Size& size) {
@@ -63,12 +82,11 @@ Range resolve(const Slice& slice, const Size& size) {
   const auto edge = [&](const std::optional<Size>& given, const Size& otherwise) {
     if (!given) return otherwise;
     const Size near = given->is_constant() ? std::clamp(given->offset(), -kFar, kFar) : *given;
-    return clamp(from_start(near, size) + (reversed ? 1 : 0), 0, size);
+    return from_start(near, size) + (reversed ? 1 : 0);
   };
-  const Size low = edge(reversed ? slice.stop : slice.start, 0);
-  Size high = edge(reversed ? slice.start : slice.stop, size);
-  if (provably_at_most(high, low)) return {0, 0, 0};
-  if (!provably_at_most(low, high)) high = symbolic::maximum(low, high);
+  const auto [low, high] = overlap(edge(reversed ? slice.stop : slice.start, 0),
+                                   edge(reversed ? slice.start : slice.stop, size), size);
+  if (low == high) return {0, 0, 0};
 
   const Size count = simplify(ceil_divide(high - low, step));
   if (count == 1) return reversed ? Range{high - 1, high, 1} : Range{low, low + 1, 1};

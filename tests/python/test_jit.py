@@ -226,6 +226,28 @@ def test_ops_over_a_dim(lower, text):
             assert_matches(*pair, label=f"result {k} at length {length}")
 
 
+@pytest.mark.parametrize("lower", [0, 1])
+def test_slices_of_one_length_have_one_shape_wherever_they_lie(lower):
+    def function(x):
+        return x[2:] - 2 * x[1:-1] + x[:-2], x[:3] * x[-3:], x[3::2] - x[:-3:2], x[2:] * x[-3::-1]
+
+    jitted = qm.jit(function, shapes=[(qm.Dim("n", lower, 35),)])
+    for length in (lower, 1, 2, 3, 4, 35):
+        x = numbered(length) ** 2
+        for k, pair in enumerate(zip(jitted(x), function(x), strict=True)):
+            assert_matches(*pair, label=f"result {k} at length {length}")
+
+
+def test_every_slice_of_a_dim_matches_numpy():
+    ends = (None, -5, -2, 0, 1, 4)
+    slices = [slice(start, stop, step) for start in ends for stop in ends for step in (1, -1)]
+    function = qm.jit(lambda x: [x[part] for part in slices], shapes=[(qm.Dim("n", 0, 9),)])
+    for length in range(10):
+        x = numbered(length)
+        for part, found in zip(slices, function(x), strict=True):
+            assert_matches(found, x[part], label=f"{part} of {length}")
+
+
 def test_a_growing_cache_compiles_once():
     n = qm.Dim("n", 0, 20)
 
