@@ -364,7 +364,11 @@ class Placer {
   void expand(const graph::Gather& gather, const Step& step, Use& use, Use next) {
     next.role = Role::Plain;
     Use read = next;
-    use.variables = {pool_.loop("g", step_at(step.operands[0]).shape[gather.axis])};
+    const Index& size = step_at(step.operands[0]).shape[gather.axis];
+    // An axis that is empty in some runs has no cell to clamp a position to.
+    const bool may_be_empty = bounds(size).lower < 1;
+    use.variables = {pool_.loop("g", may_be_empty ? maximum(size, 1) : size)};
+    if (may_be_empty) read.position.valid = read.position.valid & less(use.variables[0], size);
     read.position.coordinates[gather.axis] = use.variables[0];
     read.nested = true;
     use.operands = {add_use(step.operands[0], read), add_use(step.operands[1], next)};

@@ -114,6 +114,7 @@ std::vector<backends::BufferPointer> CompiledPlan::run(
   const size_t count = slots.size() - state.checks.size();
   for (size_t number = 0; number < state.checks.size(); ++number) {
     const GatherCheck& check = state.checks[number];
+    if (state.value(check.count, parameters) == 0) continue;
     uint64_t result = 0;
     buffers[slots[count + number]]->read(std::as_writable_bytes(std::span(&result, 1)));
     check_gather(result, check.axis, state.value(check.size, parameters));

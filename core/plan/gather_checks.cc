@@ -48,7 +48,8 @@ std::vector<GatherCheck> add_gather_checks(graph::Program& program) {
     const auto* gather = std::get_if<graph::Gather>(&program.steps[number].primitive);
     if (gather == nullptr) continue;
     const std::vector<int> operands = program.steps[number].operands;
-    checks.push_back({gather->axis, program.steps[operands[0]].shape[gather->axis]});
+    checks.push_back({gather->axis, program.steps[operands[0]].shape[gather->axis],
+                      symbolic::element_count(program.steps[number].shape)});
     program.outputs.push_back(add_furthest(program, operands[1]));
   }
   if (checks.empty()) return checks;

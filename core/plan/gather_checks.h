@@ -13,6 +13,8 @@ namespace quorem::planning {
 struct GatherCheck {
   int axis = 0;
   symbolic::Index size;
+  /// Of the positions. Where there are none, the output means nothing.
+  symbolic::Index count;
 };
 
 /// Appends to `program` a uint64 output for each gather, and returns their checks in the same

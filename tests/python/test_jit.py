@@ -248,6 +248,17 @@ def test_every_slice_of_a_dim_matches_numpy():
             assert_matches(found, x[part], label=f"{part} of {length}")
 
 
+def test_a_gather_from_an_axis_that_may_be_empty():
+    n, m = qm.Dim("n", 0, 9), qm.Dim("m", 0, 9)
+    function = qm.jit(lambda x, i: x[i][:, :: 2**28], shapes=[(n, -1), (m,)])
+    none = np.zeros(0, np.int64)
+    assert_matches(function(numbered(3, 2), np.array([2, -3])), numbered(3, 2)[[2, -3], :1])
+    assert_matches(function(numbered(0, 2), none), numbered(0, 1))
+    # Row 0, if it were read, would reach far past any mapping.
+    with pytest.raises(IndexError, match="index 0 is out of range for axis 0 of size 0"):
+        function(numbered(0, 2**36), np.array([0]))
+
+
 def test_a_growing_cache_compiles_once():
     n = qm.Dim("n", 0, 20)
 
