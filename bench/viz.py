@@ -39,15 +39,20 @@ def print_opening_time(browser: Browser, path: Path) -> None:
     trace.save(path)
     print(f"{KERNELS} kernels: {path.stat().st_size / 1e6:.1f} MB, written in ", end="")
     print(f"{time.perf_counter() - start:.1f} s, ", end="")
-    seconds = []
+    seconds, processor_seconds = [], []
     for _ in range(3):
         page = browser.new_page()
         start = time.perf_counter()
         page.goto(path.as_uri())
         page.wait_for_selector(".result-grid .chosen")
         seconds.append(time.perf_counter() - start)
+        session = page.context.new_cdp_session(page)
+        session.send("Performance.enable")
+        metrics = session.send("Performance.getMetrics")["metrics"]
+        processor_seconds += [each["value"] for each in metrics if each["name"] == "ProcessTime"]
         page.close()
-    print(f"opened in {statistics.median(seconds):.2f} s")
+    print(f"opened in {statistics.median(seconds):.2f} s, ", end="")
+    print(f"using {statistics.median(processor_seconds):.2f} s of the renderer's processor time")
 
 
 def take_pictures(browser: Browser, path: Path) -> None:

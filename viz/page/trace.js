@@ -5,8 +5,7 @@
  * @typedef {{file: string, line: number, code: string}} Line
  * @typedef {{name: string, before: string, after: string, guard: string, purpose: string}} Rule
  * @typedef {{name: string, operation: string, operands: string[], dtype: string, shape: string[],
- *     roles: string,
- *   line: ?number, storage: string, reason: string}} GraphNode
+ *   roles: string, line: ?number, storage: string, reason: string}} GraphNode
  * @typedef {{operation: string, line: ?number, shape: string[], address: string,
  *   valid: string}} View
  * @typedef {{expression: string, lower: ?number, upper: ?number}} Bound

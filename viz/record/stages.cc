@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <set>
 #include <utility>
 #include <variant>
@@ -43,13 +44,13 @@ class LoopSteps final : public symbolic::Listener {
 std::vector<RangeStep> ancestry(const std::vector<RangeStep>& steps, const codegen::Stage& stage) {
   std::vector<Index> loops = stage.definitions.back().loops;
   std::vector<RangeStep> found;
-  for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
+  for (const RangeStep& step : std::views::reverse(steps)) {
     const auto is_used = [&](const auto& made) {
       return std::ranges::count(loops, made.first) > 0;
     };
-    if (std::ranges::none_of(step->inverse, is_used)) continue;
-    found.insert(found.begin(), *step);
-    for (const auto& [old, value] : step->substitution) loops.push_back(old);
+    if (std::ranges::none_of(step.inverse, is_used)) continue;
+    found.insert(found.begin(), step);
+    for (const auto& [old, value] : step.substitution) loops.push_back(old);
   }
   return found;
 }
@@ -146,10 +147,10 @@ class PlanDescriber {
       add(describe_kernels(stage));
     }
     // What is left turned out to be the same memory as its source.
-    for (auto draft = placement_.drafts.rbegin(); draft != placement_.drafts.rend(); ++draft) {
-      if (computed.contains(draft->definition.origin)) continue;
+    for (const fusion::Draft& draft : std::views::reverse(placement_.drafts)) {
+      if (computed.contains(draft.definition.origin)) continue;
       if (!ledger_.has_room()) return plan;
-      add(describe_graph({.definitions = {draft->definition}}, {}, "shared"));
+      add(describe_graph({.definitions = {draft.definition}}, {}, "shared"));
     }
     return plan;
   }
@@ -243,8 +244,8 @@ class PlanDescriber {
       pending.pop_back();
       if (use == nullptr || !parents.try_emplace(use, parent).second) continue;
       order.push_back(use);
-      for (auto operand = use->operands.rbegin(); operand != use->operands.rend(); ++operand) {
-        pending.emplace_back(*operand, use);
+      for (const Use* operand : std::views::reverse(use->operands)) {
+        pending.emplace_back(operand, use);
       }
     }
     return order;
