@@ -47,7 +47,7 @@ def test_devices_are_listed_and_named():
 def test_results_stay_on_their_device():
     x = qm.asarray(numbered(3, 5)).to_device("vulkan")
     y = qm.nn.softmax(x.T @ x + 1, -1)[np.array([1, 0])] * np.ones(5, np.float32)
-    y[[0]] = qm.concat([np.ones((1, 2), np.float32), qm.where([True], y[:1, 2:], [0.5])], axis=1)
+    y[:1] = qm.concat([np.ones((1, 2), np.float32), qm.where([True], y[:1, 2:], [0.5])], axis=1)
     assert y[[]].device == "vulkan"
     assert (y.device, y.to_device("cpu").device) == ("vulkan", "cpu")
     with pytest.raises(qm.DeviceError, match=r"vulkan:0 and cpu.*to_device"):
