@@ -82,7 +82,6 @@ Instance::Instance(const settings::Vulkan& options, PFN_vkGetInstanceProcAddr en
   } catch (const DeviceError& error) {
     obstacles_ = error.what();
   }
-  std::ranges::stable_sort(adapters_, {}, rank);
 }
 
 void Instance::open(const settings::Vulkan& options, PFN_vkGetInstanceProcAddr entry) {
@@ -182,7 +181,8 @@ void Instance::add_adapter(VkPhysicalDevice handle, const settings::Vulkan& opti
   adapter.queue_family = static_cast<uint32_t>(family - families.begin());
 
   VkPhysicalDeviceVulkan12Properties is12{
-      .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES};
+      .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES,
+      .driverID = VK_DRIVER_ID_MAX_ENUM};
   VkPhysicalDeviceVulkan11Properties is11{
       .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_PROPERTIES, .pNext = &is12};
   VkPhysicalDeviceProperties2 is{.sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2,
@@ -225,7 +225,8 @@ void Instance::add_adapter(VkPhysicalDevice handle, const settings::Vulkan& opti
       if (is_there == VK_TRUE) adapter.features.insert(feature);
     }
   }
-  adapters_.push_back(std::move(adapter));
+  const auto place = std::ranges::upper_bound(adapters_, rank(adapter), {}, rank);
+  adapters_.insert(place, std::move(adapter));
 }
 
 bool Instance::is_in_own_process() const { return getpid() == process_; }

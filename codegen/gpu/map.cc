@@ -70,6 +70,7 @@ Kernel write_transpose(Pipeline& pipeline, const Definition& definition, const C
   Builder& builder = group.builder();
   const std::vector<Index> tile = group.coordinates(group.task(), tiles);
   std::vector<int> memories;
+  memories.reserve(crossing.loads.size());
   for (const Expression load : crossing.loads) {
     memories.push_back(group.shared(load->dtype, int64_t{kTile} * kTileRow));
   }

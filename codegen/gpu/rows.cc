@@ -49,12 +49,13 @@ double width_of(const Stage& stage, const Definition& definition) {
 }
 
 /// The shared loop along which most of the traffic is contiguous, unless more is so within rows.
-std::optional<Index> contiguous_shared_loop(const Stage& stage) {
+std::optional<Index> contiguous_shared_loop(const Pipeline& pipeline, const Stage& stage) {
   std::vector<double> along(stage.shared.size());
   double within = 0;
   const auto count = [&](int array, const Index& address) {
     if (std::ranges::count(producers(stage), array, &Definition::array) != 0) return;
-    const std::vector<Index> used = variables(address);
+    std::vector<Index> used = variables(address);
+    for (const Index& size : pipeline.sizes) std::erase(used, size);
     const auto loop = std::ranges::find_if(
         used, [&](const Index& variable) { return stride_of(address, variable).is_unit(); });
     if (loop == used.end()) return;
@@ -290,7 +291,7 @@ RowLayout choose_layout(const Pipeline& pipeline, const Stage& stage, const Targ
   }
   RowLayout layout;
   if (!gpu.plain) {
-    const bool is_across = contiguous_shared_loop(stage).has_value();
+    const bool is_across = contiguous_shared_loop(pipeline, stage).has_value();
     const int largest_team = gpu.invocations / (is_across ? power_of_two(rows, kCoalesced) : 1);
     layout.team = is_across ? 1 : power_of_two(width / kLeastShare, kCoalesced);
     const auto is_too_small = [&] {
@@ -344,7 +345,7 @@ bool suits_rows(const Pipeline& pipeline, const Stage& stage, const Target& targ
 
 Kernel write_rows(Pipeline& pipeline, Stage stage, const RowLayout& layout, const Target& target,
                   const std::string& name) {
-  if (const std::optional<Index> loop = contiguous_shared_loop(stage)) {
+  if (const std::optional<Index> loop = contiguous_shared_loop(pipeline, stage)) {
     std::erase(stage.shared, *loop);
     stage.shared.push_back(*loop);
   }

@@ -131,6 +131,12 @@ def test_indices_past_32_bits():
     assert_matches(far, (1 << 40) - 5 + np.arange(5)[:, None] - (np.arange(3)[::-1] << 20))
 
 
+def test_a_reduction_whose_addresses_divide_by_a_dim():
+    function = qm.jit(lambda x: qm.roll(x, 5).sum(axis=1), shapes=[(qm.Dim("n", 1, 40), 3)])
+    x = whole(17, 3)
+    assert_matches(function(on_vulkan(x)), np.roll(x, 5).sum(axis=1))
+
+
 def test_more_inputs_than_descriptors_and_more_sizes_than_push_constants():
     arrays = [whole(7, seed=seed) for seed in range(70)]
     total = sum(map(on_vulkan, arrays))
