@@ -139,9 +139,10 @@ class Recovery {
 
   void substitute_all(const symbolic::Substitution& substitution) {
     Predicate facts;
-    for (auto guard = guards_.rbegin(); guard != guards_.rend(); ++guard) {
-      guard->condition = simplify(substitute(guard->condition, substitution), facts);
-      facts = facts & guard->condition;
+    for (size_t k = guards_.size(); k-- > 0;) {
+      Predicate& condition = guards_[k].condition;
+      condition = simplify(substitute(condition, substitution), facts);
+      facts = facts & condition;
     }
     for (Index& index : indices_)
       index = facts.is_false() ? 0 : simplify(substitute(index, substitution), facts);
@@ -176,10 +177,12 @@ class Recovery {
     for (std::vector<Digit>& axis : axes_) {
       for (Digit& digit : axis) digits.push_back(&digit);
     }
-    std::ranges::stable_sort(digits, {}, [this](const Digit* digit) {
-      return std::ranges::find_if(
-          indices_, [&](const Index& index) { return depends_on(index, digit->variable); });
-    });
+    auto placed = digits.begin();
+    for (const Index& index : indices_) {
+      for (auto digit = placed; digit != digits.end(); ++digit) {
+        if (depends_on(index, (*digit)->variable)) std::rotate(placed++, digit, digit + 1);
+      }
+    }
     constexpr std::string_view kLetters = "ijklmnpqrstuvw";
     symbolic::Substitution renaming;
     size_t unnamed = 0;

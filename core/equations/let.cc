@@ -40,7 +40,9 @@ constexpr std::array<std::pair<std::string_view, Unary>, 9> kFunctions = {{
 }};
 
 const Syntax& without_brackets(const Syntax& syntax) {
-  return syntax.form == Form::Brackets ? without_brackets(syntax.operands[0]) : syntax;
+  const Syntax* inner = &syntax;
+  while (inner->form == Form::Brackets) inner = &inner->operands.front();
+  return *inner;
 }
 
 /// Numbers stay numbers, so that they take the dtype of the tensor that they meet.
@@ -290,7 +292,7 @@ class Evaluator {
         return read(body, guard, ops::to_tensor("let", *otherwise, x.dtype(), device_));
       }
     }
-    const Tensor taken = tensor(value(body));
+    Tensor taken = tensor(value(body));
     if (guard.is_true() && !otherwise) return taken;
     return where(truth_of(guard, open_, device_), taken, otherwise.value_or(zero(taken.dtype())));
   }

@@ -55,7 +55,8 @@ bool make_room(Factors& factors, const Size& boundary) {
 std::optional<std::vector<Axis>> deal(Factors factors, const Shape& shape) {
   Size boundary = 1;
   for (const Size& size : shape) {
-    if (!make_room(factors, boundary = boundary * size)) return std::nullopt;
+    boundary = boundary * size;
+    if (!make_room(factors, boundary)) return std::nullopt;
   }
   number_instances(factors);
   std::vector<Axis> axes(shape.size());

@@ -10,7 +10,7 @@
 namespace quorem::python {
 namespace {
 
-using namespace pybind11::literals;
+using pybind11::literals::operator""_a;
 using py::handle;
 
 std::string read_text(const char* operation, handle object) {

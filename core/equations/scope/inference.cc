@@ -1,6 +1,7 @@
 // The ranges that an equation does not state, by the rules of docs/roles.md in their order.
 
 #include <algorithm>
+#include <utility>
 
 #include "core/equations/scope/scope.h"
 #include "core/graph/sizes.h"
@@ -119,7 +120,7 @@ std::optional<Size> Scope::widest_range(const Reading& reading, const Coordinate
   if (std::optional<Affine> rest = Affine::of(read, coordinates())) {
     const auto place =
         std::ranges::find(rest->digits, unknown.variable, &Affine::Digit::coordinate);
-    const Affine::Digit digit = *place;
+    const Affine::Digit digit = std::move(*place);
     rest->digits.erase(place);
     if (!graph::provably_at_most(1, digit.stride)) return std::nullopt;
     const bool is_guarded = std::ranges::any_of(
