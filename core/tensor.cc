@@ -26,6 +26,9 @@ Size make_dim(std::string_view name, int64_t lower, int64_t upper) {
   if (name.size() > 1 && name.front() == 'i' && std::ranges::all_of(name.substr(1), is_digit)) {
     throw ShapeError(message("Dim: the name '", name, "' is that of a coordinate; choose another"));
   }
+  if (name == "True" || name == "False" || name == "and") {
+    throw ShapeError(message("Dim: the name '", name, "' is a word of conditions; choose another"));
+  }
   if (lower < 0 || lower > upper) {
     throw ShapeError(
         message("Dim: ", name, " from ", lower, " to ", upper, " must have 0 <= lower <= upper"));

@@ -243,6 +243,17 @@ def test_markup_in_a_path_or_a_line_stays_text(show, tmp_path):
     assert notebook.locator("#planted").count() == 0
 
 
+def test_a_map_owns_up_to_a_gather_and_a_concatenation(show):
+    _, x = numbered(4, 3)
+    trace = planned(x[qm.asarray([1, 0])].T + 1, qm.concat([x, x.flip(0)]))
+    page = show(trace, "#kernel=0&tab=map&load=0")
+    expect(page.locator(".summary")).to_contain_text("The map stops at a gather")
+    page.locator(".sidebar a").last.click()
+    page.locator(".chip").first.click()
+    page.get_by_label("Coordinates").fill("7, 0")
+    expect(page.locator(".answer")).to_contain_text("another part of the concat")
+
+
 def test_an_empty_trace_and_a_cut_one_say_so(show):
     expect(show(planned()).locator("main")).to_contain_text("Nothing was computed")
     _, x = numbered(2, 3)

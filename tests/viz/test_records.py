@@ -243,6 +243,8 @@ def test_traces_overlap():
     qm.plan(x.flip(0))
     assert (len(stages_of(inner)), len(stages_of(outer))) == (1, 2)
     outer.stop()
+    with pytest.raises(RuntimeError, match="not recording"), outer:
+        pass
 
 
 def test_nodes_show_their_roles():
@@ -255,3 +257,14 @@ def test_nodes_show_their_roles():
         "h:3 b:2 d:4",
         *["h:3 (b:2 d:4)"] * 2,
     ]
+    assert "float32[h:3 (b:2 d:4)]" in trace.text()
+
+
+def test_the_check_of_a_gather_says_what_it_is():
+    stages = stages_of(planned(numbered(4, 3)[1][qm.asarray([1, 0])]))
+    assert "check that a gather's indices" in stages[-1]["nodes"][-1]["reason"]
+
+
+def test_a_size_cannot_be_mistaken_for_a_truth_value():
+    with pytest.raises(qm.ShapeError, match="'True' is a word of conditions"):
+        qm.Dim("True", 1, 6)

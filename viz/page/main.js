@@ -111,7 +111,7 @@ document.body.append(
 
 if (entries.length === 0) {
   panel.append(notice(
-    'Nothing was computed during this trace. Tensors are lazy: call realize() inside it.'));
+    'Nothing was computed. Tensors are lazy: realize() one that has cells inside the trace.'));
 } else {
   searchBox.addEventListener('input', drawSidebar);
   document.addEventListener('keydown', pressKey);

@@ -296,6 +296,10 @@ class PlanDescriber {
         .line = line_of(number),
         .storage = storages.at(number),
         .reason = explain(placement_.reasons[number])};
+    if (!node.reason.empty() &&
+        std::cmp_greater_equal(number, sighting_.plan->program().steps.size())) {
+      node.reason = "Quorem added it, to check that a gather's indices are in range.";
+    }
     if (node.storage == "loaded") return node;
     for (const int operand : step.operands) {
       // An operand with no node here is never read, or has become a condition on the indices.

@@ -18,9 +18,11 @@ class Trace:
 
     def __init__(self, source: _core._Recorder | _format.Trace) -> None:
         self._source = source
-        self._is_stopped = False
+        self._is_stopped = not isinstance(source, _core._Recorder)
 
     def __enter__(self) -> Self:
+        if self._is_stopped:
+            raise RuntimeError("this trace is not recording; start a new one with viz.trace()")
         return self
 
     def __exit__(self, *_: object) -> None:

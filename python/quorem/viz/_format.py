@@ -33,6 +33,7 @@ class Node(TypedDict):
     operands: list[str]
     dtype: str
     shape: list[str]
+    roles: str
     line: int | None
     storage: str
     reason: str

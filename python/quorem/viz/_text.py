@@ -179,7 +179,7 @@ class _Writer:
                 "load"
                 if node["storage"] == "loaded"
                 else f"{node['operation']} {', '.join(node['operands'])}",
-                f"{node['dtype']}[{', '.join(node['shape'])}]",
+                f"{node['dtype']}[{node['roles'] or ', '.join(node['shape'])}]",
                 self._place(node["line"]),
             ]
             for node in stage["nodes"]

@@ -27,6 +27,10 @@ class CoordinateMap {
       new Layout(shape.map((size) => valueOf(size, sizes)));
     this.name = load.source;
     this.view = view;
+    const isPiece = load.views.slice(1, load.views.indexOf(view) + 1)
+      .some(({ operation }) => operation.startsWith('concat('));
+    /** What a cell is that reads nothing of this source. */
+    this.gap = isPiece ? 'another part of the concat, or padding' : 'padding';
     this.sizes = sizes;
     this.address = parse(view.address);
     this.valid = parse(view.valid);
@@ -76,8 +80,9 @@ class CoordinateMap {
   /** A cell that is not padding, and far enough in for its coordinates to differ. */
   tellingCell() {
     const count = cellCount(this.result.counts);
-    const shown = Array.from({ length: count }, (_, number) =>
-      unflatten((number + Math.floor(count * 0.55)) % count, this.result.counts));
+    const distance = (/** @type {number} */ number) => Math.abs(number - count * 0.55);
+    const shown = [...Array(count).keys()].sort((left, right) => distance(left) - distance(right))
+      .map((number) => unflatten(number, this.result.counts));
     const middle = this.result.shape.map((size) => Math.floor(size / 2));
     return [...shown, middle].find((cell) => this.addressAt(cell) !== null) || shown[0];
   }
@@ -150,7 +155,7 @@ class CoordinateMap {
     this.input.style.width = `${Math.max(this.result.shape.join(', ').length, 4) + 3}ch`;
     this.input.removeAttribute('aria-invalid');
     this.sliders.forEach((slider, axis) => { slider.value = String(cell[axis]); });
-    this.answer.replaceChildren(...address === null ? ['is padding'] :
+    this.answer.replaceChildren(...address === null ? [`is ${this.gap}`] :
       ['reads ', make('code', `${this.name}[${read.join(', ')}]`)]);
 
     const row = (/** @type {string[]} */ ...[name, text, value]) => [
@@ -244,7 +249,8 @@ class CoordinateMap {
         make('div', heading('View', result), this.resultGrid)),
       make('p.legend',
         key('', `A hue for each row of the source${this.hasLabels ? ', and its address' : ''}`),
-        key('.repeat', 'Broadcast, or read again'), key('.padding', 'Padding')),
+        key('.repeat', 'Broadcast, or read again'),
+        key('.padding', this.gap[0].toUpperCase() + this.gap.slice(1))),
       // Last, so that the grids stay still while its height changes.
       this.working,
     ];
@@ -282,7 +288,12 @@ export function mapTab(plan, load) {
     if (!(error instanceof RangeError)) throw error;
     body = [notice(error.message)];
   }
+  const gather = load.steps.findIndex(
+    ({ kind, name }) => kind === 'operation' && name.startsWith('gather('));
   return make('div.stack',
+    gather >= 0 && make('p.summary', make('b', 'The map stops at a gather. '),
+      link('a', { ...here(), tab: 'rewrites', step: gather }, load.steps[gather].name),
+      ' reads this view at positions that are data, so a trace cannot tell which cells it takes.'),
     card('Movements', 'The shape and the source’s address after each. Choose one to map it.',
       movementTable(load, chosen)),
     card('Which cell does it read?', 'Point at a cell, or type its coordinates.', body));

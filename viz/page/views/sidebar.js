@@ -17,7 +17,8 @@ export function kernelList() {
       make('span.spread', make('b', stageName(stage)),
         divisions > 0 && make('span.badge.more', `${divisions} div`),
         seconds !== null && make('span.time', timeText(seconds))),
-      make('span.spread', make('code', typeText(result)), sourceLine(result.line)));
+      make('span.spread', make('code', typeText({ ...result, roles: '' })),
+        sourceLine(result.line)));
     item.style.setProperty('--share', `${seconds ? 100 * seconds / slowest : 0}%`);
     const heading = stage === plan.stages[0] && make('h2.spread', `Plan ${planNumber}`,
       make('span', `${plan.device} · ${plan.runs === 0 ? 'not run' : counted(plan.runs, 'run')}`));
