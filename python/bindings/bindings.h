@@ -12,6 +12,7 @@ void bind_tensor(py::module_& module);
 void bind_operators(py::module_& module);
 void bind_functions(py::module_& module);
 void bind_nn(py::module_& module);
+void bind_symbolic(py::module_& module);
 void bind_inspection(py::module_& module);
 void bind_roles(py::module_& module);
 void bind_jit(py::module_& module);

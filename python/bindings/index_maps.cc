@@ -6,6 +6,7 @@
 #include "core/message.h"
 #include "core/runtime/realize.h"
 #include "python/bindings/arguments.h"
+#include "python/bindings/symbolic.h"
 #include "quorem/inspect.h"
 
 namespace quorem::python {
@@ -13,14 +14,6 @@ namespace {
 
 using py::literals::operator""_a;
 using symbolic::IndexMap;
-
-template <class Expression>
-void bind_expression(py::module_& module, const char* name, const char* doc) {
-  py::class_<Expression>(module, name, doc)
-      .def("__repr__", [](const Expression& self) { return to_string(self); })
-      .def("__hash__", &Expression::hash)
-      .def("__eq__", &Expression::operator==, py::is_operator());
-}
 
 py::object source_cell(const IndexMap& map, const py::args& cell, const py::kwargs& named) {
   const Arguments read("at");
@@ -38,14 +31,13 @@ py::object source_cell(const IndexMap& map, const py::args& cell, const py::kwar
 }
 
 void bind_index_map(py::module_& module) {
-  bind_expression<symbolic::Index>(module, "Index", "An integer expression, in Python's syntax.");
-  bind_expression<symbolic::Predicate>(module, "Predicate", "A condition, in Python's syntax.");
   py::class_<IndexMap>(module, "IndexMap", "Which cell of a source each cell of a view reads.")
       .def_property_readonly("shape", [](const IndexMap& map) { return to_python(map.shape()); })
       .def_property_readonly("source_shape",
                              [](const IndexMap& map) { return to_python(map.source_shape()); })
-      .def_property_readonly("index", &IndexMap::index,
-                             "The source's row-major address, over the view's i0, i1, ...")
+      .def_property_readonly(
+          "index", [](const IndexMap& map) { return Address{map.index(), map.valid()}; },
+          "The source's row-major address, over the view's i0, i1, ...")
       .def_property_readonly("unsimplified_index", &IndexMap::unsimplified_index,
                              "The address as the movements give it, before any rule.")
       .def_property_readonly("valid", &IndexMap::valid, "False in padding.")
@@ -54,7 +46,8 @@ void bind_index_map(py::module_& module) {
       .def("__repr__",
            [](const IndexMap& map) {
              return message("IndexMap(", map.shape(), " from ", map.source_shape(),
-                            ", index=", map.index(), ", valid=", to_string(map.valid()), ")");
+                            ", index=", to_string(map.index(), map.valid()),
+                            ", valid=", to_string(map.valid()), ")");
            })
       .attr("__module__") = "quorem";
   module.def(

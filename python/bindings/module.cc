@@ -41,6 +41,7 @@ PYBIND11_MODULE(_core, module) {
   python::bind_operators(module);
   python::bind_functions(module);
   python::bind_nn(module);
+  python::bind_symbolic(module);
   python::bind_inspection(module);
   python::bind_roles(module);
   python::bind_jit(module);

@@ -5,7 +5,7 @@ Functions follow the Python array API standard, then NumPy.
 
 from math import e, inf, nan, pi
 
-from quorem import nn, viz
+from quorem import nn, symbolic, viz
 from quorem._contract import contract
 from quorem._core import (
     CompileError,
@@ -271,6 +271,7 @@ __all__ = [
     "std",
     "subtract",
     "sum",
+    "symbolic",
     "take",
     "take_along_axis",
     "tanh",

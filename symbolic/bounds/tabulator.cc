@@ -10,20 +10,11 @@ namespace {
 /// Below this, a quotient is exact in double precision, where division is much faster.
 constexpr int64_t kLargestValue = int64_t{1} << 48;
 
-bool is_small(const Index& index) {
-  int64_t total = magnitude(index.offset());
-  for (const auto& [coefficient, atom] : index.terms()) {
-    const Interval range = Node::of(atom)->range;
-    total = add_upper(total, magnitude(coefficient), std::max(-range.lower, range.upper));
-  }
-  return total < kLargestValue;
-}
+bool is_small(const Index& index) { return plain_reach(index) < kLargestValue; }
 
 bool can_tabulate(const Node* atom) {
-  const auto& [first, second] = atom->operands;
-  if (atom->kind == Kind::Variable && atom->depth > 1) return false;
-  if (atom->kind == Kind::Quotient && plain_range(second).lower < 1) return false;
-  return is_small(first) && is_small(second) && is_small(atom->terms[0].atom);
+  if (atom->kind == Kind::Variable) return atom->depth == 1;
+  return atom->kind != Kind::Quotient || plain_range(atom->operands[1]).lower >= 1;
 }
 
 int64_t apply(Kind kind, int64_t first, int64_t second) {
@@ -34,12 +25,11 @@ int64_t apply(Kind kind, int64_t first, int64_t second) {
 }  // namespace
 
 std::optional<Tabulator> Tabulator::of(std::span<const Index> indices) {
+  if (!std::ranges::all_of(indices, is_small)) return std::nullopt;
   Tabulator tabulator;
   std::vector<const Node*>& atoms = tabulator.atoms_;
   atoms = atoms_of(indices);
-  if (!std::ranges::all_of(atoms, can_tabulate) || !std::ranges::all_of(indices, is_small)) {
-    return std::nullopt;
-  }
+  if (!std::ranges::all_of(atoms, can_tabulate)) return std::nullopt;
   std::ranges::sort(atoms, precedes);
   tabulator.variable_count_ = std::ranges::count(atoms, Kind::Variable, &Node::kind);
   tabulator.columns_.resize(atoms.size());

@@ -57,6 +57,13 @@ inline int64_t magnitude(int64_t value) {
   return saturate(value < 0 ? -static_cast<__int128>(value) : value);
 }
 
+/// Whether a coefficient in a sum that stays below `modulus` is on its way to overflow. Since
+/// `x % d` is held as `x - d*(x // d)`, coefficients multiply along a chain of transposes.
+inline bool is_runaway(__int128 coefficient, int64_t modulus) {
+  const __int128 limit = std::max<__int128>(int64_t{1} << 30, static_cast<__int128>(modulus) << 4);
+  return coefficient > limit || coefficient < -limit;
+}
+
 /// An upper bound of `x + factor*y`, given upper bounds of `x` and `y` and a positive factor.
 inline int64_t add_upper(int64_t x, int64_t factor, int64_t y) {
   if (x == kUnbounded || y == kUnbounded) return kUnbounded;
@@ -69,6 +76,8 @@ inline int64_t add_upper(int64_t x, int64_t factor, Interval y) {
   if (x == kUnbounded || end == kUnbounded) return kUnbounded;
   return saturate(x + static_cast<__int128>(factor) * (factor > 0 ? y.upper : y.lower));
 }
+
+inline int64_t magnitude(Interval range) { return std::max(-range.lower, range.upper); }
 
 inline Interval negated(Interval range) { return {-range.upper, -range.lower}; }
 

@@ -82,6 +82,7 @@ bool retain(const Node* node) {
 void describe_sum(Node& node, const Key& key) {
   node.affine = true;
   node.size = 0;
+  int64_t total = 0;
   node.terms.reserve(key.addends.size());
   for (const auto& [coefficient, atom] : key.addends) {
     node.terms.push_back({coefficient, atom->share()});
@@ -90,6 +91,8 @@ void describe_sum(Node& node, const Key& key) {
     node.support |= atom->support;
     node.size = add_upper(node.size, 1, atom->size);
     node.range = add_ranges(node.range, coefficient, atom->range);
+    total = add_upper(total, magnitude(coefficient), magnitude(atom->range));
+    node.reach = std::max({node.reach, atom->reach, total});
   }
 }
 
@@ -132,7 +135,9 @@ void describe_atom(Node& node, const Key& key) {
     node.rank = std::min<uint64_t>(constant_divisor(&node), (uint64_t{1} << kDetailBits) - 1);
     node.size = add_upper(add_upper(1, 1, written_size(first)), 1, written_size(second));
     node.range = operation_range(key.kind, plain_range(first), plain_range(second));
+    node.reach = std::max(plain_reach(first), plain_reach(second));
   }
+  node.reach = std::max(node.reach, magnitude(node.range));
 }
 
 Index intern(const Key& key, int64_t offset) {

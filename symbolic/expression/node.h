@@ -42,6 +42,9 @@ struct Node : Counted {
   /// By interval arithmetic alone.
   Interval range;
 
+  /// By the same, the most that any partial sum within can be in size.
+  int64_t reach = 0;
+
   absl::InlinedVector<Term, 4> terms;
   std::array<Index, 2> operands;
   std::string name;
@@ -94,6 +97,10 @@ inline bool is_affine(const Index& index) { return index.is_constant() || Node::
 inline Interval plain_range(const Index& index) {
   if (index.is_constant()) return point(index.offset());
   return add_ranges(point(index.offset()), 1, Node::of(index)->range);
+}
+
+inline int64_t plain_reach(const Index& index) {
+  return add_upper(magnitude(index.offset()), 1, index.is_constant() ? 0 : Node::of(index)->reach);
 }
 
 /// The range of a quotient, product, minimum or maximum, given those of its operands.

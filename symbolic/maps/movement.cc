@@ -93,6 +93,34 @@ void read_through(const Reindex& reindex, const Shape& /*input*/, Position& posi
   position.valid = position.valid & substitute(reindex.source.valid, cell);
 }
 
+bool runs_away(std::span<const Index> coordinates, std::span<const int64_t> strides,
+               int64_t count) {
+  for (size_t k = 0; k < strides.size(); ++k) {
+    for (const auto& [coefficient, atom] : coordinates[k].terms()) {
+      const __int128 weight = static_cast<__int128>(coefficient) * strides[k];
+      if (atom.kind() == Kind::Quotient && is_runaway(weight, count)) return true;
+    }
+  }
+  return false;
+}
+
+/// A cell's address is its own remainder by the number of cells, in which form every coefficient
+/// can be reduced. That costs one division.
+Index wrapped(std::span<const Index> coordinates, std::span<const int64_t> strides, int64_t count) {
+  Linear address;
+  for (size_t k = 0; k < strides.size(); ++k) {
+    const auto reduced = [&](int64_t factor) {
+      return nearest_remainder(
+          static_cast<int64_t>(static_cast<__int128>(factor) * strides[k] % count), count);
+    };
+    address.add(reduced(coordinates[k].offset()));
+    for (const auto& [coefficient, atom] : coordinates[k].terms()) {
+      address.add(atom, reduced(coefficient));
+    }
+  }
+  return remainder(address.build(), count);
+}
+
 }  // namespace
 
 bool pads(const Movement& movement) {
@@ -116,12 +144,16 @@ Index flatten(std::span<const Index> coordinates, std::span<const Index> shape) 
     for (size_t k = 0; k < shape.size(); ++k) address = address * shape[k] + coordinates[k];
     return address;
   }
-  Linear address;
-  int64_t stride = 1;
+  absl::InlinedVector<int64_t, 8> strides(shape.size());
+  int64_t count = 1;
   for (size_t k = shape.size(); k-- > 0;) {
-    address.add(coordinates[k], stride);
-    if (k > 0) stride = checked_multiply(stride, shape[k].offset());
+    strides[k] = count;
+    count = checked_multiply(count, shape[k].offset());
   }
+  if (count > 0 && runs_away(coordinates, strides, count))
+    return wrapped(coordinates, strides, count);
+  Linear address;
+  for (size_t k = 0; k < shape.size(); ++k) address.add(coordinates[k], strides[k]);
   return address.build();
 }
 

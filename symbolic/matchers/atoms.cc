@@ -8,9 +8,6 @@
 namespace quorem::symbolic::match {
 namespace {
 
-/// Unnesting scales a numerator up, and a kernel must still be able to compute it.
-constexpr int64_t kLargestNumerator = int64_t{1} << 61;
-
 bool unnest_with_sign(const Index& quotient, Attempt& attempt, int64_t sign) {
   const auto& [numerator, divisor] = Node::of(quotient)->operands;
   const std::span<const Term> terms = numerator.terms();
@@ -20,12 +17,7 @@ bool unnest_with_sign(const Index& quotient, Attempt& attempt, int64_t sign) {
     const auto& [x, a] = Node::of(atom)->operands;
     const Index y = numerator - sign * atom;
     if (depends_on(y, atom)) continue;
-    const Interval before = plain_range(numerator);
-    const Interval after = plain_range(a * y + sign * x);
-    const auto fits = [](Interval range) {
-      return -kLargestNumerator < range.lower && range.upper < kLargestNumerator;
-    };
-    if (fits(before) && !fits(after)) continue;
+
     if (attempt({.a = a, .b = divisor, .x = x, .y = y})) return true;
   }
   return false;

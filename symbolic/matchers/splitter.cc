@@ -52,6 +52,10 @@ Splitter::Splitter(const Index& sum, Domain& domain) : sum_(sum), domain_(domain
 }
 
 std::optional<Split> Splitter::check(Linear low) {
+  const auto runs_away = [this](const Addend& addend) {
+    return is_runaway(addend.coefficient, stride_) && addend.atom->kind == Kind::Quotient;
+  };
+  if (std::ranges::any_of(low.addends, runs_away)) return std::nullopt;
   low.offset = sum_.offset();
   Split split{.low = low.build()};
   const Interval range = domain_.range(split.low);

@@ -24,6 +24,7 @@ std::string Query::atom(const Index& atom) {
       assume(within_bounds(atom));
       break;
     case Kind::Quotient:
+      quotients_.push_back(atom);
       if (atom.operands()[1].is_constant()) {
         assume(smt::is_quotient(symbol, first, second));
         break;
@@ -94,6 +95,16 @@ std::string Query::divisors_are_positive(const Expression& expression) {
 void Query::define(const Index& variable, const Index& value) {
   const std::string definition = term(value);
   assume(smt::equal(declare(variable), definition));
+}
+
+void Query::relate_quotients() {
+  for (size_t k = 0; k < quotients_.size(); ++k) {
+    const std::span<const Index> own = quotients_[k].operands();
+    for (const Index& other : std::span(quotients_).first(k)) {
+      if (other.operands()[1] != own[1]) continue;
+      assume(smt::implies(same(own[0], other.operands()[0]), same(quotients_[k], other)));
+    }
+  }
 }
 
 Verdict Query::prove(const std::string& claim, Solver& solver) const {

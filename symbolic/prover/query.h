@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "symbolic/prover/smt.h"
@@ -25,6 +26,9 @@ class Query {
   void define(const Index& variable, const Index& value);
   void assume(const std::string& formula) { problem_.script += smt::assertion(formula); }
 
+  /// Adds that quotients by one divisor are equal if their numerators are, which Z3 is slow to see.
+  void relate_quotients();
+
   Verdict prove(const std::string& claim, Solver& solver) const;
 
  private:
@@ -32,6 +36,7 @@ class Query {
   std::string declare(const Index& atom);
 
   Problem problem_;
+  std::vector<Index> quotients_;
   absl::flat_hash_map<Index, std::string, std::hash<Index>> symbols_;
 };
 

@@ -118,7 +118,7 @@ RuleProof describe(const Rule& rule) {
   proof.equation = std::string(text.before) + (rule.before.is_condition() ? " <=> " : " = ") +
                    std::string(text.after);
   if (text.guard != "True") proof.guard = text.guard;
-  if (text.guard_assumes_before) proof.guard += " wherever the left side holds";
+  if (text.guard_assumes_before) proof.guard = std::string(text.before) + " implies " + proof.guard;
   return proof;
 }
 

@@ -40,21 +40,42 @@ struct Claim {
   }
 };
 
-/// The part is equal to its replacement, and given that, the whole is equal to the result.
+/// The part is equal to its replacement.
+Verdict check_part(const Rewrite& step, Solver& solver) {
+  Query query;
+  query.assume(query.formula(step.facts));
+  query.assume(query.divisors_are_positive(step.facts));
+  query.assume(query.divisors_are_positive(step.before));
+  const std::string same = query.same(step.before, step.after);
+  return query.prove(smt::all({same, query.divisors_are_positive(step.after)}), solver);
+}
+
+/// Given that, the whole is equal to the result.
+Verdict check_whole(const Rewrite& step, const Expression& whole, const Predicate& facts,
+                    Solver& solver) {
+  Query query;
+  query.assume(query.formula(facts));
+  query.assume(query.divisors_are_positive(whole));
+  const std::string same = query.same(step.before, step.after);
+  query.assume(step.facts == facts ? same : smt::implies(query.formula(step.facts), same));
+  const std::string claim = query.same(whole, step.result);
+  query.relate_quotients();
+  return query.prove(claim, solver);
+}
+
+/// The worse of two verdicts. The second is not sought if the first refutes.
+template <typename Second>
+Verdict both(const Verdict& first, const Second& second) {
+  if (first.status == Verdict::Status::Refuted) return first;
+  const Verdict other = second();
+  return other.status == Verdict::Status::Proven ? first : other;
+}
+
 Verdict check(const Rewrite& step, const Expression& whole, const Predicate& facts,
               Solver& solver) {
-  Query query;
-  const std::string part = smt::implies(
-      query.formula(step.facts),
-      smt::all({query.same(step.before, step.after), query.divisors_are_positive(step.after)}));
-  for (const Expression& given : {whole, Expression(step.facts)}) {
-    query.assume(query.divisors_are_positive(given));
-  }
-  if (whole == step.before && step.result == step.after && step.facts == facts) {
-    return query.prove(part, solver);
-  }
-  const std::string rest = smt::implies(query.formula(facts), query.same(whole, step.result));
-  return query.prove(smt::all({part, smt::implies(part, rest)}), solver);
+  const Verdict part = check_part(step, solver);
+  if (whole == step.before && step.result == step.after && step.facts == facts) return part;
+  return both(part, [&] { return check_whole(step, whole, facts, solver); });
 }
 
 std::string all_within_bounds(Query& query, const Substitution& defined) {
@@ -156,11 +177,8 @@ void Verifier::on_derivation(const Derivation& derivation) {
 }
 
 void Verifier::on_range_step(const RangeStep& step) {
-  Verdict verdict = check_backwards(step, solver());
-  if (verdict.status != Verdict::Status::Refuted) {
-    const Verdict forwards = check_forwards(step, solver());
-    if (forwards.status != Verdict::Status::Proven) verdict = forwards;
-  }
+  const Verdict verdict =
+      both(check_backwards(step, solver()), [&] { return check_forwards(step, solver()); });
   record(verdict, [&] {
     return "step " + std::string(step.name) + " changed the loops " + text_of(step.before.loops) +
            " to " + text_of(step.after.loops);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "symbolic/bounds/overflow.h"
 #include "symbolic/expression/traversal.h"
 #include "symbolic/matchers/dependence.h"
 #include "symbolic/rules/rule.h"
@@ -88,6 +89,7 @@ Index Rewriter::normalize(const Index& index, Steps steps) {
   const size_t start = steps == nullptr ? 0 : steps->size();
   try {
     Index result = normalize_sum(index);
+    if (result != index && !stays_computable(index, result)) return index;
     return steps == nullptr || result == index ? result : normalize_stepwise(index, *steps);
   } catch (const std::overflow_error&) {
     // The normal form does not fit 64 bits, though the expression does.

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "symbolic/bounds/overflow.h"
+
 namespace quorem::symbolic {
 namespace {
 
@@ -103,14 +105,20 @@ bool Attempt::operator()(const Bindings& bindings) {
   for_each_comparison(
       rule_.guard, [&](const Syntax& comparison) { holds = holds && proves(comparison, scope); });
   if (!holds) return false;
+  const auto is_computable = [this](const Index& after) {
+    return stays_computable(subject_, after);
+  };
   if (rule_.before.is_condition()) {
     const Predicate before = build_predicate(rule_.before, scope);
     if (!std::ranges::equal(before.conditions(), std::span(&subject_, 1))) return false;
     result_ = build_predicate(rule_.after, scope);
+    if (!std::ranges::all_of(std::get<Predicate>(result_).conditions(), is_computable))
+      return false;
     if (record_ != nullptr) record_->before = before;
   } else {
     if (build_index(rule_.before, scope) != subject_) return false;
     result_ = build_index(rule_.after, scope);
+    if (!is_computable(std::get<Index>(result_))) return false;
     if (record_ != nullptr) record_->before = subject_;
   }
   if (record_ != nullptr) {
@@ -124,6 +132,9 @@ bool Attempt::operator()(const Bindings& bindings) {
 
 std::optional<Expression> apply_first_rule(const Index& subject, bool is_condition, Domain& domain,
                                            Rewrite* record) {
+  // Only a chain far longer than any kernel's gets this large, and rules would make it larger.
+  constexpr int64_t kLargestRewritten = 20000;
+  if (written_size(subject) > kLargestRewritten) return std::nullopt;
   const Kind kind = subject.kind();
   for (const Rule& rule : rules()) {
     const Rule::Subject wanted = rule.text.subject;

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "symbolic/bounds/overflow.h"
 #include "symbolic/expression/traversal.h"
 #include "symbolic/rules/rewriter.h"
 #include "symbolic/rules/rule.h"
@@ -30,7 +31,8 @@ Variant best_variant(const Index& sum, const Term& term, bool mirrored, bool may
   const int64_t sign = mirrored ? -1 : 1;
   const int64_t weight = sign * term.coefficient;
   Variant variant{.mirrored = mirrored};
-  variant.cost = (mirrored ? divisor - 1 - numerator.offset() : numerator.offset()) != 0 ? 10 : 0;
+  // A constant costs an addition. Without one, terms that are all negative cost a negation.
+  bool needs_operator = true;
   for (const auto& [coefficient, atom] : numerator.terms()) {
     const int64_t outside = coefficient_of(sum, Node::of(atom));
     const auto cost = [&, inside = sign * coefficient](int64_t shift) {
@@ -43,7 +45,10 @@ Variant best_variant(const Index& sum, const Term& term, bool mirrored, bool may
     }
     variant.extracted.add(Node::of(atom), best);
     variant.cost += cost(best);
+    needs_operator = needs_operator && sign * coefficient - best * divisor < 0;
   }
+  needs_operator = needs_operator || numerator.offset() != (mirrored ? divisor - 1 : 0);
+  variant.cost += needs_operator ? 10 : 0;
   return variant;
 }
 
@@ -95,7 +100,7 @@ class Shortener {
     const auto weigh = [](const Index& x) {
       return std::pair(complexity(x - x.offset() + 1), written_size(x));
     };
-    if (!(weigh(index) < weigh(index_))) return false;
+    if (weigh(index) >= weigh(index_) || !stays_computable(index_, index)) return false;
     index_ = std::move(index);
     if (steps_ != nullptr) steps_->insert(steps_->end(), pending_.begin(), pending_.end());
     return true;

@@ -121,9 +121,13 @@ void Arranger::consider(const Index& rest, const Index& quotient, const Fraction
 Pieces Arranger::arrange(const Index& sum, bool constant_is_free) {
   Pieces pieces;
   Index rest = sum;
-  std::vector<Index> quotients;
-  if (sum.terms().size() <= kMaxArrangedTerms) quotients = quotients_in(sum);
-  while (!quotients.empty()) {
+  std::vector<Index> used;
+  while (std::max(rest.terms().size(), used.size()) <= kMaxArrangedTerms) {
+    // Taking out a remainder may uncover the quotients of its numerator.
+    std::vector<Index> quotients = quotients_in(rest);
+    std::ranges::copy_if(quotients_in(sum), std::back_inserter(quotients),
+                         [&](const Index& x) { return std::ranges::count(quotients, x) == 0; });
+    std::erase_if(quotients, [&](const Index& x) { return std::ranges::count(used, x) != 0; });
     Move best;
     for (auto quotient = quotients.rbegin(); quotient != quotients.rend(); ++quotient) {
       try {
@@ -138,7 +142,7 @@ Pieces Arranger::arrange(const Index& sum, bool constant_is_free) {
     pieces.list.push_back(best.piece);
     rest = best.rest;
     settled_.try_emplace(best.quotient, best.fraction);
-    std::erase(quotients, best.quotient);
+    used.push_back(best.quotient);
   }
   std::ranges::reverse(pieces.list);
   std::vector<Piece> atoms;

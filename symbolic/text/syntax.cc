@@ -10,55 +10,83 @@ namespace {
 
 using Form = Syntax::Form;
 
-/// Adds up a sum without interning its parts.
-class SumBuilder {
+class Builder {
  public:
-  explicit SumBuilder(Scope scope) : scope_(scope) {}
+  explicit Builder(Scope scope) : scope_(scope) {}
 
-  void add(const Syntax& syntax, int64_t factor) {
-    if (syntax.form == Form::Name) {
-      sum_.add(scope_(syntax), factor);
-    } else if (syntax.form == Form::Negation) {
-      add(syntax.operands[0], checked_multiply(factor, -1));
-    } else if (syntax.form == Form::Sum) {
-      for (const Syntax& operand : syntax.operands) add(operand, factor);
-    } else if (syntax.form == Form::Product) {
-      const Index left = build_index(syntax.operands[0], scope_);
-      if (left.is_constant()) {
-        add(syntax.operands[1], checked_multiply(factor, left.offset()));
-      } else {
-        hold(left * build_index(syntax.operands[1], scope_), factor);
-      }
-    } else {
-      hold(build_index(syntax, scope_), factor);
+  Index index(const Syntax& syntax) {
+    if (syntax.form == Form::Number) return syntax.number;
+    if (syntax.form == Form::Name) return scope_(syntax);
+    if (syntax.form <= Form::Product) {
+      Sum sum;
+      add(sum, syntax, 1);
+      return sum.linear.build();
     }
+    const Index first = index(syntax.operands[0]);
+    const Index second = index(syntax.operands[1]);
+    position_ = syntax.position;
+    if (syntax.form == Form::Quotient) return floor_divide(first, second);
+    if (syntax.form == Form::Remainder) return remainder(first, second);
+    return syntax.form == Form::Minimum ? minimum(first, second) : maximum(first, second);
   }
 
-  Index build() const { return sum_.build(); }
+  Predicate predicate(const Syntax& syntax) {
+    std::vector<Index> conditions;
+    for_each_comparison(syntax, [&](const Syntax& comparison) {
+      if (comparison.form == Form::Never) {
+        conditions.emplace_back(-1);
+        return;
+      }
+      Sum sum;
+      add(sum, comparison.operands[1], 1);
+      add(sum, comparison.operands[0], -1);
+      const Index excess = sum.linear.build();
+      conditions.push_back(comparison.form == Form::Less ? excess - 1 : excess);
+      if (comparison.form == Form::Equal) conditions.push_back(-excess);
+    });
+    return Predicate(std::move(conditions));
+  }
+
+  /// Of the last operator that was applied, which is the one at fault after a throw.
+  size_t position() const { return position_; }
 
  private:
-  void hold(Index index, int64_t factor) {
-    sum_.add(index, factor);
-    held_.push_back(std::move(index));
+  /// Added up without interning its parts.
+  struct Sum {
+    Linear linear;
+    absl::InlinedVector<Index, 4> held;
+
+    void hold(Index index, int64_t factor) {
+      linear.add(index, factor);
+      held.push_back(std::move(index));
+    }
+  };
+
+  void add(Sum& sum, const Syntax& syntax, int64_t factor) {
+    if (syntax.form == Form::Name) {
+      sum.linear.add(scope_(syntax), factor);
+    } else if (syntax.form == Form::Negation) {
+      add(sum, syntax.operands[0], checked_multiply(factor, -1));
+    } else if (syntax.form == Form::Sum) {
+      for (const Syntax& operand : syntax.operands) {
+        position_ = operand.position;
+        add(sum, operand, factor);
+      }
+    } else if (syntax.form != Form::Product) {
+      sum.hold(index(syntax), factor);
+    } else if (const Index left = index(syntax.operands[0]); left.is_constant()) {
+      position_ = syntax.position;
+      add(sum, syntax.operands[1], checked_multiply(factor, left.offset()));
+    } else {
+      const Index right = index(syntax.operands[1]);
+      position_ = syntax.position;
+      sum.hold(left * right, factor);
+    }
   }
 
   Scope scope_;
-  Linear sum_;
-  absl::InlinedVector<Index, 4> held_;
+  size_t position_ = 0;
 };
-
-/// The innermost part of `syntax` that cannot be built.
-const Syntax& culprit(const Syntax& syntax, Scope scope) {
-  for (const Syntax& operand : syntax.operands) {
-    try {
-      operand.is_condition() ? void(build_predicate(operand, scope))
-                             : void(build_index(operand, scope));
-    } catch (const std::exception&) {
-      return culprit(operand, scope);
-    }
-  }
-  return syntax;
-}
 
 template <typename Wanted>
 Wanted parse_as(std::string_view text, std::span<const Index> variables, std::string_view reason) {
@@ -69,28 +97,7 @@ Wanted parse_as(std::string_view text, std::span<const Index> variables, std::st
 
 }  // namespace
 
-Index build_index(const Syntax& syntax, Scope scope) {
-  const auto operand = [&](size_t k) { return build_index(syntax.operands[k], scope); };
-  switch (syntax.form) {
-    case Form::Number:
-      return syntax.number;
-    case Form::Name:
-      return scope(syntax);
-    case Form::Quotient:
-      return floor_divide(operand(0), operand(1));
-    case Form::Remainder:
-      return remainder(operand(0), operand(1));
-    case Form::Minimum:
-      return minimum(operand(0), operand(1));
-    case Form::Maximum:
-      return maximum(operand(0), operand(1));
-    default: {
-      SumBuilder sum(scope);
-      sum.add(syntax, 1);
-      return sum.build();
-    }
-  }
-}
+Index build_index(const Syntax& syntax, Scope scope) { return Builder(scope).index(syntax); }
 
 void for_each_comparison(const Syntax& condition, absl::FunctionRef<void(const Syntax&)> visit) {
   if (condition.form != Form::All) {
@@ -101,20 +108,7 @@ void for_each_comparison(const Syntax& condition, absl::FunctionRef<void(const S
 }
 
 Predicate build_predicate(const Syntax& syntax, Scope scope) {
-  std::vector<Index> conditions;
-  for_each_comparison(syntax, [&](const Syntax& comparison) {
-    if (comparison.form == Form::Never) {
-      conditions.emplace_back(-1);
-      return;
-    }
-    SumBuilder builder(scope);
-    builder.add(comparison.operands[1], 1);
-    builder.add(comparison.operands[0], -1);
-    const Index excess = builder.build();
-    conditions.push_back(comparison.form == Form::Less ? excess - 1 : excess);
-    if (comparison.form == Form::Equal) conditions.push_back(-excess);
-  });
-  return Predicate(std::move(conditions));
+  return Builder(scope).predicate(syntax);
 }
 
 Index unbounded_variable(std::string_view name) {
@@ -134,13 +128,14 @@ Expression parse(std::string_view text, std::span<const Index> variables) {
     if (is_new) entry->second = unbounded_variable(name.name);
     return entry->second;
   };
+  Builder builder(scope);
   try {
-    if (syntax.is_condition()) return build_predicate(syntax, scope);
-    return build_index(syntax, scope);
+    if (syntax.is_condition()) return builder.predicate(syntax);
+    return builder.index(syntax);
   } catch (const std::overflow_error& error) {
-    throw ParseError(text, culprit(syntax, scope).position, error.what());
+    throw ParseError(text, builder.position(), error.what());
   } catch (const std::invalid_argument& error) {
-    throw ParseError(text, culprit(syntax, scope).position, error.what());
+    throw ParseError(text, builder.position(), error.what());
   }
 }
 

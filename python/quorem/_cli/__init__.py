@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from quorem import __version__
 
 _COMMANDS = {
+    "simplify": "simplify an index expression, step by step",
+    "verify": "prove every rule of the simplifier with Z3",
     "viz": "trace a script, and show how its views became addresses",
 }
 

@@ -91,7 +91,7 @@ Position pull_back(const Movement& movement, const Shape& input, const Position&
 Position simplify(const Position& position);
 
 Index element_count(std::span<const Index> shape);
-/// The row-major address of a cell, not yet simplified.
+/// The row-major address of a cell, not yet simplified. It means something only inside the shape.
 Index flatten(std::span<const Index> coordinates, std::span<const Index> shape);
 std::vector<Index> unflatten(const Index& address, std::span<const Index> shape);
 

@@ -1,0 +1,272 @@
+// The parts of `quorem.symbolic`, which python/quorem/symbolic.py puts together.
+
+#include "python/bindings/symbolic.h"
+
+#include <pybind11/stl.h>
+
+#include <limits>
+#include <thread>
+
+#include "python/bindings/arguments.h"
+#include "quorem/symbolic/parse.h"
+#include "quorem/symbolic/prove.h"
+#include "quorem/symbolic/simplify.h"
+
+namespace quorem::python {
+namespace {
+
+using namespace pybind11::literals;
+using symbolic::Index;
+using symbolic::Predicate;
+
+constexpr int64_t kLargest = std::numeric_limits<int64_t>::max();
+
+Index to_index(py::handle object) {
+  return py::isinstance<Index>(object) ? object.cast<Index>() : Arguments("Index").size(object);
+}
+
+symbolic::Expression to_expression(py::handle object) {
+  if (py::isinstance<Predicate>(object)) return object.cast<Predicate>();
+  return to_index(object);
+}
+
+py::object to_object(const symbolic::Expression& expression) {
+  if (const auto* index = std::get_if<Index>(&expression)) return py::cast(*index);
+  return py::cast(std::get<Predicate>(expression));
+}
+
+py::tuple to_object(symbolic::Interval range) {
+  return py::make_tuple(range.lower <= -kLargest ? py::none() : py::cast(range.lower),
+                        range.upper == kLargest ? py::none() : py::cast(range.upper));
+}
+
+py::dict to_object(const symbolic::Verdict& verdict) {
+  py::dict point;
+  for (const auto& [name, value] : verdict.counterexample)
+    point[py::str(name)] = py::int_(py::str(value));
+  constexpr const char* kStatuses[] = {"proven", "refuted", "unknown"};
+  return py::dict("status"_a = kStatuses[static_cast<int>(verdict.status)],
+                  "counterexample"_a = point);
+}
+
+using Operator = symbolic::Expression (*)(const Index&, const Index&);
+
+void def_operator(py::class_<Index>& type, const std::string& name, Operator apply,
+                  bool reflected = false) {
+  type.def(name.c_str(), [=](const Index& self, py::handle other) {
+    const bool is_integer = PyIndex_Check(other.ptr()) != 0 && as_tensor(other) == nullptr;
+    if (!is_integer && !py::isinstance<Index>(other)) {
+      return py::reinterpret_borrow<py::object>(Py_NotImplemented);
+    }
+    return to_object(reflected ? apply(to_index(other), self) : apply(self, to_index(other)));
+  });
+}
+
+template <class Value>
+py::class_<Value> bind_expression(py::module_& module, const char* name, const char* doc) {
+  py::class_<Value> type(module, name, doc);
+  type.attr("__module__") = "quorem.symbolic";
+  return type.def("__repr__", [](const Value& self) { return to_string(self); })
+      .def("__bool__", [](const Value& self) {
+        if constexpr (std::is_same_v<Value, Index>) {
+          if (self.is_constant()) return self != 0;
+        } else {
+          if (self.is_true() || self.is_false()) return self.is_true();
+        }
+        throw py::type_error("whether " + to_string(self) +
+                             " holds depends on its variables; join conditions with &, as in "
+                             "(0 <= i) & (i < 4), and decide them with simplify");
+      });
+}
+
+void bind_expressions(py::module_& module) {
+  auto index = bind_expression<Index>(module, "Index",
+                                      "An integer expression. `==` compares forms, not values.");
+  index.def(py::init(&to_index))
+      .def("__neg__", [](const Index& self) { return -self; })
+      .def("__hash__",
+           [](const Index& self) {
+             return self.is_constant() ? py::hash(py::int_(self.offset()))
+                                       : static_cast<ssize_t>(self.hash());
+           })
+      .def("__eq__", &Index::operator==, py::is_operator())
+      .def(
+          "__eq__", [](const Index& self, int64_t other) { return self == other; },
+          py::is_operator());
+  using Pair = std::pair<std::string, Operator>;
+  using E = symbolic::Expression;
+  using I = const Index&;
+  for (const auto& [name, apply] :
+       {Pair("add", [](I x, I y) -> E { return x + y; }),
+        Pair("sub", [](I x, I y) -> E { return x - y; }),
+        Pair("mul", [](I x, I y) -> E { return x * y; }),
+        Pair("floordiv", [](I x, I y) -> E { return floor_divide(x, y); }),
+        Pair("mod", [](I x, I y) -> E { return remainder(x, y); })}) {
+    def_operator(index, "__" + name + "__", apply);
+    def_operator(index, "__r" + name + "__", apply, /*reflected=*/true);
+  }
+  def_operator(index, "__lt__", [](I x, I y) -> E { return less(x, y); });
+  def_operator(index, "__le__", [](I x, I y) -> E { return less_equal(x, y); });
+  def_operator(index, "__gt__", [](I x, I y) -> E { return less(y, x); });
+  def_operator(index, "__ge__", [](I x, I y) -> E { return less_equal(y, x); });
+
+  py::class_<Address, Index>(module, "_Address").def("__repr__", [](const Address& self) {
+    return to_string(self, self.valid);
+  });
+
+  bind_expression<Predicate>(module, "Predicate", "Comparisons of indices that all hold.")
+      .def("__hash__", &Predicate::hash)
+      .def("__eq__", &Predicate::operator==, py::is_operator())
+      .def(
+          "__and__", [](const Predicate& x, const Predicate& y) { return x & y; },
+          py::is_operator());
+}
+
+/// Each variable by its name, with those in their bounds.
+void collect_variables(const Index& index, py::dict& found) {
+  for (const Index& variable : variables(index)) {
+    const py::str name(variable.name());
+    if (found.contains(name)) {
+      if (found[name].cast<Index>() == variable) continue;
+      throw py::value_error("two different variables are named " + variable.name());
+    }
+    found[name] = variable;
+    for (const Index& end : variable.operands()) collect_variables(end, found);
+  }
+}
+
+py::dict variables_of(const py::args& expressions) {
+  py::dict found;
+  for (const py::handle object : expressions) {
+    const symbolic::Expression expression = to_expression(object);
+    const auto* index = std::get_if<Index>(&expression);
+    for (const Index& part :
+         index != nullptr ? std::span(index, 1) : std::get<Predicate>(expression).conditions()) {
+      collect_variables(part, found);
+    }
+  }
+  return found;
+}
+
+class StepCollector : public symbolic::Listener {
+ public:
+  void on_derivation(const symbolic::Derivation& derivation) override {
+    for (const symbolic::Rewrite& step : derivation.steps) {
+      py::dict bindings;
+      for (const auto& [letter, value] : step.bindings) bindings[py::cast(letter)] = value;
+      py::dict evidence;
+      for (const auto& [index, range] : step.evidence) evidence[py::cast(index)] = to_object(range);
+      steps.append(py::dict("rule"_a = step.rule, "before"_a = to_object(step.before),
+                            "after"_a = to_object(step.after), "result"_a = to_object(step.result),
+                            "bindings"_a = bindings, "evidence"_a = evidence));
+    }
+  }
+  void on_range_step(const symbolic::RangeStep& /*step*/) override {}
+
+  py::list steps;
+};
+
+py::object simplified(py::handle expression, const Predicate& facts) {
+  return to_object(
+      std::visit([&](const auto& x) -> symbolic::Expression { return simplify(x, facts); },
+                 to_expression(expression)));
+}
+
+/// A verifier for the length of a `with` block.
+class OpenVerifier {
+ public:
+  explicit OpenVerifier(int64_t milliseconds)
+      : verifier_(std::make_unique<symbolic::Verifier>(symbolic::Timeout(milliseconds))) {}
+  OpenVerifier(const OpenVerifier&) = delete;
+  OpenVerifier& operator=(const OpenVerifier&) = delete;
+  // The thread that it listens to still points to it, so another thread must not free it.
+  ~OpenVerifier() {
+    if (std::this_thread::get_id() != thread_) std::ignore = verifier_.release();
+  }
+
+  py::tuple close() {
+    if (!verifier_ || std::this_thread::get_id() != thread_) {
+      throw std::logic_error("a verify block must end once, in the thread that began it");
+    }
+    const std::unique_ptr<symbolic::Verifier> closing = std::move(verifier_);
+    return py::make_tuple(closing->proven(), closing->unchecked());
+  }
+
+ private:
+  std::unique_ptr<symbolic::Verifier> verifier_;
+  std::thread::id thread_ = std::this_thread::get_id();
+};
+
+void bind_proofs(py::module_& module) {
+  module.def("_prove_equal",
+             [](py::handle left, py::handle right, const Predicate& facts, int64_t milliseconds) {
+               const symbolic::Expression x = to_expression(left);
+               const symbolic::Expression y = to_expression(right);
+               symbolic::Verdict verdict;
+               {
+                 const py::gil_scoped_release released;
+                 verdict = prove_equal(x, y, facts, symbolic::Timeout(milliseconds));
+               }
+               return to_object(verdict);
+             });
+  module.def("_prove_rules", [] {
+    py::list proofs;
+    for (const symbolic::RuleProof& proof : symbolic::prove_rules()) {
+      proofs.append(py::dict("name"_a = proof.name, "equation"_a = proof.equation,
+                             "guard"_a = proof.guard, "purpose"_a = proof.purpose,
+                             "domain"_a = proof.domain, "verdict"_a = to_object(proof.verdict)));
+    }
+    return proofs;
+  });
+  py::class_<OpenVerifier>(module, "_Verifier")
+      .def(py::init<int64_t>())
+      .def("close", &OpenVerifier::close);
+}
+
+template <class Error>
+py::object bind_error(py::module_& module, const char* name, PyObject* base, const char* doc) {
+  py::object type = py::register_local_exception<Error>(module, name, base);
+  type.attr("__module__") = "quorem.symbolic";
+  type.attr("__doc__") = doc;
+  return type;
+}
+
+}  // namespace
+
+void bind_symbolic(py::module_& module) {
+  const py::object parse_error = bind_error<symbolic::ParseError>(
+      module, "ParseError", PyExc_ValueError, "Text that is no expression. See `position`.");
+  bind_error<symbolic::ProverError>(module, "ProverError", PyExc_RuntimeError,
+                                    "Z3 is not installed, or could not decide.");
+  bind_error<symbolic::ProofError>(module, "ProofError", PyExc_RuntimeError,
+                                   "Quorem made a step that is wrong.");
+  bind_expressions(module);
+  bind_proofs(module);
+  module.def("_variable", [](const std::string& name, py::handle lower, py::handle upper) {
+    return Index::variable(name, lower.is_none() ? -kLargest : to_index(lower),
+                           upper.is_none() ? kLargest : to_index(upper));
+  });
+  module.def("_variables", &variables_of);
+  module.def("_parse", [type = py::handle(parse_error)](const std::string& text,
+                                                        const std::vector<Index>& known) {
+    try {
+      return to_object(symbolic::parse(text, known));
+    } catch (const symbolic::ParseError& error) {
+      const py::object raised = type(error.what());
+      raised.attr("position") = error.position();
+      py::set_error(type, raised);
+      throw py::error_already_set();
+    }
+  });
+  module.def("_simplify", &simplified);
+  module.def("_steps", [](py::handle expression, const Predicate& facts) {
+    StepCollector collector;
+    simplified(expression, facts);
+    return collector.steps;
+  });
+  module.def("_bounds", [](py::handle index, const Predicate& facts) {
+    return to_object(bounds(to_index(index), facts));
+  });
+}
+
+}  // namespace quorem::python
