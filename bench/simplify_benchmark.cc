@@ -3,7 +3,7 @@
 #include <benchmark/benchmark.h>
 
 #include <algorithm>
-#include <chrono>
+#include <ctime>
 #include <filesystem>
 #include <fstream>
 #include <iterator>
@@ -55,6 +55,13 @@ std::vector<Chain> read_chains() {
   return chains;
 }
 
+/// Leaves out the time that other processes take.
+double processor_seconds() {
+  timespec now{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+  return static_cast<double>(now.tv_sec) + 1e-9 * static_cast<double>(now.tv_nsec);
+}
+
 double median(std::vector<double> values) {
   std::ranges::sort(values);
   return values[values.size() / 2];
@@ -70,10 +77,9 @@ void corpus(benchmark::State& state) {
   std::vector<std::vector<double>> times(chains.size());
   while (state.KeepRunning()) {
     for (size_t k = 0; k < chains.size(); ++k) {
-      const auto start = std::chrono::steady_clock::now();
+      const double start = processor_seconds();
       benchmark::DoNotOptimize(IndexMap(chains[k].source, chains[k].movements));
-      const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
-      times[k].push_back(taken.count());
+      times[k].push_back(processor_seconds() - start);
     }
   }
   std::vector<double> typical(times.size());
