@@ -247,7 +247,8 @@ class Recovery {
     const Index& index = indices_[axis];
     const Size size = roles::size_of(source_[axis].factors);
     const std::optional<roles::Axis> claimed = claim_of(index, variables(), size);
-    if (claimed && !unify(source_[axis], *claimed)) return message("(", index, ")");
+    if (claimed ? !unify(source_[axis], *claimed) : misses_role(index, variables(), source_[axis]))
+      return message("(", index, ")");
     for (std::vector<Digit>& digits : axes_) {
       for (Digit& digit : digits) {
         if (digit.variable != index) continue;

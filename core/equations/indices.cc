@@ -131,6 +131,19 @@ std::optional<roles::Axis> claim_of(const Index& index, std::span<const Index> c
   return roles::Axis{roles::rejoin(factors)};
 }
 
+bool misses_role(const Index& index, std::span<const Index> coordinates, const roles::Axis& axis) {
+  const roles::Factor& only = axis.factors.front();
+  if (axis.factors.size() > 1 || !only.is_known() || only.size == 1) return false;
+  bool has_coordinate = false;
+  for (const Index& coordinate : coordinates) {
+    if (!depends_on(index, coordinate)) continue;
+    const std::string role = role_of(coordinate.name());
+    if (role.empty() || role == only.name) return false;
+    has_coordinate = true;
+  }
+  return has_coordinate;
+}
+
 Search search_by_enumeration(const Index& index, const Predicate& facts,
                              std::span<const Index> coordinates) {
   const Question question(index, facts, coordinates);

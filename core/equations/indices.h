@@ -43,6 +43,9 @@ struct Affine {
 std::optional<roles::Axis> claim_of(const Index& index, std::span<const Index> coordinates,
                                     const Size& size);
 
+/// Whether the axis is one role, and every coordinate of the index has another.
+bool misses_role(const Index& index, std::span<const Index> coordinates, const roles::Axis& axis);
+
 /// Whether an index is ever negative.
 struct Search {
   bool is_decided = false;

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <limits>
 #include <stdexcept>
 #include <utility>
@@ -26,18 +27,34 @@ using Form = Syntax::Form;
 
 constexpr double kProverSeconds = 2;
 
-using Unary = Tensor (*)(const Tensor&);
-constexpr std::array<std::pair<std::string_view, Unary>, 9> kFunctions = {{
-    {"abs", abs},
-    {"cos", cos},
-    {"erf", erf},
-    {"exp", exp},
-    {"floor", floor},
-    {"log", log},
-    {"sin", sin},
-    {"sqrt", sqrt},
-    {"tanh", tanh},
+struct Function {
+  std::string_view name;
+  Tensor (*of_tensor)(const Tensor&);
+  double (*of_number)(double);
+  bool keeps_integers = false;
+};
+
+constexpr std::array<Function, 9> kFunctions = {{
+    {"abs", abs, std::fabs, true},
+    {"cos", cos, std::cos},
+    {"erf", erf, std::erf},
+    {"exp", exp, std::exp},
+    {"floor", floor, std::floor, true},
+    {"log", log, std::log},
+    {"sin", sin, std::sin},
+    {"sqrt", sqrt, std::sqrt},
+    {"tanh", tanh, std::tanh},
 }};
+
+bool is_plain(const Scalar& number) {
+  return std::holds_alternative<double>(number.value()) ||
+         std::holds_alternative<int64_t>(number.value());
+}
+
+bool is_float(const Operand& value) {
+  return value.tensor() != nullptr ? is_floating(value.tensor()->dtype())
+                                   : std::holds_alternative<double>(value.scalar()->value());
+}
 
 const Syntax& without_brackets(const Syntax& syntax) {
   const Syntax* inner = &syntax;
@@ -54,13 +71,18 @@ std::optional<Scalar> fold(std::string_view symbol, const Scalar& left, const Sc
     const Size a = *first;
     return symbol == "+" ? a + *second : symbol == "-" ? a - *second : a * *second;
   }
-  const auto is_plain = [](const Scalar& number) {
-    return std::holds_alternative<double>(number.value()) ||
-           std::holds_alternative<int64_t>(number.value());
-  };
+  if (are_whole && (symbol == "//" || symbol == "%") && *second > 0) {
+    return symbol == "%" ? symbolic::remainder(*first, *second)
+                         : symbolic::floor_divide(*first, *second);
+  }
+  if (are_whole && (symbol == "min" || symbol == "max")) {
+    return symbol == "min" ? std::min(*first, *second) : std::max(*first, *second);
+  }
   if (!is_plain(left) || !is_plain(right) || symbol == "//" || symbol == "%") return std::nullopt;
   const double a = ops::to_double(left);
   const double b = ops::to_double(right);
+  if (symbol == "min" || symbol == "max")
+    return std::isnan(a) || (symbol == "min" ? a < b : a > b) ? a : b;
   return symbol == "+" ? a + b : symbol == "-" ? a - b : symbol == "*" ? a * b : a / b;
 }
 
@@ -76,8 +98,8 @@ Operand negate(const Operand& value) {
 /// size 1 where it does not depend on it.
 class Evaluator {
  public:
-  Evaluator(const Text& text, const Scope& scope, const Device& device)
-      : text_(text), scope_(scope), device_(device), all_(scope.coordinates()) {}
+  Evaluator(const Text& text, const Scope& scope, const Device& device, DType floats)
+      : text_(text), scope_(scope), device_(device), floats_(floats), all_(scope.coordinates()) {}
 
   Tensor result(const Syntax& right) {
     Shape shape;
@@ -131,7 +153,17 @@ class Evaluator {
 
   Tensor tensor(const Operand& operand) const {
     if (operand.tensor() != nullptr) return *operand.tensor();
-    return ops::to_tensor("let", operand, ops::default_dtype(*operand.scalar()), device_);
+    return ops::to_tensor("let", operand,
+                          is_float(operand) ? floats_ : ops::default_dtype(*operand.scalar()),
+                          device_);
+  }
+
+  /// `value`, ready to meet `other` in an op that gives floats if either is one, or if it
+  /// `divides`.
+  Operand beside(const Operand& value, const Operand& other, bool divides = false) const {
+    if (other.tensor() != nullptr && (is_float(other) || value.scalar() != nullptr)) return value;
+    const Tensor x = tensor(value);
+    return !is_float(x) && (divides || is_float(other)) ? x.astype(floats_) : x;
   }
 
   Tensor zero(DType dtype) const { return primitives::constant({.dtype = dtype}, device_); }
@@ -168,12 +200,13 @@ class Evaluator {
 
   Operand binary(const Syntax& syntax) {
     const Operand left = value(syntax.operands[0]);
-    const Operand right = value(syntax.operands[1]);
+    Operand right = value(syntax.operands[1]);
     const std::string& symbol = syntax.name;
     if (left.scalar() != nullptr && right.scalar() != nullptr) {
       if (const auto folded = fold(symbol, *left.scalar(), *right.scalar())) return *folded;
     }
-    const Operand first = right.scalar() != nullptr ? tensor(left) : left;
+    const Operand first = beside(left, right, symbol == "/");
+    if (right.tensor() != nullptr) right = beside(right, first, symbol == "/");
     if (symbol == "+") return add(first, right);
     if (symbol == "-") return subtract(first, right);
     if (symbol == "*") return multiply(first, right);
@@ -183,8 +216,7 @@ class Evaluator {
 
   Operand call(const Syntax& syntax) {
     const bool is_extreme = syntax.name == "min" || syntax.name == "max";
-    const auto* function =
-        std::ranges::find(kFunctions, syntax.name, [](auto& x) { return x.first; });
+    const auto* function = std::ranges::find(kFunctions, syntax.name, &Function::name);
     if (!is_extreme && function == kFunctions.end()) {
       text_.fail(syntax.position,
                  "the functions are abs, cos, erf, exp, floor, log, max, min, sin, ",
@@ -195,9 +227,21 @@ class Evaluator {
                  is_extreme ? " takes two values" : " takes one value");
     }
     const Operand first = value(syntax.operands[0]);
-    if (!is_extreme) return function->second(tensor(first));
-    const Operand second = value(syntax.operands[1]);
-    const Operand left = second.scalar() != nullptr ? tensor(first) : first;
+    if (!is_extreme) {
+      const bool stays_whole = function->keeps_integers && !is_float(first);
+      if (first.scalar() == nullptr || !is_plain(*first.scalar())) {
+        return function->of_tensor(stays_whole || is_float(first) ? tensor(first)
+                                                                  : tensor(first).astype(floats_));
+      }
+      if (!stays_whole) return function->of_number(ops::to_double(*first.scalar()));
+      return syntax.name == "abs" && ops::to_double(*first.scalar()) < 0 ? negate(first) : first;
+    }
+    Operand second = value(syntax.operands[1]);
+    if (first.scalar() != nullptr && second.scalar() != nullptr) {
+      if (const auto folded = fold(syntax.name, *first.scalar(), *second.scalar())) return *folded;
+    }
+    const Operand left = beside(first, second);
+    if (second.tensor() != nullptr) second = beside(second, left);
     return syntax.name == "min" ? quorem::minimum(left, second) : quorem::maximum(left, second);
   }
 
@@ -209,6 +253,12 @@ class Evaluator {
       const Syntax& syntax = access.operands[axis];
       if (syntax.form == Form::Brackets) continue;
       const std::optional<roles::Axis> claimed = claim_of(indices[axis], open_, x.shape()[axis]);
+      if (!claimed && misses_role(indices[axis], open_, axes[axis])) {
+        text_.fail(
+            syntax.position, "axis ", axis, " of ", access.name, " is ",
+            to_string(axes[axis].factors, true),
+            ", but its index has no such coordinate; if that is meant, put the index in brackets");
+      }
       if (!claimed) continue;
       std::optional<roles::Axis> both = unify(axes[axis], *claimed);
       if (!both) {
@@ -270,6 +320,11 @@ class Evaluator {
         pending_.push_back({condition});
       }
     }
+    if (otherwise && now.empty() && pending_.size() > first_pending) {
+      text_.fail(syntax.operands[2].position,
+                 "this is never taken, since the conditions only leave terms out of a reduction; "
+                 "put the `where` inside it");
+    }
     const Predicate guard(std::move(now));
     const Predicate outer = std::exchange(facts_, facts_ & guard);
     const Tensor result = choose(without_brackets(syntax.operands[0]), guard, otherwise);
@@ -292,9 +347,12 @@ class Evaluator {
         return read(body, guard, ops::to_tensor("let", *otherwise, x.dtype(), device_));
       }
     }
-    Tensor taken = tensor(value(body));
-    if (guard.is_true() && !otherwise) return taken;
-    return where(truth_of(guard, open_, device_), taken, otherwise.value_or(zero(taken.dtype())));
+    const Operand taken = value(body);
+    if (guard.is_true() && !otherwise) return tensor(taken);
+    Operand other = otherwise ? *otherwise : zero(tensor(taken).dtype());
+    const Operand first = beside(taken, other);
+    if (other.tensor() != nullptr) other = beside(other, first);
+    return where(truth_of(guard, open_, device_), first, other);
   }
 
   Operation reducer(const Syntax& syntax) const {
@@ -350,6 +408,8 @@ class Evaluator {
   const Text& text_;
   const Scope& scope_;
   Device device_;
+  /// Of a float that is made from numbers and integers alone.
+  DType floats_;
   std::vector<Index> all_;
   /// Those of the result, and then those of each reduction that this is inside.
   std::vector<Index> open_;
@@ -371,9 +431,11 @@ Tensor let(std::string_view text, const std::vector<std::pair<std::string, Opera
     if (value.tensor() != nullptr) tensors.push_back(*value.tensor());
   }
   const Device device = tensors.empty() ? Device() : Device(runtime::common_device("let", tensors));
+  const bool is_wide = std::ranges::count(tensors, DType::Float64, &Tensor::dtype) > 0;
   try {
     const equations::Scope scope(source, equation, arguments);
-    return equations::Evaluator(source, scope, device).result(equation.right);
+    return equations::Evaluator(source, scope, device, is_wide ? DType::Float64 : DType::Float32)
+        .result(equation.right);
   } catch (const std::overflow_error& error) {
     source.fail<ShapeError>(equation.right.position, error.what());
   }

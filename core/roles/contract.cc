@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <string>
 
+#include "core/graph/sizes.h"
 #include "core/roles/pattern.h"
 
 namespace quorem {
@@ -53,9 +54,33 @@ struct Obligation {
   const Pattern::Entry* entry = nullptr;
 };
 
+/// `...` has one shape throughout a call. Its sizes are kept under that name, after its rank.
+void bind_skipped(const Text& text, const Pattern& pattern, const Tensor& x,
+                  const std::string& subject, NamedSizes& sizes) {
+  const auto start = x.shape().begin() + static_cast<ptrdiff_t>(*pattern.ellipsis);
+  const Shape skipped(start, start + x.ndim() - std::ssize(pattern.entries));
+  const Size* rank = roles::find_size(sizes, "...");
+  if (rank == nullptr) {
+    sizes.emplace_back("...", std::ssize(skipped));
+    for (size_t k = 0; k < skipped.size(); ++k) sizes.emplace_back(message("...", k), skipped[k]);
+    return;
+  }
+  Shape bound(rank->offset());
+  for (size_t k = 0; k < bound.size(); ++k) bound[k] = *roles::find_size(sizes, message("...", k));
+  if (!graph::provably_equal(bound, skipped)) {
+    text.fail<ShapeError>(pattern.position, subject, "'...' is ", skipped, " here, but ", bound,
+                          " before");
+  }
+}
+
 void check(const Text& text, const Side& side, std::vector<Tensor>& tensors, NamedSizes& sizes) {
+  const Pattern& first = side.patterns.front();
+  const bool is_blank = side.patterns.size() == 1 && first.entries.empty() && !first.ellipsis &&
+                        side.dtypes.front().name.empty();
+  if (is_blank && tensors.empty()) return;
   if (tensors.size() != side.patterns.size()) {
-    text.fail<ShapeError>(side.position, "expected ", side.patterns.size(), " tensors as ",
+    text.fail<ShapeError>(side.position, "expected ", side.patterns.size(),
+                          side.patterns.size() == 1 ? " tensor among the " : " tensors as ",
                           side.noun, "s, got ", tensors.size());
   }
   const auto subject = [&](size_t k) { return message(side.noun, " ", k, ": "); };
@@ -68,6 +93,8 @@ void check(const Text& text, const Side& side, std::vector<Tensor>& tensors, Nam
                             tensors[k].dtype());
     }
     const std::vector<int> positions = match_rank(text, side.patterns[k], tensors[k], subject(k));
+    if (side.patterns[k].ellipsis)
+      bind_skipped(text, side.patterns[k], tensors[k], subject(k), sizes);
     for (size_t j = 0; j < positions.size(); ++j) {
       pending.push_back({k, positions[j], &side.patterns[k].entries[j]});
     }

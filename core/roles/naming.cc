@@ -116,6 +116,7 @@ class Digits {
       const auto next = std::ranges::find_if(found, [&](int k) {
         const Factor& factor = digits_[k].factor;
         return factor.stride == stride && factor.whole == whole &&
+               factor.instance == digits_[found.front()].factor.instance &&
                std::ranges::count(ordered, k) == 0 && (found.size() == 1 || factor.is_fragment());
       });
       if (next == found.end()) break;

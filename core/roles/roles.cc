@@ -72,6 +72,8 @@ std::string name_of_cut(const Factors& factors) {
 /// Digit by digit, splitting whichever is the larger.
 std::optional<Factors> overlay(Factors first, Factors second) {
   Factors digits;
+  // The digits of one instance of a role must meet those of one instance.
+  std::vector<std::pair<Factor, int>> met;
   for (size_t i = 0, j = 0; i < first.size() && j < second.size();) {
     const bool first_ends = quotient(second[j].size, first[i].size).has_value();
     const bool second_ends = quotient(first[i].size, second[j].size).has_value();
@@ -81,7 +83,14 @@ std::optional<Factors> overlay(Factors first, Factors second) {
     const Factor other = second_ends ? second[j++] : split_off(second[j], size);
     if (one.is_known() && other.is_known() && !same_digit(one, other)) return std::nullopt;
     digits.push_back(one.is_known() ? one : other);
-    digits.back().instance = 0;
+    for (const auto& [earlier, partner] : met) {
+      if (earlier.name != other.name) continue;
+      const bool continues = partner == other.instance;
+      if (one.is_known() && continues != (earlier.instance == one.instance)) return std::nullopt;
+      if (continues) digits.back().instance = earlier.instance;
+    }
+    if (one.is_known() && other.is_known() && one.is_fragment())
+      met.emplace_back(one, other.instance);
   }
   return rejoin(digits);
 }

@@ -280,3 +280,33 @@ def test_a_witness_gives_each_dim_a_value():
     compare(qm.ones((1, 3)))
     a = numbered(found[0].sizes["n"], 3)
     assert a.ravel()[found[0].witness] != a.T.ravel()[found[0].witness]
+
+
+def test_numbers_keep_their_digits_and_take_the_tensors_dtype():
+    x, i = numbered(3, dtype=np.float64), np.arange(3)
+    with Batch() as batch:
+        for text, array, expected in [
+            ("x[i] / sqrt(3) * max(0.1, 0.05)", x, x / 3**0.5 * 0.1),
+            ("0.1 where i > 0 else x[i]", x, np.where(i > 0, 0.1, x)),
+            ("x[i] * (0.1 where i > 0 else 0.3)", x, x * np.where(i > 0, 0.1, 0.3)),
+            ("x[i] + i / 3 + 0.1 * i + sqrt(i)", x, x + i / 3 + 0.1 * i + np.sqrt(i)),
+            ("x[i] / sqrt(4)", x.astype(np.float16), x.astype(np.float16) / 2),
+            ("x[i] * (7 // 2) * abs(-2)", x.astype(np.int8), x.astype(np.int8) * 6),
+        ]:
+            batch.expect(text, qm.let("y[i] = " + text, x=array), expected, ulps=2)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("y[t:2, m:2] = x[(t * m) % 2, m]", "stands alone"),
+        ("y[t, m] = x[t, m] where t * m < 2", "stands alone"),
+        ("y[t:1, m] = x[t * t, m]", "packed twice"),
+        ("y[t] = sum[m](x[t, m]) where m < t else -7", "never taken"),
+        ("y[t, m] = x[t, m] where m < k", "k is not a coordinate"),
+        ("y[t, m] = x[1 - m, 1 - t]", "axis 0 of x is t:2, but its index has no such coordinate"),
+    ],
+)
+def test_what_could_be_misread_is_refused(text, message):
+    with pytest.raises(qm.RoleError, match=message):
+        qm.let(text, x=qm.asarray(numbered(2, 2)).named("t m"))

@@ -125,6 +125,8 @@ def test_roles_follow_each_op(text, expected):
         ("qm.concat([p, p.rename(t='s')])", qm.RoleError, "concat: axis 0: expected t:3, got s:3"),
         ("qm.concat([p, p.rename(t='s')], axis=1)", qm.RoleError, "concat: axis 0"),
         ("p._set(slice(2), p[1:].rename(t='s'))", qm.RoleError, "assignment: axis 0"),
+        ("square + square.reshape(2, 2, 2, 2).transpose(1, 3).reshape(4, 4)", qm.RoleError, "t//2"),
+        ("square.reshape(2, 2, 2, 2).sum((1, 2)).sum('t')", qm.RoleError, "ambiguous"),
         ("square.sum('t')", qm.RoleError, "ambiguous"),
         ("square.rearrange('(t t)')", qm.RoleError, "ambiguous"),
         ("p.sum('z')", qm.RoleError, "has no role z"),
@@ -296,6 +298,7 @@ def test_a_contract_binds_sizes_in_each_call():
         ("project(x.astype(qm.float64), w)", qm.DTypeError, "result 0: expected float32"),
         ("project(x, w, (0, 1, 2, 3))", qm.RoleError, "result 0: axis 1: expected h:4, got t:4"),
         ("project(x, None)", qm.ShapeError, "expected 2 tensors as arguments, got 1"),
+        ("qm.contract('... t -> ... t')(lambda x: x.sum(0))(w)", qm.ShapeError, r"is \(\) here"),
         ("qm.contract('a b')", qm.RoleError, "expected '->'"),
         ("qm.contract('a: real -> a')", qm.RoleError, "expected a dtype"),
         ("qm.contract('_ (a b) ->')(qm.sum)(w)", qm.RoleError, "give all but one"),
@@ -316,6 +319,11 @@ def test_a_contract_on_a_method_that_assigns_and_returns_several():
     cache = qm.zeros((3, 8))
     heads, total = Cache().append(cache, qm.ones(4))
     assert (heads.shape, total.item(), cache.sum().item()) == ((4, 2), 4, 8)
+
+
+def test_a_contract_with_no_result_or_no_argument():
+    assert qm.contract("... t, ... ->")(lambda x, y: None)(qm.ones((2, 3)), qm.ones(2)) is None
+    assert qm.contract("-> b")(lambda: qm.ones(2))().names == ("b",)
 
 
 def test_the_manuals_examples_run():

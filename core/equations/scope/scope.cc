@@ -179,6 +179,7 @@ Index Scope::index(const Syntax& syntax) const {
     Index packed;
     for (const Syntax* factor : factors_of(syntax)) {
       const Index& digit = *coordinate(factor->name);
+      if (depends_on(packed, digit)) text_.fail(factor->position, factor->name, " is packed twice");
       packed = packed * extent_of(digit) + digit;
     }
     return packed;
@@ -198,7 +199,7 @@ Index Scope::build(const Syntax& syntax) const {
       text_.fail(syntax.position, syntax.name, " is not a coordinate of the result or of a ",
                  "reduction, and no integer is given for it");
     case Form::Brackets:
-      return index(syntax.operands[0]);
+      return build(syntax.operands[0]);
     case Form::Negation:
       return -build(syntax.operands[0]);
     case Form::Binary:
@@ -229,7 +230,8 @@ Index Scope::build_binary(const Syntax& syntax) const {
   if (syntax.name == "/") text_.fail(syntax.position, "an index is divided with '//'");
   if (syntax.name == "*") {
     if (has_coordinate(left) && has_coordinate(right)) {
-      text_.fail(syntax.position, "coordinates are packed only by a product that stands alone");
+      text_.fail(syntax.position,
+                 "coordinates are packed only by a product that stands alone as an index");
     }
     return left * right;
   }
@@ -247,7 +249,7 @@ std::vector<Index> Scope::conditions(const Syntax& all) const {
     }
     for (size_t k = 0; k < chain.relations.size(); ++k) {
       const std::string_view relation = chain.relations[k];
-      const Index excess = index(chain.operands[k + 1]) - index(chain.operands[k]);
+      const Index excess = build(chain.operands[k + 1]) - build(chain.operands[k]);
       const int64_t margin = relation.size() == 1 ? 1 : 0;
       if (relation.front() != '>') found.push_back(excess - margin);
       if (relation.front() != '<') found.push_back(-excess - margin);
