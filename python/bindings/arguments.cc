@@ -206,14 +206,16 @@ Axes Arguments::axes(py::handle object) const {
   if (!is_sequence(object)) return axis(object);
   std::vector<int> positions;
   std::string roles;
+  bool has_roles = false;
   for (const py::handle item : object) {
     if (py::isinstance<py::str>(item)) {
-      roles += text_of(item) + " ";
+      roles += (roles.empty() ? "" : " ") + text_of(item);
+      has_roles = true;
     } else {
       positions.push_back(axis(item));
     }
   }
-  return roles.empty() ? Axes(std::move(positions)) : Axes(std::move(positions), std::move(roles));
+  return !has_roles ? Axes(std::move(positions)) : Axes(std::move(positions), std::move(roles));
 }
 
 Subscript Arguments::subscript(py::handle object) const {

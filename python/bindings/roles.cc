@@ -58,6 +58,9 @@ Tensor rename(const Tensor& x, const py::args& args, const py::kwargs& keywords)
   for (const auto& [name, replacement] : keywords) {
     before += std::string(py::str(name)) + " ";
     after += " " + read_text("rename", replacement);
+    if (py::len(replacement.attr("split")()) != 1) {
+      throw RoleError(message("rename: give one new name for ", std::string(py::str(name))));
+    }
   }
   return x.rename(before + "->" + after);
 }

@@ -129,6 +129,8 @@ def test_roles_follow_each_op(text, expected):
         ("square.reshape(2, 2, 2, 2).sum((1, 2)).sum('t')", qm.RoleError, "ambiguous"),
         ("square.sum('t')", qm.RoleError, "ambiguous"),
         ("square.rearrange('(t t)')", qm.RoleError, "ambiguous"),
+        ("p.rename(t='x y', h='')", qm.RoleError, "one new name for t"),
+        ("p.sum([''])", qm.RoleError, "expected a list of roles"),
         ("p.sum('z')", qm.RoleError, "has no role z"),
         ("p.sum((1, 'h'))", qm.RoleError, "given too"),
         ("p.axis('h')", qm.RoleError, "not an axis of its own"),
