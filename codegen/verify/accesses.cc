@@ -4,6 +4,7 @@
 #include <map>
 
 #include "absl/container/flat_hash_set.h"
+#include "codegen/kernel/analysis.h"
 #include "codegen/kernel/overloaded.h"
 #include "symbolic/prover/query.h"
 
@@ -65,7 +66,7 @@ class BlockChecker {
               fits(action.variable.upper() + 1);
               Query inner = query_;
               inner.term(action.variable);
-              BlockChecker(kernel_, verifier_, std::move(inner)).check(action.body);
+              enter(action.body, std::move(inner));
             },
             [&](const Branch& action) {
               fits(action.predicate);
@@ -82,13 +83,19 @@ class BlockChecker {
   void descend(const Block& block, const std::string& fact) {
     Query inner = query_;
     inner.assume(fact);
-    BlockChecker(kernel_, verifier_, std::move(inner)).check(block);
+    enter(block, std::move(inner));
   }
 
-  /// A GPU's schedules name every coordinate, so their guards are checked here or nowhere.
+  void enter(const Block& block, Query query) const {
+    BlockChecker inner(kernel_, verifier_, std::move(query));
+    inner.indices_ = indices_;
+    inner.check(block);
+  }
+
+  /// Later claims take a variable's bounds for granted, so one that names an index is checked here.
   void binds(const Index& variable, Value value) {
     const auto found = indices_.find(value.id);
-    if (kernel_.invocation == 0 || found == indices_.end()) return;
+    if (found == indices_.end()) return;
     claims_.push_back({found->second, "is within the bounds of " + variable.name(),
                        smt::call("<=", {query_.term(variable.lower()), query_.term(found->second),
                                         query_.term(variable.upper())})});
@@ -152,6 +159,12 @@ class BlockChecker {
     const std::string exact = smt::call("<=", {smt::number(-kLargest), smt::call("+", negative),
                                                smt::call("+", positive), smt::number(kLargest)});
     claims_.push_back({index, "fits 64 bits", smt::call("or", {smt::all(small), exact})});
+    // SPIR-V computes these in 32 bits, where sums wrap, so only the total must fit.
+    if (index_dtype(index) == DType::Int32) {
+      claims_.push_back(
+          {index, "fits 32 bits",
+           smt::call("<=", {smt::number(INT32_MIN), query_.term(index), smt::number(INT32_MAX)})});
+    }
   }
 
   const Kernel& kernel_;
@@ -159,7 +172,7 @@ class BlockChecker {
   /// What holds at the top of the block.
   Query query_;
   std::vector<Claim> claims_;
-  /// What the block's IndexValue instructions hold, by their results.
+  /// What the IndexValue instructions in scope hold, by their results.
   std::map<int, Index> indices_;
   absl::flat_hash_set<Index, std::hash<Index>> fitted_;
 };

@@ -21,6 +21,13 @@ Domain domain_of(const Predicate& facts) {
 
 }  // namespace
 
+void close_gap(std::vector<Rewrite>& steps, const Expression& reached, const Expression& result,
+               const Predicate& facts) {
+  if (reached == result) return;
+  steps.push_back(
+      {.rule = "regroup", .before = reached, .after = result, .result = result, .facts = facts});
+}
+
 Rewriter::Rewriter(Predicate facts) : facts_(std::move(facts)), domain_(domain_of(facts_)) {}
 
 bool Rewriter::is_known_normal(const Index& index) const {
@@ -90,7 +97,10 @@ Index Rewriter::normalize(const Index& index, Steps steps) {
   try {
     Index result = normalize_sum(index);
     if (result != index && !stays_computable(index, result)) return index;
-    return steps == nullptr || result == index ? result : normalize_stepwise(index, *steps);
+    if (steps != nullptr && result != index) {
+      close_gap(*steps, normalize_stepwise(index, *steps), result, facts_);
+    }
+    return result;
   } catch (const std::overflow_error&) {
     // The normal form does not fit 64 bits, though the expression does.
     if (steps != nullptr) steps->resize(start);

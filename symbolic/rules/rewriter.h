@@ -11,6 +11,12 @@ namespace quorem::symbolic {
 /// The steps of a derivation so far, or null where nobody listens.
 using Steps = std::vector<Rewrite>*;
 
+/// Ends `steps`, which have reached `reached`, at `result`: what is traced, and so proven, is then
+/// what is used. The two differ only if a fault parts them, or if conditions absorb one another in
+/// another order when they are replayed.
+void close_gap(std::vector<Rewrite>& steps, const Expression& reached, const Expression& result,
+               const Predicate& facts);
+
 /// Applies the rules, innermost atom first, until none applies. The outcome is the normal form.
 class Rewriter {
  public:

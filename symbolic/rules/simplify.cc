@@ -29,6 +29,12 @@ void complete(Derivation& derivation) {
   derivation.steps = std::move(steps);
 }
 
+void close(Derivation& derivation, const Expression& result) {
+  const Expression reached =
+      derivation.steps.empty() ? derivation.start : derivation.steps.back().result;
+  close_gap(derivation.steps, reached, result, derivation.facts);
+}
+
 /// Runs `work(steps)`, and tells the listeners if it changed anything.
 template <typename Value, typename Work>
 Value traced(const Value& start, const Predicate& facts, const Work& work) {
@@ -37,6 +43,7 @@ Value traced(const Value& start, const Predicate& facts, const Work& work) {
   Value result = work(&derivation.steps);
   if (result != start) {
     if constexpr (std::is_same_v<Value, Predicate>) complete(derivation);
+    close(derivation, result);
     Audience::tell(derivation);
   }
   return result;
@@ -96,7 +103,9 @@ void normalize_coordinates(std::span<Index> coordinates, Rewriter& rewriter) {
     steps.push_back(&derivations.emplace_back(Derivation{coordinate, rewriter.facts(), {}}).steps);
   }
   rewriter.normalize_together(coordinates, steps);
-  for (const Derivation& derivation : derivations) {
+  for (size_t k = 0; k < coordinates.size(); ++k) {
+    Derivation& derivation = derivations[k];
+    close(derivation, coordinates[k]);
     if (!derivation.steps.empty()) Audience::tell(derivation);
   }
 }

@@ -42,6 +42,7 @@ Audience::Absence::Absence() : hidden_(std::exchange(innermost, nullptr)) {}
 Audience::Absence::~Absence() { innermost = hidden_; }
 
 Expression replay(const Rewrite& step, const Expression& expression) {
+  if (!step.within && step.before == expression) return step.after;
   const auto replace_atom = [&](const Index& index) {
     const auto& before = std::get<Index>(step.before);
     const auto& after = std::get<Index>(step.after);

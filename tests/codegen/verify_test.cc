@@ -2,6 +2,8 @@
 
 #include "codegen/kernel/builder.h"
 #include "codegen/verify/accesses.h"
+#include "quorem/symbolic/simplify.h"
+#include "symbolic/expression/node.h"
 
 namespace quorem::codegen {
 namespace {
@@ -44,7 +46,7 @@ TEST_F(VerifyTest, AnAccessPastEitherEndGetsAPoint) {
       [&] { check(n, store({0, i - 1})); },
       ThrowsMessage<ProofError>(AllOf(HasSubstr("kernel example, i - 1"), HasSubstr("i = 0"))));
   EXPECT_THAT([&] { check(63, store({0, i})); },
-              ThrowsMessage<ProofError>(HasSubstr("false at n = 64, i = 63")));
+              ThrowsMessage<ProofError>(HasSubstr("n = 64, i = 63")));
   EXPECT_GT(check(64, store({0, 16 * remainder(i, 4) + floor_divide(i, 4)})), 0);
   EXPECT_THROW(check(63, store({0, 16 * remainder(i, 4) + floor_divide(i, 4)})), ProofError);
 }
@@ -74,6 +76,27 @@ TEST_F(VerifyTest, EachSideOfABranchKnowsItsCondition) {
   };
   EXPECT_GT(check(32, branching(i, i - 32)), 0);
   EXPECT_THROW(check(32, branching(i - 32, i)), ProofError);
+}
+
+TEST_F(VerifyTest, AVariableThatNamesAnIndexMustHoldIt) {
+  const auto naming = [&](int64_t largest) {
+    return [=, this](Builder& b) {
+      const Index named = Index::variable("named", 0, largest);
+      b.bind(named, b.index(floor_divide(i, 8)));
+      store({0, named})(b);
+    };
+  };
+  EXPECT_GT(check(8, naming(7)), 0);
+  EXPECT_THAT([&] { check(8, naming(6)); },
+              ThrowsMessage<ProofError>(HasSubstr("within the bounds of named")));
+}
+
+TEST_F(VerifyTest, AFaultInTheBoundsCannotChooseTooNarrowAWidth) {
+  const Index address = (int64_t{1} << 30) * remainder(i, 5);
+  ASSERT_EQ(bounds(address).upper, int64_t{1} << 32);
+  symbolic::Node::of(address)->upper = 1 << 30;
+  EXPECT_THAT([&] { check(int64_t{1} << 33, store({0, address})); },
+              ThrowsMessage<ProofError>(HasSubstr("fits 32 bits")));
 }
 
 TEST_F(VerifyTest, AnOverflowIsFoundThoughTheAddressIsInBounds) {

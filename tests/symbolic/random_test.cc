@@ -30,6 +30,7 @@ Value simplify_and_replay(const Value& start, const Predicate& facts) {
     for (const Rewrite& step : derivation.steps) {
       current = replay(step, current);
       EXPECT_TRUE(current == step.result) << step.rule;
+      EXPECT_NE(step.rule, "regroup") << "the steps fell short of the result";
     }
   }
   EXPECT_EQ(std::get<Value>(current), result) << "replaying " << start;
