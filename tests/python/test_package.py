@@ -5,19 +5,28 @@ import doctest
 import re
 from pathlib import Path
 
+import pytest
+
 import quorem as qm
 from quorem import _core
 
 ROOT = Path(__file__).parents[2]
-MANUAL = (ROOT / "docs/python.md").read_text()
 
 
-def test_the_manuals_examples_run():
-    examples = "\n".join(re.findall(r"```pycon\n(.*?)```", MANUAL, re.DOTALL))
-    test = doctest.DocTestParser().get_doctest(examples, {}, "python.md", None, 0)
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+def test_the_manuals_examples_run(page):
+    text = (ROOT / page).read_text()
+    examples = "\n".join(re.findall(r"```pycon\n(.*?)```", text, re.DOTALL))
+    test = doctest.DocTestParser().get_doctest(examples, {}, page, None, 0)
     failed, attempted = doctest.DocTestRunner().run(test)
     assert failed == 0
-    assert attempted == MANUAL.count(">>>")
+    assert attempted == text.count(">>>")
+
+
+def test_the_manuals_links_lead_somewhere():
+    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+        for target in re.findall(r"\]\((?!http)([\w./-]+)[#)]", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name} links to {target}"
 
 
 def test_the_manual_has_every_public_name():
