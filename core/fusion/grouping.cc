@@ -152,7 +152,9 @@ void group_stages(Pipeline& pipeline, const std::vector<bool>& kept,
       }
     }
     if (home == groups.size()) groups.push_back(begin_group(pipeline, definition));
-    for (const Expression load : loads_of(definition)) readers[load->number].insert(home);
+    for (const Expression load : loads_of(groups[home].definitions.back())) {
+      readers[load->number].insert(home);
+    }
   }
   pipeline.stages.clear();
   for (auto group = groups.rbegin(); group != groups.rend(); ++group) {
