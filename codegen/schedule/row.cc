@@ -78,6 +78,7 @@ class RowStrategy final : public Strategy {
     if (tile_count(chunks, domain) <= 1)
       return write_nest(workspace, definition, domain, blocking_);
     std::vector<Index> loops;
+    loops.reserve(blocking_.loops.size());
     for (const Axis& axis : blocking_.loops) loops.push_back(axis.loop);
     const PartWriter write_part = [&](const Definition& part, const Domain& chunk) {
       write_nest(workspace, part, chunk, blocking_);

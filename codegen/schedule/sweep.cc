@@ -136,6 +136,7 @@ class Sweeper {
     held.insert(held.end(), settled_.begin(), settled_.end());
     const auto run = [&](const Index& number, const Predicate& known, Values values) {
       std::vector<Index> facts;
+      facts.reserve(held.size());
       for (const Noted& noted : held) facts.push_back(throughout(noted.threshold, number));
       const Spread spread{axis_.loop, origin_ + number * step_, static_cast<int>(step_),
                           axis_.lanes};

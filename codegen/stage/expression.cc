@@ -64,7 +64,7 @@ bool is_constant(Expression expression, const Literal& literal) {
 void append_index(std::string* text, const Index& index) { *text += to_string(index); }
 
 std::string describe(const Node& node, const std::vector<std::string>& operands) {
-  const std::string indices = absl::StrJoin(node.indices, ", ", append_index);
+  std::string indices = absl::StrJoin(node.indices, ", ", append_index);
   const std::string condition =
       node.predicate.is_true() ? "" : absl::StrCat(" if ", to_string(node.predicate));
   const std::string operation(to_string(node.operation));

@@ -12,7 +12,6 @@ namespace quorem::fusion {
 namespace {
 
 using codegen::Expression;
-using codegen::Literal;
 using codegen::Operation;
 using graph::Step;
 
@@ -115,6 +114,7 @@ class DefinitionBuilder {
   Expression build(const graph::Elementwise& elementwise, const Step& step, const Use& use) {
     if (!use.conditions.empty()) return choose(step, use);
     std::vector<Expression> operands;
+    operands.reserve(use.operands.size());
     for (size_t number = 0; number < use.operands.size(); ++number) {
       operands.push_back(
           value_of(use.operands[number], program_.steps[step.operands[number]].dtype));
