@@ -16,7 +16,8 @@ _TUNED, _PLAIN, _VENDOR = "vulkan", "vulkan.plain", "torch.gpu"
 _COLUMNS = (f"{_TUNED} ms", "plain ms", "vs plain", "of copy", "of vendor")
 _LEGEND = """
 vs plain   how many times faster than one invocation for each output
-of copy    the speed beside the fastest copy of as many bytes; the goal on a GPU is 80%
+of copy    the speed beside the fastest copy of as many bytes; the goal on a GPU is 80%.
+           Unless PyTorch has the GPU, that copy is Quorem's own map kernel
 of vendor  the speed beside PyTorch on the GPU, in float32; the goal for matmul is 50%"""
 
 

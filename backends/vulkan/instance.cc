@@ -180,8 +180,12 @@ void Instance::add_adapter(VkPhysicalDevice handle, const settings::Vulkan& opti
   if (family == families.end()) return pass_over("a compute queue");
   adapter.queue_family = static_cast<uint32_t>(family - families.begin());
 
+  VkPhysicalDeviceVulkan13Properties is13{
+      .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_3_PROPERTIES,
+      .maxBufferSize = VK_WHOLE_SIZE};
   VkPhysicalDeviceVulkan12Properties is12{
       .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_PROPERTIES,
+      .pNext = version >= VK_API_VERSION_1_3 ? &is13 : nullptr,
       .driverID = VK_DRIVER_ID_MAX_ENUM};
   VkPhysicalDeviceVulkan11Properties is11{
       .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_PROPERTIES, .pNext = &is12};
@@ -189,7 +193,7 @@ void Instance::add_adapter(VkPhysicalDevice handle, const settings::Vulkan& opti
                                  .pNext = &is11};
   functions_.GetPhysicalDeviceProperties2(handle, &is);
   functions_.GetPhysicalDeviceMemoryProperties(handle, &adapter.memory);
-  adapter.largest_allocation = is11.maxMemoryAllocationSize;
+  adapter.largest_allocation = std::min(is11.maxMemoryAllocationSize, is13.maxBufferSize);
 
   codegen::Gpu& gpu = adapter.target.gpu;
   const auto of_all_floats = [&](VkBool32 single, VkBool32 wide) {

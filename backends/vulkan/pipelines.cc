@@ -21,9 +21,10 @@ const char* needed_by(Feature feature) {
     case Feature::Storage16:
       return "16-bit tensors";
     case Feature::Int64:
-      return "int64 and uint64 tensors, gathers, and tensors of 2 GiB or more";
+      return "int64 and uint64 tensors, gathers, positions, integer sums, and tensors of 2 GiB or "
+             "more";
     case Feature::Float64:
-      return "float64 tensors";
+      return "float64 tensors, log2, log10 and a float arange";
     case Feature::Subgroups:
       break;
   }

@@ -97,8 +97,12 @@ Number unary(Operation operation, Number x) {
       return truncate(x);
     case Operation::Round:
       return round(x);
-    case Operation::SquareRoot:
-      return x.with(x.builder().apply(Primitive::SquareRoot, {x.value()}));
+    case Operation::SquareRoot: {
+      const auto root = x.with(x.builder().apply(Primitive::SquareRoot, {x.value()}));
+      if (!x.builder().target().is_gpu()) return root;
+      // SPIR-V leaves the root of a negative number undefined.
+      return select(x < 0.0, std::nan(""), root);
+    }
     case Operation::Exp:
       return exp(x);
     case Operation::Expm1:

@@ -85,6 +85,11 @@ class Scheduler {
       parts.back() = pool.loop("i", simplify(ceil_divide(extent(cut), length)));
       inner.insert(inner.begin(), pool.loop("r", length));
       const symbolic::Substitution value = {{cut, parts.back() * length + inner.front()}};
+      // The last part runs past the end. A load must be safe whichever of the guard is tested.
+      term = pool.rewrite(term, [&](Node& node) {
+        if (node.kind != Node::Kind::Load || !node.depends_on(cut)) return;
+        node.predicate = node.predicate & less(cut, extent(cut));
+      });
       term = pool.substitute(term, value);
       guard = simplify(substitute(guard & less(cut, extent(cut)), value));
     }

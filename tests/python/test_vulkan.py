@@ -200,6 +200,8 @@ def test_the_kernels_are_proven_in_bounds():
     code = """
 x = qm.asarray(np.ones((37, 1031), np.float32))
 programs = [x.T, qm.nn.softmax(x, 1), x.sum(), x.sum(axis=0), x @ x.T, x.pad([(0, 1), (4, 1)])]
+q = qm.asarray(np.ones((1, 1100, 17), np.float32))  # Masked, and split unevenly.
+programs.append(qm.nn.scaled_dot_product_attention(q, q, q, is_causal=True))
 print(len(qm.plan(*programs, device="vulkan").kernels) >= len(programs))"""
     run = run_python("-c", f"import numpy as np, quorem as qm\n{code}", QUOREM_VERIFY="1")
     assert (run.stdout, run.stderr) == ("True\n", "")
