@@ -15,12 +15,23 @@ bool mentions(const Predicate& facts, const Index& index) {
       facts.conditions(), [&](const Index& fact) { return (support(fact) & support(index)) != 0; });
 }
 
-/// Gives each step of a predicate's derivation its result. A step whose condition was absorbed by
-/// a stronger one on the way has no effect, and is dropped.
+/// Whether what a step assumed still stands beside its own condition. It does not if that
+/// condition has merged with the one that it was simplified by.
+bool is_supported(const Rewrite& step, const Predicate& current, const Predicate& facts) {
+  if (step.facts == facts) return true;
+  std::vector<Index> others(current.conditions().begin(), current.conditions().end());
+  std::erase(others, step.within ? *step.within : std::get<Predicate>(step.before).conditions()[0]);
+  const Predicate known = facts & Predicate(std::move(others));
+  return (known & step.facts) == known;
+}
+
+/// Gives each step of a predicate's derivation its result. A step whose condition merged with
+/// another on the way is dropped.
 void complete(Derivation& derivation) {
   Expression current = derivation.start;
   std::vector<Rewrite> steps;
   for (Rewrite& step : derivation.steps) {
+    if (!is_supported(step, std::get<Predicate>(current), derivation.facts)) continue;
     step.result = replay(step, current);
     if (step.result == current) continue;
     current = step.result;

@@ -42,6 +42,15 @@ TEST(VerifierTest, ProvesEveryStepOfRandomChains) {
   EXPECT_THAT(verifier.unchecked(), IsEmpty());
 }
 
+TEST(VerifierTest, AConditionThatMergesWithAnotherIsNotDroppedByIt) {
+  for (const uint64_t seed : {17329, 24475, 29548}) {
+    const RandomProblem problem = random_problem(seed);
+    const Verifier verifier(Timeout(200));
+    EXPECT_NO_THROW(simplify(problem.variables.predicate(problem.predicate),
+                             problem.variables.predicate(problem.facts)));
+  }
+}
+
 TEST(VerifierTest, CatchesAFaultPlantedInTheBounds) {
   const Variables v{"planted 0 40"};
   const Index digit = v.index("planted % 5");
