@@ -42,9 +42,38 @@ int64_t evaluate(const Index& size, const Bindings& bindings) {
   return value;
 }
 
+namespace {
+
+/// Tries every value of the sizes, if they have few. Bounds miss some facts about nested quotients.
+bool is_never_negative(const Index& index) {
+  constexpr int64_t kMostValues = 1 << 16;
+  const std::vector<Index> sizes = variables(index);
+  int64_t count = 1;
+  for (const Index& size : sizes) {
+    if (!size.lower().is_constant() || !size.upper().is_constant()) return false;
+    const int64_t values = size.upper().offset() - size.lower().offset() + 1;
+    if (values > kMostValues / count) return false;
+    count *= values;
+  }
+  for (int64_t tried = 0; tried < count; ++tried) {
+    // From both ends inwards, where counterexamples mostly are.
+    int64_t rest = tried % 2 == 0 ? tried / 2 : count - 1 - tried / 2;
+    symbolic::Substitution values;
+    for (const Index& size : sizes) {
+      const int64_t range = size.upper().offset() - size.lower().offset() + 1;
+      values.emplace_back(size, size.lower() + rest % range);
+      rest /= range;
+    }
+    if (evaluate(index, values) < 0) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
 bool provably_at_most(const Index& left, const Index& right) {
   if (left.is_constant() && right.is_constant()) return left.offset() <= right.offset();
-  return symbolic::bounds(right - left).lower >= 0;
+  return symbolic::bounds(right - left).lower >= 0 || is_never_negative(right - left);
 }
 
 bool provably_equal(const Index& left, const Index& right) {

@@ -19,7 +19,8 @@ struct Bindings {
 /// that has no value.
 int64_t evaluate(const symbolic::Index& size, const Bindings& bindings);
 
-/// Whether `left <= right` at every value of their variables, as far as bounds can show.
+/// Whether `left <= right` at every value of their variables, as far as bounds or a short search
+/// can show.
 bool provably_at_most(const symbolic::Index& left, const symbolic::Index& right);
 bool provably_equal(const symbolic::Index& left, const symbolic::Index& right);
 bool provably_equal(const symbolic::Shape& left, const symbolic::Shape& right);

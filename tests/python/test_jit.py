@@ -297,3 +297,15 @@ def test_arguments_must_agree_with_their_shapes():
         qm.jit(lambda x, y: x + y, shapes=[(n,), (m,)])(tensor(2), tensor(2))
     with pytest.raises(qm.ShapeError, match="n == 1 depends"):
         qm.jit(lambda x: x if x.shape[0] == 1 else -x, shapes=[(n,)])(tensor(2))
+
+
+def test_assigning_to_a_strided_slice_of_a_strided_slice():
+    def function(x):
+        y = x.reshape(-1)[::-2] * 1
+        y[::-2] = -y[::-2]
+        return y
+
+    jitted = qm.jit(function, shapes=[(15, qm.Dim("n", 1, 130))])
+    for length in (1, 2, 3, 4, 33, 130):
+        x = numbered(15, length)
+        assert_matches(jitted(qm.asarray(x)), function(x))
