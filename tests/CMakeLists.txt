@@ -13,6 +13,7 @@ foreach(layer symbolic codegen backends core viz)
     target_compile_options(${layer}_test PRIVATE -O0)
     target_link_libraries(${layer}_test PRIVATE quorem::${layer} GTest::gmock_main)
     gtest_discover_tests(${layer}_test TEST_PREFIX ${layer}. NO_PRETTY_VALUES
+      TEST_FILTER -AccuracyTable.* # It prints the manual's table, and checks nothing.
       DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
       PROPERTIES ENVIRONMENT ${test_environment} TIMEOUT 600)
   endif()

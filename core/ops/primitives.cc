@@ -135,7 +135,7 @@ Tensor reduce(Operation operation, const Tensor& x, std::vector<int> axes) {
   Shape shape = x.shape();
   for (const int axis : axes) shape[axis] = 1;
   if (is_empty(x.shape())) {
-    const Tensor neutral = broadcast(constant(identity(operation, x.dtype()), x.device()), shape);
+    Tensor neutral = broadcast(constant(identity(operation, x.dtype()), x.device()), shape);
     if (x.roles() == nullptr) return neutral;
     return Tensor(neutral.node(), roles::propagate(graph::Reduce{operation, axes}, {&x, 1}, shape));
   }

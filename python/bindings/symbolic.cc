@@ -15,7 +15,7 @@
 namespace quorem::python {
 namespace {
 
-using namespace pybind11::literals;
+using pybind11::literals::operator""_a;
 using symbolic::Index;
 using symbolic::Predicate;
 

@@ -10,7 +10,7 @@
 
 namespace quorem::symbolic {
 
-IndexMap::IndexMap(Shape source, std::vector<Movement> movements)
+IndexMap::IndexMap(const Shape& source, std::vector<Movement> movements)
     : movements_(std::move(movements)) {
   shapes_.reserve(movements_.size() + 1);
   shapes_.push_back(moved_shape(Reshape{source}, source));

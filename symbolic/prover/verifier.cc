@@ -73,7 +73,7 @@ Verdict both(const Verdict& first, const Second& second) {
 
 Verdict check(const Rewrite& step, const Expression& whole, const Predicate& facts,
               Solver& solver) {
-  const Verdict part = check_part(step, solver);
+  Verdict part = check_part(step, solver);
   if (whole == step.before && step.result == step.after && step.facts == facts) return part;
   return both(part, [&] { return check_whole(step, whole, facts, solver); });
 }

@@ -127,7 +127,7 @@ class Printer {
       alike.list.back().coefficient /= first.coefficient;
       return true;
     });
-    const Text text = alike.list.size() == 1 ? body(first) : join(alike);
+    Text text = alike.list.size() == 1 ? body(first) : join(alike);
     if (size == 1) return text;
     return {absl::StrCat(size, "*", text.at_least(Binding::Product)), Binding::Product};
   }

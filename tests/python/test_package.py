@@ -25,7 +25,8 @@ def test_the_manuals_examples_run(page):
 
 def test_the_manuals_links_lead_somewhere():
     for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
-        for target in re.findall(r"\]\((?!http)([\w./-]+)[#)]", page.read_text()):
+        prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.DOTALL)
+        for target in re.findall(r"\]\((?!http)([\w./-]+)[#)]", prose):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"
 
 

@@ -109,9 +109,11 @@ TEST(IndexTest, ThreadsAndForkedChildrenShareTheTable) {
     return to_string(IndexMap(chain.source, chain.movements).index());
   };
   std::vector<std::string> expected;
+  expected.reserve(8);
   for (uint64_t seed = 0; seed < 8; ++seed) expected.push_back(describe(seed));
   std::atomic<int> wrong = 0;
   std::vector<std::jthread> threads;
+  threads.reserve(3);
   for (int count = 0; count < 3; ++count) {
     threads.emplace_back([&](const std::stop_token& stop) {
       for (uint64_t seed = 0; seed < 400 || !stop.stop_requested(); ++seed) {

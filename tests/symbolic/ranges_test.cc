@@ -104,6 +104,7 @@ TEST(RangesTest, EachStepIsNamedInTheTrace) {
   shrink_loops({nest.loops, {}, v.predicate("i < 2")}, loop_maker());
   remove_loops({nest.loops, {{v.index("i"), {}}}, {}});
   std::vector<std::string_view> names;
+  names.reserve(recorder.range_steps.size());
   for (const RangeStep& step : recorder.range_steps) names.push_back(step.name);
   EXPECT_THAT(names, ElementsAre("split-loop", "merge-loops", "shrink-loop", "remove-loop"));
 }

@@ -21,7 +21,7 @@ struct Counted {
   mutable std::atomic<size_t> references = 1;
 };
 
-void destroy(const Counted* node) noexcept;
+void destroy(const Counted* counted) noexcept;
 
 /// Shares an interned node. The count lives in the node, so that an atom can list itself as its
 /// one term without keeping itself alive.

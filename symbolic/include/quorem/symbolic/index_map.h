@@ -13,7 +13,7 @@ namespace quorem::symbolic {
 class IndexMap {
  public:
   /// The view that `movements`, in order, make of `source`. Throws ShapeError if one cannot apply.
-  IndexMap(Shape source, std::vector<Movement> movements);
+  IndexMap(const Shape& source, std::vector<Movement> movements);
 
   const Shape& source_shape() const { return shapes_.front(); }
   const Shape& shape() const { return shapes_.back(); }
