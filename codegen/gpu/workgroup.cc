@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "codegen/kernel/analysis.h"
-#include "codegen/schedule/transfer.h"
+#include "codegen/schedule/blocks/transfer.h"
 #include "codegen/stage/analysis.h"
 #include "quorem/errors.h"
 #include "quorem/symbolic/simplify.h"

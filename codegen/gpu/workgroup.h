@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "codegen/schedule/site.h"
+#include "codegen/schedule/blocks/site.h"
 
 // What the GPU's schedules are written with. A nest of loops is a row-major list of *cells*, which
 // are dealt out to invocations. A cell is one iteration, or `lanes` of the innermost loop's.

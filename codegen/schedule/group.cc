@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "codegen/gpu/schedule.h"
-#include "codegen/schedule/blocking.h"
-#include "codegen/schedule/strategy.h"
+#include "codegen/schedule/strategies/blocking.h"
+#include "codegen/schedule/strategies/strategy.h"
 #include "codegen/stage/analysis.h"
 #include "codegen/stage/loops.h"
 

@@ -6,7 +6,7 @@
 
 #include "codegen/gpu/schedule.h"
 #include "codegen/schedule/group.h"
-#include "codegen/schedule/strategy.h"
+#include "codegen/schedule/strategies/strategy.h"
 #include "codegen/stage/analysis.h"
 #include "codegen/stage/loops.h"
 

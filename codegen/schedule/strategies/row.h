@@ -1,6 +1,6 @@
 #pragma once
 
-#include "codegen/schedule/strategy.h"
+#include "codegen/schedule/strategies/strategy.h"
 
 namespace quorem::codegen {
 

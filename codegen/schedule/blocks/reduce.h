@@ -1,6 +1,6 @@
 #pragma once
 
-#include "codegen/schedule/site.h"
+#include "codegen/schedule/blocks/site.h"
 
 namespace quorem::codegen {
 

@@ -3,7 +3,7 @@
 #include <functional>
 #include <vector>
 
-#include "codegen/schedule/site.h"
+#include "codegen/schedule/blocks/site.h"
 
 namespace quorem::codegen {
 

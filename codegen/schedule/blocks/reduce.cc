@@ -1,11 +1,11 @@
-#include "codegen/schedule/reduce.h"
+#include "codegen/schedule/blocks/reduce.h"
 
 #include <algorithm>
 #include <numeric>
 #include <utility>
 
 #include "codegen/arithmetic/arithmetic.h"
-#include "codegen/schedule/sweep.h"
+#include "codegen/schedule/blocks/sweep.h"
 
 namespace quorem::codegen {
 

@@ -1,10 +1,10 @@
-#include "codegen/schedule/transfer.h"
+#include "codegen/schedule/blocks/transfer.h"
 
 #include <algorithm>
 #include <map>
 #include <vector>
 
-#include "codegen/schedule/regroup.h"
+#include "codegen/schedule/blocks/regroup.h"
 #include "quorem/symbolic/simplify.h"
 
 namespace quorem::codegen {

@@ -1,8 +1,8 @@
-#include "codegen/schedule/strategy.h"
+#include "codegen/schedule/strategies/strategy.h"
 
-#include "codegen/schedule/blocking.h"
-#include "codegen/schedule/contraction.h"
-#include "codegen/schedule/row.h"
+#include "codegen/schedule/strategies/blocking.h"
+#include "codegen/schedule/strategies/contraction.h"
+#include "codegen/schedule/strategies/row.h"
 #include "codegen/stage/loops.h"
 
 namespace quorem::codegen {

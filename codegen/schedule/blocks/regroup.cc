@@ -1,4 +1,4 @@
-#include "codegen/schedule/regroup.h"
+#include "codegen/schedule/blocks/regroup.h"
 
 #include <algorithm>
 #include <set>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "codegen/schedule/blocking.h"
+#include "codegen/schedule/strategies/blocking.h"
 #include "codegen/schedule/workspace.h"
 
 namespace quorem::codegen {

@@ -1,9 +1,9 @@
-#include "codegen/schedule/nest.h"
+#include "codegen/schedule/blocks/nest.h"
 
 #include <algorithm>
 
-#include "codegen/schedule/sweep.h"
-#include "codegen/schedule/transfer.h"
+#include "codegen/schedule/blocks/sweep.h"
+#include "codegen/schedule/blocks/transfer.h"
 
 namespace quorem::codegen {
 

@@ -1,12 +1,12 @@
-#include "codegen/schedule/packing.h"
+#include "codegen/schedule/strategies/packing.h"
 
 #include <algorithm>
 #include <numeric>
 #include <optional>
 #include <utility>
 
-#include "codegen/schedule/site.h"
-#include "codegen/schedule/strategy.h"
+#include "codegen/schedule/blocks/site.h"
+#include "codegen/schedule/strategies/strategy.h"
 #include "codegen/stage/analysis.h"
 #include "quorem/symbolic/simplify.h"
 

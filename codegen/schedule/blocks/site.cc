@@ -1,11 +1,11 @@
-#include "codegen/schedule/site.h"
+#include "codegen/schedule/blocks/site.h"
 
 #include <algorithm>
 #include <set>
 
 #include "codegen/arithmetic/arithmetic.h"
-#include "codegen/schedule/reduce.h"
-#include "codegen/schedule/transfer.h"
+#include "codegen/schedule/blocks/reduce.h"
+#include "codegen/schedule/blocks/transfer.h"
 #include "quorem/symbolic/simplify.h"
 
 namespace quorem::codegen {

@@ -1,12 +1,12 @@
-#include "codegen/schedule/contraction.h"
+#include "codegen/schedule/strategies/contraction.h"
 
 #include <algorithm>
 #include <cstdlib>
 #include <optional>
 #include <utility>
 
-#include "codegen/schedule/nest.h"
-#include "codegen/schedule/packing.h"
+#include "codegen/schedule/blocks/nest.h"
+#include "codegen/schedule/strategies/packing.h"
 #include "codegen/stage/analysis.h"
 #include "codegen/stage/loops.h"
 

@@ -1,4 +1,4 @@
-#include "codegen/schedule/sweep.h"
+#include "codegen/schedule/blocks/sweep.h"
 
 #include <algorithm>
 #include <cstdlib>

@@ -1,4 +1,4 @@
-#include "codegen/schedule/blocking.h"
+#include "codegen/schedule/strategies/blocking.h"
 
 #include <algorithm>
 #include <bit>

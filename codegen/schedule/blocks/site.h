@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "codegen/schedule/blocking.h"
+#include "codegen/schedule/strategies/blocking.h"
 #include "codegen/schedule/workspace.h"
 
 namespace quorem::codegen {

@@ -1,10 +1,10 @@
-#include "codegen/schedule/row.h"
+#include "codegen/schedule/strategies/row.h"
 
 #include <algorithm>
 #include <cstdlib>
 #include <utility>
 
-#include "codegen/schedule/nest.h"
+#include "codegen/schedule/blocks/nest.h"
 #include "codegen/stage/analysis.h"
 
 namespace quorem::codegen {

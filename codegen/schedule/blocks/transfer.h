@@ -1,6 +1,6 @@
 #pragma once
 
-#include "codegen/schedule/site.h"
+#include "codegen/schedule/blocks/site.h"
 
 // Between memory and the lanes of a site. Where the lanes are not neighbours in memory, all the
 // site's points are moved together, as whole vectors that shuffles then regroup.
