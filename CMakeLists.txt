@@ -7,11 +7,13 @@ option(QUOREM_BUILD_PYTHON "Build the Python module" OFF)
 
 include(cmake/Compiler.cmake)
 include(cmake/Layers.cmake)
+include(cmake/Precompiled.cmake)
 
 find_package(absl QUIET)
 quorem_require(absl_FOUND Abseil libabsl-dev)
 find_package(Threads REQUIRED)
 
+quorem_add_precompiled(quorem_layer_headers)
 add_subdirectory(symbolic)
 add_subdirectory(codegen)
 add_subdirectory(backends)

@@ -4,13 +4,19 @@ include(GoogleTest)
 
 set(test_environment QUOREM_CACHE_DIR=${PROJECT_BINARY_DIR}/kernel-cache)
 
+# Optimising the assertion macros takes longer than running them.
+add_compile_options(-O0)
+# A precompiled header is made as a library is, and must match the executables that use it.
+set(CMAKE_POSITION_INDEPENDENT_CODE OFF)
+quorem_add_precompiled(quorem_test_headers <gmock/gmock.h>)
+target_link_libraries(quorem_test_headers PRIVATE GTest::gmock)
+
 # One executable a layer, linked to that layer alone, so that a dependency the wrong way fails.
 foreach(layer symbolic codegen backends core viz)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*.cc)
   if(sources)
     add_executable(${layer}_test ${sources})
-    # Optimising the assertion macros takes longer than running them.
-    target_compile_options(${layer}_test PRIVATE -O0)
+    target_precompile_headers(${layer}_test REUSE_FROM quorem_test_headers)
     target_link_libraries(${layer}_test PRIVATE quorem::${layer} GTest::gmock_main)
     gtest_discover_tests(${layer}_test TEST_PREFIX ${layer}. NO_PRETTY_VALUES
       TEST_FILTER -AccuracyTable.* # It prints the manual's table, and checks nothing.
