@@ -17,6 +17,8 @@ void bind_inspection(py::module_& module);
 void bind_roles(py::module_& module);
 void bind_jit(py::module_& module);
 void bind_viz(py::module_& module);
+void bind_files(py::module_& module);
+void bind_dlpack(py::module_& module);
 
 /// Lets the core ask which line of the user's program is running.
 void provide_source_lines();

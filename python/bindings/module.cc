@@ -18,6 +18,9 @@ void bind_errors(py::module_& module) {
                          "A dtype that an operation cannot take, or a value that it cannot hold.");
   bind_error<RoleError>(module, "RoleError", PyExc_ValueError,
                         "Roles that disagree, or a pattern or an equation that is malformed.");
+  bind_error<FormatError>(
+      module, "FormatError", PyExc_ValueError,
+      "A file is damaged, is in a format that cannot be read, or does not hold what was expected.");
   bind_error<CompileError>(module, "CompileError", PyExc_RuntimeError,
                            "A kernel could not be compiled or loaded.");
   bind_error<DeviceError>(module, "DeviceError", PyExc_RuntimeError,

@@ -15,6 +15,7 @@ from quorem._core import (
     DType,
     DTypeError,
     Explanation,
+    FormatError,
     IndexMap,
     Kernel,
     MapComparison,
@@ -127,7 +128,6 @@ from quorem._core import (
     zeros_like,
 )
 from quorem._core import __version__ as __version__
-from quorem._errors import FormatError
 from quorem._interchange import asarray
 from quorem._jit import jit
 

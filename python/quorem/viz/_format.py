@@ -6,7 +6,7 @@ import math
 from pathlib import Path
 from typing import Any, TypeAlias, TypedDict, cast, get_args, get_origin, is_typeddict
 
-from quorem._errors import FormatError
+from quorem._core import FormatError
 
 VERSION = 1
 

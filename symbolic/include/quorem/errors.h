@@ -26,6 +26,11 @@ struct IndexError : std::out_of_range {
   using std::out_of_range::out_of_range;
 };
 
+/// A file is damaged, is in a format that cannot be read, or does not hold what was expected.
+struct FormatError : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
 /// A kernel could not be compiled or loaded.
 struct CompileError : std::runtime_error {
   using std::runtime_error::runtime_error;
