@@ -35,6 +35,9 @@ struct Target {
   InstructionSet instructions = InstructionSet::Sse2;
   int vector_bytes = 16;
   int vector_registers = 16;
+  /// A shuffle of two vectors is one instruction if it stays within parts of this size, or moves
+  /// whole parts.
+  int shuffle_bytes = 16;
   /// Whether Primitive::MultiplyAdd rounds once.
   bool fused_multiply_add = false;
   int64_t level1_bytes = int64_t{32} << 10;
@@ -55,6 +58,8 @@ struct Target {
   int64_t contraction_depth = 1024;
   /// Rows that a column reduction reads side by side: what the prefetcher can follow.
   int64_t streams = 8;
+  /// How far ahead to fetch along rows that the prefetcher cannot follow.
+  int64_t prefetch_bytes = 128;
   /// An array this large will not stay in the caches, so it is written past them.
   int64_t streaming_bytes = int64_t{32} << 20;
   /// For InstructionSet::Spirv.
