@@ -18,18 +18,58 @@ struct Description {
 
 // In the order of Operation.
 constexpr auto kDescriptions = std::to_array<Description>({
-    {"negate", 1, 1, 1, 1},       {"absolute", 1, 2, 1, 1},     {"not", 1, 1, 0, 0},
-    {"floor", 1, 0, 9, 9},        {"ceil", 1, 0, 9, 9},         {"truncate", 1, 0, 9, 9},
-    {"round", 1, 0, 7, 7},        {"square_root", 1, 0, 6, 12}, {"exp", 1, 0, 18, 24},
-    {"expm1", 1, 0, 24, 32},      {"log", 1, 0, 28, 36},        {"log1p", 1, 0, 36, 44},
-    {"sin", 1, 0, 30, 36},        {"cos", 1, 0, 30, 36},        {"tanh", 1, 0, 22, 36},
-    {"erf", 1, 0, 34, 60},        {"add", 2, 1, 1, 1},          {"subtract", 2, 1, 1, 1},
-    {"multiply", 2, 1, 1, 1},     {"divide", 2, 0, 5, 8},       {"floor_divide", 2, 60, 60, 60},
-    {"remainder", 2, 60, 40, 40}, {"power", 2, 60, 90, 110},    {"maximum", 2, 1, 3, 3},
-    {"minimum", 2, 1, 3, 3},      {"and", 2, 1, 0, 0},          {"or", 2, 1, 0, 0},
-    {"xor", 2, 1, 0, 0},          {"shift_left", 2, 4, 0, 0},   {"shift_right", 2, 3, 0, 0},
-    {"equal", 2, 1, 1, 1},        {"not_equal", 2, 1, 1, 1},    {"less", 2, 1, 1, 1},
-    {"less_equal", 2, 1, 1, 1},   {"where", 3, 1, 1, 1},        {"cast", 1, 2, 1, 1},
+    {"negate", 1, 1, 1, 1},
+    {"absolute", 1, 2, 1, 1},
+    {"not", 1, 1, 0, 0},
+    {"floor", 1, 0, 9, 9},
+    {"ceil", 1, 0, 9, 9},
+    {"truncate", 1, 0, 9, 9},
+    {"round", 1, 0, 7, 7},
+    {"square_root", 1, 0, 6, 12},
+    {"exp", 1, 0, 18, 24},
+    {"expm1", 1, 0, 24, 32},
+    {"log", 1, 0, 28, 36},
+    {"log1p", 1, 0, 36, 44},
+    {"log2", 1, 0, 58, 64},
+    {"log10", 1, 0, 58, 64},
+    {"sin", 1, 0, 30, 36},
+    {"cos", 1, 0, 30, 36},
+    {"tan", 1, 0, 38, 50},
+    {"asin", 1, 0, 22, 36},
+    {"acos", 1, 0, 26, 40},
+    {"atan", 1, 0, 32, 48},
+    {"sinh", 1, 0, 34, 46},
+    {"cosh", 1, 0, 26, 36},
+    {"tanh", 1, 0, 22, 36},
+    {"asinh", 1, 0, 56, 72},
+    {"acosh", 1, 0, 52, 66},
+    {"atanh", 1, 0, 48, 58},
+    {"erf", 1, 0, 34, 60},
+    {"atan2", 2, 0, 32, 48},
+    {"hypot", 2, 0, 26, 32},
+    {"log_add_exp", 2, 0, 72, 86},
+    {"copy_sign", 2, 0, 3, 3},
+    {"next_after", 2, 0, 14, 14},
+    {"add", 2, 1, 1, 1},
+    {"subtract", 2, 1, 1, 1},
+    {"multiply", 2, 1, 1, 1},
+    {"divide", 2, 0, 5, 8},
+    {"floor_divide", 2, 60, 60, 60},
+    {"remainder", 2, 60, 40, 40},
+    {"power", 2, 60, 90, 110},
+    {"maximum", 2, 1, 3, 3},
+    {"minimum", 2, 1, 3, 3},
+    {"and", 2, 1, 0, 0},
+    {"or", 2, 1, 0, 0},
+    {"xor", 2, 1, 0, 0},
+    {"shift_left", 2, 4, 0, 0},
+    {"shift_right", 2, 3, 0, 0},
+    {"equal", 2, 1, 1, 1},
+    {"not_equal", 2, 1, 1, 1},
+    {"less", 2, 1, 1, 1},
+    {"less_equal", 2, 1, 1, 1},
+    {"where", 3, 1, 1, 1},
+    {"cast", 1, 2, 1, 1},
     {"bitcast", 1, 0, 0, 0},
 });
 static_assert(kDescriptions.size() == static_cast<size_t>(Operation::Bitcast) + 1);
@@ -46,7 +86,8 @@ bool accepts(Operation operation, DType dtype) {
   if (operation == Maximum || operation == Minimum) return true;
   if (operation == Not || (operation >= And && operation <= Xor)) return !is_floating(dtype);
   if (operation == ShiftLeft || operation == ShiftRight) return is_integer(dtype);
-  if (operation == Divide || (operation >= Floor && operation <= Erf)) return is_floating(dtype);
+  if (operation == Divide || (operation >= Floor && operation <= NextAfter))
+    return is_floating(dtype);
   return dtype != DType::Bool;
 }
 

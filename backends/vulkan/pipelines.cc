@@ -24,7 +24,7 @@ const char* needed_by(Feature feature) {
       return "int64 and uint64 tensors, gathers, positions, integer sums, and tensors of 2 GiB or "
              "more";
     case Feature::Float64:
-      return "float64 tensors, log2, log10 and a float arange";
+      return "float64 tensors";
     case Feature::Subgroups:
       break;
   }

@@ -97,12 +97,8 @@ Number unary(Operation operation, Number x) {
       return truncate(x);
     case Operation::Round:
       return round(x);
-    case Operation::SquareRoot: {
-      const auto root = x.with(x.builder().apply(Primitive::SquareRoot, {x.value()}));
-      if (!x.builder().target().is_gpu()) return root;
-      // SPIR-V leaves the root of a negative number undefined.
-      return select(x < 0.0, std::nan(""), root);
-    }
+    case Operation::SquareRoot:
+      return square_root(x);
     case Operation::Exp:
       return exp(x);
     case Operation::Expm1:
@@ -111,12 +107,34 @@ Number unary(Operation operation, Number x) {
       return log(x);
     case Operation::Log1p:
       return log1p(x);
+    case Operation::Log2:
+      return log2(x);
+    case Operation::Log10:
+      return log10(x);
     case Operation::Sin:
       return sin(x);
     case Operation::Cos:
       return cos(x);
+    case Operation::Tan:
+      return tan(x);
+    case Operation::Asin:
+      return asin(x);
+    case Operation::Acos:
+      return acos(x);
+    case Operation::Atan:
+      return atan(x);
+    case Operation::Sinh:
+      return sinh(x);
+    case Operation::Cosh:
+      return cosh(x);
     case Operation::Tanh:
       return tanh(x);
+    case Operation::Asinh:
+      return asinh(x);
+    case Operation::Acosh:
+      return acosh(x);
+    case Operation::Atanh:
+      return atanh(x);
     case Operation::Erf:
       return erf(x);
     default:
@@ -127,6 +145,14 @@ Number unary(Operation operation, Number x) {
 Number binary(Operation operation, Number a, Number b) {
   const bool is_bool = a.dtype() == DType::Bool;
   switch (operation) {
+    case Operation::Atan2:
+      return atan2(a, b);
+    case Operation::Hypot:
+      return hypot(a, b);
+    case Operation::LogAddExp:
+      return log_add_exp(a, b);
+    case Operation::CopySign:
+      return with_sign(absolute(a), b);
     case Operation::Add:
       return a + b;
     case Operation::Subtract:
@@ -175,11 +201,23 @@ Number widen(Number x) {
   return x.with(builder.constant(Literal::from_double(DType::Float32, known->to_double())));
 }
 
+/// Counts in the bits, so that a half type steps by its own last place.
+Number next_after(Number x, Number target) {
+  const Number from = widen(x);
+  const Number to = widen(target);
+  const Number sign = target.bits() & (uint64_t{1} << (8 * itemsize(x.dtype()) - 1));
+  const Number stepped = select((from < to) ^ (from < 0), x.bits() + 1, x.bits() - 1);
+  const Number next = select(from == 0, sign + 1, stepped);
+  const Number settled = select(from != from, x.bits(), target.bits());
+  return select((from < to) | (to < from), next, settled).bitcast(x.dtype());
+}
+
 Number evaluate(Operation operation, DType result, const std::vector<Number>& operands) {
   const Number first = operands[0];
   if (operation == Operation::Where) return select(first, operands[1], operands[2]);
   if (operation == Operation::Cast) return cast(first, result);
   if (operation == Operation::Bitcast) return first.bitcast(result);
+  if (operation == Operation::NextAfter) return next_after(first, operands[1]);
   // These two only touch the sign bit, which half types have in the same place.
   if (operation == Operation::Negate || operation == Operation::Absolute)
     return unary(operation, first);

@@ -1,5 +1,6 @@
 #include "codegen/arithmetic/number.h"
 
+#include <cmath>
 #include <initializer_list>
 #include <stdexcept>
 #include <utility>
@@ -105,10 +106,20 @@ Number absolute(Number x) {
   return (x.bits() & (~uint64_t{0} >> (65 - 8 * itemsize(x.dtype())))).bitcast(x.dtype());
 }
 
+Number square_root(Number x) {
+  const Number root = apply(Primitive::SquareRoot, {x});
+  // SPIR-V leaves the root of a negative number undefined.
+  return x.builder().target().is_gpu() ? select(x < 0.0, std::nan(""), root) : root;
+}
+
 Number clamp(Number x, double lower, double upper) { return lesser(upper, greater(lower, x)); }
 
 Number with_sign(Number magnitude, Number sign) {
   return (magnitude.bits() | (sign.bits() & sign.format().sign_mask())).bitcast(sign.dtype());
+}
+
+Number times_sign(Number x, Number sign) {
+  return (x.bits() ^ (sign.bits() & x.format().sign_mask())).bitcast(x.dtype());
 }
 
 Number polynomial(Number x, std::span<const double> single, std::span<const double> wide) {

@@ -104,10 +104,13 @@ Number select(Number condition, const Operand& yes, const Operand& no);
 Number if_any(Number needed, const std::function<Number()>& repair, Number usual);
 
 Number absolute(Number x);
+Number square_root(Number x);
 /// Lets NaN through.
 Number clamp(Number x, double lower, double upper);
 /// `magnitude`, whose sign bit is clear, with the sign of `sign`.
 Number with_sign(Number magnitude, Number sign);
+/// `x`, negated where the sign bit of `sign` is set.
+Number times_sign(Number x, Number sign);
 /// By Horner's rule, with coefficients from the constant term up.
 Number polynomial(Number x, std::span<const double> single, std::span<const double> wide);
 

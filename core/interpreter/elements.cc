@@ -123,6 +123,15 @@ T float_quotient(T x, T y) {
   return nearly - below > T{0.5} ? below + 1 : below;
 }
 
+Literal next_after(const Literal& x, const Literal& target) {
+  const double from = x.to_double();
+  const double to = target.to_double();
+  if (std::isnan(from)) return x;
+  if (std::isnan(to) || from == to) return target;
+  if (from == 0) return {x.dtype, Literal::from_double(x.dtype, std::copysign(0.0, to)).bits + 1};
+  return {x.dtype, (from < to) == (from > 0) ? x.bits + 1 : x.bits - 1};
+}
+
 template <class T>
 T apply_to_floats(Operation operation, DType dtype, T x, T y) {
   using enum Operation;
@@ -149,14 +158,44 @@ T apply_to_floats(Operation operation, DType dtype, T x, T y) {
       return std::log(x);
     case Log1p:
       return std::log1p(x);
+    case Log2:
+      return std::log2(x);
+    case Log10:
+      return std::log10(x);
     case Sin:
       return std::sin(x);
     case Cos:
       return std::cos(x);
+    case Tan:
+      return std::tan(x);
+    case Asin:
+      return std::asin(x);
+    case Acos:
+      return std::acos(x);
+    case Atan:
+      return std::atan(x);
+    case Sinh:
+      return std::sinh(x);
+    case Cosh:
+      return std::cosh(x);
     case Tanh:
       return std::tanh(x);
+    case Asinh:
+      return std::asinh(x);
+    case Acosh:
+      return std::acosh(x);
+    case Atanh:
+      return std::atanh(x);
     case Erf:
       return std::erf(x);
+    case Atan2:
+      return std::atan2(x, y);
+    case Hypot:
+      return std::hypot(x, y);
+    case LogAddExp:
+      return (x > y ? x : y) + std::log1p(x == y ? 1 : std::exp(-std::abs(x - y)));
+    case CopySign:
+      return std::copysign(x, y);
     case Add:
       return x + y;
     case Subtract:
@@ -188,6 +227,7 @@ Literal apply(Operation operation, DType result, std::span<const Literal> operan
   if (operation == Operation::Where) return x.bits != 0 ? operands[1] : y;
   if (operation == Operation::Cast) return cast(x, result);
   if (operation == Operation::Bitcast) return {result, x.bits};
+  if (operation == Operation::NextAfter) return next_after(x, y);
   if (operation >= Operation::Equal) {
     const bool holds = is_floating(x.dtype) ? compare(operation, x.to_double(), y.to_double())
                                             : compare(operation, widen(x), widen(y));

@@ -114,11 +114,26 @@ Tensor ones(const Shape& shape, DType dtype, const Device& device) {
   return full(shape, 1, dtype, device);
 }
 
-Tensor full_like(const Tensor& x, const Scalar& value, std::optional<DType> dtype) {
-  return Tensor(full(x.shape(), value, dtype.value_or(x.dtype()), x.device()).node(), x.roles());
+Tensor empty(const Shape& shape, DType dtype, const Device& device) {
+  ops::check_shape("empty", shape);
+  return zeros(shape, dtype, device);
 }
-Tensor zeros_like(const Tensor& x, std::optional<DType> dtype) { return full_like(x, 0, dtype); }
-Tensor ones_like(const Tensor& x, std::optional<DType> dtype) { return full_like(x, 1, dtype); }
+
+Tensor full_like(const Tensor& x, const Scalar& value, std::optional<DType> dtype,
+                 std::optional<Device> device) {
+  const Tensor result =
+      full(x.shape(), value, dtype.value_or(x.dtype()), device.value_or(x.device()));
+  return Tensor(result.node(), x.roles());
+}
+Tensor zeros_like(const Tensor& x, std::optional<DType> dtype, std::optional<Device> device) {
+  return full_like(x, 0, dtype, device);
+}
+Tensor ones_like(const Tensor& x, std::optional<DType> dtype, std::optional<Device> device) {
+  return full_like(x, 1, dtype, device);
+}
+Tensor empty_like(const Tensor& x, std::optional<DType> dtype, std::optional<Device> device) {
+  return full_like(x, 0, dtype, device);
+}
 
 Tensor arange(const Scalar& start, const Scalar& stop, const Scalar& step,
               std::optional<DType> dtype, const Device& device) {

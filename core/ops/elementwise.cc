@@ -2,7 +2,6 @@
 
 #include <cmath>
 #include <limits>
-#include <numbers>
 
 #include "core/graph/sizes.h"
 #include "core/message.h"
@@ -11,6 +10,7 @@
 #include "core/ops/promotion.h"
 #include "core/roles/roles.h"
 #include "core/runtime/realize.h"
+#include "quorem/dtype_functions.h"
 #include "quorem/errors.h"
 
 namespace quorem {
@@ -107,14 +107,8 @@ Tensor to_whole(Operation operation, const Tensor& x) {
   return is_floating(x.dtype()) ? elementwise(operation, {x}) : x;
 }
 
-// In float64, whose error is lost in rounding to a narrower type. For float64 itself, exact powers
-// are picked out, so that `floor(log2(x))` can be trusted.
-Tensor logarithm(const Tensor& x, double base, double scale) {
-  const Tensor wide = x.astype(DType::Float64);
-  const Tensor result = log(wide) * constant_like(wide, scale);
-  if (x.dtype() != DType::Float64) return result.astype(ops::floating(x.dtype()));
-  const Tensor whole = round(result);
-  return where(pow(constant_like(x, base), whole) == x, whole, result);
+Tensor of_floats(std::string_view name, Operation operation, const Operand& x1, const Operand& x2) {
+  return elementwise(operation, align(name, ops::floating(ops::promote(name, x1, x2)), x1, x2));
 }
 
 /// The powers that NumPy or PyTorch compute without `pow`.
@@ -166,6 +160,21 @@ Tensor isnan(const Tensor& x) { return elementwise(Operation::NotEqual, {x, x});
 Tensor isinf(const Tensor& x) { return abs(as_float(x)) == kInfinity; }
 Tensor isfinite(const Tensor& x) { return abs(as_float(x)) < kInfinity; }
 
+Tensor signbit(const Tensor& x) { return (is_floating(x.dtype()) ? copysign(1, x) : x) < 0; }
+
+Tensor nan_to_num(const Tensor& x, double nan, std::optional<double> posinf,
+                  std::optional<double> neginf) {
+  if (!is_floating(x.dtype())) return x;
+  const FloatInfo limits = finfo(x.dtype());
+  return where(isnan(x), nan,
+               where(x == kInfinity, posinf.value_or(limits.max),
+                     where(x == -kInfinity, neginf.value_or(limits.min), x)));
+}
+
+Tensor real(const Tensor& x) { return x; }
+Tensor conj(const Tensor& x) { return x; }
+Tensor imag(const Tensor& x) { return constant_like(x, 0); }
+
 Tensor logical_not(const Tensor& x) { return elementwise(Operation::Not, {x.astype(DType::Bool)}); }
 
 Tensor bitwise_invert(const Tensor& x) {
@@ -185,12 +194,37 @@ Tensor exp(const Tensor& x) { return elementwise(Operation::Exp, {as_float(x)});
 Tensor expm1(const Tensor& x) { return elementwise(Operation::Expm1, {as_float(x)}); }
 Tensor log(const Tensor& x) { return elementwise(Operation::Log, {as_float(x)}); }
 Tensor log1p(const Tensor& x) { return elementwise(Operation::Log1p, {as_float(x)}); }
-Tensor log2(const Tensor& x) { return logarithm(x, 2, std::numbers::log2e); }
-Tensor log10(const Tensor& x) { return logarithm(x, 10, std::numbers::log10e); }
+Tensor log2(const Tensor& x) { return elementwise(Operation::Log2, {as_float(x)}); }
+Tensor log10(const Tensor& x) { return elementwise(Operation::Log10, {as_float(x)}); }
 Tensor sin(const Tensor& x) { return elementwise(Operation::Sin, {as_float(x)}); }
 Tensor cos(const Tensor& x) { return elementwise(Operation::Cos, {as_float(x)}); }
+Tensor tan(const Tensor& x) { return elementwise(Operation::Tan, {as_float(x)}); }
+Tensor asin(const Tensor& x) { return elementwise(Operation::Asin, {as_float(x)}); }
+Tensor acos(const Tensor& x) { return elementwise(Operation::Acos, {as_float(x)}); }
+Tensor atan(const Tensor& x) { return elementwise(Operation::Atan, {as_float(x)}); }
+Tensor sinh(const Tensor& x) { return elementwise(Operation::Sinh, {as_float(x)}); }
+Tensor cosh(const Tensor& x) { return elementwise(Operation::Cosh, {as_float(x)}); }
 Tensor tanh(const Tensor& x) { return elementwise(Operation::Tanh, {as_float(x)}); }
+Tensor asinh(const Tensor& x) { return elementwise(Operation::Asinh, {as_float(x)}); }
+Tensor acosh(const Tensor& x) { return elementwise(Operation::Acosh, {as_float(x)}); }
+Tensor atanh(const Tensor& x) { return elementwise(Operation::Atanh, {as_float(x)}); }
 Tensor erf(const Tensor& x) { return elementwise(Operation::Erf, {as_float(x)}); }
+
+Tensor atan2(const Operand& x1, const Operand& x2) {
+  return of_floats("atan2", Operation::Atan2, x1, x2);
+}
+Tensor hypot(const Operand& x1, const Operand& x2) {
+  return of_floats("hypot", Operation::Hypot, x1, x2);
+}
+Tensor logaddexp(const Operand& x1, const Operand& x2) {
+  return of_floats("logaddexp", Operation::LogAddExp, x1, x2);
+}
+Tensor copysign(const Operand& x1, const Operand& x2) {
+  return of_floats("copysign", Operation::CopySign, x1, x2);
+}
+Tensor nextafter(const Operand& x1, const Operand& x2) {
+  return of_floats("nextafter", Operation::NextAfter, x1, x2);
+}
 
 Tensor add(const Operand& x1, const Operand& x2) {
   return binary("add", Operation::Add, Operation::Or, x1, x2);
@@ -207,8 +241,7 @@ Tensor multiply(const Operand& x1, const Operand& x2) {
 }
 
 Tensor divide(const Operand& x1, const Operand& x2) {
-  const DType dtype = ops::floating(ops::promote("divide", x1, x2));
-  return elementwise(Operation::Divide, align("divide", dtype, x1, x2));
+  return of_floats("divide", Operation::Divide, x1, x2);
 }
 
 Tensor floor_divide(const Operand& x1, const Operand& x2) {
@@ -279,6 +312,20 @@ Tensor greater(const Operand& x1, const Operand& x2) {
 }
 Tensor greater_equal(const Operand& x1, const Operand& x2) {
   return compare("greater_equal", Operation::LessEqual, x1, x2, /*reversed=*/true);
+}
+
+Tensor isclose(const Operand& x1, const Operand& x2, double rtol, double atol, bool equal_nan) {
+  const std::vector<Tensor> operands = align("isclose", numeric_type("isclose", x1, x2), x1, x2);
+  const Tensor& a = operands[0];
+  const Tensor& b = operands[1];
+  const DType wide = ops::accumulator(ops::floating(a.dtype()));
+  // Integers are subtracted exactly, since a float may not tell them apart.
+  const Tensor distance =
+      is_floating(a.dtype())
+          ? abs(a.astype(wide) - b.astype(wide))
+          : (maximum(a, b) - minimum(a, b)).astype(codegen::unsigned_integer(itemsize(a.dtype())));
+  const Tensor close = (a == b) | (isfinite(b) & (distance <= atol + rtol * abs(b.astype(wide))));
+  return equal_nan ? close | (isnan(a) & isnan(b)) : close;
 }
 
 Tensor where(const Tensor& condition, const Operand& x1, const Operand& x2) {

@@ -6,12 +6,10 @@
 #include "core/graph/overloaded.h"
 #include "core/message.h"
 #include "core/ops/primitives.h"
-#include "quorem/elementwise.h"
 #include "quorem/errors.h"
 #include "quorem/symbolic/simplify.h"
 
-namespace quorem {
-namespace ops {
+namespace quorem::ops {
 namespace {
 
 using codegen::Literal;
@@ -123,8 +121,4 @@ Tensor to_tensor(std::string_view operation, const Operand& operand, DType dtype
              : primitives::constant(literal, device);
 }
 
-}  // namespace ops
-
-DType result_type(DType first, DType second) { return ops::promote("result_type", first, second); }
-
-}  // namespace quorem
+}  // namespace quorem::ops

@@ -45,7 +45,7 @@ void bind_creation(py::module_& module) {
         name,
         [name, make](handle x, handle dtype) {
           const Arguments read(name);
-          return make(read.tensor(x), read.optional_dtype(dtype));
+          return make(read.tensor(x), read.optional_dtype(dtype), {});
         },
         "x"_a, py::pos_only(), optional("dtype"), "In the shape of x, and by default its dtype.");
   }

@@ -154,6 +154,30 @@ Number long_exp(const Pair& x) {
   return scale(linear.high + rest, n);
 }
 
+/// Rounds little before its last addition, so that a power of the base has a whole logarithm.
+Number scaled_log(Number x, long double factor) {
+  const double high = Literal::from_double(x.dtype(), static_cast<double>(factor)).to_double();
+  const Pair logarithm = long_log(x);
+  const Pair product = exact_product(logarithm.high, x.constant(high));
+  const Number rest = multiply_add(logarithm.high, static_cast<double>(factor - high),
+                                   multiply_add(logarithm.low, high, product.low));
+  return with_edges_of_log(x, product.high + rest);
+}
+
+/// exp(x) / 2 for `x >= 0`, which is finite a little further than exp(x) is.
+Number half_exp(Number x) {
+  const int bias = x.format().bias;
+  x = lesser((bias + 3) * ln2, x);
+  const Exponent n = nearest_exponent(x, (2 * bias) - 1);
+  return scale(expm1_reduced(reduce(x, n)) + 1, n);
+}
+
+/// log(1 + excess), where `1 + excess` tends to `2*x` and may overflow on the way.
+Number log_near_twice(Number x, Number excess) {
+  const Number is_large = x > std::ldexp(1, x.format().fraction_bits + 2);
+  return log1p(select(is_large, x, excess)) + select(is_large, x.constant(ln2), 0);
+}
+
 }  // namespace
 
 Number exp(Number x) {
@@ -170,6 +194,20 @@ Number expm1(Number x) {
   const Number half = power_of_two(n.biased, x.dtype());
   const Number result = multiply_add(expm1_reduced(reduce(clamped, n)), half, half - 0.5);
   return select(absolute(x) < std::ldexp(1, -format.fraction_bits - 2), x, result + result);
+}
+
+Number sinh(Number x) {
+  const Number magnitude = absolute(x);
+  const Number square = x * x;
+  const Number near =
+      multiply_add(polynomial(square, kSinh32, kSinh64) * square, magnitude, magnitude);
+  const Number half = half_exp(magnitude);
+  return with_sign(select(magnitude < 1, near, half - 0.25 / half), x);
+}
+
+Number cosh(Number x) {
+  const Number half = half_exp(absolute(x));
+  return half + 0.25 / half;
 }
 
 Number tanh(Number x) {
@@ -205,6 +243,37 @@ Number log1p(Number x) {
   const Number lost = (x - (sum - 1)) / sum;
   const Number usual = log_of(parts, multiply_add(parts.exponent, ln2_low(x.format()), lost));
   return select(sum == 1, x, with_edges_of_log(sum, usual));
+}
+
+Number log2(Number x) { return scaled_log(x, std::numbers::log2e_v<long double>); }
+
+Number log10(Number x) { return scaled_log(x, std::numbers::log10e_v<long double>); }
+
+Number log_add_exp(Number x, Number y) {
+  const Number larger = select(x > y, x, y);
+  const Number smaller = select(x > y, y, x);
+  // Two like infinities are no distance apart.
+  const Number gap = select(x == y, 0, smaller - larger);
+  // The gap's rounding error matters only where `larger` is the one nearer to zero.
+  const Number lost = select(absolute(larger) < absolute(smaller), (smaller - gap) - larger, 0);
+  return larger + log1p(long_exp({gap, lost}));
+}
+
+Number asinh(Number x) {
+  const Number magnitude = absolute(x);
+  const Number excess = magnitude + x * x / (1 + square_root(multiply_add(x, x, 1)));
+  return with_sign(log_near_twice(magnitude, excess), x);
+}
+
+Number acosh(Number x) {
+  const Number above = x - 1;
+  const Number excess = above + square_root(multiply_add(above, above, above + above));
+  return select(x < 1, kNan, log_near_twice(x, excess));
+}
+
+Number atanh(Number x) {
+  const Number magnitude = absolute(x);
+  return times_sign(0.5 * log1p((magnitude + magnitude) / (1 - magnitude)), x);
 }
 
 Number pow(Number x, Number y) {

@@ -8,10 +8,18 @@ namespace quorem::codegen {
 
 Number exp(Number x);
 Number expm1(Number x);
+Number sinh(Number x);
+Number cosh(Number x);
 Number tanh(Number x);
 Number erf(Number x);
 Number log(Number x);
 Number log1p(Number x);
+Number log2(Number x);
+Number log10(Number x);
+Number log_add_exp(Number x, Number y);
+Number asinh(Number x);
+Number acosh(Number x);
+Number atanh(Number x);
 Number pow(Number x, Number y);
 
 }  // namespace quorem::codegen

@@ -3,6 +3,7 @@
 #include <array>
 #include <bit>
 #include <cmath>
+#include <limits>
 #include <numbers>
 #include <vector>
 
@@ -10,6 +11,9 @@
 
 namespace quorem::codegen {
 namespace {
+
+using namespace polynomials;  // NOLINT(google-build-using-namespace)
+using std::numbers::pi;
 
 // The binary fractions of 1/π and π/4.
 constexpr auto kInversePi = std::to_array<uint64_t>(
@@ -115,18 +119,19 @@ Number fraction_times_pi(Number high, Number low, DType dtype) {
   const int precision = format.fraction_bits + 1;
   const Pair product = exact_product(sum.high, sum.high.constant(part_of_pi(0, precision)));
   const Number rest = multiply_add(sum.high, part_of_pi(precision, precision),
-                                   multiply_add(sum.low, std::numbers::pi, product.low));
+                                   multiply_add(sum.low, pi, product.low));
   return with_sign(product.high + rest, sign.bitcast(dtype));
 }
 
-/// Payne and Hanek's reduction, for `x >= 1`: its significand times only those bits of 1/π that
-/// bear on `x/π` modulo 2, in fixed point with one bit before the point.
-Reduction reduce_large(Number x, double phase) {
+/// Payne and Hanek's reduction of `2^doublings * x + phase*π`, for `x >= 1`: its significand times
+/// only those bits of 1/π that bear on the quotient modulo 2, in fixed point with one bit before
+/// the point.
+Reduction reduce_large(Number x, int doublings, double phase) {
   const FloatFormat format = x.format();
   const Number significand = (x.bits() & format.fraction_mask()) | (format.fraction_mask() + 1);
   const Number exponent = (x.bits() >> format.fraction_bits) - format.bias;
   const std::array<Number, 3> window =
-      window_of_inverse_pi(-format.fraction_bits - 1, exponent, format.bias);
+      window_of_inverse_pi(doublings - format.fraction_bits - 1, exponent, format.bias);
   const Number middle = significand * window[1];
   const Number low = middle + multiply_high(significand, window[2]);
   Number high = significand * window[0] + multiply_high(significand, window[1]);
@@ -142,23 +147,91 @@ Number fold(const Reduction& reduction) {
   return (reduction.rest.bits() ^ reduction.flip).bitcast(reduction.rest.dtype());
 }
 
+/// `x + x^3*p(x^2)`.
+Number odd_polynomial(Number x, Number square, std::span<const double> single,
+                      std::span<const double> wide) {
+  return multiply_add(polynomial(square, single, wide) * square, x, x);
+}
+
+/// `finish` of the reduction of `2^doublings * x + phase*π`, for `x >= 0`.
+Number reduce(Number x, int doublings, double phase, Number (*finish)(const Reduction&)) {
+  const Number angle = doublings == 0 ? x : x * std::ldexp(1, doublings);
+  const Number small = finish(reduce_small(angle, phase));
+  const Number is_large = angle > std::ldexp(1.5, small_bits(x));
+  const auto repair = [&] {
+    return select(is_large, finish(reduce_large(x, doublings, phase)), small);
+  };
+  return if_any(is_large, repair, small);
+}
+
 /// sin(x + phase*π), for `x >= 0`.
 Number shifted_sine(Number x, double phase) {
-  const Number small = fold(reduce_small(x, phase));
-  const Number is_large = x > std::ldexp(1.5, small_bits(x));
-  const Number r = if_any(
-      is_large, [&] { return select(is_large, fold(reduce_large(x, phase)), small); }, small);
-  const Number square = r * r;
-  return multiply_add(polynomial(square, polynomials::kSin32, polynomials::kSin64) * square, r, r);
+  const Number r = reduce(x, 0, phase, fold);
+  return odd_polynomial(r, r * r, kSin32, kSin64);
+}
+
+Number tangent_of_half(const Reduction& reduction) {
+  const Number r = reduction.rest * 0.5;
+  const Number tangent = odd_polynomial(r, r * r, kTan32, kTan64);
+  return select(reduction.flip != 0, -1 / tangent, tangent);
+}
+
+/// asin(x) for `0 <= x <= 1/2`, and acos(x) above that, as twice the arcsine of a smaller number.
+Number lesser_arc(Number x) {
+  const Number is_high = x > 0.5;
+  const Number square = select(is_high, multiply_add(x, -0.5, 0.5), x * x);
+  const Number arc =
+      odd_polynomial(select(is_high, square_root(square), x), square, kAsin32, kAsin64);
+  return select(is_high, arc + arc, arc);
 }
 
 }  // namespace
 
-Number sin(Number x) {
-  const Number sign = x.bits() & x.format().sign_mask();
-  return (shifted_sine(absolute(x), 0).bits() ^ sign).bitcast(x.dtype());
-}
+Number sin(Number x) { return times_sign(shifted_sine(absolute(x), 0), x); }
 
 Number cos(Number x) { return shifted_sine(absolute(x), 0.5); }
+
+Number tan(Number x) { return times_sign(reduce(absolute(x), 1, 0, tangent_of_half), x); }
+
+Number asin(Number x) {
+  const Number arc = lesser_arc(absolute(x));
+  return with_sign(select(absolute(x) > 0.5, pi / 2 - arc, arc), x);
+}
+
+Number acos(Number x) {
+  const Number arc = lesser_arc(absolute(x));
+  return select(absolute(x) > 0.5, select(x < 0, pi - arc, arc), pi / 2 - with_sign(arc, x));
+}
+
+Number atan(Number x) { return atan2(x, x.constant(1)); }
+
+Number atan2(Number y, Number x) {
+  const Number rise = absolute(y);
+  const Number run = absolute(x);
+  const Number is_steep = rise > run;
+  const Number ratio = select(is_steep, run, rise) / select(is_steep, rise, run);
+  const Number arc = odd_polynomial(ratio, ratio * ratio, kAtan32, kAtan64);
+  // Two zeros and two infinities have no ratio.
+  const Number acute = select(rise == run, select(rise == 0, 0, x.constant(pi / 4)),
+                              select(is_steep, pi / 2 - arc, arc));
+  return with_sign(select(x.bits() != run.bits(), pi - acute, acute), y);
+}
+
+Number hypot(Number x, Number y) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  const int bias = x.format().bias;
+  const Number larger = greater(absolute(x), absolute(y));
+  const Number is_huge = larger > std::ldexp(1, bias / 3);
+  const Number is_tiny = larger < std::ldexp(1, -bias / 3);
+  // Brings the larger one to where its square is a normal number.
+  const auto scale = [&](double factor) {
+    return select(is_tiny, factor, select(is_huge, 1 / factor, x.constant(1)));
+  };
+  const double factor = std::ldexp(1, (2 * bias / 3) + 4);
+  const Number a = x * scale(factor);
+  const Number b = y * scale(factor);
+  const Number length = square_root(multiply_add(a, a, b * b)) * scale(1 / factor);
+  return select((absolute(x) == kInfinity) | (absolute(y) == kInfinity), kInfinity, length);
+}
 
 }  // namespace quorem::codegen

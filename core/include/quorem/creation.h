@@ -45,14 +45,32 @@ Tensor full(const Shape& shape, const Scalar& value, std::optional<DType> dtype 
             const Device& device = {});
 Tensor zeros(const Shape& shape, DType dtype = DType::Float32, const Device& device = {});
 Tensor ones(const Shape& shape, DType dtype = DType::Float32, const Device& device = {});
-Tensor full_like(const Tensor& x, const Scalar& value, std::optional<DType> dtype = {});
-Tensor zeros_like(const Tensor& x, std::optional<DType> dtype = {});
-Tensor ones_like(const Tensor& x, std::optional<DType> dtype = {});
+/// Zeros, since a value is never uninitialised.
+Tensor empty(const Shape& shape, DType dtype = DType::Float32, const Device& device = {});
+
+// These have the shape and roles of `x`, and by default its dtype and device.
+Tensor full_like(const Tensor& x, const Scalar& value, std::optional<DType> dtype = {},
+                 std::optional<Device> device = {});
+Tensor zeros_like(const Tensor& x, std::optional<DType> dtype = {},
+                  std::optional<Device> device = {});
+Tensor ones_like(const Tensor& x, std::optional<DType> dtype = {},
+                 std::optional<Device> device = {});
+Tensor empty_like(const Tensor& x, std::optional<DType> dtype = {},
+                  std::optional<Device> device = {});
 
 /// `start, start + step, ...` before `stop`: float32 if any of the three is a float, else int64.
 Tensor arange(const Scalar& start, const Scalar& stop, const Scalar& step = 1,
               std::optional<DType> dtype = {}, const Device& device = {});
 inline Tensor arange(const Scalar& stop) { return arange(0, stop); }
+/// `count` evenly spaced values. An integer dtype rounds them down.
+Tensor linspace(double start, double stop, int64_t count, bool endpoint = true,
+                DType dtype = DType::Float32, const Device& device = {});
+
+/// Cartesian is the standard's "xy", which swaps the first two axes, and Matrix its "ij".
+enum class GridIndexing : uint8_t { Cartesian, Matrix };
+/// Each vector, repeated along an axis for each of the others.
+std::vector<Tensor> meshgrid(const std::vector<Tensor>& vectors,
+                             GridIndexing indexing = GridIndexing::Cartesian);
 
 /// Ones on the `k`th diagonal above the main one.
 Tensor eye(const Size& rows, const Size& columns, int64_t k = 0, DType dtype = DType::Float32,

@@ -7,10 +7,6 @@
 
 namespace quorem {
 
-/// The dtype in which two tensors meet: the array API's, and PyTorch's between kinds. Throws
-/// DTypeError for uint64 with a signed integer.
-DType result_type(DType first, DType second);
-
 /// A float that an integer type cannot hold saturates, and NaN gives 0.
 inline Tensor astype(const Tensor& x, DType dtype) { return x.astype(dtype); }
 /// The same bits as another dtype of their size. Neither may be bool.
@@ -28,8 +24,17 @@ Tensor round(const Tensor& x);
 Tensor isnan(const Tensor& x);
 Tensor isinf(const Tensor& x);
 Tensor isfinite(const Tensor& x);
+Tensor signbit(const Tensor& x);
 Tensor logical_not(const Tensor& x);
 Tensor bitwise_invert(const Tensor& x);
+/// Replaces NaN and the infinities, the latter by default with the dtype's extremes.
+Tensor nan_to_num(const Tensor& x, double nan = 0, std::optional<double> posinf = {},
+                  std::optional<double> neginf = {});
+
+// No dtype is complex, so these give `x`, `x` and zeros.
+Tensor real(const Tensor& x);
+Tensor conj(const Tensor& x);
+Tensor imag(const Tensor& x);
 
 // These give float32 for integers and bools.
 Tensor reciprocal(const Tensor& x);
@@ -43,8 +48,22 @@ Tensor log2(const Tensor& x);
 Tensor log10(const Tensor& x);
 Tensor sin(const Tensor& x);
 Tensor cos(const Tensor& x);
+Tensor tan(const Tensor& x);
+Tensor asin(const Tensor& x);
+Tensor acos(const Tensor& x);
+Tensor atan(const Tensor& x);
+Tensor sinh(const Tensor& x);
+Tensor cosh(const Tensor& x);
 Tensor tanh(const Tensor& x);
+Tensor asinh(const Tensor& x);
+Tensor acosh(const Tensor& x);
+Tensor atanh(const Tensor& x);
 Tensor erf(const Tensor& x);
+Tensor atan2(const Operand& x1, const Operand& x2);
+Tensor hypot(const Operand& x1, const Operand& x2);
+Tensor logaddexp(const Operand& x1, const Operand& x2);
+Tensor copysign(const Operand& x1, const Operand& x2);
+Tensor nextafter(const Operand& x1, const Operand& x2);
 
 // These broadcast and promote. Integers wrap, and give 0 when divided by zero.
 Tensor add(const Operand& x1, const Operand& x2);
@@ -70,6 +89,9 @@ Tensor less(const Operand& x1, const Operand& x2);
 Tensor less_equal(const Operand& x1, const Operand& x2);
 Tensor greater(const Operand& x1, const Operand& x2);
 Tensor greater_equal(const Operand& x1, const Operand& x2);
+/// Whether `|x1 - x2| <= atol + rtol * |x2|`. An infinity is close only to itself.
+Tensor isclose(const Operand& x1, const Operand& x2, double rtol = 1e-5, double atol = 1e-8,
+               bool equal_nan = false);
 
 Tensor where(const Tensor& condition, const Operand& x1, const Operand& x2);
 Tensor clip(const Tensor& x, const std::optional<Operand>& min, const std::optional<Operand>& max);

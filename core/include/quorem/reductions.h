@@ -37,6 +37,17 @@ Tensor argmin(const Tensor& x, const Role& role, bool keepdims = false) {
 
 Tensor all(const Tensor& x, const Axes& axes = {}, bool keepdims = false);
 Tensor any(const Tensor& x, const Axes& axes = {}, bool keepdims = false);
+Tensor count_nonzero(const Tensor& x, const Axes& axes = {}, bool keepdims = false);
+
+/// These two give a 0-d bool. Tensors of two shapes are not equal.
+Tensor allclose(const Operand& x1, const Operand& x2, double rtol = 1e-5, double atol = 1e-8,
+                bool equal_nan = false);
+Tensor array_equal(const Tensor& x1, const Tensor& x2, bool equal_nan = false);
+
+/// Each cell less the one before it, `n` times over, after joining on what is given. Of bools,
+/// whether they differ.
+Tensor diff(const Tensor& x, int64_t n = 1, int axis = -1,
+            const std::optional<Operand>& prepend = {}, const std::optional<Operand>& append = {});
 
 /// These three give float32 for integers and bools. The standard's `std` is `stddev`, since its
 /// name would hide the namespace.

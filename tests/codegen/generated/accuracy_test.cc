@@ -12,15 +12,12 @@ namespace {
 using enum Operation;
 
 /// The bounds that docs/accuracy.md promises, in ULPs.
-constexpr auto kBounds = std::to_array<std::pair<Operation, double>>({{Exp, 3},
-                                                                      {Expm1, 3},
-                                                                      {Log, 2},
-                                                                      {Log1p, 2},
-                                                                      {Sin, 4},
-                                                                      {Cos, 4},
-                                                                      {Tanh, 3},
-                                                                      {Erf, 2},
-                                                                      {Power, 2}});
+constexpr auto kBounds = std::to_array<std::pair<Operation, double>>({
+    {Exp, 3},       {Expm1, 3}, {Log, 2},   {Log1p, 2}, {Log2, 1},  {Log10, 1},
+    {LogAddExp, 4}, {Sin, 4},   {Cos, 4},   {Tan, 4},   {Asin, 3},  {Acos, 2},
+    {Atan, 3},      {Atan2, 3}, {Hypot, 2}, {Sinh, 3},  {Cosh, 3},  {Tanh, 3},
+    {Asinh, 3},     {Acosh, 3}, {Atanh, 3}, {Erf, 2},   {Power, 2},
+});
 
 class Sampler {
  public:
@@ -37,13 +34,32 @@ class Sampler {
     switch (operation) {
       case Exp:
       case Expm1:
+      case Sinh:
+      case Cosh:
         return {heads ? exponent : uniform(-2, 2), 0};
       case Log:
+      case Log2:
+      case Log10:
+      case Acosh:
         return {near_one, 0};
+      case Asin:
+      case Acos:
+      case Atanh:
+        return {heads ? uniform(-1, 1) : near_one, 0};
+      case Atan2:
+      case Hypot: {
+        const double x = heads ? anywhere() : uniform(-2, 2);
+        return {x * uniform(-4, 4), x};
+      }
+      case LogAddExp: {
+        const double x = std::ldexp(uniform(-2, 2), -static_cast<int>(random_() % 30));
+        return {x, heads ? std::log(std::abs(x)) + uniform(-2, 2) : uniform(-20, 20)};
+      }
       case Log1p:
         return {heads ? uniform(-1, 2) : near_one - 2, 0};
       case Sin:
-      case Cos: {
+      case Cos:
+      case Tan: {
         const double multiple = std::exp2(uniform(-2, 30));
         return {(heads ? multiple : std::round(multiple)) * std::numbers::pi / 2, 0};
       }
@@ -130,7 +146,9 @@ void measure(const Machine& machine, const std::vector<Samples>& all,
     const auto& [operation, x, y, truth] = all[row];
     std::pair<double, size_t> worst{0, 0};
     for (size_t k = 0; k < truth.size(); ++k) {
-      worst = std::max(worst, {ulp_error(program[outputs[row]][k], truth[k]), k});
+      const double error = ulp_error(operation, program[outputs[row]][k], truth[k],
+                                     x[k].to_double(), y[k].to_double());
+      worst = std::max(worst, {error, k});
     }
     EXPECT_LE(worst.first, kBounds.at(row / 2).second)
         << to_string(operation) << " of " << to_string(x.dtype) << " " << to_string(x[worst.second])

@@ -82,10 +82,11 @@ struct Table {
     if (actual.elements == expected[number]) return;
     for (size_t k = 0; k < actual.elements.size(); ++k) {
       const Literal second = one.constant.value_or(right[k]);
+      const double x = left[k].to_double();
+      const double y = second.to_double();
       const bool is_right =
           expected[number].empty()
-              ? ulp_error(actual[k],
-                          true_value(one.operation, left[k].to_double(), second.to_double())) <=
+              ? ulp_error(one.operation, actual[k], true_value(one.operation, x, y), x, y) <=
                     (is_half(one.result) ? 0.501 : 4)
               : same(actual[k], {one.result, expected[number][k]});
       ASSERT_TRUE(is_right) << to_string(one.operation) << " of "

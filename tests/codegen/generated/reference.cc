@@ -131,6 +131,8 @@ Real real_result(Operation operation, Real a, Real b) {
       return std::nearbyint(a);
     case SquareRoot:
       return std::sqrt(a);
+    case CopySign:
+      return std::copysign(a, b);
     case Add:
       return a + b;
     case Subtract:
@@ -152,6 +154,20 @@ Real real_result(Operation operation, Real a, Real b) {
   }
 }
 
+Literal next_after(const Literal& a, const Literal& b) {
+  const long double from = a.to_double();
+  const long double to = b.to_double();
+  if (std::isnan(from) || std::isnan(to)) return std::isnan(from) ? a : b;
+  if (from == to) return b;
+  const long double overflow = std::ldexp(1.0L, largest_exponent(a.dtype) + 1);
+  const long double start = std::clamp(from, -overflow, overflow);
+  // Just below a power of two, the places are half as far apart.
+  const long double unit = last_place(a.dtype, std::nextafter(start, to));
+  const long double next = start + (to > from ? unit : -unit);
+  return Literal::from_double(a.dtype,
+                              static_cast<double>(next == 0 ? std::copysign(0.0L, from) : next));
+}
+
 template <typename Number>
 bool compare(Operation operation, Number a, Number b) {
   if (operation == Equal || operation == NotEqual) return (a == b) == (operation == Equal);
@@ -168,7 +184,7 @@ std::vector<DType> all_dtypes() {
 }
 
 bool is_approximate(Operation operation, DType dtype) {
-  return is_floating(dtype) && (operation == Power || (operation >= Exp && operation <= Erf));
+  return is_floating(dtype) && (operation == Power || (operation >= Exp && operation <= LogAddExp));
 }
 
 Literal exact_result(Operation operation, DType result, const std::vector<Literal>& operands) {
@@ -177,6 +193,7 @@ Literal exact_result(Operation operation, DType result, const std::vector<Litera
   if (operation == Where) return operands[a.bits != 0 ? 1 : 2];
   if (operation == Cast) return cast(a, result);
   if (operation == Bitcast) return {result, a.bits};
+  if (operation == NextAfter) return next_after(a, b);
   if (is_comparison(operation)) {
     const bool holds = is_floating(a.dtype) ? compare(operation, a.to_double(), b.to_double())
                                             : compare(operation, whole(a), whole(b));
@@ -201,14 +218,42 @@ long double true_value(Operation operation, long double x, long double y) {
       return std::log(x);
     case Log1p:
       return std::log1p(x);
+    case Log2:
+      return std::log2(x);
+    case Log10:
+      return std::log10(x);
     case Sin:
       return std::sin(x);
     case Cos:
       return std::cos(x);
+    case Tan:
+      return std::tan(x);
+    case Asin:
+      return std::asin(x);
+    case Acos:
+      return std::acos(x);
+    case Atan:
+      return std::atan(x);
+    case Sinh:
+      return std::sinh(x);
+    case Cosh:
+      return std::cosh(x);
     case Tanh:
       return std::tanh(x);
+    case Asinh:
+      return std::asinh(x);
+    case Acosh:
+      return std::acosh(x);
+    case Atanh:
+      return std::atanh(x);
     case Erf:
       return std::erf(x);
+    case Atan2:
+      return std::atan2(x, y);
+    case Hypot:
+      return std::hypot(x, y);
+    case LogAddExp:
+      return (x > y ? x : y) + std::log1p(x == y ? 1 : std::exp(-std::abs(x - y)));
     case Power:
       // glibc's long double version gives infinity for -inf to the power -2^63.
       return std::isinf(x) ? std::pow(static_cast<double>(x), static_cast<double>(y))
@@ -229,6 +274,15 @@ double ulp_error(const Literal& actual, long double truth) {
   }
   const long double distance = std::abs(std::clamp(value, -overflow, overflow) - truth);
   return static_cast<double>(distance / last_place(actual.dtype, truth));
+}
+
+double ulp_error(Operation operation, const Literal& actual, long double truth, double x,
+                 double y) {
+  const long double larger = std::max(x, y);
+  if (operation != LogAddExp || !(std::abs(truth) < -larger)) return ulp_error(actual, truth);
+  const long double distance = std::abs(actual.to_double() - truth);
+  return std::isnan(distance) ? kInfinity
+                              : static_cast<double>(distance / last_place(actual.dtype, larger));
 }
 
 bool same(const Literal& left, const Literal& right) {

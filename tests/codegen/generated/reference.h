@@ -21,6 +21,9 @@ long double true_value(Operation operation, long double x, long double y);
 
 /// In units of the last place of `truth`. Infinite for a wrong NaN, infinity or sign of zero.
 double ulp_error(const Literal& actual, long double truth);
+/// The same for a result of `x` and `y`. LogAddExp cancels when its larger operand is negative and
+/// further from zero than the result, and then the unit is that operand's last place.
+double ulp_error(Operation operation, const Literal& actual, long double truth, double x, double y);
 
 /// Equal in bits, or both NaN.
 bool same(const Literal& left, const Literal& right);
