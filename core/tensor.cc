@@ -65,7 +65,8 @@ const Size& Tensor::shape(int axis) const {
 }
 DType Tensor::dtype() const { return node_->dtype(); }
 Device Tensor::device() const { return Device(node_->device()); }
-bool Tensor::is_realized() const { return node_->is_realized(); }
+std::optional<BlockFormat> Tensor::format() const { return node_->format(); }
+bool Tensor::is_realized() const { return graph::storage(node_)->is_realized(); }
 
 int64_t Tensor::size() const {
   const std::optional<int64_t> count = graph::constant_count(shape());

@@ -51,7 +51,7 @@ bool is_worth_optimising(const Kernel& kernel) {
   constexpr int64_t kManyDivisions = 4;
   double moves = 0;
   std::vector<Index> addresses;
-  return kernel.task.upper() != Index(0) || !only_moves(kernel.body, 1, moves, addresses) ||
+  return kernel.task.upper() != Index(0) || !only_moves(*kernel.body, 1, moves, addresses) ||
          moves > kFewMoves || symbolic::complexity(addresses).divisions < kManyDivisions;
 }
 
@@ -68,7 +68,7 @@ class FunctionEmitter {
       writer_.line(Substitute("int64 size$0 = parameters[$0];", k));
     }
     writer_.open_loop(kernel_.task, "task", "begin", "end");
-    emit(kernel_.body);
+    emit(*kernel_.body);
     writer_.close();
     if (has_streamed_) writer_.line(prelude_.fence() + "();");
 

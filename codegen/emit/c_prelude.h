@@ -9,8 +9,6 @@
 
 namespace quorem::codegen {
 
-constexpr int size_in_bytes(Type type) { return itemsize(type.dtype) * type.lanes; }
-
 /// The top of a C file: the types and helpers that its kernels use, and all that depends on the
 /// instruction set or the compiler. Each method defines one on first use and returns its name.
 ///
@@ -43,6 +41,8 @@ class Prelude {
   std::string fused_multiply_add(Type vector);
   /// Of whole vectors.
   std::string square_root(Type vector);
+  /// Primitive::Dot, of whole vectors.
+  std::string dot(DType left, Type sum);
   /// Between integers, between floats, or between a float and an integer of 32 bits or more.
   std::string convert(Type from, DType to);
   /// From float32 to its float16 bits or back. Both vectors have at least `float16_lanes()`.

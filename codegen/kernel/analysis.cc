@@ -37,7 +37,7 @@ void add_effects(const Block& block, double repeats, Effects& effects) {
 
 Effects effects_of(const Kernel& kernel) {
   Effects effects{.written = std::vector<bool>(kernel.memories.size())};
-  add_effects(kernel.body, 1, effects);
+  add_effects(*kernel.body, 1, effects);
   for (const Memory& memory : kernel.memories) {
     if (memory.space != Memory::Space::Scratch) continue;
     effects.scratch_bytes += memory.size.offset() * scratch_itemsize(memory.dtype);

@@ -157,6 +157,7 @@ Value Builder::apply(Primitive primitive, Values operands) {
     type.lanes = static_cast<int>(operands.size());
     return state_->primitive(primitive, std::move(operands), type);
   }
+  if (primitive == Primitive::Dot) return state_->primitive(primitive, std::move(operands), type);
   for (const Value& operand : operands) type.lanes = std::max(type.lanes, operand.type.lanes);
   const bool selects = primitive == Primitive::Select;
   for (size_t k = selects ? 1 : 0; k < operands.size(); ++k) {
@@ -180,7 +181,8 @@ Value Builder::bitcast(Value value, DType dtype) {
   if (known && itemsize(dtype) == itemsize(known->dtype)) {
     return constant({dtype, known->bits}, value.type.lanes);
   }
-  return state_->primitive(Primitive::Bitcast, {value}, {dtype, value.type.lanes});
+  return state_->primitive(Primitive::Bitcast, {value},
+                           {dtype, size_in_bytes(value.type) / itemsize(dtype)});
 }
 
 Value Builder::broadcast(Value value, int lanes) {
@@ -272,13 +274,14 @@ Values Builder::branch(Value condition, const std::function<Values()>& taken,
 Kernel Builder::finish(std::string name, std::vector<Index> sizes, const Index& task,
                        const Index& invocation) {
   require(state_->scopes.size() == 1, "a kernel cannot finish inside a loop or a branch");
+  Block body = std::exchange(state_->scopes[0], {}).block;
+  prune(body, state_->memories, state_->value_count);
   Kernel kernel{std::move(name),
                 std::exchange(state_->memories, {}),
                 std::move(sizes),
                 task,
-                std::exchange(state_->scopes[0], {}).block,
+                std::make_shared<const Block>(std::move(body)),
                 invocation};
-  prune(kernel, state_->value_count);
   validate(kernel);
   return kernel;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -25,6 +26,8 @@ struct Type {
   int lanes = 1;
   bool operator==(const Type&) const = default;
 };
+
+constexpr int size_in_bytes(Type type) { return itemsize(type.dtype) * type.lanes; }
 
 struct Value {
   int id = -1;
@@ -52,12 +55,17 @@ enum class Primitive : uint8_t {
   NotEqual,
   Less,
   LessEqual,
-  Select,   // The condition may be a scalar though the values are vectors.
-  Convert,  // Not from or to bool. A float must fit the integer type that it becomes.
-  Bitcast,
+  Select,     // The condition may be a scalar though the values are vectors.
+  Convert,    // Not from or to bool. A float must fit the integer type that it becomes.
+  Bitcast,    // On a CPU, the lanes may change in size and number.
   Broadcast,  // A scalar to every lane.
   Build,      // One scalar for each lane.
-  Any,        // Whether any lane of a bool vector is set.
+  // c, plus the products of those lanes of a and b that lie within each of its own. For CPUs, and
+  // whole registers. Either a and b are int16 and c int32; or a is uint8, b int8, and c int16,
+  // where each pair of products must fit; or, if the target `dots_bytes`, a and b are bytes and c
+  // int32.
+  Dot,
+  Any,  // Whether any lane of a bool vector is set.
 };
 
 constexpr bool converts_float16(const Target& target) {
@@ -191,7 +199,8 @@ struct Kernel {
   /// The body runs once for each value of this variable, in any order or at once. It starts at
   /// zero, and its upper bound uses only `sizes`.
   Index task;
-  Block body;
+  /// Kernels that differ only in their names and slots may share one.
+  std::shared_ptr<const Block> body;
   /// On a GPU a task is a workgroup: the body runs for all values of this variable at once, and
   /// they share the task's scratch. Its bounds are constant. Elsewhere it is the constant zero.
   Index invocation;

@@ -109,7 +109,7 @@ std::string_view to_string(Primitive primitive) {
       {"add",         "subtract", "multiply",  "divide", "multiply_add", "square_root",
        "lesser",      "greater",  "and",       "or",     "xor",          "shift_left",
        "shift_right", "equal",    "not_equal", "less",   "less_equal",   "select",
-       "convert",     "bitcast",  "broadcast", "build",  "any"});
+       "convert",     "bitcast",  "broadcast", "build",  "dot",          "any"});
   static_assert(kNames.size() == static_cast<size_t>(Primitive::Any) + 1);
   return kNames.at(static_cast<size_t>(primitive));
 }
@@ -131,7 +131,7 @@ std::string to_string(const Kernel& kernel) {
   }
   if (!kernel.invocation.is_constant())
     text += "invocation " + declaration(kernel.invocation) + "\n";
-  return text + "task " + declaration(kernel.task) + Printer().print(kernel.body, "") + "\n";
+  return text + "task " + declaration(kernel.task) + Printer().print(*kernel.body, "") + "\n";
 }
 
 }  // namespace quorem::codegen

@@ -28,24 +28,25 @@ void collect_locations(Block& block, std::vector<Location*>& locations) {
 
 class Pruner {
  public:
-  Pruner(Kernel& kernel, int value_count) : kernel_(kernel), live_(value_count) {}
+  Pruner(Block& body, std::vector<Memory>& memories, int value_count)
+      : body_(body), memories_(memories), live_(value_count) {}
 
   void run() {
     // What a loop yields is needed once its argument is, which only a further pass can see.
-    while (std::exchange(changed_, false)) mark(kernel_.body);
-    sweep(kernel_.body);
+    while (std::exchange(changed_, false)) mark(body_);
+    sweep(body_);
     std::vector<Location*> locations;
-    collect_locations(kernel_.body, locations);
+    collect_locations(body_, locations);
 
-    std::vector<int> numbers(kernel_.memories.size(), -1);
+    std::vector<int> numbers(memories_.size(), -1);
     for (const Location* location : locations) numbers.at(location->memory) = 0;
     std::vector<Memory> kept;
     for (size_t old = 0; old < numbers.size(); ++old) {
       if (numbers[old] < 0) continue;
       numbers[old] = static_cast<int>(kept.size());
-      kept.push_back(kernel_.memories[old]);
+      kept.push_back(memories_[old]);
     }
-    kernel_.memories = std::move(kept);
+    memories_ = std::move(kept);
     for (Location* location : locations) location->memory = numbers[location->memory];
   }
 
@@ -133,13 +134,16 @@ class Pruner {
     block.instructions = std::move(kept);
   }
 
-  Kernel& kernel_;
+  Block& body_;
+  std::vector<Memory>& memories_;
   std::vector<bool> live_;
   bool changed_ = true;
 };
 
 }  // namespace
 
-void prune(Kernel& kernel, int value_count) { Pruner(kernel, value_count).run(); }
+void prune(Block& body, std::vector<Memory>& memories, int value_count) {
+  Pruner(body, memories, value_count).run();
+}
 
 }  // namespace quorem::codegen

@@ -36,6 +36,14 @@ bool converts(DType from, DType to) {
          (from == DType::Float32 && to == DType::Float16);
 }
 
+bool is_dot(Type left, Type right, Type sum) {
+  if (left.lanes != right.lanes || size_in_bytes(right) != size_in_bytes(sum)) return false;
+  if (right.dtype == DType::Int16) return left == right && sum.dtype == DType::Int32;
+  if (right.dtype != DType::Int8) return false;
+  if (sum.dtype == DType::Int16) return left.dtype == DType::UInt8;
+  return sum.dtype == DType::Int32 && (left == right || left.dtype == DType::UInt8);
+}
+
 bool is_well_typed(Primitive primitive, const Types& operands, Type result) {
   if (operands.empty()) return false;
   const Type last = operands.back();
@@ -75,12 +83,14 @@ bool is_well_typed(Primitive primitive, const Types& operands, Type result) {
     case Primitive::Convert:
       return keeps_lanes && converts(dtype, result.dtype);
     case Primitive::Bitcast:
-      return keeps_lanes && itemsize(dtype) == itemsize(result.dtype) && dtype != DType::Bool &&
-             result.dtype != DType::Bool;
+      return operands.size() == 1 && size_in_bytes(last) == size_in_bytes(result) &&
+             dtype != DType::Bool && result.dtype != DType::Bool;
     case Primitive::Broadcast:
       return operands == Types{{result.dtype}};
     case Primitive::Build:
       return operands == Types(result.lanes, {result.dtype});
+    case Primitive::Dot:
+      return operands.size() == 3 && last == result && is_dot(operands[0], operands[1], result);
     case Primitive::Any:
       return operands.size() == 1 && dtype == DType::Bool && result == kBool;
   }
@@ -119,7 +129,7 @@ class Validator {
       require(kernel_.invocation.lower() == 0 && kernel_.invocation.upper().is_constant(),
               "its invocations do not run from zero to a constant");
     }
-    check(kernel_.body, {}, {});
+    check(*kernel_.body, {}, {});
   }
 
  private:

@@ -49,7 +49,7 @@ class Emitter {
     }
     define_sizes();
     define_invocation();
-    for_own_task([&] { emit(kernel_.body); });
+    for_own_task([&] { emit(*kernel_.body); });
     const int64_t last = kernel_.invocation.is_constant() ? 0 : kernel_.invocation.upper().offset();
     Words words = module_.finish(static_cast<int>(last + 1), gpu_);
     return {std::move(words), std::move(entries_), module_.features()};

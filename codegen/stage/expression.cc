@@ -19,7 +19,7 @@ using Kind = Node::Kind;
 
 auto fields(const Node& node) {
   return std::tie(node.kind, node.dtype, node.operation, node.literal.bits, node.number,
-                  node.indices, node.predicate, node.operands);
+                  node.format, node.indices, node.predicate, node.operands);
 }
 
 struct NodeHash {
@@ -68,6 +68,7 @@ std::string describe(const Node& node, const std::vector<std::string>& operands)
   const std::string condition =
       node.predicate.is_true() ? "" : absl::StrCat(" if ", to_string(node.predicate));
   const std::string operation(to_string(node.operation));
+  const std::string format = node.format ? "." + std::string(to_string(*node.format)) : "";
   switch (node.kind) {
     case Kind::Constant:
       return to_string(node.literal);
@@ -78,7 +79,7 @@ std::string describe(const Node& node, const std::vector<std::string>& operands)
     case Kind::Condition:
       return to_string(node.predicate);
     case Kind::Load:
-      return absl::StrCat("a", node.number, "[", indices, condition, "]");
+      return absl::StrCat("a", node.number, format, "[", indices, condition, "]");
     case Kind::Apply:
       return absl::StrCat(operation, "(", absl::StrJoin(operands, ", "), ")");
     case Kind::Reduce:
@@ -140,6 +141,16 @@ Expression ExpressionPool::load(DType dtype, int array, std::vector<Index> coord
                .dtype = dtype,
                .number = array,
                .indices = std::move(coordinates),
+               .predicate = std::move(valid)});
+}
+
+Expression ExpressionPool::decode(BlockFormat format, int array, const Index& element,
+                                  Predicate valid) {
+  return make({.kind = Kind::Load,
+               .dtype = DType::Float32,
+               .number = array,
+               .format = format,
+               .indices = {element},
                .predicate = std::move(valid)});
 }
 

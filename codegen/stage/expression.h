@@ -3,12 +3,14 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "codegen/operation.h"
+#include "quorem/block_format.h"
 #include "quorem/symbolic/predicate.h"
 
 namespace quorem::codegen {
@@ -38,6 +40,8 @@ struct Node {
   Operation operation = Operation::Add;
   Literal literal;
   int number = -1;
+  /// A Load with one decodes a float32 from an array of bytes. Its one index counts elements.
+  std::optional<BlockFormat> format;
   std::vector<Index> indices;
   Predicate predicate;
   std::vector<Expression> operands;
@@ -65,6 +69,7 @@ class ExpressionPool {
   Expression index_value(const Index& index);
   Expression condition(const Predicate& predicate);
   Expression load(DType dtype, int array, std::vector<Index> coordinates, Predicate valid = {});
+  Expression decode(BlockFormat format, int array, const Index& element, Predicate valid = {});
   Expression apply(Operation operation, DType dtype, std::vector<Expression> operands);
   Expression cast(Expression operand, DType dtype);
   Expression where(const Predicate& predicate, Expression taken, Expression otherwise);

@@ -40,7 +40,11 @@ void validate(const Pipeline& pipeline, const Stage& stage, const Definition& de
   require_bound(definition.value->free);
   for (const Index& coordinate : definition.coordinates) require_bound(variables(coordinate));
   for (const Expression load : loads_of(definition)) {
-    require_fit(load->number, load->dtype, load->indices.size());
+    if (load->format) {
+      require(pipeline.arrays.at(load->number).dtype == DType::UInt8, "blocks that are not bytes");
+    } else {
+      require_fit(load->number, load->dtype, load->indices.size());
+    }
     require(load->number != definition.array, "a read of the array being written");
   }
 }

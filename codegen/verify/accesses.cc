@@ -183,7 +183,7 @@ void verify_accesses(const Kernel& kernel, symbolic::Verifier& verifier) {
   Query query;
   query.term(kernel.task);
   query.term(kernel.invocation);
-  BlockChecker(kernel, verifier, std::move(query)).check(kernel.body);
+  BlockChecker(kernel, verifier, std::move(query)).check(*kernel.body);
 }
 
 }  // namespace quorem::codegen

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 #include "backends/device.h"
@@ -39,6 +40,11 @@ class Node {
   DType dtype() const { return dtype_; }
   const Shape& shape() const { return shape_; }
   backends::Device& device() const { return *device_; }
+  /// Of a Decode. Such a node is never realised: its operand is, in its place.
+  std::optional<BlockFormat> format() const {
+    const auto* decode = std::get_if<Decode>(&primitive_);
+    return decode != nullptr ? std::optional(decode->format) : std::nullopt;
+  }
   /// Whether it depends on a placeholder, and so has no value.
   bool is_traced() const { return traced_; }
   /// The line that made it, if it is a view or there was a LineRequest at the time.
@@ -83,5 +89,10 @@ class Node {
   bool claimed_ = false;
   std::atomic<bool> realized_ = false;
 };
+
+/// The node whose buffer holds the values of `node`: itself, or the blocks that it decodes.
+inline const NodePointer& storage(const NodePointer& node) {
+  return node->format() ? node->operands().front() : node;
+}
 
 }  // namespace quorem::graph

@@ -104,6 +104,7 @@ std::string to_string(const Primitive& primitive) {
                    ", steps=" + as_tuple(update.steps) + ")";
           },
           [](const Contiguous&) { return string("contiguous"); },
+          [](const Decode& decode) { return "decode(" + string(to_string(decode.format)) + ")"; },
       },
       primitive);
 }

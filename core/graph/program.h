@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "codegen/operation.h"
+#include "quorem/block_format.h"
 #include "quorem/symbolic/movement.h"
 
 namespace quorem::graph {
@@ -85,8 +86,15 @@ struct Contiguous {
   bool operator==(const Contiguous&) const = default;
 };
 
+/// The float32 elements that the blocks along the last axis of a uint8 operand encode. They are
+/// decoded wherever they are read.
+struct Decode {
+  BlockFormat format = BlockFormat::Q8_0;
+  bool operator==(const Decode&) const = default;
+};
+
 using Primitive = std::variant<Input, Constant, Parameter, Iota, Move, Elementwise, Reduce, Gather,
-                               Concat, Update, Contiguous>;
+                               Concat, Update, Contiguous, Decode>;
 
 struct Step {
   Primitive primitive;

@@ -142,6 +142,16 @@ class StepValidator {
     require_shape(operand(0).shape);
   }
 
+  void operator()(const Decode& decode) const {
+    require_operands(1);
+    require(operand(0).dtype == DType::UInt8 && step_.dtype == DType::Float32, "wrong dtype");
+    require_shape_off_axis(operand(0).shape, static_cast<int>(rank()) - 1);
+    const Index blocks = floor_divide(step_.shape.back(), block_size(decode.format));
+    require(step_.shape.back() == blocks * block_size(decode.format) &&
+                operand(0).shape.back() == blocks * block_bytes(decode.format),
+            "the rows are not whole blocks");
+  }
+
  private:
   size_t rank() const { return step_.shape.size(); }
   const Step& operand(int position) const { return program_.steps[step_.operands[position]]; }

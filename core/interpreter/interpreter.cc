@@ -8,6 +8,7 @@
 #include <numeric>
 #include <string>
 
+#include "codegen/quantized/layout.h"
 #include "core/graph/overloaded.h"
 #include "core/graph/sizes.h"
 #include "core/interpreter/elements.h"
@@ -56,6 +57,29 @@ struct Array {
   }
 };
 
+/// One element of a block, which is given as a word for each byte.
+float decode_element(const codegen::Layout& layout, const uint64_t* block, int element) {
+  const auto integer = [&](const codegen::Field& field) {
+    int bits = 0;
+    int width = 0;
+    for (const codegen::Bits& part : field.parts) {
+      const uint64_t shifted =
+          block[layout.at(part.byte, element)] >> layout.at(part.shift, element);
+      bits += static_cast<int>(shifted) % (1 << part.count) << width;
+      width += part.count;
+    }
+    return width == 0 ? 1.0F : static_cast<float>((bits ^ field.flipped_bits()) - field.zero);
+  };
+  const auto real = [&](const codegen::Coefficient& coefficient) {
+    const Literal half{DType::Float16,
+                       block[coefficient.byte] + (256 * block[coefficient.byte + 1])};
+    const float value = static_cast<float>(half.to_double()) * integer(coefficient.multiplier);
+    return coefficient.is_negated ? -value : value;
+  };
+  const float scaled = real(layout.scale) * integer(layout.quant);
+  return layout.offset ? scaled + real(*layout.offset) : scaled;
+}
+
 /// Computes one step from the steps before it.
 class StepInterpreter {
  public:
@@ -94,6 +118,15 @@ class StepInterpreter {
               static_cast<uint64_t>(value_of(iota.start)));
   }
   void operator()(const graph::Contiguous& /*contiguous*/) { result_ = operand(0); }
+
+  void operator()(const graph::Decode& decode) {
+    const codegen::Layout& layout = codegen::layout_of(decode.format);
+    for (size_t k = 0; k < result_.elements.size(); ++k) {
+      const uint64_t* block = &operand(0).elements[k / layout.size * layout.bytes];
+      result_.elements[k] =
+          std::bit_cast<uint32_t>(decode_element(layout, block, static_cast<int>(k % layout.size)));
+    }
+  }
 
   void operator()(const graph::Move& move) {
     const Array& source = operand(0);

@@ -176,7 +176,13 @@ Tensor update(const Tensor& base, const Tensor& values, std::vector<Size> starts
 }
 
 Tensor contiguous(const Tensor& x) {
-  return x.is_realized() ? x : make(graph::Contiguous{}, x.dtype(), x.shape(), {x});
+  return x.node()->is_realized() ? x : make(graph::Contiguous{}, x.dtype(), x.shape(), {x});
+}
+
+Tensor decode(const Tensor& blocks, BlockFormat format) {
+  Shape shape = blocks.shape();
+  shape.back() = symbolic::floor_divide(shape.back(), block_bytes(format)) * block_size(format);
+  return make(graph::Decode{format}, DType::Float32, std::move(shape), {blocks.unnamed()});
 }
 
 }  // namespace quorem::primitives

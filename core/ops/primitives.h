@@ -50,5 +50,6 @@ Tensor concat(const std::vector<Tensor>& parts, int axis);
 Tensor update(const Tensor& base, const Tensor& values, std::vector<Size> starts,
               std::vector<int64_t> steps);
 Tensor contiguous(const Tensor& x);
+Tensor decode(const Tensor& blocks, BlockFormat format);
 
 }  // namespace quorem::primitives

@@ -19,6 +19,7 @@ void bind_roles(py::module_& module);
 void bind_jit(py::module_& module);
 void bind_gradients(py::module_& module);
 void bind_viz(py::module_& module);
+void bind_quantization(py::module_& module);
 void bind_files(py::module_& module);
 void bind_dlpack(py::module_& module);
 

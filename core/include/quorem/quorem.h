@@ -15,6 +15,7 @@
 #include "quorem/linear_algebra.h"
 #include "quorem/manipulation.h"
 #include "quorem/nn.h"
+#include "quorem/quantization.h"
 #include "quorem/reductions.h"
 #include "quorem/scalar.h"
 #include "quorem/shape.h"

@@ -13,6 +13,7 @@
 #include <variant>
 #include <vector>
 
+#include "quorem/block_format.h"
 #include "quorem/device.h"
 #include "quorem/dtype.h"
 #include "quorem/scalar.h"
@@ -79,6 +80,8 @@ class Tensor {
   int64_t size() const;
   DType dtype() const;
   Device device() const;
+  /// How a quantised tensor is stored. What is made from one, even a view, has no format.
+  std::optional<BlockFormat> format() const;
 
   // Views, which copy nothing.
 
@@ -126,7 +129,8 @@ class Tensor {
   /// Computes the tensor and copies it, unless it is there already.
   Tensor to_device(const Device& device) const;
 
-  /// Computes the values now, and lets go of what they were computed from.
+  /// Computes the values now, and lets go of what they were computed from. A quantised tensor
+  /// stays in its format.
   Tensor realize() const;
   bool is_realized() const;
 

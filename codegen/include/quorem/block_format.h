@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+namespace quorem {
+
+/// Ways to store floats as small integers that share scales, under GGUF's names.
+// NOLINTNEXTLINE(readability-identifier-naming)
+enum class BlockFormat : uint8_t { Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, Q4_K, Q5_K, Q6_K };
+
+/// The elements in one block, and the bytes that hold them.
+int block_size(BlockFormat format);
+int block_bytes(BlockFormat format);
+
+/// `Q4_K`.
+std::string_view to_string(BlockFormat format);
+std::optional<BlockFormat> find_block_format(std::string_view name);
+
+}  // namespace quorem
