@@ -1,5 +1,6 @@
 #include "quorem/elementwise.h"
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -154,7 +155,20 @@ Tensor square(const Tensor& x) { return x * x; }
 Tensor floor(const Tensor& x) { return to_whole(Operation::Floor, x); }
 Tensor ceil(const Tensor& x) { return to_whole(Operation::Ceil, x); }
 Tensor trunc(const Tensor& x) { return to_whole(Operation::Truncate, x); }
-Tensor round(const Tensor& x) { return to_whole(Operation::Round, x); }
+
+Tensor round(const Tensor& x, int decimals) {
+  if (decimals == 0 || (decimals > 0 && !is_floating(x.dtype()))) {
+    return to_whole(Operation::Round, x);
+  }
+  const Tensor wide =
+      x.astype(is_floating(x.dtype()) ? ops::accumulator(x.dtype()) : DType::Float64);
+  const double scale =
+      std::min(std::pow(10.0, std::abs(static_cast<double>(decimals))), finfo(wide.dtype()).max);
+  if (decimals < 0) return (round(wide / scale) * scale).astype(x.dtype());
+  // A number that overflows when it is scaled has no digits that far after the point.
+  const Tensor scaled = wide * scale;
+  return where(isinf(scaled), x, (round(scaled) / scale).astype(x.dtype()));
+}
 
 Tensor isnan(const Tensor& x) { return elementwise(Operation::NotEqual, {x, x}); }
 Tensor isinf(const Tensor& x) { return abs(as_float(x)) == kInfinity; }

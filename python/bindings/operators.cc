@@ -44,7 +44,6 @@ constexpr Unary kUnary[] = {
     {"floor", floor, "Rounds down."},
     {"ceil", ceil, "Rounds up."},
     {"trunc", trunc, "Rounds toward zero."},
-    {"round", round, "Rounds to the nearest integer, and ties to the even one."},
     {"isnan", isnan, "Whether each element is NaN."},
     {"isinf", isinf, "Whether each element is infinite."},
     {"isfinite", isfinite, "Whether each element is neither infinite nor NaN."},
@@ -119,6 +118,11 @@ void bind_operators(py::module_& module) {
     module.def(unary.name, call, "x"_a, py::pos_only(), unary.doc);
     if (unary.method != nullptr) type.def((std::string("__") + unary.method + "__").c_str(), call);
   }
+  module.def(
+      "round",
+      [](py::handle x, int decimals) { return round(Arguments("round").tensor(x), decimals); },
+      "x"_a, py::pos_only(), "decimals"_a = 0,
+      "Rounds to the nearest integer, or to so many decimals. Ties go to the even one.");
   for (const Binary& binary : kBinary) {
     module.def(
         binary.name,

@@ -20,7 +20,8 @@ Tensor square(const Tensor& x);
 Tensor floor(const Tensor& x);
 Tensor ceil(const Tensor& x);
 Tensor trunc(const Tensor& x);
-Tensor round(const Tensor& x);
+/// Ties go to even. With `decimals`, as NumPy does it: scales by a power of ten and back.
+Tensor round(const Tensor& x, int decimals = 0);
 Tensor isnan(const Tensor& x);
 Tensor isinf(const Tensor& x);
 Tensor isfinite(const Tensor& x);

@@ -12,8 +12,8 @@ namespace quorem {
 
 /// NumPy's: `einsum("bij,bjk->bik", {a, b})`. A letter may repeat within an operand, for a
 /// diagonal, and `...` stands for axes that broadcast. With no `->`, the result has the letters
-/// that occur once, in alphabetical order. Operands are multiplied two at a time, in the order that
-/// takes the least work. The result has no roles.
+/// that occur once, in alphabetical order. Operands are multiplied two at a time, in an order
+/// chosen to take little work.
 Tensor einsum(std::string_view subscripts, const std::vector<Tensor>& operands);
 
 /// Sums over the pairs of axes given. The result has the other axes of `x1`, then those of `x2`.
