@@ -50,9 +50,9 @@ void check_shape(std::string_view operation, const Shape& shape,
 int resolve_axis(std::string_view operation, int axis, const Shape& shape, int added) {
   const int count = static_cast<int>(shape.size()) + added;
   if (axis < -count || axis >= count) {
-    throw ShapeError(message(operation, ": axis ", axis, " is out of range for shape ", shape,
-                             count == 0 ? ", which has no axes"
-                                        : message("; give one from ", -count, " to ", count - 1)));
+    throw AxisError(message(operation, ": axis ", axis, " is out of range for shape ", shape,
+                            count == 0 ? ", which has no axes"
+                                       : message("; give one from ", -count, " to ", count - 1)));
   }
   return axis < 0 ? axis + count : axis;
 }

@@ -66,6 +66,11 @@ py::object interchange(const char* name) {
   return py::module_::import("quorem._interchange").attr(name);
 }
 
+void add_method(py::module_& module, const char* name) {
+  module.attr("Tensor").attr(name) =
+      py::reinterpret_steal<py::object>(PyInstanceMethod_New(module.attr(name).ptr()));
+}
+
 void Arguments::refuse(py::handle object, std::string_view wanted) const {
   throw py::type_error(
       message(operation_, ": expected ", wanted, ", not ", Py_TYPE(object.ptr())->tp_name));

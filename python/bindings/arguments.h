@@ -29,6 +29,12 @@ Tensor realized(const Tensor& tensor);
 /// A function of `quorem._interchange`, which is all that knows NumPy.
 py::object interchange(const char* name);
 
+/// An argument that defaults to None.
+inline py::arg_v or_none(const char* name) { return py::arg(name) = py::none(); }
+
+/// Makes a function of the module a method of Tensor too.
+void add_method(py::module_& module, const char* name);
+
 /// Reads the arguments of one op. Bindings take plain objects and convert them here, so that an
 /// error names the op and the argument at fault, where pybind11's would print every tensor.
 class Arguments {

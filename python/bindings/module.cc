@@ -14,6 +14,10 @@ void bind_error(py::module_& module, const char* name, PyObject* base, const cha
 void bind_errors(py::module_& module) {
   bind_error<ShapeError>(module, "ShapeError", PyExc_ValueError,
                          "Shapes, axes or sizes that an operation cannot take.");
+  bind_error<AxisError>(
+      module, "AxisError",
+      py::make_tuple(module.attr("ShapeError"), py::handle(PyExc_IndexError)).ptr(),
+      "An axis that a tensor does not have. It is a ShapeError and an IndexError.");
   bind_error<DTypeError>(module, "DTypeError", PyExc_TypeError,
                          "A dtype that an operation cannot take, or a value that it cannot hold.");
   bind_error<RoleError>(module, "RoleError", PyExc_ValueError,

@@ -8,6 +8,7 @@ from math import e, inf, nan, pi
 from quorem import nn, symbolic, viz
 from quorem._contract import contract
 from quorem._core import (
+    AxisError,
     CompileError,
     Device,
     DeviceError,
@@ -147,6 +148,7 @@ float64 = DType.float64
 newaxis = None
 
 __all__ = [
+    "AxisError",
     "CompileError",
     "DType",
     "DTypeError",

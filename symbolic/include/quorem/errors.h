@@ -11,6 +11,11 @@ struct ShapeError : std::invalid_argument {
   using std::invalid_argument::invalid_argument;
 };
 
+/// An axis that a tensor does not have. In Python it is an IndexError too, as the standard asks.
+struct AxisError : ShapeError {
+  using ShapeError::ShapeError;
+};
+
 /// A dtype that an operation cannot take, or a value that a dtype cannot hold.
 struct DTypeError : std::invalid_argument {
   using std::invalid_argument::invalid_argument;
