@@ -66,6 +66,7 @@ void Context::create_device() {
       .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES,
       .pNext = adapter_.features.contains(Feature::Subgroups) ? &use13 : nullptr,
       .storageBuffer8BitAccess = has(Feature::Storage8),
+      .shaderBufferInt64Atomics = has(Feature::Atomics64),
       .shaderInt8 = has(Feature::Int8),
       .bufferDeviceAddress = VK_TRUE};
   const VkPhysicalDeviceVulkan11Features use11{

@@ -51,6 +51,7 @@ const char* to_string(Feature feature) {
                                         "shaderFloat64",
                                         "storageBuffer8BitAccess",
                                         "storageBuffer16BitAccess",
+                                        "shaderBufferInt64Atomics",
                                         "computeFullSubgroups"};
   static_assert(kNames.size() == static_cast<size_t>(Feature::Subgroups) + 1);
   return kNames.at(static_cast<size_t>(feature));
@@ -225,6 +226,7 @@ void Instance::add_adapter(VkPhysicalDevice handle, const settings::Vulkan& opti
                                             {Feature::Float64, has.features.shaderFloat64},
                                             {Feature::Storage8, has12.storageBuffer8BitAccess},
                                             {Feature::Storage16, has11.storageBuffer16BitAccess},
+                                            {Feature::Atomics64, has12.shaderBufferInt64Atomics},
                                             {Feature::Subgroups, shuffles ? VK_TRUE : VK_FALSE}}) {
       if (is_there == VK_TRUE) adapter.features.insert(feature);
     }

@@ -25,6 +25,8 @@ const char* needed_by(Feature feature) {
              "more";
     case Feature::Float64:
       return "float64 tensors";
+    case Feature::Atomics64:
+      return "long scatter-adds of 64-bit tensors";
     case Feature::Subgroups:
       break;
   }

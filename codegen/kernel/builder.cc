@@ -233,6 +233,11 @@ void Builder::stream(const Location& location, Value value) {
   state_->append(Store{without_idle_mask(location, value.type.lanes), true}, {value});
 }
 
+void Builder::store_atomically(Primitive primitive, const Location& location, Value value) {
+  require(target().is_gpu() && value.type.lanes == 1, "only a GPU's scalar stores are atomic");
+  state_->append(Store{.location = location, .atomic = primitive}, {value});
+}
+
 void Builder::prefetch(const Location& location) { state_->append(Prefetch{location}, {}); }
 
 void Builder::bind(const Index& variable, Value value) { state_->append(Bind{variable}, {value}); }

@@ -52,6 +52,7 @@ class Builder {
   void store(const Location& location, Value value);
   /// A store that bypasses the caches if it is unmasked and turns out to be aligned to the vector.
   void stream(const Location& location, Value value);
+  void store_atomically(Primitive primitive, const Location& location, Value value);
   void prefetch(const Location& location);
   void bind(const Index& variable, Value value);
   void barrier();

@@ -147,6 +147,9 @@ struct Store {
   Location location;
   /// A hint that nothing reads the elements soon, so that they may bypass the caches.
   bool streaming = false;
+  /// Add, or Greater of signed integers: combines a scalar of 32 or 64 bits with the element that
+  /// is there, while other invocations may do the same. Only for a GPU's arguments.
+  std::optional<Primitive> atomic = std::nullopt;
 };
 /// A hint, whose address may be out of bounds.
 struct Prefetch {

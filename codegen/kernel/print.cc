@@ -42,6 +42,10 @@ std::string describe(const Action& action) {
           [](const Insert& insert) { return "insert [" + to_string(insert.lane) + "]"; },
           [](const Load& load) { return "load " + describe(load.location); },
           [](const Store& store) {
+            if (store.atomic) {
+              return "atomic " + std::string(to_string(*store.atomic)) + " " +
+                     describe(store.location);
+            }
             return (store.streaming ? "stream " : "store ") + describe(store.location);
           },
           [](const Prefetch& prefetch) { return "prefetch " + describe(prefetch.location); },

@@ -43,6 +43,8 @@ spv::Capability capability_of(Feature feature) {
       return spv::CapabilityStorageBuffer8BitAccess;
     case Feature::Storage16:
       return spv::CapabilityStorageBuffer16BitAccess;
+    case Feature::Atomics64:
+      return spv::CapabilityInt64Atomics;
     case Feature::Subgroups:
       break;
   }

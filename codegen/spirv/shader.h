@@ -13,7 +13,16 @@
 namespace quorem::codegen::spirv {
 
 /// What a module may need that a device may lack.
-enum class Feature : uint8_t { Int8, Int16, Int64, Float64, Storage8, Storage16, Subgroups };
+enum class Feature : uint8_t {
+  Int8,
+  Int16,
+  Int64,
+  Float64,
+  Storage8,
+  Storage16,
+  Atomics64,
+  Subgroups
+};
 
 /// With these, the push constants fill the 128 bytes that every device has.
 constexpr size_t kMostPushedSizes = 14;

@@ -84,6 +84,15 @@ std::string describe(const Node& node, const std::vector<std::string>& operands)
       return absl::StrCat(operation, "(", absl::StrJoin(operands, ", "), ")");
     case Kind::Reduce:
       return absl::StrCat(operation, "(", operands[0], " for ", indices, condition, ")");
+    case Kind::Scan:
+      return absl::StrCat("scan_", operation, "(", operands[0], " along ", indices, ")");
+    case Kind::Argsort:
+      return absl::StrCat("argsort(", operands[0], " along ", indices, ")");
+    case Kind::Scatter:
+    case Kind::ScatterAdd:
+      return absl::StrCat(node.kind == Kind::Scatter ? "scatter(" : "scatter_add(", operands[1],
+                          " along ", to_string(node.indices[0]), " with ",
+                          to_string(node.indices[1]), " = ", operands[0], ")");
     case Kind::Lookup:
       break;
   }
@@ -186,6 +195,27 @@ Expression ExpressionPool::lookup(const Index& variable, Expression value, Expre
                .dtype = body->dtype,
                .indices = {variable},
                .operands = {value, body}});
+}
+
+Expression ExpressionPool::scan(Operation operation, const Index& loop, Expression term) {
+  return intern({.kind = Kind::Scan,
+                 .dtype = term->dtype,
+                 .operation = operation,
+                 .indices = {loop},
+                 .operands = {term}});
+}
+
+Expression ExpressionPool::argsort(const Index& loop, Expression key) {
+  return intern(
+      {.kind = Kind::Argsort, .dtype = DType::Int64, .indices = {loop}, .operands = {key}});
+}
+
+Expression ExpressionPool::scatter(bool adds, const Index& loop, const Index& variable,
+                                   Expression position, Expression value) {
+  return intern({.kind = adds ? Kind::ScatterAdd : Kind::Scatter,
+                 .dtype = value->dtype,
+                 .indices = {loop, variable},
+                 .operands = {position, value}});
 }
 
 Expression ExpressionPool::make(Node node) {

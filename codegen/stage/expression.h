@@ -33,6 +33,12 @@ struct Node {
     Apply,       // `operation` of `operands`.
     Reduce,      // `operands[0]` over the variables `indices` where `predicate` holds.
     Lookup,      // `operands[1]`, with the variable `indices[0]` set to `operands[0]`, clamped.
+    // The rest are *ordered*: they go along `indices[0]`, a loop of the definition that they are
+    // the whole value of.
+    Scan,     // `operation` over `operands[0]` so far.
+    Argsort,  // Where along the loop `operands[0]`, an unsigned integer, has this rank.
+    Scatter,  // `operands[1]`, stored with the variable `indices[1]` set to `operands[0]`, clamped.
+    ScatterAdd,  // The same, added to what is there.
   };
 
   Kind kind = Kind::Constant;
@@ -50,6 +56,8 @@ struct Node {
 
   bool depends_on(const Index& variable) const;
   bool applies(Operation wanted) const { return kind == Kind::Apply && operation == wanted; }
+  bool is_ordered() const { return kind >= Kind::Scan; }
+  bool scatters() const { return kind == Kind::Scatter || kind == Kind::ScatterAdd; }
 };
 
 /// Owns expressions, and names variables so that no two are confused.
@@ -76,6 +84,10 @@ class ExpressionPool {
   Expression reduce(Operation operation, std::vector<Index> loops, Expression term,
                     Predicate guard = {});
   Expression lookup(const Index& variable, Expression value, Expression body);
+  Expression scan(Operation operation, const Index& loop, Expression term);
+  Expression argsort(const Index& loop, Expression key);
+  Expression scatter(bool adds, const Index& loop, const Index& variable, Expression position,
+                     Expression value);
 
   /// Rebuilds `root` from the leaves up. `change` edits a copy of each node, whose operands are
   /// already rebuilt.

@@ -29,6 +29,7 @@ void validate(const Pipeline& pipeline, const Stage& stage, const Definition& de
   };
   const auto require_bound = [&](const std::vector<Index>& used) {
     for (const Index& variable : used) {
+      if (definition.value->scatters() && variable == definition.value->indices[1]) continue;
       require(std::ranges::count(definition.loops, variable) +
                       std::ranges::count(pipeline.sizes, variable) ==
                   1,
@@ -36,6 +37,7 @@ void validate(const Pipeline& pipeline, const Stage& stage, const Definition& de
     }
   };
   require_fit(definition.array, definition.value->dtype, definition.coordinates.size());
+  require(!definition.value->is_ordered() || stage.definitions.size() == 1, "a shared stage");
   require_bound(stage.shared);
   require_bound(definition.value->free);
   for (const Index& coordinate : definition.coordinates) require_bound(variables(coordinate));

@@ -18,7 +18,7 @@ struct Array {
   Shape shape;
 };
 
-/// `array[coordinates] = value` for every value of `loops`. No cell is written twice.
+/// `array[coordinates] = value` for every value of `loops`. Only a scatter writes a cell twice.
 struct Definition {
   int array = -1;
   /// Each starts at zero, and its upper bound uses only sizes.

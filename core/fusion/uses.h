@@ -19,6 +19,7 @@ enum class Reason : uint8_t {
   Output,
   Requested,   // By contiguous().
   Assembled,   // Written piece by piece.
+  Ordered,     // A scan or a sort, whose cells cannot be computed one by one.
   Reduction,   // Its user cannot take in a reduction without repeating it.
   Recomputed,  // Computing it at each use would cost more than the traffic.
   TooComplex,  // Bounds the growth of kernels and of index expressions.
@@ -43,7 +44,8 @@ struct Use {
   std::vector<Use*> operands;
   /// Operand `k` is taken where condition `k` is the first to hold.
   std::vector<Predicate> conditions;
-  /// The loops of a reduction, or the position that a gather reads.
+  /// The loops of a reduction, or the position that a gather reads. For a scan, a sort or a
+  /// scatter, the loop that it goes along, and then the position that a scatter writes.
   std::vector<Index> variables;
 
   codegen::Expression expression = nullptr;

@@ -111,7 +111,8 @@ class Flattener {
       parameter->word = static_cast<int>(flat_.parameters.size());
       flat_.parameters.push_back(node->word());
     }
-    has_update_ |= std::holds_alternative<Update>(step.primitive);
+    has_update_ |= std::holds_alternative<Update>(step.primitive) ||
+                   std::holds_alternative<Scatter>(step.primitive);
     flat_.reads_claimed_node |= node->is_claimed();
     note_sizes(step.shape);
     note_sizes(offsets(step.primitive));

@@ -65,6 +65,10 @@ std::string as_tuple(const std::vector<T>& values) {
   return symbolic::to_string(Shape(values.begin(), values.end()));
 }
 
+std::string describe(int axis, bool checked) {
+  return "(axis=" + std::to_string(axis) + (checked ? ")" : ", unchecked)");
+}
+
 std::string name_of(int step) { return "%" + std::to_string(step); }
 
 }  // namespace
@@ -97,7 +101,16 @@ std::string to_string(const Primitive& primitive) {
             return "reduce(" + string(to_string(reduce.operation)) +
                    ", axes=" + as_tuple(reduce.axes) + ")";
           },
-          [](const Gather& gather) { return "gather(axis=" + std::to_string(gather.axis) + ")"; },
+          [](const Gather& gather) { return "gather" + describe(gather.axis, gather.checked); },
+          [](const Scatter& scatter) {
+            return (scatter.adds ? "scatter_add" : "scatter") +
+                   describe(scatter.axis, scatter.checked);
+          },
+          [](const Scan& scan) {
+            return "scan(" + string(to_string(scan.operation)) +
+                   ", axis=" + std::to_string(scan.axis) + ")";
+          },
+          [](const Argsort& sort) { return "argsort(axis=" + std::to_string(sort.axis) + ")"; },
           [](const Concat& concat) { return "concat(axis=" + std::to_string(concat.axis) + ")"; },
           [](const Update& update) {
             return "update(starts=" + as_tuple(update.starts) +

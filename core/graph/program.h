@@ -65,7 +65,35 @@ struct Reduce {
 /// and so has the source off `axis`. Negative ones count from the end. The source has cells.
 struct Gather {
   int axis = 0;
+  /// Whether an index out of range fails the run. If not, it stands for the nearer end.
+  bool checked = true;
   bool operator==(const Gather&) const = default;
+};
+
+/// The inverse, of (base, indices, values): the base, with each value put where a Gather would take
+/// it from. The indices have the values' shape, and both have cells. Of equal indices the last
+/// wins.
+struct Scatter {
+  int axis = 0;
+  bool checked = true;
+  /// Whether every value is added to its cell instead. The dtype then has 32 or 64 bits.
+  bool adds = false;
+  bool operator==(const Scatter&) const = default;
+};
+
+/// Each cell combined with all those before it along `axis`, by Add or Multiply, in the operand's
+/// dtype, which is neither bool nor a half type.
+struct Scan {
+  codegen::Operation operation = codegen::Operation::Add;
+  int axis = 0;
+  bool operator==(const Scan&) const = default;
+};
+
+/// The int64 positions along `axis` that put unsigned integers in rising order, equal ones in the
+/// order that they have.
+struct Argsort {
+  int axis = 0;
+  bool operator==(const Argsort&) const = default;
 };
 
 struct Concat {
@@ -94,7 +122,7 @@ struct Decode {
 };
 
 using Primitive = std::variant<Input, Constant, Parameter, Iota, Move, Elementwise, Reduce, Gather,
-                               Concat, Update, Contiguous, Decode>;
+                               Scatter, Scan, Argsort, Concat, Update, Contiguous, Decode>;
 
 struct Step {
   Primitive primitive;

@@ -87,8 +87,7 @@ class StepValidator {
     require_operands(1);
     require_dtype_of_operands();
     if (reduce.operation == Operation::Add || reduce.operation == Operation::Multiply) {
-      require(step_.dtype != DType::Bool && !codegen::is_half(step_.dtype),
-              "this dtype does not accumulate");
+      require_accumulator();
     } else {
       require(reduce.operation == Operation::Maximum || reduce.operation == Operation::Minimum,
               "the operation is not a reduction");
@@ -106,6 +105,35 @@ class StepValidator {
     require(!is_empty(operand(0).shape), "the source has no cells");
     require_shape(operand(1).shape);
     require_shape_off_axis(operand(0).shape, gather.axis);
+  }
+
+  void operator()(const Scatter& scatter) const {
+    require_operands(3);
+    require(operand(0).dtype == step_.dtype && operand(1).dtype == DType::Int64 &&
+                operand(2).dtype == step_.dtype,
+            "wrong dtype");
+    require(!scatter.adds || itemsize(step_.dtype) >= 4, "this dtype does not accumulate");
+    require(!is_empty(operand(1).shape), "the indices have no cells");
+    require(provably_equal(operand(1).shape, operand(2).shape), "indices and values differ");
+    require_shape(operand(0).shape);
+    require_shape_off_axis(operand(1).shape, scatter.axis);
+  }
+
+  void operator()(const Scan& scan) const {
+    require_operands(1);
+    require_dtype_of_operands();
+    require(scan.operation == Operation::Add || scan.operation == Operation::Multiply,
+            "the operation is not a scan's");
+    require_accumulator();
+    require_shape(operand(0).shape);
+    require_axis(scan.axis);
+  }
+
+  void operator()(const Argsort& sort) const {
+    require_operands(1);
+    require(is_unsigned_integer(operand(0).dtype) && step_.dtype == DType::Int64, "wrong dtype");
+    require_shape(operand(0).shape);
+    require_axis(sort.axis);
   }
 
   void operator()(const Concat& concat) const {
@@ -166,6 +194,13 @@ class StepValidator {
     for (const int source : step_.operands) {
       require(program_.steps[source].dtype == step_.dtype, "an operand has another dtype");
     }
+  }
+  void require_accumulator() const {
+    require(step_.dtype != DType::Bool && !codegen::is_half(step_.dtype),
+            "this dtype does not accumulate");
+  }
+  void require_axis(int axis) const {
+    require(axis >= 0 && axis < std::ssize(step_.shape), "there is no such axis");
   }
   void require_shape(const Shape& shape) const {
     require(provably_equal(shape, step_.shape), "wrong shape");

@@ -163,8 +163,7 @@ class StepInterpreter {
         long double& total = totals[result_.address(cell)];
         total = adds ? total + element.to_double() : total * element.to_double();
       } else {
-        const std::array<Literal, 2> pair = {Literal{dtype, result_.at(cell)}, element};
-        result_.at(cell) = apply(reduce.operation, dtype, pair).bits;
+        result_.at(cell) = combine(reduce.operation, result_.at(cell), element.bits);
       }
     });
     for (size_t k = 0; k < totals.size(); ++k) {
@@ -173,15 +172,50 @@ class StepInterpreter {
   }
 
   void operator()(const graph::Gather& gather) {
-    const int64_t size = operand(0).shape[gather.axis];
     result_.for_each([&](Cell& cell, size_t position) {
-      const auto index = static_cast<int64_t>(operand(1).elements[position]);
-      if (index < -size || index >= size) {
-        throw IndexError("index " + std::to_string(index) +
-                         " is out of range for an axis of size " + std::to_string(size));
-      }
-      cell[gather.axis] = index < 0 ? index + size : index;
+      cell[gather.axis] = index_at(position, gather.axis, gather.checked);
       result_.elements[position] = operand(0).at(cell);
+    });
+  }
+
+  void operator()(const graph::Scatter& scatter) {
+    result_ = operand(0);
+    const Array& values = operand(2);
+    values.for_each([&](Cell& cell, size_t position) {
+      cell[scatter.axis] = index_at(position, scatter.axis, scatter.checked);
+      const uint64_t value = values.elements[position];
+      result_.at(cell) = scatter.adds ? combine(Operation::Add, result_.at(cell), value) : value;
+    });
+  }
+
+  void operator()(const graph::Scan& scan) {
+    const DType dtype = step_.dtype;
+    const bool rounds = is_floating(dtype) && scan.operation == Operation::Add;
+    result_ = operand(0);
+    std::vector<long double> sums(result_.elements.size());
+    result_.for_each([&](Cell& cell, size_t position) {
+      uint64_t& element = result_.elements[position];
+      if (rounds) sums[position] = Literal{dtype, element}.to_double();
+      if (cell[scan.axis]-- == 0) return;
+      if (rounds) {
+        sums[position] += sums[result_.address(cell)];
+        element = Literal::from_double(dtype, static_cast<double>(sums[position])).bits;
+      } else {
+        element = combine(scan.operation, result_.at(cell), element);
+      }
+    });
+  }
+
+  void operator()(const graph::Argsort& sort) {
+    std::vector<uint64_t> keys(result_.shape[sort.axis]);
+    std::vector<uint64_t> order(keys.size());
+    result_.for_each([&](Cell& cell, size_t /*position*/) {
+      int64_t& along = cell[sort.axis];
+      if (along != 0) return;
+      for (; along < std::ssize(keys); ++along) keys[along] = operand(0).at(cell);
+      std::iota(order.begin(), order.end(), 0);
+      std::ranges::stable_sort(order, {}, [&](uint64_t place) { return keys[place]; });
+      for (along = 0; along < std::ssize(keys); ++along) result_.at(cell) = order[along];
     });
   }
 
@@ -211,6 +245,22 @@ class StepInterpreter {
   const Array& operand(size_t position) const { return earlier_[step_.operands.at(position)]; }
   int64_t value_of(const graph::Index& size) const {
     return graph::evaluate(size, {program_.sizes, parameters_});
+  }
+
+  uint64_t combine(Operation operation, uint64_t left, uint64_t right) const {
+    const std::array pair = {Literal{step_.dtype, left}, Literal{step_.dtype, right}};
+    return apply(operation, step_.dtype, pair).bits;
+  }
+
+  /// An element of the second operand, as a place on an axis of the first.
+  int64_t index_at(size_t position, int axis, bool checked) const {
+    const int64_t size = operand(0).shape[axis];
+    const auto index = static_cast<int64_t>(operand(1).elements[position]);
+    if (size == 0 || (checked && (index < -size || index >= size))) {
+      throw IndexError("index " + std::to_string(index) + " is out of range for an axis of size " +
+                       std::to_string(size));
+    }
+    return std::clamp<int64_t>(index < 0 ? index + size : index, 0, size - 1);
   }
 
   Cell source_cell(const symbolic::Reindex& reindex, const Cell& cell) const {

@@ -39,6 +39,13 @@ bool changes_nothing(const symbolic::Movement& movement, const Shape& before, co
   return flip == nullptr || flip->axes.empty();
 }
 
+void require_cells(const Tensor& x, const Tensor& indices, int axis) {
+  if (is_empty(x.shape()) && !is_empty(indices.shape())) {
+    throw IndexError(message("every index is out of range for axis ", axis, " of shape ", x.shape(),
+                             ", which is empty"));
+  }
+}
+
 }  // namespace
 
 Tensor input(backends::BufferPointer buffer, DType dtype, Shape shape) {
@@ -142,12 +149,24 @@ Tensor reduce(Operation operation, const Tensor& x, std::vector<int> axes) {
   return make(graph::Reduce{operation, std::move(axes)}, x.dtype(), std::move(shape), {x});
 }
 
-Tensor gather(const Tensor& source, const Tensor& indices, int axis) {
-  if (is_empty(source.shape()) && !is_empty(indices.shape())) {
-    throw IndexError(message("every index is out of range for axis ", axis, " of shape ",
-                             source.shape(), ", which is empty"));
-  }
-  return make(graph::Gather{axis}, source.dtype(), indices.shape(), {source, indices});
+Tensor gather(const Tensor& source, const Tensor& indices, int axis, bool checked) {
+  require_cells(source, indices, axis);
+  return make(graph::Gather{axis, checked}, source.dtype(), indices.shape(), {source, indices});
+}
+
+Tensor scatter(const Tensor& base, const Tensor& indices, const Tensor& values,
+               const graph::Scatter& how) {
+  require_cells(base, indices, how.axis);
+  if (is_empty(indices.shape())) return base;
+  return make(how, base.dtype(), base.shape(), {base, indices, values});
+}
+
+Tensor scan(Operation operation, const Tensor& x, int axis) {
+  return x.shape(axis) == 1 ? x : make(graph::Scan{operation, axis}, x.dtype(), x.shape(), {x});
+}
+
+Tensor argsort(const Tensor& keys, int axis) {
+  return make(graph::Argsort{axis}, DType::Int64, keys.shape(), {keys});
 }
 
 Tensor concat(const std::vector<Tensor>& parts, int axis) {

@@ -45,7 +45,11 @@ Tensor elementwise(Operation operation, const std::vector<Tensor>& operands);
 /// By Cast or Bitcast.
 Tensor convert(Operation operation, const Tensor& x, DType dtype);
 Tensor reduce(Operation operation, const Tensor& x, std::vector<int> axes);
-Tensor gather(const Tensor& source, const Tensor& indices, int axis);
+Tensor gather(const Tensor& source, const Tensor& indices, int axis, bool checked = true);
+Tensor scatter(const Tensor& base, const Tensor& indices, const Tensor& values,
+               const graph::Scatter& how);
+Tensor scan(Operation operation, const Tensor& x, int axis);
+Tensor argsort(const Tensor& keys, int axis);
 Tensor concat(const std::vector<Tensor>& parts, int axis);
 Tensor update(const Tensor& base, const Tensor& values, std::vector<Size> starts,
               std::vector<int64_t> steps);

@@ -169,6 +169,13 @@ std::vector<Axis> gathered(int along, const Tensor& source, const Tensor& indice
   return axes;
 }
 
+/// Only the base's roles are kept. The values and the indices must agree with them off the axis.
+void check_scatter(int along, const Tensor& base, const Tensor& indices, const Tensor& values) {
+  std::vector<Axis> axes = gathered(along, base, indices);
+  const std::vector<Axis> given = axes_of(values);
+  for (size_t k = 0; k < axes.size(); ++k) merge("assignment", k, axes[k], given[k]);
+}
+
 void check_update(const graph::Update& update, const Tensor& base, const Tensor& values) {
   if (base.roles() == nullptr || values.roles() == nullptr) return;
   for (size_t k = 0; k < base.shape().size(); ++k) {
@@ -207,6 +214,15 @@ RolesPointer propagate(const graph::Primitive& primitive, std::span<const Tensor
           },
           [&](const graph::Gather& gather) {
             return make_roles(gathered(gather.axis, first, operands[1]));
+          },
+          [&](const graph::Scatter& scatter) {
+            check_scatter(scatter.axis, first, operands[1], operands[2]);
+            return first.roles();
+          },
+          [&](const graph::Argsort& sort) {
+            std::vector<Axis> axes = first.roles()->axes;
+            axes[sort.axis] = strided(axes[sort.axis], shape[sort.axis]);
+            return make_roles(std::move(axes));
           },
           [&](const graph::Concat& concat) {
             return make_roles(concatenated(concat.axis, operands, shape));

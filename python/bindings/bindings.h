@@ -12,6 +12,7 @@ void bind_tensor(py::module_& module);
 void bind_operators(py::module_& module);
 void bind_manipulation(py::module_& module);
 void bind_functions(py::module_& module);
+void bind_indexing(py::module_& module);
 void bind_nn(py::module_& module);
 void bind_symbolic(py::module_& module);
 void bind_inspection(py::module_& module);

@@ -90,6 +90,8 @@ std::string explain(Reason reason) {
       return "contiguous() asked for it.";
     case Reason::Assembled:
       return "It is written piece by piece.";
+    case Reason::Ordered:
+      return "Each of its cells depends on a whole line of its operand.";
     case Reason::Reduction:
       return "It ends a reduction, which its user cannot take in without repeating it.";
     case Reason::Recomputed:
@@ -298,7 +300,7 @@ class PlanDescriber {
         .reason = explain(placement_.reasons[number])};
     if (!node.reason.empty() &&
         std::cmp_greater_equal(number, sighting_.plan->program().steps.size())) {
-      node.reason = "Quorem added it, to check that a gather's indices are in range.";
+      node.reason = "Quorem added it, to check that indices are in range.";
     }
     if (node.storage == "loaded") return node;
     for (const int operand : step.operands) {

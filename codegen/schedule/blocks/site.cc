@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <stdexcept>
 
 #include "codegen/arithmetic/arithmetic.h"
 #include "codegen/schedule/blocks/reduce.h"
@@ -234,6 +235,11 @@ Value Site::compute_value(Expression expression, int point) {
       return value(expression, point);
     case Kind::Lookup:
       return lookup(expression, point);
+    case Kind::Scan:
+    case Kind::Argsort:
+    case Kind::Scatter:
+    case Kind::ScatterAdd:
+      throw std::logic_error("an ordered value needs a schedule of its own");
     case Kind::Apply:
       break;
   }

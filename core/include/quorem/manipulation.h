@@ -74,6 +74,8 @@ Tensor roll(const Tensor& x, const std::vector<int64_t>& shifts, const Axes& axe
 Tensor tile(const Tensor& x, const Shape& repetitions);
 /// Repeats each element. With no axis, those of the flattened tensor.
 Tensor repeat(const Tensor& x, const Size& repeats, std::optional<int> axis = {});
+/// With a count for each element, or one for all. The counts are computed at once.
+Tensor repeat(const Tensor& x, const Tensor& repeats, std::optional<int> axis = {});
 
 // Negative indices count from the end. One out of range throws IndexError when the result is
 // computed.

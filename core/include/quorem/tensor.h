@@ -52,7 +52,7 @@ struct Slice {
 struct NewAxis {};
 struct Ellipsis {};
 
-/// One entry of a subscript. A tensor holds integer indices.
+/// One entry of a subscript. A tensor holds integer indices, or is a mask of bools.
 using Subscript = std::variant<Size, Slice, NewAxis, Ellipsis, Tensor>;
 
 /// A value with a shape and a dtype, computed when it is first read.
@@ -114,13 +114,14 @@ class Tensor {
   int axis(std::string_view role) const;
 
   /// NumPy's indexing: `x[{1, Slice{.step = -1}}]`. Tensors of indices are checked when the result
-  /// is computed, and other indices at once.
+  /// is computed, and other indices at once. A mask is computed at once.
   Tensor operator[](const std::vector<Subscript>& subscripts) const;
   template <std::convertible_to<Size> Position>
   Tensor operator[](const Position& position) const {
     return (*this)[{Size(position)}];
   }
-  /// `x[subscripts] = values`, which are broadcast and cast. Changes this object alone.
+  /// `x[subscripts] = values`, which are broadcast and cast. Changes this object alone. Of
+  /// equal indices the last wins. Outside `jit`, tensors of indices are checked at once.
   void set(const std::vector<Subscript>& subscripts, const Operand& values) &;
 
   Tensor astype(DType dtype) const;

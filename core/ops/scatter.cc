@@ -1,0 +1,55 @@
+#include <algorithm>
+
+#include "core/ops/checks.h"
+#include "core/ops/gather.h"
+#include "core/ops/primitives.h"
+#include "quorem/creation.h"
+#include "quorem/elementwise.h"
+#include "quorem/reductions.h"
+
+namespace quorem {
+namespace {
+
+/// Floats are scattered in batches, each into zeros of its own. A batch is long enough that those
+/// zeros are a small part of the traffic.
+constexpr int64_t kShortestBatch = 1024;
+constexpr int64_t kValuesForEachZero = 4;
+
+Tensor add_in_batches(const Tensor& base, const Tensor& indices, const Tensor& values,
+                      graph::Scatter how, int64_t batches) {
+  const int axis = how.axis++;
+  const int64_t count = indices.shape(axis).offset();
+  const int64_t length = (count + batches - 1) / batches;
+  SizePairs widths(base.ndim(), {0, 0});
+  widths[axis].second = batches * length - count;
+  const auto cut = [&](const Tensor& x) {
+    return x.unnamed().pad(widths).reshape(ops::splice(x.shape(), axis, {batches, length}));
+  };
+  const Shape shape = ops::splice(base.shape(), axis, {batches, base.shape(axis)});
+  // Subtracting leaves a negative zero as it is where nothing is added.
+  const Tensor parts = primitives::scatter(zeros(shape, base.dtype(), base.device()), cut(indices),
+                                           cut(-values), how);
+  return base - sum(parts, axis);
+}
+
+}  // namespace
+
+Tensor ops::scatter_sum(const Tensor& base, const Tensor& indices, const Tensor& values, int axis,
+                        bool checked) {
+  const DType dtype = base.dtype();
+  if (itemsize(dtype) < 4) {
+    const DType wide = is_floating(dtype) ? DType::Float32 : DType::Int32;
+    return scatter_sum(base.astype(wide), indices, values.astype(wide), axis, checked)
+        .astype(dtype);
+  }
+  const graph::Scatter how{.axis = axis, .checked = checked, .adds = true};
+  Tensor whole = primitives::scatter(base, indices, values, how);
+  const Size& count = indices.shape(axis);
+  const Size& size = base.shape(axis);
+  if (!is_floating(dtype) || !count.is_constant() || !size.is_constant()) return whole;
+  const int64_t batches = count.offset() / kValuesForEachZero /
+                          std::max(size.offset(), kShortestBatch / kValuesForEachZero);
+  return batches < 2 ? whole : add_in_batches(base, indices, values, how, batches);
+}
+
+}  // namespace quorem
