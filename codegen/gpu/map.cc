@@ -126,15 +126,22 @@ Kernel write_map(Pipeline& pipeline, const Definition& definition, const Target&
     }
     lanes = vector_lanes(pipeline.pool, definition, loops.back());
   }
+  return write_cells(pipeline, loops, lanes, target, "map" + suffix,
+                     [&](Site& site) { store_if_needed(site, definition); });
+}
+
+Kernel write_cells(Pipeline& pipeline, const std::vector<Index>& loops, int lanes,
+                   const Target& target, const std::string& name,
+                   const std::function<void(Site&)>& body) {
   const int invocations = power_of_two(iterations(loops) / lanes, target.gpu.invocations);
   Workgroup group(pipeline, target, ceil_divide(cell_count(loops, lanes), invocations),
                   invocations);
   group.at(group.root(), loops, lanes, group.task() * invocations + group.invocation(), {},
            [&](Site& site, const Values&) {
-             store_if_needed(site, definition);
+             body(site);
              return Values();
            });
-  return group.finish("map" + suffix);
+  return group.finish(name);
 }
 
 }  // namespace quorem::codegen::gpu

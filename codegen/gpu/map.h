@@ -1,9 +1,10 @@
 #pragma once
 
+#include <functional>
 #include <string>
+#include <vector>
 
-#include "codegen/kernel/kernel.h"
-#include "codegen/stage/stage.h"
+#include "codegen/schedule/blocks/site.h"
 
 namespace quorem::codegen::gpu {
 
@@ -11,5 +12,10 @@ namespace quorem::codegen::gpu {
 /// elements or vectors; loads that run along another loop go through tiles of shared memory.
 Kernel write_map(Pipeline& pipeline, const Definition& definition, const Target& target,
                  const std::string& suffix);
+
+/// A kernel that runs `body` in one invocation for each cell of `loops`.
+Kernel write_cells(Pipeline& pipeline, const std::vector<Index>& loops, int lanes,
+                   const Target& target, const std::string& name,
+                   const std::function<void(Site&)>& body);
 
 }  // namespace quorem::codegen::gpu

@@ -6,6 +6,7 @@
 
 #include "codegen/gpu/contraction.h"
 #include "codegen/gpu/map.h"
+#include "codegen/gpu/ordered/ordered.h"
 #include "codegen/gpu/rows.h"
 #include "codegen/gpu/workgroup.h"
 #include "codegen/stage/analysis.h"
@@ -24,7 +25,9 @@ class Scheduler {
       for (Definition& definition : stage.definitions) {
         definition = flatten_accesses(pipeline_, std::move(definition));
       }
-      if (stage.definitions.size() == 1) {
+      if (stage.definitions[0].value->is_ordered()) {
+        schedule_ordered(stage.definitions[0]);
+      } else if (stage.definitions.size() == 1) {
         schedule_alone(normalise_loops(pipeline_, stage.definitions[0], {}));
       } else {
         schedule_group(std::move(stage));
@@ -35,6 +38,14 @@ class Scheduler {
 
  private:
   std::string suffix() const { return "_" + std::to_string(kernels_.size()); }
+
+  void schedule_ordered(const Definition& written) {
+    const Definition definition = normalise_loops(pipeline_, written, {line_of(written)});
+    KernelList list(pipeline_, target_, kernels_);
+    if (definition.value->scatters()) return add_scatter(list, definition);
+    if (definition.value->kind == Node::Kind::Scan) return add_scan(list, definition);
+    add_argsort(list, definition);
+  }
 
   void schedule_group(Stage stage) {
     // The layout comes first, so that it is the one by which the stage was judged.

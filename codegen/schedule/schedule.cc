@@ -6,6 +6,7 @@
 
 #include "codegen/gpu/schedule.h"
 #include "codegen/schedule/group.h"
+#include "codegen/schedule/ordered/ordered.h"
 #include "codegen/schedule/strategies/strategy.h"
 #include "codegen/stage/analysis.h"
 #include "codegen/stage/loops.h"
@@ -29,7 +30,9 @@ class Scheduler {
       for (Definition& definition : stage.definitions) {
         definition = flatten_accesses(pipeline_, std::move(definition));
       }
-      if (stage.definitions.size() == 1) {
+      if (stage.definitions[0].value->is_ordered()) {
+        schedule_ordered(stage.definitions[0]);
+      } else if (stage.definitions.size() == 1) {
         schedule_alone(stage.definitions[0]);
       } else {
         Workspace workspace(pipeline_, target_);
@@ -43,6 +46,21 @@ class Scheduler {
  private:
   void finish(Workspace& workspace, const std::string& kind) {
     kernels_.push_back(workspace.finish(kind + "_" + std::to_string(kernels_.size())));
+  }
+
+  void schedule_ordered(const Definition& written) {
+    const Definition definition = normalise_loops(pipeline_, written, {line_of(written)});
+    Workspace workspace(pipeline_, target_);
+    if (definition.value->scatters()) {
+      write_scatter(workspace, definition);
+      finish(workspace, "scatter");
+    } else if (definition.value->kind == Node::Kind::Scan) {
+      write_scan(workspace, definition);
+      finish(workspace, "scan");
+    } else {
+      write_argsort(workspace, definition);
+      finish(workspace, "sort");
+    }
   }
 
   void schedule_alone(const Definition& written) {

@@ -334,8 +334,9 @@ class Emitter {
     return whole && is_multiple(location.address, width) ? width : 1;
   }
 
-  Access access(int number, const Index& address, int width) {
-    const Memory& memory = kernel_.memories[number];
+  Access access(int number, const Index& address, int width, bool as_bits = false) {
+    Memory memory = kernel_.memories[number];
+    if (as_bits) memory.dtype = unsigned_integer(itemsize(memory.dtype));
     if (memory.space == Memory::Space::Scratch) {
       const Id type = module_.type(memory.dtype);
       return {type, module_.apply(spv::OpAccessChain,
@@ -419,8 +420,40 @@ class Emitter {
     return results;
   }
 
+  void write_atomically(const Location& location, Primitive primitive, Id value) {
+    const DType dtype = kernel_.memories[location.memory].dtype;
+    const DType bits = unsigned_integer(itemsize(dtype));
+    if (itemsize(dtype) == 8) module_.require(Feature::Atomics64);
+    const Id pointer = access(location.memory, location.address, 1, true).pointer;
+    const Id scope = module_.number(spv::ScopeDevice);
+    const Id relaxed = module_.number(spv::MemorySemanticsMaskNone);
+    if (is_integer(dtype)) {
+      module_.apply(primitive == Primitive::Add ? spv::OpAtomicIAdd : spv::OpAtomicSMax, bits,
+                    {pointer, scope, relaxed, value});
+      return;
+    }
+    // Floats have atomics only by an extension. Each failed exchange corrects the guess.
+    const auto attempt = [&](const Ids& carried) {
+      const Id guess = carried[0];
+      const Id old = scalars_.apply(Primitive::Bitcast, {guess}, bits, dtype);
+      const Id sum = scalars_.apply(primitive, {old, value}, dtype, dtype);
+      const Id wanted = scalars_.apply(Primitive::Bitcast, {sum}, dtype, bits);
+      const Id found = module_.apply(spv::OpAtomicCompareExchange, bits,
+                                     {pointer, scope, relaxed, relaxed, wanted, guess});
+      return Ids{found, module_.apply(spv::OpINotEqual, DType::Bool, {found, guess})};
+    };
+    module_.loop(
+        {module_.type(bits), module_.type(DType::Bool)},
+        {module_.number(0, bits), module_.constant({DType::Bool, 1})},
+        [](const Ids& carried) { return carried[1]; }, attempt);
+  }
+
   Ids emit(const Store& store, const Instruction& instruction) {
     const Ids& all = lanes(instruction.operands[0]);
+    if (store.atomic) {
+      write_atomically(store.location, *store.atomic, all[0]);
+      return {};
+    }
     const int width = access_width(store.location, static_cast<int>(all.size()));
     for (int first = 0; first < std::ssize(all); first += width) {
       const auto taken = [&] {

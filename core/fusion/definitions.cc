@@ -127,15 +127,32 @@ class DefinitionBuilder {
     return pool_.reduce(reduce.operation, use.variables, use.operands[0]->expression);
   }
 
-  Expression build(const graph::Gather& /*gather*/, const Step& step, const Use& use) {
-    const Expression given = value_of(use.operands[1], DType::Int64);
-    const Expression size = pool_.index_value(codegen::extent(use.variables[0]));
+  /// The value of `variable` that an index stands for, which may count from the end.
+  Expression position(const Use* index, const Index& variable) {
+    const Expression given = value_of(index, DType::Int64);
+    const Expression size = pool_.index_value(codegen::extent(variable));
     const Expression negative =
         pool_.apply(Operation::Less, DType::Bool, {given, pool_.constant({.dtype = DType::Int64})});
     const Expression from_end = pool_.apply(Operation::Add, DType::Int64, {given, size});
-    return pool_.lookup(use.variables[0],
-                        pool_.apply(Operation::Where, DType::Int64, {negative, from_end, given}),
+    return pool_.apply(Operation::Where, DType::Int64, {negative, from_end, given});
+  }
+
+  Expression build(const graph::Gather& /*gather*/, const Step& step, const Use& use) {
+    return pool_.lookup(use.variables[0], position(use.operands[1], use.variables[0]),
                         value_of(use.operands[0], step.dtype));
+  }
+
+  Expression build(const graph::Scatter& scatter, const Step& /*step*/, const Use& use) {
+    return pool_.scatter(scatter.adds, use.variables[0], use.variables[1],
+                         position(use.operands[0], use.variables[1]), use.operands[1]->expression);
+  }
+
+  Expression build(const graph::Scan& scan, const Step& /*step*/, const Use& use) {
+    return pool_.scan(scan.operation, use.variables[0], use.operands[0]->expression);
+  }
+
+  Expression build(const graph::Argsort& /*sort*/, const Step& /*step*/, const Use& use) {
+    return pool_.argsort(use.variables[0], use.operands[0]->expression);
   }
 
   const graph::Program& program_;

@@ -94,6 +94,7 @@ Stage to_stage(Pipeline& pipeline, const Group& group) {
 }
 
 Group begin_group(Pipeline& pipeline, const Definition& definition) {
+  if (definition.value->is_ordered()) return {.definitions = {definition}};
   Group group{.definitions = {split_loops(pipeline, definition, {})}};
   for (const Index& loop : group.definitions[0].loops) group.shared.push_back({loop});
   return group;
@@ -117,6 +118,7 @@ bool costs_rows(const Group& before, const Group& after, const codegen::Target& 
 std::optional<Group> joined(Pipeline& pipeline, const Group& group, const Definition& producer,
                             const codegen::Target& target) {
   if (group.definitions.size() == kMostDefinitions) return std::nullopt;
+  if (producer.value->is_ordered() || group.definitions[0].value->is_ordered()) return std::nullopt;
   Group larger{.definitions = group.definitions};
   larger.definitions.push_back(producer);
   for (std::vector<Index> aliases : group.shared) {

@@ -11,19 +11,39 @@ namespace quorem::fusion {
 namespace {
 
 using codegen::Definition;
+using codegen::Expression;
 using codegen::Pipeline;
 using codegen::Stage;
 
-/// Has `stage` write a new array, and returns the stage that copies that to where it belongs.
-Stage detour(Pipeline& pipeline, Stage& stage) {
-  Definition& first = stage.definitions.back();
-  Definition second = first;
+/// Appends `stage`, made to write a new array instead, and returns the load of what it wrote.
+Expression set_aside(Pipeline& pipeline, Stage stage) {
+  Definition& last = stage.definitions.back();
   codegen::Shape shape;
-  for (const Index& loop : first.loops) shape.push_back(codegen::extent(loop));
-  first.array = pipeline.add_array(first.value->dtype, shape);
-  first.coordinates = first.loops;
-  second.value = pipeline.pool.load(first.value->dtype, first.array, first.loops);
-  return {.definitions = {second}};
+  for (const Index& loop : last.loops) shape.push_back(codegen::extent(loop));
+  last.array = pipeline.add_array(last.value->dtype, shape);
+  last.coordinates = last.loops;
+  pipeline.stages.push_back(stage);
+  return pipeline.pool.load(last.value->dtype, last.array, last.loops);
+}
+
+/// Appends the stages that compute what `update` writes, and returns one that only stores it.
+Stage detour(Pipeline& pipeline, const Stage& update) {
+  Definition placing = update.definitions.back();
+  const Expression value = placing.value;
+  if (!value->scatters()) {
+    placing.value = set_aside(pipeline, update);
+    return {.definitions = {placing}};
+  }
+  std::vector<Expression> loads;
+  for (const Expression operand : value->operands) {
+    Definition part = placing;
+    part.value = operand;
+    std::erase_if(part.loops, [&](const Index& loop) { return !operand->depends_on(loop); });
+    loads.push_back(set_aside(pipeline, {.definitions = {part}}));
+  }
+  placing.value = pipeline.pool.scatter(value->kind == codegen::Node::Kind::ScatterAdd,
+                                        value->indices[0], value->indices[1], loads[0], loads[1]);
+  return {.definitions = {placing}};
 }
 
 }  // namespace
@@ -33,7 +53,7 @@ std::vector<int> update_in_place(Pipeline& pipeline, const std::vector<bool>& ex
   std::vector<size_t> last_read(pipeline.arrays.size());
   for (size_t number = 0; number < stages.size(); ++number) {
     for (const Definition& definition : stages[number].definitions) {
-      for (const codegen::Expression load : loads_of(definition)) last_read[load->number] = number;
+      for (const Expression load : loads_of(definition)) last_read[load->number] = number;
     }
   }
   std::vector<int> taken_over(pipeline.arrays.size(), -1);
@@ -52,10 +72,7 @@ std::vector<int> update_in_place(Pipeline& pipeline, const std::vector<bool>& ex
                             codegen::iterations(copy.loops);
       if (last_read[source] == number || (reads_source && is_small)) {
         taken_over[copy.array] = source;
-        if (reads_source) {
-          Stage placing = detour(pipeline, update);
-          pipeline.stages.push_back(std::exchange(update, std::move(placing)));
-        }
+        if (reads_source) update = detour(pipeline, update);
         continue;
       }
     }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <span>
 #include <tuple>
 #include <utility>
 #include <variant>
@@ -133,6 +134,7 @@ class Placer {
     if (is_leaf(step)) return Reason::Inlined;
     if (is<graph::Contiguous>(step)) return Reason::Requested;
     if (is_assembled(step)) return Reason::Assembled;
+    if (is<graph::Scan>(step) || is<graph::Argsort>(step)) return Reason::Ordered;
     const bool adds_code = !is<graph::Move>(step) || moves_by<symbolic::Pad>(step);
     double evaluations = 0;
     for (const Use* use : uses) {
@@ -155,7 +157,7 @@ class Placer {
   }
 
   bool is_assembled(const Step& step) const {
-    if (!is<graph::Concat>(step)) return is<graph::Update>(step);
+    if (!is<graph::Concat>(step)) return is<graph::Update>(step) || is<graph::Scatter>(step);
     return step.operands.size() > kMostInlinedPieces ||
            std::ranges::any_of(step.operands,
                                [&](int piece) { return upstream_[piece].ends_reduction; });
@@ -211,11 +213,44 @@ class Placer {
     draft.root = add_use(operand, use);
   }
 
+  /// A draft that goes along `axis` of some operands of one shape. Returns its root.
+  Use& define_ordered(int number, int axis, std::span<const int> operands) {
+    Use next = begin_draft(number, step_at(operands[0]).shape);
+    Use& root = result_.storage.emplace_back(next);
+    Draft& draft = result_.drafts.back();
+    draft.root = &root;
+    result_.uses[number].push_back(&root);
+    root.expanded = true;
+    root.variables = {next.position.coordinates[axis]};
+    if (root.variables[0].is_constant()) {
+      root.variables[0] = draft.definition.loops.emplace_back(pool_.loop("i", 1));
+    }
+    next.nested = true;
+    for (const int operand : operands) root.operands.push_back(add_use(operand, next));
+    return root;
+  }
+
   void define(int number, Reason reason) {
     const Step& step = step_at(number);
     if (const auto* update = std::get_if<graph::Update>(&step.primitive)) {
       define_piece(number, step.operands[0], {}, {});
       return define_piece(number, step.operands[1], update->starts, update->steps);
+    }
+    if (const auto* scatter = std::get_if<graph::Scatter>(&step.primitive)) {
+      define_piece(number, step.operands[0], {}, {});
+      if (!has_cells(step_at(step.operands[1]))) return;
+      Use& root = define_ordered(number, scatter->axis, std::span(step.operands).subspan(1));
+      root.variables.push_back(pool_.loop("g", step.shape[scatter->axis]));
+      result_.drafts.back().definition.coordinates[scatter->axis] = root.variables.back();
+      return;
+    }
+    if (const auto* scan = std::get_if<graph::Scan>(&step.primitive)) {
+      define_ordered(number, scan->axis, step.operands);
+      return;
+    }
+    if (const auto* sort = std::get_if<graph::Argsort>(&step.primitive)) {
+      define_ordered(number, sort->axis, step.operands);
+      return;
     }
     if (is_assembled(step)) {
       const int axis = std::get<graph::Concat>(step.primitive).axis;

@@ -1,9 +1,11 @@
 #include "core/plan/gather_checks.h"
 
 #include <numeric>
+#include <optional>
 #include <utility>
 #include <variant>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
 #include "quorem/errors.h"
 
@@ -39,17 +41,27 @@ int add_furthest(graph::Program& program, int positions) {
   return add(graph::Reduce{Operation::Maximum, axes}, DType::UInt64, ones, {coded});
 }
 
+std::optional<int> checked_axis(const graph::Primitive& primitive) {
+  const auto* gather = std::get_if<graph::Gather>(&primitive);
+  if (gather != nullptr && gather->checked) return gather->axis;
+  const auto* scatter = std::get_if<graph::Scatter>(&primitive);
+  return scatter != nullptr && scatter->checked ? std::optional(scatter->axis) : std::nullopt;
+}
+
 }  // namespace
 
 std::vector<GatherCheck> add_gather_checks(graph::Program& program) {
   std::vector<GatherCheck> checks;
+  absl::flat_hash_set<std::pair<int, symbolic::Index>> known;
   const size_t count = program.steps.size();
   for (size_t number = 0; number < count; ++number) {
-    const auto* gather = std::get_if<graph::Gather>(&program.steps[number].primitive);
-    if (gather == nullptr) continue;
+    const std::optional<int> axis = checked_axis(program.steps[number].primitive);
+    if (!axis) continue;
     const std::vector<int> operands = program.steps[number].operands;
-    checks.push_back({gather->axis, program.steps[operands[0]].shape[gather->axis],
-                      symbolic::element_count(program.steps[number].shape)});
+    const symbolic::Index size = program.steps[operands[0]].shape[*axis];
+    // A gather and its gradient have the same indices.
+    if (!known.emplace(operands[1], size).second) continue;
+    checks.push_back({*axis, size, symbolic::element_count(program.steps[operands[1]].shape)});
     program.outputs.push_back(add_furthest(program, operands[1]));
   }
   if (checks.empty()) return checks;
@@ -62,7 +74,7 @@ std::vector<GatherCheck> add_gather_checks(graph::Program& program) {
 void check_gather(uint64_t result, int axis, int64_t size) {
   const auto distance = static_cast<int64_t>(result / 2);
   if (distance < size) return;
-  throw IndexError(absl::StrCat("gather: index ", result % 2 == 0 ? distance : -distance - 1,
+  throw IndexError(absl::StrCat("index ", result % 2 == 0 ? distance : -distance - 1,
                                 " is out of range for axis ", axis, " of size ", size));
 }
 

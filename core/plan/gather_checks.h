@@ -5,8 +5,8 @@
 
 #include "core/graph/program.h"
 
-// Kernels clamp the positions that they gather from, and so never fail. Whether any position was
-// out of range is one more output of the program, which the host reads after the run.
+// Kernels clamp the positions that they gather from or scatter to, and so never fail. Whether any
+// position was out of range is one more output of the program, which the host reads after the run.
 
 namespace quorem::planning {
 
@@ -17,8 +17,8 @@ struct GatherCheck {
   symbolic::Index count;
 };
 
-/// Appends to `program` a uint64 output for each gather, and returns their checks in the same
-/// order. A program that can fail donates no input.
+/// Appends to `program` a uint64 output for each checked gather or scatter, and returns their
+/// checks in the same order. A program that can fail donates no input.
 std::vector<GatherCheck> add_gather_checks(graph::Program& program);
 
 /// Throws IndexError unless `result`, the output of a check, shows every position within `size`.

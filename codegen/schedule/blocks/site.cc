@@ -305,13 +305,17 @@ std::optional<Value> Site::live_lanes(int point) const {
                          {lane_numbers(builder(), DType::Int32, here.width), last});
 }
 
+Value Site::clamped(Expression position, const Index& variable, int point) {
+  const Value below = builder().apply(Primitive::Lesser,
+                                      {value(position, point), builder().index(variable.upper())});
+  return builder().apply(Primitive::Greater, {below, builder().index(variable.lower())});
+}
+
 Value Site::lookup(Expression expression, int point) {
   const Lanes here = lanes(point);
   if (here.active && width(expression->operands[0]) > 1) return each_lane(expression, point);
   const Index& variable = expression->indices[0];
-  Value position = value(expression->operands[0], point);
-  position = builder().apply(Primitive::Lesser, {position, builder().index(variable.upper())});
-  position = builder().apply(Primitive::Greater, {position, builder().index(variable.lower())});
+  const Value position = clamped(expression->operands[0], variable, point);
   const auto read = [&](const Site& outer, Value scalar) {
     const Index bound = workspace_->pool().variable("g", variable.lower(), variable.upper());
     builder().bind(bound, scalar);

@@ -81,6 +81,8 @@ class Site {
 
   Value value(Expression expression, int point);
   void remember(Expression expression, int point, Value value);
+  /// The value of `position`, brought within the bounds of `variable`.
+  Value clamped(Expression position, const Index& variable, int point);
   /// A bool for each lane, or one for all.
   Value truth(const Predicate& predicate, int point);
   /// Which lanes are not past the end of the loop. Nothing if none is.
