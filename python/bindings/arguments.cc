@@ -241,18 +241,16 @@ Subscript Arguments::subscript(py::handle object) const {
   }
   if (PyLong_CheckExact(object.ptr())) return position(object);
   if (const std::optional<Scalar> number = try_scalar(object)) {
-    if (!std::holds_alternative<bool>(number->value()) &&
-        !std::holds_alternative<double>(number->value())) {
-      return position(object);
-    }
+    if (std::holds_alternative<bool>(number->value())) return tensor(object);
+    if (!std::holds_alternative<double>(number->value())) return position(object);
   } else if (is_sequence(object) && py::len(object) == 0) {
     return Tensor::arange(0).to_device(device_.value_or(Device()));
   } else if (is_sequence(object) || py::hasattr(object, "__array__")) {
     return tensor(object);
   }
-  throw IndexError(
-      message("a subscript takes integers, slices, None, ... and integer tensors, not ",
-              Py_TYPE(object.ptr())->tp_name));
+  throw IndexError(message(
+      "a subscript takes integers, slices, None, ..., and tensors of integers or bools, not ",
+      Py_TYPE(object.ptr())->tp_name));
 }
 
 std::vector<Subscript> Arguments::subscripts(py::handle key) const {

@@ -159,14 +159,6 @@ void bind_views(py::module_& module) {
       },
       "x"_a, py::pos_only(), "shift"_a, optional("axis"),
       "Shifts cells along axes, or through the flattened tensor, wrapping round.");
-  module.def(
-      "repeat",
-      [](handle x, handle repeats, handle axis) {
-        const Arguments read("repeat");
-        return repeat(read.tensor(x), read.size(repeats), read.optional_axis(axis));
-      },
-      "x"_a, py::pos_only(), "repeats"_a, optional("axis"),
-      "Repeats each element along an axis, or of the flattened tensor.");
 }
 
 void bind_selection(py::module_& module) {
@@ -194,29 +186,6 @@ void bind_selection(py::module_& module) {
         return to_python(unstack(read.tensor(x), read.axis(axis)));
       },
       "x"_a, py::pos_only(), "axis"_a = 0, "The slices along an axis.");
-  module.def(
-      "take",
-      [](handle x, handle indices, handle axis) {
-        const Arguments read("take", {x, indices});
-        return take(read.tensor(x), read.tensor(indices), read.optional_axis(axis));
-      },
-      "x"_a, "indices"_a, py::pos_only(), optional("axis"),
-      "Replaces an axis, or the flattened tensor's, by the axes of the indices.");
-  module.def(
-      "take_along_axis",
-      [](handle x, handle indices, handle axis) {
-        const Arguments read("take_along_axis", {x, indices});
-        return take_along_axis(read.tensor(x), read.tensor(indices), read.axis(axis));
-      },
-      "x"_a, "indices"_a, py::pos_only(), "axis"_a = -1,
-      "Each cell reads its own index along the axis.");
-  module.def(
-      "where",
-      [](handle condition, handle x1, handle x2) {
-        const Arguments read("where", {condition, x1, x2});
-        return where(read.tensor(condition), read.operand(x1), read.operand(x2));
-      },
-      "condition"_a, "x1"_a, "x2"_a, py::pos_only(), "x1 where the condition holds, else x2.");
   module.def(
       "clip",
       [](handle x, handle min, handle max) {

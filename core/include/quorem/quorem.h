@@ -18,5 +18,7 @@
 #include "quorem/quantization.h"
 #include "quorem/reductions.h"
 #include "quorem/scalar.h"
+#include "quorem/scans.h"
 #include "quorem/shape.h"
+#include "quorem/sorting.h"
 #include "quorem/tensor.h"

@@ -64,6 +64,9 @@ class _Generator:
             self.repeat: 1,
             self.join: 1.5,
             self.gather: 1,
+            self.scatter: 1,
+            self.scan: 1,
+            self.sort: 0.5,
             self.unary: 2,
             self.binary: 5,
             self.select: 1,
@@ -257,6 +260,21 @@ class _Generator:
         indices = self.input(shape, self.choose(["int32", "int64"]), x.least[axis])
         self.require_room([*x.shape[:axis], *shape, *x.shape[axis + 1 :]] * (name == "take"))
         return self.move(f"xp.{name}({{}}, {indices}, axis={axis})", x)
+
+    def scatter(self, x):
+        axis = self.axis(x)
+        require(x.least[axis])
+        key = ":, " * axis + str(self.input([self.size()], "int64", x.least[axis]))
+        values = self.partner(self.move(f"{{}}[{key}]", x))
+        return self.move(f"assign({{}}, at[{key}], {{}})", x, values)
+
+    def scan(self, x):
+        axis = self.axis(x)
+        return self.add(f"xp.cumsum({x}, axis={axis})", estimates.summed(x.most[axis]), x)
+
+    def sort(self, x):
+        name = self.choose(["sort", "argsort"])
+        return self.add(f"xp.{name}({x}, axis={self.axis(x)}, stable=True)", exact, x)
 
     def assign(self, x):
         key = self.key(x)

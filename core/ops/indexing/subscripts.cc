@@ -5,12 +5,14 @@
 #include "core/graph/sizes.h"
 #include "core/message.h"
 #include "core/ops/checks.h"
-#include "core/ops/gather.h"
+#include "core/ops/indexing/indices.h"
 #include "core/ops/primitives.h"
 #include "core/ops/promotion.h"
 #include "core/roles/propagation.h"
 #include "core/runtime/realize.h"
+#include "quorem/elementwise.h"
 #include "quorem/errors.h"
+#include "quorem/manipulation.h"
 #include "quorem/symbolic/simplify.h"
 #include "quorem/tensor.h"
 
@@ -29,14 +31,25 @@ struct Range {
   bool reversed = false;
 };
 
+/// A tensor in a subscript, and the axes of a selection that it stands for.
+struct Pick {
+  Tensor tensor;
+  int axis;
+  /// One, but for a mask of several.
+  int axes;
+
+  bool is_mask() const { return tensor.dtype() == DType::Bool; }
+};
+
 /// A subscript resolved against a shape.
 struct Selection {
   /// One for each axis of the tensor. Indices in a tensor leave theirs whole.
   std::vector<Range> ranges;
-  /// Without the axes that integers drop, and with those that NewAxis adds.
+  /// Without the axes that integers drop, and with those that NewAxis and a 0-d mask add.
   Shape shape;
-  /// By the axes of `shape`.
-  std::vector<ops::AxisIndices> picks;
+  /// For each axis of `shape`, the axis of the tensor that it is, or -1.
+  std::vector<int> sources;
+  std::vector<Pick> picks;
   /// Where the axes of the indices go in the result.
   int position = 0;
 };
@@ -107,11 +120,30 @@ Range resolve(const Size& position, int axis, const Shape& shape) {
   return {start, start + 1, 1};
 }
 
-template <class Alternative>
-int count_of(const std::vector<Subscript>& subscripts) {
-  return static_cast<int>(std::ranges::count_if(subscripts, [](const Subscript& subscript) {
-    return std::holds_alternative<Alternative>(subscript);
-  }));
+int axes_used_by(const Subscript& subscript) {
+  if (const auto* tensor = std::get_if<Tensor>(&subscript)) {
+    return tensor->dtype() == DType::Bool ? tensor->ndim() : 1;
+  }
+  return std::holds_alternative<Size>(subscript) || std::holds_alternative<Slice>(subscript) ? 1
+                                                                                             : 0;
+}
+
+/// The mask's axes must be those of `x` from `first`. As in NumPy, an empty one fits any.
+void check_mask(const Tensor& mask, const Tensor& x, int first) {
+  runtime::common_device("indexing", std::vector{x, mask});
+  for (int axis = 0; axis < mask.ndim(); ++axis) {
+    if (mask.shape(axis) == 0) continue;
+    if (!graph::provably_equal(mask.shape(axis), x.shape(first + axis))) {
+      throw IndexError(message("a mask of shape ", mask.shape(), " does not match shape ",
+                               x.shape(), " from axis ", first));
+    }
+    if (mask.roles() == nullptr || x.roles() == nullptr) continue;
+    const roles::Axis& expected = x.roles()->axes[first + axis];
+    if (!roles::unify(expected, mask.roles()->axes[axis])) {
+      throw RoleError(
+          roles::conflict(message("a mask: axis ", axis), expected, mask.roles()->axes[axis]));
+    }
+  }
 }
 
 // As in NumPy, the indices' axes stand where the indices did, unless something lies between two of
@@ -125,58 +157,52 @@ bool indices_are_adjacent(const std::vector<Subscript>& subscripts) {
   return std::none_of(gap, subscripts.end(), is_index);
 }
 
-Selection select(const Shape& shape, const std::vector<Subscript>& subscripts) {
-  const int used =
-      count_of<Size>(subscripts) + count_of<Slice>(subscripts) + count_of<Tensor>(subscripts);
-  const int spare = static_cast<int>(shape.size()) - used;
-  if (spare < 0) throw IndexError(message(used, " indices are too many for shape ", shape));
-  if (count_of<Ellipsis>(subscripts) > 1) throw IndexError("a subscript may have only one `...`");
+Selection select(const Tensor& x, const std::vector<Subscript>& subscripts) {
+  const Shape& shape = x.shape();
+  int used = 0;
+  int ellipses = 0;
+  for (const Subscript& subscript : subscripts) {
+    used += axes_used_by(subscript);
+    ellipses += std::holds_alternative<Ellipsis>(subscript) ? 1 : 0;
+  }
+  if (used > x.ndim()) throw IndexError(message(used, " indices are too many for shape ", shape));
+  if (ellipses > 1) throw IndexError("a subscript may have only one `...`");
 
   Selection selection;
   const auto axis = [&] { return static_cast<int>(selection.ranges.size()); };
   const auto keep = [&](const Slice& slice) {
+    selection.sources.push_back(axis());
     selection.ranges.push_back(resolve(slice, shape[axis()]));
     selection.shape.push_back(selection.ranges.back().count);
+  };
+  const auto insert = [&] {
+    selection.sources.push_back(-1);
+    selection.shape.emplace_back(1);
   };
   for (const Subscript& subscript : subscripts) {
     if (const auto* position = std::get_if<Size>(&subscript)) {
       selection.ranges.push_back(resolve(*position, axis(), shape));
     } else if (const auto* slice = std::get_if<Slice>(&subscript)) {
       keep(*slice);
-    } else if (const auto* indices = std::get_if<Tensor>(&subscript)) {
-      selection.picks.push_back({static_cast<int>(selection.shape.size()), *indices});
-      keep({});
+    } else if (const auto* tensor = std::get_if<Tensor>(&subscript)) {
+      const int count = axes_used_by(subscript);
+      selection.picks.push_back(
+          {*tensor, static_cast<int>(selection.shape.size()), std::max(count, 1)});
+      if (selection.picks.back().is_mask()) check_mask(*tensor, x, axis());
+      if (count == 0) insert();
+      for (int k = 0; k < count; ++k) keep({});
     } else if (std::holds_alternative<NewAxis>(subscript)) {
-      selection.shape.emplace_back(1);
+      insert();
     } else {
-      for (int k = 0; k < spare; ++k) keep({});
+      for (int k = used; k < x.ndim(); ++k) keep({});
     }
   }
-  while (axis() < std::ssize(shape)) keep({});
+  while (axis() < x.ndim()) keep({});
   ops::check_shape("indexing", selection.shape);
   if (!selection.picks.empty() && indices_are_adjacent(subscripts)) {
     selection.position = selection.picks.front().axis;
   }
   return selection;
-}
-
-/// For each axis of a selection, the axis of the tensor that it is, or -1.
-std::vector<int> sources_of(const std::vector<Subscript>& subscripts, int rank) {
-  const int spare = rank - count_of<Size>(subscripts) - count_of<Slice>(subscripts) -
-                    count_of<Tensor>(subscripts);
-  std::vector<int> sources;
-  int axis = 0;
-  for (const Subscript& subscript : subscripts) {
-    if (std::holds_alternative<Size>(subscript)) {
-      ++axis;
-    } else if (std::holds_alternative<Ellipsis>(subscript)) {
-      for (int k = 0; k < spare; ++k) sources.push_back(axis++);
-    } else {
-      sources.push_back(std::holds_alternative<NewAxis>(subscript) ? -1 : axis++);
-    }
-  }
-  while (axis < rank) sources.push_back(axis++);
-  return sources;
 }
 
 Tensor flip_reversed(const Tensor& x, const std::vector<Range>& ranges) {
@@ -187,14 +213,12 @@ Tensor flip_reversed(const Tensor& x, const std::vector<Range>& ranges) {
   return x.flip(axes);
 }
 
-}  // namespace
-
-Tensor Tensor::operator[](const std::vector<Subscript>& subscripts) const {
-  const Selection selection = select(shape(), subscripts);
+/// The cells that integers and slices leave.
+Tensor view_of(const Tensor& x, const Selection& selection) {
   SizePairs box;
   for (const Range& range : selection.ranges) box.emplace_back(range.start, range.stop);
-  Tensor view = primitives::move(*this, symbolic::Shrink{std::move(box)});
-  for (int axis = 0; axis < ndim(); ++axis) {
+  Tensor view = primitives::move(x, symbolic::Shrink{std::move(box)});
+  for (int axis = 0; axis < x.ndim(); ++axis) {
     const Range& range = selection.ranges[axis];
     if (range.step == 1) continue;
     view = primitives::reshape(
@@ -203,26 +227,82 @@ Tensor Tensor::operator[](const std::vector<Subscript>& subscripts) const {
   }
   const Tensor cells = flip_reversed(view, selection.ranges);
   view = primitives::reshape(cells, selection.shape);
-  if (cells.roles()) view = roles::follow(view, cells, sources_of(subscripts, ndim()));
-  return selection.picks.empty() ? view
-                                 : ops::take_cells(view, selection.picks, selection.position);
+  return cells.roles() ? roles::follow(view, cells, selection.sources) : view;
+}
+
+/// `shape`, with the axes of `pick` replaced by one.
+Shape with_one_axis(Shape shape, const Pick& pick, int first, const Size& size) {
+  shape.erase(shape.begin() + first + 1, shape.begin() + first + pick.axes);
+  shape[first] = size;
+  return shape;
+}
+
+/// Merges the axes of `view` that each mask covers, and gives the mask as positions along them.
+std::vector<ops::AxisIndices> as_indices(Tensor& view, const std::vector<Pick>& picks) {
+  std::vector<ops::AxisIndices> found;
+  int merged = 0;
+  for (const Pick& pick : picks) {
+    const int axis = pick.axis - merged;
+    if (!pick.is_mask()) {
+      found.push_back({axis, pick.tensor});
+      continue;
+    }
+    ops::require_value("indexing by a mask", pick.tensor, "use `where`");
+    found.push_back({axis, ops::true_positions(pick.tensor), false});
+    const auto first = view.shape().begin() + axis;
+    const Size cells = symbolic::element_count(Shape(first, first + pick.axes));
+    view = primitives::reshape(view, with_one_axis(view.shape(), pick, axis, cells));
+    merged += pick.axes - 1;
+  }
+  return found;
+}
+
+/// An assignment by one mask as a `where`, which needs no value of the mask. Nothing unless all the
+/// cells that the mask picks get the same values.
+std::optional<Tensor> blend(const Tensor& view, const Selection& selection, const Tensor& values) {
+  const Pick& pick = selection.picks.front();
+  if (selection.picks.size() > 1 || !pick.is_mask() || graph::is_empty(pick.tensor.shape())) {
+    return std::nullopt;
+  }
+  const Shape unit = with_one_axis(view.shape(), pick, pick.axis, 1);
+  Shape taken = ops::splice(unit, pick.axis, {});
+  taken.insert(taken.begin() + selection.position, 1);
+  const int aligned = selection.position + values.ndim() - static_cast<int>(taken.size());
+  if (aligned >= 0 && values.shape(aligned) != 1) return std::nullopt;
+
+  const Tensor same =
+      primitives::insert_units(squeeze(ops::as_assigned(values, taken), selection.position),
+                               pick.axis, ops::splice(unit, pick.axis, Shape(pick.axes, 1)));
+  Shape mask_shape = pick.tensor.shape();
+  mask_shape.resize(view.ndim() - pick.axis, 1);
+  return where(primitives::insert_units(pick.tensor, pick.tensor.ndim(), mask_shape), same, view);
+}
+
+/// What an assignment leaves in the cells of `view_of`.
+Tensor assigned(const Tensor& x, const Selection& selection, const Tensor& values) {
+  if (selection.picks.empty()) return ops::as_assigned(values, selection.shape);
+  Tensor view = view_of(x, selection);
+  if (std::optional<Tensor> blended = blend(view, selection, values)) return *std::move(blended);
+  std::vector<ops::AxisIndices> picks = as_indices(view, selection.picks);
+  return ops::put_cells(view, std::move(picks), selection.position, values).unnamed();
+}
+
+}  // namespace
+
+Tensor Tensor::operator[](const std::vector<Subscript>& subscripts) const {
+  const Selection selection = select(*this, subscripts);
+  Tensor view = view_of(*this, selection);
+  if (selection.picks.empty()) return view;
+  std::vector<ops::AxisIndices> picks = as_indices(view, selection.picks);
+  return ops::take_cells(view, std::move(picks), selection.position);
 }
 
 void Tensor::set(const std::vector<Subscript>& subscripts, const Operand& values) & {
   constexpr std::string_view kName = "assignment";
-  const Selection selection = select(shape(), subscripts);
-  if (!selection.picks.empty()) {
-    throw IndexError(
-        "assignment takes integers and slices, not tensors of indices; write by a mask with "
-        "`where`");
-  }
+  const Selection selection = select(*this, subscripts);
   Tensor source = ops::to_tensor(kName, values, dtype(), device());
   runtime::common_device(kName, std::vector{*this, source});
-  // NumPy drops leading axes of size 1.
-  while (source.shape().size() > selection.shape.size() && source.shape(0) == 1) {
-    source = primitives::reshape(source, ops::splice(source.shape(), 0, {}));
-  }
-  source = ops::checked_broadcast(kName, source, selection.shape);
+  source = assigned(*this, selection, source);
 
   Shape counts;
   std::vector<Size> starts;

@@ -1,11 +1,17 @@
 #include <algorithm>
 
+#include "core/message.h"
 #include "core/ops/checks.h"
 #include "core/ops/gather.h"
+#include "core/ops/indexing/indices.h"
 #include "core/ops/primitives.h"
+#include "core/ops/promotion.h"
+#include "core/runtime/realize.h"
 #include "quorem/creation.h"
 #include "quorem/elementwise.h"
+#include "quorem/errors.h"
 #include "quorem/reductions.h"
+#include "quorem/scans.h"
 
 namespace quorem {
 namespace {
@@ -50,6 +56,27 @@ Tensor ops::scatter_sum(const Tensor& base, const Tensor& indices, const Tensor&
   const int64_t batches = count.offset() / kValuesForEachZero /
                           std::max(size.offset(), kShortestBatch / kValuesForEachZero);
   return batches < 2 ? whole : add_in_batches(base, indices, values, how, batches);
+}
+
+Tensor scatter_add(const Tensor& x, const Tensor& indices, const Operand& values, int axis) {
+  constexpr std::string_view kName = "scatter_add";
+  axis = ops::resolve_axis(kName, axis, x.shape());
+  const DType given = ops::promote(kName, x, values);
+  if (x.dtype() == DType::Bool || ops::kind_of(given) > ops::kind_of(x.dtype())) {
+    throw DTypeError(message(kName, ": cannot add ", given, " to a tensor of ", x.dtype(),
+                             "; cast it with astype"));
+  }
+  const Tensor terms = ops::to_tensor(kName, values, x.dtype(), x.device());
+  runtime::common_device(kName, std::vector{x, terms});
+  if (indices.ndim() != x.ndim() || terms.ndim() > x.ndim()) {
+    throw ShapeError(message(kName, ": shapes ", x.shape(), ", ", indices.shape(), " and ",
+                             terms.shape(), " need the same number of axes; use expand_dims"));
+  }
+  const Size count = ops::broadcast_shapes(kName, indices.shape(), terms.shape())[axis];
+  const Shape shape = ops::splice(x.shape(), axis, {count});
+  return ops::scatter_sum(x,
+                          ops::checked_broadcast(kName, ops::as_indices(kName, x, indices), shape),
+                          ops::checked_broadcast(kName, terms, shape), axis);
 }
 
 }  // namespace quorem

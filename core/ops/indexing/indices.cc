@@ -1,0 +1,79 @@
+#include "core/ops/indexing/indices.h"
+
+#include <limits>
+#include <stdexcept>
+
+#include "core/graph/node.h"
+#include "core/graph/sizes.h"
+#include "core/message.h"
+#include "core/ops/checks.h"
+#include "core/ops/primitives.h"
+#include "core/runtime/realize.h"
+#include "core/runtime/trace.h"
+#include "quorem/creation.h"
+#include "quorem/elementwise.h"
+#include "quorem/errors.h"
+
+namespace quorem::ops {
+namespace {
+
+bool has_value(const Tensor& x) {
+  return !x.node()->is_traced() && graph::constant_count(x.shape());
+}
+
+}  // namespace
+
+Tensor as_indices(std::string_view operation, const Tensor& x, const Tensor& indices) {
+  runtime::common_device(operation, std::vector{x, indices});
+  if (!is_integer(indices.dtype())) {
+    throw DTypeError(message(operation, ": indices must be integers, not ", indices.dtype(),
+                             indices.dtype() == DType::Bool ? "; select by a mask with `x[mask]`"
+                                                            : "; cast them with astype"));
+  }
+  // The largest would wrap to small negative numbers, which are in range.
+  const bool may_wrap = indices.dtype() == DType::UInt64;
+  return (may_wrap ? minimum(indices, std::numeric_limits<int64_t>::max()) : indices)
+      .astype(DType::Int64);
+}
+
+bool check_now(std::string_view operation, const Tensor& indices, int axis, const Size& size) {
+  if (runtime::TraceCache::is_tracing() || !has_value(indices) || !size.is_constant()) return false;
+  for (const int64_t index : indices.tolist<int64_t>()) {
+    if (index < -size.offset() || index >= size.offset()) {
+      throw IndexError(message(operation, ": index ", index, " is out of range for axis ", axis,
+                               " of size ", size));
+    }
+  }
+  return true;
+}
+
+void require_value(std::string_view operation, const Tensor& x, std::string_view advice) {
+  if (has_value(x)) return;
+  throw std::logic_error(
+      message(operation, ": the result's shape depends on values, which are not known under jit; ",
+              advice));
+}
+
+Tensor true_positions(const Tensor& mask) {
+  const int64_t size = mask.size();
+  if (size == 0) return Tensor::arange(0, mask.device());
+  // Nothing here has the count in its shape, so one plan serves every mask of a size. The false
+  // cells all go to a spare one.
+  const Tensor line = flatten(mask.unnamed());
+  const Tensor seen = primitives::scan(codegen::Operation::Add, line.astype(DType::Int64), 0);
+  const Tensor positions = primitives::scatter(
+      zeros({size + 1}, DType::Int64, mask.device()), where(line, seen - 1, size),
+      Tensor::arange(size, mask.device()), {.checked = false});
+  const Tensor count = seen[-1];
+  realize(positions, count);
+  return primitives::narrow(positions, 0, 0, count.item<int64_t>());
+}
+
+Tensor as_assigned(Tensor values, const Shape& shape) {
+  while (values.shape().size() > shape.size() && values.shape(0) == 1) {
+    values = primitives::reshape(values, splice(values.shape(), 0, {}));
+  }
+  return checked_broadcast("assignment", values, shape);
+}
+
+}  // namespace quorem::ops

@@ -1,0 +1,53 @@
+#include "quorem/scans.h"
+
+#include "core/message.h"
+#include "core/ops/checks.h"
+#include "core/ops/primitives.h"
+#include "core/ops/promotion.h"
+#include "quorem/errors.h"
+#include "quorem/reductions.h"
+
+namespace quorem {
+namespace {
+
+using codegen::Operation;
+
+Tensor accumulate(std::string_view name, Operation operation, const Tensor& x,
+                  std::optional<int> axis, std::optional<DType> dtype, bool include_initial) {
+  if (!axis) {
+    if (x.ndim() <= 1)
+      return accumulate(name, operation, ops::flatten(x), 0, dtype, include_initial);
+    throw ShapeError(
+        message(name, ": shape ", x.shape(), " has several axes; say which with axis"));
+  }
+  const int along = ops::resolve_axis(name, *axis, x.shape());
+  const DType result = sum(x, along, true, dtype).dtype();
+  const DType wide = result == DType::Bool ? DType::Int64 : ops::accumulator(result);
+  Tensor totals = primitives::scan(operation, x.astype(result).astype(wide), along).astype(result);
+  if (!include_initial) return totals;
+  SizePairs widths(x.ndim(), {0, 0});
+  widths[along].first = 1;
+  return totals.pad(widths, operation == Operation::Add ? 0 : 1);
+}
+
+}  // namespace
+
+Tensor cumulative_sum(const Tensor& x, std::optional<int> axis, std::optional<DType> dtype,
+                      bool include_initial) {
+  return accumulate("cumulative_sum", Operation::Add, x, axis, dtype, include_initial);
+}
+
+Tensor cumulative_prod(const Tensor& x, std::optional<int> axis, std::optional<DType> dtype,
+                       bool include_initial) {
+  return accumulate("cumulative_prod", Operation::Multiply, x, axis, dtype, include_initial);
+}
+
+Tensor cumsum(const Tensor& x, std::optional<int> axis, std::optional<DType> dtype) {
+  return accumulate("cumsum", Operation::Add, axis ? x : ops::flatten(x), axis, dtype, false);
+}
+
+Tensor cumprod(const Tensor& x, std::optional<int> axis, std::optional<DType> dtype) {
+  return accumulate("cumprod", Operation::Multiply, axis ? x : ops::flatten(x), axis, dtype, false);
+}
+
+}  // namespace quorem

@@ -1,0 +1,160 @@
+#include "quorem/sorting.h"
+
+#include <algorithm>
+#include <bit>
+#include <limits>
+
+#include "core/graph/sizes.h"
+#include "core/message.h"
+#include "core/ops/checks.h"
+#include "core/ops/indexing/indices.h"
+#include "core/ops/primitives.h"
+#include "core/ops/promotion.h"
+#include "core/runtime/realize.h"
+#include "quorem/creation.h"
+#include "quorem/elementwise.h"
+#include "quorem/errors.h"
+#include "quorem/manipulation.h"
+#include "quorem/reductions.h"
+#include "quorem/symbolic/simplify.h"
+
+namespace quorem {
+namespace {
+
+/// Comparing with each of so few values costs less than sorting and searching them.
+constexpr int64_t kFewCandidates = 32;
+
+/// Unsigned integers in the order of `x`.
+Tensor sort_keys(const Tensor& x) {
+  const DType dtype = codegen::unsigned_integer(itemsize(x.dtype()));
+  if (x.dtype() == DType::Bool || x.dtype() == dtype) return x.astype(dtype);
+  const auto constant = [&](uint64_t bits) {
+    return primitives::constant({dtype, bits}, x.device());
+  };
+  const uint64_t sign_bit = uint64_t{1} << (8 * itemsize(dtype) - 1);
+  const Tensor sign = constant(sign_bit);
+  const Tensor bits = bitcast(x, dtype);
+  if (is_integer(x.dtype())) return bits ^ sign;
+  const uint64_t infinity =
+      codegen::Literal::from_double(x.dtype(), std::numeric_limits<double>::infinity()).bits;
+  const Tensor magnitude = bits & constant(sign_bit - 1);
+  return where(magnitude > constant(infinity), constant(sign_bit + infinity + 1),
+               where(bits >= sign, sign - magnitude, sign + magnitude));
+}
+
+/// `axis` is resolved.
+Tensor order_of(const Tensor& x, int axis, bool descending) {
+  const Tensor keys = sort_keys(x);
+  return primitives::argsort(descending ? ~keys : keys, axis);
+}
+
+/// Both in the dtype in which they meet, and on one device.
+std::pair<Tensor, Tensor> promoted(std::string_view name, const Operand& x1, const Operand& x2) {
+  const DType dtype = ops::promote(name, x1, x2);
+  const Tensor* any = x1.tensor() != nullptr ? x1.tensor() : x2.tensor();
+  const Device device = any != nullptr ? any->device() : Device();
+  const std::vector both = {ops::to_tensor(name, x1, dtype, device),
+                            ops::to_tensor(name, x2, dtype, device)};
+  runtime::common_device(name, both);
+  return {both[0], both[1]};
+}
+
+}  // namespace
+
+Tensor argsort(const Tensor& x, int axis, bool descending) {
+  return order_of(x, ops::resolve_axis("argsort", axis, x.shape()), descending);
+}
+
+Tensor sort(const Tensor& x, int axis, bool descending) {
+  axis = ops::resolve_axis("sort", axis, x.shape());
+  return primitives::gather(x, order_of(x, axis, descending), axis, false);
+}
+
+TopK topk(const Tensor& x, const Size& k, int axis, bool largest) {
+  axis = ops::resolve_axis("topk", axis, x.shape());
+  if (!graph::provably_at_most(0, k) || !graph::provably_at_most(k, x.shape(axis))) {
+    throw ShapeError(message("topk: k is ", k, ", but must lie from 0 to the size of axis ", axis,
+                             " of shape ", x.shape()));
+  }
+  const Tensor indices = primitives::narrow(order_of(x, axis, largest), axis, 0, k);
+  return {primitives::gather(x, indices, axis, false), indices};
+}
+
+// A binary search with a fixed number of steps, which fuse into one kernel.
+Tensor searchsorted(const Tensor& x1, const Operand& x2, Side side,
+                    const std::optional<Tensor>& sorter) {
+  if (x1.ndim() != 1) {
+    throw ShapeError(message("searchsorted: x1 must have one axis, but has shape ", x1.shape()));
+  }
+  if (sorter && !graph::provably_equal(sorter->shape(), x1.shape())) {
+    throw ShapeError(message("searchsorted: the sorter has shape ", sorter->shape(),
+                             ", but x1 has ", x1.shape()));
+  }
+  const auto [rising, sought] = promoted(
+      "searchsorted", sorter ? take(x1, ops::as_indices("searchsorted", x1, *sorter)) : x1, x2);
+  const Tensor keys = sort_keys(rising.unnamed());
+  const Tensor wanted = sort_keys(sought.unnamed());
+  const Size& size = x1.shape(0);
+  Tensor passed = zeros_like(wanted, DType::Int64);
+  const auto longest = static_cast<uint64_t>(symbolic::bounds(size).upper);
+  for (auto stride = static_cast<int64_t>(std::bit_floor(longest)); stride > 0; stride /= 2) {
+    const Tensor last = passed + (stride - 1);
+    const Tensor key = ops::take_along(keys, last, 0, false);
+    const Tensor precedes = side == Side::Left ? key < wanted : key <= wanted;
+    passed = where(precedes & (last < Scalar(size)), last + 1, passed);
+  }
+  return Tensor(passed.node(), sought.roles());
+}
+
+Tensor isin(const Operand& x1, const Operand& x2, bool invert) {
+  const auto [x, given] = promoted("isin", x1, x2);
+  const Tensor candidates = ops::flatten(given.unnamed());
+  const Size& count = candidates.shape(0);
+  if (graph::provably_at_most(count, kFewCandidates)) {
+    const Tensor found = any(expand_dims(x, -1) == candidates, -1);
+    return invert ? ~found : found;
+  }
+  const Tensor rising = sort(candidates);
+  const Tensor place = searchsorted(rising, x);
+  const Tensor found = (place < Scalar(count)) & (ops::take_along(rising, place, 0, false) == x);
+  return invert ? ~found : found;
+}
+
+std::vector<Tensor> nonzero(const Tensor& x) {
+  if (x.ndim() == 0)
+    throw ShapeError("nonzero: a tensor of shape () has no axes; reshape it to (1,)");
+  ops::require_value("nonzero", x, "use `where` with three arguments");
+  Tensor rest = ops::true_positions(x.astype(DType::Bool));
+  std::vector<Tensor> coordinates(x.ndim(), rest);
+  for (int axis = x.ndim() - 1; axis > 0; --axis) {
+    coordinates[axis] = rest % Scalar(x.shape(axis));
+    coordinates[0] = rest = floor_divide(rest, Scalar(x.shape(axis)));
+  }
+  return coordinates;
+}
+
+Unique unique_all(const Tensor& x) {
+  ops::require_value("unique", x, "use sort, and compare neighbours");
+  const Tensor line = ops::flatten(x.unnamed());
+  const int64_t size = line.size();
+  if (size == 0) {
+    const Tensor none = zeros_like(line, DType::Int64);
+    return {line, none, zeros_like(x, DType::Int64), none};
+  }
+  const Tensor order = argsort(line).realize();
+  const Tensor rising = ops::take_along(line, order, 0, false);
+  const Tensor is_first =
+      (primitives::narrow(rising, 0, 1, size) != primitives::narrow(rising, 0, 0, size - 1))
+          .pad({{1, 0}}, true);
+  const Tensor starts = ops::true_positions(is_first);
+  const Tensor ends = primitives::narrow(starts, 0, 1, starts.shape(0)).pad({{0, 1}}, size);
+  const Tensor indices = ops::take_along(order, starts, 0, false);
+  const Tensor numbers =
+      primitives::scan(codegen::Operation::Add, is_first.astype(DType::Int64), 0);
+  const Tensor inverse =
+      primitives::scatter(zeros_like(order), order, numbers - 1, {.checked = false});
+  return {ops::take_along(line, indices, 0, false), indices,
+          Tensor(primitives::reshape(inverse, x.shape()).node(), x.roles()), ends - starts};
+}
+
+}  // namespace quorem

@@ -1,0 +1,232 @@
+#include <string>
+#include <utility>
+
+#include "core/message.h"
+#include "python/bindings/arguments.h"
+#include "quorem/elementwise.h"
+#include "quorem/manipulation.h"
+#include "quorem/scans.h"
+#include "quorem/sorting.h"
+
+namespace quorem::python {
+namespace {
+
+using py::literals::operator""_a;
+using py::handle;
+
+/// A position, or the name of a role.
+int axis_of(const Arguments& read, const Tensor& x, handle axis) {
+  return py::isinstance<py::str>(axis) ? x.axis(axis.cast<std::string>()) : read.axis(axis);
+}
+
+std::optional<int> optional_axis_of(const Arguments& read, const Tensor& x, handle axis) {
+  return axis.is_none() ? std::nullopt : std::optional(axis_of(read, x, axis));
+}
+
+/// Adds a named tuple to the module, which keeps it alive.
+handle add_result_type(py::module_& module, const char* name, const char* fields, const char* doc) {
+  const py::object type = py::module_::import("collections")
+                              .attr("namedtuple")(name, fields, "module"_a = "quorem._core");
+  type.attr("__doc__") = doc;
+  module.attr(name) = type;
+  return type;
+}
+
+void bind_gathers(py::module_& module) {
+  module.def(
+      "take",
+      [](handle x, handle indices, handle axis) {
+        const Arguments read("take", {x, indices});
+        const Tensor tensor = read.tensor(x);
+        const bool is_none = is_sequence(indices) && py::len(indices) == 0;
+        return take(tensor, is_none ? Tensor::arange(0, tensor.device()) : read.tensor(indices),
+                    optional_axis_of(read, tensor, axis));
+      },
+      "x"_a, "indices"_a, py::pos_only(), or_none("axis"),
+      "Replaces an axis, or the flattened tensor's, by the axes of the indices.");
+  module.def(
+      "take_along_axis",
+      [](handle x, handle indices, handle axis) {
+        const Arguments read("take_along_axis", {x, indices});
+        const Tensor tensor = read.tensor(x);
+        if (axis.is_none()) return take_along_axis(tensor.reshape({-1}), read.tensor(indices));
+        return take_along_axis(tensor, read.tensor(indices), axis_of(read, tensor, axis));
+      },
+      "x"_a, "indices"_a, py::pos_only(), "axis"_a = -1,
+      "Each cell reads its own index along the axis.");
+  module.def(
+      "scatter_add",
+      [](handle x, handle indices, handle values, handle axis) {
+        const Arguments read("scatter_add", {x, indices, values});
+        const Tensor tensor = read.tensor(x);
+        return scatter_add(tensor, read.tensor(indices), read.operand(values),
+                           axis_of(read, tensor, axis));
+      },
+      "x"_a, "indices"_a, "values"_a, py::pos_only(), "axis"_a = -1,
+      "A new tensor: x, with each value added to the cell that take_along_axis would read for its "
+      "index. Indices and values broadcast.");
+  module.def(
+      "repeat",
+      [](handle x, handle repeats, handle axis) {
+        const Arguments read("repeat", {x, repeats});
+        const Tensor tensor = read.tensor(x);
+        const std::optional<int> along = optional_axis_of(read, tensor, axis);
+        const Operand counts = read.operand(repeats);
+        return counts.tensor() != nullptr ? repeat(tensor, *counts.tensor(), along)
+                                          : repeat(tensor, read.size(repeats), along);
+      },
+      "x"_a, py::pos_only(), "repeats"_a, or_none("axis"),
+      "Repeats each element along an axis, or of the flattened tensor. A tensor of counts is "
+      "computed at once.");
+}
+
+void bind_scans(py::module_& module) {
+  const auto standard = [&module](const char* name, decltype(&cumulative_sum) scan,
+                                  const char* doc) {
+    module.def(
+        name,
+        [name, scan](handle x, handle axis, handle dtype, bool include_initial) {
+          const Arguments read(name);
+          const Tensor tensor = read.tensor(x);
+          return scan(tensor, optional_axis_of(read, tensor, axis), read.optional_dtype(dtype),
+                      include_initial);
+        },
+        "x"_a, py::pos_only(), or_none("axis"), py::kw_only(), or_none("dtype"),
+        "include_initial"_a = false, doc);
+  };
+  standard("cumulative_sum", cumulative_sum,
+           "The running sums along an axis. Bools and integers widen to 64 bits, unless a dtype is "
+           "given. With include_initial, a 0 comes first.");
+  standard(
+      "cumulative_prod", cumulative_prod,
+      "The running products along an axis. Bools and integers widen to 64 bits, unless a dtype "
+      "is given. With include_initial, a 1 comes first.");
+  const auto brief = [&module](const char* name, decltype(&cumsum) scan, const char* doc) {
+    module.def(
+        name,
+        [name, scan](handle x, handle axis, handle dtype) {
+          const Arguments read(name);
+          const Tensor tensor = read.tensor(x);
+          return scan(tensor, optional_axis_of(read, tensor, axis), read.optional_dtype(dtype));
+        },
+        "x"_a, py::pos_only(), or_none("axis"), or_none("dtype"), doc);
+    add_method(module, name);
+  };
+  brief("cumsum", cumsum, "cumulative_sum, along the flattened tensor if no axis is given.");
+  brief("cumprod", cumprod, "cumulative_prod, along the flattened tensor if no axis is given.");
+}
+
+void bind_sorting(py::module_& module) {
+  const auto ordering = [&module](const char* name, decltype(&sort) order, const char* doc) {
+    module.def(
+        name,
+        [name, order](handle x, handle axis, bool descending, bool /*stable*/) {
+          const Arguments read(name);
+          const Tensor tensor = read.tensor(x);
+          return axis.is_none() ? order(tensor.reshape({-1}), 0, descending)
+                                : order(tensor, axis_of(read, tensor, axis), descending);
+        },
+        "x"_a, py::pos_only(), "axis"_a = -1, py::kw_only(), "descending"_a = false,
+        "stable"_a = true, doc);
+  };
+  ordering("sort", sort, "The values in order along an axis. NaN is the largest. Always stable.");
+  ordering("argsort", argsort, "The positions that would sort an axis. Always stable.");
+  add_method(module, "argsort");
+
+  const handle top = add_result_type(module, "TopKResult", "values indices", "What topk returns.");
+  module.def(
+      "topk",
+      [top](handle x, handle k, handle axis, bool largest) {
+        const Arguments read("topk");
+        const Tensor tensor = read.tensor(x);
+        const TopK found = topk(tensor, read.size(k), axis_of(read, tensor, axis), largest);
+        return top(Tensor(found.values), Tensor(found.indices));
+      },
+      "x"_a, py::pos_only(), "k"_a, "axis"_a = -1, py::kw_only(), "largest"_a = true,
+      "The k largest values along an axis, or the smallest, in order, and their indices. Of equal "
+      "values the earlier comes first.");
+}
+
+void bind_searching(py::module_& module) {
+  module.def(
+      "searchsorted",
+      [](handle x1, handle x2, handle side, handle sorter) {
+        const Arguments read("searchsorted", {x1, x2, sorter});
+        const std::string word = py::str(side);
+        if (word != "left" && word != "right") {
+          throw py::value_error(
+              message("searchsorted: side is 'left' or 'right', not '", word, "'"));
+        }
+        return searchsorted(read.tensor(x1), read.operand(x2),
+                            word == "left" ? Side::Left : Side::Right,
+                            read.optional_tensor(sorter));
+      },
+      "x1"_a, "x2"_a, py::pos_only(), "side"_a = "left", or_none("sorter"),
+      "Where each of x2 would go in the sorted vector x1: to the left or the right of equal "
+      "values.");
+  module.def(
+      "isin",
+      [](handle x1, handle x2, bool invert) {
+        const Arguments read("isin", {x1, x2});
+        return isin(read.operand(x1), read.operand(x2), invert);
+      },
+      "x1"_a, "x2"_a, py::pos_only(), py::kw_only(), "invert"_a = false,
+      "Whether each of x1 equals any of x2; or with invert, none.");
+  module.def(
+      "nonzero", [](handle x) { return to_python(nonzero(Arguments("nonzero").tensor(x))); }, "x"_a,
+      py::pos_only(),
+      "For each axis, the coordinates of the cells that are not zero. Computed at once.");
+  add_method(module, "nonzero");
+  module.def(
+      "where",
+      [](handle condition, handle x1, handle x2) -> py::object {
+        const Arguments read("where", {condition, x1, x2});
+        if (x1.is_none() && x2.is_none()) return to_python(nonzero(read.tensor(condition)));
+        return py::cast(where(read.tensor(condition), read.operand(x1), read.operand(x2)));
+      },
+      "condition"_a, or_none("x1"), or_none("x2"), py::pos_only(),
+      "x1 where the condition holds, else x2. Of the condition alone, nonzero.");
+}
+
+void bind_sets(py::module_& module) {
+  const auto define = [&module](const char* name, const char* type_name, const char* fields,
+                                const std::vector<Tensor Unique::*>& parts, const char* doc) {
+    const handle type =
+        add_result_type(module, type_name, fields, message("What ", name, " returns.").c_str());
+    module.def(
+        name,
+        [name, type, parts](handle x) {
+          const Unique found = unique_all(Arguments(name).tensor(x));
+          std::vector<Tensor> chosen;
+          chosen.reserve(parts.size());
+          for (const auto part : parts) chosen.push_back(found.*part);
+          return type(*to_python(std::move(chosen)));
+        },
+        "x"_a, py::pos_only(), doc);
+  };
+  define("unique_all", "UniqueAllResult", "values indices inverse_indices counts",
+         {&Unique::values, &Unique::indices, &Unique::inverse_indices, &Unique::counts},
+         "The distinct values, where each first occurs, which of them each cell has, and how often "
+         "each occurs.");
+  define("unique_counts", "UniqueCountsResult", "values counts", {&Unique::values, &Unique::counts},
+         "The distinct values, and how often each occurs.");
+  define("unique_inverse", "UniqueInverseResult", "values inverse_indices",
+         {&Unique::values, &Unique::inverse_indices},
+         "The distinct values, and which of them each cell has.");
+  module.def(
+      "unique_values", [](handle x) { return unique_values(Arguments("unique_values").tensor(x)); },
+      "x"_a, py::pos_only(),
+      "The distinct values, in order. Every NaN is distinct. Computed at once.");
+}
+
+}  // namespace
+
+void bind_indexing(py::module_& module) {
+  bind_gathers(module);
+  bind_scans(module);
+  bind_sorting(module);
+  bind_searching(module);
+  bind_sets(module);
+}
+
+}  // namespace quorem::python

@@ -1,0 +1,117 @@
+"""Sorting, searching and sets."""
+
+import numpy as np
+import pytest
+from support import DTYPES, FLOATS, Batch, assert_matches, normal
+
+import quorem as qm
+
+pytestmark = pytest.mark.usefixtures("device")
+
+
+def with_ties(*shape, dtype=np.float32):
+    """Any bits, each value several times, and among floats both zeros, infinities and NaNs."""
+    dtype, generator = np.dtype(dtype), np.random.default_rng(shape)
+    if dtype == bool:
+        return generator.random(shape) < 0.5
+    values = np.frombuffer(generator.bytes((1 + max(shape) // 3) * dtype.itemsize), dtype)
+    if dtype in FLOATS:
+        values = np.append(values, np.array([0, -0.0, np.inf, -np.inf, np.nan, -np.nan], dtype))
+    return generator.choice(values, shape)
+
+
+def order_of(x, axis=-1, descending=False):
+    with np.errstate(invalid="ignore"):
+        x = x.astype(np.float64) if x.dtype in FLOATS else x
+    if not descending:
+        return np.argsort(x, axis, kind="stable")
+    return x.shape[axis] - 1 - np.flip(order_of(np.flip(x, axis), axis), axis)
+
+
+def test_every_dtype_is_ordered():
+    with Batch() as batch:
+        for number, dtype in enumerate(DTYPES):
+            x, descending = with_ties(131 if number % 3 else 37, dtype=dtype), number % 2 == 1
+            batch.expect(dtype, qm.argsort(x, descending=descending), order_of(x, -1, descending))
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((5, 1), 1), ((3, 0), 1), ((7, 9, 2), 1), ((601, 3), 0), ((20_011,), 0)]
+)
+def test_sort(shape, axis):
+    x = with_ties(*shape)
+    order = order_of(x, axis)
+    found, positions = qm.sort(x, axis), qm.argsort(x, axis)
+    assert_matches(positions, order)
+    assert found.numpy().tobytes() == np.take_along_axis(x, order, axis).tobytes()
+
+
+def test_keys_that_share_digits():
+    with Batch() as batch:
+        for x in (np.arange(300)[::-1] % 7 << 24, np.full(300, 5)):
+            batch.expect(x[0], qm.argsort(x), order_of(x))
+
+
+def test_topk():
+    x = with_ties(4, 50)
+    with Batch() as batch:
+        for k, axis, largest in [(3, -1, True), (4, 0, False), (0, 1, True)]:
+            found = qm.topk(x, k, axis, largest=largest)
+            order = np.take(order_of(x, axis, largest), np.arange(k), axis)
+            batch.expect(k, found.indices, order)
+            batch.expect(k, found.values, np.take_along_axis(x, order, axis))
+
+
+def test_searching():
+    texts = [
+        "xp.searchsorted(s, x)",
+        "xp.searchsorted(s[:32], x[0], side='right')",
+        "xp.searchsorted(s[::-1], 0.5, sorter=xp.arange(41)[::-1])",
+        "xp.searchsorted(s[:0], x)",
+        "xp.searchsorted(xp.arange(3), x[0])",
+        "xp.isin(x, s[::-1])",
+        "xp.isin(x, s[::4], invert=True)",
+        "xp.isin(x, s[:0])",
+    ]
+    x = with_ties(2, 41)
+    with Batch() as batch:
+        for text in texts:
+            batch.same(text, x=x, s=np.sort(x[0]))
+        batch.expect("a number", qm.isin(2, qm.arange(3)), np.True_)
+
+
+@pytest.mark.parametrize("shape", [(70,), (3, 4, 5), (2, 0)])
+def test_nonzero(shape):
+    x = np.round(normal(*shape))
+    for found, expected in zip(qm.where(x), np.nonzero(x), strict=True):
+        assert_matches(found, expected)
+
+
+@pytest.mark.parametrize("x", [with_ties(3, 30), np.int8(4), np.zeros((0, 2))], ids=np.shape)
+def test_unique(x):
+    found = qm.unique_all(x)
+    qm.realize(*found)
+    values, indices, inverse, counts = np.unique_all(x)
+    assert_matches(found.values, values)
+    assert_matches(found.indices, indices)
+    assert_matches(found.inverse_indices, inverse)
+    assert_matches(found.counts, counts)
+
+
+def test_the_other_uniques_are_parts_of_it():
+    x = qm.asarray([3, 1, 3])
+    assert qm.unique_values(x).tolist() == [1, 3]
+    assert qm.unique_counts(x).counts.tolist() == [1, 2]
+    assert qm.unique_inverse(x).inverse_indices.tolist() == [1, 0, 1]
+
+
+def test_one_compilation_serves_every_length():
+    def ordered(x, sought):
+        rising = qm.sort(x)
+        return rising, qm.searchsorted(rising, sought)
+
+    function = qm.jit(ordered, shapes=[(qm.Dim("n", 0, 600),), None])
+    for size in (0, 1, 65, 600):
+        rising, places = function(normal(size), normal(5))
+        assert_matches(rising, np.sort(normal(size)))
+        assert_matches(places, np.searchsorted(np.sort(normal(size)), normal(5)))
