@@ -1,7 +1,6 @@
 #include "quorem/creation.h"
 
 #include <algorithm>
-#include <cmath>
 #include <stdexcept>
 
 #include "backends/device.h"
@@ -12,7 +11,7 @@
 #include "core/ops/promotion.h"
 #include "quorem/elementwise.h"
 #include "quorem/errors.h"
-#include "quorem/symbolic/simplify.h"
+#include "quorem/manipulation.h"
 
 namespace quorem {
 namespace {
@@ -31,39 +30,6 @@ void check_bytes(std::string_view name, std::span<const std::byte> bytes, const 
       std::ranges::any_of(bytes, [](std::byte byte) { return byte > std::byte{1}; })) {
     throw DTypeError(message(name, ": a bool's byte must be 0 or 1; load them as uint8 and cast"));
   }
-}
-
-Size to_size(const Scalar& scalar) {
-  if (const auto* size = std::get_if<Size>(&scalar.value())) return *size;
-  if (const auto* integer = std::get_if<int64_t>(&scalar.value())) return *integer;
-  if (const auto* flag = std::get_if<bool>(&scalar.value())) return *flag ? 1 : 0;
-  throw DTypeError("arange: the bounds must fit int64");
-}
-
-Tensor integer_range(const Size& start, const Size& stop, const Size& step, DType dtype,
-                     const Device& device) {
-  if (!step.is_constant()) throw ShapeError("arange: the step cannot depend on a Dim");
-  const Size steps =
-      step.offset() > 0 ? ceil_divide(stop - start, step) : ceil_divide(start - stop, -step);
-  const Size count = symbolic::simplify(symbolic::maximum(steps, 0));
-  ops::check_shape("arange", {count});
-  const Size last = start + (count - 1) * step;
-  if (count != 0 && (!ops::fits(start, dtype) || (last.is_constant() && !ops::fits(last, dtype)))) {
-    throw DTypeError(message("arange: the values from ", start, " to ", last,
-                             " are out of range for ", dtype, "; ask for a wider dtype"));
-  }
-  if (step == 1) return primitives::iota(start, count, device).astype(dtype);
-  return (primitives::iota(0, count, device) * Scalar(step) + Scalar(start)).astype(dtype);
-}
-
-Tensor float_range(double start, double stop, double step, DType dtype, const Device& device) {
-  const double count = std::ceil((stop - start) / step);
-  if (std::isnan(count) || count >= 0x1p63) {
-    throw ShapeError("arange: the number of values overflows; the bounds must be finite");
-  }
-  const auto size = static_cast<int64_t>(std::max(count, 0.0));
-  ops::check_shape("arange", {size});
-  return (primitives::iota(0, size, device).astype(DType::Float64) * step + start).astype(dtype);
 }
 
 /// How far above the main diagonal each cell of the last two axes lies.
@@ -135,34 +101,21 @@ Tensor empty_like(const Tensor& x, std::optional<DType> dtype, std::optional<Dev
   return full_like(x, 0, dtype, device);
 }
 
-Tensor arange(const Scalar& start, const Scalar& stop, const Scalar& step,
-              std::optional<DType> dtype, const Device& device) {
-  bool has_float = false;
-  bool has_dim = false;
-  for (const Scalar* scalar : {&start, &stop, &step}) {
-    has_float |= std::holds_alternative<double>(scalar->value());
-    has_dim |= std::holds_alternative<Size>(scalar->value());
+std::vector<Tensor> meshgrid(const std::vector<Tensor>& vectors, GridIndexing indexing) {
+  const auto count = static_cast<int>(vectors.size());
+  const bool swaps = indexing == GridIndexing::Cartesian && count > 1;
+  std::vector<Tensor> lines;
+  for (int k = 0; k < count; ++k) {
+    if (vectors[k].ndim() > 1) {
+      throw ShapeError(message("meshgrid: takes vectors, but tensor ", k, " has shape ",
+                               vectors[k].shape(), "; ravel it"));
+    }
+    Shape shape(count, 1);
+    shape[swaps && k < 2 ? 1 - k : k] = symbolic::element_count(vectors[k].shape());
+    ops::check_shape("meshgrid", shape);
+    lines.push_back(primitives::reshape(vectors[k], shape));
   }
-  if (!std::holds_alternative<Size>(step.value()) && ops::to_double(step) == 0) {
-    throw ShapeError("arange: the step is 0");
-  }
-  if (has_float && has_dim) {
-    throw DTypeError("arange: a Dim needs integer bounds and step; scale the result instead");
-  }
-  if (has_float) {
-    return float_range(ops::to_double(start), ops::to_double(stop), ops::to_double(step),
-                       dtype.value_or(DType::Float32), device);
-  }
-  try {
-    return integer_range(to_size(start), to_size(stop), to_size(step), dtype.value_or(DType::Int64),
-                         device);
-  } catch (const std::overflow_error&) {
-    throw ShapeError("arange: the distance from start to stop overflows int64");
-  }
-}
-
-Tensor Tensor::arange(const Size& stop, const Device& device) {
-  return quorem::arange(0, stop, 1, std::nullopt, device);
+  return broadcast_arrays(lines);
 }
 
 Tensor eye(const Size& rows, const Size& columns, int64_t k, DType dtype, const Device& device) {

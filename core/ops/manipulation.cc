@@ -69,7 +69,26 @@ Tensor join(std::string_view name, std::vector<Tensor> tensors, int axis) {
   return primitives::concat(tensors, axis);
 }
 
+/// With leading axes of size 1 added to each, until it has `count` axes.
+std::vector<Tensor> with_at_least(int count, std::vector<Tensor> tensors) {
+  for (Tensor& tensor : tensors) {
+    while (tensor.ndim() < count) tensor = expand_dims(tensor);
+  }
+  return tensors;
+}
+
+void require_sections(std::string_view name, int64_t sections) {
+  if (sections < 1) throw ShapeError(message(name, ": needs 1 section or more, not ", sections));
+}
+
 }  // namespace
+
+Shape broadcast_shapes(const std::vector<Shape>& shapes) {
+  Shape result;
+  for (const Shape& shape : shapes)
+    result = ops::broadcast_shapes("broadcast_shapes", result, shape);
+  return result;
+}
 
 Tensor broadcast_to(const Tensor& x, const Shape& shape) {
   return ops::checked_broadcast("broadcast_to", x, shape);
@@ -91,6 +110,36 @@ Tensor expand_dims(const Tensor& x, int axis) {
   shape.insert(shape.begin() + axis, 1);
   ops::check_shape("expand_dims", shape);
   return primitives::insert_units(x, axis, shape);
+}
+
+Tensor expand_dims(const Tensor& x, const std::vector<int>& axes) {
+  std::vector<int> added;
+  added.reserve(axes.size());
+  for (const int axis : axes) {
+    added.push_back(
+        ops::resolve_axis("expand_dims", axis, x.shape(), static_cast<int>(axes.size())));
+  }
+  std::ranges::sort(added);
+  if (std::ranges::adjacent_find(added) != added.end()) {
+    throw ShapeError(message("expand_dims: the axes ", axes, " name one twice; name each once"));
+  }
+  Tensor result = x;
+  for (const int axis : added) result = expand_dims(result, axis);
+  return result;
+}
+
+Tensor flatten(const Tensor& x, int first, int last) {
+  if (x.ndim() == 0) return flatten(expand_dims(x), first, last);
+  first = ops::resolve_axis("flatten", first, x.shape());
+  last = ops::resolve_axis("flatten", last, x.shape());
+  if (first > last) {
+    throw ShapeError(message("flatten: axis ", first, " of shape ", x.shape(), " comes after axis ",
+                             last, "; give the earlier one first"));
+  }
+  Shape shape = x.shape();
+  shape[first] = symbolic::element_count(std::span(shape).subspan(first, last - first + 1));
+  shape.erase(shape.begin() + first + 1, shape.begin() + last + 1);
+  return primitives::reshape(x, shape);
 }
 
 Tensor squeeze(const Tensor& x, const Axes& axes) {
@@ -134,6 +183,27 @@ Tensor matrix_transpose(const Tensor& x) {
   return x.transpose(-2, -1);
 }
 
+Tensor sliding_window_view(const Tensor& x, const Shape& window, const Axes& axes) {
+  constexpr std::string_view kName = "sliding_window_view";
+  const std::vector<int> given = axes.list().value_or(ops::resolve_axes(kName, {}, x.shape()));
+  if (given.size() != window.size()) {
+    throw ShapeError(message(kName, ": got the window ", window, " for the axes ", given,
+                             " of shape ", x.shape(), "; give one size for each axis"));
+  }
+  Tensor result = x;
+  for (size_t k = 0; k < given.size(); ++k) {
+    const int axis = ops::resolve_axis(kName, given[k], x.shape());
+    const Size size = result.shape(axis);
+    if (!graph::provably_at_most(1, window[k]) || !graph::provably_at_most(window[k], size)) {
+      throw ShapeError(message(kName, ": a window of ", window[k], " does not fit axis ", axis,
+                               " of shape ", result.shape(), "; give a size from 1 to ", size));
+    }
+    ops::check_shape(kName, ops::splice(result.shape(), axis, {size - window[k] + 1, window[k]}));
+    result = primitives::move(result, symbolic::Window{.axis = axis, .size = window[k]});
+  }
+  return result;
+}
+
 Tensor concat(const std::vector<Tensor>& tensors, int axis) {
   require_some("concat", tensors);
   const Shape& first = tensors.front().shape();
@@ -163,6 +233,54 @@ Tensor stack(const std::vector<Tensor>& tensors, int axis) {
     parts.push_back(expand_dims(tensor, axis));
   }
   return join("stack", std::move(parts), axis);
+}
+
+Tensor hstack(const std::vector<Tensor>& tensors) {
+  require_some("hstack", tensors);
+  return concat(with_at_least(1, tensors), tensors.front().ndim() > 1 ? 1 : 0);
+}
+
+Tensor vstack(const std::vector<Tensor>& tensors) {
+  require_some("vstack", tensors);
+  return concat(with_at_least(2, tensors));
+}
+
+std::vector<Tensor> split(const Tensor& x, int64_t sections, int axis) {
+  axis = ops::resolve_axis("split", axis, x.shape());
+  require_sections("split", sections);
+  const Size length = symbolic::simplify(symbolic::floor_divide(x.shape(axis), sections));
+  if (!graph::provably_equal(length * sections, x.shape(axis))) {
+    throw ShapeError(message("split: axis ", axis, " of shape ", x.shape(),
+                             " does not divide into ", sections,
+                             " equal parts; use array_split, or give positions"));
+  }
+  return array_split(x, sections, axis);
+}
+
+std::vector<Tensor> split(const Tensor& x, const std::vector<Size>& positions, int axis) {
+  std::vector<Subscript> subscripts(ops::resolve_axis("split", axis, x.shape()) + 1, Slice{});
+  auto& slice = std::get<Slice>(subscripts.back());
+  std::vector<Tensor> parts;
+  for (size_t k = 0; k <= positions.size(); ++k) {
+    slice = {slice.stop, k < positions.size() ? std::optional(positions[k]) : std::nullopt};
+    parts.push_back(x[subscripts]);
+  }
+  return parts;
+}
+
+std::vector<Tensor> array_split(const Tensor& x, int64_t sections, int axis) {
+  axis = ops::resolve_axis("array_split", axis, x.shape());
+  require_sections("array_split", sections);
+  const Size length = symbolic::simplify(symbolic::floor_divide(x.shape(axis), sections));
+  const Size longer = symbolic::simplify(x.shape(axis) - length * sections);
+  const auto start = [&](int64_t k) { return length * k + symbolic::minimum(k, longer); };
+  std::vector<Tensor> parts;
+  parts.reserve(sections);
+  for (int64_t k = 0; k < sections; ++k) {
+    parts.push_back(
+        primitives::narrow(x, axis, start(k), k + 1 < sections ? start(k + 1) : x.shape(axis)));
+  }
+  return parts;
 }
 
 std::vector<Tensor> unstack(const Tensor& x, int axis) {
@@ -196,8 +314,7 @@ Tensor roll(const Tensor& x, const std::vector<int64_t>& shifts, const Axes& axe
 Tensor tile(const Tensor& x, const Shape& repetitions) {
   ops::check_shape("tile", repetitions);
   const auto count = static_cast<int>(repetitions.size());
-  Tensor result = x;
-  while (result.ndim() < count) result = expand_dims(result);
+  Tensor result = with_at_least(count, {x}).front();
   for (int k = 0; k < count; ++k) {
     result =
         repeat_along("tile", result, result.ndim() - count + k, repetitions[k], Copies::OfTheAxis);

@@ -10,6 +10,7 @@
 #include "core/roles/pattern.h"
 #include "core/roles/propagation.h"
 #include "core/runtime/realize.h"
+#include "quorem/creation.h"
 #include "quorem/elementwise.h"
 #include "quorem/errors.h"
 #include "quorem/manipulation.h"
@@ -151,6 +152,54 @@ Tensor any(const Tensor& x, const Axes& axes, bool keepdims) {
   if (axes.roles()) return over_roles("any", any, x, axes, keepdims);
   return reduce(Operation::Maximum, x.astype(DType::Bool),
                 ops::resolve_axes("any", axes, x.shape()), keepdims);
+}
+
+Tensor count_nonzero(const Tensor& x, const Axes& axes, bool keepdims) {
+  if (axes.roles()) return over_roles("count_nonzero", count_nonzero, x, axes, keepdims);
+  return sum(x.astype(DType::Bool), ops::resolve_axes("count_nonzero", axes, x.shape()), keepdims);
+}
+
+Tensor allclose(const Operand& x1, const Operand& x2, double rtol, double atol, bool equal_nan) {
+  return all(isclose(x1, x2, rtol, atol, equal_nan));
+}
+
+Tensor array_equal(const Tensor& x1, const Tensor& x2, bool equal_nan) {
+  if (!graph::provably_equal(x1.shape(), x2.shape())) {
+    if (x1.ndim() == x2.ndim() &&
+        !(graph::constant_count(x1.shape()) && graph::constant_count(x2.shape()))) {
+      throw ShapeError(message("array_equal: the shapes ", x1.shape(), " and ", x2.shape(),
+                               " may or may not be equal; give both the same Dims"));
+    }
+    return full({}, false, DType::Bool, x1.device());
+  }
+  return all(equal_nan ? (x1 == x2) | (isnan(x1) & isnan(x2)) : x1 == x2);
+}
+
+Tensor diff(const Tensor& x, int64_t n, int axis, const std::optional<Operand>& prepend,
+            const std::optional<Operand>& append) {
+  axis = ops::resolve_axis("diff", axis, x.shape());
+  if (n < 0) throw ShapeError(message("diff: n is ", n, ", and must not be negative"));
+  if (n == 0) return x;
+  const auto border = [&](const Operand& given) {
+    const Tensor cells = ops::to_tensor("diff", given, ops::promote("diff", x, given), x.device());
+    return cells.ndim() > 0 ? cells
+                            : primitives::broadcast(cells, ops::splice(x.shape(), axis, {1}));
+  };
+  std::vector<Tensor> parts{x};
+  if (prepend) parts.insert(parts.begin(), border(*prepend));
+  if (append) parts.push_back(border(*append));
+  Tensor result = concat(parts, axis);
+  const auto part = [&](const Slice& slice) {
+    std::vector<Subscript> subscripts(axis + 1, Slice{});
+    subscripts.back() = slice;
+    return result[subscripts];
+  };
+  for (int64_t k = 0; k < n && result.shape(axis) != 0; ++k) {
+    const Tensor later = part({.start = 1});
+    const Tensor earlier = part({.stop = -1});
+    result = result.dtype() == DType::Bool ? later != earlier : later - earlier;
+  }
+  return result;
 }
 
 Tensor mean(const Tensor& x, const Axes& axes, bool keepdims) {

@@ -1,4 +1,5 @@
 #include "core/message.h"
+#include "core/ops/promotion.h"
 #include "python/bindings/arguments.h"
 #include "quorem/quorem.h"
 
@@ -8,231 +9,252 @@ namespace {
 using py::literals::operator""_a;
 using py::handle;
 
-/// A keyword that defaults to None.
-py::arg_v optional(const char* name) { return py::arg(name) = py::none(); }
-
-void bind_creation(py::module_& module) {
-  module.def(
-      "full",
-      [](handle shape, handle value, handle dtype, handle device) {
-        const Arguments read("full");
-        return full(read.shape(shape), read.scalar(value), read.optional_dtype(dtype),
-                    read.device(device));
-      },
-      "shape"_a, "fill_value"_a, optional("dtype"), py::kw_only(), optional("device"),
-      "One value everywhere.");
-  module.def(
-      "full_like",
-      [](handle x, handle value, handle dtype) {
-        const Arguments read("full_like");
-        return full_like(read.tensor(x), read.scalar(value), read.optional_dtype(dtype));
-      },
-      "x"_a, py::pos_only(), "fill_value"_a, optional("dtype"), "One value, in the shape of x.");
-  for (const auto& [name, make] : {std::pair("zeros", &zeros), std::pair("ones", &ones)}) {
-    module.def(
-        name,
-        [name, make](handle shape, handle dtype, handle device) {
-          const Arguments read(name);
-          return make(read.shape(shape), read.optional_dtype(dtype).value_or(DType::Float32),
-                      read.device(device));
-        },
-        "shape"_a, optional("dtype"), py::kw_only(), optional("device"),
-        "float32 unless told otherwise.");
-  }
-  for (const auto& [name, make] :
-       {std::pair("zeros_like", &zeros_like), std::pair("ones_like", &ones_like)}) {
-    module.def(
-        name,
-        [name, make](handle x, handle dtype) {
-          const Arguments read(name);
-          return make(read.tensor(x), read.optional_dtype(dtype), {});
-        },
-        "x"_a, py::pos_only(), optional("dtype"), "In the shape of x, and by default its dtype.");
-  }
-  module.def(
-      "arange",
-      [](handle start, handle stop, handle step, handle dtype, handle device) {
-        const Arguments read("arange");
-        return arange(stop.is_none() ? 0 : read.scalar(start),
-                      read.scalar(stop.is_none() ? start : stop), read.scalar(step),
-                      read.optional_dtype(dtype), read.device(device));
-      },
-      "start"_a, py::pos_only(), optional("stop"), "step"_a = 1, py::kw_only(), optional("dtype"),
-      optional("device"), "start, start + step, ... before stop. One bound is the stop.");
-  module.attr("Tensor").attr("arange") = py::staticmethod(module.attr("arange"));
-  module.def(
-      "eye",
-      [](handle rows, handle columns, handle k, handle dtype, handle device) {
-        const Arguments read("eye");
-        return eye(read.size(rows), read.size(columns.is_none() ? rows : columns), read.integer(k),
-                   read.optional_dtype(dtype).value_or(DType::Float32), read.device(device));
-      },
-      "n_rows"_a, optional("n_cols"), py::pos_only(), "k"_a = 0, py::kw_only(), optional("dtype"),
-      optional("device"), "Ones on the kth diagonal above the main one.");
-  for (const auto& [name, keep] : {std::pair("tril", &tril), std::pair("triu", &triu)}) {
-    module.def(
-        name,
-        [name, keep](handle x, handle k) {
-          const Arguments read(name);
-          return keep(read.tensor(x), read.integer(k));
-        },
-        "x"_a, py::pos_only(), "k"_a = 0,
-        "One triangle of the last two axes, up to and including the kth diagonal.");
-  }
-}
-
-void bind_views(py::module_& module) {
-  const auto by_shape = [&](const char* name, Tensor (*view)(const Tensor&, const Shape&),
-                            const char* keyword, const char* doc) {
-    module.def(
-        name,
-        [name, view](handle x, handle shape) {
-          const Arguments read(name);
-          return view(read.tensor(x), read.shape(shape));
-        },
-        "x"_a, py::pos_only(), py::arg(keyword), doc);
-  };
-  by_shape(
-      "reshape", [](const Tensor& x, const Shape& shape) { return x.reshape(shape); }, "shape",
-      "The same elements in row-major order.");
-  by_shape("broadcast_to", broadcast_to, "shape", "Repeats axes of size 1 and adds leading ones.");
-  by_shape("tile", tile, "repetitions", "Repeats the whole tensor along each axis.");
-  const auto by_axes = [&](const char* name, Tensor (*view)(const Tensor&, const Axes&),
-                           const char* doc) {
-    module.def(
-        name,
-        [name, view](handle x, handle axis) {
-          const Arguments read(name);
-          return view(read.tensor(x), read.axes(axis));
-        },
-        "x"_a, py::pos_only(), optional("axis"), doc);
-  };
-  by_axes("flip", flip, "Reverses the given axes, or all.");
-  by_axes("squeeze", squeeze, "Drops the given axes, or all those of size 1.");
-
-  module.def(
-      "permute_dims",
-      [](handle x, handle axes) {
-        const Arguments read("permute_dims");
-        return read.tensor(x).permute(read.axis_list(axes));
-      },
-      "x"_a, py::pos_only(), "axes"_a, "Axis k of the result is axis axes[k].");
-  module.def(
-      "moveaxis",
-      [](handle x, handle source, handle destination) {
-        const Arguments read("moveaxis");
-        return moveaxis(read.tensor(x), read.axis_list(source), read.axis_list(destination));
-      },
-      "x"_a, py::pos_only(), "source"_a, "destination"_a, "The other axes keep their order.");
-  module.def(
-      "matrix_transpose",
-      [](handle x) { return matrix_transpose(Arguments("matrix_transpose").tensor(x)); }, "x"_a,
-      py::pos_only(), "Swaps the last two axes.");
-  module.def(
-      "expand_dims",
-      [](handle x, handle axis) {
-        const Arguments read("expand_dims");
-        return expand_dims(read.tensor(x), read.axis(axis));
-      },
-      "x"_a, py::pos_only(), "axis"_a = 0, "Adds an axis of size 1.");
-  module.def(
-      "broadcast_arrays",
-      [](const py::args& tensors) {
-        return py::list(
-            to_python(broadcast_arrays(Arguments("broadcast_arrays", {tensors}).tensors(tensors))));
-      },
-      "The tensors, broadcast to one shape.");
-  module.def(
-      "pad",
-      [](handle x, handle widths, handle value) {
-        const Arguments read("pad");
-        const Tensor tensor = read.tensor(x);
-        return tensor.pad(read.widths(widths, tensor.ndim()), read.scalar(value));
-      },
-      "x"_a, py::pos_only(), "pad_width"_a, py::kw_only(), "constant_values"_a = 0,
-      "Adds (before, after) cells to each axis.");
-  module.def(
-      "roll",
-      [](handle x, handle shift, handle axis) {
-        const Arguments read("roll");
-        return roll(read.tensor(x), read.integers(shift), read.axes(axis));
-      },
-      "x"_a, py::pos_only(), "shift"_a, optional("axis"),
-      "Shifts cells along axes, or through the flattened tensor, wrapping round.");
+std::optional<Operand> optional_operand(const Arguments& read, handle object) {
+  return object.is_none() ? std::nullopt : std::optional(read.operand(object));
 }
 
 void bind_selection(py::module_& module) {
   module.def(
-      "concat",
-      [](handle arrays, handle axis) {
-        const Arguments read("concat", {arrays});
-        std::vector<Tensor> tensors = read.tensors(arrays);
-        if (!axis.is_none()) return concat(tensors, read.axis(axis));
-        for (Tensor& tensor : tensors) tensor = tensor.reshape({-1});
-        return concat(tensors);
+      "where",
+      [](handle condition, handle x1, handle x2) {
+        const Arguments read("where", {condition, x1, x2});
+        return where(read.tensor(condition), read.operand(x1), read.operand(x2));
       },
-      "arrays"_a, py::pos_only(), "axis"_a = 0, "Joins along an axis. None flattens them first.");
-  module.def(
-      "stack",
-      [](handle arrays, handle axis) {
-        const Arguments read("stack", {arrays});
-        return stack(read.tensors(arrays), read.axis(axis));
-      },
-      "arrays"_a, py::pos_only(), "axis"_a = 0, "Joins along a new axis.");
-  module.def(
-      "unstack",
-      [](handle x, handle axis) {
-        const Arguments read("unstack");
-        return to_python(unstack(read.tensor(x), read.axis(axis)));
-      },
-      "x"_a, py::pos_only(), "axis"_a = 0, "The slices along an axis.");
+      "condition"_a, "x1"_a, "x2"_a, py::pos_only(), "x1 where the condition holds, else x2.");
   module.def(
       "clip",
       [](handle x, handle min, handle max) {
         const Arguments read("clip", {x, min, max});
-        const auto bound = [&read](handle object) {
-          return object.is_none() ? std::nullopt : std::optional(read.operand(object));
-        };
-        return clip(read.tensor(x), bound(min), bound(max));
+        return clip(read.tensor(x), optional_operand(read, min), optional_operand(read, max));
       },
-      "x"_a, py::pos_only(), optional("min"), optional("max"), "Limits each element to a range.");
+      "x"_a, py::pos_only(), or_none("min"), or_none("max"), "Limits each element to a range.");
+  add_method(module, "clip");
+  module.def(
+      "nan_to_num",
+      [](handle x, handle nan, handle posinf, handle neginf) {
+        const Arguments read("nan_to_num");
+        const auto value = [&read](handle object) {
+          return object.is_none() ? std::nullopt : std::optional(read.real(object));
+        };
+        return nan_to_num(read.tensor(x), read.real(nan), value(posinf), value(neginf));
+      },
+      "x"_a, py::pos_only(), py::kw_only(), "nan"_a = 0.0, or_none("posinf"), or_none("neginf"),
+      "Replaces NaN and the infinities, the latter by default with the dtype's extremes.");
+}
+
+/// Of a tensor or an array too.
+DType dtype_of_any(const Arguments& read, handle object) {
+  const bool has_one = !PyType_Check(object.ptr()) && py::hasattr(object, "dtype");
+  return read.dtype(has_one ? object.attr("dtype") : py::reinterpret_borrow<py::object>(object));
+}
+
+DType common_dtype(const py::args& arguments) {
+  const Arguments read("result_type");
+  std::optional<DType> dtype;
+  std::vector<Scalar> numbers;
+  for (const handle object : arguments) {
+    if (PyLong_Check(object.ptr()) || PyFloat_CheckExact(object.ptr())) {
+      numbers.push_back(read.scalar(object));
+    } else {
+      const DType next = dtype_of_any(read, object);
+      dtype = result_type(dtype.value_or(next), next);
+    }
+  }
+  if (!dtype) throw py::value_error("result_type: needs a tensor or a dtype, not only numbers");
+  for (const Scalar& number : numbers) {
+    const DType next = ops::default_dtype(number);
+    if (ops::kind_of(next) > ops::kind_of(*dtype)) dtype = next;
+  }
+  return *dtype;
+}
+
+bool is_of_kind(DType dtype, handle kind) {
+  if (py::isinstance<py::str>(kind)) return isdtype(dtype, kind.cast<std::string>());
+  if (!PyTuple_Check(kind.ptr())) return dtype == Arguments("isdtype").dtype(kind);
+  bool found = false;
+  for (const handle item : kind) found |= is_of_kind(dtype, item);
+  return found;
+}
+
+void bind_limits(py::module_& module) {
+  py::class_<FloatInfo>(module, "FloatInfo", py::is_final(), "The limits of a float dtype.")
+      .def_readonly("dtype", &FloatInfo::dtype, "The dtype that is described.")
+      .def_readonly("bits", &FloatInfo::bits, "Bits in one element.")
+      .def_readonly("eps", &FloatInfo::eps, "The distance from 1 to the next float.")
+      .def_readonly("max", &FloatInfo::max, "The largest finite value.")
+      .def_readonly("min", &FloatInfo::min, "The most negative finite value.")
+      .def_readonly("smallest_normal", &FloatInfo::smallest_normal,
+                    "The least positive value that has full precision.")
+      .def_readonly("tiny", &FloatInfo::smallest_normal, "The same as `smallest_normal`.")
+      .def("__repr__",
+           [](const FloatInfo& self) {
+             return py::str("finfo(dtype={}, eps={}, max={}, smallest_normal={})")
+                 .format(self.dtype, self.eps, self.max, self.smallest_normal);
+           })
+      .attr("__module__") = "quorem";
+  py::class_<IntegerInfo>(module, "IntegerInfo", py::is_final(), "The limits of an integer dtype.")
+      .def_readonly("dtype", &IntegerInfo::dtype, "The dtype that is described.")
+      .def_readonly("bits", &IntegerInfo::bits, "Bits in one element.")
+      .def_readonly("max", &IntegerInfo::max, "The largest value.")
+      .def_readonly("min", &IntegerInfo::min, "The least value.")
+      .def("__repr__",
+           [](const IntegerInfo& self) {
+             return message("iinfo(dtype=", self.dtype, ", min=", self.min, ", max=", self.max,
+                            ")");
+           })
+      .attr("__module__") = "quorem";
+  module.def(
+      "finfo", [](handle type) { return finfo(dtype_of_any(Arguments("finfo"), type)); }, "type"_a,
+      py::pos_only(), "The limits of a float dtype, or of a tensor's.");
+  module.def(
+      "iinfo", [](handle type) { return iinfo(dtype_of_any(Arguments("iinfo"), type)); }, "type"_a,
+      py::pos_only(), "The limits of an integer dtype, or of a tensor's.");
 }
 
 void bind_dtypes(py::module_& module) {
-  const auto by_dtype = [&](const char* name, Tensor (*convert)(const Tensor&, DType),
-                            const char* doc) {
+  module.def(
+      "astype",
+      [](py::object x, handle dtype, bool copy, handle device) {
+        const Arguments read("astype");
+        const Tensor tensor = read.tensor(x);
+        Tensor result = tensor.astype(read.dtype(dtype));
+        if (!device.is_none() && read.device(device) != result.device()) {
+          result = realized(result).to_device(read.device(device));
+        }
+        const bool is_same = !copy && as_tensor(x) != nullptr && result.node() == tensor.node();
+        return is_same ? x : py::cast(std::move(result));
+      },
+      "x"_a, py::pos_only(), "dtype"_a, py::kw_only(), "copy"_a = true, or_none("device"),
+      "Casts. A float that an integer type cannot hold saturates, and NaN gives 0. With "
+      "copy=False, "
+      "gives x itself if there is nothing to do.");
+  add_method(module, "astype");
+  module.def(
+      "bitcast",
+      [](handle x, handle dtype) {
+        const Arguments read("bitcast");
+        return bitcast(read.tensor(x), read.dtype(dtype));
+      },
+      "x"_a, py::pos_only(), "dtype"_a, "The same bits as another dtype of their size.");
+  module.def("result_type", &common_dtype,
+             "The dtype in which tensors, dtypes and Python numbers meet.");
+  module.def(
+      "can_cast",
+      [](handle from, handle to) {
+        const Arguments read("can_cast");
+        return can_cast(dtype_of_any(read, from), read.dtype(to));
+      },
+      "from_"_a, "to"_a, py::pos_only(),
+      "Whether `to` is of the same kind as a dtype or a tensor's, and holds all of its values.");
+  module.def(
+      "isdtype",
+      [](handle dtype, handle kind) { return is_of_kind(Arguments("isdtype").dtype(dtype), kind); },
+      "dtype"_a, "kind"_a,
+      "Whether the dtype is `kind`, or any of a tuple of them: a dtype, 'bool', 'signed integer', "
+      "'unsigned integer', 'integral', 'real floating', 'complex floating' or 'numeric'.");
+}
+
+void bind_closeness(py::module_& module) {
+  const auto define = [&](const char* name, decltype(&isclose) compare, const char* doc) {
     module.def(
         name,
-        [name, convert](handle x, handle dtype) {
-          const Arguments read(name);
-          return convert(read.tensor(x), read.dtype(dtype));
+        [name, compare](handle x1, handle x2, handle rtol, handle atol, bool equal_nan) {
+          const Arguments read(name, {x1, x2});
+          return compare(read.operand(x1), read.operand(x2), read.real(rtol), read.real(atol),
+                         equal_nan);
         },
-        "x"_a, py::pos_only(), "dtype"_a, doc);
+        "x1"_a, "x2"_a, py::pos_only(), "rtol"_a = 1e-5, "atol"_a = 1e-8, "equal_nan"_a = false,
+        doc);
   };
-  by_dtype("astype", astype, "A float that an integer type cannot hold saturates; NaN gives 0.");
-  by_dtype("bitcast", bitcast, "The same bits as another dtype of their size.");
+  define("isclose", isclose,
+         "Whether abs(x1 - x2) <= atol + rtol * abs(x2). An infinity is close only to itself.");
+  define("allclose", allclose, "Whether `isclose` holds everywhere, as a 0-d tensor.");
   module.def(
-      "result_type",
-      [](handle first, const py::args& rest) {
-        const auto dtype_of = [](handle object) {
-          const Tensor* tensor = as_tensor(object);
-          return tensor != nullptr ? tensor->dtype() : Arguments("result_type").dtype(object);
-        };
-        DType dtype = dtype_of(first);
-        for (const handle object : rest) dtype = result_type(dtype, dtype_of(object));
-        return dtype;
+      "array_equal",
+      [](handle x1, handle x2, bool equal_nan) {
+        const Arguments read("array_equal", {x1, x2});
+        return array_equal(read.tensor(x1), read.tensor(x2), equal_nan);
       },
-      "The dtype in which tensors or dtypes meet.");
+      "x1"_a, "x2"_a, py::pos_only(), "equal_nan"_a = false,
+      "Whether the shapes and all the elements are equal, as a 0-d tensor.");
+}
+
+Tensor bound_tensordot(handle x1, handle x2, handle axes) {
+  const Arguments read("tensordot", {x1, x2});
+  if (!is_sequence(axes)) return tensordot(read.tensor(x1), read.tensor(x2), read.axis(axes));
+  if (py::len(axes) != 2) {
+    throw ShapeError(
+        message("tensordot: axes is a count, or the axes of x1 and those of x2, but has ",
+                py::len(axes), " entries"));
+  }
+  return tensordot(read.tensor(x1), read.tensor(x2), read.axis_list(axes[py::int_(0)]),
+                   read.axis_list(axes[py::int_(1)]));
+}
+
+void bind_products(py::module_& module) {
+  module.def(
+      "einsum",
+      [](handle subscripts, const py::args& operands, handle /*optimize*/) {
+        const Arguments read("einsum", {operands});
+        if (!py::isinstance<py::str>(subscripts)) read.refuse(subscripts, "a string of subscripts");
+        return einsum(subscripts.cast<std::string>(), read.tensors(operands));
+      },
+      "subscripts"_a, py::pos_only(), "optimize"_a = true,
+      "NumPy's sum of products: `einsum('bij,bjk->bik', a, b)`, with diagonals, `...` and implicit "
+      "results. The order of the products is always chosen to save work, whatever `optimize` is.");
+  module.def("tensordot", &bound_tensordot, "x1"_a, "x2"_a, py::pos_only(), "axes"_a = 2,
+             "Sums products over so many last axes of x1 and first axes of x2, or over two lists "
+             "of axes.");
+  module.def(
+      "vecdot",
+      [](handle x1, handle x2, handle axis) {
+        const Arguments read("vecdot", {x1, x2});
+        return vecdot(read.tensor(x1), read.tensor(x2), read.axis(axis));
+      },
+      "x1"_a, "x2"_a, py::pos_only(), py::kw_only(), "axis"_a = -1,
+      "Sums products over one axis. The others broadcast.");
+  const auto product = [&](const char* name, decltype(&dot) function, const char* doc) {
+    module.def(
+        name,
+        [name, function](handle x1, handle x2) {
+          const Arguments read(name, {x1, x2});
+          return function(read.tensor(x1), read.tensor(x2));
+        },
+        "x1"_a, "x2"_a, py::pos_only(), doc);
+  };
+  product("dot", dot,
+          "Sums products over the last axis of x1 and the last but one of x2, or its only one.");
+  product("outer", outer, "The matrix of each element of x1 times each of x2.");
+  const auto by_diagonal = [&](const char* name, decltype(&diagonal) function, const char* doc) {
+    module.def(
+        name,
+        [name, function](handle x, handle offset, handle axis1, handle axis2) {
+          const Arguments read(name);
+          return function(read.tensor(x), read.integer(offset), read.axis(axis1), read.axis(axis2));
+        },
+        "x"_a, py::pos_only(), "offset"_a = 0, "axis1"_a = 0, "axis2"_a = 1, doc);
+  };
+  by_diagonal("diagonal", diagonal,
+              "The cells [i, i + offset] of two axes, as a new last axis in their place.");
+  by_diagonal("trace", trace, "The sum of `diagonal`.");
+  module.def(
+      "diag",
+      [](handle x, handle k) {
+        const Arguments read("diag");
+        return diag(read.tensor(x), read.integer(k));
+      },
+      "x"_a, py::pos_only(), "k"_a = 0,
+      "The kth diagonal of a matrix, or the matrix that has a vector there and zeros elsewhere.");
+  for (const char* name : {"dot", "diagonal", "trace"}) add_method(module, name);
 }
 
 void bind_reductions(py::module_& module) {
   // Each is a function and a method.
   const auto define = [&module](const char* name, auto call, const char* doc,
                                 const auto&... keywords) {
-    module.def(name, call, "x"_a, py::pos_only(), optional("axis"), py::kw_only(),
+    module.def(name, call, "x"_a, py::pos_only(), or_none("axis"), py::kw_only(),
                "keepdims"_a = false, keywords..., doc);
-    module.attr("Tensor").attr(name) =
-        py::reinterpret_steal<py::object>(PyInstanceMethod_New(module.attr(name).ptr()));
+    add_method(module, name);
   };
   const auto plain = [&](const char* name, Tensor (*reduce)(const Tensor&, const Axes&, bool),
                          const char* doc) {
@@ -248,16 +270,20 @@ void bind_reductions(py::module_& module) {
   plain("min", min, "The smallest element. NaN wins.");
   plain("all", all, "Whether every element is nonzero.");
   plain("any", any, "Whether some element is nonzero.");
+  plain("count_nonzero", count_nonzero, "How many elements are not zero, as int64.");
   plain("mean", mean, "The mean, in float32 for integers.");
-  for (const auto& [name, reduce] : {std::pair("sum", &sum), std::pair("prod", &prod)}) {
+  const auto widening = [&](const char* name, decltype(&sum) reduce, const char* doc) {
     define(
         name,
         [name, reduce](handle x, handle axis, bool keepdims, handle dtype) {
           const Arguments read(name);
           return reduce(read.tensor(x), read.axes(axis), keepdims, read.optional_dtype(dtype));
         },
-        "Bools and integers widen to 64 bits, unless a dtype is given.", optional("dtype"));
-  }
+        doc, or_none("dtype"));
+  };
+  widening("sum", sum, "The sum. Bools and integers widen to 64 bits, unless a dtype is given.");
+  widening("prod", prod,
+           "The product. Bools and integers widen to 64 bits, unless a dtype is given.");
   for (const auto& [name, is_max] : {std::pair("argmax", true), std::pair("argmin", false)}) {
     define(
         name,
@@ -269,18 +295,35 @@ void bind_reductions(py::module_& module) {
           return py::isinstance<py::str>(axis) ? along(axis.cast<std::string>())
                                                : along(read.optional_axis(axis));
         },
-        "The first position of the extreme, or of NaN.");
+        is_max ? "The first position of the largest element, or of NaN."
+               : "The first position of the smallest element, or of NaN.");
   }
-  for (const auto& [name, reduce] : {std::pair("var", &var), std::pair("std", &stddev)}) {
+  const auto spread = [&](const char* name, decltype(&var) reduce, const char* doc) {
     define(
         name,
-        [name, reduce](handle x, handle axis, bool keepdims, handle correction) {
+        [name, reduce](handle x, handle axis, bool keepdims, handle correction, handle ddof) {
           const Arguments read(name);
-          return reduce(read.tensor(x), read.axes(axis), keepdims, read.real(correction));
+          if (read.real(correction) != 0 && read.real(ddof) != 0) {
+            throw py::value_error(message(name, ": ddof is another name for correction; give one"));
+          }
+          return reduce(read.tensor(x), read.axes(axis), keepdims,
+                        read.real(correction) + read.real(ddof));
         },
-        "The squared deviations are divided by their number less `correction`.",
-        "correction"_a = 0);
-  }
+        doc, "correction"_a = 0, "ddof"_a = 0);
+  };
+  spread("var", var,
+         "The variance: the squared deviations over their number less `correction`, or NumPy's "
+         "`ddof`.");
+  spread("std", stddev, "The square root of `var`.");
+  module.def(
+      "diff",
+      [](handle x, handle n, handle axis, handle prepend, handle append) {
+        const Arguments read("diff", {x});
+        return diff(read.tensor(x), read.integer(n), read.axis(axis),
+                    optional_operand(read, prepend), optional_operand(read, append));
+      },
+      "x"_a, py::pos_only(), "n"_a = 1, "axis"_a = -1, or_none("prepend"), or_none("append"),
+      "Each cell less the one before it, n times over. Of bools, whether they differ.");
 }
 
 std::array<int64_t, 2> height_and_width(handle object) {
@@ -294,10 +337,11 @@ std::array<int64_t, 2> height_and_width(handle object) {
 }  // namespace
 
 void bind_functions(py::module_& module) {
-  bind_creation(module);
-  bind_views(module);
   bind_selection(module);
+  bind_limits(module);
   bind_dtypes(module);
+  bind_closeness(module);
+  bind_products(module);
   bind_reductions(module);
 }
 
@@ -335,7 +379,7 @@ void bind_nn(py::module_& module) {
         return nn::layer_norm(read.tensor(input), read.shape(shape), read.optional_tensor(weight),
                               read.optional_tensor(bias), read.real(eps));
       },
-      "input"_a, "normalized_shape"_a, optional("weight"), optional("bias"), "eps"_a = 1e-5,
+      "input"_a, "normalized_shape"_a, or_none("weight"), or_none("bias"), "eps"_a = 1e-5,
       "Normalises over the last axes, whose sizes are normalized_shape.");
   module.def(
       "conv2d",
@@ -346,7 +390,7 @@ void bind_nn(py::module_& module) {
                           {height_and_width(stride), height_and_width(padding),
                            height_and_width(dilation), read.integer(groups)});
       },
-      "input"_a, "weight"_a, optional("bias"), "stride"_a = 1, "padding"_a = 0, "dilation"_a = 1,
+      "input"_a, "weight"_a, or_none("bias"), "stride"_a = 1, "padding"_a = 0, "dilation"_a = 1,
       "groups"_a = 1,
       "([batch,] channels, height, width) by (filters, channels / groups, height, width).");
   module.def(
@@ -359,8 +403,8 @@ void bind_nn(py::module_& module) {
             {read.optional_tensor(mask), is_causal,
              scale.is_none() ? std::nullopt : std::optional(read.real(scale)), enable_gqa});
       },
-      "query"_a, "key"_a, "value"_a, optional("attn_mask"), py::kw_only(), "is_causal"_a = false,
-      optional("scale"), "enable_gqa"_a = false,
+      "query"_a, "key"_a, "value"_a, or_none("attn_mask"), py::kw_only(), "is_causal"_a = false,
+      or_none("scale"), "enable_gqa"_a = false,
       "softmax(query @ key.mT * scale + mask) @ value. A query that sees no key gives zeros.");
 }
 

@@ -46,6 +46,7 @@ PYBIND11_MODULE(_core, module) {
   python::bind_types(module);
   python::bind_tensor(module);
   python::bind_operators(module);
+  python::bind_manipulation(module);
   python::bind_functions(module);
   python::bind_indexing(module);
   python::bind_nn(module);
@@ -54,4 +55,5 @@ PYBIND11_MODULE(_core, module) {
   python::bind_roles(module);
   python::bind_jit(module);
   python::bind_viz(module);
+  python::publish_signatures(module);
 }

@@ -47,6 +47,10 @@ constexpr Unary kUnary[] = {
     {"isnan", isnan, "Whether each element is NaN."},
     {"isinf", isinf, "Whether each element is infinite."},
     {"isfinite", isfinite, "Whether each element is neither infinite nor NaN."},
+    {"signbit", signbit, "Whether the sign bit is set, as it is in -0.0."},
+    {"real", real, "x, since no dtype is complex."},
+    {"conj", conj, "x, since no dtype is complex."},
+    {"imag", imag, "Zeros, since no dtype is complex."},
     {"logical_not", logical_not, "Whether each element is zero."},
     {"reciprocal", reciprocal, "1 / x."},
     {"sqrt", sqrt, "The square root."},
@@ -59,7 +63,16 @@ constexpr Unary kUnary[] = {
     {"log10", log10, "The logarithm to base 10."},
     {"sin", sin, "The sine of radians."},
     {"cos", cos, "The cosine of radians."},
+    {"tan", tan, "The tangent of radians."},
+    {"asin", asin, "The inverse sine, from -π/2 to π/2."},
+    {"acos", acos, "The inverse cosine, from 0 to π."},
+    {"atan", atan, "The inverse tangent, from -π/2 to π/2."},
+    {"sinh", sinh, "The hyperbolic sine."},
+    {"cosh", cosh, "The hyperbolic cosine."},
     {"tanh", tanh, "The hyperbolic tangent."},
+    {"asinh", asinh, "The inverse hyperbolic sine."},
+    {"acosh", acosh, "The inverse hyperbolic cosine."},
+    {"atanh", atanh, "The inverse hyperbolic tangent."},
     {"erf", erf, "The error function."},
 };
 
@@ -86,6 +99,11 @@ constexpr Binary kBinary[] = {
     {"greater_equal", greater_equal, "x1 >= x2.", "ge", Forms::Plain},
     {"maximum", maximum, "The larger of each pair. NaN wins."},
     {"minimum", minimum, "The smaller of each pair. NaN wins."},
+    {"atan2", atan2, "The angle of the point (x2, x1), from -π to π."},
+    {"hypot", hypot, "sqrt(x1**2 + x2**2), with no overflow or underflow on the way."},
+    {"logaddexp", logaddexp, "log(exp(x1) + exp(x2)), with no overflow or underflow on the way."},
+    {"copysign", copysign, "The magnitude of x1 with the sign of x2."},
+    {"nextafter", nextafter, "The float next to x1, toward x2."},
     {"logical_and", logical_and, "Whether both are nonzero."},
     {"logical_or", logical_or, "Whether either is nonzero."},
     {"logical_xor", logical_xor, "Whether exactly one is nonzero."},
@@ -137,6 +155,10 @@ void bind_operators(py::module_& module) {
       def_operator(type, binary, "r");
       def_operator(type, binary, "i");
     }
+  }
+  for (const char* name :
+       {"abs", "cos", "exp", "log", "pow", "round", "rsqrt", "sin", "sqrt", "square", "tanh"}) {
+    add_method(module, name);
   }
 }
 

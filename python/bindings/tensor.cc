@@ -84,13 +84,23 @@ py::object item(const Tensor& x) {
 }
 
 void bind_properties(py::class_<Tensor>& type) {
-  type.def_property_readonly("shape", [](const Tensor& x) { return to_python(x.shape()); })
-      .def_property_readonly("ndim", &Tensor::ndim)
+  type.def_property_readonly(
+          "shape", [](const Tensor& x) { return to_python(x.shape()); }, "The size of each axis.")
+      .def_property_readonly("ndim", &Tensor::ndim, "The number of axes.")
       .def_property_readonly(
-          "size", [](const Tensor& x) { return to_python(symbolic::element_count(x.shape())); })
-      .def_property_readonly("dtype", &Tensor::dtype)
-      .def_property_readonly("device", &Tensor::device)
-      .def_property_readonly("is_realized", &Tensor::is_realized)
+          "size", [](const Tensor& x) { return to_python(symbolic::element_count(x.shape())); },
+          "The number of elements.")
+      .def_property_readonly(
+          "nbytes",
+          [](const Tensor& x) {
+            return to_python(symbolic::element_count(x.shape()) * itemsize(x.dtype()));
+          },
+          "The bytes that its elements take once it is realised.")
+      .def_property_readonly("dtype", &Tensor::dtype, "The type of its elements.")
+      .def_property_readonly("device", &Tensor::device,
+                             "Where its memory lies and its kernels run.")
+      .def_property_readonly("is_realized", &Tensor::is_realized,
+                             "Whether its values have been computed.")
       .def_property_readonly(
           "T", [](const Tensor& x) { return transpose(x, py::args()); }, "With the axes reversed.")
       .def_property_readonly("mT", &matrix_transpose, "With the last two axes swapped.")
@@ -121,6 +131,12 @@ void bind_views(py::class_<Tensor>& type) {
             return x.expand(Arguments("expand").shape(spread(shape)));
           },
           "Repeats axes of size 1 and adds leading ones. A size of -1 keeps its axis.")
+      .def(
+          "unsqueeze",
+          [](const Tensor& x, py::handle axis) {
+            return expand_dims(x, Arguments("unsqueeze").axis(axis));
+          },
+          "dim"_a, "Adds an axis of size 1.")
       .def(
           "flip",
           [](const Tensor& x, const py::args& axes) {
@@ -168,18 +184,18 @@ void bind_values(py::class_<Tensor>& type) {
       .def("contiguous", &Tensor::contiguous,
            "The same values, given a buffer of their own when they are computed.")
       .def(
-          "astype",
-          [](const Tensor& x, py::handle dtype) {
-            return x.astype(Arguments("astype").dtype(dtype));
-          },
-          "dtype"_a, "A float that an integer type cannot hold saturates, and NaN gives 0.")
+          "copy", [](const Tensor& x) { return x; },
+          "The same values in another object, for assigning to one alone. It copies no memory.")
       .def(
           "to_device",
-          [](const Tensor& x, py::handle name) {
+          [](const Tensor& x, py::handle name, py::handle stream) {
+            if (!stream.is_none())
+              throw py::value_error("to_device: there are no streams; pass None");
             const Device device = Arguments("to_device").device(name);
             return device == x.device() ? x : realized(x).to_device(device);
           },
-          "device"_a, "Computes the tensor and copies it, unless it is there already.")
+          "device"_a, py::kw_only(), or_none("stream"),
+          "Computes the tensor and copies it, unless it is there already.")
       .def(
           "numpy", [](py::handle x) { return interchange("to_numpy")(x); },
           "A read-only NumPy array that shares the tensor's memory.")
@@ -196,6 +212,12 @@ void bind_values(py::class_<Tensor>& type) {
       .def("__array_function__",
            [](py::handle /*x*/, py::handle function, py::handle /*types*/, py::handle args,
               py::handle kwargs) { return interchange("call_numpy")(function, args, kwargs); })
+      .def(
+          "__array_namespace__",
+          [](py::handle /*x*/, py::handle version) {
+            return py::module_::import("quorem._namespace").attr("namespace")(version);
+          },
+          py::kw_only(), or_none("api_version"))
       .def("__contains__",
            [](const Tensor& x, py::handle value) {
              return item(any(equal(x, Arguments("in").operand(value))));
@@ -203,6 +225,8 @@ void bind_values(py::class_<Tensor>& type) {
       .def("__bool__", [](const Tensor& x) { return py::bool_(item(x)); })
       .def("__int__", [](const Tensor& x) { return py::int_(item(x)) + py::int_(0); })
       .def("__float__", [](const Tensor& x) { return py::float_(item(x)); })
+      .def("__complex__",
+           [](const Tensor& x) { return py::module_::import("builtins").attr("complex")(item(x)); })
       .def("__index__",
            [](const Tensor& x) {
              if (!is_integer(x.dtype()) || x.ndim() != 0) {

@@ -37,7 +37,7 @@ void bind_device(py::module_& module) {
   py::class_<Device>(module, "Device", "Where a tensor's memory lies and its kernels run.")
       .def(py::init([](py::handle name) { return Arguments("Device").device(name); }),
            "name"_a = py::none())
-      .def_property_readonly("name", &Device::name)
+      .def_property_readonly("name", &Device::name, "`cpu` or `vulkan:N`.")
       .def_property_readonly("description", &Device::description, "The hardware.")
       .def("__str__", &Device::name)
       .def("__repr__", [](const Device& device) { return "Device('" + device.name() + "')"; })

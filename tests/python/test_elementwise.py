@@ -38,13 +38,15 @@ def in_float32_if_half(function, *arrays):
 
 FUNCTIONS = {name: getattr(np, name) for name in ("exp", "expm1", "sin", "cos", "tanh", "sqrt")}
 FUNCTIONS |= {name: getattr(np, name) for name in ("log", "log1p", "log2", "log10", "reciprocal")}
+FUNCTIONS |= {name: getattr(np, name) for name in ("tan", "asin", "acos", "atan", "sinh", "cosh")}
+FUNCTIONS |= {name: getattr(np, name) for name in ("asinh", "acosh", "atanh")}
 FUNCTIONS |= {"erf": reference.erf, "rsqrt": lambda x: 1 / np.sqrt(x)}
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_unary_functions(dtype):
     x = awkward_values(dtype)
-    names = ["abs", "isnan", "isinf", "isfinite", "logical_not"]
+    names = ["abs", "isnan", "isinf", "isfinite", "logical_not", "signbit"]
     if dtype != np.bool:
         names += ["negative", "positive", "sign", "square", "floor", "ceil", "trunc", "round"]
     if dtype not in FLOATS:
@@ -81,7 +83,7 @@ def test_binary_functions(dtype):
     names += ["equal", "not_equal", "less", "less_equal", "greater", "greater_equal"]
     names += ["logical_and", "logical_or", "logical_xor", *["subtract"] * (dtype != np.bool)]
     if dtype in FLOATS:
-        names += ["divide"]
+        names += ["divide", "copysign"]
     else:
         names += [f"bitwise_{name}" for name in ("and", "or", "xor", "left_shift", "right_shift")]
     with Batch() as batch:
@@ -89,8 +91,10 @@ def test_binary_functions(dtype):
             batch.expect(name, getattr(qm, name)(x, y), in_float32_if_half(getattr(np, name), x, y))
         batch.expect("where", qm.where(x < y, x, y), np.where(x < y, x, y))
         if dtype in FLOATS:
-            precise = np.pow(x.astype(np.float64), y.astype(np.float64))
-            batch.expect("pow", qm.pow(x, y), precise.astype(dtype), ulps=4)
+            for name in ("pow", "atan2", "hypot", "logaddexp"):
+                precise = getattr(np, name)(x.astype(np.float64), y.astype(np.float64))
+                batch.expect(name, getattr(qm, name)(x, y), precise.astype(dtype), ulps=4)
+            batch.expect("nextafter", qm.nextafter(x, y), np.nextafter(x, y))
         else:
             batch.expect("pow", qm.pow(x[y >= 0], y[y >= 0]), np.pow(x[y >= 0], y[y >= 0]))
             batch.expect("divide", qm.divide(x, y), x.astype(np.float32) / y.astype(np.float32))

@@ -2,6 +2,7 @@
 
 import ast
 import doctest
+import inspect
 import re
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pytest
 
 import quorem as qm
 from quorem import _core
+from scripts import write_reference
 
 ROOT = Path(__file__).parents[2]
 
@@ -30,10 +32,28 @@ def test_the_manuals_links_lead_somewhere():
             assert (page.parent / target).exists(), f"{page.name} links to {target}"
 
 
-def test_the_manual_has_every_public_name():
-    manuals = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
-    for name in [*qm.__all__, *qm.nn.__all__]:
-        assert re.search(rf"`(qm\.)?{name}\b", manuals), name
+def test_everything_public_has_a_declaration_and_a_docstring():
+    assert [entry.path for entry in write_reference.entries() if not entry.is_complete] == []
+
+
+def test_the_reference_is_current():
+    found = (ROOT / "docs/reference.md").read_text()
+    assert found == write_reference.page(), "run: python scripts/write_reference.py"
+
+
+def test_the_stubs_have_the_signatures_that_the_module_has():
+    def keywords(signature):
+        kinds = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY
+        parameters = signature.parameters.values()
+        return [each for each in parameters if each.kind in kinds and each.name != "self"]
+
+    functions = [each for each in write_reference.entries() if len(each.signatures) == 1]
+    assert len(functions) > 200
+    for entry in functions:
+        if inspect.isbuiltin(entry.value):
+            stub = eval(f"lambda {entry.signatures[0]}: None")
+            found, declared = inspect.signature(entry.value), inspect.signature(stub)
+            assert keywords(found) == keywords(declared), entry.path
 
 
 def test_the_stubs_declare_what_the_module_has():
