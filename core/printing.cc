@@ -11,6 +11,7 @@
 #include "core/ops/primitives.h"
 #include "core/roles/roles.h"
 #include "core/runtime/realize.h"
+#include "quorem/gradients.h"
 #include "quorem/tensor.h"
 
 namespace quorem {
@@ -129,7 +130,7 @@ bool has_value(const Tensor& tensor) {
 std::string to_string(const Tensor& tensor) {
   std::string values = message(kOpening, "<traced>");
   if (has_value(tensor)) {
-    values = tensor.size() == 0 ? message(kOpening, "[]") : Printer(tensor).run();
+    values = tensor.size() == 0 ? message(kOpening, "[]") : Printer(stop_gradient(tensor)).run();
   }
   const std::string device = tensor.device().name();
   return message(values, ", shape=", tensor.shape(),

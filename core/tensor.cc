@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "core/gradients/tape.h"
 #include "core/graph/node.h"
 #include "core/graph/sizes.h"
 #include "core/message.h"
@@ -83,8 +84,12 @@ Tensor Tensor::contiguous() const { return primitives::contiguous(*this); }
 Tensor Tensor::to_device(const Device& device) const {
   if (device == this->device()) return *this;
   std::vector<std::byte> bytes(realize().size() * itemsize(dtype()));
-  read(bytes);
-  return Tensor(from_bytes(bytes, shape(), dtype(), device).node(), roles_);
+  stop_gradient(*this).read(bytes);
+  Tensor copy(from_bytes(bytes, shape(), dtype(), device).node(), roles_);
+  gradients::record(copy, *this, [home = this->device()](const std::vector<Tensor>& cotangents) {
+    return std::vector{cotangents.front().to_device(home)};
+  });
+  return copy;
 }
 
 Tensor Tensor::realize() const {
@@ -93,6 +98,7 @@ Tensor Tensor::realize() const {
 }
 
 void Tensor::read(std::span<std::byte> bytes) const {
+  gradients::refuse_recorded("read", *this);
   const int64_t needed = realize().size() * itemsize(dtype());
   if (std::ssize(bytes) != needed) {
     throw std::invalid_argument(message("read: a ", dtype(), " tensor of shape ", shape(), " has ",

@@ -53,7 +53,7 @@ class Flattener {
       visit.is_output = true;
       flat_.program.outputs.push_back(visit.step);
     }
-    if (donation == Donation::WhereUnseen && has_update_) donate();
+    if (donation == Donation::WhereUnseen && has_update_ && !may_fail_) donate();
     for (const NodePointer* input : inputs_) flat_.inputs.push_back(*input);
     put_sizes_first();
     return std::move(flat_);
@@ -113,16 +113,27 @@ class Flattener {
     }
     has_update_ |= std::holds_alternative<Update>(step.primitive) ||
                    std::holds_alternative<Scatter>(step.primitive);
+    may_fail_ |= checked_axis(step.primitive).has_value();
     flat_.reads_claimed_node |= node->is_claimed();
     note_sizes(step.shape);
     note_sizes(offsets(step.primitive));
 
+    numbers_.emplace(node.get(), visits_.size());
+    visits_.push_back({.node = &node, .step = number_of(std::move(step), *node)});
+  }
+
+  int number_of(Step step, const Node& node) {
+    // Gradients tell values apart by such aliases, which mean nothing to a program.
+    const auto* move = std::get_if<Move>(&step.primitive);
+    if (move != nullptr && std::holds_alternative<symbolic::Reshape>(move->movement) &&
+        step.shape == steps()[step.operands[0]].shape) {
+      return step.operands[0];
+    }
     steps().push_back(std::move(step));
     const auto [found, is_new] = distinct_.insert(static_cast<int>(steps().size()) - 1);
     if (!is_new) steps().pop_back();
-    if (is_new && notes_lines_) note_origin(*node);
-    numbers_.emplace(node.get(), visits_.size());
-    visits_.push_back({.node = &node, .step = *found});
+    if (is_new && notes_lines_) note_origin(node);
+    return *found;
   }
 
   void note_origin(const Node& node) {
@@ -186,6 +197,8 @@ class Flattener {
   /// Not copies, which would count as owners.
   std::vector<const NodePointer*> inputs_;
   bool has_update_ = false;
+  /// A run that fails must leave its inputs as they were.
+  bool may_fail_ = false;
   bool notes_lines_ = LineRequest::exists();
 };
 
@@ -193,6 +206,13 @@ class Flattener {
 
 FlatGraph flatten(std::span<const NodePointer> outputs, Donation donation) {
   return Flattener().run(outputs, donation);
+}
+
+std::optional<int> checked_axis(const Primitive& primitive) {
+  const auto* gather = std::get_if<Gather>(&primitive);
+  if (gather != nullptr && gather->checked) return gather->axis;
+  const auto* scatter = std::get_if<Scatter>(&primitive);
+  return scatter != nullptr && scatter->checked ? std::optional(scatter->axis) : std::nullopt;
 }
 
 backends::BufferPointer input_buffer(const Node& node) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -34,6 +35,9 @@ enum class Donation : uint8_t {
 /// Steps come in the order of a depth-first walk, and equal ones are merged, so graphs of one
 /// structure give one program. A node with no cells becomes an Input. Needs `lock_graphs`.
 FlatGraph flatten(std::span<const NodePointer> outputs, Donation donation);
+
+/// Of a gather or a scatter whose indices can fail a run.
+std::optional<int> checked_axis(const Primitive& primitive);
 
 /// The buffer of a node that is realised or empty.
 backends::BufferPointer input_buffer(const Node& node);

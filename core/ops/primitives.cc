@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/gradients/tape.h"
 #include "core/graph/node.h"
 #include "core/graph/sizes.h"
 #include "core/message.h"
@@ -25,6 +26,7 @@ Tensor make(graph::Primitive primitive, DType dtype, Shape shape,
   auto node =
       std::make_shared<graph::Node>(std::move(primitive), dtype, std::move(shape),
                                     operands.front().node()->device(), runtime::nodes_of(operands));
+  gradients::record(node);
   if (annotation == nullptr) return Tensor(std::move(node));
   node->annotate(annotation);
   return Tensor(std::move(node), annotation->result);

@@ -7,6 +7,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
+#include "core/graph/flatten.h"
 #include "quorem/errors.h"
 
 namespace quorem::planning {
@@ -41,13 +42,6 @@ int add_furthest(graph::Program& program, int positions) {
   return add(graph::Reduce{Operation::Maximum, axes}, DType::UInt64, ones, {coded});
 }
 
-std::optional<int> checked_axis(const graph::Primitive& primitive) {
-  const auto* gather = std::get_if<graph::Gather>(&primitive);
-  if (gather != nullptr && gather->checked) return gather->axis;
-  const auto* scatter = std::get_if<graph::Scatter>(&primitive);
-  return scatter != nullptr && scatter->checked ? std::optional(scatter->axis) : std::nullopt;
-}
-
 }  // namespace
 
 std::vector<GatherCheck> add_gather_checks(graph::Program& program) {
@@ -55,7 +49,7 @@ std::vector<GatherCheck> add_gather_checks(graph::Program& program) {
   absl::flat_hash_set<std::pair<int, symbolic::Index>> known;
   const size_t count = program.steps.size();
   for (size_t number = 0; number < count; ++number) {
-    const std::optional<int> axis = checked_axis(program.steps[number].primitive);
+    const std::optional<int> axis = graph::checked_axis(program.steps[number].primitive);
     if (!axis) continue;
     const std::vector<int> operands = program.steps[number].operands;
     const symbolic::Index size = program.steps[operands[0]].shape[*axis];
@@ -63,10 +57,6 @@ std::vector<GatherCheck> add_gather_checks(graph::Program& program) {
     if (!known.emplace(operands[1], size).second) continue;
     checks.push_back({*axis, size, symbolic::element_count(program.steps[operands[1]].shape)});
     program.outputs.push_back(add_furthest(program, operands[1]));
-  }
-  if (checks.empty()) return checks;
-  for (graph::Step& step : program.steps) {
-    if (auto* input = std::get_if<graph::Input>(&step.primitive)) input->donated = false;
   }
   return checks;
 }

@@ -40,6 +40,16 @@ int reuse(std::vector<Slot>& slots, std::vector<int>& unused, const Index& bytes
   return slot;
 }
 
+/// Removes from `spare` a slot of just this size. -1 if there is none.
+int take_exact(const std::vector<Slot>& slots, std::vector<int>& spare, const Index& bytes) {
+  const auto found = std::find_if(spare.rbegin(), spare.rend(),
+                                  [&](int slot) { return slots[slot].bytes == bytes; });
+  if (found == spare.rend()) return -1;
+  const int slot = *found;
+  spare.erase(std::next(found).base());
+  return slot;
+}
+
 }  // namespace
 
 Slots assign_slots(const graph::Program& program, const codegen::Pipeline& pipeline,
@@ -57,18 +67,15 @@ Slots assign_slots(const graph::Program& program, const codegen::Pipeline& pipel
     slot_of[array] = static_cast<int>(result.slots.size());
     result.slots.push_back({input, bytes_of(pipeline.arrays[array])});
   };
+  std::vector<bool> is_donated(owner.size());
   for (size_t step = 0; step < program.steps.size(); ++step) {
     if (const auto* input = std::get_if<graph::Input>(&program.steps[step].primitive)) {
       add_slot(arrays.of_step[step], input->number);
+      is_donated[arrays.of_step[step]] = input->donated;
     }
   }
-  for (const int output : program.outputs) {
-    const int array = owner[arrays.of_step[output]];
-    if (slot_of[array] < 0) add_slot(array, -1);
-    result.slots[slot_of[array]].is_output = true;
-    result.of_output.push_back(slot_of[array]);
-  }
-  const size_t lasting = result.slots.size();
+  std::vector<bool> is_output(owner.size());
+  for (const int output : program.outputs) is_output[owner[arrays.of_step[output]]] = true;
 
   std::vector<const codegen::Kernel*> last_use(owner.size());
   for (const codegen::Kernel& kernel : kernels) {
@@ -76,22 +83,36 @@ Slots assign_slots(const graph::Program& program, const codegen::Pipeline& pipel
       if (memory.space == Memory::Space::Argument) last_use[owner[memory.slot]] = &kernel;
     }
   }
+  // Temporaries take each other's slots, and outputs those of donated inputs.
   std::vector<int> unused;
+  std::vector<int> spare;
   for (codegen::Kernel& kernel : kernels) {
     std::vector<int> finished;
     for (Memory& memory : kernel.memories) {
       if (memory.space != Memory::Space::Argument) continue;
       const int array = owner[memory.slot];
       if (slot_of[array] < 0) {
-        slot_of[array] = reuse(result.slots, unused, bytes_of(pipeline.arrays[array]));
+        const Index bytes = bytes_of(pipeline.arrays[array]);
+        slot_of[array] = is_output[array] ? take_exact(result.slots, spare, bytes)
+                                          : reuse(result.slots, unused, bytes);
       }
       if (slot_of[array] < 0) add_slot(array, -1);
       memory.slot = slot_of[array];
-      if (last_use[array] == &kernel && std::cmp_greater_equal(memory.slot, lasting)) {
-        finished.push_back(memory.slot);
+      if (last_use[array] == &kernel && !is_output[array] &&
+          std::ranges::count(finished, array) == 0) {
+        finished.push_back(array);
       }
     }
-    unused.insert(unused.end(), finished.begin(), finished.end());
+    for (const int array : finished) {
+      if (result.slots[slot_of[array]].input < 0) unused.push_back(slot_of[array]);
+      if (is_donated[array]) spare.push_back(slot_of[array]);
+    }
+  }
+  for (const int output : program.outputs) {
+    const int array = owner[arrays.of_step[output]];
+    if (slot_of[array] < 0) add_slot(array, -1);
+    result.slots[slot_of[array]].is_output = true;
+    result.of_output.push_back(slot_of[array]);
   }
   return result;
 }

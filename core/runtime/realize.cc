@@ -71,8 +71,17 @@ graph::FlatGraph snapshot(std::span<const NodePointer> outputs) {
   return flatten_and_claim(outputs, graph::Donation::Never);
 }
 
+void refuse_spent(const graph::Node& input) {
+  const auto* placeholder = std::get_if<graph::Input>(&input.primitive());
+  if (placeholder == nullptr || !placeholder->donated) return;
+  throw std::logic_error(
+      "this tensor was donated to a jitted function, or depends on one that was, so it has no "
+      "value; use what the function returned, or donate a copy.copy of it");
+}
+
 std::vector<BufferPointer> input_buffers(const graph::FlatGraph& flat) {
   if (std::ranges::any_of(flat.inputs, &graph::Node::is_traced)) {
+    for (const NodePointer& input : flat.inputs) refuse_spent(*input);
     throw std::logic_error(
         "this tensor depends on an argument of a function that jit is tracing or has traced, so it "
         "has no value; return it from the function, and branch with `where`");

@@ -12,6 +12,9 @@ namespace quorem::runtime {
 /// The graph as it is now, for a caller that will not realise it.
 graph::FlatGraph snapshot(std::span<const graph::NodePointer> outputs);
 
+/// Throws std::logic_error if an input of a graph stands for a tensor that was donated.
+void refuse_spent(const graph::Node& input);
+
 /// Throws if the graph has a placeholder or a Dim, and so no value.
 std::vector<backends::BufferPointer> input_buffers(const graph::FlatGraph& flat);
 

@@ -6,6 +6,7 @@
 #include <stdexcept>
 #include <utility>
 
+#include "core/gradients/tape.h"
 #include "core/graph/sizes.h"
 #include "core/message.h"
 #include "core/plan/observer.h"
@@ -21,13 +22,22 @@ constexpr size_t kMostTraces = 128;
 
 thread_local int tracing_depth = 0;
 
+backends::BufferPointer copy_of(const backends::Buffer& buffer) {
+  backends::BufferPointer copy = buffer.device().allocate(buffer.size());
+  std::vector<std::byte> bytes(buffer.size());
+  buffer.read(bytes);
+  copy->write(bytes);
+  return copy;
+}
+
 }  // namespace
 
 Trace::Type Trace::type_of(const Tensor& tensor) {
   return {tensor.dtype(), tensor.shape(), &tensor.node()->device(), tensor.roles()};
 }
 
-Trace::Trace(std::span<const Tensor> placeholders, std::span<const Size> dims, Traced traced)
+Trace::Trace(std::span<const Tensor> placeholders, std::span<const Size> dims,
+             std::span<const size_t> donated, Traced traced)
     : layout_(std::move(traced.layout)), dims_(dims.begin(), dims.end()) {
   for (const Tensor& placeholder : placeholders) arguments_.push_back(type_of(placeholder));
   for (const Tensor& result : traced.results) results_.push_back(type_of(result));
@@ -39,12 +49,21 @@ Trace::Trace(std::span<const Tensor> placeholders, std::span<const Size> dims, T
     const auto found = std::ranges::find(placeholders, input, &Tensor::node);
     const bool is_argument = found != placeholders.end();
     if (!is_argument && input->is_traced() && !graph::is_empty(input->shape())) {
+      refuse_spent(*input);
       throw std::logic_error(
           "jit: the function uses a tensor left over from another trace; pass state in as an "
           "argument, and do not assign to a tensor that the function only captures");
     }
     input_arguments_.push_back(is_argument ? static_cast<int>(found - placeholders.begin()) : -1);
     captured_.push_back(is_argument ? nullptr : graph::input_buffer(*input));
+  }
+  for (graph::Step& step : flat.program.steps) {
+    auto* input = std::get_if<graph::Input>(&step.primitive);
+    if (input == nullptr || input_arguments_[input->number] < 0 || graph::is_empty(step.shape)) {
+      continue;
+    }
+    input->donated = std::ranges::count(donated, input_arguments_[input->number]) != 0;
+    if (input->donated) donated_inputs_.push_back(input->number);
   }
   sizes_ = flat.program.sizes;
   for (const Size& size : sizes_) {
@@ -81,6 +100,12 @@ std::vector<Tensor> Trace::replay(std::span<const Tensor> arguments,
   for (size_t k = 0; k < inputs.size(); ++k) {
     if (input_arguments_[k] >= 0) inputs[k] = arguments[input_arguments_[k]].node()->buffer();
   }
+  for (const size_t k : donated_inputs_) {
+    // The two owners of the buffer are the node and `inputs`.
+    const bool is_unseen = arguments[input_arguments_[k]].node().use_count() == 1 &&
+                           inputs[k].use_count() == 2 && !inputs[k]->is_borrowed();
+    if (!is_unseen && inputs[k]->size() != 0) inputs[k] = copy_of(*inputs[k]);
+  }
   std::vector<uint64_t> parameters = parameters_;
   for (size_t k = 0; k < size_dims_.size(); ++k) parameters[k] = dim_values[size_dims_[k]];
 
@@ -98,7 +123,14 @@ std::vector<Tensor> Trace::replay(std::span<const Tensor> arguments,
   return results;
 }
 
-TraceCache::TraceCache(ArgumentShapes shapes) : shapes_(std::move(shapes)) {
+Tensor spent(const Tensor& donated) {
+  return Tensor(std::make_shared<graph::Node>(graph::Input{.donated = true}, donated.dtype(),
+                                              donated.shape(), donated.node()->device()),
+                donated.roles());
+}
+
+TraceCache::TraceCache(ArgumentShapes shapes, std::vector<size_t> donated)
+    : shapes_(std::move(shapes)), donated_(std::move(donated)) {
   std::vector<Size> used;
   for (size_t argument = 0; argument < shapes_.size(); ++argument) {
     const Shape shape = shapes_[argument].value_or(Shape());
@@ -124,7 +156,9 @@ TraceCache::TraceCache(ArgumentShapes shapes) : shapes_(std::move(shapes)) {
   }
 }
 
-bool TraceCache::is_tracing() { return tracing_depth > 0; }
+bool TraceCache::is_nested(std::span<const Tensor> arguments) {
+  return tracing_depth > 0 || gradients::is_differentiating(arguments);
+}
 
 std::vector<uint64_t> TraceCache::bind_dims(std::span<const Tensor> arguments) const {
   if (shapes_.empty()) return {};
@@ -188,7 +222,7 @@ std::shared_ptr<const Trace> TraceCache::trace(std::span<const Tensor> arguments
   }
   ++tracing_depth;
   const absl::Cleanup leave = [] { --tracing_depth; };
-  return std::make_shared<const Trace>(placeholders, dims_, function(placeholders));
+  return std::make_shared<const Trace>(placeholders, dims_, donated_, function(placeholders));
 }
 
 TraceCache::Call TraceCache::prepare(std::span<const Tensor> arguments, const Function& function) {
@@ -222,7 +256,7 @@ detail::Traces::Traces(ArgumentShapes shapes)
 
 std::vector<Tensor> detail::Traces::call(std::span<const Tensor> arguments,
                                          const Function& function) const {
-  if (runtime::TraceCache::is_tracing()) return function(arguments);
+  if (runtime::TraceCache::is_nested(arguments)) return function(arguments);
   const auto [trace, dim_values] =
       cache_->prepare(arguments, [&function](std::span<const Tensor> placeholders) {
         return runtime::Traced{.results = function(placeholders)};

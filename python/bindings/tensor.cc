@@ -1,6 +1,7 @@
 #include <memory>
 #include <string>
 
+#include "core/gradients/tape.h"
 #include "core/graph/node.h"
 #include "core/message.h"
 #include "python/bindings/arguments.h"
@@ -18,6 +19,7 @@ struct Memory {
 };
 
 Memory memory_of(const Tensor& tensor) {
+  gradients::refuse_recorded("read", tensor);
   const Tensor on_host = realized(tensor).to_device(Device("cpu"));
   return {on_host.node()->buffer(), on_host.size() * itemsize(on_host.dtype())};
 }

@@ -195,6 +195,7 @@ from quorem._core import (
     zeros_like,
 )
 from quorem._core import __version__ as __version__
+from quorem._gradients import custom_vjp, grad, stop_gradient, value_and_grad, vjp
 from quorem._interchange import asarray
 from quorem._jit import jit
 from quorem._namespace import API_VERSION as _API_VERSION
@@ -287,6 +288,7 @@ __all__ = [
     "cumulative_sum",
     "cosh",
     "count_nonzero",
+    "custom_vjp",
     "devices",
     "diag",
     "diagonal",
@@ -314,6 +316,7 @@ __all__ = [
     "floor_divide",
     "full",
     "full_like",
+    "grad",
     "greater",
     "greater_equal",
     "hstack",
@@ -400,6 +403,7 @@ __all__ = [
     "squeeze",
     "stack",
     "std",
+    "stop_gradient",
     "subtract",
     "sum",
     "swapaxes",
@@ -424,10 +428,12 @@ __all__ = [
     "unique_inverse",
     "unique_values",
     "unstack",
+    "value_and_grad",
     "var",
     "vecdot",
     "viz",
     "vstack",
+    "vjp",
     "where",
     "zeros",
     "zeros_like",

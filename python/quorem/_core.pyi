@@ -1,5 +1,5 @@
 import enum
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from types import EllipsisType
 from types import EllipsisType, ModuleType
 from typing import (
@@ -31,6 +31,7 @@ _Operand: TypeAlias = _Tensor | _Scalar
 _DType: TypeAlias = DType | DTypeLike
 _Device: TypeAlias = Device | str | None
 _Subscript: TypeAlias = SupportsIndex | slice | EllipsisType | _Tensor | None
+_TensorFunction: TypeAlias = Callable[[Sequence[Tensor]], Sequence[Tensor]]
 _Key: TypeAlias = _Subscript | tuple[_Subscript, ...]
 
 class ShapeError(ValueError): ...
@@ -719,6 +720,21 @@ def _page_for(json: str, /) -> str: ...
 def _from_buffer(
     data: NDArray[Any], shape: _Shape, dtype: DType, device: _Device, share: bool, /
 ) -> Tensor: ...
+def _stop_gradient(x: Tensor, /) -> Tensor: ...
+def _value_and_grad(
+    function: Callable[[Sequence[Tensor]], Tensor], arguments: Sequence[Tensor], /
+) -> tuple[Tensor, Sequence[Tensor]]: ...
+def _vjp(
+    function: _TensorFunction, arguments: Sequence[Tensor], /
+) -> tuple[Sequence[Tensor], _TensorFunction]: ...
+def _custom_vjp(
+    function: _TensorFunction,
+    forward: Callable[[Sequence[Tensor]], tuple[Sequence[Tensor], _TensorFunction]],
+    arguments: Sequence[Tensor],
+    /,
+) -> Sequence[Tensor]: ...
+def _is_nested() -> bool: ...
+def _carrier(dim: Size, value: int, /) -> Tensor: ...
 def _is_same_value(x: Tensor, y: Tensor, /) -> bool: ...
 
 # For tests, benchmarks and debugging.

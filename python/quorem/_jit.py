@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import copy
+import dataclasses
 import functools
 import types
 from collections.abc import Callable, Sequence
-from typing import Any, ParamSpec, TypeVar, overload
+from typing import Any, ParamSpec, TypedDict, TypeVar, Unpack, overload
 
 from quorem import _core, _nests
 from quorem._core import ShapeError, Size, Tensor
@@ -19,11 +20,31 @@ Rebuild = Callable[[Sequence[Tensor], Sequence[Tensor]], Any]
 _MOST_LAYOUTS = 128
 
 
+@dataclasses.dataclass(frozen=True)
+class _Options:
+    shapes: tuple[ArgumentShape | Size, ...] = ()
+    static: tuple[int, ...] = ()
+    static_names: tuple[str, ...] = ()
+    donated: tuple[int, ...] = ()
+
+
+@dataclasses.dataclass(frozen=True)
+class _Whole:
+    """A static argument."""
+
+    layout: _nests.Layout
+
+
 class _Jitted(_core._TraceCache):
-    def __init__(self, function: Callable[..., Any], shapes: Sequence[ArgumentShape]) -> None:
-        super().__init__(shapes)
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        shapes: Sequence[ArgumentShape],
+        donated: Sequence[int] = (),
+    ) -> None:
+        super().__init__(shapes, donated)
         self._function = function
-        self._shapes = list(shapes)
+        self._options = _Options(tuple(shapes))
         self._by_layout: dict[_nests.Layout, _Jitted] = {}
 
     def __get__(self, instance: object, owner: type | None = None) -> object:
@@ -63,29 +84,91 @@ class _Jitted(_core._TraceCache):
                 f"jit: an argument that is not a tensor selects the trace, so must hash: {error}"
             ) from None
         if flat is None:
-            flat = _Jitted(
-                _taking_tensors(self._function, layout), self._spread(args, len(tensors))
-            )
+            flat = self._for_layout(layout, args, len(tensors))
             for oldest in list(self._by_layout)[:-_MOST_LAYOUTS]:
                 self._by_layout.pop(oldest, None)
         self._by_layout[layout] = flat
         return flat(*tensors)
 
-    def _spread(self, args: tuple[Any, ...], count: int) -> list[ArgumentShape]:
-        """One shape for each tensor. An argument's shape holds for all the tensors in it."""
-        if not self._shapes:
-            return []
-        if len(self._shapes) != len(args):
-            raise ShapeError(
-                f"jit: `shapes` has {len(self._shapes)} entries, but the call has {len(args)} "
-                "positional arguments; give one entry for each"
-            )
+    def _for_layout(self, layout: _nests.Layout, args: tuple[Any, ...], count: int) -> _Jitted:
+        """What is said of an argument holds for all the tensors in it."""
+        entries = self._options.shapes
+        chosen = _nests.resolve("jit", "donate_argnums", self._options.donated, len(args))
+        if entries:
+            _require_entries(entries, args)
         shapes: list[ArgumentShape] = []
-        for argument, shape in zip(args, self._shapes, strict=True):
+        donated: list[int] = []
+        for position, argument in enumerate(args):
             tensors: list[Tensor] = []
             _nests.flatten(argument, tensors)
-            shapes += [shape] * len(tensors)
-        return shapes + [None] * (count - len(shapes))
+            if position in chosen:
+                donated += range(len(shapes), len(shapes) + len(tensors))
+            entry = entries[position] if entries else None
+            shapes += [(entry, 0) if isinstance(entry, Size) else entry] * len(tensors)
+        shapes += [None] * (count - len(shapes))
+        function = _taking_tensors(self._unwrapping(), layout)
+        return _Jitted(function, shapes if entries else (), donated)
+
+    def _unwrapping(self) -> Callable[..., Any]:
+        return self._function
+
+
+class _JittedWithOptions(_Jitted):
+    """Wraps the arguments that the options name, so every call starts in Python."""
+
+    def __init__(self, function: Callable[..., Any], options: _Options) -> None:
+        # The shapes are checked now, although only the function for a layout uses them.
+        shapes = [(entry,) if isinstance(entry, Size) else entry for entry in options.shapes]
+        super().__init__(function, shapes)
+        self._options = options
+        self._dims = {k: dim for k, dim in enumerate(options.shapes) if isinstance(dim, Size)}
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if _core._is_nested():
+            return self._function(*args, **kwargs)
+        options, wrapped = self._options, list(args)
+        if self._dims:
+            _require_entries(options.shapes, args)
+        for position, dim in self._dims.items():
+            wrapped[position] = _core._carrier(dim, args[position])
+        for position in options.static:
+            if -len(args) <= position < len(args):
+                wrapped[position] = _whole(args[position])
+        for name in options.static_names:
+            if name in kwargs:
+                kwargs[name] = _whole(kwargs[name])
+        return self._call_nested(tuple(wrapped), kwargs)
+
+    def _unwrapping(self) -> Callable[..., Any]:
+        function, dims = self._function, self._dims
+
+        def unwrap(argument: Any) -> Any:
+            is_static = isinstance(argument, _Whole)
+            return _nests.unflatten(argument.layout, iter(())) if is_static else argument
+
+        return lambda *args, **kwargs: function(
+            *(arg.shape[0] if k in dims else unwrap(arg) for k, arg in enumerate(args)),
+            **{name: unwrap(arg) for name, arg in kwargs.items()},
+        )
+
+
+def _whole(argument: object) -> _Whole:
+    tensors: list[Tensor] = []
+    layout = _nests.flatten(argument, tensors)
+    if tensors:
+        raise TypeError(
+            "jit: a static argument selects the trace by its value, so cannot hold a tensor or an "
+            "array; give a tuple of numbers, or do not name it as static"
+        )
+    return _Whole(layout)
+
+
+def _require_entries(entries: Sequence[object], args: Sequence[object]) -> None:
+    if len(entries) != len(args):
+        raise ShapeError(
+            f"jit: `shapes` has {len(entries)} entries, but the call has {len(args)} "
+            "positional arguments; give one entry for each"
+        )
 
 
 def _taking_tensors(function: Callable[..., Any], layout: _nests.Layout) -> Callable[..., Any]:
@@ -105,16 +188,25 @@ def _taking_tensors(function: Callable[..., Any], layout: _nests.Layout) -> Call
     return call
 
 
+class _Keywords(TypedDict, total=False):
+    shapes: Sequence[ArgumentShape | Size] | None
+    static_argnums: int | Sequence[int]
+    static_argnames: str | Sequence[str]
+    donate_argnums: int | Sequence[int]
+
+
 @overload
-def jit(
-    function: Callable[P, R], /, *, shapes: Sequence[ArgumentShape] | None = None
-) -> Callable[P, R]: ...
+def jit(function: Callable[P, R], /, **options: Unpack[_Keywords]) -> Callable[P, R]: ...
 @overload
+def jit(**options: Unpack[_Keywords]) -> Callable[[Callable[P, R]], Callable[P, R]]: ...
 def jit(
-    *, shapes: Sequence[ArgumentShape] | None = None
-) -> Callable[[Callable[P, R]], Callable[P, R]]: ...
-def jit(
-    function: Callable[..., Any] | None = None, /, *, shapes: Sequence[ArgumentShape] | None = None
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    shapes: Sequence[ArgumentShape | Size] | None = None,
+    static_argnums: int | Sequence[int] = (),
+    static_argnames: str | Sequence[str] = (),
+    donate_argnums: int | Sequence[int] = (),
 ) -> Any:
     """Traces `function` once for each signature of its arguments, and then replays its plan.
 
@@ -124,10 +216,28 @@ def jit(
     an argument raises.
 
     `shapes` has an entry for each positional argument: None, or a shape with a `Dim` for each size
-    that varies and -1 for each that is taken as it comes. One trace serves a Dim's whole range.
+    that varies and -1 for each that is taken as it comes, or a `Dim` alone for an int. One trace
+    serves a Dim's whole range.
+
+    `static_argnums` and `static_argnames` name arguments that hold no tensors, and that are traced
+    anew for each value. The tensors in the arguments of `donate_argnums` give their memory to the
+    results, and afterwards have a value only if the function assigned to them.
     """
-    if function is None:
-        return functools.partial(jit, shapes=shapes)
-    if not callable(function):
-        raise TypeError(f"jit: expected a function, not {type(function).__name__}")
-    return functools.update_wrapper(_Jitted(function, shapes or ()), function, updated=())
+    options = _Options(
+        tuple(shapes or ()),
+        _nests.positions("jit", "static_argnums", static_argnums),
+        (static_argnames,) if isinstance(static_argnames, str) else tuple(static_argnames),
+        _nests.positions("jit", "donate_argnums", donate_argnums),
+    )
+    plain_shapes = [entry for entry in options.shapes if not isinstance(entry, Size)]
+
+    def wrap(function: Callable[..., Any]) -> Any:
+        if not callable(function):
+            raise TypeError(f"jit: expected a function, not {type(function).__name__}")
+        is_plain = options == _Options(options.shapes) and len(plain_shapes) == len(options.shapes)
+        jitted = (
+            _Jitted(function, plain_shapes) if is_plain else _JittedWithOptions(function, options)
+        )
+        return functools.update_wrapper(jitted, function, updated=())
+
+    return wrap if function is None else wrap(function)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,21 +16,30 @@ from quorem._interchange import asarray
 Layout: TypeAlias = "tuple[type, Hashable, tuple[Layout, ...] | None]"
 
 TENSOR: Layout = (Tensor, None, None)
+FLOATS = (float, np.floating)
 
 
-def flatten(nest: object, tensors: list[Tensor]) -> Layout:
-    """Appends the nest's tensors to `tensors`. NumPy arrays and Sizes count as tensors."""
+def flatten(
+    nest: object, tensors: list[Tensor], convert: Callable[[object], object] | None = None
+) -> Layout:
+    """Appends the nest's tensors to `tensors`. NumPy arrays and Sizes count as tensors.
+
+    `convert` replaces every other leaf first.
+    """
     if type(nest) is Tensor:
         tensors.append(nest)
         return TENSOR
     if isinstance(nest, (list, tuple)):
-        return type(nest), None, tuple([flatten(item, tensors) for item in nest])
+        return type(nest), None, tuple([flatten(item, tensors, convert) for item in nest])
     if isinstance(nest, dict):
-        return type(nest), tuple(nest), tuple([flatten(item, tensors) for item in nest.values()])
-    if isinstance(nest, (float, np.floating)):  # -0.0 equals 0.0, but gives other results.
-        return type(nest), (nest, math.copysign(1, nest)), None
+        items = tuple([flatten(item, tensors, convert) for item in nest.values()])
+        return type(nest), tuple(nest), items
     if isinstance(nest, (np.ndarray, Size)):
         return flatten(asarray(nest), tensors)
+    if convert is not None:
+        return flatten(convert(nest), tensors)
+    if isinstance(nest, FLOATS):  # -0.0 equals 0.0, but gives other results.
+        return type(nest), (nest, math.copysign(1, nest)), None
     return type(nest), (nest,), None
 
 
@@ -46,3 +55,30 @@ def unflatten(layout: Layout, tensors: Iterator[Tensor]) -> Any:
         rebuilt.update(zip(fixed, items, strict=True))
         return rebuilt
     return kind(*items) if hasattr(kind, "_fields") else kind(items)
+
+
+def describe(nest: object) -> str:
+    """What an error calls it."""
+    kind = type(nest).__name__
+    if isinstance(nest, dict):
+        return f"a {kind} with the keys {tuple(nest)}"
+    return f"a {kind} of length {len(nest)}" if isinstance(nest, list | tuple) else f"a {kind}"
+
+
+def positions(operation: str, option: str, given: int | Sequence[int]) -> tuple[int, ...]:
+    """An option that names arguments by position."""
+    chosen = tuple(given) if isinstance(given, Sequence) else (given,)
+    if not all(isinstance(position, int) for position in chosen):
+        raise TypeError(f"{operation}: {option} must be an int or ints, not {given!r}")
+    return chosen
+
+
+def resolve(operation: str, option: str, chosen: tuple[int, ...], count: int) -> list[int]:
+    """The positions among `count` arguments, counted from zero."""
+    resolved = [position % count for position in chosen if -count <= position < count]
+    if len(set(resolved)) != len(chosen):
+        raise TypeError(
+            f"{operation}: {option} is {chosen}, but must name different arguments among the "
+            f"{count} that the call gives by position"
+        )
+    return resolved

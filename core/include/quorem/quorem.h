@@ -10,6 +10,7 @@
 #include "quorem/elementwise.h"
 #include "quorem/equations.h"
 #include "quorem/errors.h"
+#include "quorem/gradients.h"
 #include "quorem/inspect.h"
 #include "quorem/jit.h"
 #include "quorem/linear_algebra.h"

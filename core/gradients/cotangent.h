@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+
+#include "quorem/tensor.h"
+
+namespace quorem::gradients {
+
+/// The gradient by one node: `where(mask, value * factor, 0)`, summed over its last axes. The parts
+/// are kept apart for as long as that leads to a better graph.
+struct Cotangent {
+  Tensor value;
+  std::optional<Tensor> factor;
+  std::optional<Tensor> mask;
+  /// How many axes the parts have beyond the node's.
+  int summed = 0;
+  /// Some cells may be zero because the result never took them. They stay zero whatever the
+  /// derivatives before them are, even if those are infinite or NaN.
+  bool has_gaps = false;
+  /// The node is the term of a sum.
+  bool is_term = false;
+
+  /// With the node's shape.
+  Tensor total() const;
+  /// In one part.
+  Cotangent settled() const { return {.value = total(), .has_gaps = has_gaps}; }
+};
+
+/// `x` where `condition` holds, and zero elsewhere.
+Tensor only_where(const Tensor& condition, const Tensor& x);
+/// The axes stay, with size 1.
+Tensor sum_along(const Tensor& x, const std::vector<int>& axes);
+
+}  // namespace quorem::gradients

@@ -1,0 +1,196 @@
+#include "quorem/gradients.h"
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "core/gradients/rules.h"
+#include "core/gradients/tape.h"
+#include "core/graph/sizes.h"
+#include "core/message.h"
+#include "core/ops/primitives.h"
+#include "core/runtime/realize.h"
+#include "quorem/elementwise.h"
+#include "quorem/errors.h"
+
+namespace quorem {
+namespace gradients {
+namespace {
+
+/// Checks what the user's code gave as the cotangents of `values`, and casts it.
+std::vector<Tensor> fitted(std::string_view operation, std::string_view noun,
+                           const std::vector<Tensor>& cotangents,
+                           const std::vector<Tensor>& values) {
+  if (cotangents.size() != values.size()) {
+    throw ShapeError(message(operation, ": got ", cotangents.size(), " cotangents for ",
+                             values.size(), " ", noun, "s; give one for each"));
+  }
+  std::vector<Tensor> checked;
+  for (size_t k = 0; k < values.size(); ++k) {
+    if (!graph::provably_equal(cotangents[k].shape(), values[k].shape())) {
+      throw ShapeError(message(operation, ": ", noun, " ", k, " has shape ", values[k].shape(),
+                               ", so its cotangent must too, not ", cotangents[k].shape()));
+    }
+    runtime::common_device(operation, std::vector{values[k], cotangents[k]});
+    checked.push_back(cotangents[k].unnamed().astype(values[k].dtype()));
+  }
+  return checked;
+}
+
+/// One walk of a tape, from its end to its arguments.
+class Sweep {
+ public:
+  explicit Sweep(const Tape& tape) : tape_(tape) {
+    for (const Tape::Entry& entry : tape.entries) {
+      const auto* move = std::get_if<graph::Move>(std::get_if<graph::Primitive>(&entry.rule));
+      if (move != nullptr && keeps_products(move->movement, shows_windows(entry.operands[0]))) {
+        window_views_.insert(entry.results[0].node().get());
+      }
+    }
+  }
+
+  std::vector<Tensor> run(const std::vector<Tensor>& results,
+                          const std::vector<Tensor>& cotangents) && {
+    add_all(results, fitted("vjp", "result", cotangents, results), false);
+    for (auto entry = tape_.entries.rbegin(); entry != tape_.entries.rend(); ++entry) {
+      if (std::ranges::none_of(entry->results, [&](const Tensor& x) {
+            return cotangents_.contains(x.node().get());
+          })) {
+        continue;
+      }
+      std::visit([&](const auto& rule) { visit(rule, *entry); }, entry->rule);
+    }
+    return take_all(tape_.arguments);
+  }
+
+ private:
+  bool shows_windows(const Tensor& x) const { return window_views_.contains(x.node().get()); }
+  bool wants(const Tensor& x) const { return tape_.has(x) && !graph::is_empty(x.shape()); }
+
+  void add(const Tensor& x, const Cotangent& cotangent) {
+    const auto [found, is_new] = cotangents_.try_emplace(x.node().get(), cotangent);
+    if (is_new) return;
+    found->second = {.value = found->second.total() + cotangent.total(),
+                     .has_gaps = found->second.has_gaps || cotangent.has_gaps};
+  }
+
+  void add_all(const std::vector<Tensor>& values, const std::vector<Tensor>& cotangents,
+               bool has_gaps) {
+    for (size_t k = 0; k < values.size(); ++k) {
+      if (wants(values[k])) add(values[k], {.value = cotangents[k], .has_gaps = has_gaps});
+    }
+  }
+
+  /// With the shapes and roles of `values`.
+  std::vector<Tensor> take_all(const std::vector<Tensor>& values) {
+    std::vector<Tensor> taken;
+    for (const Tensor& x : values) {
+      const auto found = cotangents_.extract(x.node().get());
+      const Tensor total = found ? primitives::reshape(found.mapped().total(), x.shape())
+                                 : primitives::constant_like(x, 0);
+      taken.emplace_back(total.node(), x.roles());
+    }
+    return taken;
+  }
+
+  void visit(const graph::Primitive& primitive, const Tape::Entry& entry) {
+    const Tensor& result = entry.results[0];
+    Cotangent cotangent = std::move(cotangents_.extract(result.node().get()).mapped());
+    Application at{entry.operands, result, 0, shows_windows(result)};
+    if (!cotangent.is_term && !at.shows_windows) cotangent = cotangent.settled();
+    for (; at.wanted < std::ssize(entry.operands); ++at.wanted) {
+      if (!wants(at.operand())) continue;
+      if (const auto found = pull_back(primitive, at, cotangent)) add(at.operand(), *found);
+    }
+  }
+
+  void visit(const TensorFunction& pullback, const Tape::Entry& entry) {
+    const bool has_gaps = std::ranges::any_of(entry.results, [&](const Tensor& x) {
+      const auto found = cotangents_.find(x.node().get());
+      return found == cotangents_.end() || found->second.has_gaps;
+    });
+    const std::vector<Tensor> given = pullback(take_all(entry.results));
+    add_all(entry.operands, fitted("custom_vjp", "argument", given, entry.operands), has_gaps);
+  }
+
+  const Tape& tape_;
+  absl::flat_hash_set<const graph::Node*> window_views_;
+  absl::flat_hash_map<const graph::Node*, Cotangent> cotangents_;
+};
+
+Vjp differentiate(std::string_view operation, const TensorFunction& function,
+                  const std::vector<Tensor>& arguments) {
+  for (const Tensor& argument : arguments) {
+    if (is_floating(argument.dtype())) continue;
+    throw DTypeError(message(operation, ": cannot differentiate by a tensor of ", argument.dtype(),
+                             "; cast it to a float dtype, or pass it as another argument"));
+  }
+  const Recording recording(arguments);
+  const std::vector<Tensor> results = function(recording.arguments());
+  return {results, [tape = recording.tape(), results](const std::vector<Tensor>& cotangents) {
+            return Sweep(*tape).run(results, cotangents);
+          }};
+}
+
+/// Only the innermost derivative takes the rule. Outer ones differentiate `forward` and the
+/// pullback, as they do any other code.
+std::vector<Tensor> call_with_rule(Tape& tape,
+                                   const std::function<Vjp(const std::vector<Tensor>&)>& forward,
+                                   const std::vector<Tensor>& arguments) {
+  std::vector<Tensor> hidden = arguments;
+  for (Tensor& argument : hidden) {
+    if (is_recorded(argument)) argument = hide_from(tape, argument);
+  }
+  Vjp found = forward(hidden);
+  for (Tensor& result : found.results) {
+    if (is_recorded_since(tape, result)) {
+      throw std::logic_error(
+          "custom_vjp: the function captures a tensor that is being differentiated, whose gradient "
+          "its rule cannot give; pass that tensor as an argument");
+    }
+    result = hide_from(tape, result);
+  }
+  const auto lock = graph::lock_graphs();
+  tape.add({std::move(found.pullback), arguments, found.results});
+  return found.results;
+}
+
+}  // namespace
+}  // namespace gradients
+
+Vjp vjp(const TensorFunction& function, const std::vector<Tensor>& arguments) {
+  return gradients::differentiate("vjp", function, arguments);
+}
+
+Tensor stop_gradient(const Tensor& x) {
+  return gradients::is_recorded(x) ? gradients::alias(x) : x;
+}
+
+TensorFunction custom_vjp(TensorFunction function,
+                          std::function<Vjp(const std::vector<Tensor>&)> forward) {
+  return [function = std::move(function),
+          forward = std::move(forward)](const std::vector<Tensor>& arguments) {
+    const std::shared_ptr<gradients::Tape> tape = gradients::innermost_tape(arguments);
+    return tape ? gradients::call_with_rule(*tape, forward, arguments) : function(arguments);
+  };
+}
+
+std::pair<Tensor, std::vector<Tensor>> detail::value_and_grad(
+    const std::function<Tensor(const std::vector<Tensor>&)>& function,
+    const std::vector<Tensor>& arguments) {
+  const Vjp found = gradients::differentiate(
+      "grad", [&](const std::vector<Tensor>& x) { return std::vector{function(x)}; }, arguments);
+  const Tensor& value = found.results.front();
+  if (value.ndim() != 0) {
+    throw ShapeError(message("grad: the function must return one number, of shape (), not shape ",
+                             value.shape(), "; sum it, or use vjp"));
+  }
+  if (!is_floating(value.dtype())) {
+    throw DTypeError(message("grad: the function must return a float, not ", value.dtype()));
+  }
+  return {value, found.pullback({primitives::constant_like(value, 1)})};
+}
+
+}  // namespace quorem

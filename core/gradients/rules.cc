@@ -1,0 +1,189 @@
+#include "core/gradients/rules.h"
+
+#include <algorithm>
+#include <numeric>
+#include <stdexcept>
+#include <variant>
+
+#include "core/graph/sizes.h"
+#include "core/ops/gather.h"
+#include "core/ops/primitives.h"
+#include "core/ops/promotion.h"
+#include "quorem/creation.h"
+#include "quorem/elementwise.h"
+#include "quorem/manipulation.h"
+#include "quorem/symbolic/simplify.h"
+
+namespace quorem::gradients {
+namespace {
+
+using codegen::Operation;
+
+/// `x[i + distance]` along `axis`, and `fill` beyond its ends.
+Tensor shifted(const Tensor& x, int axis, int64_t distance, double fill) {
+  SizePairs widths(x.ndim());
+  widths[axis] = {std::max<int64_t>(-distance, 0), std::max<int64_t>(distance, 0)};
+  const Size start = widths[axis].second;
+  return primitives::narrow(x.pad(widths, fill), axis, start, start + x.shape(axis));
+}
+
+/// For each cell, the product of the others along `axes`. Nothing is divided, so zeros are right.
+Tensor product_of_others(const Tensor& x, const std::vector<int>& axes) {
+  std::vector<int> front(axes.size());
+  std::iota(front.begin(), front.end(), 0);
+  const Tensor grouped = moveaxis(x, axes, front);
+  Shape merged(grouped.shape().begin() + std::ssize(axes) - 1, grouped.shape().end());
+  merged[0] = symbolic::element_count(std::span(grouped.shape()).first(axes.size()));
+  const Tensor line = primitives::reshape(grouped, merged);
+  const auto before = [](const Tensor& cells) {
+    return shifted(primitives::scan(Operation::Multiply, cells, 0), 0, -1, 1);
+  };
+  const Tensor others = before(line) * before(line.flip(0)).flip(0);
+  return moveaxis(primitives::reshape(others, grouped.shape()), front, axes);
+}
+
+/// Solves `s[i] = g[i] + x[i + 1] * s[i + 1]` along `axis`, doubling the reach at each step.
+Tensor discounted_suffix_sums(Tensor g, const Tensor& x, int axis) {
+  Tensor discount = shifted(x, axis, 1, 1);
+  for (int64_t reach = 1; reach < symbolic::bounds(x.shape(axis)).upper; reach *= 2) {
+    const Tensor later = shifted(g, axis, reach, 0);
+    g = (g + keep_gaps({.value = later, .has_gaps = true}, discount * later)).contiguous();
+    discount = (discount * shifted(discount, axis, reach, 1)).contiguous();
+  }
+  return g;
+}
+
+/// The cells of `g` that an Update writes.
+Tensor written_cells(const Tensor& g, const graph::Update& update, const Shape& shape) {
+  const std::vector<Size> coordinates = coordinates_of(shape);
+  symbolic::Position cell;
+  SizePairs ranges;
+  bool is_box = true;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    const Size& start = update.starts[axis];
+    cell.coordinates.push_back(start + update.steps[axis] * coordinates[axis]);
+    ranges.emplace_back(start, start + shape[axis]);
+    is_box = is_box && update.steps[axis] == 1 && graph::provably_at_most(0, start) &&
+             graph::provably_at_most(ranges.back().second, g.shape()[axis]);
+  }
+  return primitives::move(g, is_box ? symbolic::Movement(symbolic::Shrink{ranges})
+                                    : symbolic::Reindex{coordinates, cell});
+}
+
+class Rules {
+ public:
+  Rules(const Application& at, const Cotangent& cotangent) : at_(at), cotangent_(cotangent) {}
+
+  using Result = std::optional<Cotangent>;
+
+  Result operator()(const graph::Move& move) const {
+    return through_movement(move.movement, at_, cotangent_);
+  }
+
+  Result operator()(const graph::Elementwise& elementwise) const {
+    return through_elementwise(elementwise.operation, at_, cotangent_);
+  }
+
+  Result operator()(const graph::Reduce& reduce) const {
+    const Tensor& x = at_.operand();
+    const Tensor g = cotangent_.total();
+    Cotangent spread = whole(primitives::broadcast(g, x.shape()));
+    if (reduce.operation == Operation::Add) {
+      spread.is_term = true;
+      return spread;
+    }
+    if (reduce.operation == Operation::Multiply) {
+      return whole(keep_gaps(spread, spread.value * product_of_others(x, reduce.axes)));
+    }
+    // A tie is shared evenly.
+    const Tensor wins = (x == at_.result) | isnan(x);
+    const DType wide = ops::accumulator(x.dtype());
+    const Tensor share = g.astype(wide) / sum_along(wins.astype(wide), reduce.axes);
+    return partial(only_where(wins, share.astype(x.dtype())));
+  }
+
+  Result operator()(const graph::Scan& scan) const {
+    const Tensor g = cotangent_.total();
+    if (scan.operation == Operation::Add) {
+      return whole(primitives::scan(Operation::Add, g.flip(scan.axis), scan.axis).flip(scan.axis));
+    }
+    const Cotangent later = whole(discounted_suffix_sums(g, at_.operand(), scan.axis));
+    return whole(keep_gaps(later, later.value * shifted(at_.result, scan.axis, -1, 1)));
+  }
+
+  Result operator()(const graph::Gather& gather) const {
+    const Tensor& source = at_.operands[0];
+    const Tensor& indices = at_.operands[1];
+    const Tensor g = cotangent_.total();
+    if (indices.shape(gather.axis) != 1) {
+      return partial(ops::scatter_sum(zeros_like(source), indices, g, gather.axis, gather.checked));
+    }
+    // One pick from each line, as of a label, is a comparison, which fuses. Gathering the positions
+    // checks the indices, and resolves negative ones.
+    const Tensor positions = primitives::coordinate(source.shape(), gather.axis, g.device());
+    const Tensor picked = primitives::gather(positions, indices, gather.axis, gather.checked);
+    return partial(only_where(positions == picked, g));
+  }
+
+  Result operator()(const graph::Scatter& scatter) const {
+    const Tensor& indices = at_.operands[1];
+    const Tensor g = cotangent_.total();
+    if (at_.wanted == 0) {
+      if (scatter.adds) return whole(g);
+      return partial(primitives::scatter(g, indices, zeros_like(at_.operands[2]), scatter));
+    }
+    const auto take = [&](const Tensor& x) {
+      return primitives::gather(x, indices, scatter.axis, scatter.checked);
+    };
+    if (scatter.adds) return whole(take(g));
+    const Tensor positions = primitives::coordinate(indices.shape(), scatter.axis, g.device());
+    const Tensor winners =
+        primitives::scatter(zeros_like(g, DType::Int64), indices, positions, scatter);
+    return partial(only_where(take(winners) == positions, take(g)));
+  }
+
+  Result operator()(const graph::Concat& concat) const {
+    Size start = 0;
+    for (const Tensor& part : at_.operands.first(at_.wanted)) {
+      start = start + part.shape(concat.axis);
+    }
+    return whole(primitives::narrow(cotangent_.total(), concat.axis, start,
+                                    start + at_.operand().shape(concat.axis)));
+  }
+
+  Result operator()(const graph::Update& update) const {
+    const Tensor& values = at_.operands[1];
+    const Tensor g = cotangent_.total();
+    if (at_.wanted == 1) return whole(written_cells(g, update, values.shape()));
+    return partial(primitives::update(g, zeros_like(values), update.starts, update.steps));
+  }
+
+  Result operator()(const graph::Contiguous& /*contiguous*/) const {
+    return whole(cotangent_.total());
+  }
+
+  /// The rest have no operand that is a float.
+  template <class Primitive>
+  Result operator()(const Primitive& primitive) const {
+    throw std::logic_error("grad: no rule for " + graph::to_string(graph::Primitive(primitive)));
+  }
+
+ private:
+  /// It has gaps only if the result's cotangent does.
+  Cotangent whole(Tensor value) const {
+    return {.value = std::move(value), .has_gaps = cotangent_.has_gaps};
+  }
+  static Cotangent partial(Tensor value) { return {.value = std::move(value), .has_gaps = true}; }
+
+  const Application& at_;
+  const Cotangent& cotangent_;
+};
+
+}  // namespace
+
+std::optional<Cotangent> pull_back(const graph::Primitive& primitive, const Application& at,
+                                   const Cotangent& cotangent) {
+  return std::visit(Rules(at, cotangent), primitive);
+}
+
+}  // namespace quorem::gradients

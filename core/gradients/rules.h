@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "core/gradients/cotangent.h"
+#include "core/graph/program.h"
+
+/// The derivative of each primitive. Rules are made of primitives, and so have derivatives too.
+namespace quorem::gradients {
+
+/// One use of a primitive, and the operand whose cotangent is wanted. None has roles.
+struct Application {
+  std::span<const Tensor> operands;
+  Tensor result;
+  int wanted = 0;
+  /// The result is a view of windows that `keeps_products` holds for.
+  bool shows_windows = false;
+
+  const Tensor& operand() const { return operands[wanted]; }
+};
+
+/// Nothing if it is zero everywhere. The result and the operand have cells.
+std::optional<Cotangent> pull_back(const graph::Primitive& primitive, const Application& at,
+                                   const Cotangent& cotangent);
+
+std::optional<Cotangent> through_elementwise(codegen::Operation operation, const Application& at,
+                                             const Cotangent& cotangent);
+Cotangent through_movement(const symbolic::Movement& movement, const Application& at,
+                           const Cotangent& cotangent);
+
+/// Whether a product that reaches the result of `movement` is best summed only after it. That makes
+/// the gradient of a convolution one contraction over flipped windows.
+bool keeps_products(const symbolic::Movement& movement, bool operand_shows_windows);
+
+/// Zero wherever `cotangent` has a gap, and elsewhere `product`, which is a multiple of it.
+Tensor keep_gaps(const Cotangent& cotangent, const Tensor& product);
+
+/// A variable for each axis, named as those of every Reindex are.
+std::vector<Size> coordinates_of(const Shape& shape);
+
+}  // namespace quorem::gradients

@@ -1,0 +1,55 @@
+#include "quorem/gradients.h"
+
+#include "python/bindings/arguments.h"
+
+// These take flat tuples of tensors. `quorem._gradients` takes nests apart for them.
+
+namespace quorem::python {
+namespace {
+
+std::vector<Tensor> tensors_of(py::handle sequence) { return Arguments("grad").tensors(sequence); }
+
+// The last owner of a tape may be a thread without the GIL.
+TensorFunction to_function(py::object callable) {
+  const std::shared_ptr<const py::object> shared(new py::object(std::move(callable)),
+                                                 [](const py::object* object) {
+                                                   const py::gil_scoped_acquire acquire;
+                                                   delete object;
+                                                 });
+  return [shared](const std::vector<Tensor>& x) { return tensors_of((*shared)(to_python(x))); };
+}
+
+py::tuple call_vjp(const py::object& function, py::handle arguments) {
+  Vjp found = vjp(to_function(function), tensors_of(arguments));
+  return py::make_tuple(
+      to_python(std::move(found.results)),
+      py::cpp_function([pullback = std::move(found.pullback)](py::handle cotangents) {
+        return to_python(pullback(tensors_of(cotangents)));
+      }));
+}
+
+py::tuple call_value_and_grad(py::handle function, py::handle arguments) {
+  const auto [value, gradients] = detail::value_and_grad(
+      [&](const std::vector<Tensor>& x) { return function(to_python(x)).cast<Tensor>(); },
+      tensors_of(arguments));
+  return py::make_tuple(Tensor(value), to_python(gradients));
+}
+
+py::tuple call_custom_vjp(const py::object& function, py::handle forward, py::handle arguments) {
+  const auto rule = [forward](const std::vector<Tensor>& x) {
+    const py::tuple found = forward(to_python(x));
+    return Vjp{tensors_of(found[0]), to_function(found[1])};
+  };
+  return to_python(custom_vjp(to_function(function), rule)(tensors_of(arguments)));
+}
+
+}  // namespace
+
+void bind_gradients(py::module_& module) {
+  module.def("_vjp", &call_vjp);
+  module.def("_value_and_grad", &call_value_and_grad);
+  module.def("_custom_vjp", &call_custom_vjp);
+  module.def("_stop_gradient", &stop_gradient);
+}
+
+}  // namespace quorem::python
