@@ -22,7 +22,7 @@ constexpr size_t kLineWidth = 80;
 /// A larger tensor shows only the cells at each end of its long axes.
 constexpr int64_t kMostShown = 1000;
 constexpr int64_t kEdge = 3;
-/// Of a larger one, only those cells are computed.
+/// Of a larger one, or a quantised one, only those cells are computed.
 constexpr int64_t kMostComputed = int64_t{1} << 24;
 
 /// The fewest digits that read back as the same element.
@@ -60,7 +60,9 @@ class Printer {
  public:
   explicit Printer(const Tensor& tensor)
       : abridged_(tensor.size() > kMostShown),
-        tensor_(tensor.size() > kMostComputed ? edges_of(tensor.unnamed()) : tensor),
+        tensor_(tensor.size() > (tensor.format() ? kMostShown : kMostComputed)
+                    ? edges_of(tensor.unnamed())
+                    : tensor),
         bytes_(tensor_.size() * itemsize(tensor_.dtype())) {
     tensor_.read(bytes_);
   }
@@ -133,9 +135,11 @@ std::string to_string(const Tensor& tensor) {
     values = tensor.size() == 0 ? message(kOpening, "[]") : Printer(stop_gradient(tensor)).run();
   }
   const std::string device = tensor.device().name();
+  const std::optional<BlockFormat> format = tensor.format();
   return message(values, ", shape=", tensor.shape(),
                  tensor.roles() ? message(", roles='", to_string(*tensor.roles()), "'") : "",
                  ", dtype=", tensor.dtype(),
+                 format ? message(", format='", to_string(*format), "'") : "",
                  device == "cpu" ? "" : message(", device='", device, "'"), ")");
 }
 

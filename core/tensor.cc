@@ -83,6 +83,10 @@ Tensor Tensor::contiguous() const { return primitives::contiguous(*this); }
 
 Tensor Tensor::to_device(const Device& device) const {
   if (device == this->device()) return *this;
+  if (const std::optional<BlockFormat> packed = format()) {
+    const Tensor blocks = Tensor(graph::storage(node_)).to_device(device);
+    return Tensor(primitives::decode(blocks, *packed).node(), roles_);
+  }
   std::vector<std::byte> bytes(realize().size() * itemsize(dtype()));
   stop_gradient(*this).read(bytes);
   Tensor copy(from_bytes(bytes, shape(), dtype(), device).node(), roles_);
@@ -99,6 +103,7 @@ Tensor Tensor::realize() const {
 
 void Tensor::read(std::span<std::byte> bytes) const {
   gradients::refuse_recorded("read", *this);
+  if (format()) return contiguous().read(bytes);
   const int64_t needed = realize().size() * itemsize(dtype());
   if (std::ssize(bytes) != needed) {
     throw std::invalid_argument(message("read: a ", dtype(), " tensor of shape ", shape(), " has ",

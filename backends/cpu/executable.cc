@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -22,6 +23,8 @@ struct Launch {
   codegen::KernelFunction function;
   Index last_task;
   std::vector<Index> sizes;
+  /// If the function is an earlier kernel's: each slot that it reads, and this kernel's for that.
+  std::vector<std::pair<int, int>> substitutes;
 
   int64_t tasks(std::span<const uint64_t> parameters) const {
     if (last_task.is_constant()) return last_task.offset() + 1;
@@ -33,15 +36,28 @@ struct Launch {
   }
 };
 
+std::vector<std::pair<int, int>> substitutes(const codegen::Kernel& original,
+                                             const codegen::Kernel& kernel) {
+  std::vector<std::pair<int, int>> slots;
+  for (size_t k = 0; &original != &kernel && k < kernel.memories.size(); ++k) {
+    if (kernel.memories[k].space != codegen::Memory::Space::Argument) continue;
+    slots.emplace_back(original.memories[k].slot, kernel.memories[k].slot);
+  }
+  return slots;
+}
+
 class CpuExecutable final : public Executable {
  public:
   CpuExecutable(std::span<const codegen::Kernel> kernels, Library library, ThreadPool& pool,
                 std::atomic<int64_t>& launch_count)
       : library_(std::move(library)), pool_(pool), launch_count_(launch_count) {
     int64_t scratch = 0;
+    std::unordered_map<const codegen::Block*, const codegen::Kernel*> originals;
     for (const codegen::Kernel& kernel : kernels) {
-      launches_.push_back({library_.function<codegen::KernelFunction>(kernel.name),
-                           kernel.task.upper(), kernel.sizes});
+      const codegen::Kernel& original =
+          *originals.emplace(kernel.body.get(), &kernel).first->second;
+      launches_.push_back({library_.function<codegen::KernelFunction>(original.name),
+                           kernel.task.upper(), kernel.sizes, substitutes(original, kernel)});
       scratch = std::max(scratch, codegen::scratch_bytes(kernel));
     }
     scratch_stride_ = (scratch + kScratchSpacing - 1) / kScratchSpacing * kScratchSpacing;
@@ -78,11 +94,14 @@ class CpuExecutable final : public Executable {
     if (scratch_stride_ > 0) {
       scratch = Allocator::shared().allocate(scratch_stride_ * pool_.threads());
     }
+    absl::FixedArray<void*, 32> substituted(slots.size());
     for (const Launch& launch : launches_) {
+      for (const auto& [read, own] : launch.substitutes) substituted[read] = buffers[own];
+      void* const* table = launch.substitutes.empty() ? buffers.data() : substituted.data();
       around([&] {
         pool_.run(launch.tasks(parameters), [&](int thread, int64_t begin, int64_t end) {
-          launch.function(buffers.data(), parameters.data(),
-                          scratch.get() + (thread * scratch_stride_), begin, end);
+          launch.function(table, parameters.data(), scratch.get() + (thread * scratch_stride_),
+                          begin, end);
         });
       });
     }

@@ -1,6 +1,7 @@
 #include "backends/cpu/processor.h"
 
 #include <sched.h>
+#include <sys/auxv.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -28,6 +29,16 @@ InstructionSet widest_instructions() {
     if (can_run(instructions)) return instructions;
   }
   throw DeviceError("the CPU backend needs an x86-64 or AArch64 processor");
+}
+
+bool dots_bytes([[maybe_unused]] InstructionSet instructions) {
+#ifdef __x86_64__
+  return instructions == InstructionSet::Avx512 && __builtin_cpu_supports("avx512vnni");
+#elif defined(HWCAP_ASIMDDP)
+  return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+#else
+  return false;
+#endif
 }
 
 /// Version 2 keeps both numbers in one file, and version 1 in two. No limit is `max` or -1.
@@ -102,6 +113,7 @@ codegen::Target detect_target() {
                                    std::string(to_string(widest))));
   }
   codegen::Target target = codegen::Target::of(instructions);
+  target.dots_bytes = dots_bytes(instructions);
 #ifdef _SC_LEVEL1_DCACHE_SIZE
   if (const int64_t size = sysconf(_SC_LEVEL1_DCACHE_SIZE); size > 0) target.level1_bytes = size;
   if (const int64_t size = sysconf(_SC_LEVEL2_CACHE_SIZE); size > 0) target.level2_bytes = size;

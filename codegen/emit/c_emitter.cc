@@ -371,7 +371,11 @@ $4void $0(void* const* buffers, const uint64* parameters, void* scratch, int64 b
 std::string emit_c(std::span<const Kernel> kernels, const Target& target) {
   Prelude prelude(target);
   std::string functions;
-  for (const Kernel& kernel : kernels) functions += FunctionEmitter(kernel, prelude).emit();
+  std::unordered_set<const Block*> bodies;
+  for (const Kernel& kernel : kernels) {
+    if (bodies.insert(kernel.body.get()).second)
+      functions += FunctionEmitter(kernel, prelude).emit();
+  }
   return prelude.text() + functions;
 }
 
@@ -391,6 +395,8 @@ std::vector<std::string> c_flags(const Target& target) {
     flags.insert(flags.end(), {"-mavx2", "-mfma", "-mf16c"});
   }
   if (is_avx512) flags.insert(flags.end(), {"-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"});
+  if (target.dots_bytes)
+    flags.emplace_back(is_avx512 ? "-mavx512vnni" : "-march=armv8.2-a+dotprod");
   return flags;
 }
 

@@ -15,7 +15,8 @@ namespace quorem::codegen {
 using KernelFunction = void (*)(void* const* buffers, const uint64_t* parameters, void* scratch,
                                 int64_t begin, int64_t end);
 
-/// One C file that includes no header and needs no library.
+/// One C file that includes no header and needs no library. Of kernels that share a body, only the
+/// first gets a function.
 std::string emit_c(std::span<const Kernel> kernels, const Target& target);
 
 /// The flags, for GCC and Clang alike, that the file's meaning and instructions depend on.

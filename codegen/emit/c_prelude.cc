@@ -189,6 +189,37 @@ std::string Prelude::square_root(Type vector) {
                                          : Substitute("fsqrt %0.$0, %1.$0", neon_shape(vector))));
 }
 
+std::string Prelude::dot(DType left, Type sum) {
+  const std::string result = type(sum);
+  const std::string name = StrCat("dot_", type({left}), "_", result);
+  const int bytes = size_in_bytes(sum);
+  if (itemsize(sum.dtype) == 4 * itemsize(left)) {
+    return macro(name, "a, b, c",
+                 Substitute(R"(({ $0 y = c; __asm__("$1" : "+$2"(y) : "$2"(a), "$2"(b)); y; }))",
+                            result, is_x86() ? "vpdpbusd %2, %1, %0" : "sdot %0.4s, %1.16b, %2.16b",
+                            is_x86() ? "v" : "w"));
+  }
+  const bool of_bytes = left == DType::UInt8;
+  if (has_avx() || (is_x86() && !of_bytes)) {
+    // The builtins for 512 bits differ between compilers.
+    const std::string integers = builtin_integers({left, bytes / itemsize(left)});
+    const std::string products =
+        bytes == 64
+            ? Substitute(
+                  R"(({ $0 y; __asm__("vpmadd$1 %2, %1, %0" : "=v"(y) : "v"(a), "v"(b)); y; }))",
+                  result, of_bytes ? "ubsw" : "wd")
+            : Substitute("__builtin_ia32_pmadd$0$1(($2)a, ($2)b)", of_bytes ? "ubsw" : "wd",
+                         8 * bytes, integers);
+    return macro(name, "a, b, c", StrCat("(c + ", products, ")"));
+  }
+  // The low halves of the lanes, and then the high ones. Shifting right extends each as it should.
+  const std::string wide = of_bytes ? type({DType::UInt16, sum.lanes}) : result;
+  return macro(name, "a, b, c",
+               Substitute("(c + ($0)(($1)a << $2 >> $2) * (($0)b << $2 >> $2) + "
+                          "($0)(($1)a >> $2) * (($0)b >> $2))",
+                          result, wide, 8 * itemsize(left)));
+}
+
 std::string Prelude::conversion_instruction(Type from, DType to) const {
   const int from_size = itemsize(from.dtype);
   if (from.lanes * std::max(from_size, itemsize(to)) < kWholeBytes) return "";

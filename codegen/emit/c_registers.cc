@@ -318,6 +318,10 @@ Registers RegisterWriter::any(const Registers& mask) {
 
 Registers RegisterWriter::apply(Primitive primitive, std::vector<Registers> operands, DType source,
                                 Type type) {
+  if (primitive == Primitive::Dot) {
+    const Type sum = operands[2].piece;
+    return map(sum, prelude_.dot(operands[0].piece.dtype, sum) + "($0, $1, $2)", operands);
+  }
   if (primitive != Primitive::Build && operands.size() > 1) {
     // Two masks may differ in width.
     operands.back() = convert(operands.back(), operands[operands.size() - 2].piece.dtype);

@@ -7,6 +7,8 @@
 #include <utility>
 
 #include "codegen/gpu/schedule.h"
+#include "codegen/quantized/decode.h"
+#include "codegen/schedule/quantized/block_product.h"
 #include "codegen/schedule/strategies/blocking.h"
 #include "codegen/schedule/strategies/strategy.h"
 #include "codegen/stage/analysis.h"
@@ -131,6 +133,8 @@ bool is_good_group(Pipeline& pipeline, const Stage& stage, const Target& target)
   for (Definition& definition : flat.definitions) {
     definition = flatten_accesses(pipeline, std::move(definition));
   }
+  if (!target.is_gpu() && std::ranges::any_of(flat.definitions, sums_along_blocks)) return false;
+  expand_decodes(pipeline.pool, flat);
   if (target.is_gpu()) return gpu::is_good_group(pipeline, flat, target);
   const Tiling tiling = row_tiles(pipeline, flat, target);
   const double bytes = scratch_bytes_of_row(pipeline, flat) * static_cast<double>(rows_in(tiling));

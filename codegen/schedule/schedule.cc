@@ -5,8 +5,11 @@
 #include <utility>
 
 #include "codegen/gpu/schedule.h"
+#include "codegen/quantized/decode.h"
 #include "codegen/schedule/group.h"
 #include "codegen/schedule/ordered/ordered.h"
+#include "codegen/schedule/quantized/multiply.h"
+#include "codegen/schedule/repeats.h"
 #include "codegen/schedule/strategies/strategy.h"
 #include "codegen/stage/analysis.h"
 #include "codegen/stage/loops.h"
@@ -26,24 +29,39 @@ class Scheduler {
   Scheduler(Pipeline& pipeline, const Target& target) : pipeline_(pipeline), target_(target) {}
 
   std::vector<Kernel> run() && {
-    for (Stage stage : pipeline_.stages) {
-      for (Definition& definition : stage.definitions) {
-        definition = flatten_accesses(pipeline_, std::move(definition));
-      }
-      if (stage.definitions[0].value->is_ordered()) {
-        schedule_ordered(stage.definitions[0]);
-      } else if (stage.definitions.size() == 1) {
-        schedule_alone(stage.definitions[0]);
-      } else {
-        Workspace workspace(pipeline_, target_);
-        write_group(workspace, std::move(stage));
-        finish(workspace, "group");
-      }
-    }
+    Repeats repeats(pipeline_, kernels_);
+    for (const Stage& stage : pipeline_.stages) repeats.add(stage, [&] { schedule_stage(stage); });
     return std::move(kernels_);
   }
 
  private:
+  void schedule_stage(Stage stage) {
+    for (Definition& definition : stage.definitions) {
+      definition = flatten_accesses(pipeline_, std::move(definition));
+    }
+    if (stage.definitions.size() == 1) {
+      if (const auto product = as_block_product(pipeline_, stage.definitions[0], target_)) {
+        return schedule_block_product(*product);
+      }
+    }
+    expand_decodes(pipeline_.pool, stage);
+    if (stage.definitions[0].value->is_ordered()) return schedule_ordered(stage.definitions[0]);
+    if (stage.definitions.size() == 1) return schedule_alone(stage.definitions[0]);
+    Workspace workspace(pipeline_, target_);
+    write_group(workspace, std::move(stage));
+    finish(workspace, "group");
+  }
+
+  void schedule_block_product(const BlockProduct& product) {
+    const Activations activations(pipeline_, product);
+    Workspace copying(pipeline_, target_);
+    activations.write(copying);
+    finish(copying, "activations");
+    Workspace multiplying(pipeline_, target_);
+    write_block_product(multiplying, product, activations);
+    finish(multiplying, "block_product");
+  }
+
   void finish(Workspace& workspace, const std::string& kind) {
     kernels_.push_back(workspace.finish(kind + "_" + std::to_string(kernels_.size())));
   }
@@ -130,8 +148,9 @@ class Scheduler {
 }  // namespace
 
 std::vector<Kernel> schedule(Pipeline& pipeline, const Target& target) {
-  if (target.is_gpu()) return gpu::schedule(pipeline, target);
-  return Scheduler(pipeline, target).run();
+  if (!target.is_gpu()) return Scheduler(pipeline, target).run();
+  for (Stage& stage : pipeline.stages) expand_decodes(pipeline.pool, stage);
+  return gpu::schedule(pipeline, target);
 }
 
 }  // namespace quorem::codegen

@@ -15,6 +15,17 @@ using codegen::Expression;
 using codegen::Operation;
 using graph::Step;
 
+/// A load that is always in bounds needs no condition, and hides no reuse behind one.
+Predicate guard(const Position& position, const graph::Shape& shape) {
+  if (position.valid.is_true()) return {};
+  std::vector<Index> inside;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    inside.push_back(position.coordinates[axis]);
+    inside.push_back(shape[axis] - position.coordinates[axis] - 1);
+  }
+  return simplify(Predicate(inside)).is_true() ? Predicate() : position.valid;
+}
+
 class DefinitionBuilder {
  public:
   DefinitionBuilder(const graph::Program& program, Placement& placement,
@@ -67,16 +78,7 @@ class DefinitionBuilder {
         coordinate = simplify(coordinate, position.valid);
       }
     }
-    // A load that is always in bounds needs no condition, and hides no reuse behind one.
-    if (!position.valid.is_true()) {
-      std::vector<Index> inside;
-      for (size_t axis = 0; axis < array.shape.size(); ++axis) {
-        inside.push_back(position.coordinates[axis]);
-        inside.push_back(array.shape[axis] - position.coordinates[axis] - 1);
-      }
-      if (simplify(Predicate(inside)).is_true()) position.valid = {};
-    }
-    return pool_.load(step.dtype, number, position.coordinates, position.valid);
+    return pool_.load(step.dtype, number, position.coordinates, guard(position, array.shape));
   }
 
   Expression value_of(const Use* use, DType dtype) {
@@ -155,6 +157,13 @@ class DefinitionBuilder {
     return pool_.argsort(use.variables[0], use.operands[0]->expression);
   }
 
+  Expression build(const graph::Decode& decode, const Step& step, const Use& use) {
+    const auto& [coordinates, valid] = use.position;
+    const Index element = simplify(symbolic::flatten(coordinates, step.shape), valid);
+    return pool_.decode(decode.format, arrays_[step.operands[0]], element,
+                        guard({{element}, valid}, {symbolic::element_count(step.shape)}));
+  }
+
   const graph::Program& program_;
   Placement& placement_;
   codegen::Pipeline& pipeline_;
@@ -171,7 +180,8 @@ std::vector<int> build_definitions(const graph::Program& program, Placement& pla
 
 int copied_array(const codegen::Pipeline& pipeline, const codegen::Definition& definition) {
   const Expression value = definition.value;
-  if (value->kind != codegen::Node::Kind::Load || !value->predicate.is_true()) return -1;
+  if (value->kind != codegen::Node::Kind::Load || value->format || !value->predicate.is_true())
+    return -1;
   const codegen::Array& source = pipeline.arrays[value->number];
   const codegen::Array& destination = pipeline.arrays[definition.array];
   Index cells = 1;

@@ -131,7 +131,7 @@ class Placer {
   Reason judge(int number) {
     const Step& step = step_at(number);
     const std::vector<Use*>& uses = result_.uses[number];
-    if (is_leaf(step)) return Reason::Inlined;
+    if (is_leaf(step) || is<graph::Decode>(step)) return Reason::Inlined;
     if (is<graph::Contiguous>(step)) return Reason::Requested;
     if (is_assembled(step)) return Reason::Assembled;
     if (is<graph::Scan>(step) || is<graph::Argsort>(step)) return Reason::Ordered;
@@ -407,6 +407,15 @@ class Placer {
     read.position.coordinates[gather.axis] = use.variables[0];
     read.nested = true;
     use.operands = {add_use(step.operands[0], read), add_use(step.operands[1], next)};
+  }
+
+  /// The use stands for the whole block that starts there, which is read from an array.
+  void expand(const graph::Decode& decode, const Step& step, Use& use, Use next) {
+    Reason& reason = result_.reasons[step.operands[0]];
+    if (reason == Reason::Inlined) reason = Reason::Requested;
+    Index& last = next.position.coordinates.back();
+    last = floor_divide(last, block_size(decode.format)) * block_bytes(decode.format);
+    use.operands = {add_use(step.operands[0], next)};
   }
 
   void expand(const graph::Concat& concat, const Step& step, Use& use, const Use& whole) {

@@ -122,7 +122,7 @@ void realize(std::span<const Tensor> tensors) {
     std::vector<graph::NodePointer> outputs;
     for (const Tensor& tensor : tensors.subspan(first)) {
       if (!tensor.is_realized() && tensor.device() == tensors[first].device()) {
-        outputs.push_back(tensor.node());
+        outputs.push_back(graph::storage(tensor.node()));
       }
     }
     if (!outputs.empty()) runtime::realize_on_one_device(outputs);

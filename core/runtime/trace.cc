@@ -4,11 +4,13 @@
 
 #include <algorithm>
 #include <stdexcept>
+#include <unordered_map>
 #include <utility>
 
 #include "core/gradients/tape.h"
 #include "core/graph/sizes.h"
 #include "core/message.h"
+#include "core/ops/primitives.h"
 #include "core/plan/observer.h"
 #include "core/roles/propagation.h"
 #include "core/runtime/realize.h"
@@ -30,10 +32,42 @@ backends::BufferPointer copy_of(const backends::Buffer& buffer) {
   return copy;
 }
 
+/// A trace's parameters never change, so equal ones can be one. Layers that each have their own
+/// 1e-5 then come to the same kernels.
+void merge_equal_parameters(graph::FlatGraph& flat) {
+  std::unordered_map<uint64_t, int> words;
+  for (graph::Step& step : flat.program.steps) {
+    if (auto* parameter = std::get_if<graph::Parameter>(&step.primitive)) {
+      parameter->word =
+          words.emplace(flat.parameters[parameter->word], parameter->word).first->second;
+    }
+  }
+}
+
+std::vector<graph::NodePointer> storage_of(std::span<const Tensor> tensors) {
+  std::vector<graph::NodePointer> nodes = nodes_of(tensors);
+  for (graph::NodePointer& node : nodes) node = graph::NodePointer(graph::storage(node));
+  return nodes;
+}
+
+/// Has `make` give the storage of a tensor, from its dtype and shape, and returns the tensor's
+/// node.
+graph::NodePointer over_storage(DType dtype, Shape shape, std::optional<BlockFormat> format,
+                                const auto& make) {
+  if (!format) return make(dtype, std::move(shape));
+  if (!shape.back().is_constant()) {
+    throw ShapeError(message("jit: the last axis of a ", to_string(*format),
+                             " tensor cannot be a Dim, as it is in ", shape));
+  }
+  shape.back() = shape.back().offset() / block_size(*format) * block_bytes(*format);
+  return primitives::decode(Tensor(make(DType::UInt8, std::move(shape))), *format).node();
+}
+
 }  // namespace
 
 Trace::Type Trace::type_of(const Tensor& tensor) {
-  return {tensor.dtype(), tensor.shape(), &tensor.node()->device(), tensor.roles()};
+  return {tensor.dtype(), tensor.shape(), &tensor.node()->device(), tensor.roles(),
+          tensor.format()};
 }
 
 Trace::Trace(std::span<const Tensor> placeholders, std::span<const Size> dims,
@@ -44,17 +78,19 @@ Trace::Trace(std::span<const Tensor> placeholders, std::span<const Size> dims,
   if (results_.empty()) return;
 
   backends::Device& device = common_device("jit", traced.results);
-  graph::FlatGraph flat = snapshot(nodes_of(traced.results));
+  graph::FlatGraph flat = snapshot(storage_of(traced.results));
+  merge_equal_parameters(flat);
+  const std::vector<graph::NodePointer> given = storage_of(placeholders);
   for (const graph::NodePointer& input : flat.inputs) {
-    const auto found = std::ranges::find(placeholders, input, &Tensor::node);
-    const bool is_argument = found != placeholders.end();
+    const auto found = std::ranges::find(given, input);
+    const bool is_argument = found != given.end();
     if (!is_argument && input->is_traced() && !graph::is_empty(input->shape())) {
       refuse_spent(*input);
       throw std::logic_error(
           "jit: the function uses a tensor left over from another trace; pass state in as an "
           "argument, and do not assign to a tensor that the function only captures");
     }
-    input_arguments_.push_back(is_argument ? static_cast<int>(found - placeholders.begin()) : -1);
+    input_arguments_.push_back(is_argument ? static_cast<int>(found - given.begin()) : -1);
     captured_.push_back(is_argument ? nullptr : graph::input_buffer(*input));
   }
   for (graph::Step& step : flat.program.steps) {
@@ -82,7 +118,8 @@ Trace::Trace(std::span<const Tensor> placeholders, std::span<const Size> dims,
 bool Trace::serves(std::span<const Tensor> arguments) const {
   return std::ranges::equal(arguments_, arguments, [](const Type& type, const Tensor& argument) {
     const graph::Node& node = *argument.node();
-    return node.dtype() == type.dtype && &node.device() == type.device &&
+    return node.dtype() == type.dtype && node.format() == type.format &&
+           &node.device() == type.device &&
            std::ranges::equal(type.shape, node.shape(),
                               [](const Size& traced, const Size& given) {
                                 return !traced.is_constant() || traced == given;
@@ -98,7 +135,8 @@ std::vector<Tensor> Trace::replay(std::span<const Tensor> arguments,
   realize(arguments);
   std::vector<backends::BufferPointer> inputs = captured_;
   for (size_t k = 0; k < inputs.size(); ++k) {
-    if (input_arguments_[k] >= 0) inputs[k] = arguments[input_arguments_[k]].node()->buffer();
+    if (input_arguments_[k] >= 0)
+      inputs[k] = graph::storage(arguments[input_arguments_[k]].node())->buffer();
   }
   for (const size_t k : donated_inputs_) {
     // The two owners of the buffer are the node and `inputs`.
@@ -115,8 +153,11 @@ std::vector<Tensor> Trace::replay(std::span<const Tensor> arguments,
   for (size_t k = 0; k < buffers.size(); ++k) {
     Shape shape = results_[k].shape;
     for (Size& size : shape) size = graph::evaluate(size, {sizes_, parameters});
+    const auto realized = [&](DType dtype, Shape sizes) {
+      return std::make_shared<graph::Node>(std::move(buffers[k]), dtype, std::move(sizes));
+    };
     results.emplace_back(
-        std::make_shared<graph::Node>(std::move(buffers[k]), results_[k].dtype, std::move(shape)),
+        over_storage(results_[k].dtype, std::move(shape), results_[k].format, realized),
         dims_.empty() ? results_[k].roles
                       : roles::specialize(results_[k].roles, dims_, dim_values));
   }
@@ -216,9 +257,13 @@ std::shared_ptr<const Trace> TraceCache::trace(std::span<const Tensor> arguments
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       if (!declared[axis].is_constant()) shape[axis] = declared[axis];
     }
-    placeholders.emplace_back(std::make_shared<graph::Node>(graph::Input{}, arguments[k].dtype(),
-                                                            shape, arguments[k].node()->device()),
-                              roles::generalize(arguments[k].roles(), shape));
+    const auto input = [&](DType dtype, const Shape& sizes) {
+      return std::make_shared<graph::Node>(graph::Input{}, dtype, sizes,
+                                           arguments[k].node()->device());
+    };
+    placeholders.emplace_back(
+        over_storage(arguments[k].dtype(), shape, arguments[k].format(), input),
+        roles::generalize(arguments[k].roles(), shape));
   }
   ++tracing_depth;
   const absl::Cleanup leave = [] { --tracing_depth; };

@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -41,6 +42,7 @@ class Trace {
     Shape shape;
     const backends::Device* device;
     std::shared_ptr<const roles::Roles> roles;
+    std::optional<BlockFormat> format;
   };
   static Type type_of(const Tensor& tensor);
 

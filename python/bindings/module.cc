@@ -50,6 +50,7 @@ PYBIND11_MODULE(_core, module) {
   python::bind_functions(module);
   python::bind_indexing(module);
   python::bind_nn(module);
+  python::bind_quantization(module);
   python::bind_symbolic(module);
   python::bind_inspection(module);
   python::bind_roles(module);

@@ -20,7 +20,8 @@ struct Memory {
 
 Memory memory_of(const Tensor& tensor) {
   gradients::refuse_recorded("read", tensor);
-  const Tensor on_host = realized(tensor).to_device(Device("cpu"));
+  const Tensor on_host =
+      realized(tensor.format() ? tensor.contiguous() : tensor).to_device(Device("cpu"));
   return {on_host.node()->buffer(), on_host.size() * itemsize(on_host.dtype())};
 }
 

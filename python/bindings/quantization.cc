@@ -1,0 +1,56 @@
+#include "quorem/quantization.h"
+
+#include <optional>
+#include <string>
+
+#include "python/bindings/arguments.h"
+#include "quorem/errors.h"
+
+namespace quorem::python {
+namespace {
+
+using py::literals::operator""_a;
+
+BlockFormat read_format(const char* operation, py::handle name) {
+  if (!py::isinstance<py::str>(name)) Arguments(operation).refuse(name, "a format's name");
+  if (const auto format = find_block_format(name.cast<std::string>())) return *format;
+  throw DTypeError(std::string(operation) + ": " + std::string(py::repr(name)) +
+                   " is not a block format of Quorem's; they are Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, "
+                   "Q4_K, Q5_K and Q6_K");
+}
+
+}  // namespace
+
+void bind_quantization(py::module_& module) {
+  py::reinterpret_borrow<py::class_<Tensor>>(module.attr("Tensor"))
+      .def_property_readonly(
+          "format",
+          [](const Tensor& x) -> py::object {
+            const std::optional<BlockFormat> format = x.format();
+            if (!format) return py::none();
+            return py::str(to_string(*format));
+          },
+          "The block format that a quantised tensor is stored in, such as 'Q4_K', or else None.");
+  module.def(
+      "quantize",
+      [](py::handle x, py::handle format) {
+        return quantize(Arguments("quantize").tensor(x), read_format("quantize", format));
+      },
+      "x"_a, py::pos_only(), "format"_a,
+      "`x` rounded to Q4_0, Q4_1, Q5_0, Q5_1 or Q8_0, in blocks of 32 along its last axis.\n\n"
+      "For quantised weights `w`, `quantize(x, 'Q8_0') @ w.T` multiplies integers, and is several "
+      "times as fast as `x @ w.T`.");
+  module.def(
+      "from_blocks",
+      [](py::handle blocks, py::handle format) {
+        return from_blocks(Arguments("from_blocks").tensor(blocks),
+                           read_format("from_blocks", format));
+      },
+      "blocks"_a, py::pos_only(), "format"_a,
+      "The float32 tensor that uint8 `blocks` encode along their last axis. It stays packed.");
+  module.def(
+      "to_blocks", [](py::handle x) { return to_blocks(Arguments("to_blocks").tensor(x)); }, "x"_a,
+      py::pos_only(), "The bytes of a quantised tensor, as `from_blocks` takes them.");
+}
+
+}  // namespace quorem::python

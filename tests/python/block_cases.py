@@ -1,0 +1,85 @@
+"""Random blocks, and products of them. As a program, checks products with the settings in force."""
+
+import sys
+
+import gguf
+import numpy as np
+from support import normal
+
+import quorem as qm
+
+# Where each format keeps its float16s.
+HALVES = {
+    "Q4_0": [0],
+    "Q4_1": [0, 2],
+    "Q5_0": [0],
+    "Q5_1": [0, 2],
+    "Q8_0": [0],
+    "Q4_K": [0, 2],
+    "Q5_K": [0, 2],
+    "Q6_K": [208],
+}
+FORMATS = list(HALVES)
+
+
+def sizes(format):
+    """The elements and the bytes of a block."""
+    return gguf.GGML_QUANT_SIZES[gguf.GGMLQuantizationType[format]]
+
+
+def decode(blocks, format):
+    return gguf.dequantize(blocks, gguf.GGMLQuantizationType[format])
+
+
+def random_blocks(format, *shape, fill=None):
+    """The bytes of a tensor of `shape`, with finite scales. Any other byte is random, or `fill`."""
+    size, length = sizes(format)
+    random = np.random.default_rng([FORMATS.index(format), *shape])
+    blocks = random.integers(0, 256, (*shape[:-1], shape[-1] // size, length), np.uint8)
+    if fill is not None:
+        blocks[:] = fill
+    for byte in HALVES[format]:
+        halves = random.standard_normal((*blocks.shape[:-1], 1)).astype(np.float16)
+        blocks[..., byte : byte + 2] = halves.view(np.uint8)
+    return blocks.reshape(*shape[:-1], shape[-1] // size * length)
+
+
+def quantised(format, *shape, fill=None):
+    """A tensor, and the gguf package's values for it."""
+    blocks = random_blocks(format, *shape, fill=fill)
+    return qm.from_blocks(blocks, format), decode(blocks, format)
+
+
+def assert_product(found, left, right, label=""):
+    """`left @ right.T`, to a few roundings of the terms' sizes."""
+    left, right = left.astype(np.float64), right.astype(np.float64).swapaxes(-1, -2)
+    found, expected = np.asarray(found), left @ right
+    assert (found.shape, found.dtype) == (expected.shape, np.float32), label
+    assert np.max(abs(found - expected) / (abs(left) @ abs(right))) < 5e-7, label
+
+
+def check_products(formats):
+    """One token and several, as bytes and as floats, by rows that end within a register."""
+    cases = []
+    for format in formats:
+        depth = 3 * sizes(format)[0]
+        weights, values = quantised(format, 67, depth)
+        floats = normal(3, depth)
+        for x, plain in quantised("Q8_0", 1, depth), quantised("Q8_0", 5, depth), (floats, floats):
+            cases.append((f"{format} by {plain.shape}", qm.asarray(x) @ weights.T, plain, values))
+        # The largest products there are, which an int16 must not be left to hold too many of.
+        x, plain = quantised("Q8_0", 5, depth, fill=0x80)
+        for fill in 0xFF, 0x80, 0x7F:
+            weights, values = quantised(format, 67, depth, fill=fill)
+            cases.append((f"{format} of {fill:#x}", x @ weights.T, plain, values))
+    products = [product for _, product, _, _ in cases]
+    kinds = {kernel.name.rsplit("_", 1)[0] for kernel in qm.plan(*products).kernels}
+    assert qm.Device().name != "cpu" or kinds == {"activations", "block_product"}, kinds
+    qm.realize(*products)
+    for label, product, left, right in cases:
+        assert_product(product, left, right, label)
+    return len(cases)
+
+
+if __name__ == "__main__":
+    print(check_products(sys.argv[1:]), "products match")
