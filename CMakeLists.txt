@@ -11,6 +11,8 @@ include(cmake/Precompiled.cmake)
 
 find_package(absl QUIET)
 quorem_require(absl_FOUND Abseil libabsl-dev)
+find_package(nlohmann_json QUIET)
+quorem_require(nlohmann_json_FOUND nlohmann-json nlohmann-json3-dev)
 find_package(Threads REQUIRED)
 
 quorem_add_precompiled(quorem_layer_headers)

@@ -12,7 +12,7 @@ REPORTS := $(CURDIR)/build/reports
 SOURCES := CMakeLists.txt pyproject.toml $(shell find cmake symbolic codegen backends core viz python \
   -name quorem -path 'python/*' -prune -o -print)
 
-.PHONY: help demo test lint format sanitize bench bench-gpu peers setup clean build-packages
+.PHONY: help demo test lint format sanitize fuzz bench bench-gpu peers setup clean build-packages
 .NOTPARALLEL:
 
 help:
@@ -47,6 +47,10 @@ sanitize: ## Run the C++ tests and their kernels under ASan and UBSan
 	cmake --preset sanitize
 	cmake --build --preset sanitize
 	ctest --preset sanitize --parallel $(JOBS)
+
+fuzz: .venv/test.stamp ## Fuzz the parsers of model files, each for FUZZ_SECONDS
+	@scripts/install-packages fuzz
+	scripts/fuzz .venv/bin/python build/fuzz $(or $(FUZZ_SECONDS),60)
 
 bench: setup ## Time the workloads beside the installed peers; ARGS=--help lists the options
 	@.venv/bin/python -m bench $(ARGS)

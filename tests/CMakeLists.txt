@@ -32,7 +32,7 @@ add_test(NAME install COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR}
   -P ${CMAKE_CURRENT_SOURCE_DIR}/install/run_examples.cmake)
 set_tests_properties(install PROPERTIES ENVIRONMENT ${test_environment} TIMEOUT 600)
 
-# Never built: it tells linters and editors how the examples compile.
+# Never built: it tells linters and editors how the examples and the fuzzer compile.
 file(GLOB examples CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/examples/cpp/*.cc)
-add_library(examples OBJECT EXCLUDE_FROM_ALL ${examples})
+add_library(examples OBJECT EXCLUDE_FROM_ALL ${examples} fuzz/parsers.cc)
 target_link_libraries(examples PRIVATE quorem::quorem)

@@ -1,6 +1,3 @@
-find_package(nlohmann_json QUIET)
-quorem_require(nlohmann_json_FOUND nlohmann-json nlohmann-json3-dev)
-
 quorem_add_layer(viz quorem::core)
 target_link_libraries(quorem_viz PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 target_link_options(quorem_viz INTERFACE LINKER:--undefined=quorem_traces_process)

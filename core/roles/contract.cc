@@ -23,21 +23,6 @@ struct Side {
   size_t position = 0;
 };
 
-bool admits(std::string_view name, DType dtype) {
-  return name == to_string(dtype) || (name == "float" && is_floating(dtype)) ||
-         (name == "int" && is_integer(dtype));
-}
-
-Pattern::Word read_dtype(const Text& text, Scanner& scanner) {
-  if (!scanner.take(":")) return {};
-  Pattern::Word word{.position = scanner.here()};
-  word.name = scanner.name();
-  for (int k = 0; k <= static_cast<int>(DType::Float64); ++k) {
-    if (admits(word.name, static_cast<DType>(k))) return word;
-  }
-  text.fail(word.position, "expected a dtype such as float32, or the kind 'float' or 'int'");
-}
-
 Side read_side(const Text& text, Scanner& scanner, std::string noun) {
   Side side{.noun = std::move(noun), .position = scanner.here()};
   do {
@@ -88,7 +73,7 @@ void check(const Text& text, const Side& side, std::vector<Tensor>& tensors, Nam
   std::vector<std::vector<Axis>> axes;
   for (size_t k = 0; k < tensors.size(); ++k) {
     const Pattern::Word& dtype = side.dtypes[k];
-    if (!dtype.name.empty() && !admits(dtype.name, tensors[k].dtype())) {
+    if (!dtype.name.empty() && !roles::admits(dtype.name, tensors[k].dtype())) {
       text.fail<DTypeError>(dtype.position, subject(k), "expected ", dtype.name, ", got ",
                             tensors[k].dtype());
     }
@@ -106,11 +91,7 @@ void check(const Text& text, const Side& side, std::vector<Tensor>& tensors, Nam
     const std::optional<Axis> claimed = claim(text, *entry, tensors[k], axis, sizes, subject(k));
     if (!claimed) return false;
     attach(text, *entry, message(subject(k), "axis ", axis), *claimed, axes[k][axis]);
-    for (const roles::Factor& factor : claimed->factors) {
-      if (factor.is_known() && roles::find_size(sizes, factor.name) == nullptr) {
-        sizes.emplace_back(factor.name, factor.size);
-      }
-    }
+    roles::bind_sizes(*claimed, sizes);
     return true;
   };
   // A pack may have to wait for a size that a later tensor binds.

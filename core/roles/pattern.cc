@@ -101,9 +101,32 @@ void expect_end(Scanner& scanner) {
   if (!scanner.at_end()) scanner.fail("expected a role, '_', '...', '(' or the end");
 }
 
+bool admits(std::string_view name, DType dtype) {
+  return name == to_string(dtype) || (name == "float" && is_floating(dtype)) ||
+         (name == "int" && is_integer(dtype));
+}
+
+Pattern::Word read_dtype(const Text& text, Scanner& scanner) {
+  if (!scanner.take(":")) return {};
+  Pattern::Word word{.position = scanner.here()};
+  word.name = scanner.name();
+  for (int k = 0; k <= static_cast<int>(DType::Float64); ++k) {
+    if (admits(word.name, static_cast<DType>(k))) return word;
+  }
+  text.fail(word.position, "expected a dtype such as float32, or the kind 'float' or 'int'");
+}
+
 const Size* find_size(const NamedSizes& sizes, std::string_view name) {
   const auto found = std::ranges::find(sizes, name, &NamedSizes::value_type::first);
   return found == sizes.end() ? nullptr : &found->second;
+}
+
+void bind_sizes(const Axis& claimed, NamedSizes& sizes) {
+  for (const Factor& factor : claimed.factors) {
+    if (factor.is_known() && find_size(sizes, factor.name) == nullptr) {
+      sizes.emplace_back(factor.name, factor.size);
+    }
+  }
 }
 
 void check_sizes(const Text& text, const std::vector<Pattern>& patterns, const NamedSizes& sizes) {

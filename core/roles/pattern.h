@@ -35,8 +35,13 @@ struct Pattern {
 Pattern read_pattern(Scanner& scanner);
 /// Throws if anything but spacing is left.
 void expect_end(Scanner& scanner);
+/// The name after `:`, of a dtype or of the kind `float` or `int`. Empty if no colon is next.
+Pattern::Word read_dtype(const Text& text, Scanner& scanner);
+bool admits(std::string_view name, DType dtype);
 
 const Size* find_size(const NamedSizes& sizes, std::string_view name);
+/// Adds the sizes of the claim's roles that are not there yet.
+void bind_sizes(const Axis& claimed, NamedSizes& sizes);
 /// Refuses a size that may be negative, or that is for a name which no pattern has.
 void check_sizes(const Text& text, const std::vector<Pattern>& patterns, const NamedSizes& sizes);
 

@@ -56,6 +56,7 @@ PYBIND11_MODULE(_core, module) {
   python::bind_roles(module);
   python::bind_jit(module);
   python::bind_gradients(module);
+  python::bind_files(module);
   python::bind_viz(module);
   python::publish_signatures(module);
 }

@@ -199,6 +199,7 @@ from quorem._core import (
 )
 from quorem._core import __version__ as __version__
 from quorem._gradients import custom_vjp, grad, stop_gradient, value_and_grad, vjp
+from quorem._files import Checkpoint, load, save
 from quorem._interchange import asarray
 from quorem._jit import jit
 from quorem._namespace import API_VERSION as _API_VERSION
@@ -227,6 +228,7 @@ globals()["__getattr__"] = _missing
 
 __all__ = [
     "AxisError",
+    "Checkpoint",
     "CompileError",
     "DType",
     "DTypeError",
@@ -344,6 +346,7 @@ __all__ = [
     "less_equal",
     "let",
     "linspace",
+    "load",
     "log",
     "log1p",
     "log2",
@@ -396,6 +399,7 @@ __all__ = [
     "same_map",
     "scatter_add",
     "searchsorted",
+    "save",
     "sign",
     "signbit",
     "sin",

@@ -2,6 +2,7 @@
 
 // The whole tensor API. Functions follow the Python array API standard, then NumPy.
 
+#include "quorem/checkpoint.h"
 #include "quorem/contract.h"
 #include "quorem/creation.h"
 #include "quorem/device.h"

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from quorem import __version__
 
 _COMMANDS = {
+    "inspect": "list the metadata and tensors of a model file",
     "simplify": "simplify an index expression, step by step",
     "verify": "prove every rule of the simplifier with Z3",
     "viz": "trace a script, and show how its views became addresses",

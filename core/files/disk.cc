@@ -1,0 +1,109 @@
+#include "core/files/disk.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <random>
+#include <system_error>
+
+#include "core/files/parsers/header.h"
+
+namespace quorem::files {
+namespace {
+
+namespace fs = std::filesystem;
+
+[[noreturn]] void fail(const char* what, const fs::path& path, int number = errno) {
+  throw fs::filesystem_error(what, path, std::error_code(number, std::generic_category()));
+}
+
+/// The system would read only up to a NUL, and so find another file.
+void check_name(const fs::path& path) {
+  if (path.native().find('\0') != std::string::npos) fail("a path holds a NUL", path, EINVAL);
+}
+
+void check_regular(const fs::path& path, const struct stat& status) {
+  if (S_ISDIR(status.st_mode)) fail("expected a file", path, EISDIR);
+  if (!S_ISREG(status.st_mode)) refuse("it is a pipe or a device, not a regular file");
+}
+
+class Descriptor {
+ public:
+  Descriptor(const fs::path& path, int flags) : number_(open(path.c_str(), flags | O_CLOEXEC)) {}
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  ~Descriptor() {
+    if (number_ >= 0) close(number_);
+  }
+
+  /// Negative if the file did not open.
+  int number() const { return number_; }
+
+ private:
+  int number_;
+};
+
+}  // namespace
+
+MappedFile::MappedFile(const fs::path& path) {
+  check_name(path);
+  // Opening a pipe would otherwise wait for its writer.
+  const Descriptor file(path, O_RDONLY | O_NONBLOCK);
+  struct stat status = {};
+  if (file.number() < 0 || fstat(file.number(), &status) != 0) fail("cannot open", path);
+  check_regular(path, status);
+  size_ = status.st_size;
+  if (size_ == 0) return;
+  address_ = mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, file.number(), 0);
+  if (address_ == MAP_FAILED) fail("cannot map", path);
+}
+
+MappedFile::~MappedFile() {
+  if (size_ > 0) munmap(address_, size_);
+}
+
+ReplacementFile::ReplacementFile(const fs::path& path) : path_(path) {
+  check_name(path);
+  struct stat old = {};
+  const bool exists = stat(path.c_str(), &old) == 0;
+  if (exists) {
+    check_regular(path, old);
+    // A rename would replace even a file that is protected from writing.
+    if (access(path.c_str(), W_OK) != 0) fail("cannot write", path);
+  }
+  target_ = exists ? fs::canonical(path) : fs::absolute(path);
+  std::random_device random;
+  temporary_ = target_.parent_path() / message(".quorem-", random(), "-", random(), ".partial");
+  const mode_t mode = exists ? old.st_mode & 0777 : 0666;
+  descriptor_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+  if (descriptor_ < 0) fail("cannot write", path);
+  if (exists) fchmod(descriptor_, mode);  // What the umask took. Some file systems have no modes.
+}
+
+ReplacementFile::~ReplacementFile() {
+  close(descriptor_);
+  if (!temporary_.empty()) unlink(temporary_.c_str());
+}
+
+void ReplacementFile::write(std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
+    if (written < 0 && errno != EINTR) fail("cannot write", path_);
+    if (written > 0) bytes.remove_prefix(written);
+  }
+}
+
+void ReplacementFile::commit() {
+  if (fsync(descriptor_) != 0 || rename(temporary_.c_str(), target_.c_str()) != 0) {
+    fail("cannot write", path_);
+  }
+  temporary_.clear();
+  // The file is whole either way; this makes its name outlast a loss of power.
+  const Descriptor folder(target_.parent_path(), O_RDONLY | O_DIRECTORY);
+  if (folder.number() >= 0) fsync(folder.number());
+}
+
+}  // namespace quorem::files
