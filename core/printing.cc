@@ -122,16 +122,11 @@ class Printer {
   size_t width_ = 0;
 };
 
-bool has_value(const Tensor& tensor) {
-  return !tensor.node()->is_traced() &&
-         runtime::snapshot({&tensor.node(), 1}).program.sizes.empty();
-}
-
 }  // namespace
 
 std::string to_string(const Tensor& tensor) {
   std::string values = message(kOpening, "<traced>");
-  if (has_value(tensor)) {
+  if (runtime::has_value(tensor)) {
     values = tensor.size() == 0 ? message(kOpening, "[]") : Printer(stop_gradient(tensor)).run();
   }
   const std::string device = tensor.device().name();

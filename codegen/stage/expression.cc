@@ -230,6 +230,12 @@ Expression ExpressionPool::make(Node node) {
   if (node.kind == Kind::Lookup && !node.operands[1]->depends_on(node.indices[0])) {
     return node.operands[1];
   }
+  // So that counting in 32 bits takes no 64-bit lanes, which some GPUs lack.
+  if (node.applies(Operation::Cast) && node.operands[0]->kind == Kind::IndexValue &&
+      is_integer(node.dtype) && itemsize(node.dtype) == 4) {
+    return intern(
+        {.kind = Kind::IndexValue, .dtype = node.dtype, .indices = node.operands[0]->indices});
+  }
   if (node.kind != Kind::Reduce) return intern(std::move(node));
 
   const Literal start = identity(node.operation, node.dtype);

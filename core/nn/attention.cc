@@ -1,14 +1,17 @@
 #include <cmath>
 #include <limits>
+#include <stdexcept>
 
 #include "core/graph/sizes.h"
 #include "core/message.h"
 #include "core/nn/precision.h"
+#include "core/ops/blame.h"
 #include "core/ops/checks.h"
 #include "core/ops/primitives.h"
 #include "core/roles/roles.h"
 #include "quorem/elementwise.h"
 #include "quorem/errors.h"
+#include "quorem/gradients.h"
 #include "quorem/manipulation.h"
 #include "quorem/nn.h"
 #include "quorem/reductions.h"
@@ -32,6 +35,27 @@ Tensor share_heads(const Tensor& query, const Tensor& x) {
   const bool is_one_role = query.roles() && query.roles()->axes.end()[-3].factors.size() == 1;
   return is_one_role && repeated.shape(-3) != x.shape(-3) ? roles::forget(repeated, x.ndim() - 3)
                                                           : repeated;
+}
+
+bool is_zero(const Operand& offset) {
+  const Scalar* scalar = offset.scalar();
+  return scalar != nullptr && scalar->value() == Scalar(0).value();
+}
+
+void check(const AttentionOptions& options) {
+  const auto refuse = [](std::string_view reason) {
+    return std::invalid_argument(message(kName, ": ", reason));
+  };
+  if (!options.is_causal && (options.window || !is_zero(options.query_offset))) {
+    throw refuse("query_offset and window shape the causal mask, so need is_causal");
+  }
+  if (options.window && *options.window < 1) throw refuse("the window must be at least 1");
+  if (!(options.dropout_p >= 0 && options.dropout_p <= 1)) {
+    throw refuse("dropout_p is a probability, so must be from 0 to 1");
+  }
+  if (options.dropout_p > 0 && !options.dropout_key) {
+    throw refuse("dropout_p needs a dropout_key; make one with random.split or random.fold_in");
+  }
 }
 
 void check(const Tensor& query, const Tensor& key, const Tensor& value) {
@@ -70,38 +94,70 @@ Tensor scores_of(const Tensor& query, const Tensor& key, const AttentionOptions&
                                      : scores + mask.astype(scores.dtype());
 }
 
-/// Everything is in one float dtype.
-Tensor attend(const Tensor& scores, const Tensor& value, const AttentionOptions& options) {
+/// Which keys each query sees under `is_causal`. Unless the offset is a tensor, fusion reads this
+/// as a condition on coordinates.
+Tensor causal_mask(const Tensor& scores, const AttentionOptions& options) {
   const int keys = scores.ndim() - 1;
-  std::optional<Tensor> visible;
-  if (options.is_causal) {
-    visible = primitives::coordinate(scores.shape(), keys, scores.device()) <=
-              primitives::coordinate(scores.shape(), keys - 1, scores.device());
+  Tensor latest = primitives::coordinate(scores.shape(), keys - 1, scores.device());
+  const Tensor* offsets = options.query_offset.tensor();
+  if (!is_integer(offsets != nullptr ? offsets->dtype()
+                                     : ops::default_dtype(*options.query_offset.scalar()))) {
+    throw DTypeError(message(kName, ": query_offset counts keys, so must be an integer"));
   }
-  const bool may_see_nothing = options.attn_mask || !graph::provably_at_most(1, scores.shape(-1));
+  if (offsets != nullptr) {
+    const Shape leading(scores.shape().begin(), scores.shape().end() - 2);
+    const Tensor each =
+        ops::checked_broadcast(message(kName, "'s query_offset"), *offsets, leading);
+    latest = latest + expand_dims(expand_dims(each, -1), -1);
+  } else if (!is_zero(options.query_offset)) {
+    latest = add(latest, options.query_offset);
+  }
+  const Tensor positions = primitives::coordinate(scores.shape(), keys, scores.device());
+  const Tensor is_past = positions <= latest;
+  return options.window ? is_past & (latest - positions < *options.window) : is_past;
+}
+
+/// Everything is in one float dtype.
+Tensor attend(Tensor scores, const Tensor& value, const AttentionOptions& options) {
+  std::optional<Tensor> visible;
+  if (options.is_causal) visible = causal_mask(scores, options);
+  if (options.query_offset.tensor() != nullptr) {
+    // This mask can bound no loop, and would only slow the products.
+    scores = where(*visible, scores, kHidden);
+    visible.reset();
+  }
+  const auto if_visible = [&](const Tensor& x, double otherwise) {
+    return visible ? where(*visible, x, otherwise) : x;
+  };
+  const bool may_see_nothing = options.attn_mask || options.window ||
+                               !is_zero(options.query_offset) ||
+                               !graph::provably_at_most(1, scores.shape(-1));
 
   // The mask wraps each reduction's whole term, which lets it become the loop's bound.
   Tensor peak = primitives::reduce(codegen::Operation::Maximum,
-                                   visible ? where(*visible, scores, kHidden) : scores, {keys});
+                                   if_visible(stop_gradient(scores), kHidden), {scores.ndim() - 1});
   if (may_see_nothing) peak = where(peak == kHidden, 0, peak);
   const Tensor weights = exp(scores - peak);
-  Tensor total = sum(visible ? where(*visible, weights, 0) : weights, -1, true);
+  Tensor total = sum(if_visible(weights, 0), -1, true);
   if (may_see_nothing) total = where(total == 0, 1, total);
-  const Tensor terms = expand_dims(weights, -1) * expand_dims(value, -3);
+  const Tensor kept = dropout(weights, options.dropout_p, true, options.dropout_key);
+  const Tensor terms = expand_dims(kept, -1) * expand_dims(value, -3);
   return sum(visible ? where(expand_dims(*visible, -1), terms, 0) : terms, -2) / total;
 }
 
 }  // namespace
 
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
-                                    const AttentionOptions& options) {
+                                    const AttentionOptions& options) try {
+  check(options);
   const Tensor keys = options.enable_gqa ? share_heads(query, key) : key;
   const Tensor values = options.enable_gqa ? share_heads(query, value) : value;
   check(query, keys, values);
-  const Precision precision(
-      ops::promote(kName, ops::promote(kName, query.dtype(), key.dtype()), value.dtype()));
+  const Precision precision(common_dtype(kName, query, {key, value}));
   const Tensor scores = scores_of(precision.widen(query), precision.widen(keys), options);
   return precision.round(attend(scores, precision.widen(values), options));
+} catch (...) {
+  ops::blame(kName);
 }
 
 }  // namespace quorem::nn

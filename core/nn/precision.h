@@ -1,15 +1,30 @@
 #pragma once
 
+#include <initializer_list>
+#include <optional>
+#include <string_view>
+
 #include "core/ops/promotion.h"
 
 namespace quorem::nn {
+
+/// The dtype in which `first` meets those of the others that are given.
+inline DType common_dtype(std::string_view operation, const Tensor& first,
+                          std::initializer_list<std::optional<Tensor>> others) {
+  DType dtype = first.dtype();
+  for (const std::optional<Tensor>& other : others) {
+    if (other) dtype = ops::promote(operation, dtype, other->dtype());
+  }
+  return dtype;
+}
 
 /// Half types compute in float32 and round once. Integers give float32.
 class Precision {
  public:
   explicit Precision(DType dtype) : result_(ops::floating(dtype)) {}
 
-  Tensor widen(const Tensor& x) const { return x.astype(ops::accumulator(result_)); }
+  DType wide() const { return ops::accumulator(result_); }
+  Tensor widen(const Tensor& x) const { return x.astype(wide()); }
   Tensor round(const Tensor& x) const { return x.astype(result_); }
 
  private:

@@ -95,6 +95,28 @@ std::optional<Factors> overlay(Factors first, Factors second) {
   return rejoin(digits);
 }
 
+/// `factors`, with each `(d:4 _:2)` as the `d:8` that `other` has. That is what the strided slices
+/// of a role make when they are interleaved again, and it runs through the role in order.
+Factors interleaved(const Factors& factors, const Factors& other) {
+  Factors result;
+  for (const Factor& factor : factors) {
+    const auto is_whole_of_both = [&](const Factor& role) {
+      const Factor& last = result.back();
+      return role.is_known() && !role.is_cut() && !role.is_fragment() && !last.is_fragment() &&
+             role.name == last.name && role.size == last.size * factor.size;
+    };
+    const auto role = factor.is_known() || result.empty()
+                          ? other.end()
+                          : std::ranges::find_if(other, is_whole_of_both);
+    if (role == other.end()) {
+      result.push_back(factor);
+    } else {
+      result.back() = *role;
+    }
+  }
+  return result;
+}
+
 std::string bracketed(const Size& size) {
   const bool is_word = size.is_constant() || size.kind() == Size::Kind::Variable;
   return is_word ? message(size) : message("(", size, ")");
@@ -228,7 +250,8 @@ std::optional<Axis> unify(const Axis& first, const Axis& second) {
     const bool match = std::ranges::equal(one, other, {}, &Factor::name, &Factor::name);
     return match ? std::optional(first) : std::nullopt;
   }
-  const std::optional<Factors> both = overlay(one, other);
+  std::optional<Factors> both = overlay(one, other);
+  if (!both) both = overlay(interleaved(one, other), interleaved(other, one));
   if (!both) return std::nullopt;
   if (same(*both, one)) return first;
   if (same(*both, other)) return second;

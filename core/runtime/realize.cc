@@ -79,6 +79,10 @@ void refuse_spent(const graph::Node& input) {
       "value; use what the function returned, or donate a copy.copy of it");
 }
 
+bool has_value(const Tensor& tensor) {
+  return !tensor.node()->is_traced() && snapshot({&tensor.node(), 1}).program.sizes.empty();
+}
+
 std::vector<BufferPointer> input_buffers(const graph::FlatGraph& flat) {
   if (std::ranges::any_of(flat.inputs, &graph::Node::is_traced)) {
     for (const NodePointer& input : flat.inputs) refuse_spent(*input);

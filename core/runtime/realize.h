@@ -15,6 +15,9 @@ graph::FlatGraph snapshot(std::span<const graph::NodePointer> outputs);
 /// Throws std::logic_error if an input of a graph stands for a tensor that was donated.
 void refuse_spent(const graph::Node& input);
 
+/// Whether it depends on no placeholder and no Dim, and so can be read.
+bool has_value(const Tensor& tensor);
+
 /// Throws if the graph has a placeholder or a Dim, and so no value.
 std::vector<backends::BufferPointer> input_buffers(const graph::FlatGraph& flat);
 

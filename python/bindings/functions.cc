@@ -326,14 +326,6 @@ void bind_reductions(py::module_& module) {
       "Each cell less the one before it, n times over. Of bools, whether they differ.");
 }
 
-std::array<int64_t, 2> height_and_width(handle object) {
-  const std::vector<int64_t> values = Arguments("conv2d").integers(object);
-  if (values.empty() || values.size() > 2) {
-    throw ShapeError(message("conv2d: expected one integer or two, not ", values.size()));
-  }
-  return {values.front(), values.back()};
-}
-
 }  // namespace
 
 void bind_functions(py::module_& module) {
@@ -343,69 +335,6 @@ void bind_functions(py::module_& module) {
   bind_closeness(module);
   bind_products(module);
   bind_reductions(module);
-}
-
-void bind_nn(py::module_& module) {
-  module.def(
-      "relu", [](handle input) { return nn::relu(Arguments("relu").tensor(input)); }, "input"_a,
-      "maximum(input, 0).");
-  module.def(
-      "gelu",
-      [](handle input, const std::string& approximate) {
-        if (approximate != "none" && approximate != "tanh") {
-          throw py::value_error("gelu: approximate is 'none' or 'tanh', not '" + approximate + "'");
-        }
-        return nn::gelu(Arguments("gelu").tensor(input), approximate == "tanh"
-                                                             ? nn::GeluApproximation::Tanh
-                                                             : nn::GeluApproximation::None);
-      },
-      "input"_a, "approximate"_a = "none", "The input times its standard normal distribution.");
-  for (const auto& [name, normalize] :
-       {std::pair("softmax", &nn::softmax), std::pair("log_softmax", &nn::log_softmax)}) {
-    module.def(
-        name,
-        [name, normalize](handle input, handle dim) {
-          const Arguments read(name);
-          const Tensor x = read.tensor(input);
-          return normalize(
-              x, py::isinstance<py::str>(dim) ? x.axis(dim.cast<std::string>()) : read.axis(dim));
-        },
-        "input"_a, "dim"_a = -1, "Along one axis, and safe from overflow.");
-  }
-  module.def(
-      "layer_norm",
-      [](handle input, handle shape, handle weight, handle bias, handle eps) {
-        const Arguments read("layer_norm", {input, weight, bias});
-        return nn::layer_norm(read.tensor(input), read.shape(shape), read.optional_tensor(weight),
-                              read.optional_tensor(bias), read.real(eps));
-      },
-      "input"_a, "normalized_shape"_a, or_none("weight"), or_none("bias"), "eps"_a = 1e-5,
-      "Normalises over the last axes, whose sizes are normalized_shape.");
-  module.def(
-      "conv2d",
-      [](handle input, handle weight, handle bias, handle stride, handle padding, handle dilation,
-         handle groups) {
-        const Arguments read("conv2d", {input, weight, bias});
-        return nn::conv2d(read.tensor(input), read.tensor(weight), read.optional_tensor(bias),
-                          {height_and_width(stride), height_and_width(padding),
-                           height_and_width(dilation), read.integer(groups)});
-      },
-      "input"_a, "weight"_a, or_none("bias"), "stride"_a = 1, "padding"_a = 0, "dilation"_a = 1,
-      "groups"_a = 1,
-      "([batch,] channels, height, width) by (filters, channels / groups, height, width).");
-  module.def(
-      "scaled_dot_product_attention",
-      [](handle query, handle key, handle value, handle mask, bool is_causal, handle scale,
-         bool enable_gqa) {
-        const Arguments read("scaled_dot_product_attention", {query, key, value, mask});
-        return nn::scaled_dot_product_attention(
-            read.tensor(query), read.tensor(key), read.tensor(value),
-            {read.optional_tensor(mask), is_causal,
-             scale.is_none() ? std::nullopt : std::optional(read.real(scale)), enable_gqa});
-      },
-      "query"_a, "key"_a, "value"_a, or_none("attn_mask"), py::kw_only(), "is_causal"_a = false,
-      or_none("scale"), "enable_gqa"_a = false,
-      "softmax(query @ key.mT * scale + mask) @ value. A query that sees no key gives zeros.");
 }
 
 }  // namespace quorem::python

@@ -2,6 +2,9 @@
 #include "quorem/errors.h"
 
 namespace quorem::python {
+
+void bind_random(py::module_& module);
+
 namespace {
 
 template <class Error>
@@ -51,6 +54,7 @@ PYBIND11_MODULE(_core, module) {
   python::bind_indexing(module);
   python::bind_nn(module);
   python::bind_quantization(module);
+  python::bind_random(module);
   python::bind_symbolic(module);
   python::bind_inspection(module);
   python::bind_roles(module);

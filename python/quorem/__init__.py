@@ -5,7 +5,7 @@ Functions follow the Python array API standard, then NumPy.
 
 from math import e, inf, nan, pi
 
-from quorem import nn, symbolic, viz
+from quorem import nn, random, symbolic, viz
 from quorem._contract import contract
 from quorem._core import (
     AxisError,
@@ -387,6 +387,7 @@ __all__ = [
     "ravel",
     "real",
     "quantize",
+    "random",
     "realize",
     "reciprocal",
     "remainder",

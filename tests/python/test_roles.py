@@ -334,3 +334,15 @@ def test_the_manuals_examples_run():
     test = doctest.DocTestParser().get_doctest(examples, {}, "roles.md", None, 0)
     failed, attempted = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(test)
     assert (failed, attempted) == (0, manual.count(">>>"))
+
+
+def test_strided_slices_interleave_into_their_role_again():
+    x = named("t d", 3, 8)
+    halves = [-x[:, 1::2], x[:, ::2]]
+    rotated = qm.stack(halves, -1).reshape(3, 8)
+    assert names(x + rotated) == names(rotated + x) == "t d"
+    assert names(rotated @ x.T) == "t t"
+    with pytest.raises(qm.RoleError):
+        x + qm.stack(halves, 1).reshape(3, 8)
+    with pytest.raises(qm.RoleError):
+        x.rename(d="e") + rotated

@@ -258,12 +258,12 @@ Value Site::index_value(Expression expression, int point) {
   const Lanes here = lanes(point);
   const Index index = at(expression->indices[0], point);
   const Index moving = part_with(index, here.variable);
-  if (moving.is_constant()) return builder().index(index);
+  if (moving.is_constant()) return builder().index(index, expression->dtype);
   const std::optional<int64_t> step = multiple_of(moving, here.variable);
   if (!step) return each_lane(expression, point);
-  return builder().apply(
-      Primitive::Add,
-      {builder().index(index - moving), lane_numbers(builder(), DType::Int64, here.width, *step)});
+  return builder().apply(Primitive::Add,
+                         {builder().index(index - moving, expression->dtype),
+                          lane_numbers(builder(), expression->dtype, here.width, *step)});
 }
 
 Value Site::truth(const Predicate& predicate, int point) {

@@ -1,54 +1,219 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <optional>
+#include <vector>
 
 #include "quorem/tensor.h"
 
-/// As in torch.nn.functional. Half types compute in float32 and round once.
+/// As in torch.nn.functional; docs/nn.md lists the differences. Half types compute in float32 and
+/// round once.
 namespace quorem::nn {
 
-Tensor relu(const Tensor& input);
+// Activations.
 
+Tensor relu(const Tensor& input);
+Tensor relu6(const Tensor& input);
+Tensor leaky_relu(const Tensor& input, double negative_slope = 0.01);
+Tensor elu(const Tensor& input, double alpha = 1);
+Tensor selu(const Tensor& input);
 enum class GeluApproximation : uint8_t { None, Tanh };
 Tensor gelu(const Tensor& input, GeluApproximation approximate = GeluApproximation::None);
-
+Tensor sigmoid(const Tensor& input);
+Tensor logsigmoid(const Tensor& input);
+Tensor silu(const Tensor& input);
+Tensor mish(const Tensor& input);
+/// `log(1 + exp(beta*input))/beta`, or the input itself where `beta*input` passes `threshold`.
+Tensor softplus(const Tensor& input, double beta = 1, double threshold = 20);
+Tensor hardtanh(const Tensor& input, double min_val = -1, double max_val = 1);
+Tensor hardsigmoid(const Tensor& input);
+Tensor hardswish(const Tensor& input);
+/// The first half along `dim`, times the sigmoid of the second.
+Tensor glu(const Tensor& input, int dim = -1);
 Tensor softmax(const Tensor& input, int dim = -1);
 Tensor log_softmax(const Tensor& input, int dim = -1);
 
-/// Normalises over the last axes, whose sizes are `normalized_shape`.
+// Layers.
+
+/// `input @ weight.T + bias`, where `weight` is (outputs, inputs).
+Tensor linear(const Tensor& input, const Tensor& weight, const std::optional<Tensor>& bias = {});
+/// The rows of `weight` that `input` numbers. Row `padding_idx` gets no gradient. A number that is
+/// negative or too large throws IndexError when the result is computed.
+Tensor embedding(const Tensor& input, const Tensor& weight,
+                 std::optional<int64_t> padding_idx = {});
+/// int64, with a new last axis. With -1 classes, reads the tensor to find the largest.
+Tensor one_hot(const Tensor& tensor, const Size& num_classes = -1);
+/// Zeroes each cell with probability `p`, and divides the rest by `1 - p`. Training needs a `key`
+/// from `random`.
+Tensor dropout(const Tensor& input, double p = 0.5, bool training = true,
+               const std::optional<Tensor>& key = {});
+
+// Norms.
+
+/// Over the last axes, whose sizes are `normalized_shape`.
 Tensor layer_norm(const Tensor& input, const Shape& normalized_shape,
                   const std::optional<Tensor>& weight = {}, const std::optional<Tensor>& bias = {},
                   double eps = 1e-5);
+/// Divides by the root mean square of the last axes. `eps` defaults to the epsilon of the dtype
+/// that it computes in.
+Tensor rms_norm(const Tensor& input, const Shape& normalized_shape,
+                const std::optional<Tensor>& weight = {}, std::optional<double> eps = {});
+/// Over each group of channels of each sample of (batch, channels, ...).
+Tensor group_norm(const Tensor& input, int64_t num_groups, const std::optional<Tensor>& weight = {},
+                  const std::optional<Tensor>& bias = {}, double eps = 1e-5);
+/// Over each channel of (batch, channels, ...). Training uses the batch's own statistics, and
+/// assigns to the running ones unless they are null. Otherwise it uses the running ones.
+Tensor batch_norm(const Tensor& input, Tensor* running_mean, Tensor* running_var,
+                  const std::optional<Tensor>& weight = {}, const std::optional<Tensor>& bias = {},
+                  bool training = false, double momentum = 0.1, double eps = 1e-5);
+/// As `batch_norm`, but over each channel of each sample.
+Tensor instance_norm(const Tensor& input, Tensor* running_mean = nullptr,
+                     Tensor* running_var = nullptr, const std::optional<Tensor>& weight = {},
+                     const std::optional<Tensor>& bias = {}, bool use_input_stats = true,
+                     double momentum = 0.1, double eps = 1e-5);
 
-/// Each pair is for height, then width.
-struct Conv2dOptions {
-  std::array<int64_t, 2> stride = {1, 1};
-  std::array<int64_t, 2> padding = {0, 0};
-  std::array<int64_t, 2> dilation = {1, 1};
+// Convolutions and pools take ([batch,] channels, length) or ([batch,] channels, height, width).
+
+/// One value for each spatial axis, or one for all.
+using PerAxis = std::vector<int64_t>;
+
+struct ConvolutionOptions {
+  PerAxis stride = {1};
+  PerAxis padding = {0};
+  PerAxis dilation = {1};
   int64_t groups = 1;
+  /// In place of `padding`, as much as keeps the input's size; an odd cell goes at the end.
+  bool same_padding = false;
 };
 
-/// `input` is ([batch,] channels, height, width) and `weight` (filters, channels / groups, height,
-/// width).
+/// `weight` is (filters, channels / groups, taps...).
+Tensor conv1d(const Tensor& input, const Tensor& weight, const std::optional<Tensor>& bias = {},
+              const ConvolutionOptions& options = {});
 Tensor conv2d(const Tensor& input, const Tensor& weight, const std::optional<Tensor>& bias = {},
-              const Conv2dOptions& options = {});
+              const ConvolutionOptions& options = {});
+
+struct TransposedConvolutionOptions {
+  PerAxis stride = {1};
+  PerAxis padding = {0};
+  /// Cells added at the end, to choose among the sizes that a stride maps to one.
+  PerAxis output_padding = {0};
+  int64_t groups = 1;
+  PerAxis dilation = {1};
+};
+
+/// A convolution's gradient by its input. `weight` is (channels, filters / groups, taps...).
+Tensor conv_transpose1d(const Tensor& input, const Tensor& weight,
+                        const std::optional<Tensor>& bias = {},
+                        const TransposedConvolutionOptions& options = {});
+Tensor conv_transpose2d(const Tensor& input, const Tensor& weight,
+                        const std::optional<Tensor>& bias = {},
+                        const TransposedConvolutionOptions& options = {});
+
+struct MaxPoolOptions {
+  /// By default, the kernel's size.
+  PerAxis stride;
+  PerAxis padding = {0};
+  PerAxis dilation = {1};
+  /// Keeps a last window that overhangs the end.
+  bool ceil_mode = false;
+};
+
+Tensor max_pool1d(const Tensor& input, const PerAxis& kernel_size,
+                  const MaxPoolOptions& options = {});
+Tensor max_pool2d(const Tensor& input, const PerAxis& kernel_size,
+                  const MaxPoolOptions& options = {});
+
+struct AveragePoolOptions {
+  /// By default, the kernel's size.
+  PerAxis stride;
+  PerAxis padding = {0};
+  bool ceil_mode = false;
+  bool count_include_pad = true;
+  std::optional<int64_t> divisor_override;
+};
+
+Tensor avg_pool1d(const Tensor& input, const PerAxis& kernel_size,
+                  const AveragePoolOptions& options = {});
+Tensor avg_pool2d(const Tensor& input, const PerAxis& kernel_size,
+                  const AveragePoolOptions& options = {});
+
+// Of `n` cells into `m`, output `i` covers those from floor(i*n/m) up to ceil((i + 1)*n/m).
+// `output_size` has one size for each spatial axis, or one for all.
+
+Tensor adaptive_max_pool1d(const Tensor& input, const Shape& output_size);
+Tensor adaptive_max_pool2d(const Tensor& input, const Shape& output_size);
+Tensor adaptive_avg_pool1d(const Tensor& input, const Shape& output_size);
+Tensor adaptive_avg_pool2d(const Tensor& input, const Shape& output_size);
+
+// Attention.
+
+struct RopeOptions {
+  /// They broadcast to all but the input's last axis. By default 0, 1, ... along axis -2.
+  std::optional<Tensor> positions;
+  /// Pair `k` of `n` turns by `base^(-k/n)` radians from one position to the next,
+  double base = 10000;
+  /// or by `frequencies[k]`. Features beyond these pairs pass unchanged.
+  std::optional<Tensor> frequencies;
+  /// Pair `k` is the features `2k` and `2k + 1`, in place of `k` and `n + k`.
+  bool interleaved = false;
+};
+
+/// Rotary position embedding of (..., time, features). `offset` is added to the positions.
+Tensor rope(const Tensor& input, const Operand& offset = 0, const RopeOptions& options = {});
 
 struct AttentionOptions {
   /// Bools say which keys a query sees; floats are added to the scores.
   std::optional<Tensor> attn_mask;
-  /// Query `i` sees keys 0 to `i`.
+  /// Query `i` sees keys 0 to `query_offset + i`.
   bool is_causal = false;
   /// By default, one over the square root of the keys' last size.
   std::optional<double> scale;
   /// Each head of keys and values serves a run of query heads. Heads are axis -3.
   bool enable_gqa = false;
+  /// With `is_causal`, how many keys come before the first query. A tensor broadcasts to the axes
+  /// before the queries.
+  Operand query_offset = 0;
+  /// With `is_causal`, how many of the latest keys a query sees, its own included.
+  std::optional<int64_t> window;
+  /// Of the weights, as by `dropout`.
+  double dropout_p = 0;
+  std::optional<Tensor> dropout_key;
 };
 
 /// (..., queries, features), (..., keys, features) and (..., keys, outputs) give (..., queries,
 /// outputs). A query that sees no key gives zeros.
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const AttentionOptions& options = {});
+
+// Losses.
+
+enum class Reduction : uint8_t { None, Mean, Sum };
+
+struct ClassLossOptions {
+  /// One for each class. A mean over class numbers divides by the sum of their weights.
+  std::optional<Tensor> weight;
+  /// A target that adds nothing, and that a mean does not count.
+  int64_t ignore_index = -100;
+  Reduction reduction = Reduction::Mean;
+};
+
+/// `input` is logits, (classes,) or (batch, classes, ...). `target` is class numbers, without that
+/// axis, or probabilities, with it.
+Tensor cross_entropy(const Tensor& input, const Tensor& target,
+                     const ClassLossOptions& options = {}, double label_smoothing = 0);
+/// `input` is log-probabilities, and `target` class numbers.
+Tensor nll_loss(const Tensor& input, const Tensor& target, const ClassLossOptions& options = {});
+
+// In these three, `input` and `target` have one shape, to which the weights broadcast.
+
+Tensor mse_loss(const Tensor& input, const Tensor& target, Reduction reduction = Reduction::Mean);
+/// `input` is probabilities. No logarithm counts as less than -100.
+Tensor binary_cross_entropy(const Tensor& input, const Tensor& target,
+                            const std::optional<Tensor>& weight = {},
+                            Reduction reduction = Reduction::Mean);
+Tensor binary_cross_entropy_with_logits(const Tensor& input, const Tensor& target,
+                                        const std::optional<Tensor>& weight = {},
+                                        Reduction reduction = Reduction::Mean,
+                                        const std::optional<Tensor>& pos_weight = {});
 
 }  // namespace quorem::nn

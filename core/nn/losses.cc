@@ -1,0 +1,179 @@
+#include <stdexcept>
+
+#include "core/graph/sizes.h"
+#include "core/message.h"
+#include "core/nn/exponentials.h"
+#include "core/nn/labels.h"
+#include "core/nn/precision.h"
+#include "core/ops/blame.h"
+#include "core/ops/checks.h"
+#include "core/ops/primitives.h"
+#include "core/roles/roles.h"
+#include "quorem/elementwise.h"
+#include "quorem/errors.h"
+#include "quorem/manipulation.h"
+#include "quorem/nn.h"
+#include "quorem/reductions.h"
+
+namespace quorem::nn {
+namespace {
+
+Tensor reduced(const Tensor& losses, Reduction reduction) {
+  if (reduction == Reduction::None) return losses;
+  return reduction == Reduction::Sum ? sum(losses) : mean(losses);
+}
+
+/// Broadcasting a column of predictions against a row of targets is a classic silent error.
+void check_same_shape(std::string_view name, const Tensor& input, const Tensor& target) {
+  if (!graph::provably_equal(input.shape(), target.shape())) {
+    throw ShapeError(message(name, ": the input has shape ", input.shape(), " and the target ",
+                             target.shape(), "; they must be equal, so reshape or broadcast one",
+                             roles::note({input, target})));
+  }
+}
+
+Tensor weighted(std::string_view name, const Tensor& losses, const std::optional<Tensor>& weight) {
+  if (!weight) return losses;
+  return losses * ops::checked_broadcast(message(name, "'s weight"), weight->astype(losses.dtype()),
+                                         losses.shape());
+}
+
+/// The axis of classes, and their weights.
+class Classes {
+ public:
+  Classes(std::string_view name, const Tensor& input, const ClassLossOptions& options)
+      : name_(name), shape_(input.shape()), axis_(input.ndim() > 1 ? 1 : 0), options_(&options) {
+    if (input.ndim() == 0) {
+      throw ShapeError(message(name, ": the input must be (classes,) or (batch, classes, ...)"));
+    }
+    if (options.weight && !graph::provably_equal(options.weight->shape(), {count()})) {
+      throw ShapeError(message(name, ": the weight has shape ", options.weight->shape(),
+                               ", but needs one value for each of ", count(), " classes"));
+    }
+  }
+
+  int axis() const { return axis_; }
+  const Size& count() const { return shape_[axis_]; }
+
+  /// The sum over the classes of `x` times their weights.
+  Tensor total(const Tensor& x) const {
+    if (!options_->weight) return sum(x, axis_);
+    Tensor weights = options_->weight->astype(x.dtype());
+    while (weights.ndim() < x.ndim() - axis_) weights = expand_dims(weights, -1);
+    return sum(x * weights, axis_);
+  }
+
+  /// The loss for class numbers. A class's log-probability is its score less `normalizer`.
+  Tensor loss(const Tensor& scores, const std::optional<Tensor>& normalizer, const Tensor& target,
+              double smoothing = 0) const {
+    if (const Shape rows = ops::splice(shape_, axis_, {});
+        !graph::provably_equal(target.shape(), rows)) {
+      throw ShapeError(message(name_, ": the target has shape ", target.shape(), ", but the input ",
+                               shape_, ", whose classes are axis ", axis_, ", needs ", rows,
+                               roles::note({scores, target})));
+    }
+    const Tensor counts = target != options_->ignore_index;
+    const Tensor labels = where(counts, target, primitives::constant_like(target, 0));
+    // A masked sum, whose gradient fuses with the softmax's where a gather's would be a scatter.
+    const Tensor chosen = sum(where(mark_classes(name_, labels, count(), axis_), scores, 0), axis_);
+    Tensor losses = normalizer ? squeeze(*normalizer, axis_) - chosen : -chosen;
+    Tensor shares = counts.astype(scores.dtype());
+    if (options_->weight) {
+      shares = where(counts, take(options_->weight->astype(scores.dtype()), labels, 0), 0);
+      losses = losses * shares;
+    }
+    if (smoothing > 0) {
+      losses = losses * (1 - smoothing) + total(*normalizer - scores) * smoothing / Scalar(count());
+    }
+    losses = where(counts, losses, 0);
+    return options_->reduction == Reduction::Mean ? sum(losses) / sum(shares)
+                                                  : reduced(losses, options_->reduction);
+  }
+
+ private:
+  std::string_view name_;
+  Shape shape_;
+  int axis_;
+  const ClassLossOptions* options_;
+};
+
+}  // namespace
+
+Tensor cross_entropy(const Tensor& input, const Tensor& target, const ClassLossOptions& options,
+                     double label_smoothing) try {
+  if (!(label_smoothing >= 0 && label_smoothing <= 1)) {
+    throw std::invalid_argument("cross_entropy: label_smoothing must be from 0 to 1");
+  }
+  const Classes classes("cross_entropy", input, options);
+  const bool has_probabilities = is_floating(target.dtype()) && target.ndim() == input.ndim();
+  const Precision precision(has_probabilities ? common_dtype("cross_entropy", input, {target})
+                                              : input.dtype());
+  const Tensor scores = less_peak(precision.widen(input), classes.axis());
+  const Tensor normalizer = log(sum(exp(scores), classes.axis(), true));
+  if (!has_probabilities) {
+    return precision.round(classes.loss(scores, normalizer, target, label_smoothing));
+  }
+  check_same_shape("cross_entropy", input, target);
+  Tensor shares = precision.widen(target);
+  if (label_smoothing > 0) {
+    const Tensor count =
+        ops::to_tensor("cross_entropy", classes.count(), precision.wide(), input.device());
+    shares = shares * (1 - label_smoothing) + label_smoothing / count;
+  }
+  return precision.round(reduced(classes.total((normalizer - scores) * shares), options.reduction));
+} catch (...) {
+  ops::blame("cross_entropy");
+}
+
+Tensor nll_loss(const Tensor& input, const Tensor& target, const ClassLossOptions& options) try {
+  const Precision precision(input.dtype());
+  return precision.round(
+      Classes("nll_loss", input, options).loss(precision.widen(input), {}, target));
+} catch (...) {
+  ops::blame("nll_loss");
+}
+
+Tensor mse_loss(const Tensor& input, const Tensor& target, Reduction reduction) try {
+  check_same_shape("mse_loss", input, target);
+  const Precision precision(common_dtype("mse_loss", input, {target}));
+  return precision.round(
+      reduced(square(precision.widen(input) - precision.widen(target)), reduction));
+} catch (...) {
+  ops::blame("mse_loss");
+}
+
+Tensor binary_cross_entropy(const Tensor& input, const Tensor& target,
+                            const std::optional<Tensor>& weight, Reduction reduction) try {
+  constexpr std::string_view kName = "binary_cross_entropy";
+  check_same_shape(kName, input, target);
+  const Precision precision(common_dtype(kName, input, {target}));
+  const Tensor x = precision.widen(input);
+  const Tensor y = precision.widen(target);
+  const Tensor least = primitives::constant_like(x, -100);
+  const Tensor if_true = where(x == 0, least, maximum(log(where(x == 0, 1, x)), least));
+  const Tensor if_false = where(x == 1, least, log1p(-where(x == 1, 0, x)));
+  return precision.round(
+      reduced(weighted(kName, (y - 1) * if_false - y * if_true, weight), reduction));
+} catch (...) {
+  ops::blame("binary_cross_entropy");
+}
+
+Tensor binary_cross_entropy_with_logits(const Tensor& input, const Tensor& target,
+                                        const std::optional<Tensor>& weight, Reduction reduction,
+                                        const std::optional<Tensor>& pos_weight) try {
+  constexpr std::string_view kName = "binary_cross_entropy_with_logits";
+  check_same_shape(kName, input, target);
+  const Precision precision(common_dtype(kName, input, {target}));
+  const Tensor x = precision.widen(input);
+  const Tensor y = precision.widen(target);
+  // The losses for a target of 0 and of 1 are log(1 + exp(x)) and log(1 + exp(-x)).
+  const Tensor is_positive = x > 0;
+  const Tensor shared = log1p(exp(where(is_positive, -x, x)));
+  const Tensor losses = (1 - y) * (shared + where(is_positive, x, 0)) +
+                        weighted(kName, y * (shared - where(is_positive, 0, x)), pos_weight);
+  return precision.round(reduced(weighted(kName, losses, weight), reduction));
+} catch (...) {
+  ops::blame("binary_cross_entropy_with_logits");
+}
+
+}  // namespace quorem::nn

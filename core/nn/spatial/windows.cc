@@ -1,0 +1,62 @@
+#include "core/nn/spatial/windows.h"
+
+#include <algorithm>
+
+#include "core/graph/sizes.h"
+#include "core/message.h"
+#include "core/ops/checks.h"
+#include "core/ops/primitives.h"
+#include "core/roles/roles.h"
+#include "quorem/errors.h"
+
+namespace quorem::nn {
+
+void check_layout(std::string_view operation, const Tensor& input, int rank) {
+  if (input.ndim() != rank + 1 && input.ndim() != rank + 2) {
+    throw ShapeError(message(operation, ": the input must be ([batch,] channels, ",
+                             rank == 1 ? "length" : "height, width", "), not ", input.shape(),
+                             roles::note({input})));
+  }
+}
+
+PerAxis for_each_axis(std::string_view operation, std::string_view option, const PerAxis& values,
+                      int rank, int64_t least) {
+  const auto is_within = [least](int64_t value) {
+    return value >= least && value < (int64_t{1} << 31);
+  };
+  if ((values.size() != 1 && std::ssize(values) != rank) ||
+      !std::ranges::all_of(values, is_within)) {
+    throw ShapeError(message(operation, ": ", option, " is ", Shape(values.begin(), values.end()),
+                             ", but must be one integer", rank == 1 ? "" : " or two", ", at least ",
+                             least, " and below 2**31"));
+  }
+  return values.size() == 1 ? PerAxis(rank, values.front()) : values;
+}
+
+Tensor windows_of(std::string_view operation, const Tensor& x, const std::vector<Slide>& slides,
+                  const Scalar& padding) {
+  const int first = x.ndim() - static_cast<int>(slides.size());
+  SizePairs widths(first, {0, 0});
+  for (const Slide& slide : slides) {
+    const Size padded = slide.before + x.shape()[widths.size()] + slide.after;
+    if (!graph::provably_at_most(1, slide.taps) ||
+        !graph::provably_at_most(slide.reach(), padded)) {
+      throw ShapeError(message(operation, ": a window that spans ", slide.reach(),
+                               " cells does not fit an axis of ", padded, " with its padding, in ",
+                               x.shape(), roles::note({x})));
+    }
+    widths.emplace_back(slide.before, slide.after);
+  }
+  Tensor windows = x.pad(widths, padding);
+  for (int axis = first; axis < x.ndim(); ++axis) {
+    const Slide& slide = slides[axis - first];
+    windows = primitives::move(
+        windows,
+        symbolic::Window{
+            .axis = axis, .size = slide.taps, .step = slide.stride, .dilation = slide.dilation});
+    ops::check_shape(operation, windows.shape(), {x.shape()});
+  }
+  return windows;
+}
+
+}  // namespace quorem::nn

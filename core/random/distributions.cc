@@ -1,0 +1,202 @@
+#include <cmath>
+#include <limits>
+#include <numbers>
+#include <stdexcept>
+
+#include "core/graph/sizes.h"
+#include "core/message.h"
+#include "core/ops/blame.h"
+#include "core/ops/checks.h"
+#include "core/ops/primitives.h"
+#include "core/ops/promotion.h"
+#include "core/random/quantiles.h"
+#include "core/random/threefry.h"
+#include "quorem/elementwise.h"
+#include "quorem/errors.h"
+#include "quorem/manipulation.h"
+#include "quorem/random.h"
+#include "quorem/reductions.h"
+#include "quorem/symbolic/simplify.h"
+
+namespace quorem::random {
+namespace {
+
+using primitives::constant_like;
+
+void require_float(std::string_view operation, DType dtype) {
+  if (!is_floating(dtype)) {
+    throw DTypeError(message(operation, ": the dtype must be a float, not ", dtype));
+  }
+}
+
+/// The value of a number that depends on no Dim.
+std::optional<double> known(const Operand& operand) {
+  const Scalar* scalar = operand.scalar();
+  if (scalar == nullptr || std::holds_alternative<Size>(scalar->value())) return std::nullopt;
+  return ops::to_double(*scalar);
+}
+
+/// Each multiple of `dtype`'s epsilon in [0, 1) alike, in its accumulator: the random bits are the
+/// fraction of a float from 1 to 2.
+Tensor unit_interval(const Words& words, DType dtype = DType::Float32) {
+  if (dtype == DType::Float64) {
+    return bitcast((joined(words) >> 12) | int64_t{0x3FF0000000000000}, dtype) - 1;
+  }
+  Tensor fraction = (words.high ^ words.low) >> 9;
+  if (dtype != DType::Float32) fraction &= dtype == DType::Float16 ? 0x7FE000 : 0x7F0000;
+  return bitcast(fraction | 0x3F800000, DType::Float32) - 1;
+}
+
+/// The upper word of the product of two unsigned words, from their halves.
+Tensor upper_product(const Tensor& x, const Tensor& y) {
+  const int half = 4 * itemsize(x.dtype());
+  const int64_t mask = (int64_t{1} << half) - 1;
+  const Tensor middle = (x >> half) * (y & mask) + (((x & mask) * (y & mask)) >> half);
+  const Tensor carried = (x & mask) * (y >> half) + (middle & mask);
+  return (x >> half) * (y >> half) + (middle >> half) + (carried >> half);
+}
+
+/// `floor(span * fraction)`, where the fraction's digits are the two words. With twice the bits of
+/// the span, no result is measurably likelier than another, and nothing has to be drawn again.
+Tensor scaled(const Tensor& first, const Tensor& second, const Tensor& span) {
+  const Tensor lower = first * span;
+  const Tensor carries = lower + upper_product(second, span) < lower;
+  return upper_product(first, span) + carries.astype(first.dtype());
+}
+
+/// `to - from` in an unsigned dtype. It is passed to the kernel, so other bounds compile nothing.
+Tensor distance(const Size& from, const Size& to, DType word, const Device& device) {
+  if (!from.is_constant() || !to.is_constant()) {
+    return ops::to_tensor("integers", to - from, DType::Int64, device).astype(word);
+  }
+  const uint64_t bits = static_cast<uint64_t>(to.offset()) - static_cast<uint64_t>(from.offset());
+  return primitives::parameter(codegen::Literal::from_integer(word, static_cast<int64_t>(bits)),
+                               device);
+}
+
+}  // namespace
+
+Tensor bits(const Tensor& key, const Shape& shape, DType dtype) {
+  if (!is_unsigned_integer(dtype)) {
+    throw DTypeError(message("bits: the dtype must be an unsigned integer, not ", dtype));
+  }
+  const Words words = draw("bits", key, shape);
+  return dtype == DType::UInt64 ? joined(words) : (words.high ^ words.low).astype(dtype);
+}
+
+Tensor uniform(const Tensor& key, const Shape& shape, DType dtype, const Operand& low,
+               const Operand& high) try {
+  require_float("uniform", dtype);
+  const std::optional<double> least = known(low);
+  const std::optional<double> most = known(high);
+  const Tensor unit = unit_interval(draw("uniform", key, shape), dtype);
+  if (least == 0.0 && most == 1.0) return unit.astype(dtype);
+  const auto is_finite = [dtype](double value) {
+    return std::isfinite(codegen::Literal::from_double(dtype, value).to_double());
+  };
+  if (least && most && !(*least <= *most && is_finite(*least) && is_finite(*most))) {
+    throw std::invalid_argument(
+        message("uniform: low and high must be finite in ", dtype, ", with low <= high"));
+  }
+  const auto bound = [&](const Operand& given) {
+    return ops::checked_broadcast("uniform", ops::to_tensor("uniform", given, dtype, key.device()),
+                                  shape);
+  };
+  const Tensor start = bound(low);
+  const Tensor stop = bound(high);
+  // In halves, since the whole distance may overflow.
+  const Tensor half = constant_like(unit, 0.5);
+  const Tensor step = unit * (stop * half - start * half);
+  const Tensor result = (start + step + step).astype(dtype);
+  return where(result >= stop, start, result);  // Rounding may reach the end.
+} catch (...) {
+  ops::blame("uniform");
+}
+
+Tensor normal(const Tensor& key, const Shape& shape, DType dtype) {
+  require_float("normal", dtype);
+  const Tensor unit =
+      unit_interval(draw("normal", key, shape), dtype == DType::Float64 ? dtype : DType::Float32);
+  if (dtype != DType::Float64) {
+    return normal_quantile(unit + unit + constant_like(unit, 0x1p-24 - 1)).astype(dtype);
+  }
+  // Box and Muller's transform, which has float64's precision with no table.
+  const Tensor turn = unit_interval(draw("normal", fold_in(key, -1), shape), dtype);
+  return sqrt(log1p(-unit) * constant_like(unit, -2)) *
+         cos(turn * constant_like(turn, 2 * std::numbers::pi));
+}
+
+Tensor integers(const Tensor& key, const Shape& shape, const Size& low, const Size& high,
+                DType dtype) {
+  if (!is_integer(dtype)) {
+    throw DTypeError(message("integers: the dtype must be an integer, not ", dtype));
+  }
+  const bool is_fixed = low.is_constant() && high.is_constant();
+  if (is_fixed ? low.offset() >= high.offset() : !graph::provably_at_most(low + 1, high)) {
+    throw std::invalid_argument(
+        message("integers: low, ", low, ", must be less than high, ", high, ", which is left out"));
+  }
+  if (!ops::fits(low, dtype) || !ops::fits(high - 1, dtype)) {
+    throw DTypeError(message("integers: the values from ", low, " to ", high - 1,
+                             " are out of range for ", dtype, "; ask for a wider dtype"));
+  }
+  const Words words = draw("integers", key, shape);
+  const Device device = key.device();
+  const auto from_low = [&](const Tensor& offset) {
+    const DType word = itemsize(dtype) == 8 ? DType::UInt64 : DType::UInt32;
+    return (offset.astype(word) + distance(0, low, word, device)).astype(dtype);
+  };
+  const uint64_t widest = is_fixed ? static_cast<uint64_t>(high.offset()) - low.offset()
+                                   : symbolic::bounds(high - low).upper;
+  if (widest <= std::numeric_limits<uint32_t>::max()) {
+    return from_low(scaled(words.high, words.low, distance(low, high, DType::UInt32, device)));
+  }
+  if (itemsize(dtype) == 4 && is_fixed) return from_low(words.high);  // Every value of the dtype.
+  const Tensor further = joined(draw("integers", fold_in(key, -1), shape));
+  return from_low(scaled(joined(words), further, distance(low, high, DType::UInt64, device)));
+}
+
+Tensor bernoulli(const Tensor& key, const Operand& p, const std::optional<Shape>& shape) try {
+  if (const std::optional<double> given = known(p); given && !(*given >= 0 && *given <= 1)) {
+    throw std::invalid_argument("bernoulli: p is a probability, so must be from 0 to 1");
+  }
+  const Tensor chance = ops::to_tensor("bernoulli", p, DType::Float32, key.device());
+  const Shape cells = shape.value_or(chance.shape());
+  return unit_interval(draw("bernoulli", key, cells)) <
+         ops::checked_broadcast("bernoulli", chance, cells);
+} catch (...) {
+  ops::blame("bernoulli");
+}
+
+Tensor categorical(const Tensor& key, const Tensor& logits, int axis,
+                   const std::optional<Shape>& shape) try {
+  const Tensor rows =
+      moveaxis(logits, {ops::resolve_axis("categorical", axis, logits.shape())}, {-1});
+  Shape cells = shape.value_or(Shape(rows.shape().begin(), rows.shape().end() - 1));
+  cells.push_back(rows.shape(-1));
+  const Tensor unit = unit_interval(draw("categorical", key, cells));
+  // The largest of the logits plus Gumbel noise falls as their softmax does. The shift keeps large
+  // logits from rounding the noise away.
+  const Tensor wide = rows.astype(ops::accumulator(ops::floating(rows.dtype())));
+  const Tensor peak = max(wide, -1, true);
+  const Tensor shifted = where(wide == peak, 0, wide - peak).astype(DType::Float32);
+  return argmax(ops::checked_broadcast("categorical", shifted, cells) +
+                    gumbel_quantile(unit + constant_like(unit, 0x1p-24)),
+                -1);
+} catch (...) {
+  ops::blame("categorical");
+}
+
+Tensor permutation(const Tensor& key, const Size& count) {
+  // With 32 bits, ties would be likely from 65,536 cells on, and would keep their order.
+  return primitives::argsort(joined(draw("permutation", key, {count})), 0);
+}
+
+Tensor permutation(const Tensor& key, const Tensor& x, int axis) try {
+  axis = ops::resolve_axis("permutation", axis, x.shape());
+  return take(x, permutation(key, x.shape(axis)), axis);
+} catch (...) {
+  ops::blame("permutation");
+}
+
+}  // namespace quorem::random

@@ -1,0 +1,57 @@
+#include "core/random/quantiles.h"
+
+#include <array>
+#include <numbers>
+#include <span>
+
+#include "core/ops/primitives.h"
+#include "quorem/elementwise.h"
+
+namespace quorem::random {
+namespace {
+
+using primitives::constant_like;
+
+// Interpolants at Chebyshev's nodes, from the constant term up. Streams depend on every digit.
+
+/// log(1 + f) = f*p(f) for 1 + f from sqrt(1/2) to sqrt(2), to 5.3e-8.
+constexpr std::array kLog{1.0,         -0.49999997, 0.33334193,  -0.25001353, 0.19955933,
+                          -0.16577993, 0.14977401,  -0.14269258, 0.08533313};
+/// With w = -log(1 - u^2), the normal's quantile is u*p(w - 2.5) for w below 5, to 1.7e-7,
+constexpr std::array kBody{2.1233134,     0.34880272,    -0.00590766,
+                           -0.0017730828, 0.00030874118, -6.1947458e-06,
+                           -4.885796e-06, 4.8397885e-07, 3.196968e-08};
+/// and u*p(w - 10.5) for w up to 16, to 4.9e-7.
+constexpr std::array kTail{4.347584,       0.2193443,      -0.0050379974,
+                           0.00021919608,  -1.0745011e-05, 5.208199e-07,
+                           -4.8770192e-09, -6.5365207e-09, 6.8048145e-10};
+
+Tensor polynomial(std::span<const double> coefficients, const Tensor& x) {
+  Tensor result = constant_like(x, coefficients.back());
+  for (size_t k = coefficients.size() - 1; k-- > 0;) {
+    result = result * x + constant_like(x, coefficients[k]);
+  }
+  return result;
+}
+
+/// Of a positive, normal number.
+Tensor negated_log(const Tensor& x) {
+  constexpr int32_t kRootOfHalf = 0x3F3504F3;
+  const Tensor bits = bitcast(x, DType::Int32);
+  const Tensor exponent = (bits - kRootOfHalf) >> 23;
+  const Tensor fraction = bitcast(bits - (exponent << 23), DType::Float32) - 1;
+  return exponent.astype(DType::Float32) * constant_like(x, -std::numbers::ln2) -
+         fraction * polynomial(kLog, fraction);
+}
+
+}  // namespace
+
+Tensor normal_quantile(const Tensor& u) {
+  const Tensor w = negated_log((1 - u) * (1 + u));
+  return u * where(w < constant_like(w, 5), polynomial(kBody, w - constant_like(w, 2.5)),
+                   polynomial(kTail, w - constant_like(w, 10.5)));
+}
+
+Tensor gumbel_quantile(const Tensor& u) { return negated_log(negated_log(u)); }
+
+}  // namespace quorem::random

@@ -1,0 +1,106 @@
+"""The optimisers over nests. Their arithmetic is in C++, over flat lists."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+
+from quorem import _core, _nests
+from quorem._core import Tensor
+
+Params = TypeVar("Params")
+State = dict[str, Any]
+
+
+class _Optimizer:
+    _init: ClassVar[Callable[..., Any]]
+    _update: ClassVar[Callable[..., Any]]
+    #: PyTorch's names for what it may track.
+    _moments: ClassVar[tuple[str, ...]]
+
+    def __post_init__(self) -> None:
+        type(self)._init(self, [])  # Checks the options.
+
+    def init(self, params: object) -> State:
+        """The first state for `params`, a tensor or any nest of lists, tuples and dicts of them."""
+        tensors = self._leaves(params, params, "params")
+        return self._state(_nests.flatten(params, []), type(self)._init(self, tensors))
+
+    def update(
+        self, params: Params, grads: Params, state: State, lr: Tensor | float | None = None
+    ) -> tuple[Params, State]:
+        """The next parameters and state. `lr` replaces the usual rate, and compiles nothing."""
+        if not isinstance(state, dict) or not {"step"} <= state.keys() <= {"step", *self._moments}:
+            raise ValueError(
+                f"{type(self).__name__}: the state is not this optimiser's; make it with init"
+            )
+        moments = [
+            self._leaves(params, state[name], f"state[{name!r}]")
+            for name in self._moments
+            if name in state
+        ]
+        tensors = self._leaves(params, params, "params")
+        gradients = self._leaves(params, grads, "grads")
+        updated, parts = type(self)._update(self, tensors, gradients, state["step"], moments, lr)
+        layout = _nests.flatten(params, [])
+        return _nests.unflatten(layout, iter(updated)), self._state(layout, parts)
+
+    def _state(self, layout: _nests.Layout, parts: Sequence[Any]) -> State:
+        nests = [_nests.unflatten(layout, iter(moment)) for moment in parts[1:]]
+        return {"step": parts[0], **dict(zip(self._moments, nests, strict=False))}
+
+    def _leaves(self, params: Any, nest: Any, path: str) -> list[Any]:
+        """What `nest` holds for each parameter. Dicts match by key, whatever their order."""
+        if isinstance(params, Tensor | np.ndarray) and isinstance(nest, Tensor | np.ndarray):
+            return [nest]
+        if params is None:
+            return []
+        keys = _keys(params)
+        if keys is not None and _keys(nest) == keys:
+            return [
+                leaf
+                for key in keys
+                for leaf in self._leaves(params[key], nest[key], f"{path}[{key!r}]")
+            ]
+        wanted = "a tensor" if keys is None else _nests.describe(params)
+        raise TypeError(
+            f"{type(self).__name__}: {path} is {_nests.describe(nest)}, but must be {wanted}"
+        )
+
+
+def _keys(nest: object) -> Collection[Any] | None:
+    if isinstance(nest, dict):
+        return nest.keys()
+    return range(len(nest)) if isinstance(nest, list | tuple) else None
+
+
+@dataclass(frozen=True)
+class SGD(_Optimizer):
+    """Stochastic gradient descent, with the values of `torch.optim.SGD`."""
+
+    lr: float = 1e-3
+    momentum: float = 0.0
+    dampening: float = 0.0
+    weight_decay: float = 0.0
+    nesterov: bool = False
+
+    _init = _core._init_sgd
+    _update = _core._update_sgd
+    _moments = ("momentum_buffer",)
+
+
+@dataclass(frozen=True)
+class AdamW(_Optimizer):
+    """Adam with decoupled weight decay, with the values of `torch.optim.AdamW`."""
+
+    lr: float = 1e-3
+    betas: tuple[float, float] = (0.9, 0.999)
+    eps: float = 1e-8
+    weight_decay: float = 1e-2
+
+    _init = _core._init_adamw
+    _update = _core._update_adamw
+    _moments = ("exp_avg", "exp_avg_sq")

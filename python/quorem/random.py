@@ -1,0 +1,30 @@
+"""Random numbers as pure functions of a key. Use each key once, and `split` it for more.
+
+Results lie on the key's device, and have the same bits on every device and in every release.
+"""
+
+from quorem._core._random import (
+    bernoulli,
+    bits,
+    categorical,
+    fold_in,
+    integers,
+    key,
+    normal,
+    permutation,
+    split,
+    uniform,
+)
+
+__all__ = [
+    "bernoulli",
+    "bits",
+    "categorical",
+    "fold_in",
+    "integers",
+    "key",
+    "normal",
+    "permutation",
+    "split",
+    "uniform",
+]
