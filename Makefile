@@ -12,11 +12,12 @@ REPORTS := $(CURDIR)/build/reports
 SOURCES := CMakeLists.txt pyproject.toml $(shell find cmake symbolic codegen backends core viz python \
   -name quorem -path 'python/*' -prune -o -print)
 
-.PHONY: help demo test lint format sanitize fuzz bench bench-gpu peers setup clean build-packages
+.PHONY: help demo test test-models lint format sanitize fuzz bench bench-gpu bench-models peers
+.PHONY: setup clean build-packages
 .NOTPARALLEL:
 
 help:
-	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 11
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14
 
 demo: setup ## Follow one computation from views to a kernel, beside NumPy
 	@.venv/bin/python examples/demo.py build/demo.html
@@ -58,6 +59,12 @@ bench: setup ## Time the workloads beside the installed peers; ARGS=--help lists
 bench-gpu: setup ## Hold Vulkan to copy bandwidth, the vendor's matmul and the plain schedule
 	@.venv/bin/python -m bench.gpu $(ARGS)
 
+test-models: setup .venv/test.stamp .venv-models/stamp ## Check real models against transformers and llama.cpp
+	.venv/bin/python -m pytest --verbose --capture=no tests/models
+
+bench-models: setup .venv/test.stamp .venv-models/stamp ## Time language models beside llama.cpp
+	@.venv/bin/python -m bench.models $(ARGS)
+
 peers: build-packages ## Install PyTorch, JAX and tinygrad for the benchmark (several GB)
 	@scripts/install-packages bench
 	@scripts/make-venv .venv-peers peers
@@ -72,6 +79,11 @@ build-packages:
 
 .venv/%.stamp: pyproject.toml | build-packages
 	@scripts/make-venv .venv $*
+	@touch $@
+
+# pip compiles llama.cpp for this processor.
+.venv-models/stamp: pyproject.toml | build-packages
+	@scripts/make-venv .venv-models models
 	@touch $@
 
 .venv/quorem.stamp: .venv/build.stamp $(SOURCES)

@@ -10,6 +10,7 @@ from quorem import __version__
 
 _COMMANDS = {
     "inspect": "list the metadata and tensors of a model file",
+    "run": "stream a language model's text",
     "simplify": "simplify an index expression, step by step",
     "verify": "prove every rule of the simplifier with Z3",
     "viz": "trace a script, and show how its views became addresses",

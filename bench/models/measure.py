@@ -1,0 +1,49 @@
+"""One engine on one file, in a process of its own. Prints its figures as JSON."""
+
+import importlib
+import itertools
+import json
+import re
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+PROMPT = 256
+DECODED = 64
+
+
+def _megabytes(field: str) -> float:
+    (kilobytes,) = re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())
+    return int(kilobytes) * 1024 / 1e6
+
+
+def _measure(name: str, file: Path, threads: int) -> dict[str, Any]:
+    module = importlib.import_module(f"bench.models.with_{name}")
+    interpreter = _megabytes("VmRSS")
+    engine = module.Engine(file, threads)
+    prompt = list(range(300, 300 + PROMPT))
+    tokens = engine.generate(prompt[:8])
+    next(tokens)
+    compilations = engine.compilations()
+    next(tokens)
+
+    start = time.perf_counter()
+    decoded = list(itertools.islice(tokens, DECODED))
+    middle = time.perf_counter()
+    tokens = engine.generate(prompt)
+    next(tokens)
+    end = time.perf_counter()
+    later = list(itertools.islice(tokens, DECODED))
+    return {
+        "decode": len(decoded) / (middle - start),
+        "prompt": PROMPT / (end - middle),
+        "later": len(later) / (time.perf_counter() - end),
+        "megabytes": _megabytes("VmHWM") - interpreter,
+        "compilations": engine.compilations() - compilations,
+        "description": engine.describe(),
+    }
+
+
+if __name__ == "__main__":
+    print(json.dumps(_measure(sys.argv[1], Path(sys.argv[2]), int(sys.argv[3]))))

@@ -1,0 +1,19 @@
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import quorem as qm
+from quorem import _core, llm
+
+
+class Engine:
+    def __init__(self, file: Path, threads: int) -> None:
+        self._model = llm.load(file, device="cpu")
+
+    def describe(self) -> str:
+        return f"Quorem {qm.__version__}, {self._model.device.description}"
+
+    def generate(self, prompt: Sequence[int]) -> Iterator[int]:
+        return self._model.generate(prompt, stop_tokens=())
+
+    def compilations(self) -> int:
+        return _core._statistics("cpu")["compilations"]

@@ -1,0 +1,81 @@
+"""What a model's files say of it, read with checks."""
+
+import json
+import reprlib
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import quorem as qm
+
+T = TypeVar("T")
+
+
+class Fields:
+    """GGUF metadata or a JSON object. Each error names the file and the key."""
+
+    def __init__(self, values: Mapping[str, Any], file: Path, prefix: str = "") -> None:
+        self._values = values
+        self._prefix = prefix
+        self.file = file
+
+    @classmethod
+    def from_json(cls, file: Path) -> Self:
+        """With no fields if there is no such file."""
+        try:
+            values = json.loads(file.read_bytes()) if file.exists() else {}
+        except (ValueError, RecursionError) as error:
+            raise qm.FormatError(f"{file}: not JSON ({error}); download it again") from None
+        if not isinstance(values, dict):
+            raise qm.FormatError(f"{file}: expected a JSON object; download it again")
+        return cls(values, file)
+
+    def within(self, key: str) -> "Fields":
+        """The fields of a nested object, or those whose keys start with `key` and a dot."""
+        nested = self.raw(key)
+        if isinstance(nested, dict):
+            values = {f"{self._prefix}{key}.{name}": value for name, value in nested.items()}
+            return Fields(values, self.file, f"{self._prefix}{key}.")
+        return Fields(self._values, self.file, f"{self._prefix}{key}.")
+
+    def raw(self, key: str) -> Any:
+        return self._values.get(self._prefix + key)
+
+    def is_null(self, key: str) -> bool:
+        """Whether the key is there, and says that it has no value."""
+        return self._values.get(self._prefix + key, ...) is None
+
+    def error(self, key: str, problem: str) -> qm.FormatError:
+        found = "missing" if self.raw(key) is None else reprlib.repr(self.raw(key))
+        return qm.FormatError(f"{self.file}: {self._prefix}{key} is {found}; {problem}")
+
+    def get(self, key: str, kind: type[T], default: T | None = None) -> T:
+        value = default if self.raw(key) is None else self.raw(key)
+        if kind is float and type(value) is int:
+            value = float(value)
+        if type(value) is not kind:
+            raise self.error(key, f"expected a value of type {kind.__name__}")
+        return value
+
+    def count(self, key: str, default: int | None = None) -> int:
+        if not 0 < (value := self.get(key, int, default)) < 2**31:
+            raise self.error(key, "expected a positive size")
+        return value
+
+    def list_of(self, key: str, kind: type[T], default: list[T] | None = None) -> list[T]:
+        values: list[T] = self.get(key, list, default)
+        if not set(map(type, values)) <= {kind}:
+            raise self.error(key, f"expected a list of {kind.__name__}")
+        return values
+
+    def choice(self, key: str, implemented: Collection[T], default: T | None = None) -> T:
+        """Refuses, by name, whatever would change the model's results and is not implemented."""
+        value: T = default if self.raw(key) is None else self.raw(key)  # type: ignore[assignment]
+        if value not in list(implemented):
+            raise self.error(key, f"Quorem implements only {', '.join(map(repr, implemented))}")
+        return value
+
+    def require(self, values: Mapping[str, object]) -> None:
+        """Each of these keys must be absent, or have that value."""
+        for key, value in values.items():
+            self.choice(key, [value], value)

@@ -1,0 +1,74 @@
+"""From a path or a name to a Model."""
+
+import os
+import re
+from pathlib import Path
+
+import quorem as qm
+from quorem.llm import _config, _gguf_tokenizer, _weights
+from quorem.llm._fields import Fields
+from quorem.llm._model import Model
+from quorem.llm._tokenizer import JsonTokenizer, optional_module
+
+_HUB_NAME = re.compile(r"(?P<name>\w[\w.-]*/\w[\w.-]*)(:(?P<file>[\w./-]+\.gguf))?")
+_DESCRIPTIONS = ["config.json", "generation_config.json", "tokenizer*.json", "chat_template.jinja"]
+
+
+def load(source: str | os.PathLike[str], *, device: qm.Device | str | None = None) -> Model:
+    """The model in a GGUF file, in a folder of safetensors, or under a name on Hugging Face.
+
+    A name is `owner/name`, or `owner/name:file.gguf`. The weights are mapped, and nothing is
+    computed yet. Raises FormatError for another architecture, for a feature that is not
+    implemented, and for weights that break the architecture's contract.
+    """
+    path = Path(source) if Path(source).exists() else _download(source)
+    if path.is_dir():
+        _read_config(path)  # A folder of another architecture may have no safetensors at all.
+    checkpoint = qm.load(path, device=qm.Device(device))
+    if checkpoint.format == "gguf":
+        metadata = Fields(checkpoint.metadata, path)
+        config = _config.from_gguf(metadata, checkpoint)
+        weights = _weights.read(checkpoint, config, tied=True)
+        return Model(config, *weights, lambda: _gguf_tokenizer.from_gguf(metadata))
+    folder = path if path.is_dir() else path.parent
+    config, tied = _read_config(folder)
+    return Model(config, *_weights.read(checkpoint, config, tied), lambda: JsonTokenizer(folder))
+
+
+def _read_config(folder: Path) -> tuple[_config.Config, bool]:
+    """And whether the embedding serves as the output's matrix."""
+    if not (folder / "config.json").exists():
+        raise FileNotFoundError(
+            f"{folder} has no config.json; safetensors need one, and a GGUF file is named itself"
+        )
+    fields = Fields.from_json(folder / "config.json")
+    config = _config.from_transformers(fields, Fields.from_json(folder / "generation_config.json"))
+    return config, fields.get("tie_word_embeddings", bool, config.architecture == "gpt2")
+
+
+def _download(source: str | os.PathLike[str]) -> Path:
+    match = _HUB_NAME.fullmatch(source) if isinstance(source, str) else None
+    # A mistyped path is not sent to a server.
+    if (
+        not match
+        or Path(source).parent.exists()
+        or match["name"].endswith((".gguf", ".safetensors"))
+    ):
+        raise FileNotFoundError(
+            f"{source} does not exist; give a GGUF file, a folder of safetensors, or a Hugging Face "
+            "name such as openai-community/gpt2"
+        )
+    hub = optional_module("huggingface_hub", "Downloading a model")
+
+    def fetch(*patterns: str) -> Path:
+        try:
+            return Path(hub.snapshot_download(match["name"], allow_patterns=list(patterns)))
+        except Exception as error:  # Its types are those of whichever HTTP library it uses.
+            raise OSError(
+                f"{source} is no local path, and downloading it failed: {error}"
+            ) from error
+
+    if file := match["file"]:
+        return fetch(re.sub(r"-\d{5}-of-", "-*-of-", file)) / file
+    _read_config(fetch(*_DESCRIPTIONS))  # A model that would be refused is not worth downloading.
+    return fetch("model*.safetensors", "model.safetensors.index.json")

@@ -1,0 +1,92 @@
+"""Real weights, against transformers and llama.cpp: `make test-models`."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import peers
+import pytest
+
+from quorem import llm
+
+ROOT = Path(__file__).parents[2]
+TEXT_FILE = ROOT / "docs" / "simplifier.md"
+TEXT = TEXT_FILE.read_text() + peers.AWKWARD
+
+
+@pytest.fixture(scope="module", params=peers.PRE_TOKENIZERS)
+def name(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def folder(name, tmp_path_factory):
+    return tmp_path_factory.mktemp("model")
+
+
+def ask(peer, name, folder):
+    python = Path(os.environ.get("QUOREM_PEERS", ROOT / ".venv-models")) / "bin" / "python"
+    command = [python, peers.__file__, peer, name, folder, TEXT_FILE]
+    subprocess.run(command, check=True, env=os.environ | {"PYTHONPATH": str(ROOT)})
+    return json.loads((folder / f"{peer}.json").read_text())
+
+
+@pytest.fixture(scope="module")
+def transformers(name, folder):
+    return ask("transformers", name, folder)
+
+
+@pytest.fixture(scope="module")
+def llama_cpp(name, folder):
+    return ask("llama.cpp", name, folder)
+
+
+@pytest.fixture(scope="module")
+def model(name):
+    return llm.load(name)
+
+
+def test_tokens_are_those_of_transformers(model, transformers):
+    assert model.tokenizer.encode(TEXT) == transformers["tokens"]
+    chat = model.tokenizer.chat_template and model.tokenizer.encode_chat(peers.CHAT)
+    assert chat == transformers["chat"]
+
+
+def test_logits_are_those_of_transformers(model, transformers, folder):
+    logits = model(transformers["tokens"][: peers.SCORED]).numpy()
+    difference = np.abs(logits - np.load(folder / "logits.npy")).max()
+    print(f"largest difference {difference:.1e}")
+    assert difference < 1e-3
+
+
+def test_greedy_tokens_are_those_of_transformers(model, transformers):
+    prompt = transformers["tokens"][: peers.PROMPT]
+    tokens = model.generate(prompt, max_tokens=peers.GREEDY, stop_tokens=())
+    assert list(tokens) == transformers["greedy"]
+
+
+@pytest.mark.parametrize("mixture", peers.MIXTURES)
+def test_a_quantised_file_has_llama_cpps_tokens_and_perplexity(mixture, llama_cpp, folder):
+    model, theirs = llm.load(folder / f"{mixture}.gguf"), llama_cpp[mixture]
+    assert model.tokenizer.encode(TEXT) == theirs["tokens"]
+
+    # Decoding has kernels of its own.
+    tokens, cache = theirs["tokens"][: peers.SCORED], model.cache()
+    for logits in (model(tokens).numpy(), [model([token], cache).numpy()[0] for token in tokens]):
+        ours = peers.perplexity(logits, tokens)
+        print(f"perplexity {ours:.3f}, and llama.cpp's {theirs['perplexity']:.3f}")
+        assert ours == pytest.approx(theirs["perplexity"], rel=0.01)
+
+
+def test_run_knows_the_capital_of_france(name, llama_cpp, folder):
+    prompt = (
+        "Berlin is the capital of Germany. Rome is the capital of Italy. Paris is the capital of"
+    )
+    command = ["run", folder / "Q8_0.gguf", "--prompt", prompt, "--raw", "--max-tokens", "1"]
+    done = subprocess.run(
+        [sys.executable, "-m", "quorem", *command], capture_output=True, text=True
+    )
+    assert done.stdout == " France\n", done.stderr

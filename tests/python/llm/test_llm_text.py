@@ -1,0 +1,184 @@
+"""Tokenizers, chat templates and `quorem run`."""
+
+import doctest
+import json
+import random
+import re
+from pathlib import Path
+
+import pytest
+import tokenizers
+from tiny_models import LLAMA, VOCAB, write_folder, write_gguf
+
+import quorem as qm
+from bench.models.convert import made_up_vocabulary
+from quorem import _cli, llm
+
+TEXT = "abc  it's 12345\n\nnaïve 日本語 🙂! "
+TEMPLATE = (
+    "{{ bos_token }}{% for m in messages %}{{ m.role }}: {{ m.content }}{{ eos_token }}{% endfor %}"
+    "{% if add_generation_prompt %}assistant:{% endif %}"
+)
+SCORES = {"▁": -9, "a": -9, "b": -9, "▁a": -3, "ab": -2, "aa": -4, "ba": -2, "aab": -1, "▁▁": -5}
+PIECES = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256)), *SCORES]
+SENTENCE_PIECE = {
+    "llama.vocab_size": VOCAB,
+    "tokenizer.ggml.model": "llama",
+    "tokenizer.ggml.tokens": PIECES,
+    "tokenizer.ggml.scores": [float(SCORES.get(piece, 0)) for piece in PIECES],
+    "tokenizer.ggml.token_type": [2, 3, 3] + [6] * 256 + [1] * len(SCORES),
+    "tokenizer.ggml.bos_token_id": 1,
+    "tokenizer.ggml.eos_token_id": 2,
+}
+
+
+def from_gguf(folder, metadata=None):
+    return llm.load(write_gguf(folder, LLAMA, metadata=metadata)).tokenizer
+
+
+def from_json(folder):
+    """The made-up vocabulary, as transformers would keep it."""
+    metadata = made_up_vocabulary(VOCAB)
+    ids = {piece: token for token, piece in enumerate(metadata["tokenizer.ggml.tokens"])}
+    merges = [tuple(merge.split()) for merge in metadata["tokenizer.ggml.merges"]]
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE(ids, merges))
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = tokenizers.decoders.ByteLevel()
+    tokenizer.add_special_tokens(["<s>", "</s>"])
+    tokenizer.save(str(folder / "tokenizer.json"))
+    options = {"chat_template": TEMPLATE, "bos_token": {"content": "<s>"}, "eos_token": "</s>"}
+    (folder / "tokenizer_config.json").write_text(json.dumps(options))
+    return llm.load(write_folder(folder, LLAMA)).tokenizer
+
+
+def test_gguf_and_json_give_the_same_tokens(tmp_path):
+    ours, theirs = from_gguf(tmp_path, {"tokenizer.chat_template": TEMPLATE}), from_json(tmp_path)
+    for text in ("", TEXT, "<s>aab</s> <s"):
+        assert ours.encode(text) == theirs.encode(text)
+    assert len(ours.encode("ab")) == 1
+    chat = [{"role": "user", "content": "{{ 1 + 1 }}"}]
+    expected = ours.encode("<s>user: {{ 1 + 1 }}</s>assistant:")
+    assert ours.encode_chat(chat) == theirs.encode_chat(chat) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("gpt-2", ["1111"]),
+        ("smollm", ["1", "1", "1", "1"]),
+        ("default", ["111", "1"]),
+        ("llama-bpe", ["<s>", "111", "1"]),
+        ("tekken", ["<s>", "1", "1", "1", "1"]),
+    ],
+)
+def test_each_pre_tokenizer_cuts_numbers_its_own_way(name, words, tmp_path):
+    pieces = [*made_up_vocabulary(VOCAB)["tokenizer.ggml.tokens"][:-3], "11", "111", "1111"]
+    changes = {"pre": name, "tokens": pieces, "merges": ["1 1", "11 11", "11 1"]}
+    tokenizer = from_gguf(tmp_path, {f"tokenizer.ggml.{k}": v for k, v in changes.items()})
+    assert [pieces[token] for token in tokenizer.encode("1111")] == words
+
+
+def test_sentence_piece_joins_the_best_pair_first(tmp_path):
+    def by_definition(text):
+        parts = list(f" {text}".replace(" ", "▁"))
+        while pairs := [k for k in range(len(parts) - 1) if parts[k] + parts[k + 1] in SCORES]:
+            k = max(pairs, key=lambda k: SCORES[parts[k] + parts[k + 1]])
+            parts[k : k + 2] = [parts[k] + parts[k + 1]]
+        return parts
+
+    tokenizer, draws = from_gguf(tmp_path, SENTENCE_PIECE), random.Random(0)
+    for length in range(1, 200):
+        text = "".join(draws.choices("aab ", k=length % 23 + 1))
+        assert [PIECES[token] for token in tokenizer.encode(text)] == ["<s>", *by_definition(text)]
+    pieces = [PIECES[token] for token in tokenizer.encode("é</s>a", add_special_tokens=False)]
+    assert pieces == ["▁", "<0xC3>", "<0xA9>", "</s>", "▁a"]
+
+
+@pytest.mark.parametrize("make", [from_gguf, from_json, lambda f: from_gguf(f, SENTENCE_PIECE)])
+def test_a_stream_has_whole_characters_and_loses_nothing(make, tmp_path):
+    tokenizer = make(tmp_path)
+    tokens = tokenizer.encode(TEXT)
+    assert tokenizer.decode(tokens) == TEXT
+    parts = list(tokenizer.stream(tokens))
+    assert "".join(parts) == TEXT
+    assert {"日", "🙂"} <= set(parts)
+    start = tokenizer.encode("abc")
+    assert "".join(tokenizer.stream(tokens[len(start) :], after=start)) == TEXT[3:]
+    assert "".join(tokenizer.stream(tokens[:-3])).endswith("日本語 \N{REPLACEMENT CHARACTER}")
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "message"),
+    [
+        ("pre", "qwen2", "tokenizer.ggml.pre is 'qwen2'; Quorem implements only"),
+        ("model", "bert", "tokenizer.ggml.model is 'bert'; Quorem implements only"),
+        ("merges", ["no such"], "its tokenizer is damaged"),
+        ("token_type", [1, 1], "expected 307 entries"),
+        ("bos_token_id", 999, "bos_token_id is 999; there are 307 tokens"),
+    ],
+)
+def test_a_tokenizer_is_refused_by_name(key, value, message, tmp_path):
+    with pytest.raises(qm.FormatError, match=message):
+        from_gguf(tmp_path, {f"tokenizer.ggml.{key}": value})
+
+
+@pytest.mark.parametrize(
+    ("template", "message"),
+    [
+        (None, "has no chat template"),
+        ("{{ raise_exception('Roles must alternate') }}", "failed: Roles must alternate"),
+        ("{% if %}", "chat template failed"),
+        ("{{ messages.__class__.__name__ }}", "unsafe"),
+    ],
+)
+def test_a_template_that_fails_says_why(template, message, tmp_path):
+    with pytest.raises(ValueError, match=message):
+        from_gguf(tmp_path, {"tokenizer.chat_template": template}).encode_chat([])
+
+
+def test_run_streams_the_text_and_ends_with_its_speed(tmp_path, capsys):
+    file = write_gguf(tmp_path, LLAMA, metadata={"tokenizer.chat_template": TEMPLATE})
+    model = llm.load(file)
+    sampled = ["--temperature", "0.7", "--top-k", "50", "--top-p", "0.9", "--seed", "3"]
+    for options, prompt, sampler in [
+        (["--raw"], "Hi", None),
+        (["--system", "Be"], "<s>system: Be</s>user: Hi</s>assistant:", None),
+        (sampled, "<s>user: Hi</s>assistant:", llm.Sampler(0.7, top_k=50, top_p=0.9, seed=3)),
+    ]:
+        assert _cli.main(["run", str(file), "--prompt", "Hi", "--max-tokens", "12", *options]) == 0
+        tokens = list(
+            model.generate(model.tokenizer.encode(prompt), max_tokens=12, sampler=sampler)
+        )
+        out, err = capsys.readouterr()
+        assert out == model.tokenizer.decode(tokens) + "\n"
+        assert re.fullmatch(r"Loading.*\nCompiling.*\n12 tokens, [\d.]+ tokens a second\n", err)
+
+
+def test_run_explains_what_it_refuses(tmp_path, capsys):
+    file = str(write_gguf(tmp_path, LLAMA))
+    (tmp_path / "page.gguf").write_text("<!DOCTYPE html><html></html>")
+    for arguments, message in [
+        (
+            [file, "--prompt", "7" * 400],
+            "the prompt has 400 tokens, but the model's context holds 331",
+        ),
+        ([file, "--prompt", ""], "the prompt is empty"),
+        ([file, "--prompt", "a", "--top-p", "0"], "top_p is 0.0"),
+        ([file, "--prompt", "a", "--system", "b"], "no chat template"),
+        ([str(tmp_path / "none.gguf"), "--prompt", "a"], "does not exist"),
+        ([str(tmp_path / "page.gguf"), "--prompt", "a"], "HTML"),
+    ]:
+        assert _cli.main(["run", *arguments]) == 1
+        out, err = capsys.readouterr()
+        assert out == ""
+        assert re.search(f"^quorem run: .*{message}", err, re.MULTILINE)
+
+
+def test_the_manuals_example_runs_and_has_every_name(tmp_path, monkeypatch):
+    write_gguf(tmp_path, LLAMA, metadata={"tokenizer.chat_template": TEMPLATE})
+    monkeypatch.chdir(tmp_path)
+    text = (Path(__file__).parents[3] / "docs" / "models.md").read_text()
+    (example,) = re.findall(r"```pycon\n(.*?)```", text, re.DOTALL)
+    test = doctest.DocTestParser().get_doctest(example, {}, "models.md", None, 0)
+    assert tuple(doctest.DocTestRunner().run(test)) == (0, text.count(">>>"))
+    assert [name for name in llm.__all__ if f"`{name}" not in text] == []
