@@ -13,7 +13,7 @@ SOURCES := CMakeLists.txt pyproject.toml $(shell find cmake symbolic codegen bac
   -name quorem -path 'python/*' -prune -o -print)
 
 .PHONY: help demo test test-models lint format sanitize fuzz bench bench-gpu bench-models peers
-.PHONY: setup clean build-packages
+.PHONY: bench-page setup clean build-packages
 .NOTPARALLEL:
 
 help:
@@ -54,7 +54,11 @@ fuzz: .venv/test.stamp ## Fuzz the parsers of model files, each for FUZZ_SECONDS
 	scripts/fuzz .venv/bin/python build/fuzz $(or $(FUZZ_SECONDS),60)
 
 bench: setup ## Time the workloads beside the installed peers; ARGS=--help lists the options
-	@.venv/bin/python -m bench $(ARGS)
+	@cmake --build $(BUILD) --target replay_benchmark > /dev/null
+	@.venv/bin/python -m bench --replay $(BUILD)/bench/replay_benchmark --json build/bench.json $(ARGS)
+
+bench-page: ## Rewrite docs/performance.md and its chart from what `make bench` saved
+	@.venv-peers/bin/python -m bench.report.page build/bench.json
 
 bench-gpu: setup ## Hold Vulkan to copy bandwidth, the vendor's matmul and the plain schedule
 	@.venv/bin/python -m bench.gpu $(ARGS)

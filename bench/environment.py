@@ -9,6 +9,8 @@ from bench.engines import is_ours
 # own allocator does. Without them a peer's time for a large result is mostly page faults.
 _KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**33)}
 
+_THREADS = {"quorem.1_thread": "1", "quorem.2_threads": "2"}
+
 # tinygrad has no such setting.
 _HOLD_TO_AVX2 = {
     "QUOREM_CPU": "avx2",
@@ -25,6 +27,8 @@ def for_engine(engine: str, empty_caches: Path | None, avx2: bool) -> dict[str, 
     variables = dict(os.environ)
     if engine == "vulkan.plain":
         variables["QUOREM_VULKAN"] = variables.get("QUOREM_VULKAN", "") + ",plain"
+    if engine in _THREADS:
+        variables["QUOREM_THREADS"] = _THREADS[engine]
     if not is_ours(engine):
         variables = _KEEP_FREED_MEMORY | {"DEV": "CPU"} | variables
     if empty_caches:

@@ -10,7 +10,7 @@ from bench import environment, options, workloads
 from bench.machine import Machine
 from bench.measure import Method, Row, measure
 from bench.worker import EngineError, Worker
-from bench.workloads import WORKLOADS, Workload
+from bench.workloads import LISTED, Workload
 
 _TUNED, _PLAIN, _VENDOR = "vulkan", "vulkan.plain", "torch.gpu"
 _COLUMNS = (f"{_TUNED} ms", "plain ms", "vs plain", "of copy", "of vendor")
@@ -63,7 +63,7 @@ def main() -> int:
             elif engine != _VENDOR:
                 return 1
 
-        chosen = arguments.workloads or [w for w in WORKLOADS.values() if w.name != "tiny"]
+        chosen = arguments.workloads or [w for w in LISTED if w.name != "tiny"]
         if "software rendering" in next(iter(descriptions.values())):
             print("This is software rendering: the figures say nothing about a GPU.")
         elif not arguments.workloads:

@@ -35,6 +35,10 @@ class Machine:
         models = (line.partition(": ")[2] for line in lines if line.startswith("model name"))
         return f"{next(models, platform.machine())}, {self.threads} threads"
 
+    @staticmethod
+    def has_avx512() -> bool:
+        return "avx512f" in Path("/proc/cpuinfo").read_text().split()
+
     def peak_flops(self) -> float:
         """The best of every measurement so far, since noise can only lower one."""
         steps = 1_000_000

@@ -6,11 +6,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from bench import engines, timing
 from bench.machine import Machine
 from bench.worker import EngineError, Worker
 from bench.workloads import Array, Workload
+
+#: An engine this many times slower than the fastest, and slower than a round, is timed only once.
+_FAR_BEHIND = 8
 
 
 @dataclass
@@ -42,12 +46,15 @@ class Method:
     duration: float
 
 
-def mismatch(result: Array, expected: Array, exact: bool) -> str | None:
-    """What is wrong with a float32 result, given the float64 answer."""
-    if result.shape != expected.shape or result.dtype != np.float32:
-        return f"it gave {result.dtype} {result.shape}, not float32 {expected.shape}"
+def mismatch(
+    result: Array, expected: Array, exact: bool, dtype: DTypeLike = np.float32
+) -> str | None:
+    """What is wrong with a result, given the float64 answer."""
+    if result.shape != expected.shape or result.dtype != dtype:
+        return f"it gave {result.dtype} {result.shape}, not {np.dtype(dtype)} {expected.shape}"
     # A sum's rounding error follows the size of its terms, however small the sum is.
-    tolerance = 0 if exact else 1e-5 * np.abs(expected).max()
+    share = 1e-5 if dtype == np.float32 else 1e-13
+    tolerance = 0 if exact else share * np.abs(expected).max()
     worst = np.abs(result - expected).max()
     return None if worst <= tolerance else f"it is off by {worst:.3g}, over {tolerance:.3g}"
 
@@ -58,23 +65,31 @@ def measure(workload: Workload, workers: list[Worker], method: Method) -> Row:
     expected = reference(*(array.astype(np.float64) for array in inputs), **workload.options())
     timing.wait_until_idle()
 
-    sizes = sum(array.nbytes for array in inputs), expected.size * 4
+    itemsize = inputs[0].itemsize
+    sizes = sum(array.nbytes for array in inputs), expected.size * itemsize
     limits = [(method.machine.streaming_seconds(*sizes), "memory")]
     if workload.flops():
-        limits.append((workload.flops() / method.machine.peak_flops(), "arithmetic"))
+        peak = method.machine.peak_flops() * 4 / itemsize
+        limits.append((workload.flops() / peak, "arithmetic"))
     row = Row(str(workload), *sizes, *max(limits))
 
+    second_calls: dict[Worker, float] = {}
+
     def prepare(worker: Worker) -> None:
-        row.timings[worker.engine] = Timing(worker.ask("prepare", str(workload)))
+        first_call, second_calls[worker] = worker.ask("prepare", str(workload))
+        row.timings[worker.engine] = Timing(first_call)
 
     def time(worker: Worker) -> None:
         best = row.timings[worker.engine]
-        best.seconds = min(best.seconds, worker.ask("time", method.duration))
+        if second_calls[worker] > max(method.duration, _FAR_BEHIND * min(second_calls.values())):
+            best.seconds = second_calls[worker]
+        else:
+            best.seconds = min(best.seconds, worker.ask("time", method.duration))
 
     def check(worker: Worker) -> None:
         path = method.folder / "result.npy"
         row.timings[worker.engine].counts = worker.ask("finish", str(path))
-        if problem := mismatch(np.load(path), expected, workload.exact):
+        if problem := mismatch(np.load(path), expected, workload.exact, workload.dtype):
             raise EngineError(f"wrong result: {problem}")
 
     # Taking turns spreads a noisy moment over all the engines.

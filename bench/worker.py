@@ -64,20 +64,23 @@ class _Session:
         self._engine = engines.load(self._name)
         return self._engine.describe()
 
-    def prepare(self, text: str) -> float:
-        """Returns the time of the first call."""
+    def prepare(self, text: str) -> list[float]:
+        """Returns the times of the first two calls. Some engines record on their second."""
         workload = workloads.parse(text)
         function = self._engine.function(workload.name)
         if workload.keywords:
             function = partial(function, **workload.options())
         self._call = self._engine.bind(function, workload.inputs())
-        start = time.perf_counter()
-        self._call()
-        first_call = time.perf_counter() - start
-        self._call()  # Some engines record on their second call.
-        return first_call
+        times = []
+        for _ in range(2):
+            self._result = None
+            start = time.perf_counter()
+            self._result = self._call()
+            times.append(time.perf_counter() - start)
+        return times
 
     def time(self, duration: float) -> float:
+        self._result = None
         return timing.median_seconds(self._call, duration)
 
     def time_copy(self, size: int, duration: float) -> float:
@@ -89,10 +92,13 @@ class _Session:
 
     def finish(self, path: str) -> dict[str, int]:
         """Saves a result of the very call that was timed, and returns the engine's counts."""
-        result = self._engine.to_numpy(self._call())
+        result = self._engine.to_numpy(self._call() if self._result is None else self._result)
         if not result.flags.c_contiguous:
             raise ValueError("its result is not contiguous")
         np.save(path, result)
+        return self.count()
+
+    def count(self) -> dict[str, int]:
         return self._engine.count(self._call)
 
 

@@ -24,6 +24,7 @@ class Workload:
     multiply_adds: Callable[..., int] = lambda *_: 0
     #: Whether it only moves elements, and so must match to the bit.
     exact: bool = False
+    dtype: type[np.float32 | np.float64] = np.float32
 
     def __str__(self) -> str:
         return f"{self.name}:{','.join(map(str, self.sizes.values()))}"
@@ -31,7 +32,7 @@ class Workload:
     def inputs(self) -> list[Array]:
         generator = np.random.default_rng(0)
         shapes = self.shapes(*self.sizes.values())
-        return [generator.standard_normal(shape, np.float32) for shape in shapes]
+        return [generator.standard_normal(shape, self.dtype) for shape in shapes]
 
     def options(self) -> dict[str, int]:
         return {name: self.sizes[name] for name in self.keywords}
@@ -55,8 +56,16 @@ def _near(size: int, generator: random.Random) -> int:
 _IMAGE = {"rows": 2048, "columns": 2048}
 _ROWS = {"rows": 4096, "columns": 1024}
 _SQUARE = {"rows": 4096, "columns": 4096}
+_CUBE = {"rows": 1024, "depth": 1024, "columns": 1024}
 
-_ALL = [
+
+def _product(*sizes: int) -> int:
+    return math.prod(sizes)
+
+
+_MATMUL = Workload("matmul", _CUBE, lambda r, d, c: [(r, d), (d, c)], multiply_adds=_product)
+
+LISTED = [
     Workload("transpose", _IMAGE, lambda r, c: [(r, c)], exact=True),
     Workload(
         "split_heads",
@@ -103,12 +112,7 @@ _ALL = [
     Workload("softmax", _ROWS, lambda r, c: [(r, c)]),
     Workload("layer_norm", _ROWS, lambda r, c: [(r, c), (c,), (c,)]),
     Workload("column_sum", _SQUARE, lambda r, c: [(r, c)]),
-    Workload(
-        "matmul",
-        {"rows": 1024, "depth": 1024, "columns": 1024},
-        lambda r, d, c: [(r, d), (d, c)],
-        multiply_adds=lambda r, d, c: r * d * c,
-    ),
+    _MATMUL,
     Workload("matvec", _SQUARE, lambda r, c: [(r, c), (c,)]),
     Workload(
         "conv3x3",
@@ -125,7 +129,19 @@ _ALL = [
     Workload("tiny", {"elements": 16}, lambda n: [(n,)] * 3),
 ]
 
-WORKLOADS = {workload.name: workload for workload in _ALL}
+_MATMUL_VARIANTS = [
+    replace(_MATMUL, name="matmul_at", shapes=lambda r, d, c: [(d, r), (d, c)]),
+    replace(_MATMUL, name="matmul_bt", shapes=lambda r, d, c: [(r, d), (c, d)]),
+    replace(_MATMUL, name="matmul_float64", dtype=np.float64),
+    Workload(
+        "matmul_batch",
+        {"batch": 1024, "rows": 32, "depth": 32, "columns": 32},
+        lambda b, r, d, c: [(b, r, d), (b, d, c)],
+        multiply_adds=_product,
+    ),
+]
+
+WORKLOADS = {workload.name: workload for workload in LISTED + _MATMUL_VARIANTS}
 
 
 def parse(text: str) -> Workload:

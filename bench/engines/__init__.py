@@ -14,6 +14,9 @@ Call = Callable[[], Any]
 #: Each engine's library, and its class in the module `with_<library>`.
 ENGINES = {
     "quorem": ("quorem", "Quorem"),
+    "quorem.unjitted": ("quorem", "Unjitted"),
+    "quorem.1_thread": ("quorem", "Quorem"),
+    "quorem.2_threads": ("quorem", "Quorem"),
     "vulkan": ("quorem", "Vulkan"),
     "vulkan.plain": ("quorem", "Vulkan"),
     "numpy": ("numpy", "NumPy"),
@@ -23,7 +26,6 @@ ENGINES = {
     "jax": ("jax", "Jax"),
     "tinygrad": ("tinygrad", "Tinygrad"),
 }
-USUAL_ENGINES = [name for name in ENGINES if name not in ("vulkan.plain", "torch.gpu")]
 
 
 def is_ours(name: str) -> bool:
@@ -43,7 +45,7 @@ class Engine:
         return np.asarray(result)
 
     def count(self, call: Call) -> dict[str, int]:
-        """The `kernels` that a call runs and the `allocated_bytes` at its peak, if it can tell."""
+        """A call's `kernels` and peak `allocated_bytes`, and the process's `compiler_runs`."""
         return {}
 
     def function(self, workload: str) -> Function:

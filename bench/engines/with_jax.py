@@ -16,6 +16,7 @@ class Jax(Engine):
         return str(jax.__version__)
 
     def bind(self, function: Function, inputs: list[Array]) -> Call:
+        jax.config.update("jax_enable_x64", bool(inputs[0].dtype == "float64"))
         jitted = jax.jit(function)
         tensors = jax.block_until_ready([jnp.array(array) for array in inputs])
         return lambda: jitted(*tensors).block_until_ready()
@@ -89,7 +90,15 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     return a @ b
 
 
-matvec = matmul
+matvec = matmul_batch = matmul_float64 = matmul
+
+
+def matmul_at(a: Tensor, b: Tensor) -> Tensor:
+    return a.T @ b
+
+
+def matmul_bt(a: Tensor, b: Tensor) -> Tensor:
+    return a @ b.T
 
 
 def conv3x3(x: Tensor, weight: Tensor) -> Tensor:

@@ -105,7 +105,15 @@ def matmul(a: Array, b: Array) -> Array:
     return a @ b
 
 
-matvec = matmul
+matvec = matmul_batch = matmul_float64 = matmul
+
+
+def matmul_at(a: Array, b: Array) -> Array:
+    return a.T @ b
+
+
+def matmul_bt(a: Array, b: Array) -> Array:
+    return a @ b.T
 
 
 def conv3x3(x: Array, weight: Array) -> Array:

@@ -10,11 +10,13 @@ class Quorem(Engine):
     device = "cpu"
 
     def describe(self) -> str | None:
-        return qm.__version__
+        return f"{qm.__version__}, {qm.Device(self.device).description}"
 
     def bind(self, function: Function, inputs: list[Array]) -> Call:
-        tensors = (qm.asarray(array, device=self.device).realize() for array in inputs)
-        return partial(qm.jit(function), *tensors)
+        return partial(qm.jit(function), *self._tensors(inputs))
+
+    def _tensors(self, inputs: list[Array]) -> list[Tensor]:
+        return [qm.asarray(array, device=self.device).realize() for array in inputs]
 
     def to_numpy(self, result: Tensor) -> Array:
         return result.numpy()
@@ -27,7 +29,16 @@ class Quorem(Engine):
         return {
             "kernels": after["kernel_launches"] - before["kernel_launches"],
             "allocated_bytes": after["peak_bytes"] - before["live_bytes"],
+            "compiler_runs": after["compiler_runs"],
         }
+
+
+class Unjitted(Quorem):
+    """Builds the graph in every call."""
+
+    def bind(self, function: Function, inputs: list[Array]) -> Call:
+        tensors = self._tensors(inputs)
+        return lambda: function(*tensors).realize()
 
 
 class Vulkan(Quorem):
@@ -111,7 +122,15 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     return a @ b
 
 
-matvec = matmul
+matvec = matmul_batch = matmul_float64 = matmul
+
+
+def matmul_at(a: Tensor, b: Tensor) -> Tensor:
+    return a.T @ b
+
+
+def matmul_bt(a: Tensor, b: Tensor) -> Tensor:
+    return a @ b.T
 
 
 def conv3x3(x: Tensor, weight: Tensor) -> Tensor:

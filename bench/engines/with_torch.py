@@ -132,7 +132,15 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     return a @ b
 
 
-matvec = matmul
+matvec = matmul_batch = matmul_float64 = matmul
+
+
+def matmul_at(a: Tensor, b: Tensor) -> Tensor:
+    return a.T @ b
+
+
+def matmul_bt(a: Tensor, b: Tensor) -> Tensor:
+    return a @ b.T
 
 
 def conv3x3(x: Tensor, weight: Tensor) -> Tensor:

@@ -1,6 +1,8 @@
 #include "codegen/emit/c_emitter.h"
 
 #include <algorithm>
+#include <bit>
+#include <numeric>
 #include <unordered_map>
 #include <unordered_set>
 #include <utility>
@@ -235,12 +237,29 @@ $4void $0(void* const* buffers, const uint64* parameters, void* scratch, int64 b
     return registers_.resize(loaded, moved, piece.lanes);
   }
 
+  /// The lanes of a constant mask, as a few plain stores.
+  void store_in_parts(const Location& location, Type piece, const std::string& value) {
+    const int64_t last = std::min<int64_t>(location.mask->last.offset(), piece.lanes);
+    for (int64_t lane = std::max<int64_t>(location.mask->first.offset(), 0); lane < last;) {
+      std::vector<int> lanes(std::bit_floor(static_cast<uint64_t>(last - lane)));
+      std::iota(lanes.begin(), lanes.end(), static_cast<int>(lane));
+      const Registers whole{piece, {value}};
+      const Registers part = lanes.size() == 1 ? registers_.extract(whole, lane, {piece.dtype})
+                                               : registers_.shuffle(whole, whole, lanes);
+      store_piece({location.memory, location.address + lane}, part.piece, part.pieces[0], false);
+      lane += std::ssize(lanes);
+    }
+  }
+
   void store_piece(const Location& location, Type piece, const std::string& value, bool streaming) {
     const std::string first = element(location);
     if (piece.lanes == 1) {
       const std::string guard =
           location.mask ? Substitute("if ($0) ", first_lane_is_set(*location.mask)) : "";
       writer_.line(Substitute("$0$1 = $2;", guard, first, value));
+    } else if (location.mask && location.mask->first.is_constant() &&
+               location.mask->last.is_constant() && !prelude_.has_quick_masked_store()) {
+      store_in_parts(location, piece, value);
     } else if (location.mask) {
       const auto [moved, lanes] = masked(piece, *location.mask);
       const std::string widened = registers_.resize(value, piece, moved.lanes);

@@ -53,6 +53,8 @@ class Prelude {
   std::string store(Type vector);
   /// Whether the two below use one instruction, and so take only whole vectors.
   bool has_masked_access(DType dtype) const;
+  /// AVX2's takes AMD's processors ten times as long as a plain store.
+  bool has_quick_masked_store() const { return is_avx512(); }
   /// `(address, first, last)`
   std::string load_lanes(Type vector);
   /// `(address, value, first, last)`

@@ -6,11 +6,26 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from bench import results
 from bench.measure import Row, Timing, mismatch
-from bench.report import Table
+from bench.report import goals, page
+from bench.report.table import Table
+from bench.results import Section
+from bench.sections import SECTIONS
 from bench.workloads import WORKLOADS, parse
 
 ROOT = Path(__file__).parents[2]
+
+
+def row(workload, **seconds):
+    counts = {"kernels": 1, "allocated_bytes": 4}
+    timings = {name: Timing(1.0, value, counts) for name, value in seconds.items()}
+    return Row(workload, 4, 4, 1.0, "memory", timings)
+
+
+def section(*rows):
+    engines = dict.fromkeys(rows[0].timings, "1.0")
+    return Section("Title", "Processor, peak 9 GFLOP/s", "abc", engines, list(rows))
 
 
 def test_every_workload_is_right_in_quorem(tmp_path):
@@ -23,7 +38,7 @@ def test_every_workload_is_right_in_quorem(tmp_path):
     command = [sys.executable, "-m", "bench", "--engines", "quorem", *quick, "--workloads", *small]
     process = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert process.returncode == 0, process.stdout + process.stderr
-    rows = json.loads(record.read_text())["listed"]
+    rows = json.loads(record.read_text())["listed"]["rows"]
     assert [row["workload"] for row in rows] == small
     assert all(row["timings"]["quorem"]["counts"]["kernels"] >= 1 for row in rows)
 
@@ -58,10 +73,6 @@ def test_wrong_results_are_caught():
 
 
 def test_means_are_geometric_and_leave_out_tiny_but_no_failure():
-    def row(workload, **seconds):
-        timings = {name: Timing(1.0, value) for name, value in seconds.items()}
-        return Row(workload, 4, 4, 1.0, "memory", timings)
-
     def means(rows):
         line = Table(["quorem", "torch", "jax"], ["a"]).summary(rows).splitlines()[0]
         return [cell.strip() for cell in line.split("|")[2:7]]
@@ -73,6 +84,40 @@ def test_means_are_geometric_and_leave_out_tiny_but_no_failure():
     ]
     assert means(rows) == ["0.250", "2.00", "4.00", "4.00", "8.00"]
     assert means([*rows, row("c:1", torch=1, jax=1)])[3:] == ["", ""]
+
+
+def test_a_warm_cache_starts_no_compiler(tmp_path):
+    record = tmp_path / "record.json"
+    quick = ["--rounds", "1", "--milliseconds", "1", "--json", record, "--workloads", "blur:5,9"]
+    command = [sys.executable, "-m", "bench", "--sections", "calls", *quick]
+    command += ["--engines", "quorem", "quorem.unjitted"]
+    process = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert process.returncode == 0, process.stdout + process.stderr
+    calls = results.load(record)["calls"]
+    assert calls.figures["warm compiler runs"] == 0
+    assert all(timing.counts["compiler_runs"] <= 1 for timing in calls.rows[0].timings.values())
+
+
+def test_a_goal_is_met_missed_or_not_measured():
+    def verdicts(*rows):
+        lines = goals.table({"awkward": section(*rows)}).splitlines()[2:]
+        return [[cell.strip() for cell in line.split("|")[2:5:2]] for line in lines]
+
+    win, loss = row("a:1", quorem=1, torch=8), row("b:1", quorem=2, torch=1)
+    assert verdicts(win, loss) == [["2.00", "met"], ["0.500", "**missed**"]]
+    assert verdicts(win, row("b:1", torch=1)) == [["", "not measured"]] * 2
+
+
+def test_the_page_is_filled_from_merged_runs(tmp_path):
+    record = tmp_path / "record.json"
+    results.save(record, {"listed": section(row("old:1", quorem=1, torch=2))})
+    results.save(record, {"awkward": section(row("kept:1", quorem=1, torch=2))})
+    results.save(record, {"listed": section(row("new:1", quorem=1, torch=2))})
+    written = (page.DOCS / "performance.md").read_text()
+    assert all(f"<!-- {name} -->" in written for name in SECTIONS)
+    filled = page.fill(written, results.load(record))
+    assert [f"| {name}:1 |" in filled for name in ("old", "kept", "new")] == [False, True, True]
+    assert page.fill(filled, results.load(record)) == filled
 
 
 def test_awkward_sizes_follow_the_seed():

@@ -188,8 +188,10 @@ std::optional<Threshold> Site::threshold(const Index& condition, const Index& lo
       low = spread->base;
       high = spread->base + (spread->count - 1);
     } else if (atom.kind() == Index::Kind::Variable && varies(atom)) {
-      low = atom.lower();
-      high = atom.upper();
+      const Range range = domain()[atom];
+      const bool is_whole = domain().is_whole(atom);
+      low = is_whole ? atom.lower() : range.begin;
+      high = is_whole ? atom.upper() : range.end - 1;
       result.is_blurred |= bounds(high - low).upper > kWidestBorder;
     } else if (std::ranges::none_of(variables(atom), [&](const Index& v) { return varies(v); })) {
       low = high = at(atom, 0);

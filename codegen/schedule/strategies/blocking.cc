@@ -1,5 +1,6 @@
 #include "codegen/schedule/strategies/blocking.h"
 
+#include "/tmp/scratch/perf/tune.h"
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -17,6 +18,9 @@ constexpr int kMostVectors = 32;
 constexpr int kMostTransposedLanes = 16;
 /// A reduction this short is written out.
 constexpr int kShortReduction = 8;
+/// And so is a row of a map with this few vectors, if they are little code.
+constexpr int kShortRow = 4;
+constexpr double kLittleWork = 48;
 
 /// An index that is computed once for each output, or once for each term of the reduction.
 struct Reference {
@@ -176,13 +180,23 @@ void block_along_outputs(Blocking& blocking, const Estimator& estimator, const T
     std::ranges::find(blocking.loops, loop, &Axis::loop)->unroll = unroll;
     vectors *= unroll;
   }
-  if (blocking.reduction.empty()) return;
+  const int64_t available = divide_up(estimator.size(vector.loop), vector.lanes);
+  if (blocking.reduction.empty()) {
+    if (!blocking.peel) return;
+    int& unroll = blocking.loops.back().unroll;
+    if (vectors == 1 && available <= kShortRow && estimator.vector_cost(vector.loop) * vector.lanes <= kLittleWork) unroll = static_cast<int>(available);
+    else if (vectors == 1) unroll = static_cast<int>(tune("UNROLL", 1));
+    else if (vectors == vector.lanes && vector.lanes * 4 < 64) {
+      unroll = at_most(available, static_cast<int>(tune("TUNROLL", 1)));
+      if (tune("SWAP", 0) != 0) make_innermost(blocking.loops, estimator.companions(vector.loop)[0]);
+    }
+    return;
+  }
   Axis& last = blocking.reduction.back();
   const int64_t terms = estimator.size(last.loop);
   if (terms <= kShortReduction && vectors * terms <= kMostVectors)
     last.unroll = static_cast<int>(terms);
   if (vectors > 1 || !blocking.peel) return;
-  const int64_t available = divide_up(estimator.size(vector.loop), vector.lanes);
   if (last.unroll == 1) {
     blocking.loops.back().unroll = at_most(available, target.accumulators / 2);
     last.unroll = target.accumulators / 2 / blocking.loops.back().unroll;

@@ -1,7 +1,10 @@
 #include "codegen/schedule/strategies/contraction.h"
 
+#include "/tmp/scratch/perf/tune.h"
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
+#include <limits>
 #include <optional>
 #include <utility>
 
@@ -26,6 +29,12 @@ constexpr int64_t kShortLoop = 4;
 constexpr double kCopyCost = 3;
 constexpr double kTransposeCost = 10;
 constexpr double kGatherCost = 40;
+/// What it costs to read a vector's worth of a factor once more, from a far cache.
+constexpr double kRereadCost = 1.5;
+/// With fewer rows than this, reading the panel takes as long as multiplying by it, so it is read
+/// in runs that the prefetcher can follow.
+constexpr double kFewRows = 64;
+constexpr double kRunBytes = 2048;
 
 /// Which factor is the panel, and along which loop.
 struct Layout {
@@ -38,10 +47,15 @@ struct Layout {
   int unroll = 1;
   bool packs_panel = false;
   bool packs_rows = false;
+  /// The panel is stored with its columns together and its terms far apart.
+  bool panel_is_strided = false;
   std::vector<Overlap> panel_overlaps;
   std::vector<Overlap> row_overlaps;
   /// Results pass through scratch, to be transposed or to go through a long epilogue.
   bool detours = false;
+  /// What each tile pays for one vector of either factor.
+  double panel_cost = kRereadCost;
+  double row_cost = kRereadCost;
   double cost = 0;
 };
 
@@ -68,14 +82,35 @@ double packing_cost(Expression factor, const Index& loop) {
   return total;
 }
 
-void size_register_block(Layout& layout, const Domain& domain, const Target& target) {
+/// Sets the block that covers `height` rows of the columns soonest, and returns that time for one
+/// term. A block is held up by its multiply-adds, by its loads, or by their latency.
+double size_register_block(Layout& layout, const Domain& domain, const Target& target) {
   const int64_t available = divide_up(domain[layout.columns].size, layout.lanes);
-  const int widest_block = target.vector_registers / 8;
-  layout.vectors = static_cast<int>(std::min<int64_t>(available, widest_block));
-  if (layout.vectors > 2 && available % layout.vectors == 1) --layout.vectors;
-  const int fitting = std::min(target.vector_registers * 3 / 4 / layout.vectors, kMostRows);
-  const int64_t rows = domain[layout.rows.back()].size;
-  layout.unroll = static_cast<int>(divide_up(rows, divide_up(rows, fitting)));
+  const int64_t height = domain[layout.rows.back()].size;
+  const auto block = [&](int64_t vectors, int64_t rows) {
+    if (vectors == 0 || rows == 0) return 0.0;
+    const double loads = 1.2 * static_cast<double>(vectors + rows);
+    return 0.5 + std::max(loads, static_cast<double>(std::max<int64_t>(vectors * rows, target.accumulators)));
+  };
+  const auto covering = [](int64_t size, int64_t step, const auto& time_of) {
+    const int64_t whole = size / step;
+    return static_cast<double>(whole) * time_of(step) + time_of(size % step);
+  };
+  const int usual = target.vector_registers / 8;
+  double least = std::numeric_limits<double>::infinity();
+  for (int vectors = 1; vectors <= std::min<int64_t>(available, std::max(usual, 3)); ++vectors) {
+    const int fitting = std::min(target.vector_registers * 3 / 4 / vectors, kMostRows);
+    const int64_t unroll = divide_up(height, divide_up(height, fitting));
+    double time = covering(available, vectors, [&](int64_t across) {
+      return covering(height, unroll, [&](int64_t down) { return block(across, down); });
+    });
+    if (vectors != usual) time *= tune("UNUSUAL", 1.03);
+    if (time >= least) continue;
+    least = time;
+    layout.vectors = vectors;
+    layout.unroll = static_cast<int>(unroll);
+  }
+  return least / static_cast<double>(available * height);
 }
 
 Layout lay_out(const Definition& definition, const Factors& factors, int panel,
@@ -87,7 +122,7 @@ Layout lay_out(const Definition& definition, const Factors& factors, int panel,
   std::ranges::stable_sort(layout.rows, {}, [&](const Index& loop) {
     return std::min<int64_t>(domain[loop].size, 4 * kMostRows);
   });
-  size_register_block(layout, domain, target);
+  const double slowdown = size_register_block(layout, domain, target);
 
   const Expression panel_factor = panel == 0 ? factors.left : factors.right;
   const Expression row_factor = panel == 0 ? factors.right : factors.left;
@@ -102,8 +137,10 @@ Layout lay_out(const Definition& definition, const Factors& factors, int panel,
 
   const bool contiguous =
       is_plain(panel_factor) && stride_of(panel_factor->indices[0], columns).step == 1;
-  layout.packs_panel = !contiguous || (term_distance(panel_factor) > int64_t{2} * block_width &&
-                                       height > 2 * layout.unroll);
+  layout.panel_is_strided = contiguous && term_distance(panel_factor) > int64_t{2} * block_width;
+  const bool is_far = layout.panel_is_strided &&
+                      depth * width * itemsize(panel_factor->dtype) > static_cast<double>(target.level2_bytes);
+  layout.packs_panel = !contiguous || is_far || (layout.panel_is_strided && height > 2 * layout.unroll);
   layout.packs_rows = !is_plain(row_factor) ||
                       (term_distance(row_factor) > int64_t{2} * block_width && width > block_width);
   const bool transposes = stride_of(definition.coordinates[0], columns).step != 1;
@@ -115,17 +152,16 @@ Layout lay_out(const Definition& definition, const Factors& factors, int panel,
   std::erase_if(layout.panel_overlaps, [](const Overlap& overlap) { return overlap.step != 1; });
 
   const double vectors = width / layout.lanes / occupancy(domain[columns].size, layout.lanes);
-  const double loads = 1.0 / layout.vectors + 1.0 / layout.unroll;
-  const double latency =
-      static_cast<double>(target.accumulators) / (layout.vectors * layout.unroll);
-  layout.cost = vectors * height * depth * std::max({1.0, 1.2 * loads, latency});
+  layout.cost = vectors * height * depth * slowdown;
   if (layout.packs_panel) {
-    layout.cost += vectors * depth * packed_share(layout.panel_overlaps, domain) *
-                   packing_cost(panel_factor, columns);
+    layout.panel_cost =
+        packed_share(layout.panel_overlaps, domain) * packing_cost(panel_factor, columns);
+    layout.cost += vectors * depth * layout.panel_cost;
   }
   if (layout.packs_rows) {
-    layout.cost += height * depth / layout.lanes * packed_share(layout.row_overlaps, domain) *
-                   packing_cost(row_factor, terms.back());
+    layout.row_cost =
+        packed_share(layout.row_overlaps, domain) * packing_cost(row_factor, terms.back());
+    layout.cost += height * depth / layout.lanes * layout.row_cost;
   }
   if (transposes) layout.cost += vectors * height * kTransposeCost;
   return layout;
@@ -151,6 +187,41 @@ std::optional<double> cost_as_dots(const Factors& factors, const std::vector<Ind
          (1.4 * vectors + 2 * kTransposeCost);
 }
 
+struct Area {
+  double height = 1;
+  double width = 1;
+};
+
+/// The tile, between `least` and `most`, with which `threads` finish `copies` of `whole` soonest.
+/// Small tiles share the work evenly, but each packs or reads its factors again.
+Area choose_tile(const Layout& layout, Area whole, double copies, Area least, Area most,
+                 int threads) {
+  const auto sizes = [](double size, double step, double limit) {
+    std::vector<double> found;
+    for (double parts = std::ceil(size / std::max(limit, step));
+         found.empty() || found.back() > step; parts = std::ceil(1.2 * parts)) {
+      found.push_back(std::ceil(size / parts / step) * step);
+    }
+    return found;
+  };
+  // Threads never run at quite the same speed, so one waits for a part of the other's last tile.
+  const double waiting = threads > 1 ? tune("WAIT", 0.3) : 0;
+  Area best;
+  double soonest = std::numeric_limits<double>::infinity();
+  for (const double height : sizes(whole.height, least.height, most.height)) {
+    for (const double width : sizes(whole.width, least.width, most.width)) {
+      const double tiles = copies * std::ceil(whole.height / height) * std::ceil(whole.width / width);
+      const double each = height * (width + layout.row_cost) + width * layout.panel_cost;
+      const double time = (std::ceil(tiles / threads) + waiting) * each;
+      if (time < soonest) {
+        soonest = time;
+        best = {height, width};
+      }
+    }
+  }
+  return best;
+}
+
 class ContractionStrategy final : public Strategy {
  public:
   ContractionStrategy(const Definition& definition, Layout layout, const Domain& domain,
@@ -159,32 +230,42 @@ class ContractionStrategy final : public Strategy {
         terms_(reduction_of(definition)->indices),
         outputs_(iterations(definition.loops)) {
     const int bytes = target.vector_bytes / layout_.lanes;
-    const double cached = static_cast<double>(target.level2_bytes) / 2 / bytes;
-    const auto most_terms = static_cast<double>(target.contraction_depth);
-    const double share = layout_.packs_rows ? packed_share(layout_.row_overlaps, domain) : 0;
-    depth_ = std::min(most_terms / std::max(4 * share, 1.0), cached / block_width());
+    const double cached = static_cast<double>(target.level2_bytes) * tune("CACHED", 0.5) / bytes;
+    const Area whole{domain.volume(layout_.rows), static_cast<double>(domain[layout_.columns].size)};
+    double narrowest = block_width();
+    if (layout_.panel_is_strided && layout_.packs_panel && whole.height < tune("FEW", kFewRows)) {
+      narrowest = std::clamp(whole.width, narrowest, tune("RUN", kRunBytes) / bytes);
+    }
+    depth_ = std::min(tune("DEPTH", static_cast<double>(target.contraction_depth)), cached / narrowest);
+    const double chunks = tile_count(grow(unit_tiles(terms_), domain, depth_), domain);
+    const double depth = std::max(domain.volume(terms_) / std::max(chunks, 1.0), 1.0);
+    const double packed_depth = depth * packed_share(layout_.panel_overlaps, domain);
+    band_ = block_width() * std::max<int64_t>(std::llround(cached / packed_depth / block_width()), 1);
 
     for (const Index& loop : definition.loops) {
       if (loop != layout_.columns && std::ranges::count(layout_.rows, loop) == 0) {
         tiles_.push_back({loop, 1});
       }
     }
-    const double depth = std::min(depth_, domain.volume(terms_));
-    // Packed rows serve several panels. A packed panel serves as many rows as tasks can spare.
-    const double width = layout_.packs_rows ? cached / depth : block_width();
-    const Tile columns = grow({{layout_.columns, block_width()}}, domain, width)[0];
-    const double spare = domain.volume(layout_.rows) * tile_count(tiles_, domain) *
-                         tile_count({columns}, domain) / (4.0 * target.threads);
-    const bool has_totals = layout_.detours || depth < domain.volume(terms_);
-    const auto totals = static_cast<double>(has_totals ? columns.size : 0);
-    double height = cached / std::max<double>(depth * share + totals, block_width());
-    if (domain.partial_loops().empty()) {
-      height = std::min(height, std::max(spare, 16.0 * layout_.unroll));
-    }
+    // Packed rows serve several bands, and then need not stay in the cache.
+    const auto band = static_cast<double>(band_);
+    Area most{.height = whole.height, .width = layout_.packs_rows ? 8 * band : band};
+    most.width = std::min(most.width, whole.width);
+    const double share = layout_.packs_rows ? packed_share(layout_.row_overlaps, domain) : 0;
+    const double totals = layout_.detours || chunks > 1 ? most.width : 0;
+    const double room = most.width > band || chunks > 1 ? tune("ROOM", 8) * cached : cached;
+    most.height = std::min(most.height, room / std::max(depth * share + totals, 1.0));
+    // If tasks are to share the terms, the tiles and so the order of the sum ignore the threads.
+    const bool alone = !domain.partial_loops().empty() || (outputs_ <= kFewOutputs && chunks >= 4);
+    const Area least{static_cast<double>(layout_.unroll), static_cast<double>(block_width())};
+    const Area tile = choose_tile(layout_, whole, tile_count(tiles_, domain), least, most,
+                                  alone ? 1 : target.threads);
     Tiling rows = unit_tiles(layout_.rows);
     rows.back().size = layout_.unroll;
-    for (const Tile& tile : grow(rows, domain, height)) tiles_.push_back(tile);
-    tiles_.push_back(columns);
+    for (const Tile& part : grow(rows, domain, tile.height)) tiles_.push_back(part);
+    const int64_t width = std::llround(tile.width);
+    band_ = round_up(divide_up(width, divide_up(width, band_)), block_width());
+    tiles_.push_back({layout_.columns, round_up(width, band_)});
   }
 
   const char* name() const override { return "contraction"; }
@@ -244,11 +325,12 @@ class ContractionStrategy final : public Strategy {
     }
     Packing packing{.order = terms_, .overlaps = layout_.panel_overlaps, .lanes = layout_.lanes};
     packing.order.push_back(layout_.columns);
-    const Tile panel{layout_.columns, block_width()};
-    workspace.for_tiles({&panel, 1}, domain, [&](const Domain& strip) {
-      if (!layout_.packs_panel) return write_blocks(workspace, definition, strip);
-      write_blocks(workspace, with_packed(workspace, definition, layout_.panel, packing, strip),
-                   strip);
+    if (packing.overlaps.empty()) packing.panel_width = block_width();
+    if (layout_.panel_is_strided) packing.streams = workspace.target().streams;
+    const Tile band{layout_.columns, band_};
+    workspace.for_tiles({&band, 1}, domain, [&](const Domain& part) {
+      if (!layout_.packs_panel) return write_blocks(workspace, definition, part);
+      write_blocks(workspace, with_packed(workspace, definition, layout_.panel, packing, part), part);
     });
   }
 
@@ -276,6 +358,8 @@ class ContractionStrategy final : public Strategy {
   Tiling tiles_;
   /// Terms in one chunk.
   double depth_;
+  /// The columns whose panels are in the cache together, and which each block of rows runs through.
+  int64_t band_;
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 #include <optional>
+#include <ranges>
 #include <utility>
 
 #include "codegen/schedule/blocks/site.h"
@@ -69,6 +70,34 @@ Expression in_terms_of(ExpressionPool& pool, Expression factor, const Overlap& o
   });
 }
 
+Expression pack_panels(Workspace& workspace, Expression factor, const Packing& packing,
+                       const Domain& domain) {
+  const Index& columns = packing.order.back();
+  const Range all = domain[columns];
+  Tiling tiling = {{columns, packing.panel_width}};
+  const int64_t width = domain.narrowed(tiling[0], 0)[columns].size;
+  const int64_t padded = round_up(width, packing.lanes);
+  Index row;
+  int64_t size = padded;
+  for (const Index& term : packing.order | std::views::reverse | std::views::drop(1)) {
+    row = row + (term - domain[term].begin) * size;
+    size *= domain[term].size;
+  }
+  const int array = workspace.scratch(factor->dtype, size * divide_up(all.size, width));
+  const auto address = [&](const Index& panel) {
+    return row + (columns - all.begin) + panel * (size - width);
+  };
+
+  std::vector<Index> loops = packing.fixed;
+  loops.insert(loops.end(), packing.order.begin(), packing.order.end());
+  if (packing.streams > 0) tiling.insert(tiling.begin(), {loops.end()[-2], packing.streams});
+  workspace.for_tiles(tiling, domain, [&](const Domain& part) {
+    const Index panel = simplify(floor_divide(part[columns].begin - all.begin, width));
+    write_definition(workspace, {array, loops, {address(panel)}, factor}, part);
+  });
+  return workspace.pool().load(factor->dtype, array, {address(floor_divide(columns - all.begin, width))});
+}
+
 }  // namespace
 
 std::vector<Overlap> overlaps_of(Expression factor, const std::vector<Index>& outputs,
@@ -100,6 +129,9 @@ double packed_share(const std::vector<Overlap>& overlaps, const Domain& domain) 
 
 Expression pack(Workspace& workspace, Expression factor, const Packing& packing,
                 const Domain& domain) {
+  if (packing.panel_width > 0 && domain[packing.order.back()].size > packing.panel_width) {
+    return pack_panels(workspace, factor, packing, domain);
+  }
   ExpressionPool& pool = workspace.pool();
   std::vector<Index> order = packing.order;
   Domain cells = domain;

@@ -30,6 +30,10 @@ struct Packing {
   std::vector<Overlap> overlaps;
   /// How it will be loaded.
   int lanes = 1;
+  /// If not zero, the last loop is cut into panels this wide, which are stored one after another.
+  int64_t panel_width = 0;
+  /// If not zero, all the panels are filled together, this many rows at a time.
+  int64_t streams = 0;
 };
 
 /// Writes a map that evaluates `factor` into scratch, and returns the load that stands for it.

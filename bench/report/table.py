@@ -1,7 +1,7 @@
 """Rows as a Markdown table, printed as they are measured."""
 
 import statistics
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from bench.engines import is_ours
 from bench.measure import Row
@@ -14,23 +14,41 @@ Times are in ms, and tiny's in µs; tiny is left out of the means. The last colu
   first              its first call in ms, compilation included"""
 
 
-def _number(value: float | None) -> str:
+def number(value: float | None) -> str:
     if value is None:
         return ""
     return f"{value:.0f}" if value >= 100 else f"{value:#.3g}"
 
 
-def _is_tiny(row: Row) -> bool:
+def is_tiny(row: Row) -> bool:
     return row.workload.startswith("tiny:")
 
 
-def _ratio(row: Row, numerators: Iterable[str], denominators: Iterable[str]) -> float | None:
+def ratio(row: Row, numerators: Iterable[str], denominators: Iterable[str]) -> float | None:
     """The time of the fastest of some engines over that of the fastest of others."""
     above, below = (
         [row.timings[name].seconds for name in names if name in row.timings]
         for names in (numerators, denominators)
     )
     return min(above) / min(below) if above and below else None
+
+
+def mean_ratio(rows: list[Row], numerators: list[str], denominators: list[str]) -> float | None:
+    """Geometric. Nothing if an engine failed, since leaving out that row would flatter it."""
+    ratios = [ratio(row, numerators, denominators) for row in rows]
+    known = [each for each in ratios if each is not None]
+    return statistics.geometric_mean(known) if known and len(known) == len(rows) else None
+
+
+def median_first_call(rows: list[Row], engine: str) -> float | None:
+    """In milliseconds."""
+    times = [row.timings[engine].first_call for row in rows if engine in row.timings]
+    return statistics.median(times) * 1e3 if times else None
+
+
+def markdown(head: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
+    rule = ["---", *["--:"] * (len(head) - 1)]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in [head, rule, *lines])
 
 
 class Table:
@@ -40,7 +58,7 @@ class Table:
         self._rivals: dict[str, list[str]] = {}
         if "quorem" in engines and self._peers:
             self._rivals["vs best"] = self._peers
-            if "torch" in engines:
+            if "torch" in engines and len(self._peers) > 1:
                 self._rivals["vs torch"] = ["torch"]
         details = ["of limit", "kernels", "memory", "first"] if "quorem" in engines else []
         self._widths = {"workload": max(28, *map(len, workloads))}
@@ -49,41 +67,33 @@ class Table:
             self._widths["of limit"] = len("100% arithmetic")
 
     def header(self) -> str:
-        rule = {name: "-" * width for name, width in self._widths.items()}
+        rule = {name: "-" * (width - 1) + ":" for name, width in self._widths.items()}
+        rule["workload"] = "-" * self._widths["workload"]
         return self._line({name: name for name in self._widths}) + "\n" + self._line(rule)
 
     def row(self, row: Row) -> str:
-        scale = 1e6 if _is_tiny(row) else 1e3
+        scale = 1e6 if is_tiny(row) else 1e3
         cells = {"workload": row.workload} | dict.fromkeys(row.errors, "failed")
-        cells |= {name: _number(timing.seconds * scale) for name, timing in row.timings.items()}
+        cells |= {name: number(timing.seconds * scale) for name, timing in row.timings.items()}
         for title, rivals in self._rivals.items():
-            cells[title] = _number(_ratio(row, rivals, ["quorem"]))
+            cells[title] = number(ratio(row, rivals, ["quorem"]))
         if quorem := row.timings.get("quorem"):
             held = row.input_bytes + quorem.counts["allocated_bytes"]
             cells["kernels"] = str(quorem.counts["kernels"])
             cells["memory"] = f"{held / (row.input_bytes + row.output_bytes):.2f}"
-            cells["first"] = _number(quorem.first_call * 1e3)
-            if not _is_tiny(row):
+            cells["first"] = number(quorem.first_call * 1e3)
+            if not is_tiny(row):
                 cells["of limit"] = f"{row.limit_seconds / quorem.seconds:.0%} {row.limit:10}"
         return self._line(cells)
 
     def summary(self, rows: list[Row]) -> str:
-        rows = [row for row in rows if not _is_tiny(row)]
-
-        def mean(numerators: list[str], denominators: list[str]) -> str:
-            ratios = [_ratio(row, numerators, denominators) for row in rows]
-            known = [ratio for ratio in ratios if ratio is not None]
-            # A mean that left out the rows where an engine failed would flatter it.
-            whole = known and len(known) == len(rows)
-            return _number(statistics.geometric_mean(known)) if whole else ""
-
+        rows = [row for row in rows if not is_tiny(row)]
         means = {"workload": "geometric mean, to best peer"}
-        means |= {name: mean([name], self._peers) for name in self._engines}
-        means |= {title: mean(rivals, ["quorem"]) for title, rivals in self._rivals.items()}
+        means |= {name: number(mean_ratio(rows, [name], self._peers)) for name in self._engines}
+        for title, rivals in self._rivals.items():
+            means[title] = number(mean_ratio(rows, rivals, ["quorem"]))
         first_calls = {"workload": "median first call"}
-        for name in self._engines:
-            if times := [row.timings[name].first_call for row in rows if name in row.timings]:
-                first_calls[name] = _number(statistics.median(times) * 1e3)
+        first_calls |= {name: number(median_first_call(rows, name)) for name in self._engines}
         lines = [means, first_calls] if self._peers else [first_calls]
         return "\n".join(map(self._line, lines))
 

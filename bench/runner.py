@@ -1,0 +1,79 @@
+"""Starts the engines as they are needed, and measures tables of workloads on them."""
+
+import argparse
+import sys
+import tempfile
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from bench import environment
+from bench.engines import is_ours
+from bench.machine import Machine
+from bench.measure import Method, measure
+from bench.report.table import Table
+from bench.results import Section
+from bench.worker import EngineError, Worker
+from bench.workloads import Workload
+
+
+class Runner:
+    def __init__(self, arguments: argparse.Namespace, stack: ExitStack, avx2: bool) -> None:
+        self.arguments = arguments
+        self.stack = stack
+        self._avx2 = avx2
+        self._folder = Path(
+            stack.enter_context(tempfile.TemporaryDirectory(prefix="quorem-bench-"))
+        )
+        self._started: dict[str, tuple[Worker, str | None]] = {}
+        self._machine = Machine(self._folder, "x86-64-v3" if avx2 else "native")
+
+    def describe_machine(self) -> str:
+        return f"{self._machine}, peak {self._machine.peak_flops() / 1e9:.0f} GFLOP/s"
+
+    def start(self, engine: str) -> tuple[Worker, str | None]:
+        """A new process, with its description if the engine is there. All share the disk caches."""
+        python = (not is_ours(engine) and self.arguments.peers) or Path(sys.executable)
+        caches = None if self.arguments.warm else self._folder
+        variables = environment.for_engine(engine, caches, self._avx2)
+        worker = self.stack.enter_context(closing(Worker(engine, python, variables)))
+        try:
+            description = worker.ask("start")
+        except EngineError as error:
+            sys.exit(f"{engine} cannot run: {error}")
+        if not description and (self.arguments.engines or engine == "quorem"):
+            sys.exit(f"{engine} is not installed for {python}, or has no device")
+        return worker, description
+
+    def table(self, title: str, workloads: list[Workload], engines: list[str]) -> Section:
+        """Prints each row as it is measured. `--engines` takes the place of `engines`."""
+        print(f"\n{title}")
+        wanted = dict.fromkeys(self.arguments.engines or engines)
+        section = Section(title, engines={e: text for e in wanted if (text := self._describe(e))})
+        workers = [self._started[engine][0] for engine in section.engines]
+        duration = self.arguments.milliseconds / 1e3
+        method = Method(self._machine, self._folder, self.arguments.rounds, duration)
+        table = Table(list(section.engines), list(map(str, workloads)))
+        print(table.header(), flush=True)
+        rows = section.rows
+        for workload in workloads:
+            rows.append(measure(workload, workers, method))
+            print(table.row(rows[-1]), flush=True)
+        if len(rows) > 1:
+            print(table.summary(rows))
+        if busy := [row.workload for row in rows if row.machine_was_busy]:
+            print(f"Other programs were using the cores, so do not trust: {' '.join(busy)}")
+        for row in rows:
+            for engine, error in row.errors.items():
+                print(f"{engine} failed on {row.workload}: {error}")
+        return section
+
+    def _describe(self, engine: str) -> str | None:
+        if engine not in self._started:
+            worker, description = self.start(engine)
+            absence = "no device" if is_ours(engine) else "not installed; `make peers` installs it"
+            print(f"{engine}: {description or absence}")
+            if "software rendering" in (description or "") and not self.arguments.engines:
+                print("Software rendering takes minutes, so it runs only if --engines names it.")
+                description = None
+            self._started[engine] = worker, description
+        return self._started[engine][1]

@@ -1,0 +1,95 @@
+"""What each section of the benchmark measures."""
+
+import json
+import statistics
+import subprocess
+import sys
+from collections.abc import Callable
+
+from bench.machine import Machine
+from bench.results import Section
+from bench.runner import Runner
+from bench.workloads import LISTED, Workload, parse
+
+_EVERY_ENGINE = ["quorem", "vulkan", "numpy", "torch", "torch.compile", "jax", "tinygrad"]
+# torch.compile calls the same libraries as PyTorch eager, and tinygrad is twenty times slower.
+_MATMUL_ENGINES = ["quorem", "numpy", "torch", "jax"]
+_MATMULS = """
+    matmul matmul_at matmul_bt matmul_float64
+    matmul_batch:8192,4,4,4 matmul_batch:4096,16,16,16 matmul_batch matmul_batch:499,23,37,19
+    matmul:16384,256,8 matmul:16384,64,64 matmul:8,2048,2048 matmul_at:32,65536,32
+    matmul_at:927,813,911 matmul_bt:927,813,911 matmul_float64:927,813,911
+"""
+_TIME_THE_IMPORT = """
+import time, numpy
+start = time.perf_counter()
+import quorem
+print(time.perf_counter() - start)
+"""
+
+
+def _workloads(names: str) -> list[Workload]:
+    return list(map(parse, names.split()))
+
+
+def _output_of(*command: object) -> str:
+    return subprocess.run(
+        list(map(str, command)), stdout=subprocess.PIPE, check=True
+    ).stdout.decode()
+
+
+def listed(runner: Runner) -> Section:
+    return runner.table("Listed sizes", runner.arguments.workloads or LISTED, _EVERY_ENGINE)
+
+
+def awkward(runner: Runner) -> Section:
+    seed = runner.arguments.seed
+    drawn = [each.awkward(seed) for each in runner.arguments.workloads or LISTED]
+    return runner.table(f"Awkward sizes, seed {seed}", drawn, _EVERY_ENGINE)
+
+
+def matmul(runner: Runner) -> Section:
+    return runner.table("Matrix products", _workloads(_MATMULS), _MATMUL_ENGINES)
+
+
+def attention(runner: Runner) -> Section:
+    lengths = _workloads("attention:1,2,1024,64 attention:1,2,10240,64")
+    return runner.table("Causal attention", lengths, ["quorem", "torch"])
+
+
+def threads(runner: Runner) -> Section:
+    compute_bound = _workloads("matmul matmul_float64 conv3x3 attention bias_gelu")
+    return runner.table("Threads", compute_bound, ["quorem.1_thread", "quorem.2_threads"])
+
+
+def calls(runner: Runner) -> Section:
+    """The fixed costs: of a call, of the import, and of a new process whose disk cache is warm."""
+    engines = ["quorem", "quorem.unjitted", "numpy", "torch"]
+    section = runner.table("Calls", _workloads("tiny"), engines)
+    imports = (float(_output_of(sys.executable, "-c", _TIME_THE_IMPORT)) for _ in range(7))
+    section.figures["import"] = statistics.median(imports)
+
+    for _ in ("fills the cache", "finds it warm"):
+        worker, _ = runner.start("quorem")
+        chosen = runner.arguments.workloads or LISTED
+        first_calls = [worker.ask("prepare", str(workload))[0] for workload in chosen]
+    section.figures["warm first call"] = statistics.median(first_calls)
+    section.figures["warm compiler runs"] = worker.ask("count")["compiler_runs"]
+
+    if runner.arguments.replay:
+        report = json.loads(_output_of(runner.arguments.replay, "--benchmark_format=json"))
+        section.figures["replay"] = report["benchmarks"][0]["real_time"] * 1e-9
+    return section
+
+
+def avx2(runner: Runner) -> Section:
+    title = "Listed sizes, held to AVX2"
+    if not Machine.has_avx512():
+        return Section(title)
+    held = Runner(runner.arguments, runner.stack, avx2=True)
+    return held.table(title, LISTED, ["quorem", "numpy", "torch", "torch.compile", "jax"])
+
+
+SECTIONS: dict[str, Callable[[Runner], Section]] = {
+    each.__name__: each for each in (listed, awkward, matmul, attention, threads, calls, avx2)
+}
