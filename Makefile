@@ -5,7 +5,7 @@ JOBS ?= $(shell nproc)
 export PYTHON
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 
-# One build serves the Python module, the C++ tests and the linter.
+# One build serves the Python module, the C++ tests and the benchmarks.
 BUILD := build/editable
 REPORTS := $(CURDIR)/build/reports
 # Folders are listed too, since removing a file changes only its folder.
@@ -34,9 +34,9 @@ test: setup .venv/test.stamp ## Run GoogleTest, the install test and pytest
 	.venv/bin/python scripts/count_results.py "$(REPORTS)/ctest.xml" "$(REPORTS)/pytest.xml" \
 	  && exit $$status
 
-lint: setup .venv/lint.stamp ## Check formatting, lints and types
+lint: .venv/build.stamp .venv/test.stamp .venv/lint.stamp ## Check formatting, lints and types
 	@scripts/install-packages lint
-	@scripts/lint $(BUILD)
+	@scripts/lint
 
 format: .venv/lint.stamp ## Format the C++ and the Python
 	@scripts/install-packages lint

@@ -19,6 +19,7 @@ set_target_properties(quorem_binding_headers PROPERTIES CXX_VISIBILITY_PRESET hi
 target_precompile_headers(_core REUSE_FROM quorem_binding_headers)
 # Glue gains nothing from the optimiser but a slower build.
 target_compile_options(_core PRIVATE -O1)
+target_compile_options(quorem_binding_headers PRIVATE -O1)
 target_compile_definitions(_core PRIVATE QUOREM_VERSION="${PROJECT_VERSION}")
 target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
 
