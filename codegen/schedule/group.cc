@@ -1,6 +1,5 @@
 #include "codegen/schedule/group.h"
 
-#include "/tmp/scratch/perf/tune.h"
 #include <algorithm>
 #include <bit>
 #include <map>
@@ -94,7 +93,7 @@ Tiling row_tiles(const Pipeline& pipeline, const Stage& stage, const Target& tar
   const int lanes = lanes_for(stage.definitions.back(), target);
   const double fitting =
       static_cast<double>(target.scratch_bytes) / scratch_bytes_of_row(pipeline, stage);
-  int64_t size = int64_t{lanes} * target.vector_registers / 8 * static_cast<int>(tune("QT", 1));
+  int64_t size = int64_t{lanes} * target.vector_registers / 8 * static_cast<int>(1);
   while (size > lanes && static_cast<double>(size) > fitting) size /= 2;
   std::ranges::find(tiling, *loop, &Tile::loop)->size = size;
   return tiling;

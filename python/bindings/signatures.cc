@@ -49,19 +49,19 @@ void publish(py::handle builtin) {
   doc = strdup(text.c_str());
 }
 
-void visit(py::handle object, absl::flat_hash_set<PyObject*>& seen) {
+void document(py::handle object, absl::flat_hash_set<PyObject*>& seen) {
   object = py::detail::get_function(object);
   if (!seen.insert(object.ptr()).second) return;
   if (PyCFunction_Check(object.ptr())) publish(object);
   if (!PyType_Check(object.ptr()) && !PyModule_Check(object.ptr())) return;
-  for (const py::handle member : object.attr("__dict__").attr("values")()) visit(member, seen);
+  for (const py::handle member : object.attr("__dict__").attr("values")()) document(member, seen);
 }
 
 }  // namespace
 
 void publish_signatures(py::module_& module) {
   absl::flat_hash_set<PyObject*> seen;
-  visit(module, seen);
+  document(module, seen);
 }
 
 }  // namespace quorem::python

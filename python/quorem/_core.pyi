@@ -1,13 +1,11 @@
 import enum
 from collections.abc import Callable, Iterator, Sequence
-from types import EllipsisType
 from types import EllipsisType, ModuleType
 from typing import (
     Any,
     ClassVar,
     Literal,
     NamedTuple,
-    Self,
     Self,
     SupportsFloat,
     SupportsIndex,

@@ -1,6 +1,5 @@
 #include "codegen/schedule/blocks/transfer.h"
 
-#include "/tmp/scratch/perf/tune.h"
 #include <algorithm>
 #include <map>
 #include <vector>
@@ -139,8 +138,8 @@ void write(Builder& builder, int memory, const Index& address, Value value, cons
   const Memory described = builder.memory(memory);
   const int bytes = itemsize(described.dtype);
   const bool streams = described.space == Memory::Space::Argument &&
-                       value.type.lanes * bytes >= tune("SLINE", 64) &&
-                       bounds(described.size).lower >= tune("STREAM", 32) * 1e6 / bytes &&
+                       value.type.lanes * bytes >= 64 &&
+                       bounds(described.size).lower >= 32 * 1e6 / bytes &&
                        simplify(remainder(address, value.type.lanes)) == Index(0);
   streams ? builder.stream({memory, address}, value) : builder.store({memory, address}, value);
 }
@@ -187,8 +186,8 @@ Value load(Site& site, Expression source, int point) {
   if (moving.is_constant()) return read(site, memory, address, 1, sure ? 1 : 0);
   if (moving == lanes.variable) {
     const Memory described = site.builder().memory(memory);
-    if (tune("PF", 0) > 0 && bounds(described.size).lower > 1000000 && address.offset() % 16 < 8) {
-      site.builder().prefetch({memory, address - moving + static_cast<int64_t>(tune("PF", 0) / 4)});
+    if (0 > 0 && bounds(described.size).lower > 1000000 && address.offset() % 16 < 8) {
+      site.builder().prefetch({memory, address - moving + static_cast<int64_t>(0 / 4)});
     }
     return read(site, memory, address - moving, lanes.width, sure ? lanes.live : 0);
   }

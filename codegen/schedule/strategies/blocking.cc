@@ -1,6 +1,5 @@
 #include "codegen/schedule/strategies/blocking.h"
 
-#include "/tmp/scratch/perf/tune.h"
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -184,11 +183,15 @@ void block_along_outputs(Blocking& blocking, const Estimator& estimator, const T
   if (blocking.reduction.empty()) {
     if (!blocking.peel) return;
     int& unroll = blocking.loops.back().unroll;
-    if (vectors == 1 && available <= kShortRow && estimator.vector_cost(vector.loop) * vector.lanes <= kLittleWork) unroll = static_cast<int>(available);
-    else if (vectors == 1) unroll = static_cast<int>(tune("UNROLL", 1));
+    if (vectors == 1 && available <= kShortRow &&
+        estimator.vector_cost(vector.loop) * vector.lanes <= kLittleWork)
+      unroll = static_cast<int>(available);
+    else if (vectors == 1)
+      unroll = static_cast<int>(1);
     else if (vectors == vector.lanes && vector.lanes * 4 < 64) {
-      unroll = at_most(available, static_cast<int>(tune("TUNROLL", 1)));
-      if (tune("SWAP", 0) != 0) make_innermost(blocking.loops, estimator.companions(vector.loop)[0]);
+      unroll = at_most(available, static_cast<int>(1));
+      if (0 != 0)
+        make_innermost(blocking.loops, estimator.companions(vector.loop)[0]);
     }
     return;
   }

@@ -1,6 +1,5 @@
 #include "codegen/schedule/strategies/contraction.h"
 
-#include "/tmp/scratch/perf/tune.h"
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
@@ -90,7 +89,8 @@ double size_register_block(Layout& layout, const Domain& domain, const Target& t
   const auto block = [&](int64_t vectors, int64_t rows) {
     if (vectors == 0 || rows == 0) return 0.0;
     const double loads = 1.2 * static_cast<double>(vectors + rows);
-    return 0.5 + std::max(loads, static_cast<double>(std::max<int64_t>(vectors * rows, target.accumulators)));
+    return 0.5 + std::max(loads, static_cast<double>(
+                                     std::max<int64_t>(vectors * rows, target.accumulators)));
   };
   const auto covering = [](int64_t size, int64_t step, const auto& time_of) {
     const int64_t whole = size / step;
@@ -104,7 +104,7 @@ double size_register_block(Layout& layout, const Domain& domain, const Target& t
     double time = covering(available, vectors, [&](int64_t across) {
       return covering(height, unroll, [&](int64_t down) { return block(across, down); });
     });
-    if (vectors != usual) time *= tune("UNUSUAL", 1.03);
+    if (vectors != usual) time *= 1.03;
     if (time >= least) continue;
     least = time;
     layout.vectors = vectors;
@@ -138,9 +138,10 @@ Layout lay_out(const Definition& definition, const Factors& factors, int panel,
   const bool contiguous =
       is_plain(panel_factor) && stride_of(panel_factor->indices[0], columns).step == 1;
   layout.panel_is_strided = contiguous && term_distance(panel_factor) > int64_t{2} * block_width;
-  const bool is_far = layout.panel_is_strided &&
-                      depth * width * itemsize(panel_factor->dtype) > static_cast<double>(target.level2_bytes);
-  layout.packs_panel = !contiguous || is_far || (layout.panel_is_strided && height > 2 * layout.unroll);
+  const bool is_far = layout.panel_is_strided && depth * width * itemsize(panel_factor->dtype) >
+                                                     static_cast<double>(target.level2_bytes);
+  layout.packs_panel =
+      !contiguous || is_far || (layout.panel_is_strided && height > 2 * layout.unroll);
   layout.packs_rows = !is_plain(row_factor) ||
                       (term_distance(row_factor) > int64_t{2} * block_width && width > block_width);
   const bool transposes = stride_of(definition.coordinates[0], columns).step != 1;
@@ -205,12 +206,13 @@ Area choose_tile(const Layout& layout, Area whole, double copies, Area least, Ar
     return found;
   };
   // Threads never run at quite the same speed, so one waits for a part of the other's last tile.
-  const double waiting = threads > 1 ? tune("WAIT", 0.3) : 0;
+  const double waiting = threads > 1 ? 0.3 : 0;
   Area best;
   double soonest = std::numeric_limits<double>::infinity();
   for (const double height : sizes(whole.height, least.height, most.height)) {
     for (const double width : sizes(whole.width, least.width, most.width)) {
-      const double tiles = copies * std::ceil(whole.height / height) * std::ceil(whole.width / width);
+      const double tiles =
+          copies * std::ceil(whole.height / height) * std::ceil(whole.width / width);
       const double each = height * (width + layout.row_cost) + width * layout.panel_cost;
       const double time = (std::ceil(tiles / threads) + waiting) * each;
       if (time < soonest) {
@@ -230,17 +232,20 @@ class ContractionStrategy final : public Strategy {
         terms_(reduction_of(definition)->indices),
         outputs_(iterations(definition.loops)) {
     const int bytes = target.vector_bytes / layout_.lanes;
-    const double cached = static_cast<double>(target.level2_bytes) * tune("CACHED", 0.5) / bytes;
-    const Area whole{domain.volume(layout_.rows), static_cast<double>(domain[layout_.columns].size)};
+    const double cached = static_cast<double>(target.level2_bytes) * 0.5 / bytes;
+    const Area whole{domain.volume(layout_.rows),
+                     static_cast<double>(domain[layout_.columns].size)};
     double narrowest = block_width();
-    if (layout_.panel_is_strided && layout_.packs_panel && whole.height < tune("FEW", kFewRows)) {
-      narrowest = std::clamp(whole.width, narrowest, tune("RUN", kRunBytes) / bytes);
+    if (layout_.panel_is_strided && layout_.packs_panel && whole.height < static_cast<double>(kFewRows)) {
+      narrowest = std::clamp(whole.width, narrowest, static_cast<double>(kRunBytes) / bytes);
     }
-    depth_ = std::min(tune("DEPTH", static_cast<double>(target.contraction_depth)), cached / narrowest);
+    depth_ =
+        std::min(static_cast<double>(target.contraction_depth), cached / narrowest);
     const double chunks = tile_count(grow(unit_tiles(terms_), domain, depth_), domain);
     const double depth = std::max(domain.volume(terms_) / std::max(chunks, 1.0), 1.0);
     const double packed_depth = depth * packed_share(layout_.panel_overlaps, domain);
-    band_ = block_width() * std::max<int64_t>(std::llround(cached / packed_depth / block_width()), 1);
+    band_ =
+        block_width() * std::max<int64_t>(std::llround(cached / packed_depth / block_width()), 1);
 
     for (const Index& loop : definition.loops) {
       if (loop != layout_.columns && std::ranges::count(layout_.rows, loop) == 0) {
@@ -253,7 +258,7 @@ class ContractionStrategy final : public Strategy {
     most.width = std::min(most.width, whole.width);
     const double share = layout_.packs_rows ? packed_share(layout_.row_overlaps, domain) : 0;
     const double totals = layout_.detours || chunks > 1 ? most.width : 0;
-    const double room = most.width > band || chunks > 1 ? tune("ROOM", 8) * cached : cached;
+    const double room = most.width > band || chunks > 1 ? 8 * cached : cached;
     most.height = std::min(most.height, room / std::max(depth * share + totals, 1.0));
     // If tasks are to share the terms, the tiles and so the order of the sum ignore the threads.
     const bool alone = !domain.partial_loops().empty() || (outputs_ <= kFewOutputs && chunks >= 4);
@@ -330,7 +335,8 @@ class ContractionStrategy final : public Strategy {
     const Tile band{layout_.columns, band_};
     workspace.for_tiles({&band, 1}, domain, [&](const Domain& part) {
       if (!layout_.packs_panel) return write_blocks(workspace, definition, part);
-      write_blocks(workspace, with_packed(workspace, definition, layout_.panel, packing, part), part);
+      write_blocks(workspace, with_packed(workspace, definition, layout_.panel, packing, part),
+                   part);
     });
   }
 

@@ -95,7 +95,8 @@ Expression pack_panels(Workspace& workspace, Expression factor, const Packing& p
     const Index panel = simplify(floor_divide(part[columns].begin - all.begin, width));
     write_definition(workspace, {array, loops, {address(panel)}, factor}, part);
   });
-  return workspace.pool().load(factor->dtype, array, {address(floor_divide(columns - all.begin, width))});
+  return workspace.pool().load(factor->dtype, array,
+                               {address(floor_divide(columns - all.begin, width))});
 }
 
 }  // namespace

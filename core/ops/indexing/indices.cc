@@ -37,7 +37,7 @@ Tensor as_indices(std::string_view operation, const Tensor& x, const Tensor& ind
 }
 
 bool check_now(std::string_view operation, const Tensor& indices, int axis, const Size& size) {
-  if (runtime::TraceCache::is_tracing() || !has_value(indices) || !size.is_constant()) return false;
+  if (runtime::TraceCache::is_nested({}) || !has_value(indices) || !size.is_constant()) return false;
   for (const int64_t index : indices.tolist<int64_t>()) {
     if (index < -size.offset() || index >= size.offset()) {
       throw IndexError(message(operation, ": index ", index, " is out of range for axis ", axis,

@@ -91,7 +91,12 @@ def test_an_assignment_out_of_range_raises_and_changes_nothing(device):
 
 def test_repeat_by_counts(device):
     with Batch() as batch:
-        for counts, axis in [("[0, 3, 0, 1, 0]", 1), ("[2]", 0), ("[0, 0]", 0), ("range(10)", None)]:
+        for counts, axis in [
+            ("[0, 3, 0, 1, 0]", 1),
+            ("[2]", 0),
+            ("[0, 0]", 0),
+            ("range(10)", None),
+        ]:
             batch.same(f"xp.repeat(x, np.array({counts}), {axis})", x=numbered(2, 5))
 
 
