@@ -73,10 +73,23 @@ def measure(workload: Workload, workers: list[Worker], method: Method) -> Row:
         limits.append((workload.flops() / peak, "arithmetic"))
     row = Row(str(workload), *sizes, *max(limits))
 
+    def check(worker: Worker) -> None:
+        path = method.folder / "result.npy"
+        row.timings[worker.engine].counts = worker.ask("finish", str(path))
+        if problem := mismatch(np.load(path), expected, workload.exact, workload.dtype):
+            raise EngineError(f"wrong result: {problem}")
+
+    return take_turns(row, workers, method, "prepare", check)
+
+
+def take_turns(
+    row: Row, workers: list[Worker], method: Method, request: str, check: Callable[[Worker], None]
+) -> Row:
+    """Fills in the row's timings and errors. `request` makes a worker ready for its workload."""
     second_calls: dict[Worker, float] = {}
 
     def prepare(worker: Worker) -> None:
-        first_call, second_calls[worker] = worker.ask("prepare", str(workload))
+        first_call, second_calls[worker] = worker.ask(request, row.workload)
         row.timings[worker.engine] = Timing(first_call)
 
     def time(worker: Worker) -> None:
@@ -85,12 +98,6 @@ def measure(workload: Workload, workers: list[Worker], method: Method) -> Row:
             best.seconds = second_calls[worker]
         else:
             best.seconds = min(best.seconds, worker.ask("time", method.duration))
-
-    def check(worker: Worker) -> None:
-        path = method.folder / "result.npy"
-        row.timings[worker.engine].counts = worker.ask("finish", str(path))
-        if problem := mismatch(np.load(path), expected, workload.exact, workload.dtype):
-            raise EngineError(f"wrong result: {problem}")
 
     # Taking turns spreads a noisy moment over all the engines.
     steps: list[Callable[[Worker], None]] = [prepare, *[time] * method.rounds, check]

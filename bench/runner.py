@@ -3,17 +3,18 @@
 import argparse
 import sys
 import tempfile
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from pathlib import Path
 
 from bench import environment
 from bench.engines import is_ours
 from bench.machine import Machine
-from bench.measure import Method, measure
+from bench.measure import Method, Row, measure
 from bench.report.table import Table
 from bench.results import Section
 from bench.worker import EngineError, Worker
-from bench.workloads import Workload
+from bench.workloads import AnyWorkload
 
 
 class Runner:
@@ -44,7 +45,13 @@ class Runner:
             sys.exit(f"{engine} is not installed for {python}, or has no device")
         return worker, description
 
-    def table(self, title: str, workloads: list[Workload], engines: list[str]) -> Section:
+    def table(
+        self,
+        title: str,
+        workloads: list[AnyWorkload],
+        engines: list[str],
+        measure: Callable[[AnyWorkload, list[Worker], Method], Row] = measure,
+    ) -> Section:
         """Prints each row as it is measured. `--engines` takes the place of `engines`."""
         print(f"\n{title}")
         wanted = dict.fromkeys(self.arguments.engines or engines)

@@ -9,6 +9,8 @@ from collections.abc import Callable
 from bench.machine import Machine
 from bench.results import Section
 from bench.runner import Runner
+from bench.training.measure import measure as measure_training
+from bench.training.problems import PROBLEMS
 from bench.workloads import LISTED, Workload, parse
 
 _EVERY_ENGINE = ["quorem", "vulkan", "numpy", "torch", "torch.compile", "jax", "tinygrad"]
@@ -90,6 +92,14 @@ def avx2(runner: Runner) -> Section:
     return held.table(title, LISTED, ["quorem", "numpy", "torch", "torch.compile", "jax"])
 
 
+def training(runner: Runner) -> Section:
+    problems = list(PROBLEMS.values())
+    problems += [each.awkward(runner.arguments.seed) for each in problems]
+    engines = ["quorem", "torch", "torch.compile", "jax"]
+    return runner.table("Training steps", problems, engines, measure_training)
+
+
 SECTIONS: dict[str, Callable[[Runner], Section]] = {
-    each.__name__: each for each in (listed, awkward, matmul, attention, threads, calls, avx2)
+    each.__name__: each
+    for each in (listed, awkward, matmul, attention, threads, calls, avx2, training)
 }

@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import subprocess
 import sys
 import time
@@ -13,7 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from bench import engines, timing, workloads
+from bench import engines, timing, training, workloads
+from bench.training.problems import PROBLEMS
 
 
 class EngineError(Exception):
@@ -78,6 +80,23 @@ class _Session:
             self._result = self._call()
             times.append(time.perf_counter() - start)
         return times
+
+    def prepare_training(self, text: str) -> list[float]:
+        """As `prepare`, for a step of training. The second is kept, to be checked."""
+        trainer = training.start(self._name, workloads.parse_among(PROBLEMS, text))
+        self._call = trainer.step
+        times, snapshots = [], []
+        for _ in range(2):
+            start = time.perf_counter()
+            loss = trainer.step()
+            times.append(time.perf_counter() - start)
+            snapshots.append(trainer.snapshot())
+        self._second_step = snapshots[0], loss, snapshots[1]
+        return times
+
+    def finish_training(self, path: str) -> dict[str, int]:
+        Path(path).write_bytes(pickle.dumps(self._second_step))
+        return self.count()
 
     def time(self, duration: float) -> float:
         self._result = None

@@ -2,9 +2,9 @@
 
 import math
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,6 +44,9 @@ class Workload:
         """The same work on nearby sizes, most of them prime or odd."""
         generator = random.Random(f"{self.name} {seed}")
         return replace(self, sizes={name: _near(n, generator) for name, n in self.sizes.items()})
+
+
+AnyWorkload = TypeVar("AnyWorkload", bound=Workload)
 
 
 def _near(size: int, generator: random.Random) -> int:
@@ -146,10 +149,14 @@ WORKLOADS = {workload.name: workload for workload in LISTED + _MATMUL_VARIANTS}
 
 def parse(text: str) -> Workload:
     """Reads `matmul`, or `matmul:64,512,96` for sizes of one's own."""
+    return parse_among(WORKLOADS, text)
+
+
+def parse_among(known: Mapping[str, AnyWorkload], text: str) -> AnyWorkload:
     name, colon, listed = text.partition(":")
-    if name not in WORKLOADS:
-        raise ValueError(f"there is no workload {name!r}; choose from {', '.join(WORKLOADS)}")
-    workload = WORKLOADS[name]
+    if name not in known:
+        raise ValueError(f"there is no workload {name!r}; choose from {', '.join(known)}")
+    workload = known[name]
     if not colon:
         return workload
     sizes = [int(size) if size.isdecimal() else 0 for size in listed.split(",")]
