@@ -10,7 +10,7 @@ if(NOT pybind11_FOUND)
     "pybind11 3 is missing. Install it with: ${Python_EXECUTABLE} -m pip install 'pybind11>=3'")
 endif()
 
-file(GLOB sources CONFIGURE_DEPENDS bindings/*.cc bindings/*.h)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS bindings/*.cc bindings/*.h)
 pybind11_add_module(_core NO_EXTRAS ${sources})
 target_link_libraries(_core PRIVATE quorem::quorem)
 quorem_add_precompiled(quorem_binding_headers <pybind11/pybind11.h> <pybind11/stl.h>)

@@ -57,8 +57,11 @@ MappedFile::MappedFile(const fs::path& path) {
   check_regular(path, status);
   size_ = status.st_size;
   if (size_ == 0) return;
-  address_ = mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, file.number(), 0);
+  address_ = mmap(nullptr, size_, PROT_READ, MAP_PRIVATE | MAP_NORESERVE, file.number(), 0);
   if (address_ == MAP_FAILED) fail("cannot map", path);
+  // PyTorch ignores DLPack's read-only flag, and its writes should go to private pages rather than
+  // end the process. A system that counts such pages in advance may refuse.
+  mprotect(address_, size_, PROT_READ | PROT_WRITE);
 }
 
 MappedFile::~MappedFile() {

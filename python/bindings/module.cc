@@ -3,6 +3,7 @@
 
 namespace quorem::python {
 
+void bind_pickling(py::module_& module);
 void bind_random(py::module_& module);
 
 namespace {
@@ -61,6 +62,8 @@ PYBIND11_MODULE(_core, module) {
   python::bind_jit(module);
   python::bind_gradients(module);
   python::bind_files(module);
+  python::bind_dlpack(module);
+  python::bind_pickling(module);
   python::bind_viz(module);
   python::publish_signatures(module);
 }

@@ -198,6 +198,7 @@ from quorem._core import (
     zeros_like,
 )
 from quorem._core import __version__ as __version__
+from quorem._dlpack import from_dlpack
 from quorem._files import Checkpoint, load, save
 from quorem._gradients import custom_vjp, grad, stop_gradient, value_and_grad, vjp
 from quorem._interchange import asarray
@@ -205,6 +206,7 @@ from quorem._jit import jit
 from quorem._namespace import API_VERSION as _API_VERSION
 from quorem._namespace import NamespaceInfo as _NamespaceInfo
 from quorem._namespace import missing as _missing
+from quorem._pickling import restore as _restore  # noqa: F401  # Pickles name it.
 
 bool = DType.bool
 int8 = DType.int8
@@ -320,6 +322,7 @@ __all__ = [
     "floor",
     "floor_divide",
     "from_blocks",
+    "from_dlpack",
     "full",
     "full_like",
     "grad",

@@ -6,7 +6,7 @@ import functools
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from quorem import _core
 from quorem._core import Device, Tensor
@@ -106,6 +106,12 @@ class Checkpoint(Mapping[str, Tensor]):
     # A Mapping's own would compare the tensors, which gives no single truth.
     __eq__ = object.__eq__
     __hash__ = object.__hash__
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "a Checkpoint is a set of open files, and cannot be pickled; "
+            "pickle its path, or dict(checkpoint) for the tensors"
+        )
 
     def __repr__(self) -> str:
         return f"Checkpoint({self._path!r}, format={self.format!r}, tensors={len(self)})"

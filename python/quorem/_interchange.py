@@ -8,6 +8,7 @@ import numpy as np
 
 from quorem import _core
 from quorem._core import Device, DType, DTypeError, ShapeError, Size, Tensor
+from quorem._dlpack import from_dlpack
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
@@ -57,7 +58,7 @@ def asarray(
     """A tensor from an array, nested lists or a number.
 
     Arrays keep their dtype; Python floats become float32 and Python ints int64. The data is copied,
-    unless `copy` is False: then the tensor shares a NumPy array's memory, and the array becomes
+    unless `copy` is False: then the tensor shares the array's memory, and a NumPy array becomes
     read-only.
     """
     wanted = None if dtype is None else to_dtype(dtype, "asarray")
@@ -65,6 +66,15 @@ def asarray(
         return _core.full((), obj, wanted, device=device)
     if isinstance(obj, Tensor):
         return obj.astype(wanted or obj.dtype).to_device(obj.device if device is None else device)
+    if isinstance(obj, np.ndarray):
+        _refuse_masked(obj)
+    elif hasattr(obj, "__dlpack__"):
+        try:
+            return _by_dlpack(obj, wanted, Device(device), copy)
+        except (BufferError, TypeError):
+            # Such as an array that is spread over devices, which NumPy's protocol gathers.
+            if copy is False or not hasattr(obj, "__array__"):
+                raise
     if copy is False:
         return _share(obj, wanted, Device(device))
 
@@ -75,8 +85,27 @@ def asarray(
         with np.errstate(over="ignore"):
             array, found = array.astype(_TO_NUMPY[wanted], copy=False), wanted
     array = np.asarray(array, dtype=_TO_NUMPY.get(found), order="C")
+    if found is DType.bool:
+        array = np.asarray(array.view(np.uint8) != 0)  # Pillow's True, for one, is the byte 255.
     tensor = _core._from_buffer(_bytes_of(array), array.shape, found, device, False)
     return tensor if wanted is None else tensor.astype(wanted)
+
+
+def _refuse_masked(array: NDArray[Any]) -> None:
+    if type(array) is not np.ndarray and np.ma.is_masked(array):
+        raise ValueError(
+            "asarray: a tensor has no mask, so the masked values would count; "
+            "choose what stands for them with the array's filled()"
+        )
+
+
+def _by_dlpack(obj: object, wanted: DType | None, device: Device, copy: bool | None) -> Tensor:
+    tensor = from_dlpack(obj, device=device, copy=copy is not False)
+    if copy is False and wanted not in (None, tensor.dtype):
+        raise ValueError(
+            f"asarray: copy=False cannot share an array that is {tensor.dtype}, not {wanted}"
+        )
+    return tensor.astype(wanted or tensor.dtype)
 
 
 def _is_float(dtype: DType) -> bool:
@@ -123,7 +152,7 @@ def _share(obj: object, wanted: DType | None, device: Device) -> Tensor:
     obstacles = {
         f"is {found}, not {wanted}": wanted not in (None, found),
         f"is not on {device}": device != "cpu",
-        "is not in row-major order": not obj.flags.c_contiguous,
+        "is not in row-major order; from_dlpack can": not obj.flags.c_contiguous,
         "is not aligned": not obj.flags.aligned,
         "has the other byte order": not obj.dtype.isnative,
     }
@@ -143,6 +172,9 @@ def _view(tensor: Tensor, dtype: DTypeLike) -> NDArray[Any]:
 def to_numpy(
     tensor: Tensor, dtype: DTypeLike | None = None, copy: bool | None = None
 ) -> NDArray[Any]:
+    if copy is False and (tensor.format or tensor.device != "cpu"):
+        place = f"in {tensor.format}" if tensor.format else f"on {tensor.device}"
+        raise ValueError(f"__array__: copy=False cannot share a tensor that is {place}")
     if tensor.dtype is not DType.bfloat16:
         return np.asarray(_view(tensor, _TO_NUMPY[tensor.dtype]), dtype=dtype, copy=copy)
     try:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import dataclasses
 import functools
+import sys
 import types
 from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec, TypedDict, TypeVar, Unpack, overload
@@ -49,6 +50,13 @@ class _Jitted(_core._TraceCache):
 
     def __get__(self, instance: object, owner: type | None = None) -> object:
         return self if instance is None else types.MethodType(self, instance)
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """By name if it can be imported, as a function is. Traces stay behind."""
+        name = getattr(self, "__qualname__", "")
+        module = None if self.__module__ == "__main__" else sys.modules.get(self.__module__)
+        found = functools.reduce(lambda at, part: getattr(at, part, None), name.split("."), module)
+        return name if found is self else (_wrap, (self._function, self._options))
 
     def _trace(self, placeholders: Sequence[Tensor]) -> tuple[list[Tensor], Rebuild | None]:
         """The tensors to compute, and what makes the call's result of them."""
@@ -229,15 +237,15 @@ def jit(
         (static_argnames,) if isinstance(static_argnames, str) else tuple(static_argnames),
         _nests.positions("jit", "donate_argnums", donate_argnums),
     )
+    return (
+        functools.partial(_wrap, options=options) if function is None else _wrap(function, options)
+    )
+
+
+def _wrap(function: Callable[..., Any], options: _Options) -> Any:
+    if not callable(function):
+        raise TypeError(f"jit: expected a function, not {type(function).__name__}")
     plain_shapes = [entry for entry in options.shapes if not isinstance(entry, Size)]
-
-    def wrap(function: Callable[..., Any]) -> Any:
-        if not callable(function):
-            raise TypeError(f"jit: expected a function, not {type(function).__name__}")
-        is_plain = options == _Options(options.shapes) and len(plain_shapes) == len(options.shapes)
-        jitted = (
-            _Jitted(function, plain_shapes) if is_plain else _JittedWithOptions(function, options)
-        )
-        return functools.update_wrapper(jitted, function, updated=())
-
-    return wrap if function is None else wrap(function)
+    is_plain = options == _Options(options.shapes) and len(plain_shapes) == len(options.shapes)
+    jitted = _Jitted(function, plain_shapes) if is_plain else _JittedWithOptions(function, options)
+    return functools.update_wrapper(jitted, function, updated=())

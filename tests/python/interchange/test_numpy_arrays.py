@@ -61,6 +61,49 @@ def test_awkward_arrays_are_copied_but_not_shared(obstacle):
             qm.asarray(array, copy=False)
 
 
+def arrays_that_users_hold(folder):
+    records = np.zeros(5, [("flag", "u1"), ("value", ">f8"), ("count", "<i2")])
+    records["value"], records["count"] = numbered(5) / 7, -numbered(5)
+    np.save(folder / "saved.npy", np.asfortranarray(numbered(3, 5, dtype=">i4")))
+    swapped = numbered(2, 3, 5, dtype=">u2")
+    return {
+        "a field of packed records": records["value"],
+        "another": records["count"][::-2],
+        "mapped read-only": np.load(folder / "saved.npy", mmap_mode="r"),
+        "swapped, flipped and permuted": swapped[:, ::-1].transpose(2, 0, 1),
+        "swapped, 0-d": np.array(258, ">i8"),
+        "swapped and unaligned": np.frombuffer(b"\0" + swapped.tobytes(), ">u2", offset=1),
+        "windows": np.lib.stride_tricks.sliding_window_view(numbered(7), 3),
+        "a real part": (numbered(3) * (2 + 1j)).real,
+        "a column of one": numbered(1, 5)[:, 2],
+        "a matrix": numbered(2, 3).view(np.matrix).T,
+        "masked nowhere": np.ma.array(numbered(3), mask=False),
+        "bools of any byte": np.uint8([0, 255, 2, 1]).view(bool),
+        "C's long long": numbered(3, dtype=np.longlong),
+    }
+
+
+def test_arrays_that_users_hold_are_read_right(tmp_path, device):
+    for label, array in arrays_that_users_hold(tmp_path).items():
+        x = qm.asarray(array)
+        assert (x.dtype.name, x.tolist()) == (array.dtype.name, array.tolist()), label
+
+
+def test_masked_values_are_not_taken_for_data():
+    with pytest.raises(ValueError, match="filled"):
+        qm.asarray(np.ma.array([1.0, 2.0], mask=[False, True]))
+
+
+def test_numpy_asks_for_a_copy_or_for_none():
+    x = qm.asarray(numbered(3))
+    assert np.shares_memory(np.asarray(x, copy=False), x.numpy())
+    assert not np.shares_memory(np.asarray(x, copy=True), x.numpy())
+    assert_matches(np.asarray(x, np.int8), np.int8([1, 2, 3]))
+    for refused in x.to_device("vulkan"), qm.quantize(qm.ones(32), "Q8_0"):
+        with pytest.raises(ValueError, match="copy=False"):
+            np.asarray(refused, copy=False)
+
+
 def test_asarray_copies():
     array = numbered(3)
     x = qm.asarray(array)
