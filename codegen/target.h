@@ -61,10 +61,14 @@ struct Target {
   int64_t contraction_depth = 1024;
   /// Rows that a column reduction reads side by side: what the prefetcher can follow.
   int64_t streams = 8;
-  /// How far ahead to fetch along rows that the prefetcher cannot follow.
-  int64_t prefetch_bytes = 128;
+  /// How far ahead kernels fetch. The processor's own prefetcher stops at each page and row.
+  int64_t prefetch_bytes = 1024;
+  /// Memory is read at full speed in runs this long.
+  int64_t run_bytes = 2048;
   /// An array this large will not stay in the caches, so it is written past them.
   int64_t streaming_bytes = int64_t{32} << 20;
+  /// The same for a transposition, whose scattered lines cost far more to fetch than to overwrite.
+  int64_t scattered_streaming_bytes = int64_t{8} << 20;
   /// For InstructionSet::Spirv.
   Gpu gpu;
 
