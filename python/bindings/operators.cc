@@ -125,6 +125,14 @@ void def_operator(py::class_<Tensor>& type, const Binary& binary, const std::str
   });
 }
 
+py::object divided(py::handle x1, py::handle x2) {
+  const Arguments read("divmod", {x1, x2});
+  const std::optional<Operand> dividend = read.try_operand(x1);
+  const std::optional<Operand> divisor = read.try_operand(x2);
+  if (!dividend || !divisor) return py::reinterpret_borrow<py::object>(Py_NotImplemented);
+  return py::make_tuple(floor_divide(*dividend, *divisor), remainder(*dividend, *divisor));
+}
+
 }  // namespace
 
 void bind_operators(py::module_& module) {
@@ -156,8 +164,11 @@ void bind_operators(py::module_& module) {
       def_operator(type, binary, "i");
     }
   }
+  type.def("__divmod__", [](py::handle x, py::handle y) { return divided(x, y); });
+  type.def("__rdivmod__", [](py::handle x, py::handle y) { return divided(y, x); });
   for (const char* name :
-       {"abs", "cos", "exp", "log", "pow", "round", "rsqrt", "sin", "sqrt", "square", "tanh"}) {
+       {"abs", "ceil", "cos", "exp", "floor", "isfinite", "isinf", "isnan", "log", "log1p", "pow",
+        "round", "rsqrt", "sign", "sin", "sqrt", "square", "tanh"}) {
     add_method(module, name);
   }
 }

@@ -119,17 +119,25 @@ from quorem._core import (
     logical_not,
     logical_or,
     logical_xor,
+    logsumexp,
     matmul,
     matrix_transpose,
     max,
     maximum,
     mean,
+    median,
     meshgrid,
     min,
     minimum,
     moveaxis,
     multiply,
     nan_to_num,
+    nanmax,
+    nanmean,
+    nanmin,
+    nanstd,
+    nansum,
+    nanvar,
     negative,
     nextafter,
     nonzero,
@@ -143,6 +151,7 @@ from quorem._core import (
     positive,
     pow,
     prod,
+    quantile,
     quantize,
     ravel,
     real,
@@ -192,6 +201,7 @@ from quorem._core import (
     unstack,
     var,
     vecdot,
+    vector_norm,
     vstack,
     where,
     zeros,
@@ -207,6 +217,8 @@ from quorem._namespace import API_VERSION as _API_VERSION
 from quorem._namespace import NamespaceInfo as _NamespaceInfo
 from quorem._namespace import missing as _missing
 from quorem._pickling import restore as _restore  # noqa: F401  # Pickles name it.
+from quorem._spellings import missing as _missing
+from quorem._spellings import missing_method as _missing_method
 
 bool = DType.bool
 int8 = DType.int8
@@ -227,6 +239,7 @@ __array_api_version__ = _API_VERSION
 __array_namespace_info__ = _NamespaceInfo
 # Out of a type checker's sight, which would take it to mean that every name exists.
 globals()["__getattr__"] = _missing
+setattr(Tensor, "__getattr__", _missing_method)  # noqa: B010
 
 __all__ = [
     "AxisError",
@@ -359,11 +372,13 @@ __all__ = [
     "logical_not",
     "logical_or",
     "logical_xor",
+    "logsumexp",
     "matmul",
     "matrix_transpose",
     "max",
     "maximum",
     "mean",
+    "median",
     "meshgrid",
     "min",
     "minimum",
@@ -371,6 +386,12 @@ __all__ = [
     "multiply",
     "nan",
     "nan_to_num",
+    "nanmax",
+    "nanmean",
+    "nanmin",
+    "nanstd",
+    "nansum",
+    "nanvar",
     "negative",
     "newaxis",
     "nextafter",
@@ -387,6 +408,7 @@ __all__ = [
     "positive",
     "pow",
     "prod",
+    "quantile",
     "quantize",
     "random",
     "ravel",
@@ -445,6 +467,7 @@ __all__ = [
     "value_and_grad",
     "var",
     "vecdot",
+    "vector_norm",
     "viz",
     "vjp",
     "vstack",

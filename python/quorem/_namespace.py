@@ -2,45 +2,12 @@
 
 import sys
 from types import ModuleType
-from typing import NoReturn
 
 from quorem import _core
 from quorem._core import Device, DType
 
 API_VERSION = "2025.12"
 _VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", API_VERSION)
-
-# Names from NumPy and PyTorch, and what the standard has in their place.
-_RENAMED = {
-    "absolute": "abs",
-    "amax": "max",
-    "amin": "min",
-    "array": "asarray",
-    "bool_": "bool",
-    "cat": "concat",
-    "clamp": "clip",
-    "concatenate": "concat",
-    "from_numpy": "asarray",
-    "gather": "take_along_axis",
-    "identity": "eye",
-    "invert": "bitwise_invert",
-    "left_shift": "bitwise_left_shift",
-    "mod": "remainder",
-    "ndarray": "Tensor",
-    "power": "pow",
-    "right_shift": "bitwise_right_shift",
-    "rint": "round",
-    "tensor": "asarray",
-    "transpose": "permute_dims",
-    "unique": "unique_values",
-    "unsqueeze": "expand_dims",
-} | {f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")}
-
-
-def missing(name: str) -> NoReturn:
-    """The package's `__getattr__`."""
-    hint = f"; it is called {_RENAMED[name]}" if name in _RENAMED else ""
-    raise AttributeError(f"module 'quorem' has no attribute {name!r}{hint}")
 
 
 def namespace(api_version: str | None) -> ModuleType:

@@ -13,21 +13,31 @@ from quorem import _core
 from scripts import write_reference
 
 ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/files.md"])
+def has_a_test_of_its_own(page):
+    tests = [file.read_text() for file in (ROOT / "tests").rglob("test_*.py")]
+    return any("doctest" in test and f'{{}}, "{page.name}"' in test for test in tests)
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if "```pycon" in page.read_text() and not has_a_test_of_its_own(page)],
+    ids=lambda page: page.name,
+)
 def test_the_manuals_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    text = (ROOT / page).read_text()
+    text = page.read_text()
     examples = "\n".join(re.findall(r"```pycon\n(.*?)```", text, re.DOTALL))
-    test = doctest.DocTestParser().get_doctest(examples, {}, page, None, 0)
+    test = doctest.DocTestParser().get_doctest(examples, {}, page.name, None, 0)
     failed, attempted = doctest.DocTestRunner().run(test)
     assert failed == 0
     assert attempted == text.count(">>>")
 
 
 def test_the_manuals_links_lead_somewhere():
-    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+    for page in PAGES:
         prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.DOTALL)
         for target in re.findall(r"\]\((?!http)([\w./-]+)[#)]", prose):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"

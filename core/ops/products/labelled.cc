@@ -51,7 +51,7 @@ struct Planner {
   }
 
   /// Among few factors, the cost is the multiplications of the best order that starts with the
-  /// pair. Among many, it is how much the pair's product adds to what is held.
+  /// pair. Among many, it is the pair's own, and what their product adds to the cells held.
   Choice choose(const std::vector<LabelSet>& factors) const {
     if (factors.size() == 1) return {.cost = 0};
     Choice best;
@@ -61,10 +61,8 @@ struct Planner {
         std::vector<LabelSet> rest = factors;
         rest[first] = both & needed_after(factors, first, second, output);
         rest.erase(rest.begin() + static_cast<ptrdiff_t>(second));
-        const double cost =
-            factors.size() <= kMostSearched
-                ? cells(both) + choose(rest).cost
-                : cells(rest[first]) - cells(factors[first]) - cells(factors[second]);
+        const double growth = cells(rest[first]) - cells(factors[first]) - cells(factors[second]);
+        const double cost = cells(both) + (factors.size() <= kMostSearched ? choose(rest).cost : growth);
         if (cost < best.cost) best = {first, second, cost};
       }
     }

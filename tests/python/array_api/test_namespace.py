@@ -9,6 +9,7 @@ import pytest
 from support import DTYPES, FLOATS, INTEGERS
 
 import quorem as qm
+from quorem import _spellings
 
 
 def test_a_tensor_leads_to_its_namespace():
@@ -39,10 +40,23 @@ def test_the_namespace_describes_itself():
 
 
 def test_a_name_from_elsewhere_points_to_ours():
-    with pytest.raises(AttributeError, match="'arctan2'; it is called atan2"):
-        qm.arctan2  # noqa: B018
-    assert set(qm._namespace._RENAMED.values()) <= set(qm.__all__)
-    assert not set(qm._namespace._RENAMED) & set(qm.__all__)
+    x = qm.zeros(1)
+    for scope, name, advice in [
+        (qm, "arctan2", "; use quorem.atan2"),
+        (qm, "softmax", "; use quorem.nn.softmax"),
+        (qm, "abacus", ""),
+        (x, "view", "; use x.reshape"),
+        (x, "tril", "; use quorem.tril"),
+        (x, "sigmoid", "; use quorem.nn.sigmoid"),
+        (x, "concatenate", "; use quorem.concat"),
+        (x, "abacus", ""),
+    ]:
+        with pytest.raises(AttributeError, match=f"has no attribute '{name}'{advice}$"):
+            getattr(scope, name)
+    for scope, spellings in [(qm, _spellings._FUNCTIONS), (x, _spellings._METHODS)]:
+        for theirs, ours in spellings.items():
+            assert not hasattr(scope, theirs)
+            assert eval(ours, {"quorem": qm, "x": x}) is not None
 
 
 def test_signatures_can_be_inspected():
@@ -77,9 +91,7 @@ def test_kinds_and_casts_are_numpys_within_a_kind():
     for dtype, kind in itertools.product(dtypes, kinds):
         assert qm.isdtype(dtype, kind) == np.isdtype(dtype, kind), (dtype, kind)
     for source, target in itertools.product(dtypes, dtypes):
-        is_one_kind = (source.kind in "iu") == (target.kind in "iu") and (source == bool) == (
-            target == bool
-        )
+        is_one_kind = source.kind.replace("u", "i") == target.kind.replace("u", "i")
         assert qm.can_cast(source, target) == (is_one_kind and np.can_cast(source, target))
     assert not qm.can_cast(qm.float16, qm.bfloat16)
     with pytest.raises(ValueError, match="'floating' is not a kind"):

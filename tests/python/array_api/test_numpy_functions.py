@@ -98,6 +98,7 @@ def test_elementwise_helpers(device):
             "xp.nan_to_num(x, nan=3, posinf=4, neginf=5)",
             "xp.real(x) + xp.conj(x) + xp.imag(x)",
             "xp.round(big[3:], -2)",
+            "xp.stack([*divmod(big, -7), *divmod(9, big)])",
             "xp.allclose(x, x)",
             "xp.allclose(x, x, equal_nan=True)",
             "xp.array_equal(x, x, equal_nan=True)",
