@@ -142,10 +142,17 @@ def entries() -> list[Entry]:
     ]
 
 
+def escaped(text: str) -> str:
+    """Outside code, a star that touches a word would start emphasis."""
+    return re.sub(r"(`[^`]*`| \*+ )|\*", lambda found: found[1] or r"\*", text)
+
+
 def prose(doc: str) -> str:
     """A docstring as Markdown, with its examples and indented blocks fenced."""
     blocks = [
-        f"```text\n{textwrap.dedent(block)}\n```" if block.startswith((">>>", "  ")) else block
+        f"```text\n{textwrap.dedent(block)}\n```"
+        if block.startswith((">>>", "  "))
+        else escaped(block)
         for block in doc.split("\n\n")
     ]
     return "\n\n".join(blocks)

@@ -32,9 +32,11 @@ py::object source_cell(const IndexMap& map, const py::args& cell, const py::kwar
 
 void bind_index_map(py::module_& module) {
   py::class_<IndexMap>(module, "IndexMap", "Which cell of a source each cell of a view reads.")
-      .def_property_readonly("shape", [](const IndexMap& map) { return to_python(map.shape()); })
-      .def_property_readonly("source_shape",
-                             [](const IndexMap& map) { return to_python(map.source_shape()); })
+      .def_property_readonly(
+          "shape", [](const IndexMap& map) { return to_python(map.shape()); }, "The view's shape.")
+      .def_property_readonly(
+          "source_shape", [](const IndexMap& map) { return to_python(map.source_shape()); },
+          "The source's shape.")
       .def_property_readonly(
           "index", [](const IndexMap& map) { return Address{map.index(), map.valid()}; },
           "The source's row-major address, over the view's i0, i1, ...")
@@ -63,7 +65,7 @@ void bind_index_map(py::module_& module) {
 
 void bind_plan(py::module_& module) {
   py::class_<Plan::Kernel>(module, "Kernel", "One launch of a plan.")
-      .def_readonly("name", &Plan::Kernel::name)
+      .def_readonly("name", &Plan::Kernel::name, "What its function is called in the code.")
       .def_readonly("source", &Plan::Kernel::source,
                     "The device's code: C for the CPU, and a disassembly for Vulkan.")
       .def_property_readonly(
@@ -77,14 +79,16 @@ void bind_plan(py::module_& module) {
       .def("__repr__", [](const Plan::Kernel& kernel) { return "Kernel(" + kernel.name + ")"; })
       .attr("__module__") = "quorem";
   py::class_<Plan>(module, "Plan", "What realising some tensors would run.")
-      .def_property_readonly("kernels",
-                             [](const Plan& self) {
-                               py::list kernels;
-                               for (const Plan::Kernel& kernel : self.kernels) {
-                                 kernels.append(kernel);
-                               }
-                               return kernels;
-                             })
+      .def_property_readonly(
+          "kernels",
+          [](const Plan& self) {
+            py::list kernels;
+            for (const Plan::Kernel& kernel : self.kernels) {
+              kernels.append(kernel);
+            }
+            return kernels;
+          },
+          "In the order in which they run.")
       .def_readonly("temporary_bytes", &Plan::temporary_bytes, "Allocated besides the results.")
       .def("__repr__",
            [](py::handle self) {

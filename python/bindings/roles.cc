@@ -106,26 +106,35 @@ void bind_explanation(py::module_& module) {
   type.attr("__module__") = "quorem";
   py::class_<Step>(type, "Step", py::is_final(),
                    "One movement, with the shape and roles that it gave.")
-      .def_readonly("movement", &Step::movement)
-      .def_property_readonly("shape", [](const Step& step) { return to_python(step.shape); })
-      .def_property_readonly("names", [](const Step& step) { return to_tuple(step.names); })
+      .def_readonly("movement", &Step::movement, "The op and its arguments, as text.")
+      .def_property_readonly(
+          "shape", [](const Step& step) { return to_python(step.shape); }, "The shape after it.")
+      .def_property_readonly(
+          "names", [](const Step& step) { return to_tuple(step.names); },
+          "The roles of each axis after it.")
       .def_property_readonly(
           "file",
-          [](const Step& step) { return step.file.empty() ? py::none() : decode_path(step.file); })
+          [](const Step& step) { return step.file.empty() ? py::none() : decode_path(step.file); },
+          "The file that made it, if that is known.")
       .def_property_readonly(
           "line",
-          [](const Step& step) { return step.file.empty() ? py::none() : py::cast(step.line); })
+          [](const Step& step) { return step.file.empty() ? py::none() : py::cast(step.line); },
+          "The line in that file.")
       .def("__repr__", [](const Step& step) { return "Step(" + step.movement + ")"; })
       .attr("__module__") = "quorem";
   type.def_readonly("equation", &Explanation::equation,
                     "`let` makes the view of this, given the source as x.")
-      .def_property_readonly("source", [](const Explanation& self) { return self.source; })
-      .def_property_readonly("steps",
-                             [](const Explanation& self) {
-                               py::list steps;
-                               for (const Step& step : self.steps) steps.append(step);
-                               return steps;
-                             })
+      .def_property_readonly(
+          "source", [](const Explanation& self) { return self.source; },
+          "The tensor that the view reads.")
+      .def_property_readonly(
+          "steps",
+          [](const Explanation& self) {
+            py::list steps;
+            for (const Step& step : self.steps) steps.append(step);
+            return steps;
+          },
+          "The movements from the source to the view, in order.")
       .def("__repr__", [](const Explanation& self) { return decode_path(to_string(self)); });
   module.def(
       "explain",

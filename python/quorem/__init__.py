@@ -215,7 +215,6 @@ from quorem._interchange import asarray
 from quorem._jit import jit
 from quorem._namespace import API_VERSION as _API_VERSION
 from quorem._namespace import NamespaceInfo as _NamespaceInfo
-from quorem._namespace import missing as _missing
 from quorem._pickling import restore as _restore  # noqa: F401  # Pickles name it.
 from quorem._spellings import missing as _missing
 from quorem._spellings import missing_method as _missing_method

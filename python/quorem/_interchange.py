@@ -59,13 +59,21 @@ def asarray(
 
     Arrays keep their dtype; Python floats become float32 and Python ints int64. The data is copied,
     unless `copy` is False: then the tensor shares the array's memory, and a NumPy array becomes
-    read-only.
+    read-only. Of a tensor, `copy=False` gives that same object.
     """
     wanted = None if dtype is None else to_dtype(dtype, "asarray")
     if isinstance(obj, Size):
         return _core.full((), obj, wanted, device=device)
     if isinstance(obj, Tensor):
-        return obj.astype(wanted or obj.dtype).to_device(obj.device if device is None else device)
+        place = obj.device if device is None else Device(device)
+        if copy is not False:
+            return obj.astype(wanted or obj.dtype).to_device(place)
+        if (wanted or obj.dtype, place) != (obj.dtype, obj.device):
+            raise ValueError(
+                f"asarray: copy=False cannot make a {obj.dtype} tensor on {obj.device} into a "
+                f"{wanted or obj.dtype} one on {place}; leave copy out"
+            )
+        return obj
     if isinstance(obj, np.ndarray):
         _refuse_masked(obj)
     elif hasattr(obj, "__dlpack__"):

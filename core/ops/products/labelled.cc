@@ -62,7 +62,8 @@ struct Planner {
         rest[first] = both & needed_after(factors, first, second, output);
         rest.erase(rest.begin() + static_cast<ptrdiff_t>(second));
         const double growth = cells(rest[first]) - cells(factors[first]) - cells(factors[second]);
-        const double cost = cells(both) + (factors.size() <= kMostSearched ? choose(rest).cost : growth);
+        const double cost =
+            cells(both) + (factors.size() <= kMostSearched ? choose(rest).cost : growth);
         if (cost < best.cost) best = {first, second, cost};
       }
     }

@@ -115,6 +115,15 @@ def test_astype_gives_the_same_object_only_when_asked():
     assert qm.zeros_like(x, device="vulkan").device == "vulkan"
 
 
+def test_asarray_gives_the_same_object_only_when_asked():
+    x = qm.zeros(2)
+    assert qm.asarray(x, qm.float32, device=x.device, copy=False) is x
+    assert qm.asarray(x) is not x
+    for change in ({"dtype": qm.int8}, {"device": "vulkan"}):
+        with pytest.raises(ValueError, match="copy=False cannot make a"):
+            qm.asarray(x, copy=False, **change)
+
+
 def test_a_bad_axis_is_an_index_error_and_a_shape_error():
     for kind in (IndexError, qm.ShapeError):
         with pytest.raises(kind, match="expand_dims: axis 3 is out of range"):
