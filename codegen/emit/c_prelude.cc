@@ -129,6 +129,20 @@ std::string Prelude::splat(Type vector) {
   return macro("splat_" + name, "x", Substitute("(($0){$1})", name, absl::StrJoin(lanes, ", ")));
 }
 
+// GCC would load `b` and then shuffle, though an insert from memory needs no shuffle unit.
+std::string Prelude::join(Type half) {
+  const std::string result = type({half.dtype, 2 * half.lanes});
+  std::vector<int> lanes(size_t{2} * half.lanes);
+  std::iota(lanes.begin(), lanes.end(), 0);
+  const char* ending = size_in_bytes(half) > kWholeBytes ? "64x4 $1, %2, %g1"
+                       : is_avx512()                     ? "32x4 $1, %2, %t1"
+                                                         : "128 $1, %2, %t1";
+  return macro("join_" + type(half), "a, b", kClang,
+               Substitute("__builtin_shufflevector(a, b, $0)", absl::StrJoin(lanes, ", ")),
+               Substitute(R"(({ $0 y; __asm__("vinsertf$1, %0" : "=v"(y) : "v"(a), "vm"(b)); y; }))",
+                          result, ending));
+}
+
 // Both compilers see through this to a blend, or to a mask register, when a comparison made `m`.
 std::string Prelude::select(Type vector) {
   const std::string name = type(vector);

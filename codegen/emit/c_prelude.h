@@ -33,6 +33,8 @@ class Prelude {
   std::string bitcast(DType from, DType to);
 
   std::string splat(Type vector);
+  /// `(a, b)`: two whole vectors, as one of twice the length.
+  std::string join(Type half);
   std::string select(Type vector);
   std::string any(Type mask);
   /// Lesser or Greater, of whole float vectors.

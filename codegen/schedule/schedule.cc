@@ -53,7 +53,7 @@ class Scheduler {
   }
 
   void schedule_block_product(const BlockProduct& product) {
-    const Activations activations(pipeline_, product);
+    const Activations activations(pipeline_, product, target_);
     Workspace copying(pipeline_, target_);
     activations.write(copying);
     finish(copying, "activations");

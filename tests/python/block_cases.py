@@ -31,6 +31,11 @@ def decode(blocks, format):
     return gguf.dequantize(blocks, gguf.GGMLQuantizationType[format])
 
 
+def rounded(x):
+    """The values of `x` in Q8_0."""
+    return decode(gguf.quantize(x, gguf.GGMLQuantizationType.Q8_0), "Q8_0")
+
+
 def random_blocks(format, *shape, fill=None):
     """The bytes of a tensor of `shape`, with finite scales. Any other byte is random, or `fill`."""
     size, length = sizes(format)
@@ -55,7 +60,8 @@ def assert_product(found, left, right, label=""):
     left, right = left.astype(np.float64), right.astype(np.float64).swapaxes(-1, -2)
     found, expected = np.asarray(found), left @ right
     assert (found.shape, found.dtype) == (expected.shape, np.float32), label
-    assert np.max(abs(found - expected) / (abs(left) @ abs(right))) < 5e-7, label
+    error = np.max(abs(found - expected) / (abs(left) @ abs(right)))
+    assert error < 5e-7, (label, error)
 
 
 def check_products(formats):

@@ -6,7 +6,6 @@
 
 #include "codegen/arithmetic/arithmetic.h"
 #include "codegen/arithmetic/number.h"
-#include "codegen/schedule/quantized/byte_dot.h"
 #include "codegen/schedule/strategies/strategy.h"
 #include "codegen/stage/analysis.h"
 #include "quorem/symbolic/simplify.h"
@@ -27,7 +26,7 @@ Number sum_of_lanes(Number vector) {
 
 }  // namespace
 
-Activations::Activations(Pipeline& pipeline, const BlockProduct& product) : product_(product) {
+Activations::Activations(Pipeline& pipeline, const BlockProduct& product, const Target& target) : product_(product), dot_(product.layout().quant, target) {
   std::ranges::copy_if(product.batch, std::back_inserter(batch_),
                        [&](const Index& loop) { return product.activations->depends_on(loop); });
   for (const Index& loop : batch_) shape_.push_back(extent(loop));
@@ -82,13 +81,13 @@ void Activations::write_record(Workspace& workspace, const Index& source,
   const Number half = load(own.scale.byte, 2).bitcast(DType::Float16);
   store(scale_word(), half.with(compute(builder, Operation::Cast, DType::Float32, {half.value()})));
   for (int first = 0; first < span(); first += weights.group) {
-    const Number bytes = load(own.at(own.quant.parts.front().byte, first), weights.group);
-    store(first / 4, bytes);
-    const Number sum =
-        sum_of_lanes(bytes.bitcast(DType::Int8).convert(DType::Int16)).convert(DType::Int32);
+    const Number bytes = load(own.at(own.quant.parts.front().byte, first), weights.group).bitcast(DType::Int8);
+    int number = 0;
+    for (const Number digit : dot_.digits(bytes)) store(digit_word(number++, first), digit);
+    const Number sum = sum_of_lanes(bytes.convert(DType::Int32));
     store(sum_word(first / weights.group),
           weights.offset ? sum.convert(DType::Float32)
-                         : sum * -ByteDot::excess(weights.quant, workspace.target()));
+                         : sum * -dot_.excess());
   }
 }
 

@@ -9,26 +9,31 @@
 namespace quorem::codegen {
 
 /// Exact sums of products of quants and int8s, in whichever dots the target has.
+///
+/// Without a dot of four bytes, pairs of products go through an int16, which two products of whole
+/// bytes may overflow. Beside such quants an int8 is taken as two *digits*, each from -8 to 8.
 class ByteDot {
  public:
-  /// `words` are as `Unpacker::quants` gives them. Work that `add` would repeat is done here.
-  ByteDot(const Field& quant, std::span<const Number> words);
+  ByteDot(const Field& quant, const Target& target);
 
   /// By how much each quant is too large in the products, which the caller makes up for.
-  static int excess(const Field& quant, const Target& target);
+  int excess() const { return quant_.is_signed && is_signed_ ? 0 : quant_.zero; }
+  int digit_count() const { return is_direct_ || quant_.width() < 8 ? 1 : 2; }
+  /// Of a vector of int8s, the lowest first.
+  std::vector<Number> digits(Number bytes) const;
 
-  /// The int32 `sum`, plus the products of the bytes of the words and those of `others`.
-  Number add(std::span<const Number> others, Number sum) const;
+  /// What `add` takes for a word that `Unpacker::quants` gave.
+  Number operand(Number word) const;
+  /// The int32 `sum`, plus the products of the bytes of `operands` and those of the scalar `words`,
+  /// which hold one of the digits.
+  Number add(std::span<const Number> operands, std::span<const Number> words, int digit,
+             Number sum) const;
 
  private:
-  /// Some bits of each quant, and what their lowest is worth.
-  struct Digit {
-    std::vector<Number> bytes;
-    int bits = 0;
-    int worth = 1;
-  };
-
-  std::vector<Digit> digits_;
+  const Field& quant_;
+  bool is_direct_;
+  /// NEON multiplies signed bytes by signed ones, and x86 unsigned bytes by signed ones.
+  bool is_signed_;
 };
 
 }  // namespace quorem::codegen

@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "codegen/quantized/decode.h"
-#include "codegen/schedule/quantized/byte_dot.h"
 #include "codegen/schedule/quantized/unpacker.h"
 #include "codegen/schedule/strategies/strategy.h"
 #include "codegen/stage/analysis.h"
@@ -25,6 +24,8 @@ constexpr int64_t kLeastTokens = 64;
 constexpr int64_t kMostTokens = 128;
 /// Weights come from memory, so one counts as this many instructions in sharing out the work.
 constexpr int64_t kWeightWork = 16;
+/// One stream of prefetches gets only three quarters of what memory gives a core.
+constexpr int kStreams = 4;
 
 /// Adds a span's terms to the sums of a register of rows, given a token's record.
 using SpanAdder = std::function<Number(const Numbers& record, Number sums)>;
@@ -116,11 +117,14 @@ class ProductWriter {
 
   /// One token's sums stay in registers.
   Values sum_one_token(const Index& first) {
-    const Index block = workspace_.pool().loop("b", blocks_);
-    return builder_.loop(block, zeros(), [&](Values sums) {
+    const auto add_block = [&](const Index& block, Values sums) {
       for_spans(first, block, [&](const Step& step) { sums = step(0, sums); });
       return sums;
-    });
+    };
+    const bool peels = Unpacker::reaches_back(layout_, workspace_.target()) && blocks_ > 1;
+    const Index block = workspace_.pool().variable("b", peels ? 1 : 0, blocks_ - 1);
+    return builder_.loop(block, peels ? add_block(0, zeros()) : zeros(),
+                         [&](const Values& sums) { return add_block(block, sums); });
   }
 
   void sum_tokens(const Index& first, const Domain& task,
@@ -161,7 +165,7 @@ class ProductWriter {
       std::vector<Index> starts(lanes_, block * layout_.bytes);
       for (int lane = 0; lane < lanes_; ++lane)
         starts[lane] = starts[lane] + row_start(first + row + lane);
-      unpackers.emplace_back(builder_, layout_, weights, std::move(starts));
+      unpackers.emplace_back(builder_, layout_, weights, std::move(starts), bounds(block).lower > 0);
     }
     const int spans = layout_.size / activations_.span();
     for (int span = 0; span < spans; ++span) {
@@ -181,17 +185,18 @@ class ProductWriter {
     }
   }
 
-  /// Rows side by side are too many short streams for the hardware to follow. The next tile's rows
-  /// are one stream, which is fetched in step with this tile's blocks.
+  /// Rows side by side share pages, so the hardware cannot follow them. The next tile is fetched
+  /// in step with this one's blocks, as a few streams that it can.
   void prefetch(const Index& first, const Index& block, int span, int spans) const {
     const Index start = row_start(first);
     const int64_t row_bytes = blocks_ * layout_.bytes;
     if (row_start(first + 1) - start != Index(row_bytes)) return;
-    const int64_t share = int64_t{width()} * layout_.bytes;
-    const int64_t lines = divide_up(share, kLineBytes);
+    const int64_t share = int64_t{width()} / kStreams * layout_.bytes;
+    const int64_t lines = kStreams * divide_up(share, kLineBytes);
     for (int64_t line = lines * span / spans; line < lines * (span + 1) / spans; ++line) {
+      const Index stream = start + width() * row_bytes + line % kStreams * blocks_ * share;
       builder_.prefetch({workspace_.memory(product_.weights->number),
-                         start + width() * row_bytes + block * share + line * kLineBytes});
+                         stream + block * share + line / kStreams * kLineBytes});
     }
   }
 
@@ -208,26 +213,31 @@ class ProductWriter {
   /// Within a group the scales are constant, so its terms are summed as integers.
   SpanAdder byte_adder(Unpacker& unpacker, int first) const {
     struct Group {
-      ByteDot dot;
+      Numbers operands;
       Number scale;
       std::optional<Number> offset;
     };
     std::vector<Group> groups;
     for (int start = first; start < first + activations_.span(); start += layout_.group) {
-      Numbers words;
-      for (int k = 0; k < layout_.group; k += 4) words.push_back(unpacker.quants(start + k));
-      groups.push_back({ByteDot(layout_.quant, words), unpacker.coefficient(layout_.scale, start)});
+      Numbers operands;
+      for (int k = 0; k < layout_.group; k += 4) {
+        operands.push_back(activations_.dot().operand(unpacker.quants(start + k)));
+      }
+      groups.push_back({operands, unpacker.coefficient(layout_.scale, start)});
       if (layout_.offset) groups.back().offset = unpacker.coefficient(*layout_.offset, start);
     }
     return [this, groups](const Numbers& record, Number sums) {
       std::optional<Number> total;
-      const size_t words = layout_.group / 4;
+      const ByteDot& dot = activations_.dot();
       for (int number = 0; number < std::ssize(groups); ++number) {
-        const auto& [dot, scale, offset] = groups[number];
+        const auto& [operands, scale, offset] = groups[number];
         const Number byte_sum = record[activations_.sum_word(number)].broadcast(lanes_);
-        const Number start = offset ? byte_sum.constant(0).broadcast(lanes_) : byte_sum;
-        const Number products = dot.add(std::span(record).subspan(number * words, words), start)
-                                    .convert(DType::Float32);
+        Number products = offset ? byte_sum.constant(0).broadcast(lanes_) : byte_sum;
+        for (int digit = 0; digit < dot.digit_count(); ++digit) {
+          const int word = activations_.digit_word(digit, number * layout_.group);
+          products = dot.add(operands, std::span(record).subspan(word), digit, products);
+        }
+        products = products.convert(DType::Float32);
         total = total ? multiply_add(products, scale, *total) : products * scale;
         if (offset) total = multiply_add(byte_sum.bitcast(DType::Float32), *offset, *total);
       }

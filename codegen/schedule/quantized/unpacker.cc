@@ -1,17 +1,23 @@
 #include "codegen/schedule/quantized/unpacker.h"
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 #include <stdexcept>
 #include <utility>
 
 #include "codegen/arithmetic/arithmetic.h"
+#include "codegen/schedule/domain.h"
 
 namespace quorem::codegen {
 namespace {
 
 /// Every machine shuffles cheaply within this many bytes, which are four words.
 constexpr int kWindowBytes = 16;
+constexpr int kPairBytes = 2 * kWindowBytes;
+
+/// Where a register holds four windows, two at a time take a third fewer instructions to load.
+bool loads_pairs(const Target& target) { return target.vector_bytes == 2 * kPairBytes; }
 
 Value concatenate(Builder& builder, std::span<const Value> parts) {
   if (parts.size() == 1) return parts[0];
@@ -22,16 +28,28 @@ Value concatenate(Builder& builder, std::span<const Value> parts) {
   return builder.shuffle(low, high, std::move(lanes));
 }
 
-/// Within each window, runs of `run` words from one half of `left` and of `right` in turn.
-Value interleave(Builder& builder, Value left, Value right, int half, int run) {
-  const int width = left.type.lanes;
+/// Within each window, lanes of `dtype` from one half of `left` and of `right` in turn.
+Value interleave(Builder& builder, Value left, Value right, int half, DType dtype) {
+  const int width = size_in_bytes(left.type) / itemsize(dtype);
+  const int window = kWindowBytes / itemsize(dtype);
   std::vector<int> lanes(width);
   for (int lane = 0; lane < width; ++lane) {
-    const int side = lane / run % 2;
-    const int word = run == 1 ? lane % 4 / 2 : lane % 2;
-    lanes[lane] = (side * width) + (lane / 4 * 4) + (2 * half) + word;
+    lanes[lane] = (lane % 2 * width) + (lane / window * window) + ((half * window + lane % window) / 2);
   }
-  return builder.shuffle(left, right, std::move(lanes));
+  const Value mixed =
+      builder.shuffle(builder.bitcast(left, dtype), builder.bitcast(right, dtype), std::move(lanes));
+  return builder.bitcast(mixed, DType::UInt32);
+}
+
+/// Four vectors hold a window from each row, and this gives its four words.
+std::vector<Number> transpose(Builder& builder, const Values& vectors) {
+  std::vector<Number> words;
+  for (int word = 0; word < 4; ++word) {
+    const Value early = interleave(builder, vectors[0], vectors[1], word / 2, DType::UInt32);
+    const Value late = interleave(builder, vectors[2], vectors[3], word / 2, DType::UInt32);
+    words.emplace_back(builder, interleave(builder, early, late, word % 2, DType::UInt64));
+  }
+  return words;
 }
 
 Number shift_left(Number bits, int count) {
@@ -39,39 +57,82 @@ Number shift_left(Number bits, int count) {
   return count > 0 ? bits << count : bits >> -count;
 }
 
-}  // namespace
-
-Unpacker::Unpacker(Builder& builder, const Layout& layout, int memory, std::vector<Index> starts)
-    : builder_(builder), layout_(layout), memory_(memory), starts_(std::move(starts)) {}
-
-// Four vectors hold a window from each row, and transposing them gives its four words.
-std::vector<Number> Unpacker::load_window(int start) {
-  Values vectors;
-  for (size_t first = 0; first < 4; ++first) {
-    Values parts;
-    for (size_t row = first; row < starts_.size(); row += 4) {
-      const Value bytes = builder_.load({memory_, starts_[row] + start}, kWindowBytes);
-      parts.push_back(builder_.bitcast(bytes, DType::UInt32));
-    }
-    vectors.push_back(concatenate(builder_, parts));
-  }
-  std::vector<Number> words;
-  for (int word = 0; word < 4; ++word) {
-    const Value early = interleave(builder_, vectors[0], vectors[1], word / 2, 1);
-    const Value late = interleave(builder_, vectors[2], vectors[3], word / 2, 1);
-    words.emplace_back(builder_, interleave(builder_, early, late, word % 2, 2));
-  }
-  return words;
+/// The bits under `mask` change places with those that are `distance` higher.
+Number exchange_bits(Number bits, uint64_t mask, int distance) {
+  const Number change = ((bits >> distance) ^ bits) & mask;
+  return bits ^ change ^ (change << distance);
 }
 
-// Windows line up with the quants, and never reach outside the block.
+}  // namespace
+
+Unpacker::Unpacker(Builder& builder, const Layout& layout, int memory, std::vector<Index> starts,
+                   bool follows_block)
+    : builder_(builder),
+      layout_(layout),
+      memory_(memory),
+      starts_(std::move(starts)),
+      earliest_(follows_block && reaches_back(layout, builder.target()) ? -layout.bytes : 0) {}
+
+bool Unpacker::reaches_back(const Layout& layout, const Target& target) {
+  return loads_pairs(target) && layout.bytes < kPairBytes;
+}
+
+Value Unpacker::load_rows(std::span<const size_t> rows, int start, int count) {
+  Values parts;
+  for (const size_t row : rows) {
+    const Value bytes = builder_.load({memory_, starts_[row] + start}, count);
+    parts.push_back(builder_.bitcast(bytes, DType::UInt32));
+  }
+  return concatenate(builder_, parts);
+}
+
+void Unpacker::load_window(int start) {
+  Values vectors;
+  for (size_t first = 0; first < 4; ++first) {
+    std::vector<size_t> rows;
+    for (size_t row = first; row < starts_.size(); row += 4) rows.push_back(row);
+    vectors.push_back(load_rows(rows, start, kWindowBytes));
+  }
+  windows_[start] = transpose(builder_, vectors);
+}
+
+void Unpacker::load_pair(int start) {
+  std::array<Values, 2> vectors;
+  for (size_t first = 0; first < 4; ++first) {
+    const Value early = load_rows(std::array{first, first + 4}, start, kPairBytes);
+    const Value late = load_rows(std::array{first + 8, first + 12}, start, kPairBytes);
+    for (int window = 0; window < 2; ++window) {
+      std::vector<int> lanes(starts_.size());
+      for (int lane = 0; lane < std::ssize(lanes); ++lane) {
+        lanes[lane] = (lane / 4 * 8) + (4 * window) + (lane % 4);
+      }
+      vectors.at(window).push_back(builder_.shuffle(early, late, std::move(lanes)));
+    }
+  }
+  windows_[start] = transpose(builder_, vectors[0]);
+  windows_[start + kWindowBytes] = transpose(builder_, vectors[1]);
+}
+
+// Windows line up with the last byte that holds quants, as far as the block's ends allow.
 Unpacker::Word Unpacker::word_with(int byte) {
-  const int skew = layout_.at(layout_.quant.parts.front().byte, 0) % kWindowBytes;
-  const int start = std::clamp(byte - ((byte + kWindowBytes - skew) % kWindowBytes), 0,
-                               layout_.bytes - kWindowBytes);
-  std::vector<Number>& words = windows_[start];
-  if (words.empty()) words = load_window(start);
-  return {words[(byte - start) / 4], 8 * ((byte - start) % 4)};
+  int end = 0;
+  for (const Bits& part : layout_.quant.parts) {
+    end = std::max(end, layout_.at(part.byte, layout_.size - 1) + 1);
+  }
+  const auto lined_up = [&](int length) { return end - static_cast<int>(round_up(end - byte, length)); };
+  const int start = std::clamp(lined_up(kWindowBytes), earliest_, layout_.bytes - kWindowBytes);
+  if (!windows_.contains(start)) {
+    const int pair = lined_up(kPairBytes);
+    const bool fits = pair >= earliest_ && byte < end;
+    fits && loads_pairs(builder_.target()) ? load_pair(pair) : load_window(start);
+  }
+  return {windows_.at(start)[(byte - start) / 4], 8 * ((byte - start) % 4)};
+}
+
+Number Unpacker::word_at(int byte) {
+  const Word low = word_with(byte);
+  if (low.shift == 0) return low.bits;
+  return (low.bits >> low.shift) | (word_with(byte + 3).bits << (32 - low.shift));
 }
 
 Number Unpacker::four(const Bits& part, int place, int first, int step) {
@@ -89,9 +150,11 @@ Number Unpacker::four(const Bits& part, int place, int first, int step) {
     return part.count == 8 ? word.bits : shift_left(word.bits, place - shift) & mask;
   }
   if (part.count == 1 && are_apart(0, 1)) {
-    // Copies of a nibble, seven bits apart, have one of its bits at the same place in each byte.
-    constexpr int kCopies = 1 | 1 << 7 | 1 << 14 | 1 << 21;
-    return ((shift_left(word.bits, -word.shift - shift) & 15) * (kCopies << place)) & mask;
+    // Two exchanges take bit 4*j + k of the 32 to byte k, where it is bit 4*(j % 2) + j/2.
+    const int j = first % 32 / 4;
+    const Number plane = word_at(layout_.at(part.byte, first - (4 * j)));
+    const Number spread = exchange_bits(exchange_bits(plane, 0x0000cccc, 14), 0x00aa00aa, 7);
+    return shift_left(spread, place - (4 * (j % 2)) - (j / 2)) & mask;
   }
   throw std::logic_error("a field of a block format is neither in bytes nor in bits of a word");
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <span>
 #include <vector>
 
 #include "codegen/arithmetic/number.h"
@@ -13,7 +14,10 @@ namespace quorem::codegen {
 class Unpacker {
  public:
   /// `starts` are the blocks' addresses in `memory`, as many as a register has lanes.
-  Unpacker(Builder& builder, const Layout& layout, int memory, std::vector<Index> starts);
+  Unpacker(Builder& builder, const Layout& layout, int memory, std::vector<Index> starts, bool follows_block);
+
+  /// Whether a block that follows another is quicker to read, by loads that begin in that one.
+  static bool reaches_back(const Layout& layout, const Target& target);
 
   /// The quants of four neighbouring elements, each plus the field's zero, in the bytes of a lane.
   Number quants(int first);
@@ -28,7 +32,12 @@ class Unpacker {
   };
 
   Word word_with(int byte);
-  std::vector<Number> load_window(int start);
+  /// The four bytes from `byte` on.
+  Number word_at(int byte);
+  /// `count` bytes of each of the rows, one after another.
+  Value load_rows(std::span<const size_t> rows, int start, int count);
+  void load_window(int start);
+  void load_pair(int start);
   /// As `quants`, of any field, for elements that are `step` apart.
   Number four(const Field& field, int first, int step);
   /// One part of that, at bit `place` of each byte.
@@ -38,6 +47,9 @@ class Unpacker {
   const Layout& layout_;
   int memory_;
   std::vector<Index> starts_;
+  /// The first byte that may be read.
+  int earliest_;
+  /// The four words of each window that has been loaded, by its first byte.
   std::map<int, std::vector<Number>> windows_;
 };
 

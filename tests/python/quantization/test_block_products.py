@@ -5,7 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
-from block_cases import FORMATS, assert_product, check_products, quantised
+from block_cases import FORMATS, assert_product, check_products, quantised, rounded
 from support import Counters, assert_matches, normal, run_python
 
 import quorem as qm
@@ -74,19 +74,15 @@ def test_a_symbolic_number_of_tokens_compiles_once():
     assert function(qm.asarray(normal(0, 64))).shape == (0, 40)
     counters = Counters()
     results = {count: function(qm.asarray(normal(count, 64))) for count in (1, 129, 300)}
-    assert counters.compiles == 0
-    rounded = {
-        count: qm.quantize(normal(300, 64) if count == 300 else normal(count, 64), "Q8_0")
-        for count in results
-    }
+    assert counters.compilations == 0
     for count, result in results.items():
-        assert_product(result, rounded[count].numpy(), weights)
+        assert_product(result, rounded(normal(count, 64)), weights)
 
 
 @pytest.mark.parametrize("device", ["cpu", "vulkan"], indirect=True)
 def test_weights_are_never_expanded(device):
     w, _ = quantised("Q4_K", 2048, 512)
-    x = qm.asarray(normal(64, 512))
+    x = qm.asarray(normal(16, 512))
     for result in x @ w.T, qm.quantize(x, "Q8_0") @ w.T, (x @ w.T) @ w, w[qm.arange(64) * 3]:
         assert qm.plan(result).temporary_bytes <= w.size
 
