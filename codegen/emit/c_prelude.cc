@@ -137,10 +137,11 @@ std::string Prelude::join(Type half) {
   const char* ending = size_in_bytes(half) > kWholeBytes ? "64x4 $1, %2, %g1"
                        : is_avx512()                     ? "32x4 $1, %2, %t1"
                                                          : "128 $1, %2, %t1";
-  return macro("join_" + type(half), "a, b", kClang,
-               Substitute("__builtin_shufflevector(a, b, $0)", absl::StrJoin(lanes, ", ")),
-               Substitute(R"(({ $0 y; __asm__("vinsertf$1, %0" : "=v"(y) : "v"(a), "vm"(b)); y; }))",
-                          result, ending));
+  return macro(
+      "join_" + type(half), "a, b", kClang,
+      Substitute("__builtin_shufflevector(a, b, $0)", absl::StrJoin(lanes, ", ")),
+      Substitute(R"(({ $0 y; __asm__("vinsertf$1, %0" : "=v"(y) : "v"(a), "vm"(b)); y; }))", result,
+                 ending));
 }
 
 // Both compilers see through this to a blend, or to a mask register, when a comparison made `m`.

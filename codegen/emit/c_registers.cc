@@ -158,9 +158,10 @@ std::string RegisterWriter::gather_piece(const Registers& source, const std::vec
     std::vector<int> in_order(size_t{2} * width);
     std::iota(in_order.begin(), in_order.end(), 0);
     const bool joins = picks == in_order && size_in_bytes(source.piece) >= Prelude::kWholeBytes;
-    return writer_.let({source.piece.dtype, count},
-                       joins ? Substitute("$0($1)", prelude_.join(source.piece), both)
-                             : Substitute("__builtin_shufflevector($0, $1)", both, StrJoin(picks, ", ")));
+    return writer_.let(
+        {source.piece.dtype, count},
+        joins ? Substitute("$0($1)", prelude_.join(source.piece), both)
+              : Substitute("__builtin_shufflevector($0, $1)", both, StrJoin(picks, ", ")));
   }
   // A shuffle takes two registers: gather each half of the sources, then blend.
   sources.resize(sources.size() / 2);

@@ -26,7 +26,8 @@ Number sum_of_lanes(Number vector) {
 
 }  // namespace
 
-Activations::Activations(Pipeline& pipeline, const BlockProduct& product, const Target& target) : product_(product), dot_(product.layout().quant, target) {
+Activations::Activations(Pipeline& pipeline, const BlockProduct& product, const Target& target)
+    : product_(product), dot_(product.layout().quant, target) {
   std::ranges::copy_if(product.batch, std::back_inserter(batch_),
                        [&](const Index& loop) { return product.activations->depends_on(loop); });
   for (const Index& loop : batch_) shape_.push_back(extent(loop));
@@ -81,13 +82,13 @@ void Activations::write_record(Workspace& workspace, const Index& source,
   const Number half = load(own.scale.byte, 2).bitcast(DType::Float16);
   store(scale_word(), half.with(compute(builder, Operation::Cast, DType::Float32, {half.value()})));
   for (int first = 0; first < span(); first += weights.group) {
-    const Number bytes = load(own.at(own.quant.parts.front().byte, first), weights.group).bitcast(DType::Int8);
+    const Number bytes =
+        load(own.at(own.quant.parts.front().byte, first), weights.group).bitcast(DType::Int8);
     int number = 0;
     for (const Number digit : dot_.digits(bytes)) store(digit_word(number++, first), digit);
     const Number sum = sum_of_lanes(bytes.convert(DType::Int32));
     store(sum_word(first / weights.group),
-          weights.offset ? sum.convert(DType::Float32)
-                         : sum * -dot_.excess());
+          weights.offset ? sum.convert(DType::Float32) : sum * -dot_.excess());
   }
 }
 

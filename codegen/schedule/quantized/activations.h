@@ -14,8 +14,9 @@ namespace quorem::codegen {
 /// *spans*, and for each span every token has a *record* of 32-bit words, one after another.
 ///
 /// A record of floats is those floats. A record of a Q8_0 block is each digit of its bytes, its
-/// scale as a float32, and a word for each of the weights' groups, made from the sum of the group's bytes: as
-/// a float32 if the weights have an offset, and otherwise times minus their `ByteDot::excess`.
+/// scale as a float32, and a word for each of the weights' groups, made from the sum of the group's
+/// bytes: as a float32 if the weights have an offset, and otherwise times minus their
+/// `ByteDot::excess`.
 class Activations {
  public:
   /// Adds their array to the pipeline.
@@ -31,6 +32,7 @@ class Activations {
   int scale_word() const { return digit_word(dot_.digit_count(), 0); }
   int sum_word(int group) const { return scale_word() + 1 + group; }
 
+  const Layout& weights_layout() const { return product_.layout(); }
   const ByteDot& dot() const { return dot_; }
   int array() const { return array_; }
   /// Where a record starts, in terms of the product's batch loops.

@@ -29,15 +29,17 @@ std::vector<Number> ByteDot::digits(Number bytes) const {
 }
 
 Number ByteDot::operand(Number word) const {
-  if (excess() != quant_.zero) word = word ^ in_each_byte(quant_.flipped_bits());
-  return word.bitcast(is_signed_ ? DType::Int8 : DType::UInt8);
+  return excess() == quant_.zero ? word : word ^ in_each_byte(quant_.flipped_bits());
 }
 
 Number ByteDot::add(std::span<const Number> operands, std::span<const Number> words, int digit,
                     Number sum) const {
+  const auto own = [&](size_t k) {
+    return operands[k].bitcast(is_signed_ ? DType::Int8 : DType::UInt8);
+  };
   const auto other = [&](size_t k) { return words[k].broadcast(sum.lanes()).bitcast(DType::Int8); };
   if (is_direct_) {
-    for (size_t k = 0; k < operands.size(); ++k) sum = dot(operands[k], other(k), sum);
+    for (size_t k = 0; k < operands.size(); ++k) sum = dot(own(k), other(k), sum);
     return sum;
   }
   const auto shorts = [&](int value) {
@@ -49,7 +51,7 @@ Number ByteDot::add(std::span<const Number> operands, std::span<const Number> wo
   const size_t room = kLargestShort / (2 * largest_product);
   Number pairs = shorts(0);
   for (size_t k = 0; k < operands.size(); ++k) {
-    pairs = dot(operands[k], other(k), pairs);
+    pairs = dot(own(k), other(k), pairs);
     if ((k + 1) % room == 0 || k + 1 == operands.size()) {
       sum = dot(pairs, shorts(1 << (kDigitBits * digit)), sum);
       pairs = shorts(0);

@@ -3,19 +3,17 @@
 #include <algorithm>
 #include <bit>
 #include <functional>
-#include <optional>
+#include <utility>
 #include <vector>
 
 #include "codegen/quantized/decode.h"
-#include "codegen/schedule/quantized/unpacker.h"
+#include "codegen/schedule/quantized/spans.h"
 #include "codegen/schedule/strategies/strategy.h"
 #include "codegen/stage/analysis.h"
 #include "quorem/symbolic/simplify.h"
 
 namespace quorem::codegen {
 namespace {
-
-using Numbers = std::vector<Number>;
 
 /// So that a task writes whole cache lines of each token's results.
 constexpr int64_t kLeastRows = 32;
@@ -26,9 +24,6 @@ constexpr int64_t kMostTokens = 128;
 constexpr int64_t kWeightWork = 16;
 /// One stream of prefetches gets only three quarters of what memory gives a core.
 constexpr int kStreams = 4;
-
-/// Adds a span's terms to the sums of a register of rows, given a token's record.
-using SpanAdder = std::function<Number(const Numbers& record, Number sums)>;
 
 class ProductWriter {
  public:
@@ -63,8 +58,8 @@ class ProductWriter {
     workspace_.for_tiles({&tile, 1}, task, [&](const Domain& part) {
       Index first = part[product_.row].begin;
       if (rows_ % width() != 0) first = simplify(minimum(first, rows_ - width()));
-      const auto keep = [&](const Index& token, const Values& sums) {
-        store({workspace_.memory(results), address(token, first)}, sums);
+      const auto keep = [&](const Index& token, Value sums) {
+        builder_.store({workspace_.memory(results), address(token, first)}, sums);
       };
       product_.token ? sum_tokens(first, task, keep) : keep(0, sum_one_token(first));
     });
@@ -95,40 +90,69 @@ class ProductWriter {
     return tiles;
   }
 
-  Values zeros() const { return Values(vectors_, builder_.constant({DType::Float32}, lanes_)); }
+  int spans() const { return layout_.size / activations_.span(); }
+  Value zeros() const { return builder_.constant({DType::Float32}, width()); }
 
-  Values load(const Location& location) const {
-    Values vectors;
-    for (int64_t lane = 0; lane < width(); lane += lanes_) {
-      vectors.push_back(builder_.load({location.memory, location.address + lane}, lanes_));
-    }
-    return vectors;
+  Value add(const Numbers& span, const Index& number, const Index& token, Value sums) const {
+    return add_span(activations_, span, load_record(number, token), {builder_, sums}).value();
   }
 
-  void store(Location location, const Values& vectors) const {
-    for (const Value vector : vectors) {
-      builder_.store(location, vector);
-      location.address = location.address + lanes_;
-    }
-  }
-
-  /// Gives a token's sums with one span added.
-  using Step = std::function<Values(const Index& token, Values sums)>;
-
-  /// One token's sums stay in registers.
-  Values sum_one_token(const Index& first) {
-    const auto add_block = [&](const Index& block, Values sums) {
-      for_spans(first, block, [&](const Step& step) { sums = step(0, sums); });
-      return sums;
+  /// One token's sums stay in a register.
+  Value sum_one_token(const Index& first) {
+    const auto add_block = [&](const Index& block, Value sums) {
+      Unpacker unpacker = unpacker_for(first, block);
+      for (int span = 0; span < spans(); ++span) {
+        prefetch(first, block, span);
+        sums = add(unpack_span(activations_, unpacker, span * activations_.span()),
+                   block * spans() + span, 0, sums);
+      }
+      return Values{sums};
     };
     const bool peels = Unpacker::reaches_back(layout_, workspace_.target()) && blocks_ > 1;
     const Index block = workspace_.pool().variable("b", peels ? 1 : 0, blocks_ - 1);
-    return builder_.loop(block, peels ? add_block(0, zeros()) : zeros(),
-                         [&](const Values& sums) { return add_block(block, sums); });
+    return builder_.loop(block, peels ? add_block(0, zeros()) : Values{zeros()},
+                         [&](const Values& sums) { return add_block(block, sums[0]); })[0];
+  }
+
+  /// Unpacks one block of a tile into scratch, and gives `use` each span from there. Straight from
+  /// the unpacker, the later spans would crowd this one out of the registers.
+  void for_spans(const Index& first, const Index& block,
+                 const std::function<void(const Numbers&, const Index& span)>& use) {
+    ExpressionPool& pool = workspace_.pool();
+    int memory = -1;
+    int64_t count = 0;
+    const Index part = pool.loop("p", vectors_);
+    for (int span = 0; span < spans(); ++span) prefetch(first, block, span);
+    builder_.loop(part, {}, [&](const Values&) {
+      Unpacker unpacker = unpacker_for(first + part * lanes_, block);
+      Index address = part * lanes_;
+      for (int span = 0; span < spans(); ++span) {
+        const Numbers words = unpack_span(activations_, unpacker, span * activations_.span());
+        if (span == 0) {
+          count = std::ssize(words);
+          memory = workspace_.memory(workspace_.scratch(DType::UInt32, spans() * count * width()));
+        }
+        for (const Number word : words) {
+          builder_.store({memory, address}, word.value());
+          address = address + width();
+        }
+      }
+      return Values();
+    });
+    const Index span = pool.loop("s", spans());
+    builder_.loop(span, {}, [&](const Values&) {
+      Numbers words;
+      for (int word = 0; word < count; ++word) {
+        words.emplace_back(builder_,
+                           builder_.load({memory, (span * count + word) * width()}, width()));
+      }
+      use(words, span);
+      return Values();
+    });
   }
 
   void sum_tokens(const Index& first, const Domain& task,
-                  const std::function<void(const Index&, const Values&)>& keep) {
+                  const std::function<void(const Index&, Value)>& keep) {
     const Index& loop = product_.token.value();
     const Range tokens = task[loop];
     const int sums = workspace_.memory(workspace_.scratch(DType::Float32, tokens.size * width()));
@@ -138,16 +162,19 @@ class ProductWriter {
         body(token, {sums, (token - tokens.begin) * width()});
       });
     };
-    for_tokens([&](const Index&, const Location& own) { store(own, zeros()); });
+    for_tokens([&](const Index&, const Location& own) { builder_.store(own, zeros()); });
     const Index block = workspace_.pool().loop("b", blocks_);
     builder_.loop(block, {}, [&](const Values&) {
-      for_spans(first, block, [&](const Step& step) {
-        for_tokens(
-            [&](const Index& token, const Location& own) { store(own, step(token, load(own))); });
+      for_spans(first, block, [&](const Numbers& words, const Index& span) {
+        for_tokens([&](const Index& token, const Location& own) {
+          const Value so_far = builder_.load(own, width());
+          builder_.store(own, add(words, block * spans() + span, token, so_far));
+        });
       });
       return Values();
     });
-    for_tokens([&](const Index& token, const Location& own) { keep(token, load(own)); });
+    for_tokens(
+        [&](const Index& token, const Location& own) { keep(token, builder_.load(own, width())); });
   }
 
   Index row_start(const Index& row) const {
@@ -156,44 +183,26 @@ class ProductWriter {
     return simplify(substitute(first_byte(product_.weights, product_.depth), values));
   }
 
-  /// Unpacks each span of one block of the rows from `first` on, and has `use` add it to tokens.
-  void for_spans(const Index& first, const Index& block,
-                 const std::function<void(const Step&)>& use) {
-    const int weights = workspace_.memory(product_.weights->number);
-    std::vector<Unpacker> unpackers;
-    for (int row = 0; row < width(); row += lanes_) {
-      std::vector<Index> starts(lanes_, block * layout_.bytes);
-      for (int lane = 0; lane < lanes_; ++lane)
-        starts[lane] = starts[lane] + row_start(first + row + lane);
-      unpackers.emplace_back(builder_, layout_, weights, std::move(starts), bounds(block).lower > 0);
+  /// Of one block of a register's worth of rows.
+  Unpacker unpacker_for(const Index& first, const Index& block) const {
+    std::vector<Index> starts;
+    starts.reserve(lanes_);
+    for (int lane = 0; lane < lanes_; ++lane) {
+      starts.push_back(row_start(first + lane) + block * layout_.bytes);
     }
-    const int spans = layout_.size / activations_.span();
-    for (int span = 0; span < spans; ++span) {
-      prefetch(first, block, span, spans);
-      std::vector<SpanAdder> adders;
-      for (Unpacker& unpacker : unpackers) {
-        const int element = span * activations_.span();
-        adders.push_back(activations_.are_bytes() ? byte_adder(unpacker, element)
-                                                  : float_adder(unpacker, element));
-      }
-      use([&](const Index& token, Values sums) {
-        const Numbers record = load_record(block * spans + span, token);
-        for (size_t k = 0; k < sums.size(); ++k)
-          sums[k] = adders[k](record, {builder_, sums[k]}).value();
-        return sums;
-      });
-    }
+    return {builder_, layout_, workspace_.memory(product_.weights->number), std::move(starts),
+            bounds(block).lower > 0};
   }
 
   /// Rows side by side share pages, so the hardware cannot follow them. The next tile is fetched
   /// in step with this one's blocks, as a few streams that it can.
-  void prefetch(const Index& first, const Index& block, int span, int spans) const {
+  void prefetch(const Index& first, const Index& block, int span) const {
     const Index start = row_start(first);
     const int64_t row_bytes = blocks_ * layout_.bytes;
     if (row_start(first + 1) - start != Index(row_bytes)) return;
     const int64_t share = int64_t{width()} / kStreams * layout_.bytes;
     const int64_t lines = kStreams * divide_up(share, kLineBytes);
-    for (int64_t line = lines * span / spans; line < lines * (span + 1) / spans; ++line) {
+    for (int64_t line = lines * span / spans(); line < lines * (span + 1) / spans(); ++line) {
       const Index stream = start + width() * row_bytes + line % kStreams * blocks_ * share;
       builder_.prefetch({workspace_.memory(product_.weights->number),
                          stream + block * share + line / kStreams * kLineBytes});
@@ -208,61 +217,6 @@ class ProductWriter {
                          builder_.load({workspace_.memory(activations_.array()), start + word}));
     }
     return words;
-  }
-
-  /// Within a group the scales are constant, so its terms are summed as integers.
-  SpanAdder byte_adder(Unpacker& unpacker, int first) const {
-    struct Group {
-      Numbers operands;
-      Number scale;
-      std::optional<Number> offset;
-    };
-    std::vector<Group> groups;
-    for (int start = first; start < first + activations_.span(); start += layout_.group) {
-      Numbers operands;
-      for (int k = 0; k < layout_.group; k += 4) {
-        operands.push_back(activations_.dot().operand(unpacker.quants(start + k)));
-      }
-      groups.push_back({operands, unpacker.coefficient(layout_.scale, start)});
-      if (layout_.offset) groups.back().offset = unpacker.coefficient(*layout_.offset, start);
-    }
-    return [this, groups](const Numbers& record, Number sums) {
-      std::optional<Number> total;
-      const ByteDot& dot = activations_.dot();
-      for (int number = 0; number < std::ssize(groups); ++number) {
-        const auto& [operands, scale, offset] = groups[number];
-        const Number byte_sum = record[activations_.sum_word(number)].broadcast(lanes_);
-        Number products = offset ? byte_sum.constant(0).broadcast(lanes_) : byte_sum;
-        for (int digit = 0; digit < dot.digit_count(); ++digit) {
-          const int word = activations_.digit_word(digit, number * layout_.group);
-          products = dot.add(operands, std::span(record).subspan(word), digit, products);
-        }
-        products = products.convert(DType::Float32);
-        total = total ? multiply_add(products, scale, *total) : products * scale;
-        if (offset) total = multiply_add(byte_sum.bitcast(DType::Float32), *offset, *total);
-      }
-      const Number scale = record[activations_.scale_word()].broadcast(lanes_);
-      return multiply_add(total.value(), scale.bitcast(DType::Float32), sums);
-    };
-  }
-
-  /// Each weight takes the very value that decoding gives it.
-  SpanAdder float_adder(Unpacker& unpacker, int first) const {
-    Numbers weights;
-    const Number scale = unpacker.coefficient(layout_.scale, first);
-    for (int k = 0; k < activations_.span(); ++k) {
-      const Number quant =
-          byte_value(unpacker.quants(first + (k / 4 * 4)), k % 4, layout_.quant.zero);
-      weights.push_back(
-          layout_.offset ? multiply_add(quant, scale, unpacker.coefficient(*layout_.offset, first))
-                         : quant * scale);
-    }
-    return [weights](const Numbers& record, Number sums) {
-      Number total = weights[0] * record[0];
-      for (size_t k = 1; k < weights.size(); ++k)
-        total = multiply_add(weights[k], record[k], total);
-      return sums + total;
-    };
   }
 
   Workspace& workspace_;

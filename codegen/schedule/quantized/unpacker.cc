@@ -34,10 +34,11 @@ Value interleave(Builder& builder, Value left, Value right, int half, DType dtyp
   const int window = kWindowBytes / itemsize(dtype);
   std::vector<int> lanes(width);
   for (int lane = 0; lane < width; ++lane) {
-    lanes[lane] = (lane % 2 * width) + (lane / window * window) + ((half * window + lane % window) / 2);
+    lanes[lane] =
+        (lane % 2 * width) + (lane / window * window) + ((half * window + lane % window) / 2);
   }
-  const Value mixed =
-      builder.shuffle(builder.bitcast(left, dtype), builder.bitcast(right, dtype), std::move(lanes));
+  const Value mixed = builder.shuffle(builder.bitcast(left, dtype), builder.bitcast(right, dtype),
+                                      std::move(lanes));
   return builder.bitcast(mixed, DType::UInt32);
 }
 
@@ -119,12 +120,14 @@ Unpacker::Word Unpacker::word_with(int byte) {
   for (const Bits& part : layout_.quant.parts) {
     end = std::max(end, layout_.at(part.byte, layout_.size - 1) + 1);
   }
-  const auto lined_up = [&](int length) { return end - static_cast<int>(round_up(end - byte, length)); };
+  const auto lined_up = [&](int length) {
+    return end - static_cast<int>(round_up(end - byte, length));
+  };
   const int start = std::clamp(lined_up(kWindowBytes), earliest_, layout_.bytes - kWindowBytes);
   if (!windows_.contains(start)) {
     const int pair = lined_up(kPairBytes);
     const bool fits = pair >= earliest_ && byte < end;
-    fits && loads_pairs(builder_.target()) ? load_pair(pair) : load_window(start);
+    fits&& loads_pairs(builder_.target()) ? load_pair(pair) : load_window(start);
   }
   return {windows_.at(start)[(byte - start) / 4], 8 * ((byte - start) % 4)};
 }

@@ -14,7 +14,8 @@ namespace quorem::codegen {
 class Unpacker {
  public:
   /// `starts` are the blocks' addresses in `memory`, as many as a register has lanes.
-  Unpacker(Builder& builder, const Layout& layout, int memory, std::vector<Index> starts, bool follows_block);
+  Unpacker(Builder& builder, const Layout& layout, int memory, std::vector<Index> starts,
+           bool follows_block);
 
   /// Whether a block that follows another is quicker to read, by loads that begin in that one.
   static bool reaches_back(const Layout& layout, const Target& target);

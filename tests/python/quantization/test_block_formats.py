@@ -70,7 +70,7 @@ def test_a_tensor_stays_packed():
     w = w.named("row column")
     counters = Counters()
     assert w.realize().is_realized
-    assert counters.launches == 0
+    assert counters.kernel_launches == 0
     assert_matches(w, values)
     assert "format='Q6_K'" in repr(w)
     moved = w.to_device("vulkan")

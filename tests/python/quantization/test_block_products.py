@@ -56,11 +56,12 @@ def test_views_batches_and_epilogues_keep_the_fast_kernel():
 
 def test_other_products_are_right_too():
     w, weights = quantised("Q4_0", 33, 64)
+    other, values = quantised("Q4_1", 19, 64)
     floats = normal(4, 33)
     cases = {
         "across blocks": (qm.asarray(floats) @ w, floats, weights.T),
         "part of a block": (qm.asarray(floats) @ w[:, 3:36].T, floats, weights[:, 3:36]),
-        "no bytes": (w @ w.T, weights, weights),
+        "no bytes": (other @ w.T, values, weights),
         "few rows": (w[:1] @ w[1:3].T, weights[:1], weights[1:3]),
     }
     qm.realize(*(product for product, _, _ in cases.values()))
