@@ -1,0 +1,193 @@
+"""Expressions that use every differentiable op, and the reason why each other name has none."""
+
+import numpy as np
+
+import quorem as qm
+from quorem import nn, random
+
+#: The variables that cases are differentiated by. Values are distinct, within (-0.9, 0.9), and far
+#: enough from zero and from each other that no step crosses a kink.
+SHAPES = {
+    "s": (),
+    "v": (5,),
+    "u": (3,),
+    "x": (3, 5),
+    "y": (3, 5),
+    "c": (3, 1),
+    "m": (5, 2),
+    "t": (2, 3, 5),
+    "z": (0, 3),
+    "line": (1, 2, 7),
+    "taps": (4, 2, 3),
+    "image": (1, 2, 5, 4),
+    "filters": (2, 2, 3, 2),
+    "halves": (4, 1, 2, 2),
+    "pair": (2,),
+    "query": (1, 2, 3, 4),
+    "key": (1, 1, 3, 4),
+    "value": (1, 1, 3, 2),
+}
+
+
+def _values():
+    generator = np.random.default_rng(7)
+    for name, shape in SHAPES.items():
+        count = int(np.prod(shape))
+        sizes = 0.1 + 0.8 * (generator.permutation(count) + generator.uniform(0.2, 0.8)) / max(count, 1)
+        yield name, (sizes * generator.choice([-1, 1], count)).reshape(shape)
+
+
+VALUES = dict(_values())
+
+
+def assigned(base, where, values):
+    base = base.copy()
+    base[where] = values
+    return base
+
+
+def added_to(base, where, values):
+    base = base.copy()
+    base[where] += values
+    return base
+
+
+def evaluate(text, variables):
+    """The expression's tensors as a list."""
+    names = {"qm": qm, "nn": nn, "np": np, "random": random, "array": qm.asarray}
+    result = eval(text, {"assigned": assigned, "added_to": added_to, **names, **variables})
+    return list(result) if isinstance(result, list | tuple) else [result]
+
+
+def _each(template, names):
+    return [template.format(name) for name in names.split()]
+
+
+ELEMENTWISE = [
+    *_each(
+        "qm.{}(x)",
+        "abs acos asin asinh atan atanh ceil conj cos cosh erf exp expm1 floor log1p nan_to_num "
+        "negative positive real reciprocal round sign sin sinh square tan tanh trunc",
+    ),
+    *_each("qm.{}(x + 2)", "acosh log log2 log10 rsqrt sqrt"),
+    *_each("(x + 2).{}()", "abs cos exp log rsqrt sin sqrt square tanh round copy contiguous"),
+    *_each(
+        "qm.{}(x, c)",
+        "add atan2 copysign divide floor_divide hypot logaddexp maximum minimum multiply "
+        "nextafter remainder subtract",
+    ),
+    "qm.pow(x + 2, v), x.pow(3), x**2, x**-2, 2**x, (x + 1) ** 0.5, x**0",
+    "x + v, s - x, x * s, c / v, x % 0.37, x // 0.37, -x, +x, abs(x), x * x, x / x",
+    "qm.clip(x, -0.5, v), x.clip(min=c)",
+    "qm.where(x > 0, y, v), qm.where(v > 0, 1.5, c)",
+    "qm.astype(x, qm.float64), x.astype(qm.int32) * x, qm.asarray(x)",
+    "qm.full_like(x, 2) * x, qm.zeros_like(x) + qm.ones_like(x) * y",
+]
+
+VIEWS = [
+    "qm.reshape(t, (5, 6)), t.reshape(-1), qm.flatten(t, 1), t.flatten(), qm.ravel(t), t.ravel()",
+    "qm.permute_dims(t, (2, 0, 1)), t.permute(1, 2, 0), t.transpose(0, 2), x.T, t.mT",
+    "qm.swapaxes(t, 0, 1), t.swapaxes(1, 2), qm.moveaxis(t, 0, 2), qm.matrix_transpose(t)",
+    "qm.broadcast_to(c, (2, 3, 4)), c.expand(3, 7), *qm.broadcast_arrays(v, c)",
+    "qm.squeeze(c, 1), c.squeeze(), qm.expand_dims(v, 1), v.unsqueeze(0)",
+    "qm.flip(t, (0, 2)), t.flip(1), qm.roll(x, 2, 1), qm.roll(x, -4)",
+    "x.shrink([(1, 3), (0, 4)]), x[1], x[:, ::2], x[::-1, 4:0:-3], t[..., None, 1:], x[2:2]",
+    "x.pad([(1, 2), (0, 3)], value=7), x.pad([(1, 0), (2, 1)])[::2, 1::3]",
+    *_each("qm.pad(x, ((2, 1), (3, 7)), mode='{}')", "constant reflect edge wrap"),
+    "qm.tile(x, (2, 1, 2)), qm.repeat(x, 3, axis=0)",
+    "qm.sliding_window_view(x, 3, axis=1), qm.sliding_window_view(t, (2, 4), axis=(1, 2))",
+    "qm.sliding_window_view(v, 2) * pair, qm.sliding_window_view(v, 3)[::2] @ u",
+    "qm.concat([x, c, y], 1), qm.stack([x, y], 1), qm.hstack([u, v]), qm.vstack([x, v])",
+    "qm.concat([x[k % 3] for k in range(10)])",
+    "*qm.split(x, [1, 3], 1), *qm.array_split(v, 2), *qm.unstack(t, 1)",
+    "*qm.meshgrid(u, v)",
+    "qm.tril(x, 1), qm.triu(t, -1), qm.diff(x, axis=1), qm.diff(x, axis=0, n=2)",
+    "qm.diagonal(x, 1), t.diagonal(0, 1, 2), qm.trace(x), x.trace(-1), qm.diag(u, 1), qm.diag(x)",
+    "x.named('a b').rearrange('(b a)').expect('(b a)'), x.named('a b').rename(a='c').unnamed()",
+    "qm.let('y[i] = sum[k](v[i + k - 1] * u[k]) where 0 <= i + k - 1 < n', v=v, u=u)",
+    "qm.let('y[i:7, j:2] = x[i % 3, (i + j) // 2]', x=x)",
+    "qm.let('y[i:6] = x[i - 1, i - 1] where 1 <= i < 4 else 3', x=x)",
+    "t.permute(2, 0, 1).reshape(3, 10)[:, 1::2].flip(0).pad([(1, 1), (0, 2)]).T.reshape(-1)[3:]",
+    "qm.concat([z, x[:, :3]]), z.sum(0) + u, z @ x",
+]
+
+REDUCTIONS = [
+    *_each("qm.{0}(t), qm.{0}(t, axis=1), t.{0}((0, 2), keepdims=True)", "sum mean max min prod var std"),
+    "qm.prod(assigned(x, (1, 2), 0), axis=1), qm.cumprod(x * (qm.arange(5) != 2), 1)",
+    "qm.cumsum(x, 1), x.cumsum(), qm.cumulative_sum(x, axis=0, include_initial=True)",
+    "qm.cumprod(x, 1), x.cumprod(0), qm.cumulative_prod(v, include_initial=True)",
+    "qm.matmul(x, m), t @ m, u @ x, v @ v, x.T @ x",
+    "qm.dot(x, v), x.dot(m), qm.outer(u, v), qm.vecdot(t, x), qm.tensordot(t, x, axes=2)",
+    "qm.einsum('bij,jk,i->kb', t, m, u), qm.einsum('ii->i', x[:, :3])",
+    "qm.tril(x @ y.T).sum(1), qm.where(qm.arange(5) < 3, c * v, 0).sum(1)",
+]
+
+INDEXING = [
+    "qm.take(x, array([4, 0, -1, 2]), axis=1), qm.take(x, array([[1], [14]]))",
+    "qm.take_along_axis(x, array([[1], [-1], [0]]), axis=1)",
+    "qm.take_along_axis(x, array([[1, 1], [4, 0], [2, 3]]), axis=1)",
+    "x[[0, 2, 0]], t[:, [2, 2], [1, 1]], x[array([True, False, True])], x[x > 0]",
+    "qm.scatter_add(x, array([[1, 1], [4, 0], [2, 3]]), y[:, :2], axis=1)",
+    "assigned(x, np.s_[1:, ::2], u), assigned(x, np.s_[:, 1], s), assigned(x, np.s_[::-1], y)",
+    "assigned(v, array([3, 0, 3]), u), assigned(x, y > 0, s), added_to(x, np.s_[1], v)",
+    "qm.sort(x), qm.sort(x, axis=0, descending=True), qm.topk(t, 2).values",
+    "qm.repeat(u, array([2, 0, 3]))",
+    "qm.unique_values(x), qm.unique_counts(v).values, qm.unique_inverse(v).values, "
+    "qm.unique_all(u).values",
+]
+
+LAYERS = [
+    *_each(
+        "nn.{}(7 * x)",
+        "elu gelu hardsigmoid hardswish hardtanh leaky_relu logsigmoid mish relu relu6 selu "
+        "sigmoid silu softplus tanh",
+    ),
+    "nn.gelu(3 * x, approximate='tanh'), nn.glu(m), nn.softmax(t, 1), nn.log_softmax(t, -1)",
+    "nn.linear(t, m.T, pair)",
+    "nn.embedding(array([[2, 0], [2, 1]]), x), nn.embedding(array([1]), x)",
+    "nn.dropout(x, 0.4, key=random.key(1))",
+    "nn.conv1d(line, taps, padding=1), nn.conv1d(line, taps, stride=2, dilation=2, padding=3)",
+    "nn.conv2d(image, filters, pair, padding=1)",
+    "nn.conv2d(image, filters, stride=(2, 1), dilation=(1, 2), padding=(2, 0))",
+    "nn.conv2d(image, halves, groups=2, padding='same'), nn.conv2d(image, halves, groups=2, stride=3)",
+    "nn.conv_transpose1d(line, taps[:2], stride=2, padding=1, output_padding=1)",
+    "nn.conv_transpose2d(image, filters, pair, stride=(1, 2), dilation=(2, 1))",
+    *_each("nn.{0}_pool1d(line, 3, 2, 1), nn.adaptive_{0}_pool1d(line, 3)", "avg max"),
+    *_each("nn.{0}_pool2d(image, 2), nn.{0}_pool2d(image, 3, 1, 1)", "avg max"),
+    *_each("nn.adaptive_{}_pool2d(image, (3, 2))", "avg max"),
+    "nn.layer_norm(t, 5, v, y[0]), nn.rms_norm(t, (3, 5), x)",
+    "nn.group_norm(image, 1, pair, -pair), nn.instance_norm(image, weight=pair)",
+    "nn.batch_norm(t, None, None, u, c[:, 0], training=True), nn.batch_norm(t, u, u + 2)",
+    "nn.rope(query)",
+    "nn.scaled_dot_product_attention(query, key, value, is_causal=True, enable_gqa=True)",
+    "nn.scaled_dot_product_attention(query[:, :1], key, value, x[:, :3])",
+    "nn.scaled_dot_product_attention(query[:, :1], key, value, array(np.tri(3, k=-1) > 0))",
+    "nn.cross_entropy(x, array([4, 0, 2])), nn.cross_entropy(x, nn.softmax(y, 1))",
+    "nn.cross_entropy(x, array([4, -100, 2]), label_smoothing=0.1), nn.nll_loss(x, array([1, 1, 0]))",
+    "nn.mse_loss(x, y), nn.binary_cross_entropy(abs(x), abs(y))",
+    "nn.binary_cross_entropy_with_logits(5 * x, abs(y))",
+]
+
+STRUCTURAL = [*VIEWS, *REDUCTIONS, *INDEXING]
+CASES = [*ELEMENTWISE, *STRUCTURAL, *LAYERS]
+
+WITHOUT_CASES = {
+    "They give integers or bools": (
+        "all allclose any argmax argmin argsort array_equal bitcast bitwise_and bitwise_invert "
+        "bitwise_left_shift bitwise_or bitwise_right_shift bitwise_xor count_nonzero equal greater "
+        "greater_equal isclose isfinite isin isinf isnan less less_equal logical_and logical_not "
+        "logical_or logical_xor nonzero not_equal one_hot searchsorted signbit to_blocks"
+    ),
+    "They take no float tensor, or ignore its values": (
+        "arange empty empty_like eye from_blocks from_dlpack full imag linspace load ones zeros"
+    ),
+    "They give no tensor": (
+        "axis broadcast_shapes can_cast device devices dtype explain finfo format iinfo index_map "
+        "is_realized isdtype item names nbytes ndim numpy plan result_type same_map save shape "
+        "size tolist"
+    ),
+    "They take functions": "contract custom_vjp grad jit value_and_grad vjp",
+    "Their gradients are not their slopes, or other tests have them": (
+        "quantize realize stop_gradient to_device"
+    ),
+}
