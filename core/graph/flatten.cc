@@ -44,16 +44,17 @@ std::vector<Index> offsets(const Primitive& primitive) {
 
 class Flattener {
  public:
-  Flattener() : distinct_(0, StepHash{&steps()}, StepEqual{&steps()}) {}
+  explicit Flattener(Purpose purpose)
+      : purpose_(purpose), distinct_(0, StepHash{&steps()}, StepEqual{&steps()}) {}
 
-  FlatGraph run(std::span<const NodePointer> outputs, Donation donation) {
+  FlatGraph run(std::span<const NodePointer> outputs) {
     for (const NodePointer& output : outputs) {
       walk(output);
       Visit& visit = visits_[numbers_.at(output.get())];
       visit.is_output = true;
       flat_.program.outputs.push_back(visit.step);
     }
-    if (donation == Donation::WhereUnseen && has_update_ && !may_fail_) donate();
+    if (purpose_ == Purpose::Realize && has_update_ && !may_fail_) donate();
     for (const NodePointer* input : inputs_) flat_.inputs.push_back(*input);
     put_sizes_first();
     return std::move(flat_);
@@ -108,8 +109,7 @@ class Flattener {
       }
     }
     if (auto* parameter = std::get_if<Parameter>(&step.primitive)) {
-      parameter->word = static_cast<int>(flat_.parameters.size());
-      flat_.parameters.push_back(node->word());
+      parameter->word = word_for(node->word());
     }
     has_update_ |= std::holds_alternative<Update>(step.primitive) ||
                    std::holds_alternative<Scatter>(step.primitive);
@@ -120,6 +120,13 @@ class Flattener {
 
     numbers_.emplace(node.get(), visits_.size());
     visits_.push_back({.node = &node, .step = number_of(std::move(step), *node)});
+  }
+
+  int word_for(uint64_t value) {
+    const auto next = static_cast<int>(flat_.parameters.size());
+    const int word = purpose_ == Purpose::Replay ? words_.emplace(value, next).first->second : next;
+    if (word == next) flat_.parameters.push_back(value);
+    return word;
   }
 
   int number_of(Step step, const Node& node) {
@@ -190,7 +197,9 @@ class Flattener {
     }
   }
 
+  Purpose purpose_;
   FlatGraph flat_;
+  absl::flat_hash_map<uint64_t, int> words_;
   std::vector<Visit> visits_;
   absl::flat_hash_map<const Node*, size_t> numbers_;
   absl::flat_hash_set<int, StepHash, StepEqual> distinct_;
@@ -204,8 +213,8 @@ class Flattener {
 
 }  // namespace
 
-FlatGraph flatten(std::span<const NodePointer> outputs, Donation donation) {
-  return Flattener().run(outputs, donation);
+FlatGraph flatten(std::span<const NodePointer> outputs, Purpose purpose) {
+  return Flattener(purpose).run(outputs);
 }
 
 std::optional<int> checked_axis(const Primitive& primitive) {

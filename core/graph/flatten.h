@@ -26,15 +26,17 @@ struct FlatGraph {
   bool reads_claimed_node = false;
 };
 
-enum class Donation : uint8_t {
-  Never,
-  /// The caller will realise every output, after which they no longer see the inputs.
-  WhereUnseen,
+enum class Purpose : uint8_t {
+  Inspect,
+  /// The caller will realise every output, so inputs that nothing else sees are donated.
+  Realize,
+  /// The parameters will never change, so equal ones are one, as is all that is made of them alike.
+  Replay,
 };
 
 /// Steps come in the order of a depth-first walk, and equal ones are merged, so graphs of one
 /// structure give one program. A node with no cells becomes an Input. Needs `lock_graphs`.
-FlatGraph flatten(std::span<const NodePointer> outputs, Donation donation);
+FlatGraph flatten(std::span<const NodePointer> outputs, Purpose purpose);
 
 /// Of a gather or a scatter whose indices can fail a run.
 std::optional<int> checked_axis(const Primitive& primitive);

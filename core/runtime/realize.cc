@@ -21,14 +21,14 @@ std::condition_variable& claim_ended() {
   return condition;
 }
 
-graph::FlatGraph flatten_and_claim(std::span<const NodePointer> outputs, graph::Donation donation) {
+graph::FlatGraph flatten_and_claim(std::span<const NodePointer> outputs, graph::Purpose purpose) {
   auto lock = graph::lock_graphs();
-  graph::FlatGraph flat = graph::flatten(outputs, donation);
+  graph::FlatGraph flat = graph::flatten(outputs, purpose);
   while (flat.reads_claimed_node) {
     // The graph still owns every node, so none is destroyed here.
     flat = {};
     claim_ended().wait(lock);
-    flat = graph::flatten(outputs, donation);
+    flat = graph::flatten(outputs, purpose);
   }
   if (flat.donates) {
     for (const NodePointer& output : outputs) output->set_claimed(true);
@@ -50,7 +50,7 @@ void publish(std::span<const NodePointer> outputs, const graph::FlatGraph& flat,
 }
 
 void realize_on_one_device(std::span<const NodePointer> outputs) {
-  graph::FlatGraph flat = flatten_and_claim(outputs, graph::Donation::WhereUnseen);
+  graph::FlatGraph flat = flatten_and_claim(outputs, graph::Purpose::Realize);
   std::vector<BufferPointer> buffers;
   try {
     const std::vector<BufferPointer> inputs = input_buffers(flat);
@@ -67,8 +67,8 @@ void realize_on_one_device(std::span<const NodePointer> outputs) {
 
 }  // namespace
 
-graph::FlatGraph snapshot(std::span<const NodePointer> outputs) {
-  return flatten_and_claim(outputs, graph::Donation::Never);
+graph::FlatGraph snapshot(std::span<const NodePointer> outputs, graph::Purpose purpose) {
+  return flatten_and_claim(outputs, purpose);
 }
 
 void refuse_spent(const graph::Node& input) {

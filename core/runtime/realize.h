@@ -10,7 +10,8 @@
 namespace quorem::runtime {
 
 /// The graph as it is now, for a caller that will not realise it.
-graph::FlatGraph snapshot(std::span<const graph::NodePointer> outputs);
+graph::FlatGraph snapshot(std::span<const graph::NodePointer> outputs,
+                          graph::Purpose purpose = graph::Purpose::Inspect);
 
 /// Throws std::logic_error if an input of a graph stands for a tensor that was donated.
 void refuse_spent(const graph::Node& input);

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <stdexcept>
-#include <unordered_map>
 #include <utility>
 
 #include "core/gradients/tape.h"
@@ -30,18 +29,6 @@ backends::BufferPointer copy_of(const backends::Buffer& buffer) {
   buffer.read(bytes);
   copy->write(bytes);
   return copy;
-}
-
-/// A trace's parameters never change, so equal ones can be one. Layers that each have their own
-/// 1e-5 then come to the same kernels.
-void merge_equal_parameters(graph::FlatGraph& flat) {
-  std::unordered_map<uint64_t, int> words;
-  for (graph::Step& step : flat.program.steps) {
-    if (auto* parameter = std::get_if<graph::Parameter>(&step.primitive)) {
-      parameter->word =
-          words.emplace(flat.parameters[parameter->word], parameter->word).first->second;
-    }
-  }
 }
 
 std::vector<graph::NodePointer> storage_of(std::span<const Tensor> tensors) {
@@ -78,8 +65,7 @@ Trace::Trace(std::span<const Tensor> placeholders, std::span<const Size> dims,
   if (results_.empty()) return;
 
   backends::Device& device = common_device("jit", traced.results);
-  graph::FlatGraph flat = snapshot(storage_of(traced.results));
-  merge_equal_parameters(flat);
+  graph::FlatGraph flat = snapshot(storage_of(traced.results), graph::Purpose::Replay);
   const std::vector<graph::NodePointer> given = storage_of(placeholders);
   for (const graph::NodePointer& input : flat.inputs) {
     const auto found = std::ranges::find(given, input);
@@ -135,12 +121,13 @@ std::vector<Tensor> Trace::replay(std::span<const Tensor> arguments,
   realize(arguments);
   std::vector<backends::BufferPointer> inputs = captured_;
   for (size_t k = 0; k < inputs.size(); ++k) {
-    if (input_arguments_[k] >= 0)
-      inputs[k] = graph::storage(arguments[input_arguments_[k]].node())->buffer();
+    if (input_arguments_[k] < 0) continue;
+    inputs[k] = graph::storage(arguments[input_arguments_[k]].node())->buffer();
   }
   for (const size_t k : donated_inputs_) {
-    // The two owners of the buffer are the node and `inputs`.
-    const bool is_unseen = arguments[input_arguments_[k]].node().use_count() == 1 &&
+    // The two owners of the buffer are its node and `inputs`.
+    const graph::NodePointer& node = arguments[input_arguments_[k]].node();
+    const bool is_unseen = node.use_count() == 1 && graph::storage(node).use_count() == 1 &&
                            inputs[k].use_count() == 2 && !inputs[k]->is_borrowed();
     if (!is_unseen && inputs[k]->size() != 0) inputs[k] = copy_of(*inputs[k]);
   }

@@ -22,7 +22,7 @@ Tensor matrix() { return asarray<float>({1, 2, 3, 4, 5, 6}, Shape{2, 3}); }
 
 bool donates(const Tensor& x) {
   const auto lock = lock_graphs();
-  return flatten({&x.node(), 1}, Donation::WhereUnseen).donates;
+  return flatten({&x.node(), 1}, Purpose::Realize).donates;
 }
 
 TEST(Program, PrintsEachStep) {
