@@ -91,7 +91,15 @@ class DefinitionBuilder {
     Expression chosen = value_of(use.operands.back(), step.dtype);
     for (size_t piece = use.operands.size() - 1; piece-- > 0;) {
       if (use.operands[piece] == nullptr) continue;
-      chosen = pool_.where(use.conditions[piece], use.operands[piece]->expression, chosen);
+      Predicate condition = use.conditions[piece];
+      Expression taken = use.operands[piece]->expression;
+      // Paddings of one value, as along two axes in turn, are one mask.
+      if (taken->applies(Operation::Where) && taken->operands[2] == chosen &&
+          taken->operands[0]->kind == codegen::Node::Kind::Condition) {
+        condition = simplify(condition & taken->operands[0]->predicate, use.position.valid);
+        taken = taken->operands[1];
+      }
+      chosen = pool_.where(condition, taken, chosen);
     }
     return chosen;
   }

@@ -10,7 +10,7 @@ namespace quorem::fusion {
 
 Arrays fuse(const graph::Program& program, const codegen::Target& target,
             codegen::Pipeline& pipeline) {
-  Placement placement = place(program, pipeline.pool, target.traffic_cost);
+  Placement placement = place(program, pipeline.pool, target);
   Arrays arrays{.reasons = placement.reasons};
   arrays.of_step = build_definitions(program, placement, pipeline);
 

@@ -10,6 +10,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "codegen/stage/analysis.h"
 #include "core/fusion/conditions.h"
+#include "core/fusion/survey.h"
 #include "quorem/symbolic/simplify.h"
 #include "symbolic/ranges.h"
 
@@ -28,16 +29,10 @@ constexpr size_t kMostUses = 256;
 constexpr int64_t kLargestIndex = 400;
 constexpr size_t kMostInlinedPieces = 8;
 
-template <class Primitive>
-bool is(const Step& step) {
-  return std::holds_alternative<Primitive>(step.primitive);
-}
-
-template <class Movement>
-bool moves_by(const Step& step) {
-  const auto* move = std::get_if<graph::Move>(&step.primitive);
-  return move != nullptr && std::holds_alternative<Movement>(move->movement);
-}
+/// With this many definitions between its uses, a large value will have left the caches.
+constexpr int kFarApart = 8;
+/// How much more the traffic then costs.
+constexpr double kFarTraffic = 6;
 
 bool is_leaf(const Step& step) { return step.operands.empty(); }
 
@@ -59,49 +54,11 @@ bool have_disjoint_variables(const std::vector<Index>& coordinates) {
   return true;
 }
 
-/// What inlining a step would bring along, if everything before it were inlined too.
-struct Upstream {
-  double cost = 0;
-  /// It is the epilogue of a reduction that nothing else uses.
-  bool ends_reduction = false;
-};
-
-std::vector<Upstream> survey(const graph::Program& program) {
-  std::vector<int> users(program.steps.size());
-  for (const Step& step : program.steps) {
-    for (auto operand = step.operands.begin(); operand != step.operands.end(); ++operand) {
-      if (std::find(step.operands.begin(), operand, *operand) == operand) ++users[*operand];
-    }
-  }
-  for (const int output : program.outputs) ++users[output];
-  std::vector<Upstream> found;
-  for (const Step& step : program.steps) {
-    Upstream own{.ends_reduction = is<graph::Reduce>(step)};
-    const auto* elementwise = std::get_if<graph::Elementwise>(&step.primitive);
-    if (elementwise != nullptr) {
-      own.cost = cost(elementwise->operation, program.steps[step.operands.back()].dtype);
-    }
-    if (is<graph::Gather>(step)) own.cost = 4;
-    const bool view = is<graph::Move>(step) && !moves_by<symbolic::Expand>(step);
-    if (elementwise != nullptr || view || is<graph::Concat>(step)) {
-      double inherited = 0;
-      for (const int operand : step.operands) {
-        // A shared operand is judged by itself, and so is counted only once here.
-        inherited = users[operand] == 1 ? inherited + found[operand].cost
-                                        : std::max(inherited, found[operand].cost);
-        own.ends_reduction |= users[operand] == 1 && found[operand].ends_reduction;
-      }
-      own.cost += inherited;
-    }
-    found.push_back(own);
-  }
-  return found;
-}
-
 class Placer {
  public:
-  Placer(const graph::Program& program, codegen::ExpressionPool& pool, int traffic_cost)
-      : program_(program), pool_(pool), traffic_cost_(traffic_cost), upstream_(survey(program)) {
+  Placer(const graph::Program& program, codegen::ExpressionPool& pool,
+         const codegen::Target& target)
+      : program_(program), pool_(pool), target_(target), survey_(program) {
     result_.reasons.resize(program.steps.size());
     result_.uses.resize(program.steps.size());
     for (const int output : program.outputs) result_.reasons[output] = Reason::Output;
@@ -143,24 +100,47 @@ class Placer {
       evaluations += use->evaluations;
     }
     if (uses.size() > kMostUses) return Reason::TooComplex;
-    if (is<graph::Move>(step)) return Reason::Inlined;
+    if (is<graph::Move>(step)) return sets_layout(number) ? Reason::Reduction : Reason::Inlined;
 
     const double repeats = evaluations / std::max(largest_count(step.shape), 1.0) - 1;
-    if (upstream_[number].ends_reduction) {
+    if (survey_.ends_reduction(number)) {
       const bool fits =
           repeats < 0.01 && uses.size() == 1 && takes_reduction(*uses[0], is<graph::Reduce>(step));
       if (!fits) return Reason::Reduction;
     }
-    // What no loop changes is computed once, however often it is read.
-    if (largest_count(step.shape) <= 1) return Reason::Inlined;
-    return repeats * upstream_[number].cost > traffic_cost_ ? Reason::Recomputed : Reason::Inlined;
+    return is_worth_storing(number, repeats) ? Reason::Recomputed : Reason::Inlined;
+  }
+
+  /// A reduction that is stored anyway is best stored in the order that all its readers have.
+  bool sets_layout(int number) const {
+    const std::vector<Use*>& uses = result_.uses[number];
+    return moves_by<symbolic::Permute>(step_at(number)) && survey_.ends_reduction(number) &&
+           uses.size() > 1 && std::ranges::all_of(uses, [&](const Use* use) {
+             return use->position.coordinates == result_.drafts[use->draft].definition.coordinates;
+           });
+  }
+
+  bool is_worth_storing(int number, double repeats) const {
+    if (repeats <= 0) return false;
+    const std::vector<Use*>& uses = result_.uses[number];
+    const double cells = largest_count(step_at(number).shape);
+    const auto [instructions, loads] = survey_.recomputation(number);
+    // What no loop changes is computed once in each kernel, but compiled for each too.
+    if (cells <= 1) return uses.size() > 2 && instructions > target_.traffic_cost;
+    const auto [first, last] = std::ranges::minmax(uses, {}, &Use::draft);
+    const bool is_far =
+        last->draft - first->draft > kFarApart &&
+        2 * cells * itemsize(step_at(number).dtype) > static_cast<double>(target_.level2_bytes);
+    const double traffic = target_.traffic_cost * (is_far ? kFarTraffic : 1);
+    // A store costs two loads. The stored value would take one load at each use too.
+    return repeats * (instructions + std::max(loads - 1, 0) * traffic / 3) > traffic;
   }
 
   bool is_assembled(const Step& step) const {
     if (!is<graph::Concat>(step)) return is<graph::Update>(step) || is<graph::Scatter>(step);
     return step.operands.size() > kMostInlinedPieces ||
            std::ranges::any_of(step.operands,
-                               [&](int piece) { return upstream_[piece].ends_reduction; });
+                               [&](int piece) { return survey_.ends_reduction(piece); });
   }
 
   /// A definition has at most one reduction, at its top, with loops that keep the axes apart: only
@@ -439,8 +419,8 @@ class Placer {
 
   const graph::Program& program_;
   codegen::ExpressionPool& pool_;
-  int traffic_cost_;
-  std::vector<Upstream> upstream_;
+  const codegen::Target& target_;
+  Survey survey_;
   Placement result_;
   absl::flat_hash_map<std::tuple<int, int, std::vector<Index>, Predicate>, Use*> known_;
 };
@@ -452,8 +432,9 @@ bool has_cells(const Step& step) {
                               [](const Index& size) { return codegen::largest(size) == 0; });
 }
 
-Placement place(const graph::Program& program, codegen::ExpressionPool& pool, int traffic_cost) {
-  return Placer(program, pool, traffic_cost).run();
+Placement place(const graph::Program& program, codegen::ExpressionPool& pool,
+                const codegen::Target& target) {
+  return Placer(program, pool, target).run();
 }
 
 }  // namespace quorem::fusion

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "codegen/stage/stage.h"
+#include "codegen/target.h"
 #include "core/graph/program.h"
 
 namespace quorem::fusion {
@@ -72,7 +73,8 @@ struct Placement {
 
 /// Walks from the outputs to the inputs, carrying coordinates through each view, and decides for
 /// each step, with all its uses known, whether to inline it.
-Placement place(const graph::Program& program, codegen::ExpressionPool& pool, int traffic_cost);
+Placement place(const graph::Program& program, codegen::ExpressionPool& pool,
+                const codegen::Target& target);
 
 bool has_cells(const graph::Step& step);
 

@@ -116,7 +116,7 @@ class PlanDescriber {
     planning::add_gather_checks(program_);
     // A new pool gives the loops the same names as the pipeline's does.
     codegen::ExpressionPool pool(program_.sizes);
-    placement_ = fusion::place(program_, pool, target_.traffic_cost);
+    placement_ = fusion::place(program_, pool, target_);
     for (size_t number = 0; number < placement_.uses.size(); ++number) {
       for (const Use* use : placement_.uses[number]) step_of_[use] = static_cast<int>(number);
       scalars_.push_back(scalar_text(number));
