@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "quorem/tensor.h"
 
@@ -14,16 +15,19 @@ struct Cotangent {
   std::optional<Tensor> mask;
   /// How many axes the parts have beyond the node's.
   int summed = 0;
-  /// Some cells may be zero because the result never took them. They stay zero whatever the
-  /// derivatives before them are, even if those are infinite or NaN.
+  /// Even within the mask, some cells may be zero because the result never took them. Like those
+  /// outside it, they stay zero though the derivatives before them be infinite or NaN.
   bool has_gaps = false;
   /// The node is the term of a sum.
   bool is_term = false;
 
+  bool any_gaps() const { return has_gaps || mask.has_value(); }
+  /// Whether it is only a value, and perhaps a mask.
+  bool is_cellwise() const { return !factor && summed == 0; }
   /// With the node's shape.
   Tensor total() const;
   /// In one part.
-  Cotangent settled() const { return {.value = total(), .has_gaps = has_gaps}; }
+  Cotangent settled() const { return {.value = total(), .has_gaps = any_gaps()}; }
 };
 
 /// `x` where `condition` holds, and zero elsewhere.

@@ -154,7 +154,7 @@ Tensor keep_gaps(const Cotangent& cotangent, const Tensor& product) {
 }
 
 std::optional<Cotangent> through_elementwise(Operation operation, const Application& at,
-                                             const Cotangent& cotangent) {
+                                             Cotangent& cotangent) {
   // A mask that stays around a sum's whole term becomes the bound of its loop. The product is left
   // bare, gaps or not, so that it is a contraction.
   if (operation == Operation::Multiply && cotangent.is_term && is_broadcast(at.operand()) &&
@@ -168,11 +168,13 @@ std::optional<Cotangent> through_elementwise(Operation operation, const Applicat
     const Tensor& condition = at.operands[0];
     return Cotangent{.value = cotangent.total(),
                      .mask = at.wanted == 1 ? condition : logical_not(condition),
-                     .has_gaps = true,
+                     .has_gaps = cotangent.any_gaps(),
                      .is_term = cotangent.is_term};
   }
 
-  Cotangent result = cotangent.settled();
+  // The mask is carried along, and applied once to a whole chain of these rules.
+  Cotangent result = cotangent;
+  result.is_term = false;
   Tensor& g = result.value;
   switch (operation) {
     case Operation::Add:
@@ -191,7 +193,9 @@ std::optional<Cotangent> through_elementwise(Operation operation, const Applicat
       return result;
     case Operation::Maximum:
     case Operation::Minimum:
-      return Cotangent{.value = through_extreme(operation, at, g), .has_gaps = true};
+      g = through_extreme(operation, at, g);
+      result.has_gaps = true;
+      return result;
     default:
       break;
   }
@@ -200,6 +204,11 @@ std::optional<Cotangent> through_elementwise(Operation operation, const Applicat
   const bool is_linear =
       operation == Operation::Multiply || (operation == Operation::Divide && at.wanted == 0);
   const bool is_finite = is_linear && is_ordinary_number(at.operands[1 - at.wanted]);
+  if (!is_finite && result.has_gaps && !is_recorded(g)) {
+    cotangent.mask = cotangent.mask ? *cotangent.mask & (g != 0) : g != 0;
+    cotangent.has_gaps = false;
+    return Cotangent{.value = *product, .mask = cotangent.mask};
+  }
   g = is_finite ? *product : keep_gaps(result, *product);
   return result;
 }

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "core/gradients/contributions.h"
 #include "core/gradients/rules.h"
 #include "core/gradients/tape.h"
 #include "core/graph/sizes.h"
@@ -39,6 +40,20 @@ std::vector<Tensor> fitted(std::string_view operation, std::string_view noun,
   return checked;
 }
 
+/// The axis that `movement` cuts a run of cells from, if it does only that, at fixed positions.
+std::optional<int> sliced_axis(const symbolic::Movement& movement, const Application& at) {
+  const auto* shrink = std::get_if<symbolic::Shrink>(&movement);
+  if (shrink == nullptr) return std::nullopt;
+  std::optional<int> found;
+  for (int axis = 0; axis < at.result.ndim(); ++axis) {
+    if (at.result.shape(axis) == at.operand().shape(axis)) continue;
+    const auto& [start, stop] = shrink->ranges[axis];
+    if (found || !start.is_constant() || !stop.is_constant()) return std::nullopt;
+    found = axis;
+  }
+  return found;
+}
+
 /// One walk of a tape, from its end to its arguments.
 class Sweep {
  public:
@@ -62,62 +77,84 @@ class Sweep {
       }
       std::visit([&](const auto& rule) { visit(rule, *entry); }, entry->rule);
     }
-    return take_all(tape_.arguments);
+    std::vector<Tensor> gradients;
+    for (const Tensor& x : tape_.arguments) gradients.push_back(like(x, take(x)));
+    return gradients;
   }
 
  private:
   bool shows_windows(const Tensor& x) const { return window_views_.contains(x.node().get()); }
   bool wants(const Tensor& x) const { return tape_.has(x) && !graph::is_empty(x.shape()); }
 
-  void add(const Tensor& x, const Cotangent& cotangent) {
-    const auto [found, is_new] = cotangents_.try_emplace(x.node().get(), cotangent);
-    if (is_new) return;
-    found->second = {.value = found->second.total() + cotangent.total(),
-                     .has_gaps = found->second.has_gaps || cotangent.has_gaps};
+  Contributions& of(const Tensor& x) { return cotangents_[x.node().get()]; }
+
+  /// Zero if nothing has reached `x`.
+  Cotangent take(const Tensor& x) {
+    auto found = cotangents_.extract(x.node().get());
+    if (found) return std::move(found.mapped()).sum(x.shape());
+    return {.value = primitives::constant_like(x.unnamed(), 0), .has_gaps = true};
+  }
+
+  /// With the shape and roles of `x`.
+  static Tensor like(const Tensor& x, const Cotangent& cotangent) {
+    return Tensor(primitives::reshape(cotangent.total(), x.shape()).node(), x.roles());
   }
 
   void add_all(const std::vector<Tensor>& values, const std::vector<Tensor>& cotangents,
                bool has_gaps) {
     for (size_t k = 0; k < values.size(); ++k) {
-      if (wants(values[k])) add(values[k], {.value = cotangents[k], .has_gaps = has_gaps});
+      if (wants(values[k]))
+        of(values[k]).add(Cotangent{.value = cotangents[k], .has_gaps = has_gaps});
     }
   }
 
-  /// With the shapes and roles of `values`.
-  std::vector<Tensor> take_all(const std::vector<Tensor>& values) {
-    std::vector<Tensor> taken;
-    for (const Tensor& x : values) {
-      const auto found = cotangents_.extract(x.node().get());
-      const Tensor total = found ? primitives::reshape(found.mapped().total(), x.shape())
-                                 : primitives::constant_like(x, 0);
-      taken.emplace_back(total.node(), x.roles());
+  /// Slices are joined after a permutation, which puts them in the order that the operand has.
+  bool permute_slices(const symbolic::Movement& movement, const Application& at) {
+    const auto* permute = std::get_if<symbolic::Permute>(&movement);
+    if (permute == nullptr || of(at.result).only_slices().empty()) return false;
+    const Contributions slices = std::move(cotangents_.extract(at.result.node().get()).mapped());
+    for (const Slice& slice : slices.only_slices()) {
+      of(at.operand())
+          .add(Slice{permute->axes[slice.axis], slice.start,
+                     through_movement(movement, at, slice.cotangent)});
     }
-    return taken;
+    return true;
   }
 
   void visit(const graph::Primitive& primitive, const Tape::Entry& entry) {
-    const Tensor& result = entry.results[0];
-    Cotangent cotangent = std::move(cotangents_.extract(result.node().get()).mapped());
-    Application at{entry.operands, result, 0, shows_windows(result)};
-    if (!cotangent.is_term && !at.shows_windows) cotangent = cotangent.settled();
+    Application at{entry.operands, entry.results[0], 0, shows_windows(entry.results[0])};
+    const auto* move = std::get_if<graph::Move>(&primitive);
+    if (move != nullptr && permute_slices(move->movement, at)) return;
+    Cotangent cotangent = take(at.result);
+    const bool keeps_parts =
+        at.shows_windows ||
+        (std::holds_alternative<graph::Elementwise>(primitive) && cotangent.is_cellwise());
+    if (!keeps_parts) cotangent = cotangent.settled();
+    if (const auto axis = move != nullptr ? sliced_axis(move->movement, at) : std::nullopt) {
+      const Size& start = std::get<symbolic::Shrink>(move->movement).ranges[*axis].first;
+      return of(at.operand()).add(Slice{*axis, start.offset(), cotangent});
+    }
     for (; at.wanted < std::ssize(entry.operands); ++at.wanted) {
       if (!wants(at.operand())) continue;
-      if (const auto found = pull_back(primitive, at, cotangent)) add(at.operand(), *found);
+      if (const auto found = pull_back(primitive, at, cotangent)) of(at.operand()).add(*found);
     }
   }
 
   void visit(const TensorFunction& pullback, const Tape::Entry& entry) {
-    const bool has_gaps = std::ranges::any_of(entry.results, [&](const Tensor& x) {
-      const auto found = cotangents_.find(x.node().get());
-      return found == cotangents_.end() || found->second.has_gaps;
-    });
-    const std::vector<Tensor> given = pullback(take_all(entry.results));
-    add_all(entry.operands, fitted("custom_vjp", "argument", given, entry.operands), has_gaps);
+    bool has_gaps = false;
+    std::vector<Tensor> given;
+    for (const Tensor& result : entry.results) {
+      const Cotangent cotangent = take(result);
+      has_gaps = has_gaps || cotangent.any_gaps();
+      given.push_back(like(result, cotangent));
+    }
+    add_all(entry.operands, fitted("custom_vjp", "argument", pullback(given), entry.operands),
+            has_gaps);
   }
 
   const Tape& tape_;
   absl::flat_hash_set<const graph::Node*> window_views_;
-  absl::flat_hash_map<const graph::Node*, Cotangent> cotangents_;
+  absl::flat_hash_map<const graph::Node*, Contributions> cotangents_;
 };
 
 Vjp differentiate(std::string_view operation, const TensorFunction& function,

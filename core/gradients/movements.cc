@@ -158,8 +158,10 @@ Cotangent transposed(const symbolic::Window& window, const Application& at, Cota
   shape[window.axis] = at.operand().shape(window.axis);
   shape[within] = sums_windows ? over_windows : over_taps;
   const std::vector<Index> coordinates = coordinates_of(shape);
-  const Decomposition parts(coordinates[window.axis], shape[within] == 1 ? 0 : coordinates[within],
-                            sums_windows ? taps : windows, sums_windows ? windows : taps);
+  // Counting the terms backwards makes the cells that they read run forwards, as in any window.
+  const Index term = shape[within] == 1 ? 0 : shape[within] - 1 - coordinates[within];
+  const Decomposition parts(coordinates[window.axis], term, sums_windows ? taps : windows,
+                            sums_windows ? windows : taps);
   const Index& which = sums_windows ? parts.b : parts.a;
   const Index& tap = sums_windows ? parts.a : parts.b;
   const auto read = [&](const Tensor& x, const Index& at_window, const Index& at_tap,

@@ -72,7 +72,7 @@ Tensor written_cells(const Tensor& g, const graph::Update& update, const Shape& 
 
 class Rules {
  public:
-  Rules(const Application& at, const Cotangent& cotangent) : at_(at), cotangent_(cotangent) {}
+  Rules(const Application& at, Cotangent& cotangent) : at_(at), cotangent_(cotangent) {}
 
   using Result = std::optional<Cotangent>;
 
@@ -171,18 +171,18 @@ class Rules {
  private:
   /// It has gaps only if the result's cotangent does.
   Cotangent whole(Tensor value) const {
-    return {.value = std::move(value), .has_gaps = cotangent_.has_gaps};
+    return {.value = std::move(value), .has_gaps = cotangent_.any_gaps()};
   }
   static Cotangent partial(Tensor value) { return {.value = std::move(value), .has_gaps = true}; }
 
   const Application& at_;
-  const Cotangent& cotangent_;
+  Cotangent& cotangent_;
 };
 
 }  // namespace
 
 std::optional<Cotangent> pull_back(const graph::Primitive& primitive, const Application& at,
-                                   const Cotangent& cotangent) {
+                                   Cotangent& cotangent) {
   return std::visit(Rules(at, cotangent), primitive);
 }
 

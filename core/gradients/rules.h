@@ -20,12 +20,13 @@ struct Application {
   const Tensor& operand() const { return operands[wanted]; }
 };
 
-/// Nothing if it is zero everywhere. The result and the operand have cells.
+/// Nothing if it is zero everywhere. The result and the operand have cells. It may regroup the
+/// parts of `cotangent`, so that the cotangents of all the operands share them.
 std::optional<Cotangent> pull_back(const graph::Primitive& primitive, const Application& at,
-                                   const Cotangent& cotangent);
+                                   Cotangent& cotangent);
 
 std::optional<Cotangent> through_elementwise(codegen::Operation operation, const Application& at,
-                                             const Cotangent& cotangent);
+                                             Cotangent& cotangent);
 Cotangent through_movement(const symbolic::Movement& movement, const Application& at,
                            const Cotangent& cotangent);
 

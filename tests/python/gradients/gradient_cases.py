@@ -33,7 +33,9 @@ def _values():
     generator = np.random.default_rng(7)
     for name, shape in SHAPES.items():
         count = int(np.prod(shape))
-        sizes = 0.1 + 0.8 * (generator.permutation(count) + generator.uniform(0.2, 0.8)) / max(count, 1)
+        sizes = 0.1 + 0.8 * (generator.permutation(count) + generator.uniform(0.2, 0.8)) / max(
+            count, 1
+        )
         yield name, (sizes * generator.choice([-1, 1], count)).reshape(shape)
 
 
@@ -98,7 +100,9 @@ VIEWS = [
     "qm.sliding_window_view(x, 3, axis=1), qm.sliding_window_view(t, (2, 4), axis=(1, 2))",
     "qm.sliding_window_view(v, 2) * pair, qm.sliding_window_view(v, 3)[::2] @ u",
     "qm.concat([x, c, y], 1), qm.stack([x, y], 1), qm.hstack([u, v]), qm.vstack([x, v])",
-    "qm.concat([x[k % 3] for k in range(10)])",
+    "qm.concat([*x, *y, *x, v])",
+    "x[:, :2], x[:, 1:3], x[:, 4:], x[:, :2] ** 2, x[0], x[2], x, *t.permute(2, 0, 1)[1:4]",
+    "*t.permute(1, 2, 0), t.permute(1, 2, 0)[:, 3:]",
     "*qm.split(x, [1, 3], 1), *qm.array_split(v, 2), *qm.unstack(t, 1)",
     "*qm.meshgrid(u, v)",
     "qm.tril(x, 1), qm.triu(t, -1), qm.diff(x, axis=1), qm.diff(x, axis=0, n=2)",
@@ -112,7 +116,10 @@ VIEWS = [
 ]
 
 REDUCTIONS = [
-    *_each("qm.{0}(t), qm.{0}(t, axis=1), t.{0}((0, 2), keepdims=True)", "sum mean max min prod var std"),
+    *_each(
+        "qm.{0}(t), qm.{0}(t, axis=1), t.{0}((0, 2), keepdims=True)",
+        "sum mean max min prod var std",
+    ),
     "qm.prod(assigned(x, (1, 2), 0), axis=1), qm.cumprod(x * (qm.arange(5) != 2), 1)",
     "qm.cumsum(x, 1), x.cumsum(), qm.cumulative_sum(x, axis=0, include_initial=True)",
     "qm.cumprod(x, 1), x.cumprod(0), qm.cumulative_prod(v, include_initial=True)",
@@ -149,7 +156,8 @@ LAYERS = [
     "nn.conv1d(line, taps, padding=1), nn.conv1d(line, taps, stride=2, dilation=2, padding=3)",
     "nn.conv2d(image, filters, pair, padding=1)",
     "nn.conv2d(image, filters, stride=(2, 1), dilation=(1, 2), padding=(2, 0))",
-    "nn.conv2d(image, halves, groups=2, padding='same'), nn.conv2d(image, halves, groups=2, stride=3)",
+    "nn.conv2d(image, halves, groups=2, padding='same')",
+    "nn.conv2d(image, halves, groups=2, stride=3)",
     "nn.conv_transpose1d(line, taps[:2], stride=2, padding=1, output_padding=1)",
     "nn.conv_transpose2d(image, filters, pair, stride=(1, 2), dilation=(2, 1))",
     *_each("nn.{0}_pool1d(line, 3, 2, 1), nn.adaptive_{0}_pool1d(line, 3)", "avg max"),
@@ -163,13 +171,23 @@ LAYERS = [
     "nn.scaled_dot_product_attention(query[:, :1], key, value, x[:, :3])",
     "nn.scaled_dot_product_attention(query[:, :1], key, value, array(np.tri(3, k=-1) > 0))",
     "nn.cross_entropy(x, array([4, 0, 2])), nn.cross_entropy(x, nn.softmax(y, 1))",
-    "nn.cross_entropy(x, array([4, -100, 2]), label_smoothing=0.1), nn.nll_loss(x, array([1, 1, 0]))",
+    "nn.cross_entropy(x, array([4, -100, 2]), label_smoothing=0.1)",
+    "nn.nll_loss(x, array([1, 1, 0]))",
     "nn.mse_loss(x, y), nn.binary_cross_entropy(abs(x), abs(y))",
     "nn.binary_cross_entropy_with_logits(5 * x, abs(y))",
 ]
 
-STRUCTURAL = [*VIEWS, *REDUCTIONS, *INDEXING]
-CASES = [*ELEMENTWISE, *STRUCTURAL, *LAYERS]
+CASES = [*ELEMENTWISE, *VIEWS, *REDUCTIONS, *INDEXING, *LAYERS]
+
+#: Between them they use every rule that is not elementwise.
+COMPILED = [
+    "qm.tanh(x @ m).max(1), x.pad([(1, 0), (2, 1)])[::2, 1::3].flip(0), qm.diagonal(x, 1)",
+    "*t.permute(2, 0, 1)[1:4], qm.concat([u, v]), assigned(x, np.s_[1:, ::2], u)",
+    "qm.cumsum(x, 1), qm.cumprod(v), qm.sort(u), assigned(v, array([3, 0, 3]), u)",
+    "nn.max_pool2d(nn.conv2d(image, filters, padding=1), 2)",
+    "nn.conv1d(line, taps, stride=2, dilation=2, padding=3)",
+    "nn.scaled_dot_product_attention(query, key, value, is_causal=True, enable_gqa=True)",
+]
 
 WITHOUT_CASES = {
     "They give integers or bools": (

@@ -88,3 +88,20 @@ def test_no_public_op_is_left_out():
     covered = set(re.findall(r"\.(\w+)", " ".join(CASES)))
     excused = set(" ".join(gradient_cases.WITHOUT_CASES.values()).split())
     assert public - covered - excused == set(), "add a case to gradient_cases.py"
+
+
+def assert_compiled_gradients_match(cases):
+    """In float32 and as one plan, against the interpreter's in float64."""
+    found, expected = [], []
+    for text in cases:
+        gradient, values = qm.grad(weighted_sum(text)), values_in(text)
+        found += [(text, x) for x in gradient(tensors(values, qm.float32)).values()]
+        expected += map(interpreted, gradient(tensors(values)).values())
+    qm.realize(*(x for _, x in found))
+    for (text, x), truth in zip(found, expected, strict=True):
+        assert_matches(x, truth.astype(np.float32), text, tolerance=2e-5)
+
+
+@pytest.mark.usefixtures("device")
+def test_compiled_gradients():
+    assert_compiled_gradients_match(gradient_cases.COMPILED)
