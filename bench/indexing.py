@@ -1,4 +1,4 @@
-"""Scans, sorts, gathers and scatters beside NumPy, at several lengths: `python -m bench.indexing`."""
+"""Scans, sorts, gathers and scatters beside NumPy: `python -m bench.indexing`."""
 
 from collections.abc import Callable
 from functools import partial

@@ -243,10 +243,9 @@ Subscript Arguments::subscript(py::handle object) const {
   if (const std::optional<Scalar> number = try_scalar(object)) {
     if (std::holds_alternative<bool>(number->value())) return tensor(object);
     if (!std::holds_alternative<double>(number->value())) return position(object);
-  } else if (is_sequence(object) && py::len(object) == 0) {
-    return Tensor::arange(0).to_device(device_.value_or(Device()));
   } else if (is_sequence(object) || py::hasattr(object, "__array__")) {
-    return tensor(object);
+    const Tensor given = tensor(object);
+    return is_sequence(object) && given.size() == 0 ? given.astype(DType::Int64) : given;
   }
   throw IndexError(message(
       "a subscript takes integers, slices, None, ..., and tensors of integers or bools, not ",

@@ -23,6 +23,21 @@ std::optional<int> optional_axis_of(const Arguments& read, const Tensor& x, hand
   return axis.is_none() ? std::nullopt : std::optional(axis_of(read, x, axis));
 }
 
+/// An empty list has no integer to give it a dtype.
+Tensor integers_of(const Arguments& read, handle object) {
+  const Tensor given = read.tensor(object);
+  return is_sequence(object) && given.size() == 0 ? given.astype(DType::Int64) : given;
+}
+
+/// `object`, unless it is a list whose floats would be rounded before they met a float64 `other`.
+py::object unrounded(handle object, handle other) {
+  const Tensor* tensor = as_tensor(other);
+  if (!is_sequence(object) || tensor == nullptr || tensor->dtype() != DType::Float64) {
+    return py::reinterpret_borrow<py::object>(object);
+  }
+  return interchange("asarray")(object, DType::Float64, "device"_a = tensor->device());
+}
+
 /// Adds a named tuple to the module, which keeps it alive.
 handle add_result_type(py::module_& module, const char* name, const char* fields, const char* doc) {
   const py::object type = py::module_::import("collections")
@@ -38,9 +53,7 @@ void bind_gathers(py::module_& module) {
       [](handle x, handle indices, handle axis) {
         const Arguments read("take", {x, indices});
         const Tensor tensor = read.tensor(x);
-        const bool is_none = is_sequence(indices) && py::len(indices) == 0;
-        return take(tensor, is_none ? Tensor::arange(0, tensor.device()) : read.tensor(indices),
-                    optional_axis_of(read, tensor, axis));
+        return take(tensor, integers_of(read, indices), optional_axis_of(read, tensor, axis));
       },
       "x"_a, "indices"_a, py::pos_only(), or_none("axis"),
       "Replaces an axis, or the flattened tensor's, by the axes of the indices.");
@@ -49,8 +62,9 @@ void bind_gathers(py::module_& module) {
       [](handle x, handle indices, handle axis) {
         const Arguments read("take_along_axis", {x, indices});
         const Tensor tensor = read.tensor(x);
-        if (axis.is_none()) return take_along_axis(tensor.reshape({-1}), read.tensor(indices));
-        return take_along_axis(tensor, read.tensor(indices), axis_of(read, tensor, axis));
+        const Tensor positions = integers_of(read, indices);
+        if (axis.is_none()) return take_along_axis(tensor.reshape({-1}), positions);
+        return take_along_axis(tensor, positions, axis_of(read, tensor, axis));
       },
       "x"_a, "indices"_a, py::pos_only(), "axis"_a = -1,
       "Each cell reads its own index along the axis.");
@@ -59,7 +73,7 @@ void bind_gathers(py::module_& module) {
       [](handle x, handle indices, handle values, handle axis) {
         const Arguments read("scatter_add", {x, indices, values});
         const Tensor tensor = read.tensor(x);
-        return scatter_add(tensor, read.tensor(indices), read.operand(values),
+        return scatter_add(tensor, integers_of(read, indices), read.operand(unrounded(values, x)),
                            axis_of(read, tensor, axis));
       },
       "x"_a, "indices"_a, "values"_a, py::pos_only(), "axis"_a = -1,
@@ -71,7 +85,8 @@ void bind_gathers(py::module_& module) {
         const Arguments read("repeat", {x, repeats});
         const Tensor tensor = read.tensor(x);
         const std::optional<int> along = optional_axis_of(read, tensor, axis);
-        const Operand counts = read.operand(repeats);
+        const Operand counts =
+            is_sequence(repeats) ? integers_of(read, repeats) : read.operand(repeats);
         return counts.tensor() != nullptr ? repeat(tensor, *counts.tensor(), along)
                                           : repeat(tensor, read.size(repeats), along);
       },
@@ -157,7 +172,7 @@ void bind_searching(py::module_& module) {
           throw py::value_error(
               message("searchsorted: side is 'left' or 'right', not '", word, "'"));
         }
-        return searchsorted(read.tensor(x1), read.operand(x2),
+        return searchsorted(read.tensor(unrounded(x1, x2)), read.operand(unrounded(x2, x1)),
                             word == "left" ? Side::Left : Side::Right,
                             read.optional_tensor(sorter));
       },
@@ -168,7 +183,7 @@ void bind_searching(py::module_& module) {
       "isin",
       [](handle x1, handle x2, bool invert) {
         const Arguments read("isin", {x1, x2});
-        return isin(read.operand(x1), read.operand(x2), invert);
+        return isin(read.operand(unrounded(x1, x2)), read.operand(unrounded(x2, x1)), invert);
       },
       "x1"_a, "x2"_a, py::pos_only(), py::kw_only(), "invert"_a = false,
       "Whether each of x1 equals any of x2; or with invert, none.");

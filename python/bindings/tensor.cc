@@ -166,7 +166,11 @@ void bind_views(py::class_<Tensor>& type) {
       .def("_set",
            [](Tensor& x, py::handle key, py::handle values) {
              const Arguments read("assignment", x.device());
-             x.set(read.subscripts(key), read.operand(values));
+             const std::vector<Subscript> subscripts = read.subscripts(key);
+             if (!is_sequence(values)) return x.set(subscripts, read.operand(values));
+             // By way of the default dtypes, floats would be rounded and integers would wrap.
+             x.set(subscripts, read.tensor(interchange("asarray")(values, x.dtype(),
+                                                                  py::arg("device") = x.device())));
            })
       .def("_assign", [](Tensor& x, const Tensor& value) { x = value; })
       .def("__iter__", [](py::handle self) {

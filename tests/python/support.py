@@ -33,7 +33,8 @@ def assert_matches(found, expected, label="", ulps=0, tolerance=0.0):
         np.testing.assert_array_equal(found, expected, err_msg=label)
         return
     limits = ml_dtypes.finfo(expected.dtype)
-    found, expected = found.astype(np.float64), expected.astype(np.float64)
+    with np.errstate(invalid="ignore"):  # A signalling NaN.
+        found, expected = found.astype(np.float64), expected.astype(np.float64)
     largest = np.max(np.abs(expected), where=np.isfinite(expected), initial=0)
     absolute = ulps * float(limits.smallest_subnormal) + tolerance * largest
     with np.errstate(over="ignore"):

@@ -115,7 +115,7 @@ OTHER_ERRORS = [
     (IndexError, "x[0, 0, 0]", "too many", "(2, 3)"),
     (IndexError, "x[..., ...]", "only one"),
     (IndexError, "x[1.0]", "float"),
-    (IndexError, "x[:0][i]", "empty"),
+    (IndexError, "x[:0][i]", "of size 0"),
     (ValueError, "x[0][1] = 5", "would be lost", "x[i, j]"),
     (ValueError, "x.T[0] += 5", "would be lost"),
     (ValueError, "nn.gelu(x, 'fast')", "gelu", "'tanh'"),

@@ -3,25 +3,15 @@
 #include <limits>
 #include <stdexcept>
 
-#include "core/graph/node.h"
-#include "core/graph/sizes.h"
 #include "core/message.h"
 #include "core/ops/checks.h"
 #include "core/ops/primitives.h"
 #include "core/runtime/realize.h"
-#include "core/runtime/trace.h"
 #include "quorem/creation.h"
 #include "quorem/elementwise.h"
 #include "quorem/errors.h"
 
 namespace quorem::ops {
-namespace {
-
-bool has_value(const Tensor& x) {
-  return !x.node()->is_traced() && graph::constant_count(x.shape());
-}
-
-}  // namespace
 
 Tensor as_indices(std::string_view operation, const Tensor& x, const Tensor& indices) {
   runtime::common_device(operation, std::vector{x, indices});
@@ -37,7 +27,7 @@ Tensor as_indices(std::string_view operation, const Tensor& x, const Tensor& ind
 }
 
 bool check_now(std::string_view operation, const Tensor& indices, int axis, const Size& size) {
-  if (runtime::TraceCache::is_nested({}) || !has_value(indices) || !size.is_constant()) return false;
+  if (!size.is_constant() || !runtime::has_value(indices)) return false;
   for (const int64_t index : indices.tolist<int64_t>()) {
     if (index < -size.offset() || index >= size.offset()) {
       throw IndexError(message(operation, ": index ", index, " is out of range for axis ", axis,
@@ -48,7 +38,7 @@ bool check_now(std::string_view operation, const Tensor& indices, int axis, cons
 }
 
 void require_value(std::string_view operation, const Tensor& x, std::string_view advice) {
-  if (has_value(x)) return;
+  if (runtime::has_value(x)) return;
   throw std::logic_error(
       message(operation, ": the result's shape depends on values, which are not known under jit; ",
               advice));

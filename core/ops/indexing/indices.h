@@ -11,8 +11,8 @@ namespace quorem::ops {
 /// As int64. Throws unless they are integers on the device of `x`.
 Tensor as_indices(std::string_view operation, const Tensor& x, const Tensor& indices);
 
-/// Computes int64 indices and throws IndexError if one is outside the axis. Under `jit` it does
-/// nothing, and returns false.
+/// Computes int64 indices and throws IndexError if one is outside the axis. If they or the size
+/// have no value yet, it does nothing and returns false.
 bool check_now(std::string_view operation, const Tensor& indices, int axis, const Size& size);
 
 /// Throws, with `advice`, if `x` has no value yet. For ops whose result has a shape that depends on

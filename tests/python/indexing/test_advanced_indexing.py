@@ -89,6 +89,44 @@ def test_an_assignment_out_of_range_raises_and_changes_nothing(device):
     assert_matches(x, numbered(3, 2))
 
 
+def test_the_last_of_very_many_equal_indices_wins(device):
+    indices = np.random.default_rng(0).integers(-5, 5, 70_001)
+    found, expected = qm.zeros(11), np.zeros(11, np.float32)
+    found[indices] = expected[indices] = numbered(indices.size)
+    assert_matches(found, expected)
+
+
+def test_known_indices_are_checked_while_tracing():
+    def write(x):
+        x[[3]] = 0
+        return x
+
+    with pytest.raises(IndexError, match="assignment: index 3 is out of range"):
+        qm.jit(write)(numbered(3))
+
+
+def test_lists_lose_nothing():
+    x = np.array([0.1, 0.2, 0.3])
+    with Batch() as batch:
+        for text in [
+            "xp.isin(x, [0.1, 0.3])",
+            "xp.isin([0.2], x)",
+            "xp.searchsorted(x, [0.1, 0.2])",
+            "xp.searchsorted([0.1, 0.2], x, side='right')",
+            "x[[[], []]]",
+            "xp.take(x, [])",
+            "xp.repeat(x[:0], [])",
+        ]:
+            batch.same(text, x=x)
+        written = qm.asarray(x)
+        written[1:] = [0.7, 0.9]
+        batch.expect("assignment", written, np.array([0.1, 0.7, 0.9]))
+        batch.expect("sum", qm.scatter_add(qm.asarray(x), [0, 1, 2], [0.1] * 3), x + 0.1)
+    small = qm.zeros(2, qm.uint8)
+    with pytest.raises(qm.DTypeError, match="300"):
+        small[:] = [1, 300]
+
+
 def test_repeat_by_counts(device):
     with Batch() as batch:
         for counts, axis in [

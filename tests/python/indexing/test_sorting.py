@@ -12,7 +12,7 @@ pytestmark = pytest.mark.usefixtures("device")
 def with_ties(*shape, dtype=np.float32):
     """Any bits, each value several times, and among floats both zeros, infinities and NaNs."""
     dtype, generator = np.dtype(dtype), np.random.default_rng(shape)
-    if dtype == bool:
+    if dtype.kind == "b":
         return generator.random(shape) < 0.5
     values = np.frombuffer(generator.bytes((1 + max(shape) // 3) * dtype.itemsize), dtype)
     if dtype in FLOATS:
@@ -36,7 +36,7 @@ def test_every_dtype_is_ordered():
 
 
 @pytest.mark.parametrize(
-    ("shape", "axis"), [((5, 1), 1), ((3, 0), 1), ((7, 9, 2), 1), ((601, 3), 0), ((20_011,), 0)]
+    ("shape", "axis"), [((5, 1), 1), ((3, 0), 1), ((7, 9, 2), 1), ((601, 3), 0), ((70_001,), 0)]
 )
 def test_sort(shape, axis):
     x = with_ties(*shape)
