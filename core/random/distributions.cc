@@ -1,7 +1,7 @@
 #include <cmath>
 #include <limits>
-#include <numbers>
 #include <stdexcept>
+#include <string>
 
 #include "core/graph/sizes.h"
 #include "core/message.h"
@@ -64,14 +64,41 @@ Tensor scaled(const Tensor& first, const Tensor& second, const Tensor& span) {
   return upper_product(first, span) + carries.astype(first.dtype());
 }
 
-/// `to - from` in an unsigned dtype. It is passed to the kernel, so other bounds compile nothing.
-Tensor distance(const Size& from, const Size& to, DType word, const Device& device) {
-  if (!from.is_constant() || !to.is_constant()) {
-    return ops::to_tensor("integers", to - from, DType::Int64, device).astype(word);
+/// Holds each bound of every integer dtype, and the distance between two.
+using Wide = __int128;
+
+/// An end of a range of integers: `offset`, or `size` if it depends on a Dim.
+struct Bound {
+  Wide offset = 0;
+  std::optional<Size> size;
+
+  static Bound of(const Scalar& scalar) {
+    if (const auto* value = std::get_if<int64_t>(&scalar.value())) return {*value, {}};
+    if (const auto* value = std::get_if<uint64_t>(&scalar.value())) return {*value, {}};
+    if (const auto* value = std::get_if<Size>(&scalar.value())) return {0, *value};
+    throw DTypeError("integers: low and high must be integers; for floats, use uniform");
   }
-  const uint64_t bits = static_cast<uint64_t>(to.offset()) - static_cast<uint64_t>(from.offset());
-  return primitives::parameter(codegen::Literal::from_integer(word, static_cast<int64_t>(bits)),
-                               device);
+
+  Size as_size() const {
+    if (offset > std::numeric_limits<int64_t>::max()) {
+      throw DTypeError("integers: beside a Dim, the other bound must fit int64");
+    }
+    return size.value_or(static_cast<int64_t>(offset));
+  }
+
+  std::string text() const {
+    return offset > 0 ? message(static_cast<uint64_t>(offset)) : message(as_size());
+  }
+};
+
+/// `to - from` in an unsigned dtype. It is passed to the kernel, so other bounds compile nothing.
+Tensor distance(const Bound& from, const Bound& to, DType word, const Device& device) {
+  if (from.size || to.size) {
+    return ops::to_tensor("integers", to.as_size() - from.as_size(), DType::Int64, device)
+        .astype(word);
+  }
+  const auto bits = static_cast<int64_t>(to.offset - from.offset);
+  return primitives::parameter(codegen::Literal::from_integer(word, bits), device);
 }
 
 }  // namespace
@@ -120,40 +147,47 @@ Tensor normal(const Tensor& key, const Shape& shape, DType dtype) {
   if (dtype != DType::Float64) {
     return normal_quantile(unit + unit + constant_like(unit, 0x1p-24 - 1)).astype(dtype);
   }
-  // Box and Muller's transform, which has float64's precision with no table.
   const Tensor turn = unit_interval(draw("normal", fold_in(key, -1), shape), dtype);
-  return sqrt(log1p(-unit) * constant_like(unit, -2)) *
-         cos(turn * constant_like(turn, 2 * std::numbers::pi));
+  const Tensor half_step = constant_like(unit, 0x1p-53);
+  return box_muller(unit + half_step, turn + half_step);
 }
 
-Tensor integers(const Tensor& key, const Shape& shape, const Size& low, const Size& high,
+Tensor integers(const Tensor& key, const Shape& shape, const Scalar& low, const Scalar& high,
                 DType dtype) {
   if (!is_integer(dtype)) {
     throw DTypeError(message("integers: the dtype must be an integer, not ", dtype));
   }
-  const bool is_fixed = low.is_constant() && high.is_constant();
-  if (is_fixed ? low.offset() >= high.offset() : !graph::provably_at_most(low + 1, high)) {
-    throw std::invalid_argument(
-        message("integers: low, ", low, ", must be less than high, ", high, ", which is left out"));
+  const Bound start = Bound::of(low);
+  const Bound stop = Bound::of(high);
+  const bool is_fixed = !start.size && !stop.size;
+  if (is_fixed ? start.offset >= stop.offset
+               : !graph::provably_at_most(start.as_size() + 1, stop.as_size())) {
+    throw std::invalid_argument(message("integers: low, ", start.text(),
+                                        ", must be less than high, ", stop.text(),
+                                        ", which is left out"));
   }
-  if (!ops::fits(low, dtype) || !ops::fits(high - 1, dtype)) {
-    throw DTypeError(message("integers: the values from ", low, " to ", high - 1,
+  const Scalar last =
+      stop.offset > 0 ? Scalar(static_cast<uint64_t>(stop.offset - 1)) : Scalar(stop.as_size() - 1);
+  if (!ops::fits(low, dtype) || !ops::fits(last, dtype)) {
+    throw DTypeError(message("integers: the values from ", start.text(), " up to ", stop.text(),
                              " are out of range for ", dtype, "; ask for a wider dtype"));
   }
   const Words words = draw("integers", key, shape);
   const Device device = key.device();
   const auto from_low = [&](const Tensor& offset) {
     const DType word = itemsize(dtype) == 8 ? DType::UInt64 : DType::UInt32;
-    return (offset.astype(word) + distance(0, low, word, device)).astype(dtype);
+    return (offset.astype(word) + distance({}, start, word, device)).astype(dtype);
   };
-  const uint64_t widest = is_fixed ? static_cast<uint64_t>(high.offset()) - low.offset()
-                                   : symbolic::bounds(high - low).upper;
+  const Wide widest = is_fixed ? stop.offset - start.offset
+                               : symbolic::bounds(stop.as_size() - start.as_size()).upper;
   if (widest <= std::numeric_limits<uint32_t>::max()) {
-    return from_low(scaled(words.high, words.low, distance(low, high, DType::UInt32, device)));
+    return from_low(scaled(words.high, words.low, distance(start, stop, DType::UInt32, device)));
   }
-  if (itemsize(dtype) == 4 && is_fixed) return from_low(words.high);  // Every value of the dtype.
+  if (is_fixed && widest == Wide{1} << (8 * itemsize(dtype))) {  // Every value of the dtype.
+    return from_low(itemsize(dtype) == 4 ? words.high : joined(words));
+  }
   const Tensor further = joined(draw("integers", fold_in(key, -1), shape));
-  return from_low(scaled(joined(words), further, distance(low, high, DType::UInt64, device)));
+  return from_low(scaled(joined(words), further, distance(start, stop, DType::UInt64, device)));
 }
 
 Tensor bernoulli(const Tensor& key, const Operand& p, const std::optional<Shape>& shape) try {

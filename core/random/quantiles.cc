@@ -44,7 +44,52 @@ Tensor negated_log(const Tensor& x) {
          fraction * polynomial(kLog, fraction);
 }
 
+/// Enough for either series below to reach float64's precision.
+using Series = std::array<double, 11>;
+
+/// In float64, by the series of `2*atanh(f/(2 + f))`, dividing by Newton's method.
+Tensor precise_log(const Tensor& x) {
+  constexpr int64_t kRootOfHalf = 0x3FE6A09E667F3BCD;
+  const Tensor bits = bitcast(x, DType::Int64);
+  const Tensor exponent = (bits - kRootOfHalf) >> 52;
+  const Tensor mantissa = bitcast(bits - (exponent << 52), DType::Float64);
+  const Tensor divisor = mantissa + 1;
+  const Tensor two = constant_like(x, 2);
+  Tensor inverse = constant_like(x, 0.485);
+  for (int step = 0; step < 5; ++step) inverse = inverse * (two - divisor * inverse);
+  const Tensor ratio = (mantissa - 1) * inverse;
+  Series series{};
+  for (size_t k = 0; k < series.size(); ++k) series[k] = 2 / static_cast<double>(2 * k + 1);
+  return exponent.astype(DType::Float64) * constant_like(x, std::numbers::ln2) +
+         ratio * polynomial(series, ratio * ratio);
+}
+
+/// In float64, by Newton's method for its inverse, from a guess that halves the exponent.
+Tensor precise_root(const Tensor& x) {
+  constexpr int64_t kGuess = 0x5FE6EB50C7B537A9;
+  Tensor inverse = bitcast(kGuess - (bitcast(x, DType::Int64) >> 1), DType::Float64);
+  const Tensor half = x * constant_like(x, 0.5);
+  for (int step = 0; step < 4; ++step) {
+    inverse = inverse * (constant_like(x, 1.5) - half * inverse * inverse);
+  }
+  return x * inverse;
+}
+
+/// In float64, for `|x| <= pi/2`.
+Tensor precise_sine(const Tensor& x) {
+  Series series{1};
+  for (size_t k = 1; k < series.size(); ++k) {
+    series[k] = -series[k - 1] / static_cast<double>(2 * k * (2 * k + 1));
+  }
+  return x * polynomial(series, x * x);
+}
+
 }  // namespace
+
+Tensor box_muller(const Tensor& u, const Tensor& v) {
+  return precise_root(precise_log(u) * constant_like(u, -2)) *
+         precise_sine((v - constant_like(v, 0.5)) * constant_like(v, std::numbers::pi));
+}
 
 Tensor normal_quantile(const Tensor& u) {
   const Tensor w = negated_log((1 - u) * (1 + u));

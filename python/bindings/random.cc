@@ -72,8 +72,9 @@ void bind_distributions(py::module_& module) {
       "integers",
       [](handle key, handle shape, handle low, handle high, handle dtype) {
         const Arguments read("integers");
-        return random::integers(key_of(read, key), read.shape(shape), read.size(low),
-                                read.size(high), read.optional_dtype(dtype).value_or(DType::Int64));
+        return random::integers(key_of(read, key), read.shape(shape), read.scalar(low),
+                                read.scalar(high),
+                                read.optional_dtype(dtype).value_or(DType::Int64));
       },
       "key"_a, "shape"_a, "low"_a, "high"_a, or_none("dtype"),
       "Integers from low up to but not including high, int64 by default.");

@@ -25,7 +25,7 @@ Tensor uniform(const Tensor& key, const Shape& shape = {}, DType dtype = DType::
 /// With mean 0 and variance 1.
 Tensor normal(const Tensor& key, const Shape& shape = {}, DType dtype = DType::Float32);
 /// From `low` up to but not including `high`.
-Tensor integers(const Tensor& key, const Shape& shape, const Size& low, const Size& high,
+Tensor integers(const Tensor& key, const Shape& shape, const Scalar& low, const Scalar& high,
                 DType dtype = DType::Int64);
 /// Bools that are true with probability `p`. The shape defaults to that of `p`.
 Tensor bernoulli(const Tensor& key, const Operand& p = 0.5, const std::optional<Shape>& shape = {});
