@@ -35,7 +35,7 @@ def predict(params: Params, images: Tensor, dropout_key: Tensor | None = None) -
     return nn.linear(x, *params["last"])
 
 
-@qm.jit
+@qm.jit(donate_argnums=(0, 1))
 def step(
     params: Params, state: dict[str, Any], images: Tensor, labels: Tensor, key: Tensor, lr: Tensor
 ) -> tuple[Params, dict[str, Any], Tensor]:

@@ -53,7 +53,7 @@ def loss(params: Params, text: Tensor, key: Tensor) -> Tensor:
     return nn.cross_entropy(logits.reshape(BATCH * CONTEXT, -1), passages[:, 1:].reshape(-1))
 
 
-@qm.jit
+@qm.jit(donate_argnums=(0, 1))
 def step(
     params: Params, state: dict[str, Any], text: Tensor, key: Tensor, lr: Tensor
 ) -> tuple[Params, dict[str, Any], Tensor]:

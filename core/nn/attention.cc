@@ -67,6 +67,11 @@ void check(const Tensor& query, const Tensor& key, const Tensor& value) {
                              "(..., keys, features) and (..., keys, outputs)",
                              roles::note({query, key, value})));
   }
+  if (query.ndim() > 2 && key.ndim() > 2 && graph::provably_at_most(2, key.shape(-3)) &&
+      graph::provably_at_most(key.shape(-3) + 1, query.shape(-3))) {
+    throw ShapeError(message(kName, ": the query ", query.shape(), " has more heads than the key ",
+                             key.shape(), " at axis -3; to share them, set enable_gqa"));
+  }
   ops::broadcast_shapes(kName, query.shape(), key.shape(), 2);
   ops::broadcast_shapes(kName, query.shape(), value.shape(), 2);
   ops::broadcast_shapes(kName, key.shape(), value.shape(), 2);

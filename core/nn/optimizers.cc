@@ -118,8 +118,9 @@ OptimizerUpdate update_each(std::string_view name, const std::vector<Tensor>& pa
     // With the roles that they came with, so that the next step has the same signature.
     const auto like_param = [&](const Tensor& x) { return Tensor(x.node(), params[k].roles()); };
     next.params.push_back(like_param(slot.param.astype(params[k].dtype())));
-    for (size_t m = 0; m < moments; ++m)
+    for (size_t m = 0; m < moments; ++m) {
       next.state.moments[m].push_back(like_param(slot.moments[m]));
+    }
   }
   return next;
 } catch (...) {

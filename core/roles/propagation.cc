@@ -267,6 +267,15 @@ Tensor follow_roll(const Tensor& view, const Tensor& x, int axis, const Size& st
   return with_roles(view, std::move(axes));
 }
 
+Tensor follow_resampling(const Tensor& result, const Tensor& x, int count) {
+  if (x.roles() == nullptr) return result;
+  std::vector<Axis> axes = axes_of(result);
+  for (int back = 1; back <= count; ++back) {
+    axes.end()[-back] = strided(x.roles()->axes.end()[-back], result.shape(-back));
+  }
+  return with_roles(result, std::move(axes));
+}
+
 void check_matmul(const Tensor& left, const Tensor& right) {
   if (left.roles() == nullptr || right.roles() == nullptr) return;
   const auto rows = left.roles()->axes.rbegin();

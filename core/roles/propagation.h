@@ -24,6 +24,8 @@ Tensor follow_insertion(const Tensor& view, const Tensor& x, int position);
 Tensor follow_removal(const Tensor& view, const Tensor& x, const std::vector<int>& removed);
 /// For `view`, which is `x` with one axis rotated to begin at `start`.
 Tensor follow_roll(const Tensor& view, const Tensor& x, int axis, const Size& start);
+/// For `result`, whose last `count` axes sample those of `x` more or less finely, as windows do.
+Tensor follow_resampling(const Tensor& result, const Tensor& x, int count);
 
 /// Of `(..., rows, inner)` and `(..., inner, columns)`.
 void check_matmul(const Tensor& left, const Tensor& right);

@@ -5,6 +5,7 @@
 #include "core/ops/blame.h"
 #include "core/ops/checks.h"
 #include "core/ops/primitives.h"
+#include "core/roles/propagation.h"
 #include "core/roles/roles.h"
 #include "core/runtime/realize.h"
 #include "quorem/creation.h"
@@ -180,7 +181,7 @@ Tensor convolve_transposed(std::string_view name, int rank, const Tensor& input,
     }
     unreached.emplace_back(0, extra[k] / slide.stride);
   }
-  return convolution.backward(x.pad(unreached), shape, slides);
+  return roles::follow_resampling(convolution.backward(x.pad(unreached), shape, slides), x, rank);
 } catch (...) {
   ops::blame(name);
 }

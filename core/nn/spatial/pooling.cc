@@ -8,6 +8,7 @@
 #include "core/ops/blame.h"
 #include "core/ops/checks.h"
 #include "core/ops/primitives.h"
+#include "core/roles/propagation.h"
 #include "quorem/creation.h"
 #include "quorem/elementwise.h"
 #include "quorem/errors.h"
@@ -144,7 +145,7 @@ Tensor adaptive_pool(std::string_view name, Pool pool, int rank, const Tensor& i
     }
     x = adapt_axis(pool, x, x.ndim() - back, count);
   }
-  return pool == Pool::Average ? precision.round(x) : x;
+  return roles::follow_resampling(pool == Pool::Average ? precision.round(x) : x, input, rank);
 } catch (...) {
   ops::blame(name);
 }

@@ -1,0 +1,133 @@
+"""Calls of `quorem.nn`, as text. `r(*shape)` makes normal floats, `u` uniform ones, and `n(count,
+*shape)` integers. The arrays that are named are below."""
+
+import numpy as np
+
+ACTIVATIONS = """
+relu(x)
+relu6(x)
+leaky_relu(x, 0.2)
+elu(x, 0.7)
+selu(x)
+gelu(x)
+gelu(x, approximate="tanh")
+sigmoid(x)
+logsigmoid(x)
+silu(x)
+mish(x)
+tanh(x)
+softplus(x)
+softplus(x, 2.0, 3.0)
+hardtanh(x, -2.0, 0.5)
+hardsigmoid(x)
+hardswish(x)
+glu(x, 0)
+softmax(x, -1)
+log_softmax(x, 0)
+"""
+
+LAYERS = """
+linear(r(2, 3, 17), r(5, 17), r(5))
+linear(r(7), r(3, 7))
+linear(r(3, 7), r(7))
+linear(r(0, 7), r(3, 7))
+embedding(n(11, 3, 5), r(11, 17), padding_idx=-2)
+one_hot(n(5, 2, 7), 6)
+one_hot(n(5, 7))
+layer_norm(r(3, 17), (17,), r(17), r(17))
+layer_norm(r(3, 5, 7), (5, 7), eps=0.5)
+rms_norm(r(3, 17), (17,), r(17), 0.1)
+rms_norm(r(3, 2, 5), (2, 5))
+group_norm(r(2, 6, 5, 3), 2, r(6), r(6))
+instance_norm(r(2, 3, 7), weight=r(3), bias=r(3))
+batch_norm(r(5, 3, 7), None, None, r(3), r(3), training=True)
+batch_norm(r(5, 3), r(3), u(3), r(3), eps=0.1)
+"""
+
+CONVOLUTIONS = """
+conv2d(image, r(5, 6, 3, 3), r(5), padding=1)
+conv2d(image, r(5, 6, 1, 1), stride=2, padding="valid")
+conv2d(image, r(4, 3, 2, 3), stride=(2, 3), padding=(0, 4), dilation=(3, 1), groups=2)
+conv2d(image, r(12, 1, 2, 4), padding="same", dilation=(3, 1), groups=6)
+conv2d(image[0], r(2, 6, 7, 9))
+conv1d(r(2, 4, 19), r(6, 2, 3), r(6), stride=2, padding=3, dilation=2, groups=2)
+conv_transpose2d(image, r(6, 2, 3, 3), r(2), stride=2, padding=1, output_padding=1)
+conv_transpose2d(image[0], r(6, 2, 2, 3), r(6), (3, 1), (0, 2), (2, 1), 3, (1, 2))
+conv_transpose1d(r(2, 4, 7), r(4, 3, 4), stride=3, padding=2, dilation=2, groups=2)
+"""
+
+POOLS = """
+max_pool2d(image, 2)
+max_pool2d(image[0], (3, 2), (2, 3), 1, (2, 1), True)
+max_pool1d(r(2, 3, 18), 3, stride=2, padding=1, ceil_mode=True)
+avg_pool2d(image, (2, 3))
+avg_pool2d(image, 3, 3, 1, ceil_mode=True)
+avg_pool2d(image, 4, (2, 3), (2, 1), True, False)
+avg_pool2d(image, 2, divisor_override=3)
+avg_pool1d(r(3, 5), 2, padding=1, ceil_mode=True)
+adaptive_avg_pool2d(image, 1)
+adaptive_avg_pool2d(image, (5, 11))
+adaptive_max_pool2d(image, (None, 4))
+adaptive_max_pool1d(r(3, 12), 4)
+adaptive_avg_pool1d(r(2, 3, 17), 5)
+"""
+
+ATTENTION = """
+scaled_dot_product_attention(q, k, v, is_causal=True)
+scaled_dot_product_attention(q, k, v, scale=0.7)
+scaled_dot_product_attention(q, k, v, attn_mask=mask)
+scaled_dot_product_attention(q, k, v, attn_mask=mask, is_causal=True)
+scaled_dot_product_attention(q, k, v, attn_mask=scores)
+scaled_dot_product_attention(q, k[:, :2], v[:, :2], enable_gqa=True, is_causal=True)
+scaled_dot_product_attention(q, k[0, 0, :7], v[0, 0, :7], is_causal=True)
+scaled_dot_product_attention(q, k[:, :, :0], v[:, :, :0])
+scaled_dot_product_attention(q, k, v, is_causal=True, query_offset=16, window=5)
+scaled_dot_product_attention(q, k, v, is_causal=True, query_offset=n(16, 2, 1) - 9)
+rope(q)
+rope(q, 3, base=100.0, interleaved=True)
+rope(v, positions=n(9, 2, 1, 35), frequencies=u(2))
+"""
+
+LOSSES = """
+cross_entropy(x, n(37, 6))
+cross_entropy(r(5), n(5))
+cross_entropy(r(3, 5, 7), n(5, 3, 7), u(5), ignore_index=2, label_smoothing=0.2)
+cross_entropy(r(7, 5), n(2, 7) * -100, reduction="none")
+cross_entropy(r(3, 5, 2), u(3, 5, 2), u(5), label_smoothing=0.1)
+nll_loss(r(7, 5), n(5, 7), u(5), reduction="sum")
+mse_loss(r(3, 7), r(7, 3).T)
+binary_cross_entropy(u(3, 7), u(7, 3).T, u(7), reduction="sum")
+binary_cross_entropy(certain, u(2), reduction="none")
+binary_cross_entropy_with_logits(x, u(6, 37), u(6, 1), pos_weight=u(37))
+"""
+
+GROUPS = {
+    name.lower(): globals()[name].split("\n")[1:-1]
+    for name in ("ACTIVATIONS", "LAYERS", "CONVOLUTIONS", "POOLS", "ATTENTION", "LOSSES")
+}
+
+
+def evaluate(text, functions, convert):
+    """`convert` makes the library's arrays from float64, int64 and bool ones."""
+
+    def generator(*shape):
+        return np.random.default_rng([len(text), *shape])
+
+    def normal(*shape):
+        return generator(*shape).standard_normal(shape)
+
+    x = 4 * normal(6, 37)
+    x[0, :6] = [0, -3, 3, 6, 30, -30]
+    mask = normal(19, 35) > 0
+    mask[3] = False
+    arrays = {"x": x, "image": normal(2, 6, 7, 9), "mask": mask, "certain": np.arange(2.0)}
+    arrays |= {"q": normal(2, 4, 19, 8), "k": normal(2, 4, 35, 8), "v": normal(2, 4, 35, 5)}
+    arrays["scores"] = np.where(mask, normal(4, 1, 35), -np.inf)
+    code = compile(f"functions.{text}", text, "eval")
+    names = {name: convert(array) for name, array in arrays.items() if name in code.co_names}
+    names["r"] = lambda *shape: convert(normal(*shape))
+    names["u"] = lambda *shape: convert(generator(*shape).uniform(0.05, 0.95, shape))
+    names["n"] = lambda count, *shape: convert(
+        np.asarray(generator(*shape).integers(0, count, shape))
+    )
+    return eval(code, {"functions": functions, **names})

@@ -1,0 +1,286 @@
+"""`torch.nn.functional` in NumPy: the definitions, cell by cell where windows are involved."""
+
+import itertools
+import math
+
+import numpy as np
+import reference
+
+
+def relu(x):
+    return np.maximum(x, 0)
+
+
+def relu6(x):
+    return np.clip(x, 0, 6)
+
+
+def leaky_relu(x, negative_slope=0.01):
+    return np.maximum(x, 0) + negative_slope * np.minimum(x, 0)
+
+
+def elu(x, alpha=1.0):
+    return np.maximum(x, 0) + alpha * np.expm1(np.minimum(x, 0))
+
+
+def selu(x):
+    return 1.0507009873554805 * elu(x, 1.6732632423543772)
+
+
+def gelu(x, approximate="none"):
+    if approximate == "tanh":
+        return x / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3)))
+    return x / 2 * (1 + reference.erf(x / np.sqrt(2)))
+
+
+def logsigmoid(x):
+    return -np.logaddexp(0, -x)
+
+
+def sigmoid(x):
+    return np.exp(logsigmoid(x))
+
+
+def silu(x):
+    return x * sigmoid(x)
+
+
+def softplus(x, beta=1.0, threshold=20.0):
+    return np.where(beta * x > threshold, x, np.logaddexp(0, beta * x) / beta)
+
+
+def mish(x):
+    return x * np.tanh(np.logaddexp(0, x))
+
+
+def hardtanh(x, min_val=-1.0, max_val=1.0):
+    return np.clip(x, min_val, max_val)
+
+
+def hardsigmoid(x):
+    return np.clip(x / 6 + 0.5, 0, 1)
+
+
+def hardswish(x):
+    return x * hardsigmoid(x)
+
+
+def glu(x, dim=-1):
+    first, second = np.split(x, 2, dim)
+    return first * sigmoid(second)
+
+
+def log_softmax(x, dim=-1):
+    return x - np.logaddexp.reduce(x, dim, keepdims=True)
+
+
+def linear(x, weight, bias=0):
+    return x @ weight.T + bias
+
+
+def embedding(tokens, weight, padding_idx=None):
+    return weight[tokens]
+
+
+def one_hot(labels, num_classes=-1):
+    return np.eye(labels.max() + 1 if num_classes < 0 else num_classes, dtype=np.int64)[labels]
+
+
+def _standardized(x, axes, eps):
+    return (x - x.mean(axes, keepdims=True)) / np.sqrt(x.var(axes, keepdims=True) + eps)
+
+
+def _by_channel(values, x):
+    return np.reshape(values, (-1,) + (1,) * (x.ndim - 2))
+
+
+def layer_norm(x, shape, weight=1, bias=0, eps=1e-5):
+    return _standardized(x, tuple(range(-len(shape), 0)), eps) * weight + bias
+
+
+def rms_norm(x, shape, weight=1, eps=0):
+    return x / np.sqrt((x * x).mean(tuple(range(-len(shape), 0)), keepdims=True) + eps) * weight
+
+
+def group_norm(x, num_groups, weight=1, bias=0, eps=1e-5):
+    y = _standardized(x.reshape(len(x), num_groups, -1), 2, eps).reshape(x.shape)
+    return y * _by_channel(weight, x) + _by_channel(bias, x)
+
+
+def instance_norm(x, weight=1, bias=0, eps=1e-5):
+    return group_norm(x, x.shape[1], weight, bias, eps)
+
+
+def batch_norm(x, mean, variance, weight=1, bias=0, training=False, eps=1e-5):
+    if training:
+        y = _standardized(x, (0, *range(2, x.ndim)), eps)
+    else:
+        y = (x - _by_channel(mean, x)) / np.sqrt(_by_channel(variance, x) + eps)
+    return y * _by_channel(weight, x) + _by_channel(bias, x)
+
+
+def conv2d(x, weight, bias=None, stride=1, padding=0, dilation=1, groups=1):
+    if x.ndim == 3:
+        return conv2d(x[None], weight, bias, stride, padding, dilation, groups)[0]
+    if padding == "same":
+        spans = (np.array(weight.shape[2:]) - 1) * dilation
+        x = np.pad(x, [(0, 0), (0, 0), *((n // 2, n - n // 2) for n in spans)])
+    padding = 0 if isinstance(padding, str) else padding
+    return reference.conv2d(x, weight, bias, stride, padding, dilation, groups)
+
+
+def conv_transpose2d(
+    x, weight, bias=0, stride=1, padding=0, output_padding=0, groups=1, dilation=1
+):
+    if x.ndim == 3:
+        options = stride, padding, output_padding, groups, dilation
+        return conv_transpose2d(x[None], weight, bias, *options)[0]
+    sizes, taps = np.array(x.shape[2:]), np.array(weight.shape[2:])
+    whole = (sizes - 1) * stride + (taps - 1) * dilation + 1 + output_padding
+    result = np.zeros((len(x), groups, weight.shape[1], *whole))
+    x = x.reshape(len(x), groups, -1, *sizes)
+    weight = weight.reshape(groups, -1, *weight.shape[1:])
+    for cell, tap in itertools.product(np.ndindex(*sizes), np.ndindex(*taps)):
+        target = np.multiply(cell, stride) + np.multiply(tap, dilation)
+        result[..., *target] += np.einsum("ngc,gcf->ngf", x[..., *cell], weight[..., *tap])
+    kept = (slice(p, n - p) for p, n in zip(np.broadcast_to(padding, 2), whole, strict=True))
+    result = result.reshape(len(x), -1, *whole)[..., *kept]
+    return result + _by_channel(bias, result)
+
+
+def _pooled(x, windows, pool):
+    """`windows` has, for each of two axes, each window's cells. Some may lie outside `x`."""
+    result = np.empty((*x.shape[:-2], *map(len, windows)), x.dtype)
+    for (i, rows), (j, columns) in itertools.product(*map(enumerate, windows)):
+        inside = (
+            [r for r in rows if 0 <= r < x.shape[-2]],
+            [c for c in columns if 0 <= c < x.shape[-1]],
+        )
+        result[..., i, j] = pool(x[..., *np.ix_(*inside)], len(rows) * len(columns))
+    return result
+
+
+def _slides(x, kernel_size, stride, padding, dilation, ceil_mode):
+    options = kernel_size, stride or kernel_size, padding, dilation
+    for size, taps, step, pad, gap in np.broadcast(x.shape[-2:], *options):
+        reach = (taps - 1) * gap + 1
+        count = (math.ceil if ceil_mode else math.floor)((size + 2 * pad - reach) / step) + 1
+        starts = range(-pad, size, step)[:count]
+        yield [range(start, min(start + reach, size + pad), gap) for start in starts]
+
+
+def _largest(cells, _):
+    return cells.max((-2, -1))
+
+
+def max_pool2d(x, kernel_size, stride=None, padding=0, dilation=1, ceil_mode=False):
+    return _pooled(x, [*_slides(x, kernel_size, stride, padding, dilation, ceil_mode)], _largest)
+
+
+def avg_pool2d(
+    x, size, stride=None, padding=0, ceil_mode=False, count_include_pad=True, divisor_override=None
+):
+    def average(cells, padded):
+        count = padded if count_include_pad else math.prod(cells.shape[-2:])
+        return cells.sum((-2, -1)) / (divisor_override or count)
+
+    return _pooled(x, [*_slides(x, size, stride, padding, 1, ceil_mode)], average)
+
+
+def _shares(x, output_size):
+    counts = [(n, m or n) for n, m in np.broadcast(x.shape[-2:], output_size)]
+    return [[range(i * n // m, math.ceil((i + 1) * n / m)) for i in range(m)] for n, m in counts]
+
+
+def adaptive_max_pool2d(x, output_size):
+    return _pooled(x, _shares(x, output_size), _largest)
+
+
+def adaptive_avg_pool2d(x, output_size):
+    return _pooled(x, _shares(x, output_size), lambda cells, _: cells.mean((-2, -1)))
+
+
+def _of_one_axis(function):
+    """As the same function of images that are one cell wide."""
+    neutral = {"padding": 0, "output_padding": 0}
+
+    def widened(name, value):
+        if isinstance(value, np.ndarray):
+            return value[..., None] if value.ndim > 1 else value
+        is_size = type(value) is int and name != "groups"
+        return (value, neutral.get(name, 1)) if is_size else value
+
+    return lambda *arguments, **options: function(
+        *(widened("", each) for each in arguments), **{k: widened(k, v) for k, v in options.items()}
+    )[..., 0]
+
+
+conv1d, conv_transpose1d = map(_of_one_axis, (conv2d, conv_transpose2d))
+max_pool1d, avg_pool1d = map(_of_one_axis, (max_pool2d, avg_pool2d))
+adaptive_max_pool1d = _of_one_axis(adaptive_max_pool2d)
+adaptive_avg_pool1d = _of_one_axis(adaptive_avg_pool2d)
+
+
+def rope(x, offset=0, positions=None, base=10000.0, frequencies=None, interleaved=False):
+    """A pair is a complex number."""
+    if frequencies is None:
+        frequencies = base ** (-np.arange(0, x.shape[-1], 2) / x.shape[-1])
+    positions = (np.arange(x.shape[-2]) if positions is None else positions) + offset
+    k = np.arange(len(frequencies))
+    real, imaginary = (2 * k, 2 * k + 1) if interleaved else (k, k + len(k))
+    turned = (x[..., real] + 1j * x[..., imaginary]) * np.exp(
+        1j * positions[..., None] * frequencies
+    )
+    result = x.copy()
+    result[..., real], result[..., imaginary] = turned.real, turned.imag
+    return result
+
+
+def scaled_dot_product_attention(query, key, value, query_offset=None, window=None, **options):
+    if query_offset is not None or window is not None:
+        latest = np.add.outer(
+            0 if query_offset is None else query_offset, np.arange(query.shape[-2])
+        )
+        ages = np.subtract.outer(latest, np.arange(key.shape[-2]))
+        options |= {"is_causal": False, "attn_mask": (ages >= 0) & (ages < (window or np.inf))}
+    return reference.attention(query, key, value, **options)
+
+
+def _reduced(losses, reduction, count=None):
+    total = losses.sum()
+    return {"none": losses, "sum": total, "mean": total / (count or losses.size)}[reduction]
+
+
+def nll_loss(x, target, weight=None, ignore_index=-100, reduction="mean", smoothing=0):
+    x = np.moveaxis(x, min(1, x.ndim - 1), -1)
+    classes = x.shape[-1]
+    weight = np.ones(classes) if weight is None else weight
+    if target.shape == x.shape[:-1]:
+        marks = (target[..., None] == np.arange(classes)) & (target != ignore_index)[..., None]
+        count = (marks * weight).sum()
+    else:
+        marks, count = np.moveaxis(target, min(1, x.ndim - 1), -1), None
+    shares = marks * (1 - smoothing) + marks.any(-1, keepdims=True) * smoothing / classes
+    return _reduced(-(x * shares * weight).sum(-1), reduction, count)
+
+
+def cross_entropy(x, target, weight=None, label_smoothing=0, **options):
+    x = log_softmax(x, min(1, x.ndim - 1))
+    return nll_loss(x, target, weight, smoothing=label_smoothing, **options)
+
+
+def mse_loss(x, target, reduction="mean"):
+    return _reduced((x - target) ** 2, reduction)
+
+
+def binary_cross_entropy(x, target, weight=1, reduction="mean"):
+    if_true, if_false = np.maximum(np.log([x, 1 - x]), -100)
+    return _reduced(-weight * (target * if_true + (1 - target) * if_false), reduction)
+
+
+def binary_cross_entropy_with_logits(x, target, weight=1, reduction="mean", pos_weight=1):
+    losses = pos_weight * target * logsigmoid(x) + (1 - target) * logsigmoid(-x)
+    return _reduced(-weight * losses, reduction)
+
+
+softmax, tanh = reference.softmax, np.tanh
