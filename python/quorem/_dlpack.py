@@ -86,6 +86,9 @@ def from_dlpack(
 
 
 def _ask(x: Any, may_move: bool, copy: bool | None) -> object:
+    # PyTorch would lend the memory of such a view, and leave out its sign.
+    if callable(is_negated := getattr(x, "is_neg", None)) and is_negated():
+        raise BufferError("from_dlpack: the array is lazily negated; call resolve_neg() on it")
     keywords: dict[str, object] = {"max_version": _VERSION}
     if copy is False:
         keywords["copy"] = False

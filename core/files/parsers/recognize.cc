@@ -31,6 +31,8 @@ constexpr std::pair<std::string_view, std::string_view> kImpostors[] = {
     {"\xfe\xff", kUtf16},
 };
 
+bool is_ascii_text(char c) { return (c >= ' ' && c <= '~') || c == '\t' || c == '\r' || c == '\n'; }
+
 std::string_view skip_spacing(std::string_view text) {
   return text.substr(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
 }
@@ -54,7 +56,9 @@ FileKind recognize(std::string_view file) {
     refuse("it is an HTML or XML page, not the model; fetch the file itself, not the page about ",
            "it, and sign in if the site asks for that");
   }
-  if (start.size() > kLengthBytes && skip_spacing(start.substr(kLengthBytes)).starts_with('{')) {
+  const bool is_text = std::ranges::all_of(start.substr(0, kLengthBytes), is_ascii_text);
+  if (!is_text && start.size() > kLengthBytes &&
+      skip_spacing(start.substr(kLengthBytes)).starts_with('{')) {
     return FileKind::Safetensors;
   }
   for (const auto& [magic, what] : kImpostors) {
@@ -62,7 +66,8 @@ FileKind recognize(std::string_view file) {
   }
   if (file.size() <= kLengthBytes) refuse("it is truncated, with only ", file.size(), " bytes");
   refuse("it has the wrong magic number for GGUF, and no safetensors header: it starts with ",
-         quote(start.substr(0, may_be_text ? 40 : 12)));
+         quote(start.substr(0, may_be_text ? 40 : 12)),
+         is_text ? "; the only text that can be loaded is an index of shards, in plain JSON" : "");
 }
 
 }  // namespace quorem::files

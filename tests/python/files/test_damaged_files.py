@@ -45,6 +45,9 @@ DAMAGED = {
     "wrong magic number.*'Entry not found'": b"Entry not found",
     "no index of shards.*Invalid credentials": b'{"error":"Invalid credentials"}',
     "index is truncated or is not JSON": sample_index()[:-5],
+    "starts with '```json.*in plain JSON": b"```json\n" + sample_index(),
+    "starts with '// Edited.*in plain JSON": b"// Edited\n" + sample_index(),
+    f"header {PAST}.*{2**64 - 1} bytes": b"\xff" * 8 + b"{}",
     # GGUF.
     "GGUF version 1,": raw_gguf(version=1),
     "GGUF version 4,": raw_gguf(version=4),

@@ -1,5 +1,6 @@
 """Files that the `gguf` and `safetensors` packages wrote."""
 
+import ctypes
 import gc
 import json
 import os
@@ -23,7 +24,7 @@ from model_files import (
     write_gguf,
 )
 from safetensors.numpy import save_file
-from support import DTYPES, Counters, assert_matches, numbered, run_python
+from support import DTYPES, Batch, Counters, assert_matches, normal, numbered, run_python
 
 import quorem as qm
 
@@ -115,7 +116,27 @@ def test_block_formats_keep_their_logical_shape(tmp_path):
         tensor = checkpoint[name]
         assert (tensor.format, tensor.dtype) == (name, qm.float32)
         assert tensor.shape == checkpoint.entries[name].shape == gguf.dequantize(data, kind).shape
+        assert tensor.nbytes == checkpoint.entries[name].nbytes == data.nbytes
         assert_matches(qm.to_blocks(tensor), data)
+
+
+def test_quantised_tensors_of_a_file_decode_and_multiply(tmp_path, device):
+    blocks = {name: random_blocks(Kind[name]) for name in DECODED}
+    checkpoint = qm.load(write_gguf(tmp_path / "m.gguf", blocks))
+    with Batch() as batch:
+        for name, (data, kind) in blocks.items():
+            weight, values = checkpoint[name], gguf.dequantize(data, kind)
+            assert (weight.format, weight.device) == (name, device)
+            batch.expect(name, weight[1:], values[1:], tolerance=1e-6)
+        x = normal(values.shape[1])
+        batch.expect("a product", weight @ x, values @ x, tolerance=1e-5)
+
+
+def test_a_write_through_a_lent_pointer_stays_out_of_the_file(tmp_path):
+    path = write_gguf(tmp_path / "m.gguf", {"w": numbered(3)})
+    weight = qm.load(path)["w"]
+    ctypes.memset(np.from_dlpack(weight).ctypes.data, 0, 4)  # As PyTorch's in-place ops do.
+    assert (weight.tolist(), qm.load(path)["w"].tolist()) == ([0, 2, 3], [1, 2, 3])
 
 
 def test_other_formats_are_listed_and_named_when_used(tmp_path):

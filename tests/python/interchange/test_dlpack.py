@@ -226,6 +226,13 @@ def test_what_is_no_array_is_refused():
         qm.jit(np.from_dlpack)(qm.ones(3))
 
 
+def test_pytorchs_negated_views_are_refused():
+    producer = Producer(numbered(3))
+    producer.is_neg = lambda: True
+    with pytest.raises(BufferError, match="resolve_neg"):
+        qm.from_dlpack(producer)
+
+
 def test_asarray_takes_whatever_speaks_dlpack():
     array = numbered(2, 3)
     copied, shared = qm.asarray(Producer(array)), qm.asarray(Producer(array), copy=False)
