@@ -96,7 +96,8 @@ void bind_properties(py::class_<Tensor>& type) {
       .def_property_readonly(
           "nbytes",
           [](const Tensor& x) {
-            return to_python(symbolic::element_count(x.shape()) * itemsize(x.dtype()));
+            const graph::Node& stored = *graph::storage(x.node());
+            return to_python(symbolic::element_count(stored.shape()) * itemsize(stored.dtype()));
           },
           "The bytes that its elements take once it is realised.")
       .def_property_readonly("dtype", &Tensor::dtype, "The type of its elements.")
