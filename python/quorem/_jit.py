@@ -54,8 +54,9 @@ class _Jitted(_core._TraceCache):
     def __reduce__(self) -> str | tuple[Any, ...]:
         """By name if it can be imported, as a function is. Traces stay behind."""
         name = getattr(self, "__qualname__", "")
-        module = None if self.__module__ == "__main__" else sys.modules.get(self.__module__)
-        found = functools.reduce(lambda at, part: getattr(at, part, None), name.split("."), module)
+        found: object = None if self.__module__ == "__main__" else sys.modules.get(self.__module__)
+        for part in name.split("."):
+            found = getattr(found, part, None)
         return name if found is self else (_wrap, (self._function, self._options))
 
     def _trace(self, placeholders: Sequence[Tensor]) -> tuple[list[Tensor], Rebuild | None]:
