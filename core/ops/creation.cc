@@ -42,6 +42,12 @@ Tensor diagonal_of_cells(std::string_view name, const Shape& shape, const Device
   return primitives::coordinate(matrix, 1, device) - primitives::coordinate(matrix, 0, device);
 }
 
+/// No axis is longer than this, and index arithmetic has room to spare beside it.
+int64_t within_reach(int64_t k) {
+  constexpr int64_t kFar = int64_t{1} << 60;
+  return std::clamp(k, -kFar, kFar);
+}
+
 }  // namespace
 
 Tensor from_bytes(std::span<const std::byte> bytes, const Shape& shape, DType dtype,
@@ -119,15 +125,17 @@ std::vector<Tensor> meshgrid(const std::vector<Tensor>& vectors, GridIndexing in
 }
 
 Tensor eye(const Size& rows, const Size& columns, int64_t k, DType dtype, const Device& device) {
-  return (diagonal_of_cells("eye", {rows, columns}, device) == k).astype(dtype);
+  return (diagonal_of_cells("eye", {rows, columns}, device) == within_reach(k)).astype(dtype);
 }
 
 Tensor tril(const Tensor& x, int64_t k) {
-  return where(diagonal_of_cells("tril", x.shape(), x.device()) <= k, x, zeros_like(x));
+  return where(diagonal_of_cells("tril", x.shape(), x.device()) <= within_reach(k), x,
+               zeros_like(x));
 }
 
 Tensor triu(const Tensor& x, int64_t k) {
-  return where(diagonal_of_cells("triu", x.shape(), x.device()) >= k, x, zeros_like(x));
+  return where(diagonal_of_cells("triu", x.shape(), x.device()) >= within_reach(k), x,
+               zeros_like(x));
 }
 
 }  // namespace quorem

@@ -19,6 +19,13 @@ int64_t saturated(py::handle object) {
   return value;
 }
 
+/// An array of sizes, as nested lists. Anything else stays as it is.
+py::object listed(py::handle object) {
+  const bool is_array = !PyLong_Check(object.ptr()) && !is_sequence(object) &&
+                        py::hasattr(object, "tolist") && py::hasattr(object, "__len__");
+  return is_array ? object.attr("tolist")() : py::reinterpret_borrow<py::object>(object);
+}
+
 template <class Convert>
 auto one_or_many(py::handle object, Convert convert) {
   std::vector<decltype(convert(object))> values;
@@ -170,7 +177,7 @@ Size Arguments::size(py::handle object) const {
 }
 
 Shape Arguments::shape(py::handle object) const {
-  return one_or_many(object, [this](py::handle item) { return size(item); });
+  return one_or_many(listed(object), [this](py::handle item) { return size(item); });
 }
 
 SizePairs Arguments::pairs(py::handle sequence) const {
@@ -184,9 +191,18 @@ SizePairs Arguments::pairs(py::handle sequence) const {
 }
 
 SizePairs Arguments::widths(py::handle object, int ndim) const {
-  if (!is_sequence(object)) return {static_cast<size_t>(ndim), {size(object), size(object)}};
-  if (py::len(object) == 0 || is_sequence(object[py::int_(0)])) return pairs(object);
-  return {static_cast<size_t>(ndim), pairs(py::make_tuple(object)).front()};
+  const auto pair = [this](py::handle item) {
+    const Shape sizes = shape(item);
+    if (sizes.empty() || sizes.size() > 2) {
+      throw ShapeError(message(operation_, ": ", sizes, " is not a pair"));
+    }
+    return std::pair(sizes.front(), sizes.back());
+  };
+  const py::object given = listed(object);
+  if (is_sequence(given) && (py::len(given) == 0 || is_sequence(given[py::int_(0)]))) {
+    return one_or_many(given, pair);
+  }
+  return {static_cast<size_t>(ndim), pair(given)};
 }
 
 int Arguments::axis(py::handle object) const {

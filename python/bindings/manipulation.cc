@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "core/ops/checks.h"
 #include "python/bindings/arguments.h"
 #include "quorem/creation.h"
 
@@ -24,20 +25,62 @@ PadMode pad_mode(const std::string& name) {
       "pad: the mode is 'constant', 'edge', 'reflect', 'symmetric' or 'wrap', not '" + name + "'");
 }
 
+/// NumPy's: one value, one pair, or a pair for each axis. Later axes take the corners.
+Tensor pad_with_constants(const Arguments& read, Tensor x, const SizePairs& widths, handle values) {
+  if (!is_sequence(values)) return x.pad(widths, values.is_none() ? 0 : read.scalar(values));
+  x.pad(widths);  // Checks them.
+  const py::object grid = interchange("pad_values")(values, x.ndim());
+  for (int axis = 0; axis < x.ndim(); ++axis) {
+    const py::object pair = grid[py::int_(axis)];
+    SizePairs side(widths.size(), {0, 0});
+    side[axis] = {widths[axis].first, 0};
+    x = x.pad(side, read.scalar(pair[py::int_(0)]));
+    side[axis] = {0, widths[axis].second};
+    x = x.pad(side, read.scalar(pair[py::int_(1)]));
+  }
+  return x;
+}
+
+/// One that is beyond int64 lies outside every matrix, as the nearest int64 does.
+int64_t diagonal_number(const Arguments& read, handle k) {
+  return PyLong_Check(k.ptr()) ? PyNumber_AsSsize_t(k.ptr(), nullptr) : read.integer(k);
+}
+
+Tensor filled_with(const Tensor& value, const Shape& shape, DType dtype, const Device& device) {
+  const Tensor placed = value.device() == device ? value : realized(value).to_device(device);
+  return ops::checked_broadcast("full", placed.astype(dtype), shape);
+}
+
+/// A tensor is read at once, since the result's shape depends on it.
+Scalar bound_of_range(const Arguments& read, handle bound) {
+  return as_tensor(bound) != nullptr ? read.scalar(bound.attr("item")()) : read.scalar(bound);
+}
+
 void bind_creation(py::module_& module) {
   module.def(
       "full",
       [](handle shape, handle value, handle dtype, handle device) {
         const Arguments read("full");
+        if (const Tensor* cells = as_tensor(value)) {
+          return filled_with(*cells, read.shape(shape),
+                             read.optional_dtype(dtype).value_or(cells->dtype()),
+                             optional_device(read, device).value_or(cells->device()));
+        }
         return full(read.shape(shape), read.scalar(value), read.optional_dtype(dtype),
                     read.device(device));
       },
       "shape"_a, "fill_value"_a, or_none("dtype"), py::kw_only(), or_none("device"),
-      "One value everywhere.");
+      "One value everywhere. It may be a tensor, which broadcasts.");
   module.def(
       "full_like",
       [](handle x, handle value, handle dtype, handle device) {
-        const Arguments read("full_like");
+        const Arguments read("full_like", {value});
+        if (const Tensor* cells = as_tensor(value)) {
+          const Tensor like = read.tensor(x);
+          return filled_with(*cells, like.shape(),
+                             read.optional_dtype(dtype).value_or(like.dtype()),
+                             optional_device(read, device).value_or(like.device()));
+        }
         return full_like(read.tensor(x), read.scalar(value), read.optional_dtype(dtype),
                          optional_device(read, device));
       },
@@ -74,9 +117,9 @@ void bind_creation(py::module_& module) {
       "arange",
       [](handle start, handle stop, handle step, handle dtype, handle device) {
         const Arguments read("arange");
-        return arange(stop.is_none() ? 0 : read.scalar(start),
-                      read.scalar(stop.is_none() ? start : stop), read.scalar(step),
-                      read.optional_dtype(dtype), read.device(device));
+        return arange(stop.is_none() ? 0 : bound_of_range(read, start),
+                      bound_of_range(read, stop.is_none() ? start : stop),
+                      bound_of_range(read, step), read.optional_dtype(dtype), read.device(device));
       },
       "start"_a, py::pos_only(), or_none("stop"), "step"_a = 1, py::kw_only(), or_none("dtype"),
       or_none("device"), "start, start + step, ... before stop. One bound is the stop.");
@@ -107,8 +150,9 @@ void bind_creation(py::module_& module) {
       "eye",
       [](handle rows, handle columns, handle k, handle dtype, handle device) {
         const Arguments read("eye");
-        return eye(read.size(rows), read.size(columns.is_none() ? rows : columns), read.integer(k),
-                   read.optional_dtype(dtype).value_or(DType::Float32), read.device(device));
+        return eye(read.size(rows), read.size(columns.is_none() ? rows : columns),
+                   diagonal_number(read, k), read.optional_dtype(dtype).value_or(DType::Float32),
+                   read.device(device));
       },
       "n_rows"_a, or_none("n_cols"), py::pos_only(), "k"_a = 0, py::kw_only(), or_none("dtype"),
       or_none("device"), "Ones on the kth diagonal above the main one.");
@@ -117,7 +161,7 @@ void bind_creation(py::module_& module) {
         name,
         [name, keep](handle x, handle k) {
           const Arguments read(name);
-          return keep(read.tensor(x), read.integer(k));
+          return keep(read.tensor(x), diagonal_number(read, k));
         },
         "x"_a, py::pos_only(), "k"_a = 0,
         "One triangle of the last two axes, up to and including the kth diagonal.");
@@ -207,7 +251,7 @@ void bind_views(py::module_& module) {
         const Tensor tensor = read.tensor(x);
         SizePairs widths = read.widths(pad_width, tensor.ndim());
         if (widths.size() == 1) widths.assign(tensor.ndim(), std::pair(widths.front()));
-        if (mode == "constant") return tensor.pad(widths, value.is_none() ? 0 : read.scalar(value));
+        if (mode == "constant") return pad_with_constants(read, tensor, widths, value);
         if (!value.is_none()) {
           throw py::value_error("pad: constant_values goes with the mode 'constant', not '" + mode +
                                 "'");
@@ -216,7 +260,8 @@ void bind_views(py::module_& module) {
       },
       "x"_a, py::pos_only(), "pad_width"_a, "mode"_a = "constant", py::kw_only(),
       or_none("constant_values"),
-      "Adds (before, after) cells to each axis. They hold a constant, by default 0, or repeat the "
+      "Adds (before, after) cells to each axis. They hold constant_values, which are given as the "
+      "widths are and default to 0, or repeat the "
       "axis by NumPy's modes: 'edge', 'reflect', 'symmetric' or 'wrap'.");
   module.def(
       "roll",

@@ -125,10 +125,10 @@ class Tensor:
     ) -> None: ...
     @staticmethod
     def arange(
-        start: _Scalar,
+        start: _Scalar | Tensor,
         /,
-        stop: _Scalar | None = None,
-        step: _Scalar = 1,
+        stop: _Scalar | Tensor | None = None,
+        step: _Scalar | Tensor = 1,
         *,
         dtype: _DType | None = None,
         device: _Device = None,
@@ -470,13 +470,22 @@ def devices() -> list[Device]: ...
 def plan(*tensors: Tensor, device: _Device = None) -> Plan: ...
 def index_map(view: Tensor, source: Tensor | None = None) -> IndexMap: ...
 def full(
-    shape: _Shape, fill_value: _Scalar, dtype: _DType | None = None, *, device: _Device = None
+    shape: _Shape,
+    fill_value: _Scalar | Tensor,
+    dtype: _DType | None = None,
+    *,
+    device: _Device = None,
 ) -> Tensor: ...
 def zeros(shape: _Shape, dtype: _DType | None = None, *, device: _Device = None) -> Tensor: ...
 def ones(shape: _Shape, dtype: _DType | None = None, *, device: _Device = None) -> Tensor: ...
 def empty(shape: _Shape, dtype: _DType | None = None, *, device: _Device = None) -> Tensor: ...
 def full_like(
-    x: _Tensor, /, fill_value: _Scalar, dtype: _DType | None = None, *, device: _Device = None
+    x: _Tensor,
+    /,
+    fill_value: _Scalar | Tensor,
+    dtype: _DType | None = None,
+    *,
+    device: _Device = None,
 ) -> Tensor: ...
 def zeros_like(x: _Tensor, /, dtype: _DType | None = None, *, device: _Device = None) -> Tensor: ...
 def ones_like(x: _Tensor, /, dtype: _DType | None = None, *, device: _Device = None) -> Tensor: ...
@@ -493,10 +502,10 @@ def linspace(
 ) -> Tensor: ...
 def meshgrid(*arrays: _Tensor, indexing: Literal["xy", "ij"] = "xy") -> tuple[Tensor, ...]: ...
 def arange(
-    start: _Scalar,
+    start: _Scalar | Tensor,
     /,
-    stop: _Scalar | None = None,
-    step: _Scalar = 1,
+    stop: _Scalar | Tensor | None = None,
+    step: _Scalar | Tensor = 1,
     *,
     dtype: _DType | None = None,
     device: _Device = None,
@@ -537,7 +546,7 @@ def pad(
     pad_width: _Shape | _Pairs,
     mode: Literal["constant", "edge", "reflect", "symmetric", "wrap"] = "constant",
     *,
-    constant_values: _Scalar | None = None,
+    constant_values: _Scalar | Sequence[_Scalar | Sequence[_Scalar]] | None = None,
 ) -> Tensor: ...
 def roll(x: _Tensor, /, shift: int | Sequence[int], axis: _Axes = None) -> Tensor: ...
 def concat(arrays: Sequence[_Tensor], /, axis: int | None = 0) -> Tensor: ...

@@ -47,6 +47,17 @@ def python_number(value: object) -> bool | int | float | None:
     return number if isinstance(number, bool | int | float) else None
 
 
+def pad_values(values: Any, ndim: int) -> Any:
+    """A pair for each axis."""
+    try:
+        return np.broadcast_to(np.array(values, object), (ndim, 2)).tolist()
+    except ValueError:
+        raise ShapeError(
+            f"pad: constant_values is {values}; give a number, a pair, or a pair for each of the "
+            f"{ndim} axes"
+        ) from None
+
+
 def asarray(
     obj: object,
     /,

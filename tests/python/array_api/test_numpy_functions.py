@@ -57,6 +57,12 @@ def test_manipulation(device):
             "xp.swapaxes(x, 0, -1).ravel()",
             "xp.expand_dims(x, (0, -1, 2)).squeeze(0)",
             "x.flatten()",
+            "xp.reshape(x, np.array([5, 6]))",
+            "xp.pad(x[0], (1,), constant_values=(-7, 0.5))",
+            "xp.pad(x[0], np.array([[1, 2], [3, 1]]), constant_values=((-1, -2), (-3, -4)))",
+            "xp.pad(x[0], ((1,), (2,)), 'edge')",
+            "xp.full((2, 5), x[1, 1]) + xp.full_like(x[0, 0], x.astype('int8').max())",
+            "xp.arange(x.astype('int64')[0, 0, 3])",
             "xp.hstack([x, x[:, :1]])",
             "xp.hstack([x[0, 0], x[1, 1, 1]])",
             "xp.vstack([x[0, 0], x[1]])",
@@ -80,6 +86,8 @@ def test_manipulation(device):
             "xp.count_nonzero(x % 3, axis=(0, 2), keepdims=True)",
         ]:
             batch.same(text, x=x)
+        for k in (2**63 - 1, 10**30):
+            batch.expect(k, qm.eye(3, 5, -k) + qm.tril(x, k) + qm.triu(x, k), x)
         batch.expect("flatten", qm.asarray(x).flatten(1).unsqueeze(0), x.reshape(1, 2, 15))
         for arguments in [((2, 1, 3),), (3, -1), ((2, 3), (2, 2))]:
             expected = np.lib.stride_tricks.sliding_window_view(x, *arguments)
@@ -105,6 +113,7 @@ def test_elementwise_helpers(device):
             "xp.array_equal(x[:2], x[None, :2])",
         ]:
             batch.same(text, x=x, big=big)
+        batch.same("xp.maximum([0.1, 0.7], y * [0.3, 0.2])", y=np.array([3.0, 2.0]))
         batch.same("x[:-1].round(2)", x=x, closeness={"ulps": 1})
         batch.same("x[:5].std(ddof=1)", x=x, closeness={"ulps": 4})
         batch.expect("no overflow", qm.round(x[-1:], 2), x[-1:])
@@ -227,6 +236,9 @@ def test_einsum_multiplies_the_vector_first(count):
         ("qm.pad(x, 1, 'mean')", "the mode is"),
         ("qm.pad(x, 1, 'edge', constant_values=1)", "goes with the mode 'constant'"),
         ("qm.pad(x[:0], 1, 'wrap')", "no cells to repeat"),
+        ("qm.pad(x, 1, constant_values=(1, 2, 3))", "a pair for each of the 2 axes"),
+        ("qm.pad(x, [(1, 1)] * 3, constant_values=(1, 2))", "pad: "),
+        ("qm.full(4, x)", "full: "),
         ("qm.pad(x, -1, 'wrap')", "must not be negative"),
         ("qm.split(x, 2, axis=1)", "use array_split"),
         ("qm.array_split(x, 0)", "1 section or more"),
