@@ -61,10 +61,11 @@ void Context::create_device() {
   };
   VkPhysicalDeviceVulkan13Features use13{
       .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_3_FEATURES,
-      .computeFullSubgroups = VK_TRUE};
+      .computeFullSubgroups = has(Feature::Subgroups),
+      .shaderIntegerDotProduct = has(Feature::Dots)};
   VkPhysicalDeviceVulkan12Features use12{
       .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES,
-      .pNext = adapter_.features.contains(Feature::Subgroups) ? &use13 : nullptr,
+      .pNext = adapter_.properties.apiVersion >= VK_API_VERSION_1_3 ? &use13 : nullptr,
       .storageBuffer8BitAccess = has(Feature::Storage8),
       .shaderBufferInt64Atomics = has(Feature::Atomics64),
       .shaderInt8 = has(Feature::Int8),

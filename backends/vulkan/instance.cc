@@ -52,6 +52,7 @@ const char* to_string(Feature feature) {
                                         "storageBuffer8BitAccess",
                                         "storageBuffer16BitAccess",
                                         "shaderBufferInt64Atomics",
+                                        "shaderIntegerDotProduct",
                                         "computeFullSubgroups"};
   static_assert(kNames.size() == static_cast<size_t>(Feature::Subgroups) + 1);
   return kNames.at(static_cast<size_t>(feature));
@@ -220,6 +221,7 @@ void Instance::add_adapter(VkPhysicalDevice handle, const settings::Vulkan& opti
                           (is11.subgroupSupportedStages & VK_SHADER_STAGE_COMPUTE_BIT) != 0 &&
                           (is11.subgroupSupportedOperations & VK_SUBGROUP_FEATURE_SHUFFLE_BIT) != 0;
     if (shuffles) gpu.subgroup = static_cast<int>(is11.subgroupSize);
+    adapter.target.dots_bytes = has13.shaderIntegerDotProduct == VK_TRUE;
     for (const auto& [feature, is_there] : {std::pair{Feature::Int8, has12.shaderInt8},
                                             {Feature::Int16, has.features.shaderInt16},
                                             {Feature::Int64, has.features.shaderInt64},
@@ -227,6 +229,7 @@ void Instance::add_adapter(VkPhysicalDevice handle, const settings::Vulkan& opti
                                             {Feature::Storage8, has12.storageBuffer8BitAccess},
                                             {Feature::Storage16, has11.storageBuffer16BitAccess},
                                             {Feature::Atomics64, has12.shaderBufferInt64Atomics},
+                                            {Feature::Dots, has13.shaderIntegerDotProduct},
                                             {Feature::Subgroups, shuffles ? VK_TRUE : VK_FALSE}}) {
       if (is_there == VK_TRUE) adapter.features.insert(feature);
     }

@@ -27,6 +27,7 @@ const char* needed_by(Feature feature) {
       return "float64 tensors";
     case Feature::Atomics64:
       return "long scatter-adds of 64-bit tensors";
+    case Feature::Dots:
     case Feature::Subgroups:
       break;
   }

@@ -111,11 +111,13 @@ double longest_run(const Definition& definition, const Target& target) {
 
 class RowWriter {
  public:
-  RowWriter(Pipeline& pipeline, Stage stage, const RowLayout& layout, const Target& target)
+  RowWriter(Pipeline& pipeline, Stage stage, const RowLayout& layout, const Target& target,
+            const TermAdder& adder)
       : pipeline_(pipeline),
         stage_(std::move(stage)),
         layout_(layout),
         gpu_(target.gpu),
+        adder_(adder),
         group_(pipeline, target, ceil_divide(cell_count(stage_.shared), layout.rows),
                layout.rows * layout.team) {
     const int period = layout.is_team_adjacent ? layout.team : layout.rows;
@@ -204,11 +206,12 @@ class RowWriter {
     const std::vector<Index>& loops = reduction->indices;
     const Expression term = reduction->operands[0];
     int lanes = 1;
-    if (fills_vectors(loops, team)) {
+    if (!adder_ && fills_vectors(loops, team)) {
       lanes = std::min(vector_lanes(term, loops.back()),
                        vector_lanes(pipeline_.pool.condition(reduction->predicate), loops.back()));
     }
     const Workgroup::Body add_term = [&](Site& site, const Values& sum) -> Values {
+      if (adder_) return {adder_(site, sum[0])};
       if (reduction->operation != Operation::Add || !term->applies(Operation::Multiply)) {
         return {combine(reduction, sum[0], site.value(term, 0))};
       }
@@ -274,6 +277,7 @@ class RowWriter {
   Stage stage_;
   const RowLayout& layout_;
   const Gpu& gpu_;
+  const TermAdder& adder_;
   Workgroup group_;
   Team team_;
   /// Which of the workgroup's rows this invocation works on.
@@ -344,12 +348,12 @@ bool suits_rows(const Pipeline& pipeline, const Stage& stage, const Target& targ
 }
 
 Kernel write_rows(Pipeline& pipeline, Stage stage, const RowLayout& layout, const Target& target,
-                  const std::string& name) {
+                  const std::string& name, const TermAdder& adder) {
   if (const std::optional<Index> loop = contiguous_shared_loop(pipeline, stage)) {
     std::erase(stage.shared, *loop);
     stage.shared.push_back(*loop);
   }
-  return RowWriter(pipeline, std::move(stage), layout, target).run(name);
+  return RowWriter(pipeline, std::move(stage), layout, target, adder).run(name);
 }
 
 }  // namespace quorem::codegen::gpu

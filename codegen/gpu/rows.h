@@ -1,8 +1,10 @@
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include "codegen/kernel/kernel.h"
+#include "codegen/schedule/blocks/site.h"
 #include "codegen/stage/stage.h"
 
 // Reductions, and stages of several definitions. A *row* is one value of a stage's shared loops; a
@@ -29,8 +31,11 @@ double most_terms(const Definition& definition, const RowLayout& layout, const T
 /// rows keep the device busy.
 bool suits_rows(const Pipeline& pipeline, const Stage& stage, const Target& target);
 
-/// The definitions' own loops must be normalised.
+/// Gives a sum so far with the term at a site added.
+using TermAdder = std::function<Value(Site&, Value)>;
+
+/// The definitions' own loops must be normalised. An `adder` stands in for the terms of their sums.
 Kernel write_rows(Pipeline& pipeline, Stage stage, const RowLayout& layout, const Target& target,
-                  const std::string& name);
+                  const std::string& name, const TermAdder& adder = {});
 
 }  // namespace quorem::codegen::gpu

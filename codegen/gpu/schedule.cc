@@ -5,10 +5,12 @@
 #include <utility>
 
 #include "codegen/gpu/contraction.h"
+#include "codegen/gpu/dots.h"
 #include "codegen/gpu/map.h"
 #include "codegen/gpu/ordered/ordered.h"
 #include "codegen/gpu/rows.h"
 #include "codegen/gpu/workgroup.h"
+#include "codegen/quantized/decode.h"
 #include "codegen/stage/analysis.h"
 #include "codegen/stage/loops.h"
 #include "quorem/symbolic/simplify.h"
@@ -25,6 +27,8 @@ class Scheduler {
       for (Definition& definition : stage.definitions) {
         definition = flatten_accesses(pipeline_, std::move(definition));
       }
+      if (schedule_block_product(stage)) continue;
+      expand_decodes(pipeline_.pool, stage);
       if (stage.definitions[0].value->is_ordered()) {
         schedule_ordered(stage.definitions[0]);
       } else if (stage.definitions.size() == 1) {
@@ -38,6 +42,14 @@ class Scheduler {
 
  private:
   std::string suffix() const { return "_" + std::to_string(kernels_.size()); }
+
+  bool schedule_block_product(const Stage& stage) {
+    if (stage.definitions.size() > 1) return false;
+    const auto product = as_block_product(pipeline_, stage.definitions[0], target_);
+    if (!product || !suits_dots(*product, target_)) return false;
+    kernels_.push_back(write_dots(pipeline_, *product, target_, "block_product" + suffix()));
+    return true;
+  }
 
   void schedule_ordered(const Definition& written) {
     const Definition definition = normalise_loops(pipeline_, written, {line_of(written)});

@@ -133,7 +133,7 @@ bool is_good_group(Pipeline& pipeline, const Stage& stage, const Target& target)
   for (Definition& definition : flat.definitions) {
     definition = flatten_accesses(pipeline, std::move(definition));
   }
-  if (!target.is_gpu() && std::ranges::any_of(flat.definitions, sums_along_blocks)) return false;
+  if (std::ranges::any_of(flat.definitions, sums_along_blocks)) return false;
   expand_decodes(pipeline.pool, flat);
   if (target.is_gpu()) return gpu::is_good_group(pipeline, flat, target);
   const Tiling tiling = row_tiles(pipeline, flat, target);

@@ -148,9 +148,7 @@ class Scheduler {
 }  // namespace
 
 std::vector<Kernel> schedule(Pipeline& pipeline, const Target& target) {
-  if (!target.is_gpu()) return Scheduler(pipeline, target).run();
-  for (Stage& stage : pipeline.stages) expand_decodes(pipeline.pool, stage);
-  return gpu::schedule(pipeline, target);
+  return target.is_gpu() ? gpu::schedule(pipeline, target) : Scheduler(pipeline, target).run();
 }
 
 }  // namespace quorem::codegen

@@ -45,6 +45,8 @@ spv::Capability capability_of(Feature feature) {
       return spv::CapabilityStorageBuffer16BitAccess;
     case Feature::Atomics64:
       return spv::CapabilityInt64Atomics;
+    case Feature::Dots:
+      return spv::CapabilityDotProductKHR;
     case Feature::Subgroups:
       break;
   }
@@ -255,6 +257,8 @@ Words Module::finish(int invocations, const Gpu& gpu) {
 
   std::set capabilities = {spv::CapabilityShader, spv::CapabilityPhysicalStorageBufferAddresses};
   for (const Feature feature : features_) capabilities.insert(capability_of(feature));
+  if (features_.contains(Feature::Dots))
+    capabilities.insert(spv::CapabilityDotProductInput4x8BitPackedKHR);
   Words modes;
   append(modes, spv::OpExecutionMode,
          {main, spv::ExecutionModeLocalSize, static_cast<uint32_t>(invocations), 1, 1});
@@ -273,6 +277,9 @@ Words Module::finish(int invocations, const Gpu& gpu) {
   Words words = {spv::MagicNumber, kVersion, 0, bound_, 0};
   for (const spv::Capability capability : capabilities) {
     append(words, spv::OpCapability, {capability});
+  }
+  if (features_.contains(Feature::Dots)) {
+    append(words, spv::OpExtension, text("SPV_KHR_integer_dot_product"));
   }
   append(words, spv::OpExtInstImport, joined({extended_set_}, text("GLSL.std.450")));
   append(words, spv::OpMemoryModel,

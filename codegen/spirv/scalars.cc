@@ -2,8 +2,10 @@
 
 #include <spirv/unified1/GLSL.std.450.h>
 
+#include <algorithm>
 #include <stdexcept>
 #include <string>
+#include <utility>
 
 namespace quorem::codegen::spirv {
 namespace {
@@ -95,6 +97,43 @@ Id ScalarWriter::exchange(Id value, DType dtype, int distance) {
   }
   const Id widened = module_.apply(spv::OpUConvert, word, {value});
   return module_.apply(spv::OpUConvert, dtype, {shuffle(word, widened)});
+}
+
+Ids ScalarWriter::regroup(const Ids& lanes, DType from, DType to) {
+  const int ratio = std::max(itemsize(from) / itemsize(to), itemsize(to) / itemsize(from));
+  const bool joins = itemsize(from) < itemsize(to);
+  const Id group = module_.vector_type(module_.type(joins ? from : to), ratio);
+  Ids results;
+  for (auto lane = lanes.begin(); lane != lanes.end(); lane += joins ? ratio : 1) {
+    if (joins) {
+      const Id parts = module_.apply(spv::OpCompositeConstruct, group, Words(lane, lane + ratio));
+      results.push_back(module_.apply(spv::OpBitcast, to, {parts}));
+      continue;
+    }
+    const Id parts = module_.apply(spv::OpBitcast, group, {*lane});
+    for (uint32_t part = 0; std::cmp_less(part, ratio); ++part) {
+      results.push_back(module_.apply(spv::OpCompositeExtract, to, {parts, part}));
+    }
+  }
+  return results;
+}
+
+Id ScalarWriter::dot(const Ids& left, const Ids& right, Id sum, bool has_instruction) {
+  if (has_instruction) {
+    module_.require(Feature::Dots);
+    const Id products = module_.apply(
+        spv::OpSDotKHR, DType::Int32,
+        {regroup(left, DType::Int8, DType::Int32)[0], regroup(right, DType::Int8, DType::Int32)[0],
+         spv::PackedVectorFormatPackedVectorFormat4x8BitKHR});
+    return module_.apply(spv::OpIAdd, DType::Int32, {sum, products});
+  }
+  for (size_t k = 0; k < left.size(); ++k) {
+    sum = apply_to_integers(Primitive::MultiplyAdd,
+                            {convert(left[k], DType::Int8, DType::Int32),
+                             convert(right[k], DType::Int8, DType::Int32), sum},
+                            DType::Int32);
+  }
+  return sum;
 }
 
 Id ScalarWriter::apply(Primitive primitive, const Ids& operands, DType dtype, DType result) {

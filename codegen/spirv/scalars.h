@@ -12,12 +12,16 @@ class ScalarWriter {
   ScalarWriter(Module& module, Id zero) : module_(module), zero_(zero) {}
 
   Id constant(const Literal& literal);
-  /// For all but Broadcast, Build and Any. `dtype` is the last operand's.
+  /// For all but Broadcast, Build, Dot and Any. `dtype` is the last operand's.
   Id apply(Primitive primitive, const Ids& operands, DType dtype, DType result);
   Id convert(Id value, DType from, DType to);
   /// The scalar whose bits are the low end of a pair of 32-bit words.
   Id from_words(Id pair, DType dtype);
   Id exchange(Id value, DType dtype, int distance);
+  /// The bits of `lanes`, as lanes of another size. The larger is 2 or 4 times the smaller.
+  Ids regroup(const Ids& lanes, DType from, DType to);
+  /// `sum`, plus the products of four int8s and four others. The instruction is optional.
+  Id dot(const Ids& left, const Ids& right, Id sum, bool has_instruction);
 
  private:
   Id apply_to_floats(Primitive primitive, const Ids& operands, DType dtype);

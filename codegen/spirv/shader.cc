@@ -28,13 +28,14 @@ DType stored(DType dtype) { return dtype == DType::Bool ? DType::UInt8 : dtype; 
 
 class Emitter {
  public:
-  Emitter(const Kernel& kernel, const Gpu& gpu)
+  Emitter(const Kernel& kernel, const Target& target)
       : kernel_(kernel),
-        gpu_(gpu),
+        gpu_(target.gpu),
+        dots_bytes_(target.dots_bytes),
         effects_(effects_of(kernel)),
         pushed_(module_.variable(spv::StorageClassPushConstant,
                                  module_.words_type(sizeof(PushConstants) / 4))),
-        scalars_(module_, gpu.folds_unsoundly ? pushed_word(offsetof(PushConstants, zero)) : 0),
+        scalars_(module_, gpu_.folds_unsoundly ? pushed_word(offsetof(PushConstants, zero)) : 0),
         indices_(module_),
         table_(pushed_pair(offsetof(PushConstants, table))) {}
 
@@ -206,6 +207,13 @@ class Emitter {
     const Values& operands = instruction.operands;
     const Type type = instruction.results[0].type;
     if (apply.primitive == Primitive::Build) return all_lanes(operands);
+    if (apply.primitive == Primitive::Dot) {
+      return {
+          scalars_.dot(lanes(operands[0]), lanes(operands[1]), lanes(operands[2])[0], dots_bytes_)};
+    }
+    if (apply.primitive == Primitive::Bitcast && operands[0].type.lanes != type.lanes) {
+      return scalars_.regroup(lanes(operands[0]), operands[0].type.dtype, type.dtype);
+    }
     if (apply.primitive == Primitive::Any) {
       Id any = lanes(operands[0])[0];
       for (const Id lane : std::span(lanes(operands[0])).subspan(1)) {
@@ -329,9 +337,9 @@ class Emitter {
 
   /// How many of `count` lanes one instruction can move: several only if they are proven aligned.
   int access_width(const Location& location, int count) const {
-    const int width = std::min(count, kWidestAccess);
-    const bool whole = !location.mask && is_argument(location);
-    return whole && is_multiple(location.address, width) ? width : 1;
+    int width = !location.mask && is_argument(location) ? std::min(count, kWidestAccess) : 1;
+    while (!is_multiple(location.address, width)) width /= 2;
+    return width;
   }
 
   Access access(int number, const Index& address, int width, bool as_bits = false) {
@@ -469,6 +477,7 @@ class Emitter {
 
   const Kernel& kernel_;
   const Gpu& gpu_;
+  bool dots_bytes_;
   const Effects effects_;
   Module module_;
   Id pushed_;
@@ -483,8 +492,6 @@ class Emitter {
 
 }  // namespace
 
-Shader emit(const Kernel& kernel, const Target& target) {
-  return Emitter(kernel, target.gpu).run();
-}
+Shader emit(const Kernel& kernel, const Target& target) { return Emitter(kernel, target).run(); }
 
 }  // namespace quorem::codegen::spirv

@@ -21,6 +21,7 @@ enum class Feature : uint8_t {
   Storage8,
   Storage16,
   Atomics64,
+  Dots,
   Subgroups
 };
 

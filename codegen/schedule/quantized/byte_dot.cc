@@ -1,3 +1,6 @@
+#include <numeric>
+#include <utility>
+
 #include "codegen/schedule/quantized/byte_dot.h"
 
 #include "codegen/schedule/quantized/unpacker.h"
@@ -18,14 +21,32 @@ Number dot(Number left, Number right, Number sum) {
 
 ByteDot::ByteDot(const Field& quant, const Target& target)
     : quant_(quant),
-      is_direct_(target.dots_bytes),
-      is_signed_(target.dots_bytes && target.instructions == InstructionSet::Neon) {}
+      is_direct_(target.dots_bytes || target.is_gpu()),
+      is_signed_(is_direct_ && target.instructions != InstructionSet::Avx512) {}
 
 std::vector<Number> ByteDot::digits(Number bytes) const {
   if (digit_count() == 1) return {bytes};
   const Number whole = bytes.convert(DType::Int16);
   const Number high = (whole + kLargestDigit) >> kDigitBits;
   return {(whole - (high << kDigitBits)).convert(DType::Int8), high.convert(DType::Int8)};
+}
+
+Number ByteDot::sum(Number bytes) {
+  if (bytes.builder().target().is_gpu()) {
+    const Number words = bytes.bitcast(DType::Int32);
+    const Number ones = words.pattern(in_each_byte(1)).bitcast(DType::Int8);
+    Number total = words.constant(0);
+    for (int word = 0; word < words.lanes(); ++word) {
+      total = dot(ones, lanes_of(words, word, 1).bitcast(DType::Int8), total);
+    }
+    return total;
+  }
+  Number sums = bytes.convert(DType::Int32);
+  for (int half = sums.lanes() / 2; half > 0; half /= 2) {
+    const Number low = lanes_of(sums, 0, half);
+    sums = low + lanes_of(sums, half, half);
+  }
+  return sums;
 }
 
 Number ByteDot::operand(Number word) const {
@@ -58,6 +79,12 @@ Number ByteDot::add(std::span<const Number> operands, std::span<const Number> wo
     }
   }
   return sum;
+}
+
+Number lanes_of(Number vector, int first, int count) {
+  std::vector<int> lanes(count);
+  std::iota(lanes.begin(), lanes.end(), first);
+  return vector.with(vector.builder().shuffle(vector.value(), vector.value(), std::move(lanes)));
 }
 
 }  // namespace quorem::codegen

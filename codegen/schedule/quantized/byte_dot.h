@@ -21,6 +21,8 @@ class ByteDot {
   int digit_count() const { return is_direct_ || quant_.width() < 8 ? 1 : 2; }
   /// Of a vector of int8s, the lowest first.
   std::vector<Number> digits(Number bytes) const;
+  /// Of a vector of int8s, as an int32.
+  static Number sum(Number bytes);
 
   /// What `add` takes for a word that `Unpacker::quants` gave.
   Number operand(Number word) const;
@@ -32,8 +34,11 @@ class ByteDot {
  private:
   const Field& quant_;
   bool is_direct_;
-  /// NEON multiplies signed bytes by signed ones, and x86 unsigned bytes by signed ones.
+  /// x86 multiplies unsigned bytes by signed ones, and the others signed bytes by signed ones.
   bool is_signed_;
 };
+
+/// `count` lanes of `vector`, from `first` on.
+Number lanes_of(Number vector, int first, int count);
 
 }  // namespace quorem::codegen

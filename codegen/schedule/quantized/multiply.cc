@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "codegen/quantized/decode.h"
-#include "codegen/schedule/quantized/spans.h"
 #include "codegen/schedule/strategies/strategy.h"
 #include "codegen/stage/analysis.h"
 #include "quorem/symbolic/simplify.h"
@@ -32,6 +31,7 @@ class ProductWriter {
         builder_(workspace.builder()),
         product_(product),
         activations_(activations),
+        spans_(activations.spans()),
         layout_(product.layout()),
         lanes_(workspace.target().vector_bytes / 4),
         rows_(extent(product.row).offset()),
@@ -80,7 +80,7 @@ class ProductWriter {
     const int64_t depth = extent(product_.depth).offset();
     Tiling tiles = unit_tiles(product_.batch);
     if (product_.token) {
-      const int64_t token_bytes = depth / activations_.span() * activations_.record_words() * 4;
+      const int64_t token_bytes = depth / spans_.size() * spans_.record_words() * 4;
       const int64_t fitting =
           std::clamp(target.level2_bytes / token_bytes, kLeastTokens, kMostTokens);
       tiles.push_back({*product_.token, static_cast<int64_t>(std::bit_floor<uint64_t>(fitting))});
@@ -90,21 +90,19 @@ class ProductWriter {
     return tiles;
   }
 
-  int spans() const { return layout_.size / activations_.span(); }
   Value zeros() const { return builder_.constant({DType::Float32}, width()); }
 
   Value add(const Numbers& span, const Index& number, const Index& token, Value sums) const {
-    return add_span(activations_, span, load_record(number, token), {builder_, sums}).value();
+    return spans_.add(span, load_record(number, token), {builder_, sums}).value();
   }
 
   /// One token's sums stay in a register.
   Value sum_one_token(const Index& first) {
     const auto add_block = [&](const Index& block, Value sums) {
       Unpacker unpacker = unpacker_for(first, block);
-      for (int span = 0; span < spans(); ++span) {
+      for (int span = 0; span < spans_.in_block(); ++span) {
         prefetch(first, block, span);
-        sums = add(unpack_span(activations_, unpacker, span * activations_.span()),
-                   block * spans() + span, 0, sums);
+        sums = add(spans_.unpack(unpacker, span), block * spans_.in_block() + span, 0, sums);
       }
       return Values{sums};
     };
@@ -122,15 +120,16 @@ class ProductWriter {
     int memory = -1;
     int64_t count = 0;
     const Index part = pool.loop("p", vectors_);
-    for (int span = 0; span < spans(); ++span) prefetch(first, block, span);
+    for (int span = 0; span < spans_.in_block(); ++span) prefetch(first, block, span);
     builder_.loop(part, {}, [&](const Values&) {
       Unpacker unpacker = unpacker_for(first + part * lanes_, block);
       Index address = part * lanes_;
-      for (int span = 0; span < spans(); ++span) {
-        const Numbers words = unpack_span(activations_, unpacker, span * activations_.span());
+      for (int span = 0; span < spans_.in_block(); ++span) {
+        const Numbers words = spans_.unpack(unpacker, span);
         if (span == 0) {
           count = std::ssize(words);
-          memory = workspace_.memory(workspace_.scratch(DType::UInt32, spans() * count * width()));
+          memory = workspace_.memory(
+              workspace_.scratch(DType::UInt32, spans_.in_block() * count * width()));
         }
         for (const Number word : words) {
           builder_.store({memory, address}, word.value());
@@ -139,7 +138,7 @@ class ProductWriter {
       }
       return Values();
     });
-    const Index span = pool.loop("s", spans());
+    const Index span = pool.loop("s", spans_.in_block());
     builder_.loop(span, {}, [&](const Values&) {
       Numbers words;
       for (int word = 0; word < count; ++word) {
@@ -168,7 +167,7 @@ class ProductWriter {
       for_spans(first, block, [&](const Numbers& words, const Index& span) {
         for_tokens([&](const Index& token, const Location& own) {
           const Value so_far = builder_.load(own, width());
-          builder_.store(own, add(words, block * spans() + span, token, so_far));
+          builder_.store(own, add(words, block * spans_.in_block() + span, token, so_far));
         });
       });
       return Values();
@@ -202,7 +201,8 @@ class ProductWriter {
     if (row_start(first + 1) - start != Index(row_bytes)) return;
     const int64_t share = int64_t{width()} / kStreams * layout_.bytes;
     const int64_t lines = kStreams * divide_up(share, kLineBytes);
-    for (int64_t line = lines * span / spans(); line < lines * (span + 1) / spans(); ++line) {
+    for (int64_t line = lines * span / spans_.in_block();
+         line < lines * (span + 1) / spans_.in_block(); ++line) {
       const Index stream = start + width() * row_bytes + line % kStreams * blocks_ * share;
       builder_.prefetch({workspace_.memory(product_.weights->number),
                          stream + block * share + line / kStreams * kLineBytes});
@@ -212,7 +212,7 @@ class ProductWriter {
   Numbers load_record(const Index& span, const Index& token) const {
     const Index start = simplify(substitute(activations_.address(span, token), batch_values_));
     Numbers words;
-    for (int word = 0; word < activations_.record_words(); ++word) {
+    for (int word = 0; word < spans_.record_words(); ++word) {
       words.emplace_back(builder_,
                          builder_.load({workspace_.memory(activations_.array()), start + word}));
     }
@@ -223,6 +223,7 @@ class ProductWriter {
   Builder& builder_;
   const BlockProduct& product_;
   const Activations& activations_;
+  const Spans& spans_;
   const Layout& layout_;
   int lanes_;
   int64_t rows_;

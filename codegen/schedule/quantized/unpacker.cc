@@ -88,6 +88,12 @@ Value Unpacker::load_rows(std::span<const size_t> rows, int start, int count) {
 }
 
 void Unpacker::load_window(int start) {
+  if (starts_.size() == 1) {
+    for (int byte = start; byte < start + kWindowBytes; byte += 4) {
+      windows_[start].emplace_back(builder_, load_rows(std::array<size_t, 1>{0}, byte, 4));
+    }
+    return;
+  }
   Values vectors;
   for (size_t first = 0; first < 4; ++first) {
     std::vector<size_t> rows;

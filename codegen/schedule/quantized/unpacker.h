@@ -13,7 +13,8 @@ namespace quorem::codegen {
 /// then takes the same steps, so nothing is ever summed across lanes.
 class Unpacker {
  public:
-  /// `starts` are the blocks' addresses in `memory`, as many as a register has lanes.
+  /// `starts` are the blocks' addresses in `memory`, as many as a register has lanes: on a
+  /// GPU, one.
   Unpacker(Builder& builder, const Layout& layout, int memory, std::vector<Index> starts,
            bool follows_block);
 

@@ -103,8 +103,8 @@ struct Samples {
   }
 
   Operation operation;
-  Array x;
-  Array y;
+  Elements x;
+  Elements y;
   std::vector<long double> truth;
 };
 
@@ -118,7 +118,7 @@ std::vector<Samples> sample_all(size_t count, uint64_t seed) {
 }
 
 /// Returns the slot of the results.
-int add_function(Program& program, Operation operation, const Array& x, const Array& y) {
+int add_function(Program& program, Operation operation, const Elements& x, const Elements& y) {
   const int lanes = program.target().vector_bytes / itemsize(x.dtype);
   const int output = program.output(x.dtype, x.elements.size());
   program.add_kernel(std::ssize(x.elements) / lanes, [&](Builder& builder, const Index& task) {
@@ -168,11 +168,11 @@ TEST_P(Accuracy, IsWithinTheDocumentedBounds) {
 
 TEST_P(Accuracy, PowersThatAreFloatsComeOutExact) {
   Program program(GetParam());
-  std::vector<std::pair<int, Array>> expectations;
+  std::vector<std::pair<int, Elements>> expectations;
   for (const DType dtype : {DType::Float32, DType::Float64}) {
-    Array bases{dtype};
-    Array exponents{dtype};
-    Array powers{dtype};
+    Elements bases{dtype};
+    Elements exponents{dtype};
+    Elements powers{dtype};
     const auto add = [&](double base, double exponent, double power) {
       bases.elements.push_back(Literal::from_double(dtype, base).bits);
       exponents.elements.push_back(Literal::from_double(dtype, exponent).bits);

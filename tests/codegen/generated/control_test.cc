@@ -14,8 +14,8 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::Not;
 
-Array array_of(DType dtype, int size, const std::function<int64_t(int)>& element) {
-  Array array{dtype};
+Elements array_of(DType dtype, int size, const std::function<int64_t(int)>& element) {
+  Elements array{dtype};
   for (int k = 0; k < size; ++k)
     array.elements.push_back(Literal::from_integer(dtype, element(k)).bits);
   return array;

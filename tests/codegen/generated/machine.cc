@@ -99,7 +99,7 @@ std::string compiler(const Machine& machine) {
 void compile(const Machine& machine, const std::string& source, const std::string& options) {
   write("kernels.c", source);
   std::string command = compiler(machine) + " -Werror -pipe -fPIC";
-  for (const std::string& flag : c_flags(Target::of(machine.instructions))) command += " " + flag;
+  for (const std::string& flag : c_flags(machine.target())) command += " " + flag;
   shell(command + " kernels.c " + options);
 }
 
@@ -114,8 +114,15 @@ std::string loader(InstructionSet instructions) {
 
 }  // namespace
 
+Target Machine::target() const {
+  Target target = Target::of(instructions);
+  target.dots_bytes = dots_bytes;
+  return target;
+}
+
 void PrintTo(const Machine& machine, std::ostream* out) {
-  *out << to_string(machine.instructions) << (machine.uses_clang ? "_clang" : "_gcc");
+  *out << to_string(machine.instructions) << (machine.dots_bytes ? "_dots" : "")
+       << (machine.uses_clang ? "_clang" : "_gcc");
 }
 
 std::vector<Machine> machines() {
@@ -138,7 +145,7 @@ int MachineTest::rotate(const std::vector<int>& choices, int turn) {
   return choices.at((turn + GetParam().number + GTEST_FLAG_GET(random_seed)) % choices.size());
 }
 
-int Program::input(Array array) {
+int Program::input(Elements array) {
   buffers_.push_back(std::move(array));
   return static_cast<int>(buffers_.size()) - 1;
 }
@@ -152,7 +159,7 @@ int Program::output(DType dtype, size_t size) {
 Location Program::at(int slot, const Index& address) {
   memories_.resize(buffers_.size(), -1);
   if (memories_.at(slot) < 0) {
-    const Array& array = buffers_[slot];
+    const Elements& array = buffers_[slot];
     memories_[slot] =
         builder_->declare({Memory::Space::Argument, array.dtype, std::ssize(array.elements), slot});
   }
@@ -176,7 +183,12 @@ void Program::add_kernel(int64_t tasks, const std::function<void(Builder&, const
   const Index task = Index::variable("t", 0, tasks - 1);
   body(builder, task);
   builder_ = nullptr;
-  kernels_.push_back(builder.finish("kernel" + std::to_string(kernels_.size()), sizes_, task));
+  add_kernel(builder.finish("kernel", sizes_, task));
+}
+
+void Program::add_kernel(Kernel kernel) {
+  kernel.name = "kernel" + std::to_string(kernels_.size());
+  kernels_.push_back(std::move(kernel));
 }
 
 std::string Program::source() const { return emit_c(kernels_, target_); }
@@ -193,7 +205,7 @@ void Program::run() {
   std::string data(kHeader + page, '\0');
   std::vector<uint64_t> words{buffers_.size()};
   std::vector<size_t> offsets;
-  for (const Array& array : buffers_) {
+  for (const Elements& array : buffers_) {
     const size_t size = itemsize(array.dtype);
     const size_t bytes = size * array.elements.size();
     const size_t guard = data.size() + ((bytes + page - 1) / page * page);

@@ -13,7 +13,7 @@
 namespace quorem::codegen {
 
 /// The bits of each element, extended with zeros.
-struct Array {
+struct Elements {
   DType dtype = DType::Bool;
   std::vector<uint64_t> elements;
 
@@ -26,6 +26,9 @@ struct Machine {
   bool uses_clang = false;
   /// Its place among `machines()`.
   int number = 0;
+  bool dots_bytes = false;
+
+  Target target() const;
 };
 
 void PrintTo(const Machine& machine, std::ostream* out);
@@ -38,21 +41,21 @@ std::vector<Machine> machines();
 /// one that fills whole pages.
 class Program {
  public:
-  explicit Program(const Machine& machine)
-      : machine_(machine), target_(Target::of(machine.instructions)) {}
+  explicit Program(const Machine& machine) : machine_(machine), target_(machine.target()) {}
 
   const Target& target() const { return target_; }
 
   /// Both return a slot. An output starts with every byte 0x5a, or as true.
-  int input(Array array);
+  int input(Elements array);
   int output(DType dtype, size_t size);
-  const Array& operator[](int slot) const { return buffers_.at(slot); }
+  const Elements& operator[](int slot) const { return buffers_.at(slot); }
   /// Where `address` of a slot is, in the kernel being added.
   Location at(int slot, const Index& address);
 
   void add_size(const Index& size, int64_t value);
   int add_parameter(uint64_t word);
   void add_kernel(int64_t tasks, const std::function<void(Builder&, const Index& task)>& body);
+  void add_kernel(Kernel kernel);
 
   std::string source() const;
   std::string assembly() const;
@@ -62,7 +65,7 @@ class Program {
  private:
   Machine machine_;
   Target target_;
-  std::vector<Array> buffers_;
+  std::vector<Elements> buffers_;
   std::vector<Index> sizes_;
   std::vector<uint64_t> parameters_;
   std::vector<Kernel> kernels_;

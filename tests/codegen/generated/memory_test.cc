@@ -11,9 +11,9 @@ namespace {
 
 using testing::HasSubstr;
 
-Array random_array(DType dtype, int64_t size) {
+Elements random_array(DType dtype, int64_t size) {
   std::mt19937_64 random(size);
-  Array array{dtype};
+  Elements array{dtype};
   while (std::ssize(array.elements) < size) array.elements.push_back(random_value(dtype, random));
   return array;
 }
@@ -51,8 +51,8 @@ struct MaskedCopy {
   int source;
   int target;
   int seen;
-  Array expected_target;
-  Array expected_seen;
+  Elements expected_target;
+  Elements expected_seen;
 };
 
 using Memories = MachineTest;
@@ -174,7 +174,7 @@ TEST_P(Memories, LanesMoveBetweenVectorsOfAnyWidth) {
   for (const DType dtype :
        {DType::Bool, DType::UInt8, DType::BFloat16, DType::Float32, DType::Int64}) {
     for (const int lanes : {bytes / 4, rotate({2, bytes / 2, bytes, 4}, turn++)}) {
-      const Array data = random_array(dtype, int64_t{2} * lanes);
+      const Elements data = random_array(dtype, int64_t{2} * lanes);
       const int source = program.input(data);
       const auto lane = static_cast<int>(random() % lanes);
       const int word = program.add_parameter(lane);

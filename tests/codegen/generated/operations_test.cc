@@ -55,7 +55,7 @@ struct Table {
     }
     std::mt19937_64 random(GTEST_FLAG_GET(random_seed));
     const size_t size = (left.elements.size() + 1536) / 256 * 256;
-    for (Array* array : {&left, &right, &choice}) {
+    for (Elements* array : {&left, &right, &choice}) {
       while (array->elements.size() < size)
         array->elements.push_back(random_value(array->dtype, random));
     }
@@ -77,7 +77,7 @@ struct Table {
     return arity(one.operation) == 2 ? std::vector{a, b} : std::vector{choice, a, b};
   }
 
-  void check(size_t number, const Array& actual, int lanes) const {
+  void check(size_t number, const Elements& actual, int lanes) const {
     const Case& one = cases[number];
     if (actual.elements == expected[number]) return;
     for (size_t k = 0; k < actual.elements.size(); ++k) {
@@ -96,9 +96,9 @@ struct Table {
     }
   }
 
-  Array left;
-  Array right;
-  Array choice{DType::Bool};
+  Elements left;
+  Elements right;
+  Elements choice{DType::Bool};
   std::vector<Case> cases;
   std::vector<std::vector<uint64_t>> expected;
 };
@@ -151,7 +151,7 @@ TEST_P(Operations, ConvertEveryHalfAndEveryTieBetweenTwo) {
   const int lanes = program.target().vector_bytes / 4;
   constexpr size_t kCount = 1 << 16;
   for (const DType half : {DType::Float16, DType::BFloat16}) {
-    Array halves{half};
+    Elements halves{half};
     for (uint64_t bits = 0; bits < kCount; ++bits) halves.elements.push_back(bits);
     const int input = program.input(halves);
     program.add_kernel(kCount / lanes, [&](Builder& builder, const Index& task) {
@@ -193,7 +193,7 @@ TEST_P(Operations, MixScalarsWithVectors) {
   std::vector<std::pair<Operation, int>> cases;
   for (const DType dtype : {DType::Int32, DType::Float32}) {
     for (const Operation operation : {Remainder, dtype == DType::Int32 ? Power : Maximum}) {
-      Array values{dtype};
+      Elements values{dtype};
       while (values.elements.size() < 64) values.elements.push_back(random_value(dtype, random));
       const int input = program.input(values);
       cases.emplace_back(operation, input);
@@ -209,7 +209,7 @@ TEST_P(Operations, MixScalarsWithVectors) {
   }
   program.run();
   for (const auto& [operation, input] : cases) {
-    const Array& x = program[input];
+    const Elements& x = program[input];
     for (size_t k = 0; k < 64; ++k) {
       EXPECT_TRUE(
           same(program[input + 1][k], exact_result(operation, x.dtype, {x[k / lanes], x[k]})));
