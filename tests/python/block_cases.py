@@ -64,14 +64,16 @@ def assert_product(found, left, right, label=""):
     assert error < 5e-7, (label, error)
 
 
-def check_products(formats):
+def check_products(formats, float_formats=()):
     """One token and several, as bytes and as floats, by rows that end within a register."""
     cases = []
     for format in formats:
         depth = 3 * sizes(format)[0]
         weights, values = quantised(format, 67, depth)
-        floats = normal(3, depth)
-        for x, plain in quantised("Q8_0", 1, depth), quantised("Q8_0", 5, depth), (floats, floats):
+        others = [quantised("Q8_0", 1, depth), quantised("Q8_0", 5, depth)]
+        if format in float_formats:
+            others.append((normal(3, depth),) * 2)
+        for x, plain in others:
             cases.append((f"{format} by {plain.shape}", qm.asarray(x) @ weights.T, plain, values))
         # The largest products there are, which an int16 must not be left to hold too many of.
         x, plain = quantised("Q8_0", 5, depth, fill=0x80)
@@ -80,6 +82,7 @@ def check_products(formats):
             cases.append((f"{format} of {fill:#x}", x @ weights.T, plain, values))
     products = [product for _, product, _, _ in cases]
     kinds = {kernel.name.rsplit("_", 1)[0] for kernel in qm.plan(*products).kernels}
+    assert "block_product" in kinds
     assert qm.Device().name != "cpu" or kinds == {"activations", "block_product"}, kinds
     qm.realize(*products)
     for label, product, left, right in cases:

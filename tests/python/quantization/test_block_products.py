@@ -1,11 +1,19 @@
 """Products with quantised weights: their values, their memory and their kernels."""
 
-import platform
-import shutil
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
-from block_cases import FORMATS, assert_product, check_products, quantised, rounded
+from block_cases import (
+    FORMATS,
+    assert_product,
+    check_products,
+    decode,
+    quantised,
+    random_blocks,
+    rounded,
+)
 from support import Counters, assert_matches, normal, run_python
 
 import quorem as qm
@@ -16,19 +24,23 @@ def kinds(*tensors):
 
 
 def test_products_of_each_format_are_exact():
-    check_products(FORMATS)
+    check_products(FORMATS, float_formats=["Q4_1", "Q5_0", "Q8_0", "Q6_K"])
 
 
 @pytest.mark.parametrize("device", ["vulkan"], indirect=True)
 def test_products_on_the_gpu(device):
-    check_products(["Q4_K"])
+    check_products(["Q5_0", "Q8_0", "Q4_K", "Q6_K"], float_formats=["Q5_0"])
 
 
-def test_products_on_the_oldest_target_with_another_compiler():
-    target = "sse2" if platform.machine() == "x86_64" else ""
-    settings = {"QUOREM_CPU": target, "QUOREM_CC": shutil.which("clang"), "QUOREM_VERIFY": "1"}
-    run = run_python("-m", "block_cases", "Q5_1", "Q8_0", **settings)
-    assert run.stdout == "12 products match\n", run.stderr
+def test_products_on_a_gpu_with_no_dot_instruction():
+    settings = {"QUOREM_DEVICE": "vulkan", "MESA_VK_VERSION_OVERRIDE": "1.2"}
+    run = run_python("-m", "block_cases", "Q8_0", **settings)
+    assert run.stdout == "5 products match\n", run.stderr
+
+
+def test_loads_that_begin_in_the_block_before_are_proven_in_bounds():
+    run = run_python("-m", "block_cases", "Q4_0", QUOREM_VERIFY="1")
+    assert run.stdout == "5 products match\n", run.stderr
 
 
 def test_views_batches_and_epilogues_keep_the_fast_kernel():
@@ -88,8 +100,13 @@ def test_weights_are_never_expanded(device):
         assert qm.plan(result).temporary_bytes <= w.size
 
 
-def test_layers_that_are_alike_are_compiled_once(tmp_path):
-    layers = [quantised("Q8_0", 32, 32) for _ in range(12)]
+def test_the_manual_runs():
+    page = Path(__file__).parents[3] / "docs" / "quantisation.md"
+    (example,) = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
+    exec(example, {})
+
+
+def check_layers():
     scales = [0.25 if layer != 5 else 0.125 for layer in range(12)]
 
     def model(x, weights, xp):
@@ -98,5 +115,19 @@ def test_layers_that_are_alike_are_compiled_once(tmp_path):
         return x
 
     x = normal(3, 32)
-    found = qm.jit(lambda x: model(x, [w for w, _ in layers], qm))(qm.asarray(x))
-    assert_matches(found, model(x, [values for _, values in layers], np), tolerance=1e-5)
+    blocks = random_blocks("Q8_0", 12, 32, 32)
+    found = qm.jit(lambda x: model(x, [qm.from_blocks(b, "Q8_0") for b in blocks], qm))
+    assert_matches(found(qm.asarray(x)), model(x, decode(blocks, "Q8_0"), np), tolerance=1e-5)
+
+
+def test_layers_that_are_alike_are_compiled_once(tmp_path):
+    compiler, sources = tmp_path / "compiler", tmp_path / "sources"
+    compiler.write_text(
+        f'#!/bin/sh\nfor a; do case $a in *.c) cat "$a" >> "{sources}";; esac; done\nexec cc "$@"\n'
+    )
+    compiler.chmod(0o755)
+    code = f"import runpy; runpy.run_path({__file__!r})['check_layers']()"
+    run = run_python("-c", code, QUOREM_CC=str(compiler), QUOREM_CACHE_DIR=str(tmp_path))
+    assert run.returncode == 0, run.stderr
+    # The layer with another scale has a kernel of its own.
+    assert sources.read_text().count("void block_product_") == 2

@@ -1,0 +1,161 @@
+#include <gmock/gmock.h>
+
+#include <array>
+#include <cmath>
+#include <random>
+
+#include "codegen/quantized/layout.h"
+#include "codegen/schedule/schedule.h"
+#include "tests/codegen/generated/machine.h"
+
+// Each target's dots, against the layouts, which tests/python/quantization holds to GGUF's values.
+
+namespace quorem::codegen {
+namespace {
+
+constexpr int64_t kRows = 37;
+
+/// Every other row has the largest products there are.
+Elements random_blocks(const Layout& layout, int64_t rows, int64_t depth, uint64_t extreme) {
+  std::mt19937 random(rows * layout.bytes);
+  Elements bytes{DType::UInt8, {}};
+  for (int64_t element = 0; element < rows * depth; element += layout.size) {
+    const size_t start = bytes.elements.size();
+    for (int byte = 0; byte < layout.bytes; ++byte) {
+      bytes.elements.push_back(element / depth % 2 == 1 ? extreme : random() % 256);
+    }
+    // The high bytes of the float16s, which keep them near 1 or -1.
+    bytes.elements[start + layout.scale.byte + 1] = 0x3c | (random() & 0x83);
+    if (layout.offset) bytes.elements[start + layout.offset->byte + 1] = 0x3c | (random() & 0x83);
+  }
+  return bytes;
+}
+
+std::vector<double> decode(const Layout& layout, const Elements& bytes) {
+  std::vector<double> values;
+  for (size_t start = 0; start < bytes.elements.size(); start += layout.bytes) {
+    const auto byte = [&](int number) { return bytes.elements[start + number]; };
+    for (int element = 0; element < layout.size; ++element) {
+      const auto integer = [&](const Field& field) {
+        int bits = 0;
+        int width = 0;
+        for (const Bits& part : field.parts) {
+          const uint64_t shifted =
+              byte(layout.at(part.byte, element)) >> layout.at(part.shift, element);
+          bits |= static_cast<int>(shifted % (1U << part.count)) << width;
+          width += part.count;
+        }
+        return width == 0 ? 1 : (bits ^ field.flipped_bits()) - field.zero;
+      };
+      const auto real = [&](const Coefficient& own) {
+        const Literal half{DType::Float16, byte(own.byte) | (byte(own.byte + 1) << 8)};
+        return (own.is_negated ? -1 : 1) * half.to_double() * integer(own.multiplier);
+      };
+      values.push_back((real(layout.scale) * integer(layout.quant)) +
+                       (layout.offset ? real(*layout.offset) : 0));
+    }
+  }
+  return values;
+}
+
+struct Product {
+  int64_t depth = 0;
+  std::vector<double> weights;
+  std::vector<double> activations;
+  int output = -1;
+};
+
+Product add_product(Program& program, Pipeline& pipeline, BlockFormat format, int64_t tokens) {
+  ExpressionPool& pool = pipeline.pool;
+  Product product{.depth = int64_t{2} * block_size(format)};
+  const Index term = pool.loop("r", product.depth);
+  const auto factor = [&](BlockFormat own, const Index& row, int64_t rows, uint64_t extreme,
+                          std::vector<double>& values) {
+    const Elements bytes = random_blocks(layout_of(own), rows, product.depth, extreme);
+    values = decode(layout_of(own), bytes);
+    pipeline.add_array(DType::UInt8, {std::ssize(bytes.elements)});
+    return pool.decode(own, program.input(bytes), row * product.depth + term);
+  };
+  std::vector<Index> loops = {pool.loop("i", kRows)};
+  if (tokens > 1) loops.insert(loops.begin(), pool.loop("i", tokens));
+  const Index token = tokens > 1 ? loops.front() : 0;
+  const uint64_t largest = format == BlockFormat::Q8_0 ? 0x7f : 0xff;
+  const Expression left = factor(BlockFormat::Q8_0, token, tokens, 0x80, product.activations);
+  const Expression right = factor(format, loops.back(), kRows, largest, product.weights);
+  product.output = program.output(DType::Float32, tokens * kRows);
+  pipeline.add_array(DType::Float32, {tokens, kRows});
+  const Expression sum = pool.reduce(
+      Operation::Add, {term}, pool.apply(Operation::Multiply, DType::Float32, {left, right}));
+  pipeline.stages.push_back({.definitions = {{product.output, loops, {token, loops.back()}, sum}}});
+  return product;
+}
+
+void check(const Product& product, const Elements& found) {
+  for (size_t cell = 0; cell < found.elements.size(); ++cell) {
+    double sum = 0;
+    double size = 0;
+    for (int64_t k = 0; k < product.depth; ++k) {
+      const double term = product.activations[(cell / kRows * product.depth) + k] *
+                          product.weights[(cell % kRows * product.depth) + k];
+      sum += term;
+      size += std::abs(term);
+    }
+    ASSERT_NEAR(found[cell].to_double(), sum, 5e-7 * size) << "in cell " << cell;
+  }
+}
+
+/// One compiler for each way of taking a dot.
+std::vector<Machine> dotting_machines() {
+  std::vector<Machine> all;
+  for (Machine machine : machines()) {
+    const bool has_extension = machine.instructions == InstructionSet::Neon ||
+                               machine.instructions == InstructionSet::Avx512;
+    machine.dots_bytes = has_extension && !machine.uses_clang;
+    if (has_extension || machine.uses_clang == (machine.instructions == InstructionSet::Sse2)) {
+      all.push_back(machine);
+    }
+  }
+  return all;
+}
+
+bool lacks_vnni([[maybe_unused]] const Machine& machine) {
+#ifdef __x86_64__
+  return machine.dots_bytes && machine.instructions == InstructionSet::Avx512 &&
+         !__builtin_cpu_supports("avx512vnni");
+#else
+  return false;
+#endif
+}
+
+class BlockProducts : public MachineTest {};
+INSTANTIATE_TEST_SUITE_P(, BlockProducts, testing::ValuesIn(dotting_machines()),
+                         testing::PrintToStringParamName());
+
+TEST_P(BlockProducts, AreExactSumsOfTheLayoutsValues) {
+  Program program(GetParam());
+  Pipeline pipeline({});
+  const auto other = [&](int turn) {
+    return static_cast<BlockFormat>(rotate({0, 5, 2, 7, 1, 6, 3}, turn));
+  };
+  const std::array products = {add_product(program, pipeline, BlockFormat::Q8_0, 3),
+                               add_product(program, pipeline, other(0), 1),
+                               add_product(program, pipeline, other(1), 3)};
+  const size_t named = pipeline.arrays.size();
+  for (const Kernel& kernel : schedule(pipeline, program.target())) {
+    EXPECT_THAT(kernel.name, testing::ContainsRegex("^(activations|block_product)_"));
+    program.add_kernel(kernel);
+  }
+  for (const Array& added : std::span(pipeline.arrays).subspan(named)) {
+    program.output(added.dtype, symbolic::element_count(added.shape).offset());
+  }
+  if (lacks_vnni(GetParam())) {
+    // No emulator has the instruction.
+    EXPECT_THAT(program.assembly(), testing::HasSubstr("vpdpbusd"));
+    return;
+  }
+  program.run();
+  for (const Product& product : products) check(product, program[product.output]);
+}
+
+}  // namespace
+}  // namespace quorem::codegen
