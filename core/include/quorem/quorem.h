@@ -25,4 +25,5 @@
 #include "quorem/scans.h"
 #include "quorem/shape.h"
 #include "quorem/sorting.h"
+#include "quorem/statistics.h"
 #include "quorem/tensor.h"
