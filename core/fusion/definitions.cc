@@ -134,7 +134,26 @@ class DefinitionBuilder {
 
   Expression build(const graph::Reduce& reduce, const Step& step, const Use& use) {
     if (use.operands[0] == nullptr) return pool_.constant(identity(reduce.operation, step.dtype));
-    return pool_.reduce(reduce.operation, use.variables, use.operands[0]->expression);
+    const Expression whole =
+        pool_.reduce(reduce.operation, use.variables, use.operands[0]->expression);
+    const bool sums_products = whole->kind == codegen::Node::Kind::Reduce &&
+                               whole->operands[0]->applies(Operation::Multiply);
+    return sums_products ? with_mask_outside(whole) : whole;
+  }
+
+  /// A condition that bounds none of a contraction's loops would be tested for each term.
+  Expression with_mask_outside(Expression sum) {
+    std::vector<Index> inside;
+    std::vector<Index> outside;
+    for (const Index& condition : sum->predicate.conditions()) {
+      const auto bounds = [&](const Index& loop) { return depends_on(condition, loop); };
+      (std::ranges::any_of(sum->indices, bounds) ? inside : outside).push_back(condition);
+    }
+    if (outside.empty()) return sum;
+    return pool_.where(
+        Predicate(std::move(outside)),
+        pool_.reduce(sum->operation, sum->indices, sum->operands[0], Predicate(std::move(inside))),
+        pool_.constant(identity(sum->operation, sum->dtype)));
   }
 
   /// The value of `variable` that an index stands for, which may count from the end.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <optional>
+#include <ranges>
 #include <set>
 #include <utility>
 
@@ -134,6 +135,17 @@ std::optional<Group> joined(Pipeline& pipeline, const Group& group, const Defini
   return good ? std::optional(std::move(larger)) : std::nullopt;
 }
 
+/// Whether a contraction would be cut into rows only to keep a few values in scratch. That cannot
+/// be told as they join, since one of them may be what lets a large array join too.
+bool saves_too_little(const Group& group) {
+  double saved = 0;
+  for (const Definition& producer : group.definitions | std::views::drop(1)) {
+    saved += codegen::iterations(producer.loops);
+  }
+  const Definition& last = group.definitions[0];
+  return 8 * saved < codegen::iterations(last.loops) && factors_of(last).has_value();
+}
+
 }  // namespace
 
 void group_stages(Pipeline& pipeline, const std::vector<bool>& kept,
@@ -160,7 +172,13 @@ void group_stages(Pipeline& pipeline, const std::vector<bool>& kept,
   }
   pipeline.stages.clear();
   for (auto group = groups.rbegin(); group != groups.rend(); ++group) {
-    pipeline.stages.push_back(to_stage(pipeline, *group));
+    if (!saves_too_little(*group)) {
+      pipeline.stages.push_back(to_stage(pipeline, *group));
+      continue;
+    }
+    for (const Definition& member : group->definitions | std::views::reverse) {
+      pipeline.stages.push_back({.definitions = {member}});
+    }
   }
 }
 

@@ -74,7 +74,7 @@ Survey::Recomputation Survey::recomputation(int step) const {
     if (!is_own || !is_cellwise(current)) {
       const bool is_loaded = !current.shape.empty() && !is<graph::Iota>(current) &&
                              !moves_by<symbolic::Expand>(current);
-      found.loads += is_loaded ? 1 : 0;
+      if (is_loaded) found.sources.push_back(reached[next]);
       continue;
     }
     if (const auto* elementwise = std::get_if<graph::Elementwise>(&current.primitive)) {

@@ -24,8 +24,8 @@ class Survey {
   /// What it takes to compute one cell once more.
   struct Recomputation {
     double instructions = 0;
-    /// Of arrays that are not broadcast.
-    int loads = 0;
+    /// The steps that it starts from, but for those that are broadcast.
+    std::vector<int> sources;
   };
 
   explicit Survey(const graph::Program& program);

@@ -33,6 +33,9 @@ constexpr size_t kMostInlinedPieces = 8;
 constexpr int kFarApart = 8;
 /// How much more the traffic then costs.
 constexpr double kFarTraffic = 6;
+/// The instructions that one more kernel is worth, unless it spares many copies of the same code.
+constexpr double kKernelCost = 256;
+constexpr size_t kFewUses = 4;
 
 bool is_leaf(const Step& step) { return step.operands.empty(); }
 
@@ -124,7 +127,7 @@ class Placer {
     if (repeats <= 0) return false;
     const std::vector<Use*>& uses = result_.uses[number];
     const double cells = largest_count(step_at(number).shape);
-    const auto [instructions, loads] = survey_.recomputation(number);
+    const auto [instructions, sources] = survey_.recomputation(number);
     // What no loop changes is computed once in each kernel, but compiled for each too.
     if (cells <= 1) return uses.size() > 2 && instructions > target_.traffic_cost;
     const auto [first, last] = std::ranges::minmax(uses, {}, &Use::draft);
@@ -132,8 +135,12 @@ class Placer {
         last->draft - first->draft > kFarApart &&
         2 * cells * itemsize(step_at(number).dtype) > static_cast<double>(target_.level2_bytes);
     const double traffic = target_.traffic_cost * (is_far ? kFarTraffic : 1);
-    // A store costs two loads. The stored value would take one load at each use too.
-    return repeats * (instructions + std::max(loads - 1, 0) * traffic / 3) > traffic;
+    const auto loads = std::ranges::count_if(sources, [&, draft = first->draft](int source) {
+      return std::ranges::count(result_.uses[source], draft, &Use::draft) == 0;
+    });
+    // A store costs two loads, and the stored value would take one at each use too.
+    const double each = instructions + std::max(static_cast<double>(loads) - 1, 0.0) * traffic / 3;
+    return repeats * each > traffic + (uses.size() <= kFewUses ? kKernelCost / cells : 0);
   }
 
   bool is_assembled(const Step& step) const {

@@ -22,12 +22,6 @@ const Primitive* pending(const graph::Node& node) {
   return node.is_realized() ? nullptr : std::get_if<Primitive>(&node.primitive());
 }
 
-bool is_broadcast(const Tensor& x) {
-  const auto lock = graph::lock_graphs();
-  const auto* move = pending<graph::Move>(*x.node());
-  return move != nullptr && std::holds_alternative<symbolic::Expand>(move->movement);
-}
-
 /// Whether every cell is one number, which is neither zero nor infinite.
 bool is_ordinary_number(const Tensor& x) {
   const auto lock = graph::lock_graphs();
@@ -146,6 +140,13 @@ Tensor through_extreme(Operation operation, const Application& at, const Tensor&
 
 }  // namespace
 
+std::optional<Shape> broadcast_from(const Tensor& x) {
+  const auto lock = graph::lock_graphs();
+  const auto* move = pending<graph::Move>(*x.node());
+  const bool expands = move != nullptr && std::holds_alternative<symbolic::Expand>(move->movement);
+  return expands ? std::optional(x.node()->operands().front()->shape()) : std::nullopt;
+}
+
 Tensor keep_gaps(const Cotangent& cotangent, const Tensor& product) {
   if (!cotangent.has_gaps) return product;
   // A cotangent that only passes through zero still has a slope there, for a second derivative.
@@ -157,8 +158,8 @@ std::optional<Cotangent> through_elementwise(Operation operation, const Applicat
                                              Cotangent& cotangent) {
   // A mask that stays around a sum's whole term becomes the bound of its loop. The product is left
   // bare, gaps or not, so that it is a contraction.
-  if (operation == Operation::Multiply && cotangent.is_term && is_broadcast(at.operand()) &&
-      is_broadcast(at.operands[1 - at.wanted])) {
+  if (operation == Operation::Multiply && cotangent.is_term && broadcast_from(at.operand()) &&
+      broadcast_from(at.operands[1 - at.wanted])) {
     return Cotangent{.value = cotangent.value,
                      .factor = at.operands[1 - at.wanted],
                      .mask = cotangent.mask,

@@ -128,6 +128,7 @@ class Sweep {
     Cotangent cotangent = take(at.result);
     const bool keeps_parts =
         at.shows_windows ||
+        (move != nullptr && std::holds_alternative<symbolic::Expand>(move->movement)) ||
         (std::holds_alternative<graph::Elementwise>(primitive) && cotangent.is_cellwise());
     if (!keeps_parts) cotangent = cotangent.settled();
     if (const auto axis = move != nullptr ? sliced_axis(move->movement, at) : std::nullopt) {

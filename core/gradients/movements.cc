@@ -52,11 +52,52 @@ Cotangent transposed(const symbolic::Reshape& /*reshape*/, const Application& at
   return reshaped(cotangent, at.operand().shape());
 }
 
+std::vector<int> inverse_of(const std::vector<int>& order) {
+  std::vector<int> inverse(order.size());
+  for (int axis = 0; axis < std::ssize(inverse); ++axis) inverse[order[axis]] = axis;
+  return inverse;
+}
+
+/// An order for the axes of a contraction's result, of `shape`. If it ends in a few cells of one
+/// factor, such as a window's taps, they join that factor's other axes, so that vectors run along a
+/// longer line. `factor` is the shape that one of the factors is broadcast from.
+std::vector<int> storage_order(const Shape& shape, const Shape& factor) {
+  constexpr int64_t kFewCells = 32;
+  std::vector<int> order(shape.size());
+  std::iota(order.begin(), order.end(), 0);
+  const auto next_run = [&](auto run) {
+    return std::find_if(run, order.rend(), [&](int axis) {
+      return shape[axis] != 1 && (factor[axis] == 1) != (factor[*run] == 1);
+    });
+  };
+  const auto last =
+      std::find_if(order.rbegin(), order.rend(), [&](int axis) { return shape[axis] != 1; });
+  const auto middle = next_run(last);
+  const auto first = next_run(middle);
+  const Size cells = symbolic::element_count(std::span(shape).last(middle - order.rbegin()));
+  if (first != order.rend() && graph::provably_at_most(cells, kFewCells)) {
+    std::rotate(order.rbegin(), middle, first);
+  }
+  return order;
+}
+
+/// The cotangent, summed to the `shape` that its node was broadcast from.
+Cotangent summed_to(const Shape& shape, const Cotangent& cotangent) {
+  const std::optional<Shape> factor =
+      cotangent.factor ? broadcast_from(*cotangent.factor) : std::nullopt;
+  const std::vector<int> order = storage_order(shape, factor.value_or(shape));
+  Cotangent sums = permuted(cotangent.settled(), order);
+  std::vector<int> repeated;
+  for (int axis = 0; axis < std::ssize(order); ++axis) {
+    if (shape[order[axis]] == 1) repeated.push_back(axis);
+  }
+  sums.value = sum_along(sums.value, repeated);
+  return permuted(sums, inverse_of(order));
+}
+
 Cotangent transposed(const symbolic::Permute& permute, const Application& /*at*/,
                      const Cotangent& cotangent) {
-  std::vector<int> inverse(permute.axes.size());
-  for (int axis = 0; axis < std::ssize(inverse); ++axis) inverse[permute.axes[axis]] = axis;
-  return permuted(cotangent, inverse);
+  return permuted(cotangent, inverse_of(permute.axes));
 }
 
 Cotangent transposed(const symbolic::Flip& flip, const Application& /*at*/,
@@ -71,10 +112,6 @@ Cotangent transposed(const symbolic::Expand& /*expand*/, const Application& at,
   std::vector<int> repeated;
   for (int axis = 0; axis < std::ssize(shape); ++axis) {
     (shape[axis] == 1 && at.result.shape(axis) != 1 ? repeated : order).push_back(axis);
-  }
-  if (!at.shows_windows) {
-    cotangent.value = sum_along(cotangent.value, repeated);
-    return cotangent;
   }
   order.insert(order.end(), repeated.begin(), repeated.end());
   cotangent.summed += static_cast<int>(repeated.size());
@@ -243,6 +280,9 @@ bool keeps_products(const symbolic::Movement& movement, bool operand_shows_windo
 
 Cotangent through_movement(const symbolic::Movement& movement, const Application& at,
                            const Cotangent& cotangent) {
+  if (std::holds_alternative<symbolic::Expand>(movement) && !at.shows_windows) {
+    return summed_to(at.operand().shape(), cotangent);
+  }
   Cotangent given = at.shows_windows && !cotangent.mask ? cotangent : cotangent.settled();
   given.is_term = false;
   if (at.wanted == 1) {

@@ -37,6 +37,9 @@ bool keeps_products(const symbolic::Movement& movement, bool operand_shows_windo
 /// Zero wherever `cotangent` has a gap, and elsewhere `product`, which is a multiple of it.
 Tensor keep_gaps(const Cotangent& cotangent, const Tensor& product);
 
+/// The shape that `x` repeats, if it is a broadcast.
+std::optional<Shape> broadcast_from(const Tensor& x);
+
 /// A variable for each axis, named as those of every Reindex are.
 std::vector<Size> coordinates_of(const Shape& shape);
 

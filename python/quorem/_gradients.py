@@ -42,7 +42,7 @@ def value_and_grad(
         def call(tensors: Tensors) -> Tensor:
             nonlocal aux
             given = dict(zip(positions, _nests.unflatten(layout, iter(tensors)), strict=True))
-            value = function(*(given.get(k, arg) for k, arg in enumerate(args)), **kwargs)  # type: ignore[arg-type]
+            value = function(*(given.get(k, arg) for k, arg in enumerate(args)), **kwargs)
             if has_aux:
                 value, aux = _split_pair("grad", "with has_aux, the function", "aux", value)
             if not isinstance(value, Tensor):

@@ -121,6 +121,12 @@ REDUCTIONS = [
         "sum mean max min prod var std",
     ),
     "qm.prod(assigned(x, (1, 2), 0), axis=1), qm.cumprod(x * (qm.arange(5) != 2), 1)",
+    *_each(
+        "qm.{}(qm.where(qm.eye(3, 5) > 0, qm.nan, x), axis=1)",
+        "nanmax nanmean nanmin nanstd nansum nanvar",
+    ),
+    "qm.logsumexp(t, axis=(0, 2)), qm.median(t), qm.median(t, axis=2), qm.quantile(x, 0.3, axis=1)",
+    *_each("qm.vector_norm(x, axis=1, ord={})", "1 2 3 -1 qm.inf"),
     "qm.cumsum(x, 1), x.cumsum(), qm.cumulative_sum(x, axis=0, include_initial=True)",
     "qm.cumprod(x, 1), x.cumprod(0), qm.cumulative_prod(v, include_initial=True)",
     "qm.matmul(x, m), t @ m, u @ x, v @ v, x.T @ x",
