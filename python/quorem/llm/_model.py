@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,13 +10,15 @@ from numpy.typing import NDArray
 import quorem as qm
 from quorem import Tensor
 from quorem.llm._config import Config
-from quorem.llm._networks import Gpt2, Llama, Network, cached_attention
+from quorem.llm._networks import Gpt2, Llama, Network
 from quorem.llm._sampling import Sampler
 from quorem.llm._tokenizer import Tokenizer
 from quorem.llm._weights import Weights
 
 #: The most tokens that go through the layers together.
 _CHUNK = 256
+
+_Step = Callable[[list[Tensor], int, int, Tensor, Tensor], Tensor]
 
 
 class ContextError(ValueError):
@@ -25,14 +28,15 @@ class ContextError(ValueError):
 class Cache:
     """The keys and values of the tokens that a model has read. `Model.cache` makes one."""
 
-    def __init__(self, config: Config, device: qm.Device) -> None:
+    def __init__(self, config: Config, dtype: type[np.floating], device: qm.Device) -> None:
         self._config = config
-        self._device = device
         self._length = 0
         #: Of the slots, those that hold a token. A window lets the earliest tokens go.
         self._filled = 0
         self._slots = 0
-        self._layers: list[tuple[Tensor, ...]] = [() for _ in range(config.layers)]
+        empty = qm.asarray(np.empty((config.kv_heads, 0, config.d_head), dtype), device=device)
+        #: Each layer's keys, and then its values.
+        self._tensors = [empty] * (2 * config.layers)
 
     def __len__(self) -> int:
         """How many tokens have been read."""
@@ -44,51 +48,55 @@ class Cache:
             return
         config = self._config
         kept = min(self._filled, (config.window or config.context) - 1)
-        slots = min(kept + max(kept // 2, count + _CHUNK // 4), config.context)
+        slots = min(kept + max(kept // 2, count + _CHUNK // 2), config.context)
 
-        def grown(old: Tensor | None) -> Tensor:
-            new = np.zeros((slots, config.kv_heads, config.d_head), np.float32)
-            if old is not None:
-                new[:kept] = old.numpy()[self._filled - kept : self._filled]
-            return qm.asarray(new, device=self._device).named("s kv d")
+        def grown(old: Tensor) -> Tensor:
+            held = old.numpy()[:, self._filled - kept : self._filled]
+            new = np.zeros((config.kv_heads, slots, config.d_head), held.dtype)
+            new[:, :kept] = held
+            return qm.asarray(new, device=old.device)
 
-        self._layers = [tuple(map(grown, pair or (None, None))) for pair in self._layers]
+        self._tensors = list(map(grown, self._tensors))
         self._filled, self._slots = kept, slots
 
 
 class _Steps:
-    """A network, jitted for `t` tokens at a time.
+    """A network, jitted over the length of its cache, which it updates in place."""
 
-    Each layer is a function of its own. Those that are alike find the same plan, so a deep model
-    takes no longer to compile than a shallow one.
-    """
+    def __init__(self, network: Network, layers: Sequence[Weights]) -> None:
+        context = network.config.context
+        past, spare = qm.Dim("past", 0, context - 1), qm.Dim("spare", 0, context)
+        t = qm.Dim("t", 1, _CHUNK)
+        self._layers = layers
 
-    def __init__(self, network: Network, layers: list[Weights], t: int | qm.Dim) -> None:
-        config = network.config
-        past, spare = qm.Dim("past", 0, config.context - 1), qm.Dim("spare", 0, config.context)
-        cache = (past + t + spare, -1, -1)
+        def jit(function: Callable[..., Tensor], t: int | qm.Size, *shapes: Any) -> Any:
+            cache = (-1, past + t + spare, -1)
+            return qm.jit(function, shapes=[cache, past, spare, *shapes], donate_argnums=0)
+
+        def decode(cache: list[Tensor], past: int, _: int, token: Tensor, at: Tensor) -> Tensor:
+            x = network.embed(token, at)
+            for keys, values, weights in zip(cache[::2], cache[1::2], layers, strict=True):
+                x = network.layer(x, at, keys, values, past, weights)
+            return network.logits(x)
 
         def layer(
-            weights: Weights,
-            x: Tensor,
-            positions: Tensor,
-            keys: Tensor,
-            values: Tensor,
-            sizes: Tensor,
-        ) -> tuple[Tensor, Tensor, Tensor]:
-            attend = functools.partial(
-                cached_attention,
-                keys=keys,
-                values=values,
-                past=sizes.shape[0],
-                window=config.window,
-            )
-            return network.layer(x, positions, weights, attend), keys, values
+            pair: list[Tensor], past: int, _: int, x: Tensor, at: Tensor, weights: Weights
+        ) -> Tensor:
+            return network.layer(x, at, pair[0], pair[1], past, weights)
 
-        jit = functools.partial(qm.jit, shapes=[(t, -1), (t,), cache, cache, (past, spare, 0)])
-        self.embed = qm.jit(network.embed, shapes=[(t,), (t,)])
-        self.layers = [jit(functools.partial(layer, weights)) for weights in layers]
+        # One token's layer is over so soon that a call for each would show, so all are one plan.
+        self.decode = jit(decode, 1, None, None)
+        # For a chunk it would not, and layers that are alike share a trace, which is made sooner.
+        self._layer = jit(layer, t, (t, -1), (t,), None)
+        self._embed = qm.jit(network.embed, shapes=[(t,), (t,)])
         self.logits = qm.jit(network.logits, shapes=[(t, -1)])
+
+    def read(self, cache: list[Tensor], past: int, spare: int, chunk: Tensor, at: Tensor) -> Tensor:
+        """The last layer's output."""
+        x = self._embed(chunk, at)
+        for number, weights in enumerate(self._layers):
+            x = self._layer(cache[2 * number : 2 * number + 2], past, spare, x, at, weights)
+        return x
 
 
 class Model:
@@ -101,12 +109,14 @@ class Model:
         layers: list[Weights],
         read_tokenizer: Callable[[], Tokenizer],
     ) -> None:
-        self.config = config
-        self.device = weights["token_embd.weight"].device
-        self._read_tokenizer = read_tokenizer
         network = (Gpt2 if config.architecture == "gpt2" else Llama)(config, weights)
-        self._one = _Steps(network, layers, 1)
-        self._several = _Steps(network, layers, qm.Dim("t", 2, _CHUNK))
+        self.config = config
+        self.device = network.device
+        self._read_tokenizer = read_tokenizer
+        self._steps = _Steps(network, layers)
+        # Beside quantised weights, rounding to float16 is lost in the rounding of activations.
+        is_quantised = any(weight.format for weight in layers[0].values())
+        self._cache_dtype = np.float16 if is_quantised else np.float32
 
     @functools.cached_property
     def tokenizer(self) -> Tokenizer:
@@ -115,7 +125,7 @@ class Model:
 
     def cache(self) -> Cache:
         """An empty cache, which grows as it is used."""
-        return Cache(self.config, self.device)
+        return Cache(self.config, self._cache_dtype, self.device)
 
     def __call__(self, tokens: Sequence[int], cache: Cache | None = None) -> Tensor:
         """The logits, (t, vocab), of what follows each token. They go after those in `cache`."""
@@ -123,7 +133,9 @@ class Model:
         if cache._config is not self.config:
             raise ValueError("the cache belongs to another model; make one with this one's cache()")
         checked = self._check(tokens, len(cache))
-        logits = [steps.logits(x) for steps, x in self._read(checked, cache)]
+        if len(checked) == 1:
+            return next(self._run(self._steps.decode, checked, cache))
+        logits = list(map(self._steps.logits, self._run(self._steps.read, checked, cache)))
         return qm.concat(logits) if len(logits) > 1 else logits[0]
 
     def generate(
@@ -131,7 +143,7 @@ class Model:
         prompt: Sequence[int],
         *,
         max_tokens: int | None = None,
-        sampler: Callable[[Tensor], int] | None = None,
+        sampler: Callable[[NDArray[np.float32]], int] | None = None,
         stop_tokens: Collection[int] | None = None,
     ) -> Iterator[int]:
         """The tokens that continue a prompt: the likeliest, unless a `sampler` chooses them.
@@ -154,16 +166,17 @@ class Model:
         self,
         tokens: NDArray[np.int64],
         count: int,
-        sampler: Callable[[Tensor], int],
+        sampler: Callable[[NDArray[np.float32]], int],
         stop_tokens: Collection[int],
     ) -> Iterator[int]:
         cache = self.cache()
         for _ in range(count):
             # The prompt's last token goes alone, as every later one will, so that decoding has
             # nothing left to compile. No other needs its logits.
-            self._read(tokens[:-1], cache)
-            ((steps, x),) = self._read(tokens[-1:], cache)
-            token = sampler(np.asarray(steps.logits(x))[0])
+            for _ in self._run(self._steps.read, tokens[:-1], cache):
+                pass
+            (logits,) = self._run(self._steps.decode, tokens[-1:], cache)
+            token = sampler(logits.numpy()[0])
             if token in stop_tokens:
                 return
             yield token
@@ -186,22 +199,16 @@ class Model:
             raise ValueError(f"token {outside[0]} is outside the vocabulary of {config.vocab}")
         return array.astype(np.int64)
 
-    def _read(self, tokens: NDArray[np.int64], cache: Cache) -> list[tuple[_Steps, Tensor]]:
-        """Adds the tokens to the cache. Gives the last layer's output for each chunk of them."""
-        outputs = []
+    def _run(self, step: _Step, tokens: NDArray[np.int64], cache: Cache) -> Iterator[Tensor]:
+        """Adds the tokens to the cache, and gives the step's result for each chunk of them."""
         for start in range(0, len(tokens), _CHUNK):
             chunk = tokens[start : start + _CHUNK]
             count = len(chunk)
             cache._make_room(count)
-            steps = self._one if count == 1 else self._several
-            positions = qm.asarray(np.arange(count) + len(cache), device=self.device)
-            # It has no cells: its shape gives the Dims their values.
-            shape = (cache._filled, cache._slots - cache._filled - count, 0)
-            sizes = qm.asarray(np.empty(shape), device=self.device)
-            x = steps.embed(qm.asarray(chunk, device=self.device), positions)
-            for number, layer in enumerate(steps.layers):
-                x, *cache._layers[number] = layer(x, positions, *cache._layers[number], sizes)
+            positions = np.arange(len(cache), len(cache) + count)
+            given = (qm.asarray(each, device=self.device) for each in (chunk, positions))
+            spare = cache._slots - cache._filled - count
+            result = step(cache._tensors, cache._filled, spare, *given)
             cache._filled += count
             cache._length += count
-            outputs.append((steps, x))
-        return outputs
+            yield result

@@ -1,15 +1,15 @@
-"""The architectures. `t` counts the new tokens, `s` the cache's slots, and `d` a head's features."""
+"""The architectures.
+
+`t` counts the new tokens and `s` the cache's slots. There are `kv` heads of keys and values, each
+with `d` features, and each shared by `g` heads of queries.
+"""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 
 import quorem as qm
 from quorem import Tensor, nn
 from quorem.llm._config import Config
 from quorem.llm._weights import Weights
-
-#: Takes the new tokens' queries, keys and values, and attends to those and to the earlier ones.
-Attend = Callable[[Tensor, Tensor, Tensor], Tensor]
 
 
 def _linear(x: Tensor, weights: Weights, *names: str) -> list[Tensor]:
@@ -17,42 +17,64 @@ def _linear(x: Tensor, weights: Weights, *names: str) -> list[Tensor]:
     matrices = [weights[f"{name}.weight"] for name in names]
     rounded = qm.quantize(x, "Q8_0") if any(matrix.format for matrix in matrices) else x
     return [
-        nn.linear(rounded if matrix.format else x, matrix, weights.get(f"{name}.bias"))
+        nn.linear(
+            rounded if matrix.format else x,
+            matrix.T if matrix.names[0] == x.names[-1] else matrix,
+            weights.get(f"{name}.bias"),
+        )
         for name, matrix in zip(names, matrices, strict=True)
     ]
 
 
-@qm.contract("h t d, kv t d, kv t d, s kv d, s kv d -> t (h d)")
-def cached_attention(
-    q: Tensor, k: Tensor, v: Tensor, keys: Tensor, values: Tensor, past: int, window: int | None
-) -> Tensor:
-    """Writes `k` and `v` after the first `past` slots of `keys` and `values`, and attends."""
-    end = past + q.shape[1]
-    keys[past:end] = k.rearrange("kv t d -> t kv d").rename("s kv d")
-    values[past:end] = v.rearrange("kv t d -> t kv d").rename("s kv d")
-    k, v = (cache[:end].rearrange("s kv d -> kv s d") for cache in (keys, values))
-    mixed = nn.scaled_dot_product_attention(
-        q, k, v, is_causal=True, enable_gqa=True, query_offset=past, window=window
-    )
-    return mixed.rearrange("h t d -> t (h d)")
-
-
 class Network(ABC):
+    """`weights` are those outside the layers."""
+
     def __init__(self, config: Config, weights: Weights) -> None:
         self.config = config
         self.weights = weights
+        self.device = weights["token_embd.weight"].device
 
     @abstractmethod
     def norm(self, x: Tensor, weights: Weights, name: str) -> Tensor: ...
 
     @abstractmethod
-    def layer(self, x: Tensor, positions: Tensor, weights: Weights, attend: Attend) -> Tensor: ...
+    def project(self, x: Tensor, positions: Tensor, weights: Weights) -> tuple[Tensor, ...]:
+        """The queries, keys and values."""
+
+    @abstractmethod
+    def feed_forward(self, x: Tensor, weights: Weights) -> Tensor: ...
 
     @qm.contract("t: int, t: int -> t d_model: float32")
     def embed(self, tokens: Tensor, positions: Tensor) -> Tensor:
         x = nn.embedding(tokens, self.weights["token_embd.weight"]).astype(qm.float32)
         learnt = self.weights.get("position_embd.weight")
         return x if learnt is None else x + nn.embedding(positions, learnt)
+
+    @qm.contract("t d_model, t: int, kv s d, kv s d -> t d_model")
+    def layer(
+        self,
+        x: Tensor,
+        positions: Tensor,
+        keys: Tensor,
+        values: Tensor,
+        past: int,
+        weights: Weights,
+    ) -> Tensor:
+        """Writes the tokens' keys and values after the first `past` slots, and attends to all."""
+        q, k, v = self.project(self.norm(x, weights, "attn_norm"), positions, weights)
+        end = past + x.shape[0]
+        keys[:, past:end] = k.rename("kv s d").astype(keys.dtype)
+        values[:, past:end] = v.rename("kv s d").astype(values.dtype)
+        mixed = nn.scaled_dot_product_attention(
+            q,
+            keys[:, None, :end],
+            values[:, None, :end],
+            is_causal=True,
+            query_offset=past,
+            window=self.config.window,
+        )
+        x = x + _linear(mixed.rearrange("kv g t d -> t (kv g d)"), weights, "attn_output")[0]
+        return x + self.feed_forward(self.norm(x, weights, "ffn_norm"), weights)
 
     @qm.contract("t d_model -> t vocab: float32")
     def logits(self, x: Tensor) -> Tensor:
@@ -64,25 +86,25 @@ class Llama(Network):
 
     def __init__(self, config: Config, weights: Weights) -> None:
         super().__init__(config, weights)
-        device = weights["token_embd.weight"].device
-        self.frequencies = qm.asarray(config.rope_frequencies, device=device)
+        self.frequencies = qm.asarray(config.rope_frequencies, device=self.device)
 
     def norm(self, x: Tensor, weights: Weights, name: str) -> Tensor:
         return nn.rms_norm(x, self.config.d_model, weights[f"{name}.weight"], self.config.epsilon)
 
-    def rotate(self, x: Tensor, positions: Tensor) -> Tensor:
-        pairs = self.config.rope_interleaved
-        return nn.rope(x, positions=positions, frequencies=self.frequencies, interleaved=pairs)
+    @qm.contract("t d_model, t: int -> kv g t d, kv t d, kv t d")
+    def project(self, x: Tensor, positions: Tensor, weights: Weights) -> tuple[Tensor, ...]:
+        def rotate(x: Tensor) -> Tensor:
+            pairs = self.config.rope_interleaved
+            return nn.rope(x, positions=positions, frequencies=self.frequencies, interleaved=pairs)
 
-    @qm.contract("t d_model, t: int -> t d_model")
-    def layer(self, x: Tensor, positions: Tensor, weights: Weights, attend: Attend) -> Tensor:
-        q, k, v = _linear(self.norm(x, weights, "attn_norm"), weights, "attn_q", "attn_k", "attn_v")
-        q = q.rearrange("t (h d) -> h t d", d=self.config.d_head)
-        k, v = (each.rearrange("t (kv d) -> kv t d", d=self.config.d_head) for each in (k, v))
-        mixed = attend(self.rotate(q, positions), self.rotate(k, positions), v)
-        x = x + _linear(mixed, weights, "attn_output")[0]
-        gate, up = _linear(self.norm(x, weights, "ffn_norm"), weights, "ffn_gate", "ffn_up")
-        return x + _linear(nn.silu(gate) * up, weights, "ffn_down")[0]
+        q, k, v = _linear(x, weights, "attn_q", "attn_k", "attn_v")
+        k, v = (each.rearrange("t (kv d) -> kv t d") for each in (k, v))
+        return rotate(q.rearrange("t (kv g d) -> kv g t d")), rotate(k), v
+
+    @qm.contract("t d_model -> t d_model")
+    def feed_forward(self, x: Tensor, weights: Weights) -> Tensor:
+        gate, up = _linear(x, weights, "ffn_gate", "ffn_up")
+        return _linear(nn.silu(gate) * up, weights, "ffn_down")[0]
 
 
 class Gpt2(Network):
@@ -90,11 +112,13 @@ class Gpt2(Network):
         weight, bias = weights[f"{name}.weight"], weights[f"{name}.bias"]
         return nn.layer_norm(x, self.config.d_model, weight, bias, self.config.epsilon)
 
-    @qm.contract("t d_model, t: int -> t d_model")
-    def layer(self, x: Tensor, positions: Tensor, weights: Weights, attend: Attend) -> Tensor:
-        (fused,) = _linear(self.norm(x, weights, "attn_norm"), weights, "attn_qkv")
-        q, k, v = fused.rearrange("t (qkv h d) -> qkv h t d", qkv=3, d=self.config.d_head)
-        mixed = attend(q, k.rename("kv t d"), v.rename("kv t d"))
-        x = x + _linear(mixed, weights, "attn_output")[0]
-        (up,) = _linear(self.norm(x, weights, "ffn_norm"), weights, "ffn_up")
-        return x + _linear(nn.gelu(up, approximate="tanh"), weights, "ffn_down")[0]
+    @qm.contract("t d_model, t: int -> kv g t d, kv t d, kv t d")
+    def project(self, x: Tensor, positions: Tensor, weights: Weights) -> tuple[Tensor, ...]:
+        (fused,) = _linear(x, weights, "attn_qkv")
+        q, k, v = fused.rearrange("t (qkv kv d) -> qkv kv t d")
+        return q[:, None], k, v
+
+    @qm.contract("t d_model -> t d_model")
+    def feed_forward(self, x: Tensor, weights: Weights) -> Tensor:
+        (up,) = _linear(x, weights, "ffn_up")
+        return _linear(nn.gelu(up, approximate="tanh"), weights, "ffn_down")[0]

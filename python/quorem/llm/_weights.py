@@ -5,7 +5,7 @@ from typing import NamedTuple
 import quorem as qm
 from quorem.llm._config import Config
 
-#: By their names in GGUF. Every matrix is (outputs, inputs).
+#: By their names in GGUF. A matrix's roles tell its inputs from its outputs.
 Weights = dict[str, qm.Tensor]
 
 
@@ -32,10 +32,10 @@ _LLAMA = [
 ]
 _LLAMA_LAYER = [
     _weight("attn_norm", "input_layernorm", "d_model"),
-    _weight("attn_q", "self_attn.q_proj", "(h d)", "d_model"),
+    _weight("attn_q", "self_attn.q_proj", "(kv g d)", "d_model"),
     _weight("attn_k", "self_attn.k_proj", "(kv d)", "d_model"),
     _weight("attn_v", "self_attn.v_proj", "(kv d)", "d_model"),
-    _weight("attn_output", "self_attn.o_proj", "d_model", "(h d)"),
+    _weight("attn_output", "self_attn.o_proj", "d_model", "(kv g d)"),
     _weight("ffn_norm", "post_attention_layernorm", "d_model"),
     _weight("ffn_gate", "mlp.gate_proj", "d_hidden", "d_model"),
     _weight("ffn_up", "mlp.up_proj", "d_hidden", "d_model"),
@@ -49,8 +49,8 @@ _GPT2 = [
 ]
 _GPT2_LAYER = [
     *_with_bias("attn_norm", "ln_1", "d_model"),
-    *_with_bias("attn_qkv", "attn.c_attn", "(qkv h d)", "d_model"),
-    *_with_bias("attn_output", "attn.c_proj", "d_model", "(h d)"),
+    *_with_bias("attn_qkv", "attn.c_attn", "(qkv kv d)", "d_model"),
+    *_with_bias("attn_output", "attn.c_proj", "d_model", "(kv g d)"),
     *_with_bias("ffn_norm", "ln_2", "d_model"),
     *_with_bias("ffn_up", "mlp.c_fc", "d_hidden", "d_model"),
     *_with_bias("ffn_down", "mlp.c_proj", "d_model", "d_hidden"),
@@ -90,13 +90,13 @@ def read(checkpoint: qm.Checkpoint, config: Config, tied: bool) -> tuple[Weights
         },
         sizes={"vocab": config.vocab, "context": config.context, "qkv": 3}
         | {"d_model": config.d_model, "d_hidden": config.d_hidden}
-        | {"h": config.heads, "kv": config.kv_heads, "d": config.d_head},
+        | {"kv": config.kv_heads, "g": config.heads // config.kv_heads, "d": config.d_head},
         optional=list(output) if tied else [],
         ignore=_DERIVED,
     )
     first, *rest = (
         {
-            weight.gguf: found[name].T if name in turned and weight.axes[1:] else found[name]
+            weight.gguf: found[name]
             for name, weight in group.items()
             if name in found
         }
