@@ -6,6 +6,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "absl/container/inlined_vector.h"
 #include "absl/container/node_hash_set.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -253,20 +254,29 @@ Expression ExpressionPool::make(Node node) {
 }
 
 Expression ExpressionPool::intern(Node node) {
-  if (const auto found = state_->nodes.find(node); found != state_->nodes.end()) return &*found;
-  node.free = free_variables(node);
-  return &*state_->nodes.insert(std::move(node)).first;
+  return &*state_->nodes.lazy_emplace(node, [&](const auto& construct) {
+    node.free = free_variables(node);
+    construct(std::move(node));
+  });
 }
 
 Expression ExpressionPool::rewrite(Expression root, const std::function<void(Node&)>& change) {
-  absl::flat_hash_map<Expression, Expression> rebuilt;
-  for (const Expression old : nodes_of(root)) {
-    Node node = *old;
-    for (Expression& operand : node.operands) operand = rebuilt.at(operand);
+  const std::vector<Expression> nodes = nodes_of(root);
+  absl::flat_hash_map<Expression, Expression> changed;
+  changed.reserve(nodes.size());
+  const auto rebuilt = [&](Expression old) {
+    const auto found = changed.find(old);
+    return found == changed.end() ? old : found->second;
+  };
+  // Most nodes stay as they are, and copying one over the last allocates nothing.
+  Node node;
+  for (const Expression old : nodes) {
+    node = *old;
+    for (Expression& operand : node.operands) operand = rebuilt(operand);
     change(node);
-    rebuilt[old] = make(std::move(node));
+    if (!NodeEqual()(node, *old)) changed[old] = make(std::exchange(node, {}));
   }
-  return rebuilt.at(root);
+  return rebuilt(root);
 }
 
 Expression ExpressionPool::replace(Expression root, Expression old, Expression replacement) {
@@ -289,9 +299,12 @@ Expression ExpressionPool::substitute(Expression root, const symbolic::Substitut
 }
 
 std::vector<Expression> nodes_of(Expression root) {
+  if (root->operands.empty()) return {root};
+  constexpr size_t kUsualNodes = 28;
   std::vector<Expression> order;
-  absl::flat_hash_set<Expression> seen = {root};
-  std::vector<std::pair<Expression, size_t>> path = {{root, 0}};
+  order.reserve(kUsualNodes);
+  absl::flat_hash_set<Expression> seen(kUsualNodes);
+  absl::InlinedVector<std::pair<Expression, size_t>, kUsualNodes> path = {{root, 0}};
   while (!path.empty()) {
     auto& [node, next] = path.back();
     if (next == node->operands.size()) {

@@ -116,6 +116,19 @@ bool costs_rows(const Group& before, const Group& after, const codegen::Target& 
          !std::equal(after.shared.begin(), after.shared.end(), before.shared.begin(), same_loop);
 }
 
+/// Whether the newest member is a batch of contractions that outweighs the rest, and that would
+/// have its whole batch in each row. It does better at the head of a group of its own.
+bool loses_batch(const Group& group) {
+  const Definition& newest = group.definitions.back();
+  const std::optional<codegen::Factors> factors = factors_of(newest);
+  if (!factors || 32 * work(group.definitions[0]) > work(newest)) return false;
+  return std::ranges::any_of(newest.loops, [&](const Index& loop) {
+    const auto is_alias = [&](const std::vector<Index>& aliases) { return aliases.back() == loop; };
+    return factors->left->depends_on(loop) && factors->right->depends_on(loop) &&
+           std::ranges::none_of(group.shared, is_alias);
+  });
+}
+
 std::optional<Group> joined(Pipeline& pipeline, const Group& group, const Definition& producer,
                             const codegen::Target& target) {
   if (group.definitions.size() == kMostDefinitions) return std::nullopt;
@@ -128,7 +141,7 @@ std::optional<Group> joined(Pipeline& pipeline, const Group& group, const Defini
       larger.shared.push_back(std::move(aliases));
     }
   }
-  if (costs_rows(group, larger, target)) return std::nullopt;
+  if (costs_rows(group, larger, target) || loses_batch(larger)) return std::nullopt;
   const size_t arrays = pipeline.arrays.size();
   const bool good = is_good_group(pipeline, to_stage(pipeline, larger), target);
   pipeline.arrays.resize(arrays);

@@ -97,6 +97,11 @@ Predicate substitute(const Predicate& predicate, const Substitution& substitutio
 
 std::vector<Index> variables(const Index& index) {
   std::vector<Index> found;
+  if (is_affine(index)) {
+    found.reserve(index.terms().size());
+    for (const Term& term : index.terms()) found.push_back(term.atom);
+    return found;
+  }
   for (const Node* atom : atoms_of({&index, 1})) {
     if (atom->kind == Kind::Variable) found.push_back(atom->share());
   }

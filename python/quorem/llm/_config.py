@@ -109,8 +109,9 @@ def from_transformers(fields: Fields, generation: Fields) -> Config:
     fields.within("quantization_config").require({"quant_method": None})
     stops: set[int] = set()
     for source in (fields, generation):
-        one = source.raw("eos_token_id")
-        stops.update([one] if type(one) is int else source.list_of("eos_token_id", int, []))
+        one = source.raw(key := "eos_token_id")
+        stops.update(source.list_of(key, int) if type(one) is list else [source.get(key, int, -1)])
+    stops.discard(-1)
     if architecture == "gpt2":
         return _gpt2(fields, frozenset(stops))
 

@@ -1,35 +1,21 @@
-"""The tokenizers that GGUF metadata describes. They give the ids that llama.cpp gives."""
+"""The tokenizers that GGUF metadata describes. They give the ids that llama.cpp gives.
+
+The `tokenizers` library cannot say how SentencePiece breaks ties, and takes longer to build its
+tables than a small model takes to answer.
+"""
 
 import heapq
 import re
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import quorem as qm
+from quorem.llm import _words
 from quorem.llm._fields import Fields
-from quorem.llm._tokenizer import Tokenizer, optional_module
+from quorem.llm._tokenizer import Tokenizer
 
 _NORMAL, _UNKNOWN, _CONTROL, _USER_DEFINED, _UNUSED = range(1, 6)
 
-_GPT2_WORDS = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)"
-_LEAD, _SPACES = r"[^\r\n\p{L}\p{N}]?", r"\s*[\r\n]+|\s+(?!\S)|\s+"
-_UPPER, _LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
-_LLAMA3_WORDS = (
-    rf"(?i:'s|'t|'re|'ve|'m|'ll|'d)|{_LEAD}\p{{L}}+|\p{{N}}{{1,3}}"
-    rf"| ?[^\s\p{{L}}\p{{N}}]+[\r\n]*|{_SPACES}"
-)
-_TEKKEN_WORDS = (
-    rf"{_LEAD}{_UPPER}*{_LOWER}+|{_LEAD}{_UPPER}+{_LOWER}*|\p{{N}}"
-    rf"| ?[^\s\p{{L}}\p{{N}}]+[\r\n/]*|{_SPACES}"
-)
-#: For each pre-tokenizer, the patterns that cut a text into words, one after another.
-_SPLITS = {
-    "default": [r"[\p{P}$+<=>^~|]+", _GPT2_WORDS, r"\p{N}+", "[0-9]{3}"],
-    "gpt-2": [_GPT2_WORDS],
-    **dict.fromkeys(["smollm", "starcoder"], (r"\p{N}", _GPT2_WORDS)),
-    **dict.fromkeys(["llama-bpe", "llama3", "llama-v3"], (_LLAMA3_WORDS,)),
-    "tekken": [_TEKKEN_WORDS],
-}
 #: These look a whole word up before they merge, and begin a text with a token.
 _WHOLE_WORDS = {"llama-bpe", "llama3", "llama-v3", "tekken"}
 
@@ -40,6 +26,31 @@ def from_gguf(metadata: Fields) -> Tokenizer:
     tokenizer = _BytePairs(fields) if kind == "gpt2" else _SentencePiece(fields)
     tokenizer.chat_template = metadata.get("tokenizer.chat_template", str, "") or None
     return tokenizer
+
+
+def _merge(text: str, rank: Callable[[str, str], float | None]) -> list[str]:
+    """From single characters, joins the neighbours of lowest rank, and of equals the leftmost."""
+    # Each piece's end by its start, and its start by its end.
+    ends = {start: start + 1 for start in range(len(text))}
+    starts = {end: start for start, end in ends.items()}
+    queue: list[tuple[float, int, int, int]] = []
+
+    def propose(middle: int) -> None:
+        if middle in starts and middle in ends:
+            start, end = starts[middle], ends[middle]
+            if (order := rank(text[start:middle], text[middle:end])) is not None:
+                heapq.heappush(queue, (order, start, middle, end))
+
+    for middle in range(len(text)):
+        propose(middle)
+    while queue:
+        _, start, middle, end = heapq.heappop(queue)
+        if ends.get(start) == middle and ends.get(middle) == end:
+            del ends[middle], starts[middle]
+            ends[start], starts[end] = end, start
+            propose(start)
+            propose(end)
+    return [text[start:end] for start, end in ends.items()]
 
 
 class _Vocabulary(Tokenizer):
@@ -73,6 +84,9 @@ class _Vocabulary(Tokenizer):
     def _encode_plain(self, text: str) -> list[int]:
         """Of a text with no special token."""
 
+    @abstractmethod
+    def _bytes_of(self, token: int) -> bytes: ...
+
     def encode(self, text: str, *, add_special_tokens: bool = True) -> list[int]:
         text.encode()  # Raises for a lone surrogate.
         tokens = []
@@ -81,45 +95,51 @@ class _Vocabulary(Tokenizer):
                 tokens += [self._ids[part]] if number % 2 else self._encode_plain(part)
         return self._opening + tokens + self._closing if add_special_tokens else tokens
 
-    def _shown(self, tokens: Sequence[int]) -> list[int]:
-        """A model may have more rows than tokens, and those have no text either."""
-        return [
-            token
+    def decode(self, tokens: Sequence[int]) -> str:
+        # A model may have more rows than tokens, and those have no text either.
+        return b"".join(
+            self._bytes_of(token)
             for token in tokens
             if 0 <= token < len(self._types) and self._types[token] not in (_CONTROL, _UNUSED)
-        ]
+        ).decode(errors="replace")
 
 
 class _BytePairs(_Vocabulary):
+    """GPT-2's kind. A piece spells each byte as a printable letter."""
+
     def __init__(self, fields: Fields) -> None:
-        name = fields.choice("pre", _SPLITS, "default")
-        super().__init__(fields, adds_bos=name in _WHOLE_WORDS)
-        library = optional_module("tokenizers", "A model's tokenizer")
-        merges = [tuple(merge.split(" ")) for merge in fields.list_of("merges", str, [])]
-        try:
-            pairs = library.models.BPE(self._ids, merges, ignore_merges=name in _WHOLE_WORDS)
-        except Exception as error:  # The library raises no narrower type.
-            raise qm.FormatError(f"{fields.file}: its tokenizer is damaged: {error}") from None
-        steps = library.pre_tokenizers
-        self._tokenizer = library.Tokenizer(pairs)
-        self._tokenizer.pre_tokenizer = steps.Sequence(
-            [steps.Split(library.Regex(pattern), "isolated") for pattern in _SPLITS[name]]
-            + [steps.ByteLevel(add_prefix_space=False, use_regex=False)]
-        )
-        self._tokenizer.decoder = library.decoders.ByteLevel()
+        self._name = fields.choice("pre", _words.PATTERNS, "default")
+        super().__init__(fields, adds_bos=self._name in _WHOLE_WORDS)
+        self._file = fields.file
+        merges = fields.list_of("merges", str, [])
+        self._ranks = dict(zip(reversed(merges), reversed(range(len(merges))), strict=True))
+        unprintable = [*range(33), *range(127, 161), 173]
+        self._letters = {byte: chr(byte) for byte in range(256)}
+        self._letters |= {byte: chr(256 + number) for number, byte in enumerate(unprintable)}
+        self._bytes = {letter: bytes([byte]) for byte, letter in self._letters.items()}
 
     def _encode_plain(self, text: str) -> list[int]:
-        return list(self._tokenizer.encode(text).ids)
+        pieces = []
+        for word in _words.split(text, _words.PATTERNS[self._name]):
+            letters = word.encode().decode("latin-1").translate(self._letters)
+            if self._name in _WHOLE_WORDS and letters in self._ids:
+                pieces.append(letters)
+            else:
+                pieces += _merge(letters, lambda left, right: self._ranks.get(f"{left} {right}"))
+        if lost := [piece for piece in pieces if len(piece) > 1 and piece not in self._ids]:
+            raise qm.FormatError(f"{self._file}: its merges make {lost[0]!r}, which is no token")
+        # Some vocabularies leave out bytes that their text never had.
+        return [self._ids[piece] for piece in pieces if piece in self._ids]
 
-    def decode(self, tokens: Sequence[int]) -> str:
-        return str(self._tokenizer.decode(self._shown(tokens)))
+    def _bytes_of(self, token: int) -> bytes:
+        piece = self._pieces[token]
+        if self._types[token] != _NORMAL or not self._bytes.keys() >= set(piece):
+            return piece.encode(errors="surrogateescape")
+        return b"".join(map(self._bytes.__getitem__, piece))
 
 
 class _SentencePiece(_Vocabulary):
-    """Joins the neighbours whose union scores highest, and of equals the leftmost.
-
-    A list of merges cannot say that, so the `tokenizers` library would differ on runs of spaces.
-    """
+    """LLaMA's kind. A piece has a score, and a character that is no piece is spelled in bytes."""
 
     def __init__(self, fields: Fields) -> None:
         super().__init__(fields, adds_bos=True)
@@ -132,42 +152,22 @@ class _SentencePiece(_Vocabulary):
         self._bytes = {token: bytes([byte]) for byte, token in self._byte_tokens.items()}
 
     def _encode_plain(self, text: str) -> list[int]:
-        text = (self._prefix + text).replace(" ", "▁")
-        # Each piece's end by its start, and its start by its end.
-        ends = {start: start + 1 for start in range(len(text))}
-        starts = {end: start for start, end in ends.items()}
-        queue: list[tuple[float, int, int, int]] = []
-
-        def propose(middle: int) -> None:
-            if middle in starts and middle in ends:
-                token = self._ids.get(text[starts[middle] : ends[middle]])
-                if token is not None:
-                    heapq.heappush(
-                        queue, (-self._scores[token], starts[middle], middle, ends[middle])
-                    )
-
-        for middle in range(len(text)):
-            propose(middle)
-        while queue:
-            _, start, middle, end = heapq.heappop(queue)
-            if ends.get(start) == middle and ends.get(middle) == end:
-                del ends[middle], starts[middle]
-                ends[start], starts[end] = end, start
-                propose(start)
-                propose(end)
+        def rank(left: str, right: str) -> float | None:
+            token = self._ids.get(left + right)
+            return None if token is None else -self._scores[token]
 
         tokens = []
-        for start, end in ends.items():
-            if (piece := text[start:end]) in self._ids:
+        for piece in _merge((self._prefix + text).replace(" ", "▁"), rank):
+            if piece in self._ids:
                 tokens.append(self._ids[piece])
             else:
                 spelled = [self._byte_tokens[byte] for byte in piece.encode()]
                 tokens += [self._unknown if token is None else token for token in spelled]
         return tokens
 
+    def _bytes_of(self, token: int) -> bytes:
+        piece = self._pieces[token].replace("▁", " ")
+        return self._bytes.get(token) or piece.encode(errors="surrogateescape")
+
     def decode(self, tokens: Sequence[int]) -> str:
-        data = b"".join(
-            self._bytes.get(token) or self._pieces[token].encode(errors="surrogateescape")
-            for token in self._shown(tokens)
-        )
-        return data.decode(errors="replace").replace("▁", " ").removeprefix(self._prefix)
+        return super().decode(tokens).removeprefix(self._prefix)

@@ -55,8 +55,8 @@ def _download(source: str | os.PathLike[str]) -> Path:
         or match["name"].endswith((".gguf", ".safetensors"))
     ):
         raise FileNotFoundError(
-            f"{source} does not exist; give a GGUF file, a folder of safetensors, or a Hugging Face "
-            "name such as openai-community/gpt2"
+            f"{source} does not exist; give a GGUF file, a folder of safetensors, or a Hugging "
+            "Face name such as openai-community/gpt2"
         )
     hub = optional_module("huggingface_hub", "Downloading a model")
 

@@ -96,11 +96,13 @@ class JsonTokenizer(Tokenizer):
         if not file.exists():
             raise FileNotFoundError(f"{file} does not exist, so this model takes only token ids")
         try:
-            self._tokenizer = library.Tokenizer.from_file(str(file))
+            # Cutting or padding a prompt in silence is for training.
+            described = json.loads(file.read_bytes()) | {"truncation": None, "padding": None}
+            self._tokenizer = library.Tokenizer.from_str(json.dumps(described))
+            if hasattr(self._tokenizer, "compile"):  # From version 1 on.
+                self._tokenizer = self._tokenizer.compile()
         except Exception as error:  # The library raises no narrower type.
             raise qm.FormatError(f"{file}: {error}; download it again") from None
-        self._tokenizer.no_truncation()
-        self._tokenizer.no_padding()
 
         fields = Fields.from_json(folder / "tokenizer_config.json")
         self._named_tokens = {

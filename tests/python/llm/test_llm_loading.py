@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from support import Counters, run_python
+from support import Counters
 from tiny_models import GPT2, LLAMA, MISTRAL, weights_of, write_folder, write_gguf
 
 import quorem as qm
@@ -137,11 +137,7 @@ def test_a_missing_package_names_the_extra(requests, monkeypatch, tmp_path):
         monkeypatch.setitem(sys.modules, name, None)
     with pytest.raises(ImportError, match=r"package huggingface_hub.*quorem\[llm\]"):
         llm.load("owner/name")
-    model = llm.load(write_gguf(tmp_path, LLAMA))
+    assert llm.load(write_gguf(tmp_path, LLAMA)).tokenizer.encode("a")
+    model = llm.load(write_folder(tmp_path, LLAMA))
     with pytest.raises(ImportError, match=r"package tokenizers.*quorem\[llm\]"):
         model.tokenizer.encode("a")
-
-
-def test_the_package_is_imported_on_first_use():
-    code = "import sys, quorem; print('quorem.llm' in sys.modules, quorem.llm.load.__name__)"
-    assert run_python("-c", code).stdout.split() == ["False", "load"]

@@ -7,7 +7,6 @@ import re
 from pathlib import Path
 
 import pytest
-import tokenizers
 from tiny_models import LLAMA, VOCAB, write_folder, write_gguf
 
 import quorem as qm
@@ -40,12 +39,20 @@ def from_json(folder):
     """The made-up vocabulary, as transformers would keep it."""
     metadata = made_up_vocabulary(VOCAB)
     ids = {piece: token for token, piece in enumerate(metadata["tokenizer.ggml.tokens"])}
-    merges = [tuple(merge.split()) for merge in metadata["tokenizer.ggml.merges"]]
-    tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE(ids, merges))
-    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
-    tokenizer.decoder = tokenizers.decoders.ByteLevel()
-    tokenizer.add_special_tokens(["<s>", "</s>"])
-    tokenizer.save(str(folder / "tokenizer.json"))
+    flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
+    level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True, "use_regex": True}
+    described = {
+        "version": "1.0",
+        "truncation": {"max_length": 2, "stride": 0, "strategy": "LongestFirst"},
+        "added_tokens": [
+            {"id": ids[piece], "content": piece, "special": True} | flags
+            for piece in ("<s>", "</s>")
+        ],
+        "pre_tokenizer": level,
+        "decoder": level,
+        "model": {"type": "BPE", "vocab": ids, "merges": metadata["tokenizer.ggml.merges"]},
+    }
+    (folder / "tokenizer.json").write_text(json.dumps(described))
     options = {"chat_template": TEMPLATE, "bos_token": {"content": "<s>"}, "eos_token": "</s>"}
     (folder / "tokenizer_config.json").write_text(json.dumps(options))
     return llm.load(write_folder(folder, LLAMA)).tokenizer
@@ -55,6 +62,10 @@ def test_gguf_and_json_give_the_same_tokens(tmp_path):
     ours, theirs = from_gguf(tmp_path, {"tokenizer.chat_template": TEMPLATE}), from_json(tmp_path)
     for text in ("", TEXT, "<s>aab</s> <s"):
         assert ours.encode(text) == theirs.encode(text)
+    draws = random.Random(0)
+    for _ in range(300):
+        text = "".join(draws.choices("aab  's\n\t\x1c\xa0٣7é\u0301]^-\\日", k=12))
+        assert ours.encode(text) == theirs.encode(text), repr(text)
     assert len(ours.encode("ab")) == 1
     chat = [{"role": "user", "content": "{{ 1 + 1 }}"}]
     expected = ours.encode("<s>user: {{ 1 + 1 }}</s>assistant:")
@@ -112,14 +123,14 @@ def test_a_stream_has_whole_characters_and_loses_nothing(make, tmp_path):
     [
         ("pre", "qwen2", "tokenizer.ggml.pre is 'qwen2'; Quorem implements only"),
         ("model", "bert", "tokenizer.ggml.model is 'bert'; Quorem implements only"),
-        ("merges", ["no such"], "its tokenizer is damaged"),
+        ("merges", ["7 7"], "its merges make '77', which is no token"),
         ("token_type", [1, 1], "expected 307 entries"),
         ("bos_token_id", 999, "bos_token_id is 999; there are 307 tokens"),
     ],
 )
 def test_a_tokenizer_is_refused_by_name(key, value, message, tmp_path):
     with pytest.raises(qm.FormatError, match=message):
-        from_gguf(tmp_path, {f"tokenizer.ggml.{key}": value})
+        from_gguf(tmp_path, {f"tokenizer.ggml.{key}": value}).encode("77")
 
 
 @pytest.mark.parametrize(
