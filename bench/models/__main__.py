@@ -41,6 +41,7 @@ def _compare(file: Path, peers: Path, options: argparse.Namespace) -> set[str]:
     """Prints the file's row, and returns the engines' descriptions."""
     pythons = {"quorem": Path(sys.executable), "llama_cpp": peers}
     runs: dict[str, list[Any]] = {engine: [] for engine in pythons}
+    _first_token_seconds(file)  # Fills the kernel cache, and brings the file into memory.
     for _ in range(options.rounds):
         for engine, python in pythons.items():
             output = _run(python, "bench.models.measure", engine, file, options.threads)
@@ -63,17 +64,18 @@ def _compare(file: Path, peers: Path, options: argparse.Namespace) -> set[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.models", description=__doc__)
     add = parser.add_argument
-    add("files", nargs="*", type=Path, help="GGUF files; default: made once, in build/models")
+    add("files", nargs="*", type=Path, help="GGUF files; default: three that are made once")
     add("--peers", type=Path, default=_ROOT / ".venv-models", help="the venv with llama-cpp-python")
+    add("--folder", type=Path, default=_ROOT / "build" / "models", help="where they are made")
     add("--threads", type=count, default=len(os.sched_getaffinity(0)))
-    add("--rounds", type=count, default=3, help="a speed is the best of this many processes")
+    add("--rounds", type=count, default=2, help="a speed is the best of this many processes")
     options = parser.parse_args()
     peers = options.peers.absolute() / "bin" / "python"
     if not peers.exists():
         parser.error(f"{peers} does not exist; `make bench-models` installs the peer")
     os.environ["QUOREM_THREADS"] = str(options.threads)
 
-    usual = [_ROOT / "build" / "models" / f"{name}.gguf" for name in files.NAMES]
+    usual = [options.folder.absolute() / f"{name}.gguf" for name in files.NAMES]
     for file in [] if options.files else usual:
         if not file.exists():
             print(f"Making {file}", file=sys.stderr)

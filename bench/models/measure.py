@@ -4,18 +4,27 @@ import importlib
 import itertools
 import json
 import re
+import statistics
 import sys
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 PROMPT = 256
-DECODED = 64
+DECODED = 48
 
 
 def _megabytes(field: str) -> float:
     (kilobytes,) = re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())
     return int(kilobytes) * 1024 / 1e6
+
+
+def _decode(tokens: Iterator[int]) -> float:
+    """Tokens a second, by the median token."""
+    times = [time.perf_counter()]
+    times += (time.perf_counter() for _ in itertools.islice(tokens, DECODED))
+    return 1 / statistics.median(later - earlier for earlier, later in itertools.pairwise(times))
 
 
 def _measure(name: str, file: Path, threads: int) -> dict[str, Any]:
@@ -26,19 +35,14 @@ def _measure(name: str, file: Path, threads: int) -> dict[str, Any]:
     tokens = engine.generate(prompt[:8])
     next(tokens)
     compilations = engine.compilations()
-    next(tokens)
+    figures = {"decode": _decode(tokens)}
 
     start = time.perf_counter()
-    decoded = list(itertools.islice(tokens, DECODED))
-    middle = time.perf_counter()
     tokens = engine.generate(prompt)
     next(tokens)
-    end = time.perf_counter()
-    later = list(itertools.islice(tokens, DECODED))
-    return {
-        "decode": len(decoded) / (middle - start),
-        "prompt": PROMPT / (end - middle),
-        "later": len(later) / (time.perf_counter() - end),
+    figures["prompt"] = PROMPT / (time.perf_counter() - start)
+    figures["later"] = _decode(tokens)
+    return figures | {
         "megabytes": _megabytes("VmHWM") - interpreter,
         "compilations": engine.compilations() - compilations,
         "description": engine.describe(),

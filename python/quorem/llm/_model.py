@@ -48,7 +48,7 @@ class Cache:
             return
         config = self._config
         kept = min(self._filled, (config.window or config.context) - 1)
-        slots = min(kept + max(kept // 2, count + _CHUNK // 2), config.context)
+        slots = min(kept + max(kept, count + _CHUNK // 4), config.context)
 
         def grown(old: Tensor) -> Tensor:
             held = old.numpy()[:, self._filled - kept : self._filled]
