@@ -43,7 +43,7 @@ size_t memory_and_swap() {
   return (system.totalram + system.totalswap) * system.mem_unit;
 }
 
-std::byte* take_from_system(size_t capacity) {
+std::byte* take_from_system(size_t capacity, Allocator::Use use) {
   if (capacity < kHugePage) {
     return static_cast<std::byte*>(std::aligned_alloc(Allocator::kAlignment, capacity));
   }
@@ -55,7 +55,7 @@ std::byte* take_from_system(size_t capacity) {
   std::byte* data = static_cast<std::byte*>(mapping) + before;
   if (before > 0) munmap(mapping, before);
   munmap(data + capacity, kHugePage - before);
-  madvise(data, capacity, MADV_HUGEPAGE);
+  madvise(data, capacity, use == Allocator::Use::Whole ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
   return data;
 }
 
@@ -95,24 +95,27 @@ Allocator& Allocator::shared() {
 Allocator::Allocator(size_t cache_limit)
     : cache_limit_(cache_limit),
       system_bytes_(memory_and_swap()),
-      bins_(bin_of(system_bytes_) + 1) {}
+      bins_(2 * (bin_of(system_bytes_) + 1)) {}
 
 Allocator::~Allocator() { shrink_cache(0); }
 
-Allocator::Block Allocator::allocate(size_t bytes) {
+Allocator::Bin& Allocator::bin_for(size_t bytes, Use use) {
+  return bins_[(2 * bin_of(bytes)) + static_cast<size_t>(use)];
+}
+
+Allocator::Block Allocator::allocate(size_t bytes, Use use) {
   const std::scoped_lock lock(mutex_);
   // A system that overcommits would grant this, and kill the process when it was written.
   if (bytes > system_bytes_) refuse(bytes, live_bytes_);
 
-  const size_t bin = bin_of(bytes);
-  const size_t capacity = capacity_of(bin);
-  std::vector<std::byte*>& blocks = bins_[bin].blocks;
+  const size_t capacity = capacity_of(bin_of(bytes));
+  std::vector<std::byte*>& blocks = bin_for(bytes, use).blocks;
   std::byte* data = nullptr;
   if (blocks.empty()) {
-    data = take_from_system(capacity);
+    data = take_from_system(capacity, use);
     if (data == nullptr) {
       shrink_cache(0);
-      data = take_from_system(capacity);
+      data = take_from_system(capacity, use);
     }
     if (data == nullptr) refuse(bytes, live_bytes_);
     ASAN_POISON_MEMORY_REGION(data, capacity);
@@ -124,12 +127,11 @@ Allocator::Block Allocator::allocate(size_t bytes) {
   ASAN_UNPOISON_MEMORY_REGION(data, bytes);
   live_bytes_ += bytes;
   peak_bytes_ = std::max(peak_bytes_, live_bytes_);
-  return {data, Release{this, bytes}};
+  return {data, Release{this, bytes, use}};
 }
 
-void Allocator::release(std::byte* data, size_t bytes) noexcept {
-  const size_t bin = bin_of(bytes);
-  const size_t capacity = capacity_of(bin);
+void Allocator::release(std::byte* data, size_t bytes, Use use) noexcept {
+  const size_t capacity = capacity_of(bin_of(bytes));
   const std::scoped_lock lock(mutex_);
   live_bytes_ -= bytes;
   if (capacity > cache_limit_) {
@@ -137,14 +139,15 @@ void Allocator::release(std::byte* data, size_t bytes) noexcept {
     return;
   }
   shrink_cache(cache_limit_ - capacity);
+  Bin& bin = bin_for(bytes, use);
   try {
-    bins_[bin].blocks.push_back(data);
+    bin.blocks.push_back(data);
   } catch (const std::bad_alloc&) {
     return_to_system(data, capacity);
     return;
   }
   ASAN_POISON_MEMORY_REGION(data, capacity);
-  bins_[bin].last_use = ++clock_;
+  bin.last_use = ++clock_;
   cached_bytes_ += capacity;
 }
 
@@ -153,7 +156,7 @@ void Allocator::shrink_cache(size_t limit) noexcept {
     const auto stalest = std::ranges::min_element(bins_, {}, [](const Bin& bin) {
       return bin.blocks.empty() ? std::numeric_limits<uint64_t>::max() : bin.last_use;
     });
-    const size_t capacity = capacity_of(stalest - bins_.begin());
+    const size_t capacity = capacity_of((stalest - bins_.begin()) / 2);
     return_to_system(stalest->blocks.back(), capacity);
     stalest->blocks.pop_back();
     cached_bytes_ -= capacity;

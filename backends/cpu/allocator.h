@@ -15,10 +15,14 @@ class Allocator {
  public:
   static constexpr size_t kAlignment = 64;
 
+  /// A huge page is resident as a whole, so a block that may be touched only in parts has none.
+  enum class Use : uint8_t { Whole, Sparse };
+
   struct Release {
     Allocator* allocator = nullptr;
     size_t bytes = 0;
-    void operator()(std::byte* data) const noexcept { allocator->release(data, bytes); }
+    Use use = Use::Whole;
+    void operator()(std::byte* data) const noexcept { allocator->release(data, bytes, use); }
   };
   using Block = std::unique_ptr<std::byte, Release>;
 
@@ -32,25 +36,28 @@ class Allocator {
   ~Allocator();
 
   /// Uninitialised, and never null. Throws MemoryError.
-  Block allocate(size_t bytes);
+  Block allocate(size_t bytes, Use use = Use::Whole);
 
   /// Sets only the counts of bytes.
   Statistics statistics() const;
   void reset_peak_bytes();
 
  private:
-  /// Free blocks of one capacity. The last is the likeliest to be in the processor's caches.
+  /// Free blocks of one capacity and use. The last is the likeliest to be in the processor's
+  /// caches.
   struct Bin {
     std::vector<std::byte*> blocks;
     uint64_t last_use = 0;
   };
 
-  void release(std::byte* data, size_t bytes) noexcept;
+  Bin& bin_for(size_t bytes, Use use);
+  void release(std::byte* data, size_t bytes, Use use) noexcept;
   void shrink_cache(size_t limit) noexcept;
 
   const size_t cache_limit_;
   const size_t system_bytes_;
   mutable std::mutex mutex_;
+  /// Two for each capacity, one for each use.
   std::vector<Bin> bins_;
   uint64_t clock_ = 0;
   size_t live_bytes_ = 0;

@@ -92,7 +92,11 @@ class CpuExecutable final : public Executable {
     // Taken before any kernel runs, so that a MemoryError leaves every buffer as it was.
     Allocator::Block scratch;
     if (scratch_stride_ > 0) {
-      scratch = Allocator::shared().allocate(scratch_stride_ * pool_.threads());
+      // Scratch has room for the largest value of each symbolic size.
+      const bool is_sparse = !launches_.front().sizes.empty();
+      scratch =
+          Allocator::shared().allocate(scratch_stride_ * pool_.threads(),
+                                       is_sparse ? Allocator::Use::Sparse : Allocator::Use::Whole);
     }
     absl::FixedArray<void*, 32> substituted(slots.size());
     for (const Launch& launch : launches_) {

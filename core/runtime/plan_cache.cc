@@ -1,5 +1,6 @@
 #include "core/runtime/plan_cache.h"
 
+#include <malloc.h>
 #include <pthread.h>
 
 #include <iterator>
@@ -11,6 +12,14 @@ namespace {
 
 /// A verifier checks the making of a plan, so it must see it made.
 bool is_verifying() { return symbolic::Verifier::current() != nullptr; }
+
+/// Planning a long program frees megabytes in small pieces, which glibc would keep resident.
+void return_free_memory([[maybe_unused]] const graph::Program& planned) {
+#ifdef __GLIBC__
+  constexpr size_t kLongProgram = 2048;
+  if (planned.steps.size() >= kLongProgram) malloc_trim(0);
+#endif
+}
 
 }  // namespace
 
@@ -26,7 +35,7 @@ PlanPointer PlanCache::look_up(const graph::Program& program, size_t hash,
                                const backends::Device& device) {
   for (auto [found, end] = by_hash_.equal_range(hash); found != end; ++found) {
     const Entry& entry = *found->second;
-    if (entry.device == &device && entry.program == program) {
+    if (entry.device == &device && entry.plan->program() == program) {
       entries_.splice(entries_.begin(), entries_, found->second);
       return entry.plan;
     }
@@ -56,10 +65,11 @@ PlanPointer PlanCache::find(const graph::Program& program, backends::Device& dev
   // Planning and unloading are slow, so neither holds the lock.
   graph::validate(program);
   auto plan = std::make_shared<const planning::CompiledPlan>(program, device);
+  return_free_memory(program);
   std::list<Entry> evicted;
   const std::scoped_lock lock(mutex_);
   if (PlanPointer made_meanwhile = look_up(program, hash, device)) return made_meanwhile;
-  entries_.push_front({hash, program, &device, plan});
+  entries_.push_front({hash, &device, plan});
   by_hash_.emplace(hash, entries_.begin());
   steps_ += program.steps.size();
   while (entries_.size() > 1 && (entries_.size() > most_plans_ || steps_ > most_steps_)) {
@@ -67,7 +77,7 @@ PlanPointer PlanCache::find(const graph::Program& program, backends::Device& dev
     auto found = by_hash_.equal_range(oldest->hash).first;
     while (found->second != oldest) ++found;
     by_hash_.erase(found);
-    steps_ -= oldest->program.steps.size();
+    steps_ -= oldest->plan->program().steps.size();
     evicted.splice(evicted.end(), entries_, oldest);
   }
   return plan;

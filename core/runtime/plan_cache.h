@@ -34,7 +34,6 @@ class PlanCache {
  private:
   struct Entry {
     size_t hash = 0;
-    graph::Program program;
     const backends::Device* device = nullptr;
     PlanPointer plan;
   };

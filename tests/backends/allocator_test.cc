@@ -1,5 +1,8 @@
 #include "backends/cpu/allocator.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <atomic>
 #include <limits>
@@ -40,6 +43,16 @@ TEST(Allocator, RoundsUpByAtMostAQuarter) {
     EXPECT_GE(allocator.statistics().cached_bytes, size);
     EXPECT_LE(allocator.statistics().cached_bytes, size + std::max<int64_t>(size / 4, 63));
   }
+}
+
+TEST(Allocator, ASparseBlockIsResidentOnlyWhereItIsTouched) {
+  Allocator allocator(32 * kMebibyte);
+  std::fill_n(allocator.allocate(4 * kMebibyte).get(), 4 * kMebibyte, std::byte{1});
+  const Allocator::Block block = allocator.allocate(4 * kMebibyte, Allocator::Use::Sparse);
+  *block = std::byte{1};
+  std::vector<unsigned char> pages(4 * kMebibyte / sysconf(_SC_PAGESIZE));
+  ASSERT_EQ(mincore(block.get(), 4 * kMebibyte, pages.data()), 0);
+  EXPECT_EQ(std::ranges::count_if(pages, [](unsigned char page) { return (page & 1) != 0; }), 1);
 }
 
 TEST(Allocator, ReusesFreedBlocksAndCountsBytes) {
