@@ -8,6 +8,7 @@ from quorem import _core, llm
 class Engine:
     def __init__(self, file: Path, threads: int) -> None:
         self._model = llm.load(file, device="cpu")
+        self._model.tokenizer.encode("Its tables count, as they do in llama.cpp's memory.")
 
     def describe(self) -> str:
         return f"Quorem {qm.__version__}, {self._model.device.description}"

@@ -16,7 +16,7 @@ from quorem.llm._tokenizer import Tokenizer
 from quorem.llm._weights import Weights
 
 #: The most tokens that go through the layers together.
-_CHUNK = 256
+_CHUNK = 128
 
 _Step = Callable[[list[Tensor], int, int, Tensor, Tensor], Tensor]
 
@@ -48,7 +48,7 @@ class Cache:
             return
         config = self._config
         kept = min(self._filled, (config.window or config.context) - 1)
-        slots = min(kept + max(kept, count + _CHUNK // 4), config.context)
+        slots = min(kept + max(kept, count + _CHUNK // 2), config.context)
 
         def grown(old: Tensor) -> Tensor:
             held = old.numpy()[:, self._filled - kept : self._filled]

@@ -95,11 +95,7 @@ def read(checkpoint: qm.Checkpoint, config: Config, tied: bool) -> tuple[Weights
         ignore=_DERIVED,
     )
     first, *rest = (
-        {
-            weight.gguf: found[name]
-            for name, weight in group.items()
-            if name in found
-        }
+        {weight.gguf: found[name] for name, weight in group.items() if name in found}
         for group in groups
     )
     first.setdefault("output.weight", first["token_embd.weight"])

@@ -43,6 +43,7 @@ def test_gguf_metadata_is_refused_by_name(key, value, message, tmp_path):
         (LLAMA, {"hidden_act": "relu"}, "hidden_act is 'relu'"),
         (LLAMA, {"quantization_config": {"quant_method": "gptq"}}, "quant_method is 'gptq'"),
         (LLAMA, {"hidden_size": "64"}, "hidden_size is '64'; expected a value of type int"),
+        (LLAMA, {"eos_token_id": 2.0}, "eos_token_id is 2.0; expected a value of type int"),
         (LLAMA, {"head_dim": 15}, "cannot rotate heads of 15 features"),
         (LLAMA, {"tie_word_embeddings": False}, "lm_head.weight"),
         (LLAMA, {"num_hidden_layers": 2**30}, "model.layers.3.input_layernorm.weight"),

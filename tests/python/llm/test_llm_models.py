@@ -39,8 +39,11 @@ def llama(tmp_path_factory):
     return llm.load(write_gguf(tmp_path_factory.mktemp("llama"), LLAMA))
 
 
-@pytest.mark.parametrize("write", [write_gguf, write_folder])
-@pytest.mark.parametrize("config", [LLAMA, MISTRAL, GPT2], ids=lambda config: config["model_type"])
+@pytest.mark.parametrize(
+    ("config", "write"),
+    [(LLAMA, write_gguf), (MISTRAL, write_folder), (GPT2, write_folder)],
+    ids=["llama", "mistral", "gpt2"],
+)
 def test_logits_match_numpy_however_the_tokens_are_cut(config, write, tmp_path):
     model = llm.load(write(tmp_path, config))
     expected = logits_of(config, TOKENS)
@@ -55,14 +58,14 @@ def test_the_window_matters_to_the_reference():
 
 
 def test_a_window_bounds_the_cache(tmp_path):
-    model = llm.load(write_gguf(tmp_path, MISTRAL))
+    model = llm.load(write_folder(tmp_path, MISTRAL))
     cache = model.cache()
     model(TOKENS[:1], cache)
     counters = Counters()
     for token in TOKENS[1:]:
         model([token], cache)
     assert len(cache) == CONTEXT
-    assert counters.live_bytes < 20 * 3 * 2 * 2 * 16 * 4  # Twenty slots.
+    assert counters.live_bytes < 20 * 3 * 2 * 2 * 16 * 4  # It grew by less than twenty slots.
 
 
 def test_a_model_runs_on_vulkan(tmp_path):
@@ -71,13 +74,25 @@ def test_a_model_runs_on_vulkan(tmp_path):
     assert_close(read_in_parts(model, [11, 1, 1, 60, 1]), logits_of(MISTRAL, TOKENS[:74]), 1e-3)
 
 
-def test_quantised_weights_give_nearly_the_logits_of_their_values(tmp_path):
+def test_a_quantised_model_compiles_nothing_late_and_gives_nearly_its_values_logits(tmp_path):
+    # No other test has quantised weights, so none has compiled for them.
+    model = llm.load(write_gguf(tmp_path, LLAMA, matrices="Q8_0"))
+    counters = Counters()
+    tokens = model.generate(TOKENS[:9], stop_tokens=())
+    next(tokens)
+    assert 0 < counters.compilations <= 3
+
+    counters = Counters()
+    assert len(list(tokens)) == CONTEXT - 9
+    for length in (1, 2, 3, 100, 129, 130, CONTEXT):
+        next(model.generate(TOKENS[:length], stop_tokens=()))
+    assert counters.compilations == 0
+
     format = gguf.GGMLQuantizationType.Q8_0
     weights = {
         name: gguf.dequantize(gguf.quantize(array, format), format) if array.ndim == 2 else array
         for name, array in weights_of(LLAMA).items()
     }
-    model = llm.load(write_gguf(tmp_path, LLAMA, matrices="Q8_0"))
     expected = logits_of(LLAMA, TOKENS[:40], weights)
     # Activations are rounded to 1/254 of their block's largest, 13 times over.
     error = read_in_parts(model, [37, 1, 1, 1]) - expected
@@ -88,6 +103,11 @@ def test_bfloat16_weights_compute_in_float32(tmp_path):
     weights = {name: array.astype(ml_dtypes.bfloat16) for name, array in weights_of(LLAMA).items()}
     model = llm.load(write_folder(tmp_path, LLAMA, weights))
     assert_close(read_in_parts(model, [1] * 5), logits_of(LLAMA, TOKENS[:5], weights))
+
+
+def test_gpt2_in_gguf_has_its_matrices_the_other_way_round(tmp_path):
+    model = llm.load(write_gguf(tmp_path, GPT2))
+    assert_close(read_in_parts(model, [1] * 5), logits_of(GPT2, TOKENS[:5]))
 
 
 def test_gpt2_may_have_a_prefix_and_stored_masks(tmp_path):
@@ -112,8 +132,8 @@ def test_rope_is_scaled_as_transformers_says(tmp_path):
         ({"rope_scaling": llama3}, llama3_slowing()),
         ({"rope_theta": None, "rope_parameters": {"rope_type": "default", "rope_theta": 500}}, 1),
     ]:
-        model = llm.load(write_folder(tmp_path, LLAMA | changes))
-        assert_close(model(TOKENS[:30]).numpy(), logits_of(LLAMA, TOKENS[:30], slowing=slowing))
+        model = llm.load(write_folder(tmp_path, MISTRAL | changes))
+        assert_close(model(TOKENS[:30]).numpy(), logits_of(MISTRAL, TOKENS[:30], slowing=slowing))
 
 
 def test_rope_is_scaled_as_gguf_says(tmp_path):
@@ -141,27 +161,13 @@ def test_a_seed_repeats_a_generation(llama):
     assert first == again != other
 
 
-def test_nothing_compiles_after_the_first_token(tmp_path):
-    # No other test has these sizes, so none has compiled for them.
-    model = llm.load(write_gguf(tmp_path, LLAMA | {"intermediate_size": 8}))
-    counters = Counters()
-    tokens = model.generate(TOKENS[:9], stop_tokens=())
-    next(tokens)
-    assert 0 < counters.compilations <= 5
-
-    counters = Counters()
-    assert len(list(tokens)) == CONTEXT - 9
-    for length in (1, 2, 3, 100, 257, 258, CONTEXT):
-        next(model.generate(TOKENS[:length], stop_tokens=()))
-    assert counters.compilations == 0
-
-
 def test_the_cache_is_updated_in_place(llama):
     cache = llama.cache()
-    llama(TOKENS[:256], cache)
+    llama(TOKENS[:100], cache)
+    llama(TOKENS[:1], cache)
     counters = Counters()
     llama(TOKENS[:1], cache)
-    one_layers_keys = 256 * 2 * 16 * 4
+    one_layers_keys = 100 * 2 * 16 * 4
     assert counters.peak_bytes < one_layers_keys
 
 

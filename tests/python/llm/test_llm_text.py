@@ -40,7 +40,12 @@ def from_json(folder):
     metadata = made_up_vocabulary(VOCAB)
     ids = {piece: token for token, piece in enumerate(metadata["tokenizer.ggml.tokens"])}
     flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
-    level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True, "use_regex": True}
+    level = {
+        "type": "ByteLevel",
+        "add_prefix_space": False,
+        "trim_offsets": True,
+        "use_regex": True,
+    }
     described = {
         "version": "1.0",
         "truncation": {"max_length": 2, "stride": 0, "strategy": "LongestFirst"},
