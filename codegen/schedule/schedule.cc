@@ -1,6 +1,7 @@
 #include "codegen/schedule/schedule.h"
 
 #include <algorithm>
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -58,8 +59,14 @@ class Scheduler {
     activations.write(copying);
     finish(copying, "activations");
     Workspace multiplying(pipeline_, target_);
-    write_block_product(multiplying, product, activations);
+    std::optional<Definition> rest;
+    if (product.token) {
+      write_matrix_product(multiplying, product, activations);
+    } else {
+      rest = write_vector_product(multiplying, product, activations);
+    }
     finish(multiplying, "block_product");
+    if (rest) schedule_alone(*rest);
   }
 
   void finish(Workspace& workspace, const std::string& kind) {

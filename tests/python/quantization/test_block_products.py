@@ -66,6 +66,34 @@ def test_views_batches_and_epilogues_keep_the_fast_kernel():
     assert_matches(heads, expected, tolerance=1e-6)
 
 
+@pytest.mark.parametrize("device", ["cpu", "vulkan"], indirect=True)
+def test_one_token_with_views_batches_and_epilogues(device):
+    # Runs of 64 rows would be a multiple of a page apart, so they are longer and the last is short.
+    w, weights = quantised("Q4_1", 1024, 512)
+    stack, matrices = quantised("Q8_0", 3, 35, 64)
+    x, values = quantised("Q8_0", 1, 512)
+    xs, each = quantised("Q8_0", 3, 1, 64)
+    cases = {
+        "long runs": (x @ w.T, values, weights),
+        "some rows": (x @ w[900:2:-7].T, values, weights[900:2:-7]),
+        "batches": (xs @ stack.mT, each, matrices),
+    }
+    turned = qm.maximum(xs @ stack.mT + stack[:, None, :, 5], 0)[:, 0].T
+    products = [turned, *(product for product, _, _ in cases.values())]
+    assert all("block_product" in kinds(product) for product in products)
+    qm.realize(*products)
+    for label, (product, left, right) in cases.items():
+        assert_product(product, left, right, label)
+    expected = np.maximum((each @ matrices.mT)[:, 0] + matrices[:, :, 5], 0).T
+    assert_matches(turned, expected, tolerance=1e-6)
+
+
+def test_a_product_of_no_terms_is_zero():
+    w = qm.from_blocks(np.zeros((40, 0), np.uint8), "Q4_0")
+    for tokens in 1, 3:
+        assert_matches(qm.zeros((tokens, 0)) @ w.T, np.zeros((tokens, 40), np.float32))
+
+
 def test_other_products_are_right_too():
     w, weights = quantised("Q4_0", 33, 64)
     other, values = quantised("Q4_1", 19, 64)
@@ -129,5 +157,5 @@ def test_layers_that_are_alike_are_compiled_once(tmp_path):
     code = f"import runpy; runpy.run_path({__file__!r})['check_layers']()"
     run = run_python("-c", code, QUOREM_CC=str(compiler), QUOREM_CACHE_DIR=str(tmp_path))
     assert run.returncode == 0, run.stderr
-    # The layer with another scale has a kernel of its own.
-    assert sources.read_text().count("void block_product_") == 2
+    # The first layer reads an argument, which is flat, and the sixth has another scale.
+    assert sources.read_text().count("void block_product_") == 3
