@@ -262,7 +262,7 @@ def test_nodes_show_their_roles():
 
 def test_the_check_of_a_gather_says_what_it_is():
     stages = stages_of(planned(numbered(4, 3)[1][qm.asarray([1, 0])]))
-    assert "check that a gather's indices" in stages[-1]["nodes"][-1]["reason"]
+    assert "check that indices are in range" in stages[-1]["nodes"][-1]["reason"]
 
 
 def test_a_size_cannot_be_mistaken_for_a_truth_value():

@@ -84,3 +84,27 @@ def test_a_trace_computes_once_what_equal_numbers_make():
     assert counters.kernel_launches == 2
     for result, scale in zip(found, (0.3, 0.3, 0.7), strict=True):
         assert_matches(result, np.asarray(x) * np.float32(scale) @ np.asarray(w), tolerance=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("text", "shapes"),
+    [
+        ("nn.scaled_dot_product_attention(*x, is_causal=True)", [(2, 37, 17)] * 3),
+        ("nn.conv2d(*x, stride=2, padding=1)", [(2, 5, 13, 17), (7, 5, 3, 3)]),
+    ],
+)
+def test_gradients_that_are_large_enough_for_register_tiles(text, shapes):
+    found = pulled_back(lambda *x: eval(text, {"nn": nn, "x": x}), *tensors(*shapes))
+    expected = [_core._interpret(gradient) for gradient in found]
+    assert "contraction" in kinds(*found)
+    qm.realize(*found)
+    for gradient, truth in zip(found, expected, strict=True):
+        assert_matches(gradient, truth, tolerance=1e-5)
+
+
+def test_a_long_chain_of_few_cells_is_one_kernel():
+    split = qm.jit(qm.random.split)
+    key = qm.random.key(3, device="cpu")
+    counters = Counters()
+    assert split(key).tolist() == qm.random.split(key).tolist()
+    assert counters.kernel_launches == 1
