@@ -2,8 +2,12 @@
 
 #include <algorithm>
 #include <atomic>
+#include <future>
+#include <optional>
 #include <stdexcept>
+#include <unordered_set>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "backends/cpu/allocator.h"
@@ -53,6 +57,21 @@ class HostBuffer final : public Buffer {
   std::span<std::byte> bytes_;
 };
 
+std::vector<std::string> sources_of(std::span<const codegen::Kernel> kernels,
+                                    const codegen::Target& target) {
+  std::unordered_set<const codegen::Block*> bodies;
+  std::vector<std::vector<codegen::Kernel>> files(1);
+  for (const codegen::Kernel& kernel : kernels) {
+    if (!bodies.insert(kernel.body.get()).second) continue;
+    if (files.back().size() == kFunctionsInLibrary) files.emplace_back();
+    files.back().push_back(kernel);
+  }
+  std::vector<std::string> sources;
+  sources.reserve(files.size());
+  for (const auto& file : files) sources.push_back(codegen::emit_c(file, target));
+  return sources;
+}
+
 class CpuDevice final : public Device {
  public:
   explicit CpuDevice(const DeviceOptions& options)
@@ -81,9 +100,10 @@ class CpuDevice final : public Device {
       throw CompileError(absl::StrCat("this processor cannot run kernels for ",
                                       std::string(to_string(target.instructions))));
     }
-    Library library = toolchain_.load(codegen::emit_c(kernels, target), codegen::c_flags(target));
+    std::vector<Library> libraries =
+        load_all(sources_of(kernels, target), codegen::c_flags(target));
     ++compilations_;
-    return make_executable(kernels, std::move(library), pool_, launches_);
+    return make_executable(kernels, std::move(libraries), pool_, launches_);
   }
 
   Statistics statistics() const override {
@@ -97,6 +117,30 @@ class CpuDevice final : public Device {
   void reset_peak_bytes() override { Allocator::shared().reset_peak_bytes(); }
 
  private:
+  /// Runs as many compilers at once as the device has threads.
+  std::vector<Library> load_all(const std::vector<std::string>& sources,
+                                const std::vector<std::string>& flags) {
+    std::vector<std::optional<Library>> loaded(sources.size());
+    std::atomic<size_t> next = 0;
+    const auto load_rest = [&] {
+      for (size_t number = next++; number < sources.size(); number = next++) {
+        loaded[number] = toolchain_.load(sources[number], flags);
+      }
+    };
+    std::vector<std::future<void>> others(std::min<size_t>(target_.threads, sources.size()) - 1);
+    // Deferred only if the system refuses a thread.
+    for (auto& other : others)
+      other = std::async(std::launch::async | std::launch::deferred, load_rest);
+    load_rest();
+    for (auto& other : others) other.get();
+    std::vector<Library> libraries;
+    libraries.reserve(loaded.size());
+    for (std::optional<Library>& library : loaded) {
+      if (library) libraries.push_back(*std::move(library));
+    }
+    return libraries;
+  }
+
   const codegen::Target target_;
   Toolchain toolchain_;
   ThreadPool pool_;

@@ -48,15 +48,17 @@ std::vector<std::pair<int, int>> substitutes(const codegen::Kernel& original,
 
 class CpuExecutable final : public Executable {
  public:
-  CpuExecutable(std::span<const codegen::Kernel> kernels, Library library, ThreadPool& pool,
-                std::atomic<int64_t>& launch_count)
-      : library_(std::move(library)), pool_(pool), launch_count_(launch_count) {
+  CpuExecutable(std::span<const codegen::Kernel> kernels, std::vector<Library> libraries,
+                ThreadPool& pool, std::atomic<int64_t>& launch_count)
+      : libraries_(std::move(libraries)), pool_(pool), launch_count_(launch_count) {
     int64_t scratch = 0;
-    std::unordered_map<const codegen::Block*, const codegen::Kernel*> originals;
+    std::unordered_map<const codegen::Block*, std::pair<const codegen::Kernel*, size_t>> originals;
     for (const codegen::Kernel& kernel : kernels) {
-      const codegen::Kernel& original =
-          *originals.emplace(kernel.body.get(), &kernel).first->second;
-      launches_.push_back({library_.function<codegen::KernelFunction>(original.name),
+      const auto [first, number] =
+          originals.try_emplace(kernel.body.get(), &kernel, originals.size()).first->second;
+      const codegen::Kernel& original = *first;
+      const Library& library = libraries_[number / kFunctionsInLibrary];
+      launches_.push_back({library.function<codegen::KernelFunction>(original.name),
                            kernel.task.upper(), kernel.sizes, substitutes(original, kernel)});
       scratch = std::max(scratch, codegen::scratch_bytes(kernel));
     }
@@ -112,7 +114,7 @@ class CpuExecutable final : public Executable {
     launch_count_.fetch_add(std::ssize(launches_), std::memory_order_relaxed);
   }
 
-  Library library_;
+  std::vector<Library> libraries_;
   ThreadPool& pool_;
   std::atomic<int64_t>& launch_count_;
   std::vector<Launch> launches_;
@@ -122,9 +124,9 @@ class CpuExecutable final : public Executable {
 }  // namespace
 
 std::unique_ptr<Executable> make_executable(std::span<const codegen::Kernel> kernels,
-                                            Library library, ThreadPool& pool,
+                                            std::vector<Library> libraries, ThreadPool& pool,
                                             std::atomic<int64_t>& launches) {
-  return std::make_unique<CpuExecutable>(kernels, std::move(library), pool, launches);
+  return std::make_unique<CpuExecutable>(kernels, std::move(libraries), pool, launches);
 }
 
 }  // namespace quorem::backends::cpu

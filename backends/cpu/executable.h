@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <vector>
 
 #include "backends/cpu/thread_pool.h"
 #include "backends/cpu/toolchain/library.h"
@@ -11,9 +12,13 @@
 
 namespace quorem::backends::cpu {
 
-/// Runs `kernels`, which `library` holds, on `pool`, and counts each in `launches`.
+/// Larger plans are several libraries, so that they can be compiled side by side.
+constexpr size_t kFunctionsInLibrary = 24;
+
+/// Runs `kernels` on `pool`, and counts each in `launches`. The libraries hold a function for each
+/// distinct body, in order.
 std::unique_ptr<Executable> make_executable(std::span<const codegen::Kernel> kernels,
-                                            Library library, ThreadPool& pool,
+                                            std::vector<Library> libraries, ThreadPool& pool,
                                             std::atomic<int64_t>& launches);
 
 }  // namespace quorem::backends::cpu
