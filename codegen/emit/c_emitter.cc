@@ -341,7 +341,15 @@ $4void $0(void* const* buffers, const uint64* parameters, void* scratch, int64 b
     for (const std::string& statement : statements) writer_.line(statement);
   }
 
+  /// Whether a loop starts accumulators that need most of the registers.
+  bool starts_register_tile(const Values& initial) const {
+    return 2 * std::ssize(initial) > prelude_.vector_registers() && initial[0].type.lanes > 1 &&
+           std::ranges::count(initial, initial[0]) == std::ssize(initial);
+  }
+
   void emit(const Loop& loop, const Instruction& instruction) {
+    // GCC would keep other loops' constants in registers, and spill the accumulators instead.
+    if (starts_register_tile(instruction.operands)) writer_.line(prelude_.free_registers() + "();");
     for (size_t k = 0; k < instruction.results.size(); ++k) {
       const Registers initial = in_layout(instruction.operands[k]);
       const Registers carried = registers_.map(initial.piece, "$0", {initial});

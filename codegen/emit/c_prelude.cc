@@ -403,6 +403,16 @@ std::string Prelude::unoptimised() {
                "__attribute__((optimize(0)))");
 }
 
+std::string Prelude::free_registers() {
+  std::vector<std::string> names;
+  names.reserve(vector_registers());
+  for (int k = 0; k < vector_registers(); ++k) {
+    names.push_back(StrCat(is_x86() ? "\"xmm" : "\"v", k, "\""));
+  }
+  return macro("free_registers", "", kClang, "",
+               StrCat(R"(__asm__ volatile("" ::: )", absl::StrJoin(names, ", "), ")"));
+}
+
 std::string Prelude::fence() {
   return macro("fence", "", R"(__asm__ volatile("sfence" ::: "memory"))");
 }

@@ -67,6 +67,9 @@ class Prelude {
   std::string fence();
   /// `()` before a function, to compile it as quickly as possible.
   std::string unoptimised();
+  /// `()`, after which no vector register holds a value.
+  std::string free_registers();
+  int vector_registers() const { return target_.vector_registers; }
 
  private:
   bool is_x86() const { return target_.instructions != InstructionSet::Neon; }
