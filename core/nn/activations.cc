@@ -134,7 +134,8 @@ Tensor softmax(const Tensor& input, int dim) {
   const int axis = ops::resolve_axis("softmax", dim, input.shape());
   return in_floats(input, [axis](const Tensor& x) {
     const Tensor weights = exp(less_peak(x, axis));
-    return weights / sum(weights, axis, true);
+    // A division for each element would take as long as the exponential.
+    return weights * reciprocal(sum(weights, axis, true));
   });
 }
 
