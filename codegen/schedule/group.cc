@@ -8,7 +8,9 @@
 
 #include "codegen/gpu/schedule.h"
 #include "codegen/quantized/decode.h"
+#include "codegen/schedule/blocks/nest.h"
 #include "codegen/schedule/quantized/block_product.h"
+#include "codegen/schedule/row_fetcher.h"
 #include "codegen/schedule/strategies/blocking.h"
 #include "codegen/schedule/strategies/strategy.h"
 #include "codegen/stage/analysis.h"
@@ -93,7 +95,7 @@ Tiling row_tiles(const Pipeline& pipeline, const Stage& stage, const Target& tar
   const int lanes = lanes_for(stage.definitions.back(), target);
   const double fitting =
       static_cast<double>(target.scratch_bytes) / scratch_bytes_of_row(pipeline, stage);
-  int64_t size = int64_t{lanes} * target.vector_registers / 8 * static_cast<int>(1);
+  int64_t size = int64_t{lanes} * target.vector_registers / 8;
   while (size > lanes && static_cast<double>(size) > fitting) size /= 2;
   std::ranges::find(tiling, *loop, &Tile::loop)->size = size;
   return tiling;
@@ -174,12 +176,21 @@ void write_group(Workspace& workspace, Stage stage) {
       array = found->second;
       address = address * rows + row;
     };
-    for (Definition definition : stage.definitions) {
+    Stage placed = stage;
+    for (Definition& definition : placed.definitions) {
       place(definition.array, definition.coordinates[0]);
       definition.value = pipeline.pool.rewrite(definition.value, [&](Node& node) {
         if (node.kind == Node::Kind::Load) place(node.number, node.indices[0]);
       });
-      write_definition(workspace, definition, tile);
+    }
+    const std::optional<RowFetcher> fetcher =
+        rows == 1 ? choose_row_fetcher(workspace, placed, tile) : std::nullopt;
+    for (const Definition& definition : placed.definitions) {
+      if (fetcher && fetcher->original == &definition) {
+        write_nest(workspace, fetcher->normalised, tile, fetcher->blocking);
+      } else {
+        write_definition(workspace, definition, tile);
+      }
     }
   });
 }

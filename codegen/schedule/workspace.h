@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -39,6 +40,10 @@ class Workspace {
   /// an element at a time, from several rows at once, has its rows set apart in the cache.
   TileStorage scratch(DType dtype, std::span<const Index> loops, const Domain& domain, int lanes);
 
+  /// Says that one loop fetches `array` ahead for the whole kernel, so that no other need.
+  void set_fetched(int array) { fetched_.insert(array); }
+  bool is_fetched(int array) const { return fetched_.contains(array); }
+
   /// Makes each tile a task, the last loop fastest, and returns the domain of one task.
   Domain distribute(const Tiling& tiling);
   /// Writes loops over the tiles, the last one innermost.
@@ -51,6 +56,7 @@ class Workspace {
   Pipeline* pipeline_;
   Builder builder_;
   std::map<int, int> memories_;
+  std::set<int> fetched_;
   Index task_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "codegen/schedule/blocks/prefetch.h"
 #include "codegen/schedule/blocks/sweep.h"
 #include "codegen/schedule/blocks/transfer.h"
 
@@ -22,7 +23,10 @@ class NestWriter {
   }
 
   void descend(Site& site, size_t level) const {
-    if (level == axes_.size()) return store(site, definition_);
+    if (level == axes_.size()) {
+      if (site.blocking().reduction.empty()) prefetch_listed(site);
+      return store(site, definition_);
+    }
     if (level + 1 == axes_.size()) return unswitch(site, kMostTests);
     run(site, level, {});
   }

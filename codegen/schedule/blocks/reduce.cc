@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "codegen/arithmetic/arithmetic.h"
+#include "codegen/schedule/blocks/prefetch.h"
 #include "codegen/schedule/blocks/sweep.h"
 
 namespace quorem::codegen {
@@ -19,7 +20,8 @@ class Reducer {
         term_(reduction->operands[0]),
         outputs_(site.points(reduction)) {
     const std::vector<Axis>& planned = site.blocking().reduction;
-    if (std::ranges::is_permutation(planned, reduction->indices, {}, &Axis::loop)) {
+    is_planned_ = std::ranges::is_permutation(planned, reduction->indices, {}, &Axis::loop);
+    if (is_planned_) {
       axes_ = planned;
     } else {
       for (const Index& loop : reduction->indices) axes_.push_back({loop});
@@ -74,6 +76,7 @@ class Reducer {
   }
 
   Values accumulate(Site& site, Values sums) const {
+    if (is_planned_) prefetch_listed(site);
     for (int step = 0; step < site.innermost().vectors(); ++step) {
       for (size_t output = 0; output < outputs_.size(); ++output) {
         const int point = outputs_[output] + step * site_.point_count();
@@ -112,6 +115,8 @@ class Reducer {
   Expression term_;
   std::vector<int> outputs_;
   std::vector<Axis> axes_;
+  /// Whether this is the reduction that the site's blocking describes.
+  bool is_planned_ = false;
   /// Accumulators for each output.
   int ways_ = 1;
   int width_ = 1;

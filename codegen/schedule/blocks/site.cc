@@ -351,6 +351,13 @@ Value Site::each_lane(Expression expression, int point) const {
   return builder().load({elements, 0}, here.width);
 }
 
+bool Site::note_prefetch(int memory, const Index& address) {
+  const std::pair line(memory, address);
+  if (std::ranges::count(prefetched_, line) != 0) return false;
+  prefetched_.push_back(line);
+  return true;
+}
+
 void Site::hoist(Expression expression, std::span<const Index> loops) {
   std::vector<Expression> pending = {expression};
   std::set<Expression> seen = {expression};

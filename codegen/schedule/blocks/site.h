@@ -91,6 +91,8 @@ class Site {
   void hoist(Expression expression, std::span<const Index> loops);
   /// For what no vector instruction can do: a loop over the lanes.
   Value each_lane(Expression expression, int point) const;
+  /// Returns false if it was noted here before.
+  bool note_prefetch(int memory, const Index& address);
 
  private:
   int digit(int point, size_t spread) const;
@@ -108,6 +110,7 @@ class Site {
   std::vector<Spread> spreads_;
   Predicate facts_;
   std::map<std::pair<Expression, int>, Value> values_;
+  std::vector<std::pair<int, Index>> prefetched_;
 };
 
 /// The terms of `index` that depend on `variable`.

@@ -145,7 +145,9 @@ class Sweeper {
     };
     if (largest(last - first) <= 1) {
       const symbolic::Interval starts = bounds(first, outer_.facts() & any);
-      const Index number = starts.lower == starts.upper ? starts.lower : first;
+      // The one block is both the first and the last, and either may be the plainer.
+      Index number = written_size(last) < written_size(first) ? last - 1 : first;
+      if (starts.lower == starts.upper) number = starts.lower;
       return builder().branch(
           any, [&] { return run(number, any, carried); }, [&] { return carried; });
     }

@@ -4,6 +4,7 @@
 #include <map>
 #include <vector>
 
+#include "codegen/schedule/blocks/prefetch.h"
 #include "codegen/schedule/blocks/regroup.h"
 #include "quorem/symbolic/simplify.h"
 
@@ -98,11 +99,13 @@ void load_together(Site& site, Expression source, const std::vector<int>& points
   const int width = site.lanes(0).width;
   const bool sure =
       std::ranges::all_of(points, [&](int point) { return is_sure(site, source, point); });
+  const int64_t ahead = lookahead(site, source->number, source->indices[0]);
   Values loaded;
   std::vector<Picks> wanted(points.size(), Picks(width));
   for (const Window& window : cover.windows) {
     const int used = static_cast<int>(window.cells.size());
     if (!cover.is_sparse()) {
+      if (ahead != 0) prefetch(site, memory, window.address + ahead);
       loaded.push_back(read(site, memory, window.address, width, sure ? used : 0));
     }
     for (int offset = 0; offset < used; ++offset) {
@@ -130,21 +133,33 @@ void load_together(Site& site, Expression source, const std::vector<int>& points
   }
 }
 
-void write(Builder& builder, int memory, const Index& address, Value value, const Index& count) {
-  if (count != Index(value.type.lanes)) {
-    return builder.store({memory, address, LaneRange{0, count}}, value);
-  }
-  // Part of a line that is streamed costs more than a whole one, so alignment must be plain.
+/// The first `count` lanes of `value`, to `address` in the array of `definition`.
+void write(Site& site, const Definition& definition, const Index& address, Value value,
+           const Index& count) {
+  Builder& builder = site.builder();
+  const int memory = site.workspace().memory(definition.array);
   const Memory described = builder.memory(memory);
   const int bytes = itemsize(described.dtype);
-  const bool streams = described.space == Memory::Space::Argument &&
-                       value.type.lanes * bytes >= 64 &&
-                       bounds(described.size).lower >= 32 * 1e6 / bytes &&
-                       simplify(remainder(address, value.type.lanes)) == Index(0);
-  streams ? builder.stream({memory, address}, value) : builder.store({memory, address}, value);
+  const bool is_whole = count == Index(value.type.lanes);
+  const bool is_large = site.blocking().scatters ||
+                        bounds(described.size).lower >= builder.target().streaming_bytes / bytes;
+  // Part of a line that is streamed costs more than a whole one, so alignment must be plain.
+  if (is_whole && is_large && described.space == Memory::Space::Argument &&
+      value.type.lanes * bytes == kLineBytes &&
+      simplify(remainder(address, value.type.lanes)) == Index(0)) {
+    return builder.stream({memory, address}, value);
+  }
+  if (const int64_t ahead = lookahead(site, definition.array, definition.coordinates[0])) {
+    prefetch(site, memory, address + ahead);
+  }
+  if (is_whole) return builder.store({memory, address}, value);
+  builder.store({memory, address, LaneRange{0, count}}, value);
 }
 
-void store_together(Builder& builder, int memory, const Values& values, const Cover& cover) {
+void store_together(Site& site, const Definition& definition, const Values& values,
+                    const Cover& cover) {
+  Builder& builder = site.builder();
+  const int memory = site.workspace().memory(definition.array);
   std::vector<Picks> wanted;
   for (const Window& window : cover.windows) {
     Picks& picks = wanted.emplace_back(values.front().type.lanes);
@@ -159,7 +174,7 @@ void store_together(Builder& builder, int memory, const Values& values, const Co
   const Values vectors = regroup(builder, values, wanted);
   for (size_t number = 0; number < vectors.size(); ++number) {
     const Window& window = cover.windows[number];
-    write(builder, memory, window.address, vectors[number],
+    write(site, definition, window.address, vectors[number],
           static_cast<int64_t>(window.cells.size()));
   }
 }
@@ -185,9 +200,8 @@ Value load(Site& site, Expression source, int point) {
   const bool sure = is_sure(site, source, point);
   if (moving.is_constant()) return read(site, memory, address, 1, sure ? 1 : 0);
   if (moving == lanes.variable) {
-    const Memory described = site.builder().memory(memory);
-    if (0 > 0 && bounds(described.size).lower > 1000000 && address.offset() % 16 < 8) {
-      site.builder().prefetch({memory, address - moving + static_cast<int64_t>(0 / 4)});
+    if (const int64_t ahead = lookahead(site, source->number, source->indices[0])) {
+      prefetch(site, memory, address - moving + ahead);
     }
     return read(site, memory, address - moving, lanes.width, sure ? lanes.live : 0);
   }
@@ -211,7 +225,7 @@ void store(Site& site, const Definition& definition) {
     if (lanes.width == 1) {
       builder.store({memory, address}, value);
     } else if (part_with(address, lanes.variable) == lanes.variable) {
-      write(builder, memory, address - lanes.variable, value, lanes.active.value_or(lanes.live));
+      write(site, definition, address - lanes.variable, value, lanes.active.value_or(lanes.live));
     } else {
       scattered.push_back(point);
       values.push_back(value);
@@ -220,7 +234,7 @@ void store(Site& site, const Definition& definition) {
   if (scattered.empty()) return;
   if (!site.lanes(0).active) {
     if (const std::optional<Cover> found = cover(site, index, scattered, true)) {
-      return store_together(builder, memory, values, *found);
+      return store_together(site, definition, values, *found);
     }
   }
   for (size_t number = 0; number < scattered.size(); ++number) {

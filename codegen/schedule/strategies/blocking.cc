@@ -4,9 +4,13 @@
 #include <bit>
 #include <cmath>
 #include <cstdlib>
+#include <limits>
 #include <optional>
+#include <span>
 
+#include "codegen/schedule/workspace.h"
 #include "codegen/stage/analysis.h"
+#include "quorem/symbolic/simplify.h"
 
 namespace quorem::codegen {
 
@@ -20,6 +24,8 @@ constexpr int kShortReduction = 8;
 /// And so is a row of a map with this few vectors, if they are little code.
 constexpr int kShortRow = 4;
 constexpr double kLittleWork = 48;
+/// The most places that a map writes to by turns, so as to read in order.
+constexpr int64_t kMostRuns = 64;
 
 /// An index that is computed once for each output, or once for each term of the reduction.
 struct Reference {
@@ -99,6 +105,37 @@ class Estimator {
     });
   }
 
+  /// Whether the stores along `loop` are whole lines, and so many that they may pass the caches by.
+  bool streams_lines(const Index& loop, const Target& target) const {
+    const Index& address = definition_.coordinates[0];
+    const int width = lanes(loop);
+    return width * itemsize(definition_.value->dtype) == kLineBytes &&
+           bytes(definition_.loops) >= static_cast<double>(target.scattered_streaming_bytes) &&
+           simplify(remainder(address - loop, width)) == Index(0);
+  }
+
+  /// The loop that carries on where a read along `loop` stops, if every output has such a read.
+  std::optional<Index> continuation(const Index& loop) const {
+    for (const Reference& reference : references_) {
+      const auto distance = [&](const Index& other) {
+        const Stride stride = stride_of(reference.address, other);
+        const bool counts = other != loop && size(other) > 1 && stride.regular;
+        return counts ? std::abs(stride.step) : std::numeric_limits<int64_t>::max();
+      };
+      const Index nearest = std::ranges::min(definition_.loops, {}, distance);
+      if (!reference.is_store && distance(nearest) == size(loop) &&
+          stride_of(reference.address, loop).is_unit()) {
+        return nearest;
+      }
+    }
+    return std::nullopt;
+  }
+
+  /// Of the results of `loops`.
+  double bytes(std::span<const Index> loops) const {
+    return domain_.volume(loops) * itemsize(definition_.value->dtype);
+  }
+
  private:
   double weight(const Reference& reference) const { return reference.in_reduction ? trips_ : 1; }
 
@@ -170,6 +207,30 @@ int at_most(int64_t size, int limit) {
   return static_cast<int>(std::clamp<int64_t>(size, 1, limit));
 }
 
+/// A map runs in the order of its writes, unless that of its reads is kinder to memory.
+void order_for_memory(Blocking& blocking, const Estimator& estimator, const Target& target) {
+  const Index vector = blocking.loops.back().loop;
+  const std::vector<Index> companions = estimator.companions(vector);
+  if (companions.size() == 1 && estimator.streams_lines(vector, target) &&
+      estimator.bytes(companions) >= static_cast<double>(target.run_bytes) &&
+      estimator.size(vector) > blocking.loops.back().lanes) {
+    blocking.scatters = true;
+    blocking.loops.back().unroll = 2;  // Memory takes lines in pairs.
+    make_innermost(blocking.loops, companions[0]);
+  }
+  if (!companions.empty() || blocking.loops.size() < 3 ||
+      estimator.bytes({&vector, 1}) >= static_cast<double>(target.run_bytes)) {
+    return;
+  }
+  // Short runs are moved with one stream on one side, and as few as can be on the other.
+  const std::optional<Index> next = estimator.continuation(vector);
+  if (next && estimator.size(*next) < estimator.size(blocking.loops.end()[-2].loop) &&
+      estimator.size(*next) <= kMostRuns) {
+    make_innermost(blocking.loops, *next);
+    make_innermost(blocking.loops, vector);
+  }
+}
+
 void block_along_outputs(Blocking& blocking, const Estimator& estimator, const Target& target) {
   const Axis vector = blocking.loops.back();
   int vectors = 1;
@@ -182,18 +243,11 @@ void block_along_outputs(Blocking& blocking, const Estimator& estimator, const T
   const int64_t available = divide_up(estimator.size(vector.loop), vector.lanes);
   if (blocking.reduction.empty()) {
     if (!blocking.peel) return;
-    int& unroll = blocking.loops.back().unroll;
     if (vectors == 1 && available <= kShortRow &&
-        estimator.vector_cost(vector.loop) * vector.lanes <= kLittleWork)
-      unroll = static_cast<int>(available);
-    else if (vectors == 1)
-      unroll = static_cast<int>(1);
-    else if (vectors == vector.lanes && vector.lanes * 4 < 64) {
-      unroll = at_most(available, static_cast<int>(1));
-      if (0 != 0)
-        make_innermost(blocking.loops, estimator.companions(vector.loop)[0]);
+        estimator.vector_cost(vector.loop) * vector.lanes <= kLittleWork) {
+      blocking.loops.back().unroll = static_cast<int>(available);
     }
-    return;
+    return order_for_memory(blocking, estimator, target);
   }
   Axis& last = blocking.reduction.back();
   const int64_t terms = estimator.size(last.loop);
@@ -209,10 +263,16 @@ void block_along_outputs(Blocking& blocking, const Estimator& estimator, const T
 void block_across_terms(Blocking& blocking, const Estimator& estimator, const Target& target) {
   if (!blocking.peel) return;
   // Outputs that share a load are computed together.
+  const auto reuses = [&](const Axis& axis) {
+    return estimator.size(axis.loop) > 1 && estimator.reuses_along(axis.loop);
+  };
+  const int most = std::ranges::count_if(blocking.loops, reuses) == 1
+                       ? static_cast<int>(target.streams)
+                       : target.accumulators / 2;
   int outputs = 1;
   for (auto axis = blocking.loops.rbegin(); axis != blocking.loops.rend(); ++axis) {
-    if (!estimator.reuses_along(axis->loop)) continue;
-    const int room = std::min(target.vector_registers / 2 / outputs, target.accumulators / 2);
+    if (!reuses(*axis)) continue;
+    const int room = std::min(target.vector_registers / 2 / outputs, most);
     axis->unroll = at_most(estimator.size(axis->loop), std::max(room, 1));
     outputs *= axis->unroll;
   }

@@ -17,6 +17,12 @@ struct Axis {
   int step() const { return lanes * unroll; }
 };
 
+/// An element to fetch in each innermost block, for code that runs later.
+struct Fetch {
+  int array = -1;
+  Index address;
+};
+
 /// The order and the register block of one definition's loops. At most one axis has lanes.
 struct Blocking {
   /// Outermost first.
@@ -25,6 +31,11 @@ struct Blocking {
   std::vector<Axis> reduction;
   /// Whether there is enough work to pay for code of its own for the interior and each border.
   bool peel = false;
+  /// Whether reads are in order and writes are scattered, and so pass the caches by.
+  bool scatters = false;
+  /// An array that is read so fast that it must be fetched ahead even from the second cache.
+  int panel = -1;
+  std::vector<Fetch> prefetches;
 };
 
 /// The map and row schedules: vectors run along the loop that an estimate of the loads, stores and

@@ -2,12 +2,13 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
 #include <limits>
 #include <optional>
 #include <utility>
 
 #include "codegen/schedule/blocks/nest.h"
+#include "codegen/schedule/blocks/prefetch.h"
+#include "codegen/schedule/strategies/contraction_layout.h"
 #include "codegen/schedule/strategies/packing.h"
 #include "codegen/stage/analysis.h"
 #include "codegen/stage/loops.h"
@@ -16,177 +17,15 @@ namespace quorem::codegen {
 
 namespace {
 
-/// An epilogue longer than this is not written out for each accumulator.
-constexpr double kShortEpilogue = 12;
 /// With more outputs than this, there are tasks enough without sharing the terms among them.
 constexpr double kFewOutputs = 128 * 128;
-/// More rows than this run out of general registers for their addresses.
-constexpr int kMostRows = 12;
 /// A loop over this many terms costs more to run than to write out.
 constexpr int64_t kShortLoop = 4;
-/// What moving one vector costs, in multiply-adds: straight, through a transposition, by elements.
-constexpr double kCopyCost = 3;
-constexpr double kTransposeCost = 10;
-constexpr double kGatherCost = 40;
-/// What it costs to read a vector's worth of a factor once more, from a far cache.
-constexpr double kRereadCost = 1.5;
 /// With fewer rows than this, reading the panel takes as long as multiplying by it, so it is read
 /// in runs that the prefetcher can follow.
 constexpr double kFewRows = 64;
-constexpr double kRunBytes = 2048;
-
-/// Which factor is the panel, and along which loop.
-struct Layout {
-  int panel = 0;
-  Index columns;
-  /// The broadcast factor's own loops. The last is unrolled.
-  std::vector<Index> rows;
-  int lanes = 1;
-  int vectors = 1;
-  int unroll = 1;
-  bool packs_panel = false;
-  bool packs_rows = false;
-  /// The panel is stored with its columns together and its terms far apart.
-  bool panel_is_strided = false;
-  std::vector<Overlap> panel_overlaps;
-  std::vector<Overlap> row_overlaps;
-  /// Results pass through scratch, to be transposed or to go through a long epilogue.
-  bool detours = false;
-  /// What each tile pays for one vector of either factor.
-  double panel_cost = kRereadCost;
-  double row_cost = kRereadCost;
-  double cost = 0;
-};
-
-bool is_plain(Expression factor) {
-  if (factor->kind != Node::Kind::Load || !factor->predicate.is_true()) return false;
-  return std::ranges::all_of(factor->indices[0].terms(), [](const symbolic::Term& term) {
-    return term.atom.kind() != Index::Kind::Quotient;
-  });
-}
-
-/// The cost of evaluating one vector of `factor` along `loop`.
-double packing_cost(Expression factor, const Index& loop) {
-  double total = 0;
-  for (const Expression node : nodes_of(factor)) {
-    if (node->kind == Node::Kind::Apply) total += 1;
-    if (node->kind != Node::Kind::Load) continue;
-    const Stride stride = stride_of(node->indices[0], loop);
-    if (!stride.regular) {
-      total += kGatherCost;
-    } else {
-      total += std::abs(stride.step) <= 1 ? kCopyCost : kTransposeCost;
-    }
-  }
-  return total;
-}
-
-/// Sets the block that covers `height` rows of the columns soonest, and returns that time for one
-/// term. A block is held up by its multiply-adds, by its loads, or by their latency.
-double size_register_block(Layout& layout, const Domain& domain, const Target& target) {
-  const int64_t available = divide_up(domain[layout.columns].size, layout.lanes);
-  const int64_t height = domain[layout.rows.back()].size;
-  const auto block = [&](int64_t vectors, int64_t rows) {
-    if (vectors == 0 || rows == 0) return 0.0;
-    const double loads = 1.2 * static_cast<double>(vectors + rows);
-    return 0.5 + std::max(loads, static_cast<double>(
-                                     std::max<int64_t>(vectors * rows, target.accumulators)));
-  };
-  const auto covering = [](int64_t size, int64_t step, const auto& time_of) {
-    const int64_t whole = size / step;
-    return static_cast<double>(whole) * time_of(step) + time_of(size % step);
-  };
-  const int usual = target.vector_registers / 8;
-  double least = std::numeric_limits<double>::infinity();
-  for (int vectors = 1; vectors <= std::min<int64_t>(available, std::max(usual, 3)); ++vectors) {
-    const int fitting = std::min(target.vector_registers * 3 / 4 / vectors, kMostRows);
-    const int64_t unroll = divide_up(height, divide_up(height, fitting));
-    double time = covering(available, vectors, [&](int64_t across) {
-      return covering(height, unroll, [&](int64_t down) { return block(across, down); });
-    });
-    if (vectors != usual) time *= 1.03;
-    if (time >= least) continue;
-    least = time;
-    layout.vectors = vectors;
-    layout.unroll = static_cast<int>(unroll);
-  }
-  return least / static_cast<double>(available * height);
-}
-
-Layout lay_out(const Definition& definition, const Factors& factors, int panel,
-               const Index& columns, const Domain& domain, const Target& target) {
-  Layout layout{.panel = panel,
-                .columns = columns,
-                .rows = panel == 0 ? factors.right_loops : factors.left_loops,
-                .lanes = target.vector_bytes / itemsize(factors.left->dtype)};
-  std::ranges::stable_sort(layout.rows, {}, [&](const Index& loop) {
-    return std::min<int64_t>(domain[loop].size, 4 * kMostRows);
-  });
-  const double slowdown = size_register_block(layout, domain, target);
-
-  const Expression panel_factor = panel == 0 ? factors.left : factors.right;
-  const Expression row_factor = panel == 0 ? factors.right : factors.left;
-  const std::vector<Index>& terms = reduction_of(definition)->indices;
-  const double depth = domain.volume(terms);
-  const double height = domain.volume(layout.rows);
-  const double width = domain.volume(panel == 0 ? factors.left_loops : factors.right_loops);
-  const int block_width = layout.vectors * layout.lanes;
-  const auto term_distance = [&](Expression factor) {
-    return std::abs(stride_of(factor->indices[0], terms.back()).step);
-  };
-
-  const bool contiguous =
-      is_plain(panel_factor) && stride_of(panel_factor->indices[0], columns).step == 1;
-  layout.panel_is_strided = contiguous && term_distance(panel_factor) > int64_t{2} * block_width;
-  const bool is_far = layout.panel_is_strided && depth * width * itemsize(panel_factor->dtype) >
-                                                     static_cast<double>(target.level2_bytes);
-  layout.packs_panel =
-      !contiguous || is_far || (layout.panel_is_strided && height > 2 * layout.unroll);
-  layout.packs_rows = !is_plain(row_factor) ||
-                      (term_distance(row_factor) > int64_t{2} * block_width && width > block_width);
-  const bool transposes = stride_of(definition.coordinates[0], columns).step != 1;
-  const double epilogue = work(definition.value) - work(reduction_of(definition));
-  layout.detours = transposes || epilogue > kShortEpilogue;
-
-  layout.row_overlaps = overlaps_of(row_factor, layout.rows, terms);
-  layout.panel_overlaps = overlaps_of(panel_factor, {columns}, terms);
-  std::erase_if(layout.panel_overlaps, [](const Overlap& overlap) { return overlap.step != 1; });
-
-  const double vectors = width / layout.lanes / occupancy(domain[columns].size, layout.lanes);
-  layout.cost = vectors * height * depth * slowdown;
-  if (layout.packs_panel) {
-    layout.panel_cost =
-        packed_share(layout.panel_overlaps, domain) * packing_cost(panel_factor, columns);
-    layout.cost += vectors * depth * layout.panel_cost;
-  }
-  if (layout.packs_rows) {
-    layout.row_cost =
-        packed_share(layout.row_overlaps, domain) * packing_cost(row_factor, terms.back());
-    layout.cost += height * depth / layout.lanes * layout.row_cost;
-  }
-  if (transposes) layout.cost += vectors * height * kTransposeCost;
-  return layout;
-}
-
-/// Small matrices do better with vectors across the batch, unless one side is long and deep.
-bool has_reuse(const Factors& factors, double depth, const Domain& domain) {
-  const double left = domain.volume(factors.left_loops);
-  const double right = domain.volume(factors.right_loops);
-  return std::min(left, right) >= (std::min(std::max(left, right), depth) >= 64 ? 2 : 5);
-}
-
-/// What the row schedule would take, in the units of a layout, if both factors run along the terms.
-std::optional<double> cost_as_dots(const Factors& factors, const std::vector<Index>& terms,
-                                   const Domain& domain, int lanes) {
-  for (const Expression factor : {factors.left, factors.right}) {
-    if (!is_plain(factor) || !stride_of(factor->indices[0], terms.back()).is_unit()) {
-      return std::nullopt;
-    }
-  }
-  const double vectors = domain.volume(terms) / lanes / occupancy(domain[terms.back()].size, lanes);
-  return domain.volume(factors.left_loops) * domain.volume(factors.right_loops) *
-         (1.4 * vectors + 2 * kTransposeCost);
-}
+/// A tile packs its rows once for at most this many bands, and may hold as much as they do.
+constexpr double kBandsInTile = 8;
 
 struct Area {
   double height = 1;
@@ -195,7 +34,7 @@ struct Area {
 
 /// The tile, between `least` and `most`, with which `threads` finish `copies` of `whole` soonest.
 /// Small tiles share the work evenly, but each packs or reads its factors again.
-Area choose_tile(const Layout& layout, Area whole, double copies, Area least, Area most,
+Area choose_tile(const ContractionLayout& layout, Area whole, double copies, Area least, Area most,
                  int threads) {
   const auto sizes = [](double size, double step, double limit) {
     std::vector<double> found;
@@ -226,26 +65,29 @@ Area choose_tile(const Layout& layout, Area whole, double copies, Area least, Ar
 
 class ContractionStrategy final : public Strategy {
  public:
-  ContractionStrategy(const Definition& definition, Layout layout, const Domain& domain,
+  ContractionStrategy(const Definition& definition, ContractionLayout layout, const Domain& domain,
                       const Target& target)
       : layout_(std::move(layout)),
         terms_(reduction_of(definition)->indices),
         outputs_(iterations(definition.loops)) {
     const int bytes = target.vector_bytes / layout_.lanes;
-    const double cached = static_cast<double>(target.level2_bytes) * 0.5 / bytes;
+    const double cached = static_cast<double>(target.level2_bytes) / 2 / bytes;
     const Area whole{domain.volume(layout_.rows),
                      static_cast<double>(domain[layout_.columns].size)};
     double narrowest = block_width();
-    if (layout_.panel_is_strided && layout_.packs_panel && whole.height < static_cast<double>(kFewRows)) {
-      narrowest = std::clamp(whole.width, narrowest, static_cast<double>(kRunBytes) / bytes);
+    if (layout_.panel_is_strided && layout_.packs_panel && whole.height < kFewRows) {
+      narrowest = std::clamp(whole.width, narrowest, static_cast<double>(target.run_bytes) / bytes);
     }
-    depth_ =
-        std::min(static_cast<double>(target.contraction_depth), cached / narrowest);
+    depth_ = std::min(static_cast<double>(target.contraction_depth), cached / narrowest);
     const double chunks = tile_count(grow(unit_tiles(terms_), domain, depth_), domain);
     const double depth = std::max(domain.volume(terms_) / std::max(chunks, 1.0), 1.0);
     const double packed_depth = depth * packed_share(layout_.panel_overlaps, domain);
-    band_ =
-        block_width() * std::max<int64_t>(std::llround(cached / packed_depth / block_width()), 1);
+    const double share = layout_.packs_rows ? packed_share(layout_.row_overlaps, domain) : 0;
+    // Packed rows that could stay in the cache are left room there.
+    const double packed_rows = whole.height * depth * share;
+    const double for_panels = cached - (packed_rows <= cached ? packed_rows / 2 : 0);
+    const auto panels = static_cast<int64_t>(for_panels / packed_depth / block_width());
+    band_ = block_width() * std::max<int64_t>(panels, 1);
 
     for (const Index& loop : definition.loops) {
       if (loop != layout_.columns && std::ranges::count(layout_.rows, loop) == 0) {
@@ -254,11 +96,10 @@ class ContractionStrategy final : public Strategy {
     }
     // Packed rows serve several bands, and then need not stay in the cache.
     const auto band = static_cast<double>(band_);
-    Area most{.height = whole.height, .width = layout_.packs_rows ? 8 * band : band};
+    Area most{.height = whole.height, .width = layout_.packs_rows ? kBandsInTile * band : band};
     most.width = std::min(most.width, whole.width);
-    const double share = layout_.packs_rows ? packed_share(layout_.row_overlaps, domain) : 0;
     const double totals = layout_.detours || chunks > 1 ? most.width : 0;
-    const double room = most.width > band || chunks > 1 ? 8 * cached : cached;
+    const double room = most.width > band || chunks > 1 ? kBandsInTile * cached : cached;
     most.height = std::min(most.height, room / std::max(depth * share + totals, 1.0));
     // If tasks are to share the terms, the tiles and so the order of the sum ignore the threads.
     const bool alone = !domain.partial_loops().empty() || (outputs_ <= kFewOutputs && chunks >= 4);
@@ -321,7 +162,12 @@ class ContractionStrategy final : public Strategy {
   }
 
   void write_chunk(Workspace& workspace, Definition definition, const Domain& domain) const {
-    if (layout_.packs_rows) {
+    if (layout_.rows_are_strided) {
+      Packing packing{
+          .order = terms_, .panel_width = layout_.unroll, .streams = workspace.target().streams};
+      packing.order.push_back(layout_.rows[0]);
+      definition = with_packed(workspace, definition, 1 - layout_.panel, packing, domain);
+    } else if (layout_.packs_rows) {
       Packing packing{.order = layout_.rows, .overlaps = layout_.row_overlaps};
       // Windows are packed as they lie, an image for each channel. Other rows run along the terms.
       packing.order.insert(packing.overlaps.empty() ? packing.order.end() : packing.order.begin(),
@@ -340,6 +186,44 @@ class ContractionStrategy final : public Strategy {
     });
   }
 
+  /// A short last loop is written out, unless it slides along the rows: a compiler would keep the
+  /// values that its terms share, and run out of registers. The longest loop then takes its place.
+  std::vector<Axis> block_terms(Expression sum, const Domain& domain) const {
+    std::vector<Axis> axes;
+    for (const Index& loop : sum->indices) axes.push_back({loop});
+    const auto size = [&](const Axis& axis) { return domain[axis.loop].size; };
+    if (std::ranges::count(layout_.row_overlaps, axes.back().loop, &Overlap::term) != 0) {
+      std::ranges::stable_sort(axes, {}, size);
+    }
+    if (size(axes.back()) <= kShortLoop) axes.back().unroll = static_cast<int>(size(axes.back()));
+    return axes;
+  }
+
+  void plan_prefetches(Workspace& workspace, Expression sum, const Domain& domain,
+                       Blocking& blocking) const {
+    if (!sum->operands[0]->applies(Operation::Multiply)) return;
+    const Expression panel = sum->operands[0]->operands[layout_.panel];
+    const Expression rows = sum->operands[0]->operands[1 - layout_.panel];
+    if (panel->kind == Node::Kind::Load) blocking.panel = panel->number;
+    // With few columns, rows are used up as fast as they arrive.
+    if (!is_plain(rows) || !is_far(workspace, rows->number) ||
+        largest(extent(layout_.columns)) > int64_t{2} * block_width()) {
+      return;
+    }
+    const Index& address = rows->indices[0];
+    const Index& term = sum->indices.back();
+    const int64_t along = stride_of(address, term).step;
+    const int64_t across = stride_of(address, layout_.rows.back()).step;
+    if (along == 1 && across == domain[term].size) {
+      // The next block is one run, of which each term fetches its share.
+      blocking.prefetches.push_back(
+          {rows->number, address + term * (layout_.unroll - 1) + layout_.unroll * across});
+    } else if (across == 1) {
+      blocking.prefetches.push_back(
+          {rows->number, address + along * (workspace.target().prefetch_bytes / kLineBytes)});
+    }
+  }
+
   void write_blocks(Workspace& workspace, Definition definition, const Domain& domain) const {
     // Packing may have left the reduction's loops contiguous in both factors.
     std::vector<Index> fixed = domain.partial_loops();
@@ -350,14 +234,13 @@ class ContractionStrategy final : public Strategy {
     blocking.loops.back() = {layout_.columns, layout_.lanes, layout_.vectors};
     (blocking.loops.end() - 2)->unroll = layout_.unroll;
     if (const Expression sum = reduction_of(definition)) {
-      for (const Index& loop : sum->indices) blocking.reduction.push_back({loop});
-      const int64_t last = domain[sum->indices.back()].size;
-      if (last <= kShortLoop) blocking.reduction.back().unroll = static_cast<int>(last);
+      blocking.reduction = block_terms(sum, domain);
+      plan_prefetches(workspace, sum, domain, blocking);
     }
     write_nest(workspace, definition, domain, blocking);
   }
 
-  Layout layout_;
+  ContractionLayout layout_;
   std::vector<Index> terms_;
   double outputs_;
   /// What is computed while its operands are in the cache: batch loops, rows, and last the columns.
@@ -372,23 +255,9 @@ class ContractionStrategy final : public Strategy {
 
 std::unique_ptr<Strategy> contraction_strategy(const Definition& definition, const Domain& domain,
                                                const Target& target) {
-  const std::optional<Factors> factors = factors_of(definition);
-  if (!factors || work(definition) * 32 < static_cast<double>(target.task_work)) return nullptr;
-  const std::vector<Index>& terms = reduction_of(definition)->indices;
-  if (!has_reuse(*factors, domain.volume(terms), domain)) return nullptr;
-  std::optional<Layout> best;
-  for (const int panel : {1, 0}) {
-    for (const Index& columns : panel == 0 ? factors->left_loops : factors->right_loops) {
-      if (domain[columns].size == 1) continue;
-      Layout layout = lay_out(definition, *factors, panel, columns, domain, target);
-      if (!best || layout.cost < best->cost) best = std::move(layout);
-    }
-  }
-  if (!best ||
-      cost_as_dots(*factors, terms, domain, best->lanes).value_or(best->cost) < best->cost) {
-    return nullptr;
-  }
-  return std::make_unique<ContractionStrategy>(definition, *std::move(best), domain, target);
+  std::optional<ContractionLayout> layout = choose_layout(definition, domain, target);
+  if (!layout) return nullptr;
+  return std::make_unique<ContractionStrategy>(definition, *std::move(layout), domain, target);
 }
 
 }  // namespace quorem::codegen

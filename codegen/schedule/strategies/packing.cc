@@ -70,6 +70,28 @@ Expression in_terms_of(ExpressionPool& pool, Expression factor, const Overlap& o
   });
 }
 
+/// Lanes past the last column are multiplied too, and what scratch last held there may be
+/// subnormal, which some processors take a hundred times as long over. The first row's are at
+/// `start`.
+void clear_padding(Workspace& workspace, int array, const Index& start, int64_t rows,
+                   int64_t row_size, int lanes) {
+  Builder& builder = workspace.builder();
+  const int memory = workspace.memory(array);
+  const Value zeros = builder.constant({.dtype = builder.memory(memory).dtype}, lanes);
+  const Index row = workspace.pool().loop("j", rows);
+  builder.loop(row, {}, [&](const Values&) {
+    builder.store({memory, start + row * row_size}, zeros);
+    return Values();
+  });
+}
+
+/// Where the vector with the last column starts, if that may not be a whole one.
+std::optional<Index> partial_vector(const Range& columns, int lanes) {
+  const Index count = columns.end - columns.begin;
+  if (simplify(remainder(count, lanes)) == Index(0)) return std::nullopt;
+  return simplify(floor_divide(maximum(count - 1, 0), lanes) * lanes);
+}
+
 Expression pack_panels(Workspace& workspace, Expression factor, const Packing& packing,
                        const Domain& domain) {
   const Index& columns = packing.order.back();
@@ -87,6 +109,12 @@ Expression pack_panels(Workspace& workspace, Expression factor, const Packing& p
   const auto address = [&](const Index& panel) {
     return row + (columns - all.begin) + panel * (size - width);
   };
+
+  if (const std::optional<Index> last = partial_vector(all, packing.lanes);
+      last && simplify(remainder(extent(columns), packing.lanes)) != Index(0)) {
+    clear_padding(workspace, array, *last + floor_divide(*last, width) * (size - width),
+                  size / padded, padded, packing.lanes);
+  }
 
   std::vector<Index> loops = packing.fixed;
   loops.insert(loops.end(), packing.order.begin(), packing.order.end());
@@ -153,6 +181,13 @@ Expression pack(Workspace& workspace, Expression factor, const Packing& packing,
                                .aligned = false});
   }
   const TileStorage packed = workspace.scratch(factor->dtype, order, cells, packing.lanes);
+  if (const std::optional<Index> last = partial_vector(cells[order.back()], packing.lanes)) {
+    const auto rows = static_cast<int64_t>(cells.volume(std::span(order).first(order.size() - 1)));
+    const int64_t row_size = round_up(cells[order.back()].size, packing.lanes);
+    if (cells[order.back()].size > 1) {
+      clear_padding(workspace, packed.array, *last, rows, row_size, packing.lanes);
+    }
+  }
   order.insert(order.begin(), packing.fixed.begin(), packing.fixed.end());
   write_definition(workspace, {packed.array, order, {packed.address}, factor}, cells);
   return pool.load(factor->dtype, packed.array, {substitute(packed.address, meanings)});

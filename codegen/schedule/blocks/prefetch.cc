@@ -1,0 +1,90 @@
+#include "codegen/schedule/blocks/prefetch.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <utility>
+#include <vector>
+
+#include "codegen/stage/analysis.h"
+
+namespace quorem::codegen {
+
+namespace {
+
+/// What is fetched past a loop's end is wasted, so the loop must be this many lookaheads long.
+constexpr int64_t kLongLoop = 12;
+
+bool is_larger(const Memory& memory, int64_t bytes) {
+  return largest(memory.size) > bytes / itemsize(memory.dtype);
+}
+
+}  // namespace
+
+bool is_far(Workspace& workspace, int array) {
+  const Memory memory = workspace.builder().memory(workspace.memory(array));
+  return memory.space == Memory::Space::Argument &&
+         is_larger(memory, workspace.target().level2_bytes);
+}
+
+int64_t lookahead(const Site& site, int array, const Index& address) {
+  Workspace& workspace = site.workspace();
+  const Target& target = workspace.target();
+  const Blocking& blocking = site.blocking();
+  if (target.is_gpu() || !blocking.peel || workspace.is_fetched(array)) return 0;
+  const Memory memory = site.builder().memory(workspace.memory(array));
+  const bool is_panel = array == blocking.panel && is_larger(memory, target.level1_bytes);
+  if (!is_panel && !is_far(workspace, array)) return 0;
+
+  std::vector<std::pair<Axis, int64_t>> moving;
+  int64_t bytes = itemsize(memory.dtype);
+  for (const auto* axes : {&blocking.loops, &blocking.reduction}) {
+    for (const Axis& axis : *axes) {
+      const int64_t size = site.domain()[axis.loop].size;
+      const Stride stride = stride_of(address, axis.loop);
+      if (size == 1 || stride.is_zero()) continue;
+      if (stride.regular) {
+        moving.emplace_back(axis, stride.step);
+      } else {
+        moving.clear();
+      }
+      bytes *= std::min<int64_t>(axis.step(), size);
+    }
+  }
+  // The innermost loop that is long or that the next carries on, or else the outermost.
+  int64_t distance = 0;
+  while (!moving.empty()) {
+    const auto [axis, stride] = moving.back();
+    moving.pop_back();
+    const int64_t size = site.domain()[axis.loop].size;
+    const int64_t blocks = divide_up(target.prefetch_bytes, bytes);
+    const int64_t trips = divide_up(size, axis.step());
+    distance = stride * axis.step() * blocks;
+    const bool is_carried_on = trips > 1 && !moving.empty() && stride == 1 &&
+                               moving.back().first.step() == 1 &&
+                               std::abs(moving.back().second - size) <= axis.lanes;
+    if (is_carried_on || trips >= kLongLoop * blocks) break;
+    bytes *= trips;
+  }
+  return distance;
+}
+
+void prefetch(Site& site, int memory, const Index& address) {
+  const Memory described = site.builder().memory(memory);
+  // Scratch is no further than the second cache, where a hint for every other line is enough.
+  const int64_t lines = described.space == Memory::Space::Scratch ? 2 : 1;
+  const int64_t line = lines * kLineBytes / itemsize(described.dtype);
+  // A vector that straddles two lines shares the first with the vector before it.
+  const int64_t last = round_up(address.offset() + 1, line) - 1;
+  const Index fetched = address - address.offset() + last;
+  if (site.note_prefetch(memory, fetched)) site.builder().prefetch({memory, fetched});
+}
+
+void prefetch_listed(Site& site) {
+  for (const auto& [array, address] : site.blocking().prefetches) {
+    const Index placed = site.at(address, 0);
+    prefetch(site, site.workspace().memory(array),
+             placed - part_with(placed, site.lanes(0).variable));
+  }
+}
+
+}  // namespace quorem::codegen
