@@ -46,6 +46,10 @@ class Method:
     duration: float
 
 
+def is_far_behind(seconds: float, fastest: float, method: Method) -> bool:
+    return seconds > max(method.duration, _FAR_BEHIND * fastest)
+
+
 def mismatch(
     result: Array, expected: Array, exact: bool, dtype: DTypeLike = np.float32
 ) -> str | None:
@@ -94,7 +98,7 @@ def take_turns(
 
     def time(worker: Worker) -> None:
         best = row.timings[worker.engine]
-        if second_calls[worker] > max(method.duration, _FAR_BEHIND * min(second_calls.values())):
+        if is_far_behind(second_calls[worker], min(second_calls.values()), method):
             best.seconds = second_calls[worker]
         else:
             best.seconds = min(best.seconds, worker.ask("time", method.duration))

@@ -10,7 +10,7 @@ from pathlib import Path
 from bench import environment
 from bench.engines import is_ours
 from bench.machine import Machine
-from bench.measure import Method, Row, measure
+from bench.measure import Method, Row, is_far_behind, measure
 from bench.report.table import Table
 from bench.results import Section
 from bench.worker import EngineError, Worker
@@ -26,6 +26,8 @@ class Runner:
             stack.enter_context(tempfile.TemporaryDirectory(prefix="quorem-bench-"))
         )
         self._started: dict[str, tuple[Worker, str | None]] = {}
+        #: Engines and the names of workloads on which they were far behind.
+        self._hopeless: set[tuple[str, str]] = set()
         self._machine = Machine(self._folder, "x86-64-v3" if avx2 else "native")
 
     def describe_machine(self) -> str:
@@ -63,8 +65,10 @@ class Runner:
         print(table.header(), flush=True)
         rows = section.rows
         for workload in workloads:
-            rows.append(measure(workload, workers, method))
+            able = [each for each in workers if (each.engine, workload.name) not in self._hopeless]
+            rows.append(measure(workload, able, method))
             print(table.row(rows[-1]), flush=True)
+        self._note_hopeless(section, method)
         if len(rows) > 1:
             print(table.summary(rows))
         if busy := [row.workload for row in rows if row.machine_was_busy]:
@@ -73,6 +77,14 @@ class Runner:
             for engine, error in row.errors.items():
                 print(f"{engine} failed on {row.workload}: {error}")
         return section
+
+    def _note_hopeless(self, section: Section, method: Method) -> None:
+        """Later tables leave out a peer where it trailed the other peers this badly."""
+        for row in section.rows:
+            times = {e: each.seconds for e, each in row.timings.items() if not is_ours(e)}
+            for engine, seconds in times.items():
+                if is_far_behind(seconds, min(times.values()), method):
+                    self._hopeless.add((engine, row.workload.partition(":")[0]))
 
     def _describe(self, engine: str) -> str | None:
         if engine not in self._started:

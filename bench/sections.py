@@ -60,7 +60,7 @@ def attention(runner: Runner) -> Section:
 
 
 def threads(runner: Runner) -> Section:
-    compute_bound = _workloads("matmul matmul_float64 conv3x3 attention bias_gelu")
+    compute_bound = _workloads("matmul matmul_float64 conv3x3 attention")
     return runner.table("Threads", compute_bound, ["quorem.1_thread", "quorem.2_threads"])
 
 
@@ -95,7 +95,8 @@ def avx2(runner: Runner) -> Section:
 def training(runner: Runner) -> Section:
     problems = list(PROBLEMS.values())
     problems += [each.awkward(runner.arguments.seed) for each in problems]
-    engines = ["quorem", "torch", "torch.compile", "jax"]
+    # torch.compile takes minutes to compile each step, so it runs only if --engines names it.
+    engines = ["quorem", "torch", "jax"]
     return runner.table("Training steps", problems, engines, measure_training)
 
 

@@ -76,6 +76,11 @@ def _calls(section: Section) -> Iterator[Goal]:
     yield Goal("`import quorem` after NumPy, in ms", figures["import"] * 1e3, "≤", 50)
 
 
+def _training(section: Section) -> Iterator[Goal]:
+    what = "The lowest training step over its fastest peer"
+    yield _lowest(what, section.rows, section.peers(), _US, 1)
+
+
 _GOALS = {
     "listed": _listed,
     "awkward": _against_peers,
@@ -84,6 +89,7 @@ _GOALS = {
     "attention": _attention,
     "threads": _threads,
     "calls": _calls,
+    "training": _training,
 }
 
 
