@@ -38,8 +38,8 @@ void bind_quantization(py::module_& module) {
       },
       "x"_a, py::pos_only(), "format"_a,
       "`x` rounded to Q4_0, Q4_1, Q5_0, Q5_1 or Q8_0, in blocks of 32 along its last axis.\n\n"
-      "For quantised weights `w`, `quantize(x, 'Q8_0') @ w.T` multiplies integers, and is several "
-      "times as fast as `x @ w.T`.");
+      "For quantised weights `w`, `quantize(x, 'Q8_0') @ w.T` multiplies integers, and is up to "
+      "twice as fast as `x @ w.T`.");
   module.def(
       "from_blocks",
       [](py::handle blocks, py::handle format) {

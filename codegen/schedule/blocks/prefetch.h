@@ -4,7 +4,7 @@
 
 namespace quorem::codegen {
 
-/// Whether `array` is too large to be found in a core's own caches.
+/// Whether `array` will not be found in a core's own caches.
 bool is_far(Workspace& workspace, int array);
 
 /// How many elements further on `address` will be a few blocks after the one at `site`. Zero if
