@@ -1,5 +1,7 @@
 #include "core/plan/compiled_plan.h"
 
+#include <malloc.h>
+
 #include <atomic>
 #include <utility>
 
@@ -14,6 +16,17 @@
 #include "core/plan/slots.h"
 
 namespace quorem::planning {
+namespace {
+
+/// Tracing and planning a long program free megabytes in small pieces, which glibc keeps resident.
+void return_free_memory([[maybe_unused]] size_t kernels) {
+#ifdef __GLIBC__
+  constexpr size_t kManyKernels = 256;
+  if (kernels >= kManyKernels) malloc_trim(0);
+#endif
+}
+
+}  // namespace
 
 struct CompiledPlan::State {
   State() = default;
@@ -27,6 +40,7 @@ struct CompiledPlan::State {
     const backends::Executable* current = executable.load(std::memory_order_acquire);
     if (current != nullptr) return *current;
     std::unique_ptr<backends::Executable> made = device->compile(kernels, target);
+    return_free_memory(kernels.size());
     return executable.compare_exchange_strong(current, made.get()) ? *made.release() : *current;
   }
 

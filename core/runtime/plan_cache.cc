@@ -1,6 +1,5 @@
 #include "core/runtime/plan_cache.h"
 
-#include <malloc.h>
 #include <pthread.h>
 
 #include <iterator>
@@ -12,14 +11,6 @@ namespace {
 
 /// A verifier checks the making of a plan, so it must see it made.
 bool is_verifying() { return symbolic::Verifier::current() != nullptr; }
-
-/// Planning a long program frees megabytes in small pieces, which glibc would keep resident.
-void return_free_memory([[maybe_unused]] const graph::Program& planned) {
-#ifdef __GLIBC__
-  constexpr size_t kLongProgram = 2048;
-  if (planned.steps.size() >= kLongProgram) malloc_trim(0);
-#endif
-}
 
 }  // namespace
 
@@ -65,7 +56,6 @@ PlanPointer PlanCache::find(const graph::Program& program, backends::Device& dev
   // Planning and unloading are slow, so neither holds the lock.
   graph::validate(program);
   auto plan = std::make_shared<const planning::CompiledPlan>(program, device);
-  return_free_memory(program);
   std::list<Entry> evicted;
   const std::scoped_lock lock(mutex_);
   if (PlanPointer made_meanwhile = look_up(program, hash, device)) return made_meanwhile;

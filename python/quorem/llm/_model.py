@@ -42,13 +42,14 @@ class Cache:
         """How many tokens have been read."""
         return self._length
 
-    def _make_room(self, count: int) -> None:
-        """The copy is made on the host, so that it compiles nothing."""
+    def _make_room(self, count: int, coming: int) -> None:
+        """For `count` of the tokens that are coming. The host copies, so that nothing compiles."""
         if self._filled + count <= self._slots:
             return
         config = self._config
         kept = min(self._filled, (config.window or config.context) - 1)
-        slots = min(kept + max(kept, count + _CHUNK // 2), config.context)
+        wanted = count if config.window else coming
+        slots = min(kept + max(kept, wanted + _CHUNK // 2), config.context)
 
         def grown(old: Tensor) -> Tensor:
             held = old.numpy()[:, self._filled - kept : self._filled]
@@ -204,7 +205,7 @@ class Model:
         for start in range(0, len(tokens), _CHUNK):
             chunk = tokens[start : start + _CHUNK]
             count = len(chunk)
-            cache._make_room(count)
+            cache._make_room(count, len(tokens) - start)
             positions = np.arange(len(cache), len(cache) + count)
             given = (qm.asarray(each, device=self.device) for each in (chunk, positions))
             spare = cache._slots - cache._filled - count
