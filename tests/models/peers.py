@@ -34,10 +34,12 @@ def ask_transformers(name, folder, text):
         logits = model(torch.tensor([tokens[:SCORED]])).logits[0].numpy()
         prompt = torch.tensor([tokens[:PROMPT]])
         greedy = model.generate(prompt, do_sample=False, max_new_tokens=GREEDY, eos_token_id=None)
+        exact = model.double()(torch.tensor([tokens[:SCORED]])).logits[0].numpy()
     chat = tokenizer.chat_template and tokenizer.apply_chat_template(
         CHAT, add_generation_prompt=True, return_dict=False
     )
     np.save(folder / "logits.npy", logits)
+    np.save(folder / "exact.npy", exact)
     return {"tokens": tokens, "greedy": greedy[0, PROMPT:].tolist(), "chat": chat}
 
 

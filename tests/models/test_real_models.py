@@ -57,9 +57,13 @@ def test_tokens_are_those_of_transformers(model, transformers):
 
 def test_logits_are_those_of_transformers(model, transformers, folder):
     logits = model(transformers["tokens"][: peers.SCORED]).numpy()
-    difference = np.abs(logits - np.load(folder / "logits.npy")).max()
-    print(f"largest difference {difference:.1e}")
-    assert difference < 1e-3
+    theirs, exact = np.load(folder / "logits.npy"), np.load(folder / "exact.npy")
+    early = np.abs(logits - theirs)[:128].max()
+    error, their_error = np.abs(logits - exact).max(), np.abs(theirs - exact).max()
+    print(f"{early:.1e} apart; {error:.1e} from float64, and transformers {their_error:.1e}")
+    assert early < 1e-3
+    # Further on, a few of GPT-2's logits pass 300, and transformers' own rounding passes 1e-3.
+    assert error < max(1e-3, 2 * their_error)
 
 
 def test_greedy_tokens_are_those_of_transformers(model, transformers):
