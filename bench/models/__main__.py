@@ -11,6 +11,7 @@ from typing import Any
 
 from bench.models import files, measure
 from bench.options import count
+from quorem import llm
 
 _ROOT = Path(__file__).parents[2]
 _SPEEDS = {
@@ -37,6 +38,13 @@ def _first_token_seconds(file: Path) -> float:
     return time.perf_counter() - start
 
 
+def _cache_megabytes(file: Path) -> float:
+    """The float16 keys and values of the longest text that is timed."""
+    config = llm.load(file).config
+    cells = 2 * config.layers * config.kv_heads * config.d_head
+    return 2 * cells * (measure.PROMPT + measure.DECODED) / 1e6
+
+
 def _compare(file: Path, peers: Path, options: argparse.Namespace) -> set[str]:
     """Prints the file's row, and returns the engines' descriptions."""
     pythons = {"quorem": Path(sys.executable), "llama_cpp": peers}
@@ -54,7 +62,8 @@ def _compare(file: Path, peers: Path, options: argparse.Namespace) -> set[str]:
     cells = [f"{file.stem}, {size:.0f} MB"]
     for ours, theirs in map(largest, _SPEEDS):
         cells.append(f"{ours:.1f} / {theirs:.1f} = **{ours / theirs:.2f}**")
-    cells.append(" / ".join(f"{peak / size:.2f}" for peak in largest("megabytes")))
+    cache = _cache_megabytes(file)
+    cells.append(" / ".join(f"{(peak - cache) / size:.2f}" for peak in largest("megabytes")))
     cells.append(str(largest("compilations")[0]))
     cells.append(f"{min(_first_token_seconds(file) for _ in range(options.rounds)):.2f} s")
     print("| " + " | ".join(cells) + " |", flush=True)
