@@ -25,9 +25,10 @@ def perplexity(logits, tokens):
 
 def ask_transformers(name, folder, text):
     import torch
-    from transformers import AutoModelForCausalLM, AutoTokenizer
+    from transformers import AutoModelForCausalLM, PreTrainedTokenizerFast
 
-    tokenizer = AutoTokenizer.from_pretrained(name)
+    # AutoTokenizer would drop a step of SmolLM2's tokenizer.json, which sets digits apart.
+    tokenizer = PreTrainedTokenizerFast.from_pretrained(name)
     model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
     tokens = tokenizer.encode(text + AWKWARD)
     with torch.no_grad():
