@@ -178,6 +178,49 @@ Number log_near_twice(Number x, Number excess) {
   return log1p(select(is_large, x, excess)) + select(is_large, x.constant(ln2), 0);
 }
 
+/// 18!, the largest factorial that float64 holds with all below it.
+constexpr double kFactorial = 6402373705728000;
+
+/// `kFactorial * expm1(x)` for a float64 within 1.4 of zero, to 80 bits within log(2). The factor
+/// makes the leading coefficients exact, and each step of Horner's rule carries its error along.
+Pair scaled_expm1(Number x) {
+  constexpr int kTerms = 24;
+  constexpr int kCarriedTerms = 10;
+  const auto coefficient = [](int power) {
+    double value = kFactorial;
+    for (int k = 2; k <= power; ++k) value /= k;
+    return value;
+  };
+  Number tail = x.constant(coefficient(kTerms));
+  for (int power = kTerms - 1; power > kCarriedTerms; --power) {
+    tail = multiply_add(tail, x, coefficient(power));
+  }
+  Pair total = exact_product(tail, x);
+  for (int power = kCarriedTerms; power > 0; --power) {
+    const Pair sum = exact_sum(x.constant(coefficient(power)), total.high);
+    const Pair product = exact_product(sum.high, x);
+    total = {product.high, multiply_add(total.low + sum.low, x, product.low)};
+  }
+  return total;
+}
+
+/// log1p(expm1(larger) + exp(smaller)) of float32s. The two terms may agree to over 50 bits, so
+/// each is found as a pair of float64s.
+Number cancelling_log_add_exp(Number larger, Number smaller) {
+  const Pair first = scaled_expm1(larger.convert(DType::Float64));
+  const Number y = smaller.convert(DType::Float64);
+  const FloatFormat format = y.format();
+  const Exponent n = nearest_exponent(y, format.bias);
+  const auto [r, r_low] =
+      exact_sum(multiply_add(n.value, -ln2_high(format), y), n.value * -ln2_low(format));
+  const Pair excess = scaled_expm1(r);
+  const Pair second = exact_sum(r.constant(kFactorial), excess.high);
+  const Number second_low = multiply_add(r_low, second.high, second.low + excess.low);
+  const Number power = power_of_two(n.biased, DType::Float64);
+  const Number sum = (first.high + second.high * power) + (first.low + second_low * power);
+  return log1p(sum * (1 / kFactorial)).convert(DType::Float32);
+}
+
 }  // namespace
 
 Number exp(Number x) {
@@ -256,7 +299,13 @@ Number log_add_exp(Number x, Number y) {
   const Number gap = select(x == y, 0, smaller - larger);
   // The gap's rounding error matters only where `larger` is the one nearer to zero.
   const Number lost = select(absolute(larger) < absolute(smaller), (smaller - gap) - larger, 0);
-  return larger + log1p(long_exp({gap, lost}));
+  const Number gain = log1p(long_exp({gap, lost}));
+  const Number usual = larger + gain;
+  if (!x.format().is_single || x.builder().target().is_gpu()) return usual;
+  const Number cancels = absolute(usual) < gain;
+  return if_any(
+      cancels, [&] { return select(cancels, cancelling_log_add_exp(larger, smaller), usual); },
+      usual);
 }
 
 Number asinh(Number x) {

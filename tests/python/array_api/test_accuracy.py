@@ -2,6 +2,7 @@
 
 import math
 
+import mpmath
 import numpy as np
 import pytest
 
@@ -24,13 +25,13 @@ def every(stride):
     return np.arange(0, 2**32, stride).astype(np.uint32).view(np.float32)
 
 
-def largest_error(found, truth, least=0):
-    """In ULP of the truth, or of `least` if that is larger.
+def largest_error(found, truth):
+    """In ULP of the truth.
 
     NaN, an infinity and the sign of a zero are right, or else infinitely wrong.
     """
     rounded = truth.astype(np.float32)
-    place = np.ldexp(1.0, np.maximum(np.frexp(np.maximum(np.abs(truth), least))[1] - 24, -149))
+    place = np.ldexp(1.0, np.maximum(np.frexp(truth)[1] - 24, -149))
     error = np.abs(found - truth) / place
     error[(found == rounded) & np.isinf(rounded) | np.isnan(found) & np.isnan(truth)] = 0
     error[np.isnan(error) | (truth == 0) & (found.view(np.int32) != rounded.view(np.int32))] = (
@@ -58,13 +59,22 @@ def pairs():
 
 
 def test_functions_of_two_floats():
-    found = errors({name: getattr(np, name) for name in ("atan2", "hypot", "pow")}, *pairs())
+    names = ("atan2", "hypot", "logaddexp", "pow")
+    found = errors({name: getattr(np, name) for name in names}, *pairs())
     assert max(found.values()) <= 4, found
 
 
-def test_logaddexp_is_as_accurate_as_its_larger_operand():
-    # Where exp(x) + exp(y) is near 1, a negative operand cancels against the logarithm.
-    x, y = pairs()
+def test_logaddexp_where_its_result_cancels():
+    x = every(1009)
+    x = x[(x < 0) & (x > -1.5)]
+    balance = np.log(-np.expm1(x.astype(np.float64)))  # exp(x) + exp(balance) is 1.
+    # Too close for float64 to tell, and then ever further off.
+    closest = np.argsort(np.abs(balance.astype(np.float32) - balance))[:300]
+    spread = np.arange(0, len(x), 701)
+    offsets = np.ldexp((-1.0) ** np.arange(len(spread)), 1 - np.arange(len(spread)) % 23)
+    x = np.concat([x[closest], x[spread]])
+    y = np.concat([balance[closest], balance[spread] + offsets]).astype(np.float32)
+    with mpmath.workprec(300):
+        exact = [mpmath.log(mpmath.exp(a) + mpmath.exp(b)) for a, b in np.c_[x, y].tolist()]
     found = qm.logaddexp(qm.asarray(x, device="cpu"), y).numpy()
-    truth = np.logaddexp(x, y, dtype=np.float64)
-    assert largest_error(found, truth, least=-np.maximum(x, y)) <= 4
+    assert largest_error(found, np.array(exact, np.float64)) <= 4
