@@ -172,6 +172,12 @@ Vjp differentiate(std::string_view operation, const TensorFunction& function,
           }};
 }
 
+[[noreturn]] void refuse_capture() {
+  throw std::logic_error(
+      "custom_vjp: the function captures a tensor that is being differentiated, whose gradient its "
+      "rule cannot give; pass that tensor as an argument, by position");
+}
+
 /// Only the innermost derivative takes the rule. Outer ones differentiate `forward` and the
 /// pullback, as they do any other code.
 std::vector<Tensor> call_with_rule(Tape& tape,
@@ -183,11 +189,7 @@ std::vector<Tensor> call_with_rule(Tape& tape,
   }
   Vjp found = forward(hidden);
   for (Tensor& result : found.results) {
-    if (is_recorded_since(tape, result)) {
-      throw std::logic_error(
-          "custom_vjp: the function captures a tensor that is being differentiated, whose gradient "
-          "its rule cannot give; pass that tensor as an argument");
-    }
+    if (is_recorded_since(tape, result)) refuse_capture();
     result = hide_from(tape, result);
   }
   const auto lock = graph::lock_graphs();
@@ -211,7 +213,10 @@ TensorFunction custom_vjp(TensorFunction function,
   return [function = std::move(function),
           forward = std::move(forward)](const std::vector<Tensor>& arguments) {
     const std::shared_ptr<gradients::Tape> tape = gradients::innermost_tape(arguments);
-    return tape ? gradients::call_with_rule(*tape, forward, arguments) : function(arguments);
+    if (tape) return gradients::call_with_rule(*tape, forward, arguments);
+    std::vector<Tensor> results = function(arguments);
+    if (gradients::innermost_tape(results)) gradients::refuse_capture();
+    return results;
   };
 }
 

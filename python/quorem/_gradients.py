@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import types
 from collections.abc import Callable, Sequence
 from typing import Any, Generic, ParamSpec, TypeVar
 
@@ -18,7 +19,7 @@ Tensors = Sequence[Tensor]
 def stop_gradient(x: R, /) -> R:
     """The same tensor, or nest of them, which no gradient passes through."""
     tensors: list[Tensor] = []
-    layout = _nests.flatten(x, tensors)
+    layout = _nests.flatten_whole("stop_gradient", x, tensors)
     stopped: R = _nests.unflatten(layout, map(_core._stop_gradient, tensors))
     return stopped
 
@@ -99,7 +100,7 @@ def vjp(function: Callable[..., Any], /, *args: Any, has_aux: bool = False) -> t
         if has_aux:
             result, aux = _split_pair("vjp", "with has_aux, the function", "aux", result)
         flat: list[Tensor] = []
-        result_layout = _nests.flatten(result, flat)
+        result_layout = _nests.flatten_whole("vjp", result, flat)
         return flat
 
     results, pull_back = _core._vjp(call, primals)
@@ -135,6 +136,9 @@ class custom_vjp(Generic[P, R]):  # noqa: N801
         _require_function("defvjp", backward)
         self._rule = forward, backward
 
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         arguments: list[Tensor] = []
         layout = _nests.flatten(args, arguments)
@@ -143,7 +147,7 @@ class custom_vjp(Generic[P, R]):  # noqa: N801
         def flattened(result: Any) -> Tensors:
             nonlocal result_layout
             flat: list[Tensor] = []
-            result_layout = _nests.flatten(result, flat)
+            result_layout = _nests.flatten_whole("custom_vjp", result, flat)
             return flat
 
         def call(function: Callable[..., Any], tensors: Tensors) -> Any:

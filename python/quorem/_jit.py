@@ -69,7 +69,7 @@ class _Jitted(_core._TraceCache):
             if not _core._is_same_value(argument, placeholders[position])
         ]
         results = [arguments[position] for position in assigned]
-        layout = _nests.flatten(returned, results)
+        layout = _nests.flatten_whole("jit", returned, results)
 
         if not assigned and layout == (tuple, None, (_nests.TENSOR,) * len(results)):
             return results, lambda values, _: values
@@ -87,10 +87,13 @@ class _Jitted(_core._TraceCache):
         tensors: list[Tensor] = []
         layout = _nests.flatten((args, kwargs), tensors)
         try:
+            if not self._by_layout:
+                hash(layout)  # An empty dict would not.
             flat = self._by_layout.pop(layout, None)
         except TypeError as error:
             raise TypeError(
-                f"jit: an argument that is not a tensor selects the trace, so must hash: {error}"
+                f"jit: an argument that is not a tensor selects the trace, so must hash: "
+                f"{error}; hold tensors in lists, tuples, named tuples and dicts"
             ) from None
         if flat is None:
             flat = self._for_layout(layout, args, len(tensors))

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from types import ModuleType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -43,6 +45,36 @@ def flatten(
     return type(nest), (nest,), None
 
 
+def flatten_whole(operation: str, nest: object, tensors: list[Tensor]) -> Layout:
+    """As `flatten`, but refuses an object with tensors in it, which `operation` would pass by."""
+
+    def check(leaf: object) -> object:
+        if _holds_tensor(leaf, set()):
+            raise TypeError(
+                f"{operation}: cannot reach the tensors in {describe(leaf)}; hold them in lists, "
+                "tuples, named tuples and dicts"
+            )
+        return leaf
+
+    return flatten(nest, tensors, check)
+
+
+def _holds_tensor(value: object, seen: set[int]) -> bool:
+    if type(value) is Tensor:
+        return True
+    if id(value) in seen or isinstance(value, type | ModuleType):
+        return False
+    seen.add(id(value))
+    parts: Iterable[object]
+    if isinstance(value, list | tuple | dict):
+        parts = value.values() if isinstance(value, dict) else value
+    elif dataclasses.is_dataclass(value):
+        parts = [getattr(value, field.name, None) for field in dataclasses.fields(value)]
+    else:
+        parts = getattr(value, "__dict__", {}).values()
+    return any(_holds_tensor(part, seen) for part in parts)
+
+
 def unflatten(layout: Layout, tensors: Iterator[Tensor]) -> Any:
     kind: Any
     fixed: Any
@@ -59,10 +91,11 @@ def unflatten(layout: Layout, tensors: Iterator[Tensor]) -> Any:
 
 def describe(nest: object) -> str:
     """What an error calls it."""
-    kind = type(nest).__name__
+    name = type(nest).__name__
+    kind = f"an {name}" if name[0] in "AEIOaeio" else f"a {name}"
     if isinstance(nest, dict):
-        return f"a {kind} with the keys {tuple(nest)}"
-    return f"a {kind} of length {len(nest)}" if isinstance(nest, list | tuple) else f"a {kind}"
+        return f"{kind} with the keys {tuple(nest)}"
+    return f"{kind} of length {len(nest)}" if isinstance(nest, list | tuple) else kind
 
 
 def positions(operation: str, option: str, given: int | Sequence[int]) -> tuple[int, ...]:
