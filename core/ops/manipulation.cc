@@ -128,6 +128,10 @@ Tensor expand_dims(const Tensor& x, const std::vector<int>& axes) {
   return result;
 }
 
+Tensor atleast_1d(const Tensor& x) { return with_at_least(1, {x}).front(); }
+Tensor atleast_2d(const Tensor& x) { return with_at_least(2, {x}).front(); }
+Tensor atleast_3d(const Tensor& x) { return x.ndim() < 3 ? expand_dims(atleast_2d(x), -1) : x; }
+
 Tensor flatten(const Tensor& x, int first, int last) {
   if (x.ndim() == 0) return flatten(expand_dims(x), first, last);
   first = ops::resolve_axis("flatten", first, x.shape());

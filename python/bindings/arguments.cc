@@ -19,7 +19,7 @@ int64_t saturated(py::handle object) {
   return value;
 }
 
-/// An array of sizes, as nested lists. Anything else stays as it is.
+/// An array of integers, as nested lists. Anything else stays as it is.
 py::object listed(py::handle object) {
   const bool is_array = !PyLong_Check(object.ptr()) && !is_sequence(object) &&
                         py::hasattr(object, "tolist") && py::hasattr(object, "__len__");
@@ -86,12 +86,14 @@ void Arguments::refuse(py::handle object, std::string_view wanted) const {
 Arguments::Arguments(std::string_view operation, std::initializer_list<py::handle> operands)
     : operation_(operation) {
   const auto note = [this](py::handle object) {
-    const Tensor* tensor = device_ ? nullptr : as_tensor(object);
-    if (tensor != nullptr) device_ = tensor->device();
+    const Tensor* tensor = as_tensor(object);
+    if (tensor == nullptr) return;
+    if (!device_) device_ = tensor->device();
+    has_float64_ = has_float64_ || tensor->dtype() == DType::Float64;
   };
   for (const py::handle operand : operands) {
     note(operand);
-    if (device_ || !(PyList_Check(operand.ptr()) || PyTuple_Check(operand.ptr()))) continue;
+    if (!PyList_Check(operand.ptr()) && !PyTuple_Check(operand.ptr())) continue;
     for (const py::handle item : operand) note(item);
   }
 }
@@ -101,8 +103,15 @@ Tensor Arguments::tensor(py::handle object) const {
   if (!try_scalar(object) && !is_sequence(object) && !py::hasattr(object, "__array__")) {
     refuse(object, "a Tensor");
   }
-  return interchange("asarray")(object, py::arg("device") = device_.value_or(Device()))
-      .cast<Tensor>();
+  const auto as = [&](std::optional<DType> dtype) {
+    return interchange("asarray")(object, dtype, py::arg("device") = device_.value_or(Device()))
+        .cast<Tensor>();
+  };
+  Tensor usual = as(std::nullopt);
+  const bool is_rounded =
+      usual.dtype() == DType::Float32 && (is_sequence(object) || PyFloat_Check(object.ptr()));
+  if (has_float64_ && is_rounded) return as(DType::Float64);
+  return usual;
 }
 
 std::optional<Tensor> Arguments::optional_tensor(py::handle object) const {
@@ -161,7 +170,7 @@ int64_t Arguments::integer(py::handle object) const {
 }
 
 std::vector<int64_t> Arguments::integers(py::handle object) const {
-  return one_or_many(object, [this](py::handle item) { return integer(item); });
+  return one_or_many(listed(object), [this](py::handle item) { return integer(item); });
 }
 
 double Arguments::real(py::handle object) const {
@@ -218,13 +227,13 @@ std::optional<int> Arguments::optional_axis(py::handle object) const {
 }
 
 std::vector<int> Arguments::axis_list(py::handle object) const {
-  return one_or_many(object, [this](py::handle item) { return axis(item); });
+  return one_or_many(listed(object), [this](py::handle item) { return axis(item); });
 }
 
 Axes Arguments::axes(py::handle object) const {
   if (object.is_none()) return {};
   if (py::isinstance<py::str>(object)) return text_of(object);
-  if (!is_sequence(object)) return axis(object);
+  if (!is_sequence(object)) return axis_list(object);
   std::vector<int> positions;
   std::string roles;
   bool has_roles = false;

@@ -41,6 +41,7 @@ class Arguments {
  public:
   explicit Arguments(std::string_view operation) : operation_(operation) {}
   /// Arrays and lists become tensors on `device`, or on that of the first tensor among `operands`.
+  /// If any of those is float64, Python's floats are too, so that they are not rounded on the way.
   Arguments(std::string_view operation, const Device& device)
       : operation_(operation), device_(device) {}
   Arguments(std::string_view operation, std::initializer_list<py::handle> operands);
@@ -84,6 +85,7 @@ class Arguments {
 
   std::string_view operation_;
   std::optional<Device> device_;
+  bool has_float64_ = false;
 };
 
 }  // namespace quorem::python

@@ -42,7 +42,8 @@ void bind_selection(py::module_& module) {
 
 /// Of a tensor or an array too.
 DType dtype_of_any(const Arguments& read, handle object) {
-  const bool has_one = !PyType_Check(object.ptr()) && py::hasattr(object, "dtype");
+  const bool has_one =
+      !PyType_Check(object.ptr()) && !py::isinstance<DType>(object) && py::hasattr(object, "dtype");
   return read.dtype(has_one ? object.attr("dtype") : py::reinterpret_borrow<py::object>(object));
 }
 
@@ -222,6 +223,7 @@ void bind_products(py::module_& module) {
   product("dot", dot,
           "Sums products over the last axis of x1 and the last but one of x2, or its only one.");
   product("outer", outer, "The matrix of each element of x1 times each of x2.");
+  product("kron", kron, "The Kronecker product: a block of x2, scaled, for each element of x1.");
   const auto by_diagonal = [&](const char* name, decltype(&diagonal) function, const char* doc) {
     module.def(
         name,

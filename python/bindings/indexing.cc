@@ -29,15 +29,6 @@ Tensor integers_of(const Arguments& read, handle object) {
   return is_sequence(object) && given.size() == 0 ? given.astype(DType::Int64) : given;
 }
 
-/// `object`, unless it is a list whose floats would be rounded before they met a float64 `other`.
-py::object unrounded(handle object, handle other) {
-  const Tensor* tensor = as_tensor(other);
-  if (!is_sequence(object) || tensor == nullptr || tensor->dtype() != DType::Float64) {
-    return py::reinterpret_borrow<py::object>(object);
-  }
-  return interchange("asarray")(object, DType::Float64, "device"_a = tensor->device());
-}
-
 /// Adds a named tuple to the module, which keeps it alive.
 handle add_result_type(py::module_& module, const char* name, const char* fields, const char* doc) {
   const py::object type = py::module_::import("collections")
@@ -73,7 +64,7 @@ void bind_gathers(py::module_& module) {
       [](handle x, handle indices, handle values, handle axis) {
         const Arguments read("scatter_add", {x, indices, values});
         const Tensor tensor = read.tensor(x);
-        return scatter_add(tensor, integers_of(read, indices), read.operand(unrounded(values, x)),
+        return scatter_add(tensor, integers_of(read, indices), read.operand(values),
                            axis_of(read, tensor, axis));
       },
       "x"_a, "indices"_a, "values"_a, py::pos_only(), "axis"_a = -1,
@@ -172,7 +163,7 @@ void bind_searching(py::module_& module) {
           throw py::value_error(
               message("searchsorted: side is 'left' or 'right', not '", word, "'"));
         }
-        return searchsorted(read.tensor(unrounded(x1, x2)), read.operand(unrounded(x2, x1)),
+        return searchsorted(read.tensor(x1), read.operand(x2),
                             word == "left" ? Side::Left : Side::Right,
                             read.optional_tensor(sorter));
       },
@@ -183,7 +174,7 @@ void bind_searching(py::module_& module) {
       "isin",
       [](handle x1, handle x2, bool invert) {
         const Arguments read("isin", {x1, x2});
-        return isin(read.operand(unrounded(x1, x2)), read.operand(unrounded(x2, x1)), invert);
+        return isin(read.operand(x1), read.operand(x2), invert);
       },
       "x1"_a, "x2"_a, py::pos_only(), py::kw_only(), "invert"_a = false,
       "Whether each of x1 equals any of x2; or with invert, none.");
@@ -192,6 +183,22 @@ void bind_searching(py::module_& module) {
       py::pos_only(),
       "For each axis, the coordinates of the cells that are not zero. Computed at once.");
   add_method(module, "nonzero");
+  module.def(
+      "argwhere", [](handle x) { return argwhere(Arguments("argwhere").tensor(x)); }, "x"_a,
+      py::pos_only(), "A row of coordinates for each cell that is not zero. Computed at once.");
+  module.def(
+      "flatnonzero", [](handle x) { return flatnonzero(Arguments("flatnonzero").tensor(x)); },
+      "x"_a, py::pos_only(), "Where the flattened tensor is not zero. Computed at once.");
+  module.def(
+      "bincount",
+      [](handle x, handle weights, handle minlength) {
+        const Arguments read("bincount", {x, weights});
+        return bincount(integers_of(read, x), read.optional_tensor(weights),
+                        read.integer(minlength));
+      },
+      "x"_a, py::pos_only(), or_none("weights"), "minlength"_a = 0,
+      "How often each integer from 0 up occurs in a vector, or the sum of its weights. The vector "
+      "is computed at once; under jit, use scatter_add.");
   module.def(
       "where",
       [](handle condition, handle x1, handle x2) -> py::object {

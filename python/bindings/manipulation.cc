@@ -282,6 +282,14 @@ void bind_views(py::module_& module) {
   module.def(
       "ravel", [](handle x) { return ravel(Arguments("ravel").tensor(x)); }, "x"_a, py::pos_only(),
       "The elements as a vector, in row-major order.");
+  const auto widen = [&](const char* name, Tensor (*view)(const Tensor&), const char* doc) {
+    module.def(
+        name, [name, view](handle x) { return view(Arguments(name).tensor(x)); }, "x"_a,
+        py::pos_only(), doc);
+  };
+  widen("atleast_1d", atleast_1d, "Makes a number a vector.");
+  widen("atleast_2d", atleast_2d, "Makes a number or a vector a matrix of one row.");
+  widen("atleast_3d", atleast_3d, "As `atleast_2d`, and then a matrix gains a last axis.");
   module.def(
       "swapaxes",
       [](handle x, handle first, handle second) {

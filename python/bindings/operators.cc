@@ -109,36 +109,26 @@ constexpr Binary kBinary[] = {
     {"logical_xor", logical_xor, "Whether exactly one is nonzero."},
 };
 
-/// A list beside a float64 tensor must not be rounded to float32 on its way there.
-py::object beside(py::handle other, py::handle object) {
-  const Tensor* tensor = is_sequence(object) ? as_tensor(other) : nullptr;
-  if (tensor == nullptr || tensor->dtype() != DType::Float64) {
-    return py::reinterpret_borrow<py::object>(object);
-  }
-  return interchange("asarray")(object, DType::Float64, "device"_a = tensor->device());
-}
-
 /// `prefix` is "" for `x + y`, "r" for `y + x` and "i" for `x += y`.
 void def_operator(py::class_<Tensor>& type, const Binary& binary, const std::string& prefix) {
   const bool reflected = prefix == "r";
   const bool in_place = prefix == "i";
-  type.def(("__" + prefix + binary.method + "__").c_str(),
-           [&binary, reflected, in_place](py::object self, py::handle object) {
-             auto& x = self.cast<Tensor&>();
-             const std::optional<Operand> other =
-                 Arguments(binary.name, x.device()).try_operand(beside(self, object));
-             if (!other) return py::reinterpret_borrow<py::object>(Py_NotImplemented);
-             Tensor result = reflected ? binary.function(*other, x) : binary.function(x, *other);
-             if (!in_place) return py::cast(std::move(result));
-             assign_in_place(x, result);
-             return self;
-           });
+  type.def(("__" + prefix + binary.method + "__").c_str(), [&binary, reflected, in_place](
+                                                               py::object self, py::handle object) {
+    auto& x = self.cast<Tensor&>();
+    const std::optional<Operand> other = Arguments(binary.name, {self}).try_operand(object);
+    if (!other) return py::reinterpret_borrow<py::object>(Py_NotImplemented);
+    Tensor result = reflected ? binary.function(*other, x) : binary.function(x, *other);
+    if (!in_place) return py::cast(std::move(result));
+    assign_in_place(x, result);
+    return self;
+  });
 }
 
 py::object divided(py::handle x1, py::handle x2) {
   const Arguments read("divmod", {x1, x2});
-  const std::optional<Operand> dividend = read.try_operand(beside(x2, x1));
-  const std::optional<Operand> divisor = read.try_operand(beside(x1, x2));
+  const std::optional<Operand> dividend = read.try_operand(x1);
+  const std::optional<Operand> divisor = read.try_operand(x2);
   if (!dividend || !divisor) return py::reinterpret_borrow<py::object>(Py_NotImplemented);
   return py::make_tuple(floor_divide(*dividend, *divisor), remainder(*dividend, *divisor));
 }
@@ -164,7 +154,7 @@ void bind_operators(py::module_& module) {
         binary.name,
         [&binary](py::handle x1, py::handle x2) {
           const Arguments read(binary.name, {x1, x2});
-          return binary.function(read.operand(beside(x2, x1)), read.operand(beside(x1, x2)));
+          return binary.function(read.operand(x1), read.operand(x2));
         },
         "x1"_a, "x2"_a, py::pos_only(), binary.doc);
     if (binary.method == nullptr) continue;

@@ -41,7 +41,7 @@ Tensor from_buffer(const py::buffer& source, py::handle shape, DType dtype, py::
 
 /// `f(1, 2)` and `f((1, 2))` alike.
 py::handle spread(const py::args& args) {
-  return args.size() == 1 && is_sequence(args[0]) ? py::handle(args[0].ptr()) : py::handle(args);
+  return args.size() == 1 ? py::handle(args[0].ptr()) : py::handle(args);
 }
 
 Tensor transpose(const Tensor& x, const py::args& args) {
@@ -51,6 +51,18 @@ Tensor transpose(const Tensor& x, const py::args& args) {
     for (int axis = x.ndim() - 1; axis >= 0; --axis) axes.push_back(axis);
   }
   return x.permute(axes);
+}
+
+std::vector<Tensor> tensors_in(const py::args& nests) {
+  py::list found;
+  for (const py::handle nest : nests) {
+    if (is_sequence(nest) || PyDict_Check(nest.ptr())) {
+      py::module_::import("quorem._nests").attr("flatten")(nest, found);
+    } else {
+      found.append(nest);
+    }
+  }
+  return Arguments("realize").tensors(found);
 }
 
 bool is_temporary(PyObject* object) {
@@ -287,11 +299,12 @@ void bind_tensor(py::module_& module) {
   module.def(
       "realize",
       [](const py::args& args) {
-        const std::vector<Tensor> tensors = Arguments("realize").tensors(spread(args));
+        const std::vector<Tensor> tensors = tensors_in(args);
         const py::gil_scoped_release release;
         realize(tensors);
       },
-      "Computes several tensors in one plan, so that they share work.");
+      "Computes tensors, or lists, tuples and dicts of them, in one plan, so that they share "
+      "work.");
 }
 
 }  // namespace quorem::python

@@ -41,6 +41,33 @@ def to_dtype(dtype: Any, operation: str) -> DType:
     return DType[name]
 
 
+def _numpy_dtype(dtype: DType) -> np.dtype[Any]:
+    """NumPy's dtype, which lets NumPy take this one in its place. bfloat16 needs ml_dtypes."""
+    if dtype is not DType.bfloat16:
+        return _TO_NUMPY[dtype]
+    try:
+        from ml_dtypes import bfloat16
+    except ImportError:
+        raise DTypeError(
+            "numpy: NumPy has no bfloat16; install ml_dtypes, or cast with astype(quorem.float32)"
+        ) from None
+    return np.dtype(bfloat16)
+
+
+def _is_dtype(dtype: DType, other: object) -> Any:
+    """A dtype equals whatever may be given in its place, as NumPy's do."""
+    if not isinstance(other, DType | np.dtype | type | str):
+        return NotImplemented
+    try:
+        return dtype is to_dtype(other, "==")
+    except (TypeError, ValueError, SyntaxError):  # NumPy parses strings.
+        return False
+
+
+setattr(DType, "dtype", property(_numpy_dtype))  # noqa: B010
+setattr(DType, "__eq__", _is_dtype)  # noqa: B010
+
+
 def python_number(value: object) -> bool | int | float | None:
     """The Python number in a NumPy scalar."""
     number = value.item() if isinstance(value, np.generic) else None
@@ -97,7 +124,13 @@ def asarray(
     if copy is False:
         return _share(obj, wanted, Device(device))
 
-    array = _to_array(obj, wanted)
+    try:
+        array = _to_array(obj, wanted)
+    except RuntimeError:
+        if not isinstance(obj, list | tuple):
+            raise
+        # It holds a tensor that jit or grad is tracing, which NumPy may not read.
+        return asarray(_core.stack(obj), wanted, device=device)
     found = to_dtype(array.dtype, "asarray")
     # NumPy leaves a float beyond an integer's range undefined, and may have no bfloat16.
     if wanted is not None and wanted in _TO_NUMPY and _is_float(found) <= _is_float(wanted):
@@ -194,15 +227,7 @@ def to_numpy(
     if copy is False and (tensor.format or tensor.device != "cpu"):
         place = f"in {tensor.format}" if tensor.format else f"on {tensor.device}"
         raise ValueError(f"__array__: copy=False cannot share a tensor that is {place}")
-    if tensor.dtype is not DType.bfloat16:
-        return np.asarray(_view(tensor, _TO_NUMPY[tensor.dtype]), dtype=dtype, copy=copy)
-    try:
-        from ml_dtypes import bfloat16
-    except ImportError:
-        raise DTypeError(
-            "numpy: NumPy has no bfloat16; install ml_dtypes, or cast with astype(quorem.float32)"
-        ) from None
-    return np.asarray(_view(tensor, bfloat16), dtype=dtype, copy=copy)
+    return np.asarray(_view(tensor, _numpy_dtype(tensor.dtype)), dtype=dtype, copy=copy)
 
 
 def call_numpy(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -34,7 +34,7 @@ _RENAMED = {
     "remainder": "mod",
     "repeat": "repeat_interleave",
     "round": "around rint",
-    "scatter_add": "bincount index_add",
+    "scatter_add": "index_add",
     "searchsorted": "bucketize digitize",
     "sliding_window_view": "unfold",
     "subtract": "sub",

@@ -27,6 +27,8 @@ Tensor vecdot(const Tensor& x1, const Tensor& x2, int axis = -1);
 Tensor dot(const Tensor& x1, const Tensor& x2);
 /// Flattens both first.
 Tensor outer(const Tensor& x1, const Tensor& x2);
+/// A block of `x2`, scaled, for each element of `x1`.
+Tensor kron(const Tensor& x1, const Tensor& x2);
 
 /// A view. Drops the two axes, and appends one for the cells `[i, i + offset]`.
 Tensor diagonal(const Tensor& x, int64_t offset = 0, int axis1 = 0, int axis2 = 1);

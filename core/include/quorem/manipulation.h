@@ -36,6 +36,11 @@ std::vector<Tensor> broadcast_arrays(const std::vector<Tensor>& tensors);
 Tensor expand_dims(const Tensor& x, int axis = 0);
 /// `axes` are those of the result that are new.
 Tensor expand_dims(const Tensor& x, const std::vector<int>& axes);
+Tensor atleast_1d(const Tensor& x);
+/// A vector becomes a row.
+Tensor atleast_2d(const Tensor& x);
+/// As `atleast_2d`, and then a matrix gains a last axis.
+Tensor atleast_3d(const Tensor& x);
 /// Merges the axes from `first` to `last`, both included.
 Tensor flatten(const Tensor& x, int first = 0, int last = -1);
 inline Tensor ravel(const Tensor& x) { return flatten(x); }

@@ -37,6 +37,13 @@ Tensor isin(const Operand& x1, const Operand& x2, bool invert = false);
 
 /// For each axis, the coordinates of the cells that are not zero, in row-major order.
 std::vector<Tensor> nonzero(const Tensor& x);
+/// The same, as a row for each cell.
+Tensor argwhere(const Tensor& x);
+/// The same, in the flattened tensor.
+Tensor flatnonzero(const Tensor& x);
+
+/// How often each integer from 0 up occurs in a vector, or the sum of its weights.
+Tensor bincount(const Tensor& x, const std::optional<Tensor>& weights = {}, int64_t minlength = 0);
 
 struct Unique {
   /// Rising. Every NaN is a value of its own.

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <bit>
 #include <limits>
+#include <stdexcept>
 
 #include "core/graph/sizes.h"
 #include "core/message.h"
+#include "core/ops/blame.h"
 #include "core/ops/checks.h"
 #include "core/ops/indexing/indices.h"
 #include "core/ops/primitives.h"
@@ -16,6 +18,7 @@
 #include "quorem/errors.h"
 #include "quorem/manipulation.h"
 #include "quorem/reductions.h"
+#include "quorem/scans.h"
 #include "quorem/symbolic/simplify.h"
 
 namespace quorem {
@@ -131,6 +134,43 @@ std::vector<Tensor> nonzero(const Tensor& x) {
     coordinates[0] = rest = floor_divide(rest, Scalar(x.shape(axis)));
   }
   return coordinates;
+}
+
+Tensor argwhere(const Tensor& x) {
+  ops::require_value("argwhere", x, "use `where` with three arguments");
+  if (x.ndim() == 0) return zeros({flatnonzero(x).size(), 0}, DType::Int64, x.device());
+  return stack(nonzero(x), 1);
+}
+
+Tensor flatnonzero(const Tensor& x) {
+  ops::require_value("flatnonzero", x, "use `where` with three arguments");
+  return ops::true_positions(x.astype(DType::Bool));
+}
+
+Tensor bincount(const Tensor& x, const std::optional<Tensor>& weights, int64_t minlength) try {
+  if (x.ndim() != 1) {
+    throw ShapeError(message("bincount: takes a vector, not shape ", x.shape(), "; ravel it"));
+  }
+  if (weights && !graph::provably_equal(weights->shape(), x.shape())) {
+    throw ShapeError(message("bincount: the weights have shape ", weights->shape(),
+                             ", but need one for each cell of ", x.shape()));
+  }
+  ops::require_value("bincount", x, "use scatter_add into zeros");
+  const Tensor bins =
+      ops::as_indices("bincount", x, x.dtype() == DType::Bool ? x.astype(DType::Int64) : x);
+  const std::vector<int64_t> ends =
+      x.size() == 0 ? std::vector<int64_t>{0, -1} : stack({min(bins), max(bins)}).tolist<int64_t>();
+  if (const int64_t least = std::min(ends[0], minlength); least < 0) {
+    throw std::invalid_argument(
+        message("bincount: the values and minlength must not be negative, but one is ", least));
+  }
+  ops::check_shape("bincount", {std::max(ends[1], minlength)});
+  const Tensor terms = weights ? weights->unnamed() : ones_like(bins.unnamed());
+  const DType dtype = is_floating(terms.dtype()) ? terms.dtype() : DType::Int64;
+  return scatter_add(zeros({std::max(ends[1] + 1, minlength)}, dtype, x.device()), bins.unnamed(),
+                     terms.astype(dtype));
+} catch (...) {
+  ops::blame("bincount");
 }
 
 Unique unique_all(const Tensor& x) {

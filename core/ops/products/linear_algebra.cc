@@ -5,6 +5,7 @@
 
 #include "core/graph/sizes.h"
 #include "core/message.h"
+#include "core/ops/blame.h"
 #include "core/ops/checks.h"
 #include "core/ops/products/labelled.h"
 #include "core/roles/roles.h"
@@ -85,6 +86,22 @@ Tensor dot(const Tensor& x1, const Tensor& x2) {
 
 Tensor outer(const Tensor& x1, const Tensor& x2) {
   return sum_over_pairs("outer", ravel(x1), ravel(x2), {}, {});
+}
+
+Tensor kron(const Tensor& x1, const Tensor& x2) try {
+  Shape blocks;
+  Shape cells;
+  Shape shape;
+  for (int axis = -std::max(x1.ndim(), x2.ndim()); axis < 0; ++axis) {
+    const auto size = [axis](const Tensor& x) { return -axis > x.ndim() ? 1 : x.shape(axis); };
+    blocks.insert(blocks.end(), {size(x1), 1});
+    cells.insert(cells.end(), {1, size(x2)});
+    ops::check_shape("kron", {size(x1), size(x2)});
+    shape.push_back(size(x1) * size(x2));
+  }
+  return (x1.unnamed().reshape(blocks) * x2.unnamed().reshape(cells)).reshape(shape);
+} catch (...) {
+  ops::blame("kron");
 }
 
 Tensor diag(const Tensor& x, int64_t k) {

@@ -85,7 +85,7 @@ def test_iinfo(dtype):
 
 
 def test_kinds_and_casts_are_numpys_within_a_kind():
-    dtypes = [dtype for dtype in DTYPES if dtype != ml_dtypes.bfloat16]
+    dtypes = [dtype for dtype in DTYPES if dtype.name != "bfloat16"]
     kinds = ["bool", "signed integer", "unsigned integer", "integral", "real floating"]
     kinds += ["complex floating", "numeric", ("bool", np.dtype("int8"))]
     for dtype, kind in itertools.product(dtypes, kinds):
@@ -128,3 +128,16 @@ def test_a_bad_axis_is_an_index_error_and_a_shape_error():
     for kind in (IndexError, qm.ShapeError):
         with pytest.raises(kind, match="expand_dims: axis 3 is out of range"):
             qm.expand_dims(qm.zeros(2), 3)
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_dtypes_equal_numpys_and_stand_for_them(dtype):
+    ours = qm.DType[dtype.name]
+    for other in DTYPES:
+        for spelling in (other, other.type, other.name, qm.DType[other.name]):
+            is_same = other.name == dtype.name
+            assert (ours == spelling, spelling == ours) == (is_same, is_same)
+            assert (ours != spelling) is not is_same
+    assert ours not in (None, "abacus", "a,(", np.floating, np.complex64, 4)
+    assert np.zeros(1, ours).dtype == dtype
+    assert {ours: 1}[ours] == 1

@@ -256,3 +256,74 @@ def test_einsum_multiplies_the_vector_first(count):
 def test_bad_arguments(text, words):
     with pytest.raises(ValueError, match=words):
         eval(text, {"qm": qm, "x": qm.zeros((2, 3))})
+
+
+def test_counting_and_locating(device):
+    x = numbered(3, 7) % 3
+    ids = np.array([5, 0, 2, 5, 5], np.uint8)
+    with Batch() as batch:
+        for text in [
+            "xp.argwhere(x)",
+            "xp.argwhere(x < 0)",
+            "xp.argwhere(ids[0])",
+            "xp.argwhere(ids[1])",
+            "xp.flatnonzero(x.T)",
+            "xp.bincount(ids)",
+            "xp.bincount(ids > 0, minlength=3)",
+            "xp.bincount(ids[:0], minlength=2)",
+            "xp.bincount(ids[:0])",
+            "xp.bincount(ids, weights, 4)",
+        ]:
+            batch.same(text, x=x, ids=ids, weights=np.arange(5) / 4)
+
+
+def test_bincount_refuses_what_it_cannot_count():
+    for arguments, error, words in [
+        (([1, -1],), ValueError, "must not be negative, but one is -1"),
+        (([1], None, -2), ValueError, "must not be negative, but one is -2"),
+        (([[1]],), qm.ShapeError, "takes a vector"),
+        (([1, 2], [1.0]), qm.ShapeError, "one for each cell"),
+        (([0.5],), qm.DTypeError, "must be integers"),
+        (([2**63 - 1],), qm.ShapeError, ""),
+    ]:
+        with pytest.raises(error, match=f"^bincount: .*{words}"):
+            qm.bincount(*arguments)
+    for function in (qm.bincount, qm.argwhere, qm.flatnonzero):
+        with pytest.raises(RuntimeError, match=f"^{function.__name__}: .* under jit"):
+            qm.jit(function)(qm.arange(3))
+
+
+def test_kron_and_least_ranks(device):
+    arrays = [numbered(2, 3, 2)[index] for index in (np.s_[1, 1, 1, ...], (1, 2), 1, ...)]
+    with Batch() as batch:
+        for x in arrays:
+            for rank in (1, 2, 3):
+                batch.same(f"xp.atleast_{rank}d(x)", x=x)
+            batch.same("xp.kron(x, y)", x=x, y=numbered(3, 5))
+        batch.same("xp.kron(x[:0], x)", x=arrays[2])
+
+
+def test_axes_and_shifts_may_be_arrays():
+    with Batch() as batch:
+        for text in [
+            "x.transpose(np.argsort([1, 2, 0]))",
+            "xp.permute_dims(x, np.argsort([1, 2, 0]))",
+            "x.reshape(np.array([5, 6]))",
+            "xp.roll(x, np.array([1, 2]), np.array([0, 2]))",
+        ]:
+            batch.same(text, x=numbered(2, 3, 5))
+
+
+def test_lists_beside_float64_are_not_rounded():
+    with Batch() as batch:
+        for text in [
+            "xp.where(x > 0.15, x, [0.7, 0.8, 0.9])",
+            "xp.clip(x, [0.1, 0.3, 0.1], [0.2, 0.4, 0.2])",
+            "x == [0.1, 0.2, 0.3]",
+            "xp.isclose([0.1, 0.2, 0.3], x, 0, 0)",
+            "xp.concat([[0.7], x])",
+            "xp.stack([x[0], 0.7])",
+            "xp.outer(x, [0.7])",
+            "xp.diff(x, prepend=[0.7])",
+        ]:
+            batch.same(text, x=np.array([0.1, 0.2, 0.3]))

@@ -104,7 +104,8 @@ VIEWS = [
     "x[:, :2], x[:, 1:3], x[:, 4:], x[:, :2] ** 2, x[0], x[2], x, *t.permute(2, 0, 1)[1:4]",
     "*t.permute(1, 2, 0), t.permute(1, 2, 0)[:, 3:]",
     "*qm.split(x, [1, 3], 1), *qm.array_split(v, 2), *qm.unstack(t, 1)",
-    "*qm.meshgrid(u, v)",
+    "*qm.meshgrid(u, v), qm.atleast_1d(s), qm.atleast_2d(u), qm.atleast_3d(x)",
+    "qm.asarray([[s, 1.5], pair * s])",
     "qm.tril(x, 1), qm.triu(t, -1), qm.diff(x, axis=1), qm.diff(x, axis=0, n=2)",
     "qm.diagonal(x, 1), t.diagonal(0, 1, 2), qm.trace(x), x.trace(-1), qm.diag(u, 1), qm.diag(x)",
     "x.named('a b').rearrange('(b a)').expect('(b a)'), x.named('a b').rename(a='c').unnamed()",
@@ -131,6 +132,7 @@ REDUCTIONS = [
     "qm.cumprod(x, 1), x.cumprod(0), qm.cumulative_prod(v, include_initial=True)",
     "qm.matmul(x, m), t @ m, u @ x, v @ v, x.T @ x",
     "qm.dot(x, v), x.dot(m), qm.outer(u, v), qm.vecdot(t, x), qm.tensordot(t, x, axes=2)",
+    "qm.kron(c, m), qm.bincount(array([3, 0, 3]), u)",
     "qm.einsum('bij,jk,i->kb', t, m, u), qm.einsum('ii->i', x[:, :3])",
     "qm.tril(x @ y.T).sum(1), qm.where(qm.arange(5) < 3, c * v, 0).sum(1)",
 ]
@@ -200,7 +202,8 @@ WITHOUT_CASES = {
         "all allclose any argmax argmin argsort array_equal bitcast bitwise_and bitwise_invert "
         "bitwise_left_shift bitwise_or bitwise_right_shift bitwise_xor count_nonzero equal greater "
         "greater_equal isclose isfinite isin isinf isnan less less_equal logical_and logical_not "
-        "logical_or logical_xor nonzero not_equal one_hot searchsorted signbit to_blocks"
+        "logical_or logical_xor nonzero not_equal one_hot searchsorted signbit to_blocks "
+        "argwhere flatnonzero"
     ),
     "They take no float tensor, or ignore its values": (
         "arange empty empty_like eye from_blocks from_dlpack full imag linspace load ones zeros"

@@ -2,7 +2,9 @@
 
 import collections
 import copy
+import dataclasses
 import pickle
+import types
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -244,3 +246,56 @@ def test_errors(call, error, words):
     with pytest.raises(error, match=words):
         call()
     assert not _core._is_nested()
+
+
+def test_a_custom_rule_is_never_passed_by():
+    rounded = qm.custom_vjp(lambda t: qm.round(t))
+    rounded.defvjp(lambda t: (rounded(t), None), lambda _, g: (g,))
+    with pytest.raises(RuntimeError, match="by position"):
+        qm.grad(lambda t: rounded(t=t))(2.5)
+
+
+def test_a_method_may_have_a_custom_rule():
+    class Layer:
+        slope = 3
+
+        @qm.custom_vjp
+        def apply(self, t):
+            return qm.round(t)
+
+        apply.defvjp(lambda self, t: (self.apply(t), self.slope), lambda s, g: (None, s * g))
+
+    assert listed(qm.grad(Layer().apply)(2.5)) == 3
+
+
+@dataclasses.dataclass(slots=True)
+class Holder:
+    held: object
+
+
+@pytest.mark.parametrize("hide", [Holder, lambda t: types.SimpleNamespace(layers=[{"w": t}])])
+def test_tensors_in_other_objects_are_refused(hide):
+    x = vector(1, 2)
+    for name, call in {
+        "stop_gradient": lambda: qm.stop_gradient([x, hide(x)]),
+        "vjp": lambda: qm.vjp(hide, x),
+        "custom_vjp": lambda: qm.custom_vjp(hide)(x),
+        "jit": lambda: qm.jit(hide)(x),
+    }.items():
+        with pytest.raises(TypeError, match=f"^{name}: cannot reach the tensors in a"):
+            call()
+    with pytest.raises(TypeError, match="^jit: .* must hash"):
+        qm.jit(lambda holder: x)(hide(x))
+    assert qm.jit(lambda t: (t, hide("text")))(x)[1] == hide("text")
+
+
+def test_lists_of_traced_tensors_become_tensors():
+    turn = qm.jit(lambda t: qm.asarray([[t[1], 0], -t]))
+    assert listed(turn(vector(1, 2))) == [[2, 0], [-1, -2]]
+
+
+def test_nests_are_realised():
+    x = vector(1, 2)
+    params, state = {"w": [x + 1], "none": None}, (x + 2, {"step": x + 3})
+    qm.realize(params, state)
+    assert all(t.is_realized for t in (params["w"][0], state[0], state[1]["step"]))
