@@ -66,7 +66,9 @@ def _sampler(options: argparse.Namespace) -> llm.Sampler:
 
 def _prompt(tokenizer: llm.Tokenizer, options: argparse.Namespace) -> tuple[list[int], bool]:
     """Its tokens, and whether they are a chat."""
-    if options.raw or (tokenizer.chat_template is None and options.system is None):
+    if tokenizer.chat_template is None and options.system is not None:
+        raise ValueError("this model has no chat template; put the --system text in --prompt")
+    if options.raw or tokenizer.chat_template is None:
         return tokenizer.encode(options.prompt), False
     turns = {"system": options.system, "user": options.prompt}
     messages = [{"role": role, "content": text} for role, text in turns.items() if text is not None]

@@ -42,6 +42,12 @@ def _heads(fields: Fields, key: str, heads: int) -> int:
     return kv_heads
 
 
+def _epsilon(fields: Fields, key: str, default: float | None = None) -> float:
+    if not 0 <= (epsilon := fields.get(key, float, default)) < math.inf:
+        raise fields.error(key, "it must be finite, and 0 or more")
+    return epsilon
+
+
 def _frequencies(fields: Fields, d_head: int, base: float, factor: float) -> NDArray[np.float64]:
     if d_head % 2 or d_head > 2**16 or not (base > 0 and factor > 0):
         raise qm.FormatError(
@@ -95,7 +101,7 @@ def from_gguf(metadata: Fields, checkpoint: qm.Checkpoint) -> Config:
         heads=heads,
         kv_heads=_heads(fields, "attention.head_count_kv", heads),
         d_head=d_head,
-        epsilon=fields.get(f"attention.{norm}", float),
+        epsilon=_epsilon(fields, f"attention.{norm}"),
         window=window or None,
         rope_frequencies=tuple(frequencies.tolist()),
         rope_interleaved=True,
@@ -107,6 +113,7 @@ def from_transformers(fields: Fields, generation: Fields) -> Config:
     """From config.json and generation_config.json. What is absent has transformers' default."""
     architecture = fields.choice("model_type", ["llama", "mistral", "gpt2"])
     fields.within("quantization_config").require({"quant_method": None})
+    fields.require({"quantization_config": None, "is_causal": True})
     stops: set[int] = set()
     for source in (fields, generation):
         one = source.raw(key := "eos_token_id")
@@ -132,7 +139,7 @@ def from_transformers(fields: Fields, generation: Fields) -> Config:
         heads=heads,
         kv_heads=_heads(fields, "num_key_value_heads", heads),
         d_head=d_head,
-        epsilon=fields.get("rms_norm_eps", float, 1e-6),
+        epsilon=_epsilon(fields, "rms_norm_eps", 1e-6),
         window=window,
         rope_frequencies=tuple(_scaled_frequencies(fields, d_head).tolist()),
         stop_tokens=frozenset(stops),
@@ -172,6 +179,6 @@ def _gpt2(fields: Fields, stop_tokens: frozenset[int]) -> Config:
         heads=heads,
         kv_heads=heads,
         d_head=d_model // heads,
-        epsilon=fields.get("layer_norm_epsilon", float, 1e-5),
+        epsilon=_epsilon(fields, "layer_norm_epsilon", 1e-5),
         stop_tokens=stop_tokens,
     )

@@ -36,6 +36,8 @@ class Fields:
         if isinstance(nested, dict):
             values = {f"{self._prefix}{key}.{name}": value for name, value in nested.items()}
             return Fields(values, self.file, f"{self._prefix}{key}.")
+        if nested is not None:
+            raise self.error(key, "expected an object")
         return Fields(self._values, self.file, f"{self._prefix}{key}.")
 
     def raw(self, key: str) -> Any:

@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 import quorem as qm
 from quorem.llm import _words
 from quorem.llm._fields import Fields
-from quorem.llm._tokenizer import Tokenizer
+from quorem.llm._tokenizer import Tokenizer, check_text
 
 _NORMAL, _UNKNOWN, _CONTROL, _USER_DEFINED, _UNUSED = range(1, 6)
 
@@ -88,7 +88,7 @@ class _Vocabulary(Tokenizer):
     def _bytes_of(self, token: int) -> bytes: ...
 
     def encode(self, text: str, *, add_special_tokens: bool = True) -> list[int]:
-        text.encode()  # Raises for a lone surrogate.
+        check_text(text)
         tokens = []
         for number, part in enumerate(self._special.split(text)):
             if part:

@@ -4,11 +4,11 @@ import importlib
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from datetime import datetime
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 import quorem as qm
+from quorem.llm import _chat
 from quorem.llm._fields import Fields
 
 #: What decoding gives for the bytes of a character that is not yet whole.
@@ -23,6 +23,12 @@ def optional_module(name: str, purpose: str) -> Any:
             f"{purpose} needs the package {name.partition('.')[0]}, which comes with Quorem's "
             "extra `llm`: pip install 'quorem[llm]'"
         ) from error
+
+
+def check_text(text: object) -> None:
+    if not isinstance(text, str):
+        raise TypeError(f"encode: expected one string, not {type(text).__name__}")
+    text.encode()  # Raises for a lone surrogate, and names it.
 
 
 class Tokenizer(ABC):
@@ -63,27 +69,11 @@ class Tokenizer(ABC):
         """The prompt for a reply to `messages`, each of which has a "role" and a "content"."""
         if self.chat_template is None:
             raise ValueError("encode_chat: this model has no chat template; use encode")
-
-        def refuse(reason: str) -> NoReturn:
-            raise ValueError(reason)
-
-        # The template comes with the model, so it is not trusted.
-        sandbox = optional_module("jinja2.sandbox", "A chat template").ImmutableSandboxedEnvironment
-        jinja = sandbox(
-            trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
+        _chat.check(messages)
+        sandbox = optional_module("jinja2.sandbox", "A chat template")
+        text = _chat.render(
+            sandbox, self.chat_template, {"messages": messages, **self._named_tokens}
         )
-        jinja.globals.update(
-            raise_exception=refuse, strftime_now=lambda f: datetime.now().strftime(f)
-        )
-        jinja.filters["tojson"] = lambda value, **more: json.dumps(
-            value, ensure_ascii=False, **more
-        )
-        try:
-            text = jinja.from_string(self.chat_template).render(
-                messages=messages, add_generation_prompt=True, **self._named_tokens
-            )
-        except Exception as error:
-            raise ValueError(f"encode_chat: the model's chat template failed: {error}") from error
         return self.encode(text, add_special_tokens=False)
 
 
@@ -120,7 +110,7 @@ class JsonTokenizer(Tokenizer):
             self.chat_template = fields.get("chat_template", str, "") or None
 
     def encode(self, text: str, *, add_special_tokens: bool = True) -> list[int]:
-        text.encode()  # The library's own error for a lone surrogate does not name it.
+        check_text(text)
         return list(self._tokenizer.encode(text, add_special_tokens=add_special_tokens).ids)
 
     def decode(self, tokens: Sequence[int]) -> str:

@@ -145,11 +145,39 @@ def test_a_tokenizer_is_refused_by_name(key, value, message, tmp_path):
         ("{{ raise_exception('Roles must alternate') }}", "failed: Roles must alternate"),
         ("{% if %}", "chat template failed"),
         ("{{ messages.__class__.__name__ }}", "unsafe"),
+        ("{{ raise_exception.__globals__.json }}", "unsafe"),
+        ("{{ raise_exception('\x1b[2J') }}", r"failed: \\x1b\[2J"),
     ],
 )
 def test_a_template_that_fails_says_why(template, message, tmp_path):
     with pytest.raises(ValueError, match=message):
         from_gguf(tmp_path, {"tokenizer.chat_template": template}).encode_chat([])
+
+
+@pytest.mark.parametrize(
+    ("template", "text"),
+    [
+        ("{% if tools is not none or documents is not none %}tools{% endif %}.", "."),
+        ("a {%- generation %}\nb{% endgeneration -%} generation", "abgeneration"),
+        ("{{ 'é' | tojson }} {{ 'é' | tojson(ensure_ascii=True) }}", '"é" "\\u00e9"'),
+    ],
+)
+def test_a_template_has_what_transformers_gives_it(template, text, tmp_path):
+    tokenizer = from_gguf(tmp_path, {"tokenizer.chat_template": template})
+    assert tokenizer.decode(tokenizer.encode_chat([])) == text
+
+
+def test_what_is_no_text_or_no_chat_is_refused(tmp_path):
+    message = {"role": "user", "content": "Hi"}
+    for tokenizer in (
+        from_gguf(tmp_path, {"tokenizer.chat_template": TEMPLATE}),
+        from_json(tmp_path),
+    ):
+        for chat in ("Hi", "", message, ["Hi"], [{"role": "user", "text": "Hi"}], [[message]]):
+            with pytest.raises(TypeError, match="expected a list of messages"):
+                tokenizer.encode_chat(chat)
+        with pytest.raises(TypeError, match="expected one string, not list"):
+            tokenizer.encode(["Hi"])
 
 
 def test_run_streams_the_text_and_ends_with_its_speed(tmp_path, capsys):
@@ -180,7 +208,7 @@ def test_run_explains_what_it_refuses(tmp_path, capsys):
         ),
         ([file, "--prompt", ""], "the prompt is empty"),
         ([file, "--prompt", "a", "--top-p", "0"], "top_p is 0.0"),
-        ([file, "--prompt", "a", "--system", "b"], "no chat template"),
+        ([file, "--prompt", "a", "--system", "b"], "no chat template; put the --system"),
         ([str(tmp_path / "none.gguf"), "--prompt", "a"], "does not exist"),
         ([str(tmp_path / "page.gguf"), "--prompt", "a"], "HTML"),
     ]:
