@@ -51,7 +51,8 @@ def _numpy_dtype(dtype: DType) -> np.dtype[Any]:
         raise DTypeError(
             "numpy: NumPy has no bfloat16; install ml_dtypes, or cast with astype(quorem.float32)"
         ) from None
-    return np.dtype(bfloat16)
+    found: np.dtype[Any] = np.dtype(bfloat16)
+    return found
 
 
 def _is_dtype(dtype: DType, other: object) -> Any:
