@@ -192,8 +192,11 @@ T apply_to_floats(Operation operation, DType dtype, T x, T y) {
       return std::atan2(x, y);
     case Hypot:
       return std::hypot(x, y);
-    case LogAddExp:
-      return (x > y ? x : y) + std::log1p(x == y ? 1 : std::exp(-std::abs(x - y)));
+    case LogAddExp: {
+      // The sum may cancel, so it needs more digits than its result has.
+      const long double gap = x == y ? 0 : static_cast<long double>(x) - y;
+      return static_cast<decltype(x)>((x > y ? x : y) + std::log1p(std::exp(-std::abs(gap))));
+    }
     case CopySign:
       return std::copysign(x, y);
     case Add:
