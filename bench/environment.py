@@ -19,6 +19,8 @@ _HOLD_TO_AVX2 = {
     "ATEN_CPU_CAPABILITY": "avx2",
     "ONEDNN_MAX_CPU_ISA": "AVX2",
     "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    # Skips half a minute of trial compilations. A failure would still show, as an error.
+    "TORCHINDUCTOR_VEC_ISA_OK": "1",
     "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
 }
 

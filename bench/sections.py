@@ -4,6 +4,7 @@ import json
 import statistics
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable
 
 from bench.machine import Machine
@@ -23,7 +24,8 @@ _MATMULS = """
     matmul_at:927,813,911 matmul_bt:927,813,911 matmul_float64:927,813,911
 """
 _TIME_THE_IMPORT = """
-import time, numpy
+import sys, time, numpy
+sys.pycache_prefix, sys.dont_write_bytecode = sys.argv[1], False
 start = time.perf_counter()
 import quorem
 print(time.perf_counter() - start)
@@ -68,8 +70,10 @@ def calls(runner: Runner) -> Section:
     """The fixed costs: of a call, of the import, and of a new process whose disk cache is warm."""
     engines = ["quorem", "quorem.unjitted", "numpy", "torch"]
     section = runner.table("Calls", _workloads("tiny"), engines)
-    imports = (float(_output_of(sys.executable, "-c", _TIME_THE_IMPORT)) for _ in range(7))
-    section.figures["import"] = statistics.median(imports)
+    # The first import leaves bytecode there, as installing a package does.
+    with tempfile.TemporaryDirectory() as folder:
+        command = sys.executable, "-c", _TIME_THE_IMPORT, folder
+        section.figures["import"] = statistics.median(float(_output_of(*command)) for _ in range(7))
 
     for _ in ("fills the cache", "finds it warm"):
         worker, _ = runner.start("quorem")
@@ -102,5 +106,5 @@ def training(runner: Runner) -> Section:
 
 SECTIONS: dict[str, Callable[[Runner], Section]] = {
     each.__name__: each
-    for each in (listed, awkward, matmul, attention, threads, calls, avx2, training)
+    for each in (listed, awkward, matmul, attention, threads, calls, training, avx2)
 }

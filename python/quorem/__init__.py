@@ -3,9 +3,11 @@
 Functions follow the Python array API standard, then NumPy.
 """
 
+from importlib import import_module as _import_module
 from math import e, inf, nan, pi
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from quorem import nn, random, symbolic, viz
+from quorem import nn, random, symbolic
 from quorem._contract import contract
 from quorem._core import (
     AxisError,
@@ -226,6 +228,9 @@ from quorem._pickling import restore as _restore  # noqa: F401  # Pickles name i
 from quorem._spellings import missing as _missing
 from quorem._spellings import missing_method as _missing_method
 
+if _TYPE_CHECKING:
+    from quorem import viz
+
 bool = DType.bool
 int8 = DType.int8
 int16 = DType.int16
@@ -243,8 +248,19 @@ newaxis = None
 
 __array_api_version__ = _API_VERSION
 __array_namespace_info__ = _NamespaceInfo
+
+
+def _attribute(name: str) -> object:
+    """The visualizer is loaded on first use, since it would nearly double the import's time."""
+    return _import_module("quorem.viz") if name == "viz" else _missing(name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), "viz"})
+
+
 # Out of a type checker's sight, which would take it to mean that every name exists.
-globals()["__getattr__"] = _missing
+globals()["__getattr__"] = _attribute
 setattr(Tensor, "__getattr__", _missing_method)  # noqa: B010
 
 __all__ = [
