@@ -7,7 +7,7 @@ from importlib import import_module as _import_module
 from math import e, inf, nan, pi
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from quorem import nn, random, symbolic
+from quorem import nn, random
 from quorem._contract import contract
 from quorem._core import (
     AxisError,
@@ -229,7 +229,7 @@ from quorem._spellings import missing as _missing
 from quorem._spellings import missing_method as _missing_method
 
 if _TYPE_CHECKING:
-    from quorem import viz
+    from quorem import symbolic, viz
 
 bool = DType.bool
 int8 = DType.int8
@@ -248,15 +248,16 @@ newaxis = None
 
 __array_api_version__ = _API_VERSION
 __array_namespace_info__ = _NamespaceInfo
+# Few programs need these, and they would nearly double the import's time.
+_LOADED_ON_USE = ("symbolic", "viz")
 
 
 def _attribute(name: str) -> object:
-    """The visualizer is loaded on first use, since it would nearly double the import's time."""
-    return _import_module("quorem.viz") if name == "viz" else _missing(name)
+    return _import_module(f"quorem.{name}") if name in _LOADED_ON_USE else _missing(name)
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), "viz"})
+    return sorted({*globals(), *_LOADED_ON_USE})
 
 
 # Out of a type checker's sight, which would take it to mean that every name exists.

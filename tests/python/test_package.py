@@ -7,6 +7,7 @@ import re
 from pathlib import Path
 
 import pytest
+from support import run_python
 
 import quorem as qm
 from quorem import _core
@@ -79,3 +80,13 @@ def test_the_stubs_declare_what_the_module_has():
     assert declared(stubs) == public(_core)
     (tensor,) = (node for node in stubs if getattr(node, "name", "") == "Tensor")
     assert declared(tensor.body) == public(qm.Tensor)
+
+
+def test_the_tools_are_loaded_on_first_use():
+    script = """
+import sys, quorem
+print([name in dir(quorem) and f"quorem.{name}" not in sys.modules for name in ("symbolic", "viz")])
+print(quorem.symbolic.__name__, quorem.viz.__name__)
+"""
+    run = run_python("-c", script)
+    assert run.stdout == "[True, True]\nquorem.symbolic quorem.viz\n", run.stderr
