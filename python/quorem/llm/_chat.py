@@ -15,8 +15,8 @@ def _refuse(reason: str) -> NoReturn:
     raise ValueError(reason)
 
 
-def _to_json(value: object, **options: Any) -> str:
-    return json.dumps(value, **{"ensure_ascii": False} | options)
+def _to_json(value: object, ensure_ascii: bool = False, **options: Any) -> str:
+    return json.dumps(value, ensure_ascii=ensure_ascii, **options)
 
 
 def check(messages: object) -> None:

@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 import quorem as qm
 from quorem.llm._fields import Fields
 
+#: These end a reply even where the metadata names only another token, as in Llama 3's first files.
+_ENDS = frozenset(["<|eot_id|>", "<|eom_id|>", "<|im_end|>", "<|endoftext|>", "<|end_of_text|>"])
+
 
 @dataclass(frozen=True, kw_only=True)
 class Config:
@@ -83,12 +86,14 @@ def from_gguf(metadata: Fields, checkpoint: qm.Checkpoint) -> Config:
             frequencies /= divisors["rope_freqs.weight"].numpy()
 
     # Not every converter records the size of the vocabulary, or even a vocabulary.
-    vocab = len(metadata.get("tokenizer.ggml.tokens", list, []))
+    pieces = metadata.list_of("tokenizer.ggml.tokens", str, [])
+    vocab = len(pieces)
     if not vocab and "token_embd.weight" in checkpoint:
         vocab = math.prod(checkpoint.entries["token_embd.weight"].shape[:1])
     stops = {
         metadata.get(f"tokenizer.ggml.{end}_token_id", int, -1) for end in ("eos", "eot", "eom")
     }
+    stops.update(map(pieces.index, _ENDS.intersection(pieces)))
     window = fields.raw("attention.sliding_window") and fields.count("attention.sliding_window")
     norm = "layer_norm_rms_epsilon" if architecture == "llama" else "layer_norm_epsilon"
     return Config(

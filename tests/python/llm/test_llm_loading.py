@@ -92,6 +92,13 @@ def test_stop_tokens_come_from_both_configs(tmp_path):
     assert llm.load(file).config.stop_tokens == {1, 5, 9}
 
 
+def test_a_token_that_ends_a_turn_stops_a_gguf_model(tmp_path):
+    pieces = [str(token) for token in range(LLAMA["vocab_size"])]
+    pieces[40:42] = ["<|eot_id|>", "<|im_start|>"]
+    metadata = {"tokenizer.ggml.tokens": pieces, "tokenizer.ggml.eos_token_id": 7}
+    assert llm.load(write_gguf(tmp_path, LLAMA, metadata=metadata)).config.stop_tokens == {7, 40}
+
+
 def test_a_folder_needs_a_config(tmp_path):
     with pytest.raises(FileNotFoundError, match="has no config.json"):
         llm.load(tmp_path)
