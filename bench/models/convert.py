@@ -127,9 +127,9 @@ def write_gguf(
         name = names.get_name(given, try_suffixes=(".weight", ".bias")) or given
         if architecture == "gpt2" and name.startswith("blk."):
             array = array.T
-        if key := heads.get(name.split(".")[-2]):  # RoPE's pairs become neighbours.
+        if count := heads.get(name.split(".")[-2]):  # RoPE's pairs become neighbours.
             array = (
-                array.reshape(sizes[key], 2, -1, array.shape[-1])
+                array.reshape(sizes[count], 2, -1, array.shape[-1])
                 .swapaxes(1, 2)
                 .reshape(array.shape)
             )

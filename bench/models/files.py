@@ -2,9 +2,10 @@
 
 import sys
 from pathlib import Path
+from typing import Any
 
 _COMMON = {"model_type": "llama", "head_dim": 64, "rms_norm_eps": 1e-5, "tie_word_embeddings": True}
-_SHAPES = {
+_SHAPES: dict[str, dict[str, Any]] = {
     # SmolLM2-135M's.
     "135M": _COMMON
     | {"hidden_size": 576, "intermediate_size": 1536, "num_hidden_layers": 30}
