@@ -50,9 +50,9 @@ def _compare(file: Path, peers: Path, options: argparse.Namespace) -> set[str]:
     pythons = {"quorem": Path(sys.executable), "llama_cpp": peers}
     runs: dict[str, list[Any]] = {engine: [] for engine in pythons}
     _first_token_seconds(file)  # Fills the kernel cache, and brings the file into memory.
-    for _ in range(options.rounds):
+    for turn in range(options.rounds):
         for engine, python in pythons.items():
-            output = _run(python, "bench.models.measure", engine, file, options.threads)
+            output = _run(python, "bench.models.measure", engine, file, options.threads, turn)
             runs[engine].append(json.loads(output))
 
     def largest(figure: str) -> list[Any]:

@@ -27,10 +27,10 @@ def _decode(tokens: Iterator[int]) -> float:
     return 1 / statistics.median(later - earlier for earlier, later in itertools.pairwise(times))
 
 
-def _measure(name: str, file: Path, threads: int) -> dict[str, Any]:
+def _measure(name: str, file: Path, threads: int, turn: int) -> dict[str, Any]:
     module = importlib.import_module(f"bench.models.with_{name}")
     interpreter = _megabytes("VmRSS")
-    engine = module.Engine(file, threads)
+    engine = module.Engine(file, threads, turn)
     prompt = list(range(300, 300 + PROMPT))
     tokens = engine.generate(prompt[:8])
     next(tokens)
@@ -50,4 +50,4 @@ def _measure(name: str, file: Path, threads: int) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    print(json.dumps(_measure(sys.argv[1], Path(sys.argv[2]), int(sys.argv[3]))))
+    print(json.dumps(_measure(sys.argv[1], Path(sys.argv[2]), *map(int, sys.argv[3:]))))

@@ -18,9 +18,14 @@ def quantize(source: Path, target: Path, mixture: str) -> None:
 
 
 class Engine:
-    def __init__(self, file: Path, threads: int) -> None:
+    def __init__(self, file: Path, threads: int, turn: int) -> None:
         self._model = llama_cpp.Llama(
-            str(file), n_ctx=512, n_threads=threads, n_threads_batch=threads, verbose=False
+            str(file),
+            n_ctx=512,
+            n_threads=threads,
+            n_threads_batch=threads,
+            flash_attn=turn % 2 == 0,  # Either may be the faster.
+            verbose=False,
         )
 
     def describe(self) -> str:

@@ -6,7 +6,7 @@ from quorem import _core, llm
 
 
 class Engine:
-    def __init__(self, file: Path, threads: int) -> None:
+    def __init__(self, file: Path, threads: int, turn: int) -> None:
         self._model = llm.load(file, device="cpu")
         self._model.tokenizer.encode("Its tables count, as they do in llama.cpp's memory.")
 

@@ -131,6 +131,13 @@ def test_a_product_is_never_recomputed():
     assert [name.split("_")[0] for name in names] == ["contraction", "map"]
 
 
+def test_attention_keeps_its_heads_apart_before_a_row_that_spans_them():
+    q = qm.asarray(normal(4, 256, 64))
+    mixed = qm.nn.scaled_dot_product_attention(q, q, q, is_causal=True)
+    normed = qm.nn.rms_norm(mixed.permute(1, 0, 2).reshape(256, 256), 256)
+    assert len(qm.plan(normed).kernels) == 2
+
+
 def test_temporaries_share_memory():
     x = zeros(300, 300)
     for _ in range(10):
