@@ -41,7 +41,7 @@ struct Target {
   /// Whether Primitive::MultiplyAdd rounds once.
   bool fused_multiply_add = false;
   /// Whether one instruction adds products of bytes, four at a time, to 32-bit sums: VNNI on
-  /// AVX-512, and the dot product extension on NEON.
+  /// AVX-512, and the dot product extensions of NEON and Vulkan.
   bool dots_bytes = false;
   int64_t level1_bytes = int64_t{32} << 10;
   int64_t level2_bytes = int64_t{512} << 10;

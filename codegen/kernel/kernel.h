@@ -57,13 +57,13 @@ enum class Primitive : uint8_t {
   LessEqual,
   Select,     // The condition may be a scalar though the values are vectors.
   Convert,    // Not from or to bool. A float must fit the integer type that it becomes.
-  Bitcast,    // On a CPU, the lanes may change in size and number.
+  Bitcast,    // The lanes may change in size and number.
   Broadcast,  // A scalar to every lane.
   Build,      // One scalar for each lane.
-  // c, plus the products of those lanes of a and b that lie within each of its own. For CPUs, and
-  // whole registers. Either a and b are int16 and c int32; or a is uint8, b int8, and c int16,
-  // where each pair of products must fit; or, if the target `dots_bytes`, a and b are bytes and c
-  // int32.
+  // c, plus the products of those lanes of a and b that lie within each of its own, in whole
+  // registers. Either a and b are int16 and c int32; or a is uint8, b int8, and c int16, where each
+  // pair of products must fit; or, if the target `dots_bytes`, a and b are bytes and c int32. A GPU
+  // takes only the last, always, for four int8s.
   Dot,
   Any,  // Whether any lane of a bool vector is set.
 };
