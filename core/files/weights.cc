@@ -65,6 +65,7 @@ Fit fit(const Weight& weight, const Shape& shape, const NamedSizes& sizes) try {
     return true;
   };
   std::vector<const Pattern::Entry*> pending;
+  pending.reserve(weight.pattern.entries.size());
   for (const Pattern::Entry& entry : weight.pattern.entries) pending.push_back(&entry);
   while (!pending.empty()) {
     if (std::erase_if(pending, settle) == 0) {

@@ -65,7 +65,7 @@ Cotangent Contributions::sum(const Shape& shape) && {
   std::vector<std::vector<Slice>> layers;
   for (auto next = slices_.begin(); next != slices_.end();) {
     Slice slice = *next;
-    while (++next != slices_.end() && place(*next) == place(slice)) {
+    for (++next; next != slices_.end() && place(*next) == place(slice); ++next) {
       slice.cotangent = added(slice.cotangent, next->cotangent);
     }
     const auto layer = std::ranges::find_if(layers, [&](const std::vector<Slice>& laid) {

@@ -78,6 +78,7 @@ class Sweep {
       std::visit([&](const auto& rule) { visit(rule, *entry); }, entry->rule);
     }
     std::vector<Tensor> gradients;
+    gradients.reserve(tape_.arguments.size());
     for (const Tensor& x : tape_.arguments) gradients.push_back(like(x, take(x)));
     return gradients;
   }

@@ -46,8 +46,8 @@ class Einsum {
 
   Tensor apply(const std::vector<Tensor>& operands) {
     const size_t arrow = subscripts_.find("->");
-    const std::vector<absl::string_view> inputs = absl::StrSplit(
-        absl::string_view(subscripts_.data(), std::min(arrow, subscripts_.size())), ',');
+    const std::string left(subscripts_.substr(0, arrow));
+    const std::vector<absl::string_view> inputs = absl::StrSplit(left, ',');
     if (inputs.size() != operands.size()) {
       refuse("has subscripts for ", inputs.size(), " operands, but got ", operands.size());
     }
