@@ -162,13 +162,16 @@ def test_a_seed_repeats_a_generation(llama):
 
 
 def test_the_cache_is_updated_in_place(llama):
-    cache = llama.cache()
-    llama(TOKENS[:100], cache)
-    llama(TOKENS[:1], cache)
-    counters = Counters()
-    llama(TOKENS[:1], cache)
-    one_layers_keys = 100 * 2 * 16 * 4
-    assert counters.peak_bytes < one_layers_keys
+    def peak_of_a_token_after(count):
+        cache = llama.cache()
+        llama(TOKENS[:count], cache)
+        counters = Counters()
+        llama(TOKENS[:1], cache)
+        return counters.peak_bytes
+
+    # Scratch is the same for both, and only the scores should grow.
+    one_layers_keys = 250 * 2 * 16 * 4
+    assert peak_of_a_token_after(260) - peak_of_a_token_after(10) < one_layers_keys
 
 
 def test_bad_prompts_are_refused_before_anything_runs(llama, tmp_path):
