@@ -92,14 +92,10 @@ def test_binary_functions(dtype):
         batch.expect("where", qm.where(x < y, x, y), np.where(x < y, x, y))
         if dtype in FLOATS:
             for name in ("pow", "atan2", "hypot", "logaddexp"):
-                precise = getattr(np, name)(x.astype(np.float64), y.astype(np.float64))
-                found = getattr(qm, name)(x, y)
-                if name == "logaddexp" and (dtype == np.float64 or found.device != "cpu"):
-                    # Where it cancels, the bound is in ULP of the larger operand.
-                    larger = np.maximum(x, y)
-                    scale = np.where(np.abs(precise) < -larger / 2, larger, np.zeros_like(x))
-                    found, precise = found + scale, precise + scale
-                batch.expect(name, found, precise.astype(dtype), ulps=4)
+                # NumPy's logaddexp cancels, so its float64 is no truth for float64.
+                wide = np.longdouble if name == "logaddexp" else np.float64
+                precise = getattr(np, name)(x.astype(wide), y.astype(wide))
+                batch.expect(name, getattr(qm, name)(x, y), precise.astype(dtype), ulps=4)
             batch.expect("nextafter", qm.nextafter(x, y), np.nextafter(x, y))
         else:
             batch.expect("pow", qm.pow(x[y >= 0], y[y >= 0]), np.pow(x[y >= 0], y[y >= 0]))

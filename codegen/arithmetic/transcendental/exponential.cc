@@ -178,16 +178,18 @@ Number log_near_twice(Number x, Number excess) {
   return log1p(select(is_large, x, excess)) + select(is_large, x.constant(ln2), 0);
 }
 
-/// 18!, the largest factorial that float64 holds with all below it.
-constexpr double kFactorial = 6402373705728000;
+/// 10! or 18!, the largest factorial that the format holds with all below it.
+double largest_factorial(FloatFormat format) {
+  return format.is_single ? 3628800 : 6402373705728000;
+}
 
-/// `kFactorial * expm1(x)` for a float64 within 1.4 of zero, to 80 bits within log(2). The factor
-/// makes the leading coefficients exact, and each step of Horner's rule carries its error along.
+/// `largest_factorial * expm1(x)` within 1.4 of zero; for a float64 within log(2), to 80 bits. The
+/// factor makes the leading coefficients exact, and each step of Horner's rule carries its error.
 Pair scaled_expm1(Number x) {
   constexpr int kTerms = 24;
   constexpr int kCarriedTerms = 10;
-  const auto coefficient = [](int power) {
-    double value = kFactorial;
+  const auto coefficient = [&](int power) {
+    double value = largest_factorial(x.format());
     for (int k = 2; k <= power; ++k) value /= k;
     return value;
   };
@@ -204,21 +206,24 @@ Pair scaled_expm1(Number x) {
   return total;
 }
 
-/// log1p(expm1(larger) + exp(smaller)) of float32s. The two terms may agree to over 50 bits, so
-/// each is found as a pair of float64s.
+/// log1p(expm1(larger) + exp(smaller)). The two terms may agree to more bits than a float has, so
+/// each is found as a pair: of float64s, but for float32 on a GPU, which need not have them.
 Number cancelling_log_add_exp(Number larger, Number smaller) {
-  const Pair first = scaled_expm1(larger.convert(DType::Float64));
-  const Number y = smaller.convert(DType::Float64);
+  const bool widens = larger.format().is_single && !larger.builder().target().is_gpu();
+  const auto widened = [&](Number x) { return widens ? x.convert(DType::Float64) : x; };
+  const Pair first = scaled_expm1(widened(larger));
+  const Number y = clamp_for_scale(widened(smaller));
   const FloatFormat format = y.format();
-  const Exponent n = nearest_exponent(y, format.bias);
+  const double factor = largest_factorial(format);
+  const Exponent n = nearest_exponent(y, 2 * format.bias);
   const auto [r, r_low] =
       exact_sum(multiply_add(n.value, -ln2_high(format), y), n.value * -ln2_low(format));
   const Pair excess = scaled_expm1(r);
-  const Pair second = exact_sum(r.constant(kFactorial), excess.high);
+  const Pair second = exact_sum(r.constant(factor), excess.high);
   const Number second_low = multiply_add(r_low, second.high, second.low + excess.low);
-  const Number power = power_of_two(n.biased, DType::Float64);
-  const Number sum = (first.high + second.high * power) + (first.low + second_low * power);
-  return log1p(sum * (1 / kFactorial)).convert(DType::Float32);
+  const Number sum = (first.high + scale(second.high, n)) + (first.low + scale(second_low, n));
+  const Number result = log1p(sum / factor);
+  return widens ? result.convert(DType::Float32) : result;
 }
 
 }  // namespace
@@ -301,7 +306,6 @@ Number log_add_exp(Number x, Number y) {
   const Number lost = select(absolute(larger) < absolute(smaller), (smaller - gap) - larger, 0);
   const Number gain = log1p(long_exp({gap, lost}));
   const Number usual = larger + gain;
-  if (!x.format().is_single || x.builder().target().is_gpu()) return usual;
   const Number cancels = absolute(usual) < gain;
   return if_any(
       cancels, [&] { return select(cancels, cancelling_log_add_exp(larger, smaller), usual); },
