@@ -7,11 +7,13 @@ tables than a small model takes to answer.
 import heapq
 import re
 from abc import abstractmethod
+from array import array
 from collections.abc import Callable, Sequence
 
 import quorem as qm
 from quorem.llm import _words
 from quorem.llm._fields import Fields
+from quorem.llm._strings import Strings
 from quorem.llm._tokenizer import Tokenizer, check_text
 
 _NORMAL, _UNKNOWN, _CONTROL, _USER_DEFINED, _UNUSED = range(1, 6)
@@ -57,17 +59,17 @@ class _Vocabulary(Tokenizer):
     """What both kinds do with special tokens."""
 
     def __init__(self, fields: Fields, adds_bos: bool) -> None:
-        self._pieces = fields.list_of("tokens", str)
+        pieces = fields.list_of("tokens", str)
+        self._pieces = Strings(pieces)
         self._types = fields.list_of("token_type", int, [_NORMAL] * len(self._pieces))
         if len(self._types) != len(self._pieces):
             raise fields.error("token_type", f"expected {len(self._pieces)} entries")
-        self._ids = dict(zip(self._pieces, range(len(self._pieces)), strict=True))
-        special = [
-            piece
-            for piece, kind in zip(self._pieces, self._types, strict=True)
+        self._special_ids = {
+            piece: token
+            for token, (piece, kind) in enumerate(zip(pieces, self._types, strict=True))
             if _UNKNOWN <= kind <= _USER_DEFINED and piece
-        ]
-        longest_first = "|".join(map(re.escape, sorted(special, key=len, reverse=True)))
+        }
+        longest_first = "|".join(map(re.escape, sorted(self._special_ids, key=len, reverse=True)))
         self._special = re.compile(f"({longest_first or '(?!)'})")
 
         def end(name: str, default: int, is_added: bool) -> tuple[str, list[int]]:
@@ -92,7 +94,7 @@ class _Vocabulary(Tokenizer):
         tokens = []
         for number, part in enumerate(self._special.split(text)):
             if part:
-                tokens += [self._ids[part]] if number % 2 else self._encode_plain(part)
+                tokens += [self._special_ids[part]] if number % 2 else self._encode_plain(part)
         return self._opening + tokens + self._closing if add_special_tokens else tokens
 
     def decode(self, tokens: Sequence[int]) -> str:
@@ -111,25 +113,32 @@ class _BytePairs(_Vocabulary):
         self._name = fields.choice("pre", _words.PATTERNS, "default")
         super().__init__(fields, adds_bos=self._name in _WHOLE_WORDS)
         self._file = fields.file
-        merges = fields.list_of("merges", str, [])
-        self._ranks = dict(zip(reversed(merges), reversed(range(len(merges))), strict=True))
+        # Reversed, so that the first of two equal merges is the one found.
+        self._merges = Strings(reversed(fields.list_of("merges", str, [])))
         unprintable = [*range(33), *range(127, 161), 173]
         self._letters = {byte: chr(byte) for byte in range(256)}
         self._letters |= {byte: chr(256 + number) for number, byte in enumerate(unprintable)}
         self._bytes = {letter: bytes([byte]) for byte, letter in self._letters.items()}
 
     def _encode_plain(self, text: str) -> list[int]:
+        def rank(left: str, right: str) -> int | None:
+            position = self._merges.find(f"{left} {right}")
+            return None if position is None else -position
+
         pieces = []
         for word in _words.split(text, _words.PATTERNS[self._name]):
             letters = word.encode().decode("latin-1").translate(self._letters)
-            if self._name in _WHOLE_WORDS and letters in self._ids:
+            if self._name in _WHOLE_WORDS and self._pieces.find(letters) is not None:
                 pieces.append(letters)
             else:
-                pieces += _merge(letters, lambda left, right: self._ranks.get(f"{left} {right}"))
-        if lost := [piece for piece in pieces if len(piece) > 1 and piece not in self._ids]:
-            raise qm.FormatError(f"{self._file}: its merges make {lost[0]!r}, which is no token")
-        # Some vocabularies leave out bytes that their text never had.
-        return [self._ids[piece] for piece in pieces if piece in self._ids]
+                pieces += _merge(letters, rank)
+        tokens = []
+        for piece in pieces:
+            if (token := self._pieces.find(piece)) is not None:
+                tokens.append(token)
+            elif len(piece) > 1:  # Some vocabularies leave out bytes that their text never had.
+                raise qm.FormatError(f"{self._file}: its merges make {piece!r}, which is no token")
+        return tokens
 
     def _bytes_of(self, token: int) -> bytes:
         piece = self._pieces[token]
@@ -143,23 +152,23 @@ class _SentencePiece(_Vocabulary):
 
     def __init__(self, fields: Fields) -> None:
         super().__init__(fields, adds_bos=True)
-        self._scores = fields.list_of("scores", float, [0.0] * len(self._pieces))
+        self._scores = array("d", fields.list_of("scores", float, [0.0] * len(self._pieces)))
         if len(self._scores) != len(self._pieces):
             raise fields.error("scores", f"expected {len(self._pieces)} entries")
         self._prefix = " " if fields.get("add_space_prefix", bool, True) else ""
         self._unknown = fields.get("unknown_token_id", int, 0)
-        self._byte_tokens = {byte: self._ids.get(f"<0x{byte:02X}>") for byte in range(256)}
+        self._byte_tokens = {byte: self._pieces.find(f"<0x{byte:02X}>") for byte in range(256)}
         self._bytes = {token: bytes([byte]) for byte, token in self._byte_tokens.items()}
 
     def _encode_plain(self, text: str) -> list[int]:
         def rank(left: str, right: str) -> float | None:
-            token = self._ids.get(left + right)
+            token = self._pieces.find(left + right)
             return None if token is None else -self._scores[token]
 
         tokens = []
         for piece in _merge((self._prefix + text).replace(" ", "▁"), rank):
-            if piece in self._ids:
-                tokens.append(self._ids[piece])
+            if (whole := self._pieces.find(piece)) is not None:
+                tokens.append(whole)
             else:
                 spelled = [self._byte_tokens[byte] for byte in piece.encode()]
                 tokens += [self._unknown if token is None else token for token in spelled]

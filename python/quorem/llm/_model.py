@@ -122,7 +122,9 @@ class Model:
     @functools.cached_property
     def tokenizer(self) -> Tokenizer:
         """Read on first use, so that token ids need neither it nor its packages."""
-        return self._read_tokenizer()
+        tokenizer = self._read_tokenizer()
+        self._read_tokenizer = lambda: tokenizer  # Frees the metadata that it was read from.
+        return tokenizer
 
     def cache(self) -> Cache:
         """An empty cache, which grows as it is used."""
