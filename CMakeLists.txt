@@ -8,6 +8,7 @@ option(QUOREM_BUILD_PYTHON "Build the Python module" OFF)
 include(cmake/Compiler.cmake)
 include(cmake/Layers.cmake)
 include(cmake/Precompiled.cmake)
+include(cmake/Unity.cmake)
 
 find_package(absl QUIET)
 quorem_require(absl_FOUND Abseil libabsl-dev)

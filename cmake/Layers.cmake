@@ -14,6 +14,7 @@ function(quorem_add_layer name)
   set_target_properties(quorem_${name} PROPERTIES LINKER_LANGUAGE CXX EXPORT_NAME ${name})
   add_library(quorem::${name} ALIAS quorem_${name})
   target_precompile_headers(quorem_${name} REUSE_FROM quorem_layer_headers)
+  quorem_unite_folders(quorem_${name})
   target_compile_features(quorem_${name} PUBLIC cxx_std_20)
   target_include_directories(quorem_${name} PUBLIC
     $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>

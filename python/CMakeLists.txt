@@ -17,6 +17,7 @@ quorem_add_precompiled(quorem_binding_headers <pybind11/pybind11.h> <pybind11/st
 target_link_libraries(quorem_binding_headers PRIVATE pybind11::module)
 set_target_properties(quorem_binding_headers PROPERTIES CXX_VISIBILITY_PRESET hidden)
 target_precompile_headers(_core REUSE_FROM quorem_binding_headers)
+quorem_unite_folders(_core)
 # Glue gains nothing from the optimiser but a slower build.
 target_compile_options(_core PRIVATE -O1)
 target_compile_options(quorem_binding_headers PRIVATE -O1)

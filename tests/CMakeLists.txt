@@ -17,6 +17,7 @@ foreach(layer symbolic codegen backends core viz)
   if(sources)
     add_executable(${layer}_test ${sources})
     target_precompile_headers(${layer}_test REUSE_FROM quorem_test_headers)
+    quorem_unite_folders(${layer}_test)
     target_link_libraries(${layer}_test PRIVATE quorem::${layer} GTest::gmock_main)
     gtest_discover_tests(${layer}_test TEST_PREFIX ${layer}. NO_PRETTY_VALUES
       TEST_FILTER -AccuracyTable.* # It prints the manual's table, and checks nothing.

@@ -33,7 +33,7 @@ size_t size_rank(DType dtype) { return std::countr_zero(static_cast<unsigned>(it
 std::string size_letter(DType dtype) { return {std::string_view("bwdq").at(size_rank(dtype))}; }
 
 /// How x86's builtins end: `ps`, `pd256`, `ps512`.
-std::string float_suffix(Type vector) {
+std::string builtin_suffix(Type vector) {
   const int bits = 8 * size_in_bytes(vector);
   return StrCat(vector.dtype == DType::Float32 ? "ps" : "pd", bits == 128 ? "" : StrCat(bits));
 }
@@ -176,7 +176,7 @@ std::string Prelude::extremum(Primitive primitive, Type vector) {
                                           builtin_integers(vector), lesser ? "<" : ">");
   if (!is_x86()) return macro(name, "a, b", portable);
   return macro(name, "a, b", kClang, portable,
-               StrCat("__builtin_ia32_", lesser ? "min" : "max", float_suffix(vector),
+               StrCat("__builtin_ia32_", lesser ? "min" : "max", builtin_suffix(vector),
                       size_in_bytes(vector) == 64 ? "_mask(a, b, a, -1, 4)" : "(a, b)"));
 }
 
@@ -184,7 +184,7 @@ std::string Prelude::fused_multiply_add(Type vector) {
   const std::string name = "fma_" + type(vector);
   if (is_x86()) {
     const std::string builtin =
-        StrCat("__builtin_ia32_vfmadd", float_suffix(vector),
+        StrCat("__builtin_ia32_vfmadd", builtin_suffix(vector),
                size_in_bytes(vector) == 64 ? "_mask(a, b, c, -1, 4)" : "(a, b, c)");
     return macro(name, "a, b, c", "__has_builtin(__builtin_elementwise_fma)",
                  "__builtin_elementwise_fma(a, b, c)", builtin);

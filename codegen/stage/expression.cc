@@ -62,10 +62,8 @@ bool is_constant(Expression expression, const Literal& literal) {
   return expression->kind == Kind::Constant && expression->literal == literal;
 }
 
-void append_index(std::string* text, const Index& index) { *text += to_string(index); }
-
 std::string describe(const Node& node, const std::vector<std::string>& operands) {
-  std::string indices = absl::StrJoin(node.indices, ", ", append_index);
+  std::string indices = join_indices(node.indices);
   const std::string condition =
       node.predicate.is_true() ? "" : absl::StrCat(" if ", to_string(node.predicate));
   const std::string operation(to_string(node.operation));
@@ -338,6 +336,11 @@ std::string to_string(Expression root) {
     texts[node] = std::move(text);
   }
   return texts.at(root) + shared;
+}
+
+std::string join_indices(std::span<const Index> indices) {
+  return absl::StrJoin(indices, ", ",
+                       [](std::string* text, const Index& index) { *text += to_string(index); });
 }
 
 }  // namespace quorem::codegen

@@ -111,4 +111,7 @@ std::vector<Expression> nodes_of(Expression root);
 /// A node that is used twice is named, on a line of its own.
 std::string to_string(Expression root);
 
+/// As `i, j + 1`.
+std::string join_indices(std::span<const Index> indices);
+
 }  // namespace quorem::codegen

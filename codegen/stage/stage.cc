@@ -12,8 +12,6 @@ namespace quorem::codegen {
 
 namespace {
 
-void append_index(std::string* text, const Index& index) { *text += to_string(index); }
-
 void append_loop(std::string* text, const Index& loop) {
   absl::StrAppend(text, loop.name(), " < ", to_string(loop.upper() + 1));
 }
@@ -99,15 +97,14 @@ std::string to_string(const Definition& definition) {
     if (!definition.needed.is_true()) absl::StrAppend(&text, " if ", to_string(definition.needed));
     text += ": ";
   }
-  return absl::StrCat(text, "a", definition.array, "[",
-                      absl::StrJoin(definition.coordinates, ", ", append_index),
+  return absl::StrCat(text, "a", definition.array, "[", join_indices(definition.coordinates),
                       "] = ", to_string(definition.value));
 }
 
 std::string to_string(const Stage& stage) {
   std::string text;
   if (!stage.shared.empty()) {
-    text = absl::StrCat("sharing ", absl::StrJoin(stage.shared, ", ", append_index), "\n");
+    text = absl::StrCat("sharing ", join_indices(stage.shared), "\n");
   }
   for (const Definition& definition : stage.definitions) text += to_string(definition) + "\n";
   return text;

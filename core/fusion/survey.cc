@@ -9,7 +9,7 @@ namespace {
 using graph::Step;
 
 /// Steps looked at before giving up, which keeps the time linear in the length of a program.
-constexpr size_t kMostVisits = 128;
+constexpr size_t kMostSurveyed = 128;
 constexpr double kGatherCost = 4;
 
 /// Whether each cell of the result needs one cell of each operand, and none is needed many times.
@@ -28,7 +28,7 @@ Survey::Survey(const graph::Program& program) : program_(program) {
 void Survey::find_owners() {
   const auto nobody = static_cast<int>(program_.steps.size());
   const auto common_owner = [&](int left, int right) {
-    for (size_t visits = 0; visits < kMostVisits && std::max(left, right) != nobody; ++visits) {
+    for (size_t visits = 0; visits < kMostSurveyed && std::max(left, right) != nobody; ++visits) {
       if (left == right) return left;
       int& earlier = left < right ? left : right;
       earlier = owners_[earlier];
@@ -67,7 +67,7 @@ void Survey::find_epilogues() {
 Survey::Recomputation Survey::recomputation(int step) const {
   Recomputation found;
   std::vector<int> reached = {step};
-  for (size_t next = 0; next < std::min(reached.size(), kMostVisits); ++next) {
+  for (size_t next = 0; next < std::min(reached.size(), kMostSurveyed); ++next) {
     const Step& current = program_.steps[reached[next]];
     const bool is_own = next == 0 || owners_[reached[next]] <= step;
     if (is_own && is<graph::Gather>(current)) found.instructions += kGatherCost;

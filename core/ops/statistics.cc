@@ -2,7 +2,6 @@
 
 #include <cmath>
 #include <limits>
-#include <optional>
 #include <stdexcept>
 #include <utility>
 
@@ -24,7 +23,6 @@ namespace {
 
 using codegen::Operation;
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
 /// What is reduced and over which axes, be they given by position or by role. Every step on the way
@@ -80,7 +78,7 @@ Tensor extreme_number(const Reduction& reduction, Operation operation) {
   reduction.refuse_empty();
   const Tensor& x = reduction.cells();
   if (!is_floating(x.dtype())) return reduction.finish(reduction.by(operation, x));
-  const double loser = operation == Operation::Maximum ? -kInfinity : kInfinity;
+  const double loser = operation == Operation::Maximum ? -HUGE_VAL : HUGE_VAL;
   return reduction.finish(where(reduction.by(Operation::Minimum, isnan(x)), kNan,
                                 reduction.by(operation, where(isnan(x), loser, x))));
 }
@@ -191,10 +189,10 @@ Tensor vector_norm(const Tensor& x, const Axes& axes, bool keepdims, double orde
   const Reduction reduction("vector_norm", x, axes, keepdims);
   const Tensor sizes = abs(reduction.floats());
   if (order == 0) return reduction.finish_float(reduction.total(sizes != 0));
-  if (order == kInfinity) {
+  if (order == HUGE_VAL) {
     return reduction.finish_float(maximum(reduction.by(Operation::Maximum, sizes), 0));
   }
-  if (order == -kInfinity) return reduction.finish_float(reduction.by(Operation::Minimum, sizes));
+  if (order == -HUGE_VAL) return reduction.finish_float(reduction.by(Operation::Minimum, sizes));
   // A root has no slope at zero. As in PyTorch, a zero vector's gradient is zero.
   const Tensor total = reduction.total(pow(sizes, order));
   if (order <= 1) return reduction.finish_float(pow(total, 1 / order));

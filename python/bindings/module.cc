@@ -1,4 +1,5 @@
 #include "python/bindings/bindings.h"
+#include "python/bindings/errors.h"
 #include "quorem/errors.h"
 
 namespace quorem::python {
@@ -8,30 +9,23 @@ void bind_random(py::module_& module);
 
 namespace {
 
-template <class Error>
-void bind_error(py::module_& module, const char* name, PyObject* base, const char* doc) {
-  const py::object type = py::register_local_exception<Error>(module, name, base);
-  type.attr("__module__") = "quorem";
-  type.attr("__doc__") = doc;
-}
-
 void bind_errors(py::module_& module) {
-  bind_error<ShapeError>(module, "ShapeError", PyExc_ValueError,
+  bind_error<ShapeError>(module, "quorem", "ShapeError", PyExc_ValueError,
                          "Shapes, axes or sizes that an operation cannot take.");
   bind_error<AxisError>(
-      module, "AxisError",
+      module, "quorem", "AxisError",
       py::make_tuple(module.attr("ShapeError"), py::handle(PyExc_IndexError)).ptr(),
       "An axis that a tensor does not have. It is a ShapeError and an IndexError.");
-  bind_error<DTypeError>(module, "DTypeError", PyExc_TypeError,
+  bind_error<DTypeError>(module, "quorem", "DTypeError", PyExc_TypeError,
                          "A dtype that an operation cannot take, or a value that it cannot hold.");
-  bind_error<RoleError>(module, "RoleError", PyExc_ValueError,
+  bind_error<RoleError>(module, "quorem", "RoleError", PyExc_ValueError,
                         "Roles that disagree, or a pattern or an equation that is malformed.");
   bind_error<FormatError>(
-      module, "FormatError", PyExc_ValueError,
+      module, "quorem", "FormatError", PyExc_ValueError,
       "A file is damaged, is in a format that cannot be read, or does not hold what was expected.");
-  bind_error<CompileError>(module, "CompileError", PyExc_RuntimeError,
+  bind_error<CompileError>(module, "quorem", "CompileError", PyExc_RuntimeError,
                            "A kernel could not be compiled or loaded.");
-  bind_error<DeviceError>(module, "DeviceError", PyExc_RuntimeError,
+  bind_error<DeviceError>(module, "quorem", "DeviceError", PyExc_RuntimeError,
                           "A device is missing, lost, or unable to do what was asked.");
 }
 

@@ -1,6 +1,7 @@
 // The parts of `quorem.symbolic`, which python/quorem/symbolic.py puts together.
 
 #include "python/bindings/symbolic.h"
+#include "python/bindings/errors.h"
 
 #include <pybind11/stl.h>
 
@@ -223,22 +224,15 @@ void bind_proofs(py::module_& module) {
       .def("close", &OpenVerifier::close);
 }
 
-template <class Error>
-py::object bind_error(py::module_& module, const char* name, PyObject* base, const char* doc) {
-  py::object type = py::register_local_exception<Error>(module, name, base);
-  type.attr("__module__") = "quorem.symbolic";
-  type.attr("__doc__") = doc;
-  return type;
-}
-
 }  // namespace
 
 void bind_symbolic(py::module_& module) {
-  const py::object parse_error = bind_error<symbolic::ParseError>(
-      module, "ParseError", PyExc_ValueError, "Text that is no expression. See `position`.");
-  bind_error<symbolic::ProverError>(module, "ProverError", PyExc_RuntimeError,
+  const py::object parse_error =
+      bind_error<symbolic::ParseError>(module, "quorem.symbolic", "ParseError", PyExc_ValueError,
+                                       "Text that is no expression. See `position`.");
+  bind_error<symbolic::ProverError>(module, "quorem.symbolic", "ProverError", PyExc_RuntimeError,
                                     "Z3 is not installed, or could not decide.");
-  bind_error<symbolic::ProofError>(module, "ProofError", PyExc_RuntimeError,
+  bind_error<symbolic::ProofError>(module, "quorem.symbolic", "ProofError", PyExc_RuntimeError,
                                    "Quorem made a step that is wrong.");
   bind_expressions(module);
   bind_proofs(module);

@@ -124,7 +124,7 @@ std::unique_ptr<Executable> compile_chain(Device& device) {
   return device.compile(std::array{add(device, 0, 1), add(device, 1, 2)}, device.target());
 }
 
-bool runs_right(Device& device, const Executable& chain, uint64_t count, int32_t step) {
+bool chain_runs_right(Device& device, const Executable& chain, uint64_t count, int32_t step) {
   std::vector<int32_t> values(count);
   std::iota(values.begin(), values.end(), 0);
   const std::array slots = {device.allocate(4 * count), device.allocate(4 * count),
@@ -154,9 +154,10 @@ TEST_F(Vulkan, DiscreteGpusComeFirst) {
 TEST_F(Vulkan, RecordsOnceForNewBuffersAndParameters) {
   Device& device = open_device();
   const auto chain = compile_chain(device);
-  for (const int32_t step : {1, 20, 300}) EXPECT_TRUE(runs_right(device, *chain, 101, step));
+  for (const int32_t step : {1, 20, 300}) EXPECT_TRUE(chain_runs_right(device, *chain, 101, step));
   EXPECT_EQ(std::ranges::count(driver.recorded, 'k'), 2);
-  for (const uint64_t count : {0, 1, 70001}) EXPECT_TRUE(runs_right(device, *chain, count, 5));
+  for (const uint64_t count : {0, 1, 70001})
+    EXPECT_TRUE(chain_runs_right(device, *chain, count, 5));
 }
 
 TEST_F(Vulkan, TimesEachKernelOnRequest) {
@@ -165,7 +166,7 @@ TEST_F(Vulkan, TimesEachKernelOnRequest) {
   const std::array slots = {device.allocate(4000), device.allocate(4000), device.allocate(4000)};
   EXPECT_THAT(chain->run_timed(slots, std::array<uint64_t, 2>{1000, 1}),
               testing::ElementsAre(testing::Gt(0), testing::Gt(0)));
-  EXPECT_TRUE(runs_right(device, *chain, 1000, 1));
+  EXPECT_TRUE(chain_runs_right(device, *chain, 1000, 1));
 }
 
 TEST_F(Vulkan, BarriersFollowDependencies) {
@@ -222,11 +223,11 @@ TEST_F(Vulkan, TheLayersReportAnInvalidModule) {
 TEST_F(Vulkan, PipelinesAreSharedAndKeptOnDisk) {
   const cpu::TemporaryFolder folder;
   Device& first = open_device(folder.path());
-  EXPECT_TRUE(runs_right(first, *compile_chain(first), 7, 1));
+  EXPECT_TRUE(chain_runs_right(first, *compile_chain(first), 7, 1));
   EXPECT_EQ(first.statistics().compiler_runs, 1);
   EXPECT_EQ(driver.cached_bytes_offered, 0U);
   Device& second = open_device(folder.path());
-  EXPECT_TRUE(runs_right(second, *compile_chain(second), 7, 1));
+  EXPECT_TRUE(chain_runs_right(second, *compile_chain(second), 7, 1));
   EXPECT_EQ(second.statistics().compiler_runs, 0);
   EXPECT_GT(driver.cached_bytes_offered, 0U);
 }
@@ -260,7 +261,7 @@ TEST_F(Vulkan, RunningOutOfMemoryIsAnErrorThatPasses) {
   EXPECT_THAT([&] { device.allocate(100'000'000); },
               throws<MemoryError>("100000000 bytes on vulkan:0: it is out of memory"));
   driver.is_full = false;
-  EXPECT_TRUE(runs_right(device, *chain, 33, 1));
+  EXPECT_TRUE(chain_runs_right(device, *chain, 33, 1));
 }
 
 TEST_F(Vulkan, ALostDeviceStaysLost) {
@@ -268,7 +269,7 @@ TEST_F(Vulkan, ALostDeviceStaysLost) {
   const auto chain = compile_chain(device);
   for (const bool is_lost : {true, false}) {
     driver.is_lost = is_lost;
-    EXPECT_THAT([&] { runs_right(device, *chain, 3, 1); },
+    EXPECT_THAT([&] { chain_runs_right(device, *chain, 3, 1); },
                 throws<DeviceError>("vulkan:0 was lost"));
   }
 }
@@ -280,7 +281,7 @@ TEST_F(Vulkan, ThreadsShareAnExecutable) {
   for (int number = 0; number < 4; ++number) {
     threads.at(number) = std::jthread([&, number] {
       for (int step = 0; step < 25; ++step)
-        EXPECT_TRUE(runs_right(device, *chain, 50 + number, step));
+        EXPECT_TRUE(chain_runs_right(device, *chain, 50 + number, step));
     });
   }
 }
@@ -289,13 +290,13 @@ TEST_F(Vulkan, AForkedChildIsRefused) {
   Device& device = open_device();
   auto chain = compile_chain(device);
   const Child child([&] {
-    const bool is_refused =
-        testing::Value([&] { runs_right(device, *chain, 3, 1); }, throws<DeviceError>("fork"));
+    const bool is_refused = testing::Value([&] { chain_runs_right(device, *chain, 3, 1); },
+                                           throws<DeviceError>("fork"));
     chain.reset();
     return is_refused;
   });
   EXPECT_TRUE(child.succeeded());
-  EXPECT_TRUE(runs_right(device, *chain, 3, 1));
+  EXPECT_TRUE(chain_runs_right(device, *chain, 3, 1));
 }
 
 }  // namespace

@@ -11,7 +11,7 @@ namespace {
 
 using Kind = JsonValue::Kind;
 
-constexpr size_t kMostNesting = 32;
+constexpr size_t kMostJsonNesting = 32;
 
 class Walker final : public nlohmann::json::json_sax_t {
  public:
@@ -58,7 +58,7 @@ class Walker final : public nlohmann::json::json_sax_t {
   }
 
   bool open(Kind kind) {
-    if (path_.size() == kMostNesting) refuse(subject_, " nests over ", kMostNesting, " deep");
+    if (path_.size() == kMostJsonNesting) refuse(subject_, " nests over ", kMostNesting, " deep");
     report({kind});
     path_.emplace_back();
     keys_.emplace_back();
