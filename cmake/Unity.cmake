@@ -4,6 +4,8 @@ option(QUOREM_UNITY_BUILD "Compile each folder's sources together" ON)
 
 function(quorem_unite_folders target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${QUOREM_UNITY_BUILD} UNITY_BUILD_MODE GROUP)
+  # GCC takes an included source for a header, where private types in a class would be a fault.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
   get_target_property(sources ${target} SOURCES)
   foreach(source ${sources})
     cmake_path(ABSOLUTE_PATH source)

@@ -78,7 +78,7 @@ Tensor iota(const Size& start, const Size& count, const Device& device) {
 Tensor coordinate(const Shape& shape, int axis, const Device& device) {
   Shape line(shape.size(), 1);
   line[axis] = shape[axis];
-  return broadcast(reshape(iota(0, shape[axis], device), line), shape);
+  return broadcast(primitives::reshape(iota(0, shape[axis], device), line), shape);
 }
 
 Tensor move(const Tensor& x, const symbolic::Movement& movement) {
@@ -92,8 +92,8 @@ Tensor reshape(const Tensor& x, const Shape& shape) {
 }
 
 Tensor insert_units(const Tensor& x, int position, const Shape& shape) {
-  if (x.roles() == nullptr) return reshape(x, shape);
-  return roles::follow_insertion(reshape(x, shape), x, position);
+  if (x.roles() == nullptr) return primitives::reshape(x, shape);
+  return roles::follow_insertion(primitives::reshape(x, shape), x, position);
 }
 
 Tensor broadcast(const Tensor& x, const Shape& shape) {

@@ -12,7 +12,6 @@ namespace {
 using testing::ContainsRegex;
 using testing::ElementsAre;
 using testing::HasSubstr;
-using testing::Not;
 
 Elements array_of(DType dtype, int size, const std::function<int64_t(int)>& element) {
   Elements array{dtype};
@@ -51,7 +50,7 @@ TEST_P(Control, IndicesRoundDownAndSurviveAnEmptyAxis) {
       builder.store(program.at(output, (7 * task) + k++), value);
     }
   });
-  EXPECT_THAT(program.source(), Not(HasSubstr("user")));
+  EXPECT_THAT(program.source(), testing::Not(HasSubstr("user")));
   program.run();
   for (int64_t task = 0; task < 41; ++task) {
     const int64_t i = task - 20;
@@ -85,7 +84,7 @@ TEST_P(Control, QuotientsLeaveLoopsThatTheyDoNotDependOn) {
   });
   const std::string source = program.source();
   EXPECT_THAT(source, HasSubstr("int64 r = task - 5;"));
-  EXPECT_THAT(source.substr(source.find("for (int64 j")), Not(ContainsRegex("divide|/")));
+  EXPECT_THAT(source.substr(source.find("for (int64 j")), testing::Not(ContainsRegex("divide|/")));
   program.run();
   const auto expected = [](int k) {
     const int row = (k / 4) - 5;
@@ -225,7 +224,7 @@ TEST_P(Control, ARegisterTileNeverTouchesTheStack) {
   const char* on_x86 = program.target().fused_multiply_add ? "vfmadd" : "mulps";
   const std::string loop = span_of(program.assembly(), is_neon ? "fmla" : on_x86);
   EXPECT_NE(loop, "");
-  EXPECT_THAT(loop, Not(ContainsRegex("\\(%r[sb]p\\)|\\[sp")));
+  EXPECT_THAT(loop, testing::Not(ContainsRegex("\\(%r[sb]p\\)|\\[sp")));
 }
 
 TEST_P(Control, AComparisonFeedsItsSelectDirectly) {
@@ -237,7 +236,7 @@ TEST_P(Control, AComparisonFeedsItsSelectDirectly) {
     builder.store(program.at(data, 0), select(x < 3, x * x, x + 1).value());
   });
   EXPECT_THAT(program.assembly(),
-              Not(ContainsRegex("pack|pmov|pextr|ternlog|comiss|xtn|fcmpe?\\s")));
+              testing::Not(ContainsRegex("pack|pmov|pextr|ternlog|comiss|xtn|fcmpe?\\s")));
 }
 
 Program program_storing(const std::function<Index(const Index&)>& index) {
@@ -256,7 +255,7 @@ TEST(Indices, DivideCheaplyWhenTheyCannotBeNegative) {
   };
   EXPECT_THAT(source(0, 7), HasSubstr("= (uint64)task / 7;"));
   EXPECT_THAT(source(0, 8), HasSubstr("= task >> 3;"));
-  EXPECT_THAT(source(0, 7), Not(HasSubstr("floor_divide")));
+  EXPECT_THAT(source(0, 7), testing::Not(HasSubstr("floor_divide")));
 }
 
 TEST(Indices, PrintWhatTheyShareOnce) {
