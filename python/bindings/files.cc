@@ -50,9 +50,8 @@ StringPairs read_pairs(const py::dict& dict) {
 }
 
 /// OSError picks the subclass that fits the number, such as FileNotFoundError.
-void translate_filesystem_error(
-    std::exception_ptr pointer) try {  // NOLINT(performance-*): pybind11's type.
-  std::rethrow_exception(pointer);
+void translate_filesystem_error(std::exception_ptr pointer) try {
+  std::rethrow_exception(std::move(pointer));
 } catch (const std::filesystem::filesystem_error& error) {
   const py::object path =
       py::module_::import("os").attr("fsdecode")(py::bytes(error.path1().native()));

@@ -113,7 +113,7 @@ void bind_limits(py::module_& module) {
 void bind_dtypes(py::module_& module) {
   module.def(
       "astype",
-      [](py::object x, handle dtype, bool copy, handle device) {
+      [](const py::object& x, handle dtype, bool copy, handle device) {
         const Arguments read("astype");
         const Tensor tensor = read.tensor(x);
         Tensor result = tensor.astype(read.dtype(dtype));

@@ -31,8 +31,8 @@ Tensor integers_of(const Arguments& read, handle object) {
 
 /// Adds a named tuple to the module, which keeps it alive.
 handle add_result_type(py::module_& module, const char* name, const char* fields, const char* doc) {
-  const py::object type = py::module_::import("collections")
-                              .attr("namedtuple")(name, fields, "module"_a = "quorem._core");
+  py::object type = py::module_::import("collections")
+                        .attr("namedtuple")(name, fields, "module"_a = "quorem._core");
   type.attr("__doc__") = doc;
   module.attr(name) = type;
   return type;

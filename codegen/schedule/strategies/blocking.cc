@@ -122,7 +122,7 @@ class Estimator {
         const bool counts = other != loop && size(other) > 1 && stride.regular;
         return counts ? std::abs(stride.step) : std::numeric_limits<int64_t>::max();
       };
-      const Index nearest = std::ranges::min(definition_.loops, {}, distance);
+      Index nearest = std::ranges::min(definition_.loops, {}, distance);
       if (!reference.is_store && distance(nearest) == size(loop) &&
           stride_of(reference.address, loop).is_unit()) {
         return nearest;

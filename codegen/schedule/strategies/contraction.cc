@@ -190,6 +190,7 @@ class ContractionStrategy final : public Strategy {
   /// values that its terms share, and run out of registers. The longest loop then takes its place.
   std::vector<Axis> block_terms(Expression sum, const Domain& domain) const {
     std::vector<Axis> axes;
+    axes.reserve(sum->indices.size());
     for (const Index& loop : sum->indices) axes.push_back({loop});
     const auto size = [&](const Axis& axis) { return domain[axis.loop].size; };
     if (std::ranges::count(layout_.row_overlaps, axes.back().loop, &Overlap::term) != 0) {

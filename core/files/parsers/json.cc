@@ -58,7 +58,8 @@ class Walker final : public nlohmann::json::json_sax_t {
   }
 
   bool open(Kind kind) {
-    if (path_.size() == kMostJsonNesting) refuse(subject_, " nests over ", kMostNesting, " deep");
+    if (path_.size() == kMostJsonNesting)
+      refuse(subject_, " nests over ", kMostJsonNesting, " deep");
     report({kind});
     path_.emplace_back();
     keys_.emplace_back();
