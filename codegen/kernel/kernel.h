@@ -207,6 +207,8 @@ struct Kernel {
   /// On a GPU a task is a workgroup: the body runs for all values of this variable at once, and
   /// they share the task's scratch. Its bounds are constant. Elsewhere it is the constant zero.
   Index invocation;
+  /// Where its parameter words, its sizes' too, start among those of the plan.
+  int first_word = 0;
 };
 
 std::string_view to_string(Primitive primitive);
