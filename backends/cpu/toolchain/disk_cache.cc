@@ -53,24 +53,39 @@ bool is_ours(const std::string& name) {
          name.compare(kDigestLength, 3, ".so") == 0;
 }
 
-void trim(const fs::path& subfolder, uintmax_t limit) {
-  struct File {
-    fs::file_time_type last_use;
-    uintmax_t size;
-    fs::path path;
-  };
-  std::vector<File> files;
+struct EntryFile {
+  fs::file_time_type last_use;
+  uintmax_t size;
+  fs::path path;
+};
+
+std::vector<EntryFile> entries_in(const fs::path& subfolder) {
+  std::vector<EntryFile> files;
   std::error_code error;
   for (fs::directory_iterator entry(subfolder, error), end; entry != end; entry.increment(error)) {
     if (!is_ours(entry->path().filename())) continue;
     const uintmax_t size = entry->file_size(error);
     if (!error) files.push_back({entry->last_write_time(error), size, entry->path()});
   }
-  std::ranges::sort(files, std::greater(), &File::last_use);
+  return files;
+}
+
+std::vector<fs::path> subfolders_of(const fs::path& folder) {
+  std::vector<fs::path> subfolders;
+  for (uintmax_t digit = 0; digit < kSubfolders && !folder.empty(); ++digit) {
+    subfolders.push_back(folder / absl::StrCat(absl::Hex(digit)));
+  }
+  return subfolders;
+}
+
+void trim(const fs::path& subfolder, uintmax_t limit) {
+  std::vector<EntryFile> files = entries_in(subfolder);
+  std::ranges::sort(files, std::greater(), &EntryFile::last_use);
   uintmax_t total = 0;
-  for (const File& file : files) {
+  std::error_code ignored;
+  for (const EntryFile& file : files) {
     total += file.size;
-    if (total > limit) fs::remove(file.path, error);
+    if (total > limit) fs::remove(file.path, ignored);
   }
 }
 
@@ -121,6 +136,50 @@ void DiskCache::store(std::string_view key, std::string_view library) const {
     unlink(draft.c_str());
   }
   trim(entry.parent_path(), limit_ / kSubfolders);
+}
+
+DiskCache::Usage DiskCache::usage() const {
+  Usage usage;
+  for (const fs::path& subfolder : subfolders_of(folder_)) {
+    for (const EntryFile& file : entries_in(subfolder)) {
+      ++usage.entries;
+      usage.bytes += file.size;
+    }
+  }
+  return usage;
+}
+
+std::optional<std::string> DiskCache::obstacle() const {
+  if (folder_.empty()) return "there is no home folder; set QUOREM_CACHE_DIR";
+  constexpr std::string_view kProbe = "a probe";
+  store(kProbe, kProbe);
+  std::error_code ignored;
+  const bool works = find(kProbe) && fs::remove(entry_for(kProbe), ignored);
+  std::vector<fs::path> folders = subfolders_of(folder_);
+  folders.insert(folders.begin(), folder_);
+  for (const fs::path& folder : folders) {
+    if (!fs::is_directory(folder, ignored) || is_private(folder, S_IFDIR)) continue;
+    return folder.string() +
+           " is another user's, or others can write to it, so it is not used; remove that "
+           "permission (chmod go-w), or set QUOREM_CACHE_DIR to a folder of your own";
+  }
+  if (works) return std::nullopt;
+  return "nothing can be written to " + folder_.string() +
+         "; make room there, or set QUOREM_CACHE_DIR to a folder that you can write";
+}
+
+DiskCache::Usage DiskCache::clear() const {
+  Usage removed;
+  std::error_code ignored;
+  for (const fs::path& subfolder : subfolders_of(folder_)) {
+    for (const EntryFile& file : entries_in(subfolder)) {
+      if (!fs::remove(file.path, ignored)) continue;
+      ++removed.entries;
+      removed.bytes += file.size;
+    }
+    rmdir(subfolder.c_str());  // Only if it is empty.
+  }
+  return removed;
 }
 
 }  // namespace quorem::backends::cpu

@@ -17,6 +17,11 @@ class DiskCache {
  public:
   static constexpr uintmax_t kDefaultLimit = uintmax_t{256} << 20;
 
+  struct Usage {
+    uintmax_t entries = 0;
+    uintmax_t bytes = 0;
+  };
+
   /// An empty `folder` caches nothing. Past `limit` bytes, the least recently used entries go.
   explicit DiskCache(const std::filesystem::path& folder, uintmax_t limit = kDefaultLimit);
 
@@ -27,6 +32,13 @@ class DiskCache {
   std::optional<std::string> read(std::string_view key) const;
 
   void store(std::string_view key, std::string_view library) const;
+
+  const std::filesystem::path& folder() const { return folder_; }
+  Usage usage() const;
+  /// Why nothing can be stored, and the remedy. It finds out by trying.
+  std::optional<std::string> obstacle() const;
+  /// Removes the entries and no other file, and returns what went.
+  Usage clear() const;
 
  private:
   std::filesystem::path entry_for(std::string_view key) const;
