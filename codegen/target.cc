@@ -13,6 +13,7 @@ Target Target::of(InstructionSet instructions) {
   if (instructions == InstructionSet::Avx512) target.vector_bytes = target.shuffle_bytes = 64;
   if (instructions == InstructionSet::Avx512 || instructions == InstructionSet::Neon) {
     target.vector_registers = 32;
+    target.block_vectors = 4;
   }
   return target;
 }

@@ -59,6 +59,12 @@ struct Target {
   int64_t terms_in_a_row = 128;
   /// The same for a contraction, whose chunks must be long enough to hide their loads and stores.
   int64_t contraction_depth = 1024;
+  /// The vectors across a contraction's block of registers, unless its shape calls for another.
+  int block_vectors = 2;
+  /// The terms in one turn of a contraction's innermost loop.
+  int terms_in_turn = 1;
+  /// The share of the second cache that a contraction fills with what it reads again and again.
+  double cached_share = 0.5;
   /// Rows that a column reduction reads side by side: what the prefetcher can follow.
   int64_t streams = 8;
   /// How far ahead kernels fetch. The processor's own prefetcher stops at each page and row.

@@ -71,7 +71,7 @@ class ContractionStrategy final : public Strategy {
         terms_(reduction_of(definition)->indices),
         outputs_(iterations(definition.loops)) {
     const int bytes = target.vector_bytes / layout_.lanes;
-    const double cached = static_cast<double>(target.level2_bytes) / 2 / bytes;
+    const double cached = static_cast<double>(target.level2_bytes) * target.cached_share / bytes;
     const Area whole{domain.volume(layout_.rows),
                      static_cast<double>(domain[layout_.columns].size)};
     double narrowest = block_width();

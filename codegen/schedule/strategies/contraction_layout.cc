@@ -57,7 +57,7 @@ double size_register_block(ContractionLayout& layout, const Domain& domain, cons
     const int64_t whole = size / step;
     return static_cast<double>(whole) * time_of(step) + time_of(size % step);
   };
-  const int usual = target.vector_registers / 8;
+  const int usual = target.block_vectors;
   double least = std::numeric_limits<double>::infinity();
   for (int vectors = 1; vectors <= std::min<int64_t>(available, std::max(usual, 3)); ++vectors) {
     const int fitting = std::min(target.vector_registers * 3 / 4 / vectors, kMostRows);
