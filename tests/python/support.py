@@ -84,7 +84,8 @@ class Counters:
 
 def run_python(*arguments, **settings):
     """A new interpreter that finds these tests' modules, with more environment variables."""
-    folders = [str(Path(__file__).parent), *filter(None, [os.environ.get("PYTHONPATH")])]
+    folders = [folder for folder in sys.path if Path(folder).is_relative_to(Path(__file__).parent)]
+    folders += filter(None, [os.environ.get("PYTHONPATH")])
     environment = os.environ | settings | {"PYTHONPATH": os.pathsep.join(folders)}
     command = [sys.executable, *arguments]
     return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=900)

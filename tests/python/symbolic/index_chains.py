@@ -13,7 +13,7 @@ PADDING = -1
 
 def read_corpus():
     """Yields each chain's family, tinygrad's divisions and operators, source shape and steps."""
-    for line in (Path(__file__).parents[2] / "bench/index_chains.txt").read_text().splitlines():
+    for line in (Path(__file__).parents[3] / "bench/index_chains.txt").read_text().splitlines():
         if line.startswith("#"):
             continue
         (family, *peer), (_, *shape), *steps = (field.split() for field in line.split("|"))

@@ -329,7 +329,7 @@ def test_a_contract_with_no_result_or_no_argument():
 
 
 def test_the_manuals_examples_run():
-    manual = (Path(__file__).parents[2] / "docs/roles.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs/roles.md").read_text()
     examples = "\n".join(re.findall(r"```pycon\n(.*?)```", manual, re.DOTALL))
     test = doctest.DocTestParser().get_doctest(examples, {}, "roles.md", None, 0)
     failed, attempted = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(test)

@@ -208,7 +208,7 @@ print(len(qm.plan(*programs, device="vulkan").kernels) >= len(programs))"""
 
 
 def test_the_example_in_the_manual():
-    page = (Path(__file__).parents[2] / "docs" / "vulkan.md").read_text()
+    page = (Path(__file__).parents[3] / "docs" / "vulkan.md").read_text()
     (code,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     names = {}
     exec(code, names)

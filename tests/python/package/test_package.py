@@ -13,7 +13,7 @@ import quorem as qm
 from quorem import _core
 from scripts import write_reference
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 

@@ -15,7 +15,7 @@ from support import normal, run_python
 import quorem as qm
 from quorem import _cli, _core, symbolic
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = Path(__file__).parents[3] / "docs"
 MANUAL = (DOCS / "simplifier.md").read_text()
 
 

@@ -18,7 +18,7 @@ def test_the_corpus_is_right_and_costs_what_the_manual_says():
         assert cost[0] <= (0 if family == "roundtrip" else peer[0]), (shape, steps)
         totals += cost
         peer_totals += peer
-    manual = (Path(__file__).parents[2] / "docs/simplifier.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs/simplifier.md").read_text()
     for name, (divisions, operators) in (("Quorem", totals), ("tinygrad", peer_totals)):
         assert re.search(rf"\| {name}[^|]*\| {divisions:,} \| {operators:,} \|", manual), totals
 
