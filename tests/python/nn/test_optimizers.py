@@ -104,6 +104,7 @@ def test_memory_is_flat_over_ten_thousand_steps():
             lr = qm.asarray(1 / (20 + number))
             params, state = jitted(params, state, random.fold_in(key, number), lr)
         gc.collect()
+        sys._clear_type_cache()  # It keeps up to 4,096 of the names that C++ has looked up.
         return np.array(
             [_core._statistics()["live_bytes"], sys.getallocatedblocks(), resident_bytes()]
         )
