@@ -4,6 +4,7 @@
 
 namespace quorem::python {
 
+void bind_installation(py::module_& module);
 void bind_pickling(py::module_& module);
 void bind_random(py::module_& module);
 
@@ -59,5 +60,6 @@ PYBIND11_MODULE(_core, module) {
   python::bind_dlpack(module);
   python::bind_pickling(module);
   python::bind_viz(module);
+  python::bind_installation(module);
   python::publish_signatures(module);
 }

@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from quorem import __version__
 
 _COMMANDS = {
+    "cache": "show or clear the cache of compiled kernels",
+    "doctor": "check the compiler, processor, devices and cache",
     "inspect": "list the metadata and tensors of a model file",
     "run": "stream a language model's text",
     "simplify": "simplify an index expression, step by step",
@@ -19,11 +21,17 @@ _COMMANDS = {
 
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
-    parser = argparse.ArgumentParser(prog="quorem", description="Quorem's tools.")
+    parser = argparse.ArgumentParser(
+        prog="quorem",
+        description="Quorem's tools.",
+        epilog="`quorem COMMAND --help` describes each.",
+    )
     parser.add_argument("--version", action="version", version=f"quorem {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary in _COMMANDS.items():
         commands.add_parser(name, help=summary)
+    if not arguments:
+        parser.exit(2, parser.format_help())
     command = parser.parse_args(arguments[:1]).command
     try:
         status: int = importlib.import_module(f"{__name__}.{command}").main(arguments[1:])
