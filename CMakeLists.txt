@@ -1,20 +1,15 @@
 cmake_minimum_required(VERSION 3.22)
-project(quorem VERSION 0.1.0 LANGUAGES CXX)
+project(quorem VERSION 0.1.0 LANGUAGES NONE)
 
 option(QUOREM_BUILD_TESTS "Build the GoogleTest suites" OFF)
 option(QUOREM_BUILD_BENCHMARKS "Build the Google Benchmark programs" OFF)
 option(QUOREM_BUILD_PYTHON "Build the Python module" OFF)
 
+include(cmake/Dependencies.cmake)
 include(cmake/Compiler.cmake)
 include(cmake/Layers.cmake)
 include(cmake/Precompiled.cmake)
 include(cmake/Unity.cmake)
-
-find_package(absl QUIET)
-quorem_require(absl_FOUND Abseil libabsl-dev)
-find_package(nlohmann_json QUIET)
-quorem_require(nlohmann_json_FOUND nlohmann-json nlohmann-json3-dev)
-find_package(Threads REQUIRED)
 
 quorem_add_precompiled(quorem_layer_headers)
 add_subdirectory(symbolic)

@@ -13,7 +13,7 @@ SOURCES := CMakeLists.txt pyproject.toml $(shell find cmake symbolic codegen bac
   -name quorem -path 'python/*' -prune -o -print)
 
 .PHONY: help demo test test-models lint format sanitize fuzz bench bench-gpu bench-models peers
-.PHONY: bench-page setup clean build-packages
+.PHONY: wheel test-wheel test-sources bench-page setup clean build-packages
 .NOTPARALLEL:
 
 help:
@@ -33,6 +33,16 @@ test: setup .venv/test.stamp ## Run GoogleTest, the install test and pytest
 	  --numprocesses $(JOBS) --dist worksteal --junitxml "$(REPORTS)/pytest.xml" || status=1; \
 	.venv/bin/python scripts/count_results.py "$(REPORTS)/ctest.xml" "$(REPORTS)/pytest.xml" \
 	  && exit $$status
+
+wheel: setup .venv/wheel.stamp ## Build a self-contained wheel and an sdist, in dist/
+	@scripts/build-wheel .venv $(BUILD) dist
+
+test-wheel: wheel .venv/test.stamp ## Install the wheel in a new environment, and run it there
+	.venv/bin/python -m pytest --quiet tests/packaging/test_wheel.py \
+	  --junitxml "$(REPORTS)/wheel.xml"
+
+test-sources: wheel .venv/test.stamp ## Have pip build the sdist and the last commit, and run each
+	.venv/bin/python -m pytest --quiet tests/packaging/test_sources.py
 
 lint: .venv/build.stamp .venv/test.stamp .venv/lint.stamp ## Check formatting, lints and types
 	@scripts/install-packages lint

@@ -1,6 +1,3 @@
-find_package(benchmark QUIET)
-quorem_require(benchmark_FOUND "Google Benchmark" libbenchmark-dev)
-
 file(GLOB sources CONFIGURE_DEPENDS *_benchmark.cc)
 foreach(source ${sources})
   cmake_path(GET source STEM name)

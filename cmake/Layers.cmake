@@ -27,11 +27,3 @@ function(quorem_add_layer name)
     install(DIRECTORY include/ TYPE INCLUDE COMPONENT cpp)
   endif()
 endfunction()
-
-# Stops with the command that installs a dependency, unless `variable` says that it was found.
-function(quorem_require variable name debian_package)
-  if(NOT ${variable})
-    message(FATAL_ERROR "Quorem needs ${name}. On Debian or Ubuntu, run:\n"
-                        "  sudo apt-get install ${debian_package}")
-  endif()
-endfunction()

@@ -1,10 +1,4 @@
 quorem_add_layer(codegen quorem::prover absl::strings)
-
-find_path(QUOREM_SPIRV_INCLUDE_DIR spirv/unified1/spirv.hpp)
-quorem_require(QUOREM_SPIRV_INCLUDE_DIR "the SPIR-V headers" spirv-headers)
-find_path(QUOREM_SPIRV_TOOLS_INCLUDE_DIR spirv-tools/libspirv.h)
-find_library(QUOREM_SPIRV_TOOLS NAMES libSPIRV-Tools.a SPIRV-Tools)
-quorem_require(QUOREM_SPIRV_TOOLS SPIRV-Tools spirv-tools)
 target_include_directories(quorem_codegen SYSTEM PRIVATE
   ${QUOREM_SPIRV_INCLUDE_DIR} ${QUOREM_SPIRV_TOOLS_INCLUDE_DIR})
 

@@ -1,15 +1,3 @@
-find_package(Python 3.11 QUIET COMPONENTS Interpreter Development.Module)
-quorem_require(Python_FOUND "Python's headers" python3-dev)
-
-# Where pip put pybind11, if it is not found by itself.
-execute_process(COMMAND ${Python_EXECUTABLE} -m pybind11 --cmakedir
-  OUTPUT_VARIABLE pybind11_folder OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
-find_package(pybind11 3 CONFIG QUIET HINTS ${pybind11_folder})
-if(NOT pybind11_FOUND)
-  message(FATAL_ERROR
-    "pybind11 3 is missing. Install it with: ${Python_EXECUTABLE} -m pip install 'pybind11>=3'")
-endif()
-
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS bindings/*.cc bindings/*.h)
 pybind11_add_module(_core NO_EXTRAS ${sources})
 target_link_libraries(_core PRIVATE quorem::quorem)
@@ -34,4 +22,6 @@ foreach(entry ${entries})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/quorem/${entry} ${package}/${entry} SYMBOLIC)
 endforeach()
 
+# Where the package z3-solver keeps libz3.
+set_target_properties(_core PROPERTIES INSTALL_RPATH $ORIGIN/../z3/lib)
 install(TARGETS _core LIBRARY DESTINATION quorem COMPONENT python)

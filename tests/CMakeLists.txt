@@ -1,5 +1,3 @@
-find_package(GTest QUIET)
-quorem_require(GTest_FOUND GoogleTest "libgtest-dev libgmock-dev")
 include(GoogleTest)
 
 set(test_environment QUOREM_CACHE_DIR=${PROJECT_BINARY_DIR}/kernel-cache)
