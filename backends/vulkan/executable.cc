@@ -3,11 +3,10 @@
 #include <algorithm>
 #include <cstring>
 #include <optional>
-#include <set>
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"
-#include "codegen/kernel/analysis.h"
+#include "codegen/kernel/hazards.h"
 #include "quorem/errors.h"
 
 namespace quorem::backends::vulkan {
@@ -16,34 +15,6 @@ namespace {
 using codegen::Kernel;
 using codegen::spirv::TableEntry;
 using symbolic::Index;
-
-/// The slots that have been touched since the last barrier.
-class Hazards {
- public:
-  /// Whether the kernel must wait for an earlier one. It is then the first after a barrier.
-  bool add(const Kernel& kernel) {
-    const std::vector<bool> written = codegen::effects_of(kernel).written;
-    std::set<int> touches;
-    std::set<int> writes;
-    for (size_t number = 0; number < written.size(); ++number) {
-      const codegen::Memory& memory = kernel.memories[number];
-      if (memory.space != codegen::Memory::Space::Argument) continue;
-      touches.insert(memory.slot);
-      if (written[number]) writes.insert(memory.slot);
-    }
-    const bool waits = std::ranges::any_of(touches, [&](int slot) {
-      return (writes.contains(slot) ? touched_ : written_).contains(slot);
-    });
-    if (waits) *this = {};
-    touched_.merge(touches);
-    written_.merge(writes);
-    return waits;
-  }
-
- private:
-  std::set<int> touched_;
-  std::set<int> written_;
-};
 
 struct Launch {
   PipelinePointer pipeline;
@@ -62,7 +33,7 @@ class VulkanExecutable final : public Executable {
  public:
   VulkanExecutable(std::span<const Kernel> kernels, const codegen::Target& target, Runtime& runtime)
       : runtime_(runtime), context_(runtime.context), grid_width_(target.gpu.grid_width) {
-    Hazards hazards;
+    codegen::Hazards hazards;
     for (const Kernel& kernel : kernels) {
       const codegen::spirv::Shader shader = codegen::spirv::emit(kernel, target);
       launches_.push_back({runtime.pipelines.find(shader), kernel.task.upper(), entries_.size(),

@@ -44,20 +44,6 @@ int rank(const Adapter& adapter) {
 
 }  // namespace
 
-const char* to_string(Feature feature) {
-  static constexpr std::array kNames = {"shaderInt8",
-                                        "shaderInt16",
-                                        "shaderInt64",
-                                        "shaderFloat64",
-                                        "storageBuffer8BitAccess",
-                                        "storageBuffer16BitAccess",
-                                        "shaderBufferInt64Atomics",
-                                        "shaderIntegerDotProduct",
-                                        "computeFullSubgroups"};
-  static_assert(kNames.size() == static_cast<size_t>(Feature::Subgroups) + 1);
-  return kNames.at(static_cast<size_t>(feature));
-}
-
 void check(VkResult result, const char* call) {
   if (result >= VK_SUCCESS) return;
   const std::string failed = std::string(call) + " failed: ";

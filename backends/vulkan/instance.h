@@ -49,9 +49,6 @@ struct Adapter {
   codegen::Target target;
 };
 
-/// The name that Vulkan gives it.
-const char* to_string(codegen::spirv::Feature feature);
-
 /// Throws MemoryError if `call` ran out of memory, and DeviceError if it failed otherwise.
 void check(VkResult result, const char* call);
 

@@ -395,14 +395,19 @@ $4void $0(void* const* buffers, const uint64* parameters, void* scratch, int64 b
 
 }  // namespace
 
-std::string emit_c(std::span<const Kernel> kernels, const Target& target) {
-  Prelude prelude(target);
+std::string emit_functions(std::span<const Kernel> kernels, Prelude& prelude) {
   std::string functions;
   std::unordered_set<const Block*> bodies;
   for (const Kernel& kernel : kernels) {
     if (bodies.insert(kernel.body.get()).second)
       functions += FunctionEmitter(kernel, prelude).emit();
   }
+  return functions;
+}
+
+std::string emit_c(std::span<const Kernel> kernels, const Target& target) {
+  Prelude prelude(target);
+  const std::string functions = emit_functions(kernels, prelude);
   return prelude.text() + functions;
 }
 

@@ -19,6 +19,10 @@ using KernelFunction = void (*)(void* const* buffers, const uint64_t* parameters
 /// first gets a function.
 std::string emit_c(std::span<const Kernel> kernels, const Target& target);
 
+class Prelude;
+/// The rest of that file after its prelude, to which this adds what the functions use.
+std::string emit_functions(std::span<const Kernel> kernels, Prelude& prelude);
+
 /// The flags, for GCC and Clang alike, that the file's meaning and instructions depend on.
 std::vector<std::string> c_flags(const Target& target);
 

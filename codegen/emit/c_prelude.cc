@@ -196,12 +196,20 @@ std::string Prelude::fused_multiply_add(Type vector) {
                Substitute("__builtin_aarch64_fma$0(a, b, c)", neon_mode(vector)));
 }
 
-// No builtin for this has kept one name across the compilers' versions.
-std::string Prelude::square_root(Type vector) {
-  const char* suffix = vector.dtype == DType::Float32 ? "ps" : "pd";
-  return macro("sqrt_" + type(vector), "x",
-               assembly(vector, is_x86() ? StrCat(has_avx() ? "v" : "", "sqrt", suffix, " %1, %0")
-                                         : Substitute("fsqrt %0.$0, %1.$0", neon_shape(vector))));
+// No builtin for vectors has kept one name across the compilers' versions, and the one for scalars
+// calls libm to set errno unless a flag forbids it.
+std::string Prelude::square_root(Type operand) {
+  const bool is_single = operand.dtype == DType::Float32;
+  const bool is_scalar = operand.lanes == 1;
+  std::string instruction;
+  if (is_x86()) {
+    instruction = StrCat(has_avx() ? "v" : "", "sqrt", is_scalar ? "s" : "p", is_single ? "s" : "d",
+                         is_scalar && has_avx() ? " %1, %1, %0" : " %1, %0");
+  } else {
+    instruction = is_scalar ? Substitute("fsqrt %$00, %$01", is_single ? "s" : "d")
+                            : Substitute("fsqrt %0.$0, %1.$0", neon_shape(operand));
+  }
+  return macro("sqrt_" + type(operand), "x", assembly(operand, instruction));
 }
 
 std::string Prelude::dot(DType left, Type sum) {

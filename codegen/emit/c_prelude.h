@@ -41,8 +41,8 @@ class Prelude {
   std::string extremum(Primitive primitive, Type vector);
   /// Of whole vectors, on a target that has it.
   std::string fused_multiply_add(Type vector);
-  /// Of whole vectors.
-  std::string square_root(Type vector);
+  /// Of a scalar or a whole vector.
+  std::string square_root(Type operand);
   /// Primitive::Dot, of whole vectors.
   std::string dot(DType left, Type sum);
   /// Between integers, between floats, or between a float and an integer of 32 bits or more.

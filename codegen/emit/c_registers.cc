@@ -86,6 +86,14 @@ Type mask_for(Type piece) { return {signed_integer(itemsize(piece.dtype)), piece
 int whole_lanes(DType dtype) { return Prelude::kWholeBytes / itemsize(dtype); }
 const char* float_suffix(Type type) { return type.dtype == DType::Float32 ? "f" : ""; }
 
+/// The first operand of arithmetic. Clang lets a scalar integer wrap only if it is unsigned, or by
+/// a flag that exported C is not built with.
+std::string wrapping(Type piece, Prelude& prelude) {
+  const DType wide = unsigned_integer(std::max(itemsize(piece.dtype), 4));
+  const bool wraps = piece.lanes > 1 || is_floating(piece.dtype) || piece.dtype == wide;
+  return wraps ? "$0" : "(" + prelude.type({wide}) + ")$0";
+}
+
 }  // namespace
 
 Registers RegisterWriter::layout(Type type) const {
@@ -298,7 +306,7 @@ Registers RegisterWriter::extremum(Primitive primitive, const std::vector<Regist
 Registers RegisterWriter::multiply_add(const std::vector<Registers>& operands) {
   const Type piece = operands[0].piece;
   if (!is_floating(piece.dtype) || !prelude_.target().fused_multiply_add) {
-    return map(piece, "$0 * $1 + $2", operands);
+    return map(piece, wrapping(piece, prelude_) + " * $1 + $2", operands);
   }
   if (piece.lanes == 1)
     return map(piece, StrCat("__builtin_fma", float_suffix(piece), "($0, $1, $2)"), operands);
@@ -308,8 +316,7 @@ Registers RegisterWriter::multiply_add(const std::vector<Registers>& operands) {
 
 Registers RegisterWriter::square_root(const Registers& value) {
   const Type piece = value.piece;
-  if (piece.lanes == 1)
-    return map(piece, StrCat("__builtin_sqrt", float_suffix(piece), "($0)"), {value});
+  if (piece.lanes == 1) return map(piece, prelude_.square_root(piece) + "($0)", {value});
   const auto name = [&](Type vector) { return prelude_.square_root(vector); };
   return call(piece.dtype, whole_lanes(piece.dtype), name, {value});
 }
@@ -332,6 +339,13 @@ Registers RegisterWriter::apply(Primitive primitive, std::vector<Registers> oper
     operands.back() = convert(operands.back(), operands[operands.size() - 2].piece.dtype);
   }
   switch (primitive) {
+    case Primitive::Add:
+    case Primitive::Subtract:
+    case Primitive::Multiply:
+    case Primitive::ShiftLeft:
+      return map(operands[0].piece,
+                 StrCat(wrapping(operands[0].piece, prelude_), " ", symbol_of(primitive), " $1"),
+                 operands);
     case Primitive::MultiplyAdd:
       return multiply_add(operands);
     case Primitive::SquareRoot:

@@ -2,6 +2,7 @@
 
 #include <spirv-tools/libspirv.h>
 
+#include <array>
 #include <cstring>
 #include <memory>
 #include <stdexcept>
@@ -292,6 +293,20 @@ Words Module::finish(int invocations, const Gpu& gpu) {
   append(words, spv::OpReturn, {});
   append(words, spv::OpFunctionEnd, {});
   return words;
+}
+
+const char* to_string(Feature feature) {
+  static constexpr std::array kNames = {"shaderInt8",
+                                        "shaderInt16",
+                                        "shaderInt64",
+                                        "shaderFloat64",
+                                        "storageBuffer8BitAccess",
+                                        "storageBuffer16BitAccess",
+                                        "shaderBufferInt64Atomics",
+                                        "shaderIntegerDotProduct",
+                                        "computeFullSubgroups"};
+  static_assert(kNames.size() == static_cast<size_t>(Feature::Subgroups) + 1);
+  return kNames.at(static_cast<size_t>(feature));
 }
 
 std::string disassemble(std::span<const uint32_t> words) {

@@ -25,6 +25,9 @@ enum class Feature : uint8_t {
   Subgroups
 };
 
+/// The name that Vulkan gives it.
+const char* to_string(Feature feature);
+
 /// With these, the push constants fill the 128 bytes that every device has.
 constexpr size_t kMostPushedSizes = 14;
 

@@ -6,14 +6,9 @@
 #include <utility>
 
 #include "absl/container/inlined_vector.h"
-#include "codegen/schedule/schedule.h"
 #include "codegen/stage/analysis.h"
-#include "codegen/verify/accesses.h"
-#include "core/fusion/fusion.h"
-#include "core/plan/gather_checks.h"
+#include "core/plan/blueprint.h"
 #include "core/plan/observer.h"
-#include "core/plan/proofs.h"
-#include "core/plan/slots.h"
 
 namespace quorem::planning {
 namespace {
@@ -28,8 +23,8 @@ void return_free_memory([[maybe_unused]] size_t kernels) {
 
 }  // namespace
 
-struct CompiledPlan::State {
-  State() = default;
+struct CompiledPlan::State : Blueprint {
+  explicit State(Blueprint blueprint) : Blueprint(std::move(blueprint)) {}
   State(const State&) = delete;
   State& operator=(const State&) = delete;
   ~State() { delete executable.load(); }
@@ -56,29 +51,14 @@ struct CompiledPlan::State {
   backends::Device* device = nullptr;
   codegen::Target target;
   graph::Program program;
-  std::vector<codegen::Kernel> kernels;
-  Slots slots;
-  /// Their results are the last outputs.
-  std::vector<GatherCheck> checks;
   std::atomic<const backends::Executable*> executable = nullptr;
 };
 
 CompiledPlan::CompiledPlan(const graph::Program& program, backends::Device& device)
-    : state_(std::make_unique<State>()) {
-  const ProofsBySetting proofs;
-  State& state = *state_;
-  state.device = &device;
-  state.target = device.target();
-  state.program = program;
-  graph::Program checked = program;
-  state.checks = add_gather_checks(checked);
-  codegen::Pipeline pipeline(program.sizes);
-  const fusion::Arrays arrays = fusion::fuse(checked, state.target, pipeline);
-  state.kernels = schedule(pipeline, state.target);
-  if (symbolic::Verifier* verifier = symbolic::Verifier::current()) {
-    for (const codegen::Kernel& kernel : state.kernels) verify_accesses(kernel, *verifier);
-  }
-  state.slots = assign_slots(checked, pipeline, arrays, state.kernels);
+    : state_(std::make_unique<State>(make_blueprint(program, device.target()))) {
+  state_->device = &device;
+  state_->target = device.target();
+  state_->program = program;
 }
 
 CompiledPlan::~CompiledPlan() = default;
