@@ -23,5 +23,15 @@ foreach(entry ${entries})
 endforeach()
 
 # Where the package z3-solver keeps libz3.
-set_target_properties(_core PROPERTIES INSTALL_RPATH $ORIGIN/../z3/lib)
+set_target_properties(_core PROPERTIES INSTALL_RPATH $ORIGIN/../z3/lib
+  INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
 install(TARGETS _core LIBRARY DESTINATION quorem COMPONENT python)
+
+# The module holds these libraries' code, so a wheel carries their notices, where Debian has them.
+if(SKBUILD)
+  set(notices DESTINATION ${SKBUILD_METADATA_DIR}/licenses OPTIONAL COMPONENT python)
+  foreach(library libabsl-dev libxxhash-dev nlohmann-json3-dev spirv-tools)
+    install(FILES /usr/share/doc/${library}/copyright RENAME ${library}.txt ${notices})
+  endforeach()
+  install(FILES /usr/share/common-licenses/Apache-2.0 ${notices})
+endif()
