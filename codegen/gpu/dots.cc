@@ -3,7 +3,7 @@
 #include "codegen/gpu/rows.h"
 #include "codegen/gpu/workgroup.h"
 #include "codegen/quantized/decode.h"
-#include "codegen/schedule/quantized/spans.h"
+#include "codegen/quantized/spans.h"
 #include "codegen/stage/analysis.h"
 
 namespace quorem::codegen::gpu {

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "codegen/kernel/kernel.h"
-#include "codegen/schedule/quantized/block_product.h"
+#include "codegen/quantized/block_product.h"
 
 // A block product of a few tokens in Q8_0. A team shares out the blocks of one row, and multiplies
 // their bytes four at a time.

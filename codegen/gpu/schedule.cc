@@ -10,7 +10,7 @@
 #include "codegen/gpu/ordered/ordered.h"
 #include "codegen/gpu/rows.h"
 #include "codegen/gpu/workgroup.h"
-#include "codegen/quantized/decode.h"
+#include "codegen/schedule/scheduler.h"
 #include "codegen/stage/analysis.h"
 #include "codegen/stage/loops.h"
 #include "quorem/symbolic/simplify.h"
@@ -18,48 +18,25 @@
 namespace quorem::codegen::gpu {
 namespace {
 
-class Scheduler {
+class GpuScheduler final : public Scheduler {
  public:
-  Scheduler(Pipeline& pipeline, const Target& target) : pipeline_(pipeline), target_(target) {}
-
-  std::vector<Kernel> run() && {
-    for (Stage stage : pipeline_.stages) {
-      for (Definition& definition : stage.definitions) {
-        definition = flatten_accesses(pipeline_, std::move(definition));
-      }
-      if (schedule_block_product(stage)) continue;
-      expand_decodes(pipeline_.pool, stage);
-      if (stage.definitions[0].value->is_ordered()) {
-        schedule_ordered(stage.definitions[0]);
-      } else if (stage.definitions.size() == 1) {
-        schedule_alone(normalise_loops(pipeline_, stage.definitions[0], {}));
-      } else {
-        schedule_group(std::move(stage));
-      }
-    }
-    return std::move(kernels_);
-  }
+  using Scheduler::Scheduler;
 
  private:
-  std::string suffix() const { return "_" + std::to_string(kernels_.size()); }
-
-  bool schedule_block_product(const Stage& stage) {
-    if (stage.definitions.size() > 1) return false;
-    const auto product = as_block_product(pipeline_, stage.definitions[0], target_);
-    if (!product || !suits_dots(*product, target_)) return false;
-    kernels_.push_back(write_dots(pipeline_, *product, target_, "block_product" + suffix()));
+  bool schedule_block_product(const BlockProduct& product) override {
+    if (!suits_dots(product, target_)) return false;
+    kernels_.push_back(write_dots(pipeline_, product, target_, "block_product" + suffix()));
     return true;
   }
 
-  void schedule_ordered(const Definition& written) {
-    const Definition definition = normalise_loops(pipeline_, written, {line_of(written)});
+  void schedule_ordered(const Definition& definition) override {
     KernelList list(pipeline_, target_, kernels_);
     if (definition.value->scatters()) return add_scatter(list, definition);
     if (definition.value->kind == Node::Kind::Scan) return add_scan(list, definition);
     add_argsort(list, definition);
   }
 
-  void schedule_group(Stage stage) {
+  void schedule_group(Stage stage) override {
     // The layout comes first, so that it is the one by which the stage was judged.
     const RowLayout layout = choose_layout(pipeline_, stage, target_);
     stage = merge_shared_loops(pipeline_, std::move(stage));
@@ -70,7 +47,11 @@ class Scheduler {
         write_rows(pipeline_, std::move(stage), layout, target_, "group" + suffix()));
   }
 
-  void schedule_alone(const Definition& definition) {
+  void schedule_alone(const Definition& definition) override {
+    schedule_normalised(normalise_loops(pipeline_, definition, {}));
+  }
+
+  void schedule_normalised(const Definition& definition) {
     const Expression reduction = reduction_of(definition);
     if (reduction == nullptr) {
       kernels_.push_back(write_map(pipeline_, definition, target_, suffix()));
@@ -123,24 +104,20 @@ class Scheduler {
     first.loops.insert(first.loops.end(), definition.loops.begin(), definition.loops.end());
     first.array = pipeline_.add_array(reduction->dtype, shape_of(first.loops));
     first.coordinates = {address_of(pipeline_.arrays[first.array], first.loops)};
-    schedule_alone(first);
+    schedule_normalised(first);
 
     const Expression partial = pool.load(reduction->dtype, first.array, first.coordinates);
     Definition second = definition;
     second.value = pool.replace(definition.value, reduction,
                                 pool.reduce(reduction->operation, parts, partial));
-    schedule_alone(second);
+    schedule_normalised(second);
   }
-
-  Pipeline& pipeline_;
-  const Target& target_;
-  std::vector<Kernel> kernels_;
 };
 
 }  // namespace
 
 std::vector<Kernel> schedule(Pipeline& pipeline, const Target& target) {
-  return Scheduler(pipeline, target).run();
+  return GpuScheduler(pipeline, target).run();
 }
 
 bool is_good_group(const Pipeline& pipeline, const Stage& stage, const Target& target) {

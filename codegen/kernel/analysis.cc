@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "codegen/kernel/overloaded.h"
+#include "codegen/overloaded.h"
 #include "quorem/symbolic/simplify.h"
 
 namespace quorem::codegen {

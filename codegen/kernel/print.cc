@@ -3,7 +3,7 @@
 #include <unordered_map>
 
 #include "codegen/kernel/kernel.h"
-#include "codegen/kernel/overloaded.h"
+#include "codegen/overloaded.h"
 
 namespace quorem::codegen {
 namespace {

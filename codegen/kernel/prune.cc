@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "codegen/kernel/overloaded.h"
+#include "codegen/overloaded.h"
 
 namespace quorem::codegen {
 namespace {

@@ -7,9 +7,9 @@
 #include <utility>
 
 #include "codegen/gpu/schedule.h"
+#include "codegen/quantized/block_product.h"
 #include "codegen/quantized/decode.h"
 #include "codegen/schedule/blocks/nest.h"
-#include "codegen/schedule/quantized/block_product.h"
 #include "codegen/schedule/row_fetcher.h"
 #include "codegen/schedule/strategies/blocking.h"
 #include "codegen/schedule/strategies/strategy.h"

@@ -6,11 +6,10 @@
 #include <utility>
 
 #include "codegen/gpu/schedule.h"
-#include "codegen/quantized/decode.h"
 #include "codegen/schedule/group.h"
 #include "codegen/schedule/ordered/ordered.h"
 #include "codegen/schedule/quantized/multiply.h"
-#include "codegen/schedule/repeats.h"
+#include "codegen/schedule/scheduler.h"
 #include "codegen/schedule/strategies/strategy.h"
 #include "codegen/stage/analysis.h"
 #include "codegen/stage/loops.h"
@@ -25,35 +24,12 @@ constexpr double kEnoughTasks = 32;
 /// Terms for each partial result, so that writing those is a small part of the traffic.
 constexpr double kLeastTerms = 128;
 
-class Scheduler {
+class CpuScheduler final : public Scheduler {
  public:
-  Scheduler(Pipeline& pipeline, const Target& target) : pipeline_(pipeline), target_(target) {}
-
-  std::vector<Kernel> run() && {
-    Repeats repeats(pipeline_, kernels_);
-    for (const Stage& stage : pipeline_.stages) repeats.add(stage, [&] { schedule_stage(stage); });
-    return std::move(kernels_);
-  }
+  using Scheduler::Scheduler;
 
  private:
-  void schedule_stage(Stage stage) {
-    for (Definition& definition : stage.definitions) {
-      definition = flatten_accesses(pipeline_, std::move(definition));
-    }
-    if (stage.definitions.size() == 1) {
-      if (const auto product = as_block_product(pipeline_, stage.definitions[0], target_)) {
-        return schedule_block_product(*product);
-      }
-    }
-    expand_decodes(pipeline_.pool, stage);
-    if (stage.definitions[0].value->is_ordered()) return schedule_ordered(stage.definitions[0]);
-    if (stage.definitions.size() == 1) return schedule_alone(stage.definitions[0]);
-    Workspace workspace(pipeline_, target_);
-    write_group(workspace, std::move(stage));
-    finish(workspace, "group");
-  }
-
-  void schedule_block_product(const BlockProduct& product) {
+  bool schedule_block_product(const BlockProduct& product) override {
     const Activations activations(pipeline_, product, target_);
     Workspace copying(pipeline_, target_);
     activations.write(copying);
@@ -67,14 +43,20 @@ class Scheduler {
     }
     finish(multiplying, "block_product");
     if (rest) schedule_alone(*rest);
+    return true;
+  }
+
+  void schedule_group(Stage stage) override {
+    Workspace workspace(pipeline_, target_);
+    write_group(workspace, std::move(stage));
+    finish(workspace, "group");
   }
 
   void finish(Workspace& workspace, const std::string& kind) {
-    kernels_.push_back(workspace.finish(kind + "_" + std::to_string(kernels_.size())));
+    kernels_.push_back(workspace.finish(kind + suffix()));
   }
 
-  void schedule_ordered(const Definition& written) {
-    const Definition definition = normalise_loops(pipeline_, written, {line_of(written)});
+  void schedule_ordered(const Definition& definition) override {
     Workspace workspace(pipeline_, target_);
     if (definition.value->scatters()) {
       write_scatter(workspace, definition);
@@ -88,7 +70,7 @@ class Scheduler {
     }
   }
 
-  void schedule_alone(const Definition& written) {
+  void schedule_alone(const Definition& written) override {
     const Definition definition = normalise_loops(pipeline_, written, {});
     const std::unique_ptr<Strategy> strategy = choose_strategy(definition, {}, target_);
     const auto task_work = static_cast<double>(target_.task_work);
@@ -146,16 +128,12 @@ class Scheduler {
     second.value = pool.replace(definition.value, reduction, pool.cast(total, reduction->dtype));
     schedule_alone(second);
   }
-
-  Pipeline& pipeline_;
-  const Target& target_;
-  std::vector<Kernel> kernels_;
 };
 
 }  // namespace
 
 std::vector<Kernel> schedule(Pipeline& pipeline, const Target& target) {
-  return target.is_gpu() ? gpu::schedule(pipeline, target) : Scheduler(pipeline, target).run();
+  return target.is_gpu() ? gpu::schedule(pipeline, target) : CpuScheduler(pipeline, target).run();
 }
 
 }  // namespace quorem::codegen

@@ -5,7 +5,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "codegen/kernel/analysis.h"
-#include "codegen/kernel/overloaded.h"
+#include "codegen/overloaded.h"
 #include "symbolic/prover/query.h"
 
 namespace quorem::codegen {

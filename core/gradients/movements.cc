@@ -7,7 +7,7 @@
 #include "core/graph/sizes.h"
 #include "core/message.h"
 #include "core/ops/checks.h"
-#include "core/ops/gather.h"
+#include "core/ops/indexing/scatter.h"
 #include "core/ops/primitives.h"
 #include "quorem/creation.h"
 #include "quorem/elementwise.h"

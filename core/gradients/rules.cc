@@ -6,7 +6,7 @@
 #include <variant>
 
 #include "core/graph/sizes.h"
-#include "core/ops/gather.h"
+#include "core/ops/indexing/scatter.h"
 #include "core/ops/primitives.h"
 #include "core/ops/promotion.h"
 #include "quorem/creation.h"

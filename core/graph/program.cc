@@ -1,6 +1,6 @@
 #include "core/graph/program.h"
 
-#include "core/graph/overloaded.h"
+#include "codegen/overloaded.h"
 
 namespace quorem::graph {
 namespace {

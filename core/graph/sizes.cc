@@ -4,6 +4,7 @@
 #include <stdexcept>
 
 #include "quorem/symbolic/simplify.h"
+#include "symbolic/bounds/enumeration.h"
 
 namespace quorem::graph {
 namespace {
@@ -44,29 +45,12 @@ int64_t evaluate(const Index& size, const Bindings& bindings) {
 
 namespace {
 
-/// Tries every value of the sizes, if they have few. Bounds miss some facts about nested quotients.
+/// Bounds miss some facts about nested quotients, which trying the values of the sizes finds.
 bool is_never_negative(const Index& index) {
   constexpr int64_t kMostValues = 1 << 16;
-  const std::vector<Index> sizes = variables(index);
-  int64_t count = 1;
-  for (const Index& size : sizes) {
-    if (!size.lower().is_constant() || !size.upper().is_constant()) return false;
-    const int64_t values = size.upper().offset() - size.lower().offset() + 1;
-    if (values > kMostValues / count) return false;
-    count *= values;
-  }
-  for (int64_t tried = 0; tried < count; ++tried) {
-    // From both ends inwards, where counterexamples mostly are.
-    int64_t rest = tried % 2 == 0 ? tried / 2 : count - 1 - tried / 2;
-    symbolic::Substitution values;
-    for (const Index& size : sizes) {
-      const int64_t range = size.upper().offset() - size.lower().offset() + 1;
-      values.emplace_back(size, size.lower() + rest % range);
-      rest /= range;
-    }
-    if (evaluate(index, values) < 0) return false;
-  }
-  return true;
+  if (index.is_constant()) return index.offset() >= 0;
+  const auto found = symbolic::enumerate(index, {}, kMostValues);
+  return found && !found->counterexample;
 }
 
 }  // namespace

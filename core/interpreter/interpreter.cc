@@ -8,8 +8,8 @@
 #include <numeric>
 #include <string>
 
+#include "codegen/overloaded.h"
 #include "codegen/quantized/layout.h"
-#include "core/graph/overloaded.h"
 #include "core/graph/sizes.h"
 #include "core/interpreter/elements.h"
 #include "core/runtime/realize.h"
@@ -284,7 +284,7 @@ class StepInterpreter {
   void move_to_source(const symbolic::Movement& movement, const std::vector<int64_t>& source,
                       Cell& cell) const {
     const size_t rank = source.size();
-    std::visit(graph::Overloaded{
+    std::visit(Overloaded{
                    [](const symbolic::Reshape&) {},
                    [&](const symbolic::Permute& permute) {
                      const Cell output = cell;

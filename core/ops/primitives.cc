@@ -127,10 +127,9 @@ Tensor reindex(const Tensor& x, const symbolic::Reindex& movement, const Tensor&
 }
 
 Tensor elementwise(Operation operation, const std::vector<Tensor>& operands) {
-  const bool compares = operation >= Operation::Equal && operation <= Operation::LessEqual;
   const Tensor& last = operands.back();
-  return make(graph::Elementwise{operation}, compares ? DType::Bool : last.dtype(), last.shape(),
-              operands);
+  return make(graph::Elementwise{operation}, is_comparison(operation) ? DType::Bool : last.dtype(),
+              last.shape(), operands);
 }
 
 Tensor convert(Operation operation, const Tensor& x, DType dtype) {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/graph/overloaded.h"
+#include "codegen/overloaded.h"
 #include "core/message.h"
 #include "core/ops/primitives.h"
 #include "quorem/errors.h"
@@ -33,7 +33,7 @@ Literal to_literal(const Scalar& scalar, DType dtype) {
 bool is_landmark(double value) { return value == 0 || value == 1 || !std::isfinite(value); }
 
 std::string describe(const Scalar& scalar) {
-  return std::visit(graph::Overloaded{
+  return std::visit(Overloaded{
                         [](double value) { return std::to_string(value); },
                         [](const auto& value) { return message(value); },
                     },
@@ -84,7 +84,7 @@ DType promote(std::string_view operation, const Operand& first, const Operand& s
 
 bool fits(const Scalar& scalar, DType dtype) {
   if (!is_integer(dtype)) return true;
-  return std::visit(graph::Overloaded{
+  return std::visit(Overloaded{
                         [&](int64_t value) { return holds(dtype, value); },
                         [&](uint64_t) { return dtype == DType::UInt64; },
                         [&](const Size& size) {
@@ -97,7 +97,7 @@ bool fits(const Scalar& scalar, DType dtype) {
 }
 
 double to_double(const Scalar& scalar) {
-  return std::visit(graph::Overloaded{
+  return std::visit(Overloaded{
                         [](const Size& size) { return static_cast<double>(size.offset()); },
                         [](auto value) { return static_cast<double>(value); },
                     },

@@ -4,7 +4,7 @@
 #include <numeric>
 #include <utility>
 
-#include "core/graph/overloaded.h"
+#include "codegen/overloaded.h"
 #include "core/message.h"
 
 namespace quorem::roles {
@@ -59,7 +59,7 @@ std::vector<Axis> moved(const symbolic::Movement& movement, const Tensor& x, con
   const auto each_axis = [&](const auto& change) {
     for (size_t k = 0; k < axes.size(); ++k) axes[k] = change(std::move(axes[k]), k);
   };
-  std::visit(graph::Overloaded{
+  std::visit(Overloaded{
                  [&](const symbolic::Permute& permute) {
                    for (int k = 0; k < x.ndim(); ++k) {
                      if (permute.axes[k] == k) continue;
@@ -204,7 +204,7 @@ RolesPointer propagate(const graph::Primitive& primitive, std::span<const Tensor
                        const Shape& shape) {
   const Tensor& first = operands.front();
   return std::visit(
-      graph::Overloaded{
+      Overloaded{
           [&](const graph::Move& move) { return make_roles(moved(move.movement, first, shape)); },
           [&](const graph::Elementwise& map) { return aligned(map.operation, operands); },
           [&](const graph::Reduce& reduce) {

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "codegen/schedule/quantized/spans.h"
+#include "codegen/quantized/spans.h"
 #include "codegen/schedule/workspace.h"
 
 namespace quorem::codegen {

@@ -5,6 +5,7 @@
 
 #include "codegen/quantized/decode.h"
 #include "codegen/schedule/quantized/multiply.h"
+#include "codegen/schedule/quantized/product_writer.h"
 #include "codegen/schedule/quantized/reader.h"
 #include "codegen/schedule/strategies/strategy.h"
 #include "codegen/stage/analysis.h"
@@ -24,18 +25,11 @@ int vectors_in_tile(int64_t rows, const Target& target) {
   return target.vector_registers >= 32 && rows >= 2 * target.vector_bytes / 4 ? 2 : 1;
 }
 
-class MatrixWriter {
+class MatrixWriter : ProductWriter {
  public:
   MatrixWriter(Workspace& workspace, const BlockProduct& product, const Activations& activations)
-      : workspace_(workspace),
-        builder_(workspace.builder()),
-        product_(product),
-        spans_(activations.spans()),
-        layout_(product.layout()),
+      : ProductWriter(workspace, product, activations),
         token_(product.token.value()),
-        lanes_(workspace.target().vector_bytes / 4),
-        rows_(extent(product.row).offset()),
-        blocks_(extent(product.depth).offset() / layout_.size),
         vectors_(vectors_in_tile(rows_, workspace.target())),
         task_(workspace.distribute(task_tiles())),
         reader_(workspace, product, activations, task_) {}
@@ -161,15 +155,7 @@ class MatrixWriter {
     }
   }
 
-  Workspace& workspace_;
-  Builder& builder_;
-  const BlockProduct& product_;
-  const Spans& spans_;
-  const Layout& layout_;
   Index token_;
-  int lanes_;
-  int64_t rows_;
-  int64_t blocks_;
   /// Registers of rows that are computed together.
   int vectors_;
   Domain task_;

@@ -2,6 +2,7 @@
 
 #include "codegen/quantized/decode.h"
 #include "codegen/schedule/quantized/multiply.h"
+#include "codegen/schedule/quantized/product_writer.h"
 #include "codegen/schedule/quantized/reader.h"
 #include "codegen/stage/analysis.h"
 #include "quorem/symbolic/simplify.h"
@@ -26,17 +27,10 @@ int64_t run_length(int64_t rows, int64_t row_bytes, int lanes) {
   return least;
 }
 
-class VectorWriter {
+class VectorWriter : ProductWriter {
  public:
   VectorWriter(Workspace& workspace, const BlockProduct& product, const Activations& activations)
-      : workspace_(workspace),
-        builder_(workspace.builder()),
-        product_(product),
-        spans_(activations.spans()),
-        layout_(product.layout()),
-        lanes_(workspace.target().vector_bytes / 4),
-        rows_(extent(product.row).offset()),
-        blocks_(extent(product.depth).offset() / layout_.size),
+      : ProductWriter(workspace, product, activations),
         run_(run_length(rows_, blocks_ * layout_.bytes, lanes_)),
         step_(workspace.pool().loop("i", run_)),
         task_(workspace.distribute(task_tiles())),
@@ -102,14 +96,6 @@ class VectorWriter {
     }
   }
 
-  Workspace& workspace_;
-  Builder& builder_;
-  const BlockProduct& product_;
-  const Spans& spans_;
-  const Layout& layout_;
-  int lanes_;
-  int64_t rows_;
-  int64_t blocks_;
   int64_t run_;
   /// Goes along a run.
   Index step_;

@@ -20,6 +20,8 @@ struct TensorType {
   std::optional<DType> dtype;
 };
 
+/// All that the format defines, so that a tensor that cannot be decoded still has a size. The
+/// parser links to nothing, and so does not ask BlockFormat for those that can.
 constexpr TensorType kTensorTypes[] = {
     {0, "F32", 1, 4, DType::Float32},
     {1, "F16", 1, 2, DType::Float16},

@@ -2,8 +2,8 @@
 
 #include "core/message.h"
 #include "core/ops/checks.h"
-#include "core/ops/gather.h"
 #include "core/ops/indexing/indices.h"
+#include "core/ops/indexing/scatter.h"
 #include "core/ops/primitives.h"
 #include "core/ops/promotion.h"
 #include "core/runtime/realize.h"

@@ -155,6 +155,18 @@ def test_the_large_register_tiles(rows, depth, columns):
     assert_matches(on_vulkan(a) @ on_vulkan(b) + 1, a @ b + 1)
 
 
+def test_stages_that_repeat_keep_their_own_arrays():
+    """Each of these takes several kernels, with arrays between them that no stage names."""
+    lines = [whole(3, 5003, seed=seed) for seed in range(3)]
+    tensors = [on_vulkan(line) for line in lines]
+    results = [(x.sum(), qm.cumsum(x, 1), qm.sort(x[:, :131])) for x in tensors]
+    qm.realize(*(each for result in results for each in result))
+    for line, (total, running, ordered) in zip(lines, results, strict=True):
+        assert total.item() == line.sum()
+        np.testing.assert_array_equal(running.numpy(), np.cumsum(line, 1))
+        np.testing.assert_array_equal(ordered.numpy(), np.sort(line[:, :131]))
+
+
 def test_a_mask_hides_infinities_from_a_contraction():
     a, b = normal(70, 70), normal(70, 20)
     b[40] = np.inf

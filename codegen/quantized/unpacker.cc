@@ -1,4 +1,4 @@
-#include "codegen/schedule/quantized/unpacker.h"
+#include "codegen/quantized/unpacker.h"
 
 #include <algorithm>
 #include <array>

@@ -1,4 +1,4 @@
-#include "codegen/schedule/quantized/spans.h"
+#include "codegen/quantized/spans.h"
 
 #include <optional>
 

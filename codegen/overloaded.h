@@ -1,13 +1,14 @@
 #pragma once
 
-namespace quorem::graph {
+namespace quorem {
 
-/// A visitor made of lambdas.
+/// Joins lambdas into one visitor for std::visit.
 template <class... Cases>
 struct Overloaded : Cases... {
   using Cases::operator()...;
 };
+
 template <class... Cases>
 Overloaded(Cases...) -> Overloaded<Cases...>;
 
-}  // namespace quorem::graph
+}  // namespace quorem

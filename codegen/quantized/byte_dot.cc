@@ -1,9 +1,9 @@
 #include <numeric>
 #include <utility>
 
-#include "codegen/schedule/quantized/byte_dot.h"
+#include "codegen/quantized/byte_dot.h"
 
-#include "codegen/schedule/quantized/unpacker.h"
+#include "codegen/quantized/unpacker.h"
 
 namespace quorem::codegen {
 namespace {

@@ -12,11 +12,11 @@ namespace {
 
 using codegen::Operation;
 
-Tensor accumulate(std::string_view name, Operation operation, const Tensor& x,
-                  std::optional<int> axis, std::optional<DType> dtype, bool include_initial) {
+Tensor running_totals(std::string_view name, Operation operation, const Tensor& x,
+                      std::optional<int> axis, std::optional<DType> dtype, bool include_initial) {
   if (!axis) {
     if (x.ndim() <= 1)
-      return accumulate(name, operation, ops::flatten(x), 0, dtype, include_initial);
+      return running_totals(name, operation, ops::flatten(x), 0, dtype, include_initial);
     throw ShapeError(
         message(name, ": shape ", x.shape(), " has several axes; say which with axis"));
   }
@@ -34,20 +34,21 @@ Tensor accumulate(std::string_view name, Operation operation, const Tensor& x,
 
 Tensor cumulative_sum(const Tensor& x, std::optional<int> axis, std::optional<DType> dtype,
                       bool include_initial) {
-  return accumulate("cumulative_sum", Operation::Add, x, axis, dtype, include_initial);
+  return running_totals("cumulative_sum", Operation::Add, x, axis, dtype, include_initial);
 }
 
 Tensor cumulative_prod(const Tensor& x, std::optional<int> axis, std::optional<DType> dtype,
                        bool include_initial) {
-  return accumulate("cumulative_prod", Operation::Multiply, x, axis, dtype, include_initial);
+  return running_totals("cumulative_prod", Operation::Multiply, x, axis, dtype, include_initial);
 }
 
 Tensor cumsum(const Tensor& x, std::optional<int> axis, std::optional<DType> dtype) {
-  return accumulate("cumsum", Operation::Add, axis ? x : ops::flatten(x), axis, dtype, false);
+  return running_totals("cumsum", Operation::Add, axis ? x : ops::flatten(x), axis, dtype, false);
 }
 
 Tensor cumprod(const Tensor& x, std::optional<int> axis, std::optional<DType> dtype) {
-  return accumulate("cumprod", Operation::Multiply, axis ? x : ops::flatten(x), axis, dtype, false);
+  return running_totals("cumprod", Operation::Multiply, axis ? x : ops::flatten(x), axis, dtype,
+                        false);
 }
 
 }  // namespace quorem

@@ -1,4 +1,4 @@
-#include "codegen/schedule/quantized/block_product.h"
+#include "codegen/quantized/block_product.h"
 
 #include <algorithm>
 

@@ -3,9 +3,9 @@
 #include <span>
 #include <vector>
 
-#include "codegen/schedule/quantized/block_product.h"
-#include "codegen/schedule/quantized/byte_dot.h"
-#include "codegen/schedule/quantized/unpacker.h"
+#include "codegen/quantized/block_product.h"
+#include "codegen/quantized/byte_dot.h"
+#include "codegen/quantized/unpacker.h"
 
 namespace quorem::codegen {
 

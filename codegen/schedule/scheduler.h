@@ -1,0 +1,44 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "codegen/kernel/kernel.h"
+#include "codegen/quantized/block_product.h"
+#include "codegen/stage/stage.h"
+#include "codegen/target.h"
+
+namespace quorem::codegen {
+
+/// Sorts each stage into one of four kinds. A subclass writes the kernels of each kind for its
+/// processor, and is given flat accesses.
+class Scheduler {
+ public:
+  Scheduler(Pipeline& pipeline, const Target& target) : pipeline_(pipeline), target_(target) {}
+  Scheduler(const Scheduler&) = delete;
+  Scheduler& operator=(const Scheduler&) = delete;
+  virtual ~Scheduler() = default;
+
+  std::vector<Kernel> run() &&;
+
+ protected:
+  /// Returns false to have the blocks decoded by plain loads, for one of the other three.
+  virtual bool schedule_block_product(const BlockProduct& product) = 0;
+  /// A scan, a sort or a scatter, with normalised loops.
+  virtual void schedule_ordered(const Definition& definition) = 0;
+  /// Any other stage of one definition.
+  virtual void schedule_alone(const Definition& definition) = 0;
+  virtual void schedule_group(Stage stage) = 0;
+
+  /// Ends the name of the next kernel.
+  std::string suffix() const { return "_" + std::to_string(kernels_.size()); }
+
+  Pipeline& pipeline_;
+  const Target& target_;
+  std::vector<Kernel> kernels_;
+
+ private:
+  void schedule_stage(Stage stage);
+};
+
+}  // namespace quorem::codegen
