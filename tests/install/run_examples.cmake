@@ -10,6 +10,9 @@ endfunction()
 run(${CMAKE_COMMAND} --install ${BUILD} --component cpp --prefix ${folder}/staging)
 # Moving it shows that the package holds no path of its own.
 file(RENAME ${folder}/staging ${folder}/prefix)
+run(${CMAKE_COMMAND} -DINCLUDE=${folder}/prefix/include -DFOLDER=${folder}/headers
+  -DCOMPILER=${COMPILER} -P ${CMAKE_CURRENT_LIST_DIR}/check_headers.cmake)
+
 run(${CMAKE_COMMAND} -S ${CMAKE_CURRENT_LIST_DIR}/../../examples/cpp -B ${folder}/build
   -DCMAKE_PREFIX_PATH=${folder}/prefix -DCMAKE_CXX_COMPILER=${COMPILER} -DCMAKE_CXX_FLAGS=${FLAGS})
 run(${CMAKE_COMMAND} --build ${folder}/build)
