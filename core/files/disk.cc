@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <random>
 #include <system_error>
+#include <utility>
 
 #include "core/files/parsers/header.h"
 
@@ -87,7 +88,7 @@ ReplacementFile::ReplacementFile(const fs::path& path) : path_(path) {
 }
 
 ReplacementFile::~ReplacementFile() {
-  close(descriptor_);
+  if (descriptor_ >= 0) close(descriptor_);
   if (!temporary_.empty()) unlink(temporary_.c_str());
 }
 
@@ -99,10 +100,15 @@ void ReplacementFile::write(std::string_view bytes) {
   }
 }
 
+void ReplacementFile::finish() {
+  if (descriptor_ < 0) return;
+  if (fsync(descriptor_) != 0) fail("cannot write", path_);
+  close(std::exchange(descriptor_, -1));
+}
+
 void ReplacementFile::commit() {
-  if (fsync(descriptor_) != 0 || rename(temporary_.c_str(), target_.c_str()) != 0) {
-    fail("cannot write", path_);
-  }
+  finish();
+  if (rename(temporary_.c_str(), target_.c_str()) != 0) fail("cannot write", path_);
   temporary_.clear();
   // The file is whole either way; this makes its name outlast a loss of power.
   const Descriptor folder(target_.parent_path(), O_RDONLY | O_DIRECTORY);

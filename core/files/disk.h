@@ -33,6 +33,8 @@ class ReplacementFile {
   ~ReplacementFile();
 
   void write(std::string_view bytes);
+  /// Ends the writing, so that any number of files can wait to be committed.
+  void finish();
   void commit();
 
  private:

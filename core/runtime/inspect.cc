@@ -1,7 +1,9 @@
 #include "quorem/inspect.h"
 
 #include <algorithm>
+#include <memory>
 #include <stdexcept>
+#include <utility>
 
 #include "core/message.h"
 #include "core/plan/observer.h"
@@ -14,7 +16,7 @@ namespace quorem {
 namespace {
 
 Plan plan_for(std::span<const Tensor> tensors, backends::Device& device) {
-  const graph::FlatGraph flat = runtime::snapshot(runtime::nodes_of(tensors));
+  graph::FlatGraph flat = runtime::snapshot(runtime::nodes_of(tensors));
   const runtime::PlanPointer compiled = runtime::PlanCache::shared().find(flat.program, device);
   report_plan(*compiled, flat.lines, flat.roles);
   Plan result{.temporary_bytes = compiled->temporary_bytes()};
@@ -22,6 +24,7 @@ Plan plan_for(std::span<const Tensor> tensors, backends::Device& device) {
     const int number = static_cast<int>(result.kernels.size());
     result.kernels.push_back({kernel.name, compiled->source(number), compiled->words(number)});
   }
+  result.graph = std::make_shared<const graph::FlatGraph>(std::move(flat));
   return result;
 }
 

@@ -286,6 +286,8 @@ TraceCache::Call TraceCache::prepare(std::span<const Tensor> arguments, const Fu
 detail::Traces::Traces(ArgumentShapes shapes)
     : cache_(std::make_shared<runtime::TraceCache>(std::move(shapes))) {}
 
+const ArgumentShapes& detail::Traces::shapes() const { return cache_->shapes(); }
+
 std::vector<Tensor> detail::Traces::call(std::span<const Tensor> arguments,
                                          const Function& function) const {
   if (runtime::TraceCache::is_nested(arguments)) return function(arguments);

@@ -80,6 +80,7 @@ class TraceCache {
   /// `donated` has the positions of the arguments that callers give up.
   explicit TraceCache(ArgumentShapes shapes, std::vector<size_t> donated = {});
 
+  const ArgumentShapes& shapes() const { return shapes_; }
   std::span<const size_t> donated() const { return donated_; }
 
   /// Whether a call is part of a function that is being traced or differentiated, and so must add

@@ -5,6 +5,7 @@
 namespace quorem::python {
 
 void bind_installation(py::module_& module);
+void bind_export(py::module_& module);
 void bind_pickling(py::module_& module);
 void bind_random(py::module_& module);
 
@@ -57,6 +58,7 @@ PYBIND11_MODULE(_core, module) {
   python::bind_jit(module);
   python::bind_gradients(module);
   python::bind_files(module);
+  python::bind_export(module);
   python::bind_dlpack(module);
   python::bind_pickling(module);
   python::bind_viz(module);

@@ -218,6 +218,7 @@ from quorem._core import (
 )
 from quorem._core import __version__ as __version__
 from quorem._dlpack import from_dlpack
+from quorem._export import export
 from quorem._files import Checkpoint, load, save
 from quorem._gradients import custom_vjp, grad, stop_gradient, value_and_grad, vjp
 from quorem._interchange import asarray
@@ -353,6 +354,7 @@ __all__ = [
     "expand_dims",
     "explain",
     "expm1",
+    "export",
     "eye",
     "finfo",
     "flatnonzero",

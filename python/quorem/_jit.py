@@ -17,6 +17,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 ArgumentShape = Sequence[int | Size] | None
 Rebuild = Callable[[Sequence[Tensor], Sequence[Tensor]], Any]
+_Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
 _MOST_LAYOUTS = 128
 
@@ -47,6 +48,7 @@ class _Jitted(_core._TraceCache):
         self._function = function
         self._options = _Options(tuple(shapes))
         self._by_layout: dict[_nests.Layout, _Jitted] = {}
+        self._dims: dict[int, Size] = {}
 
     def __get__(self, instance: object, owner: type | None = None) -> object:
         return self if instance is None else types.MethodType(self, instance)
@@ -59,8 +61,10 @@ class _Jitted(_core._TraceCache):
             found = getattr(found, part, None)
         return name if found is self else (_wrap, (self._function, self._options))
 
-    def _trace(self, placeholders: Sequence[Tensor]) -> tuple[list[Tensor], Rebuild | None]:
-        """The tensors to compute, and what makes the call's result of them."""
+    def _call_traced(
+        self, placeholders: Sequence[Tensor]
+    ) -> tuple[list[Tensor], list[int], _nests.Layout]:
+        """The tensors to compute, the arguments whose new values come first, and the result's."""
         arguments = [copy.copy(placeholder) for placeholder in placeholders]
         returned = self._function(*arguments)
         assigned = [
@@ -69,8 +73,11 @@ class _Jitted(_core._TraceCache):
             if not _core._is_same_value(argument, placeholders[position])
         ]
         results = [arguments[position] for position in assigned]
-        layout = _nests.flatten_whole("jit", returned, results)
+        return results, assigned, _nests.flatten_whole("jit", returned, results)
 
+    def _trace(self, placeholders: Sequence[Tensor]) -> tuple[list[Tensor], Rebuild | None]:
+        """The tensors to compute, and what makes the call's result of them."""
+        results, assigned, layout = self._call_traced(placeholders)
         if not assigned and layout == (tuple, None, (_nests.TENSOR,) * len(results)):
             return results, lambda values, _: values
 
@@ -121,6 +128,9 @@ class _Jitted(_core._TraceCache):
         function = _taking_tensors(self._unwrapping(), layout)
         return _Jitted(function, shapes if entries else (), donated)
 
+    def _wrap_arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Arguments:
+        return args, kwargs
+
     def _unwrapping(self) -> Callable[..., Any]:
         return self._function
 
@@ -138,6 +148,9 @@ class _JittedWithOptions(_Jitted):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if _core._is_nested():
             return self._function(*args, **kwargs)
+        return self._call_nested(*self._wrap_arguments(args, kwargs))
+
+    def _wrap_arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Arguments:
         options, wrapped = self._options, list(args)
         if self._dims:
             _require_entries(options.shapes, args)
@@ -149,7 +162,7 @@ class _JittedWithOptions(_Jitted):
         for name in options.static_names:
             if name in kwargs:
                 kwargs[name] = _whole(kwargs[name])
-        return self._call_nested(tuple(wrapped), kwargs)
+        return tuple(wrapped), kwargs
 
     def _unwrapping(self) -> Callable[..., Any]:
         function, dims = self._function, self._dims

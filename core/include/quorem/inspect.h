@@ -2,6 +2,7 @@
 
 #include <concepts>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -13,13 +14,17 @@
 
 namespace quorem {
 
+namespace graph {
+struct FlatGraph;
+}
+
 /// Which cell of `source` each cell of `view` reads. Runs and allocates nothing.
 ///
 /// The source defaults to the nearest ancestor that is realised, named or not a view. Throws
 /// std::invalid_argument if `view` does not come from `source` by views alone.
 symbolic::IndexMap index_map(const Tensor& view, const std::optional<Tensor>& source = {});
 
-/// What realising some tensors would run.
+/// What realising some tensors would run. It keeps the tensors that they read alive.
 struct Plan {
   struct Kernel {
     std::string name;
@@ -32,6 +37,8 @@ struct Plan {
   std::vector<Kernel> kernels;
   /// The bytes allocated besides the results.
   int64_t temporary_bytes = 0;
+  /// For Quorem's own layers.
+  std::shared_ptr<const graph::FlatGraph> graph;
 };
 
 /// Runs and compiles nothing.

@@ -31,6 +31,7 @@ class Traces {
   using Function = std::function<std::vector<Tensor>(std::span<const Tensor>)>;
 
   explicit Traces(ArgumentShapes shapes);
+  const ArgumentShapes& shapes() const;
   std::vector<Tensor> call(std::span<const Tensor> arguments, const Function& function) const;
 
  private:
@@ -45,6 +46,9 @@ class Jitted {
  public:
   Jitted(Function function, ArgumentShapes shapes)
       : function_(std::move(function)), traces_(std::move(shapes)) {}
+
+  /// As `jit` was given them.
+  const ArgumentShapes& shapes() const { return traces_.shapes(); }
 
   template <std::same_as<Tensor>... Tensors>
   auto operator()(const Tensors&... tensors) const {

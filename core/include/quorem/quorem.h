@@ -11,6 +11,7 @@
 #include "quorem/elementwise.h"
 #include "quorem/equations.h"
 #include "quorem/errors.h"
+#include "quorem/export.h"
 #include "quorem/gradients.h"
 #include "quorem/inspect.h"
 #include "quorem/jit.h"

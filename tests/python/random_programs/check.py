@@ -45,7 +45,7 @@ def _shrink(program, interpret):
     return f"seed {program.seed}: wrong only sometimes\n{program.text(program.outputs)}"
 
 
-def _build(cases, n, inputs):
+def build(cases, n, inputs):
     """Only the outputs stay alive, so that assignments may write over their inputs."""
     results = []
     for program, outputs in cases:
@@ -56,14 +56,19 @@ def _build(cases, n, inputs):
     return results
 
 
-def _run(cases, interpret):
-    """Yields the results for each length of the Dim."""
-    sources = [
+def sources_of(cases):
+    """The variables that are inputs, in the order in which `build` takes them."""
+    return [
         variable
         for program, outputs in cases
         for variable in program.needed_by(outputs)
         if variable.text.startswith(data.__name__)
     ]
+
+
+def _run(cases, interpret):
+    """Yields the results for each length of the Dim."""
+    sources = sources_of(cases)
 
     def inputs(world):
         return (qm.asarray(source.estimates[world].value) for source in sources)
@@ -71,12 +76,12 @@ def _run(cases, interpret):
     dim, lengths = cases[0][0].dim, cases[0][0].lengths
     if dim and not interpret:
         shapes = [(dim,), *(source.shape for source in sources)]
-        jitted = qm.jit(lambda _, *tensors: _build(cases, dim, iter(tensors)), shapes=shapes)
+        jitted = qm.jit(lambda _, *tensors: build(cases, dim, iter(tensors)), shapes=shapes)
         for world, n in enumerate(lengths):
             yield jitted(qm.asarray(np.zeros(n)), *inputs(world))
         return
     for world, n in enumerate(lengths or [None]):
-        results = _build(cases, n, inputs(world))
+        results = build(cases, n, inputs(world))
         if interpret:
             yield [_core._interpret(result) for result in results]
         else:
@@ -89,14 +94,14 @@ def _find_fault(cases, interpret):
     try:
         for world, results in enumerate(_run(cases, interpret)):
             for output, result in zip(outputs, results, strict=True):
-                if difference := _compare(result.numpy(), output.estimates[world]):
+                if difference := compare(result.numpy(), output.estimates[world]):
                     return f"{output} {difference}"
     except Exception as error:
         return f"{type(error).__name__}: {str(error)[:600]}"
     return None
 
 
-def _compare(found, estimate):
+def compare(found, estimate):
     value, error = estimate
     if (found.shape, found.dtype) != (value.shape, value.dtype):
         return f"is {found.dtype}{found.shape}, not {value.dtype}{value.shape}"
