@@ -179,15 +179,16 @@ typedef void kernel(void* const* buffers, const uint64* words, void* scratch, in
     return "call.memory + " + writer.print(offsets_[buffer]);
   }
 
+  /// Its buffers are variadic: with an array for each of thousands of launches, compilers crawl.
   void launch(codegen::Writer& writer, const codegen::Kernel& kernel) const {
-    std::vector<std::string> buffers;
+    std::vector<int> buffers;
     for (const codegen::Memory& memory : kernel.memories) {
-      if (memory.space != codegen::Memory::Space::Argument) continue;
-      buffers.push_back(message("buffers[", memory.slot, "]"));
+      if (memory.space == codegen::Memory::Space::Argument) buffers.push_back(memory.slot);
     }
-    writer.line(Substitute("launch(&call, $0, $1, words, (void*[]){$2});",
-                           functions_.at(kernel.body.get()), writer.print(routine_.tasks(kernel)),
-                           buffers.empty() ? "NULL" : absl::StrJoin(buffers, ", ")));
+    if (buffers.empty()) return;
+    writer.line(Substitute("launch(&call, $0, $1, $2, $3);", functions_.at(kernel.body.get()),
+                           writer.print(routine_.tasks(kernel)), buffers.size(),
+                           absl::StrJoin(buffers, ", ")));
   }
 
   std::string define_run() {
@@ -203,6 +204,8 @@ typedef void kernel(void* const* buffers, const uint64* words, void* scratch, in
     std::vector<std::string> addresses(routine_.buffers.size());
     for (size_t k = 0; k < addresses.size(); ++k) addresses[k] = address(writer, k) + ",";
     define_array(writer, "void* const buffers", addresses);
+    writer.line("call.words = words;");
+    writer.line("call.buffers = buffers;");
 
     for (const codegen::Kernel& kernel : routine_.kernels) launch(writer, kernel);
     for (const auto& [from, to, bytes] : routine_.copies) {

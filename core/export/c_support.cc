@@ -21,6 +21,7 @@ constexpr const char* kRequirements = R"(
 #error "-ffast-math and its parts would give wrong values. Compile this file without them."
 #endif
 
+#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #ifdef _OPENMP
@@ -89,7 +90,14 @@ static bool are_usable(const struct tensor* tensors, int count) {
 
 // A workspace holds the temporaries, and then scratch for each thread.
 static const size_t scratch_bytes = $2;
-struct call { char* memory; char* scratch; int threads; void* allocated; };
+struct call {
+  char* memory;
+  char* scratch;
+  void* allocated;
+  int threads;
+  const uint64* words;
+  void* const* buffers;
+};
 
 static int most_threads(void) {
 #ifdef _OPENMP
@@ -118,18 +126,24 @@ static bool begin(struct call* call, void* workspace, size_t bytes, size_t tempo
   return true;
 }
 
-__attribute__((noinline)) static void launch(
-    const struct call* call, kernel* run, int64 tasks, const uint64* words, void* const* buffers) {
+// Runs a kernel on `count` of the call's buffers, whose numbers follow.
+static void launch(const struct call* call, kernel* run, int64 tasks, int count, ...) {
+  void* buffers[count];
+  va_list numbers;
+  va_start(numbers, count);
+  for (int k = 0; k < count; ++k) buffers[k] = call->buffers[va_arg(numbers, int)];
+  va_end(numbers);
 #ifdef _OPENMP
   if (tasks > 1 && call->threads > 1) {
 #pragma omp parallel for schedule(dynamic) num_threads(call->threads)
     for (int64 task = 0; task < tasks; ++task) {
-      run(buffers, words, call->scratch + omp_get_thread_num() * scratch_bytes, task, task + 1);
+      char* scratch = call->scratch + omp_get_thread_num() * scratch_bytes;
+      run(buffers, call->words, scratch, task, task + 1);
     }
     return;
   }
 #endif
-  run(buffers, words, call->scratch, 0, tasks);
+  run(buffers, call->words, call->scratch, 0, tasks);
 }
 
 static void copy(void* to, const void* from, int64 bytes) {
