@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
+from bench import timing
 from bench.workloads import Array
 
 
@@ -69,6 +70,8 @@ class Machine:
             lines = (line.split() for line in Path("/proc/stat").read_text().splitlines())
             return np.array([words[1:9] for words in lines if words[0] in names], np.int64)
 
+        # Checking a result leaves NumPy's threads spinning in this process.
+        timing.wait_until_idle()
         before = ticks()
         time.sleep(0.1)
         spent = ticks() - before
