@@ -5,9 +5,10 @@
 #include <optional>
 #include <ranges>
 #include <set>
+#include <unordered_map>
 #include <utility>
 
-#include "codegen/schedule/group.h"
+#include "codegen/schedule/groups/group.h"
 #include "codegen/stage/analysis.h"
 #include "codegen/stage/loops.h"
 
@@ -32,11 +33,11 @@ struct Group {
   std::vector<std::vector<Index>> shared;
 };
 
-/// The loop of `producer` along the axis that every load reads at the shared loop, if there is one.
-std::optional<Index> matching_loop(const Group& group, const std::vector<Index>& aliases,
-                                   const Definition& producer) {
+/// The newest member's loop along the axis that every load reads at the shared loop, if any.
+std::optional<Index> matching_loop(const Group& group, const std::vector<Index>& aliases) {
+  const Definition& producer = group.definitions.back();
   std::vector<Index> candidates = producer.coordinates;
-  for (size_t member = 0; member < group.definitions.size(); ++member) {
+  for (size_t member = 0; member + 1 < group.definitions.size(); ++member) {
     for (const Expression load : loads_of(group.definitions[member])) {
       if (load->number != producer.array) continue;
       for (size_t axis = 0; axis < candidates.size(); ++axis) {
@@ -48,6 +49,70 @@ std::optional<Index> matching_loop(const Group& group, const std::vector<Index>&
     if (loop.kind() == Index::Kind::Variable && loop.upper() == aliases[0].upper()) return loop;
   }
   return std::nullopt;
+}
+
+/// The shared loops, slowest first, that `index` counts through as digits. None unless there are
+/// several, and they cover `size` exactly.
+std::vector<Index> digits_of(const Index& index, const Index& size, const Group& group,
+                             size_t member) {
+  std::vector<symbolic::Term> terms(index.terms().begin(), index.terms().end());
+  std::ranges::sort(terms, {}, &symbolic::Term::coefficient);
+  std::vector<Index> digits;
+  Index covered = 1;
+  for (const auto& [coefficient, atom] : terms) {
+    const auto is_alias = [&](const std::vector<Index>& aliases) {
+      return aliases[member] == atom;
+    };
+    if (covered != Index(coefficient) || std::ranges::none_of(group.shared, is_alias)) return {};
+    covered = covered * codegen::extent(atom);
+    digits.insert(digits.begin(), atom);
+  }
+  if (digits.size() < 2 || index.offset() != 0 || covered != size) return {};
+  return digits;
+}
+
+/// Splits an axis of the newest member's array, and its loop, if every load goes along it with
+/// several shared loops, as when query heads are grouped by the values that they share.
+void split_like_readers(Pipeline& pipeline, Group& group, size_t axis) {
+  Definition& producer = group.definitions.back();
+  codegen::Array array = pipeline.arrays[producer.array];
+  const auto loop = std::ranges::find(producer.loops, producer.coordinates[axis]);
+  if (loop == producer.loops.end() || codegen::extent(*loop) != array.shape[axis]) return;
+  std::unordered_map<Index, std::vector<Index>> found;
+  codegen::Shape sizes;
+  for (size_t member = 0; member + 1 < group.definitions.size(); ++member) {
+    for (const Expression load : loads_of(group.definitions[member])) {
+      if (load->number != producer.array) continue;
+      const Index& index = load->indices[axis];
+      const std::vector<Index> digits = digits_of(index, array.shape[axis], group, member);
+      codegen::Shape own;
+      std::ranges::transform(digits, std::back_inserter(own), codegen::extent);
+      if (digits.empty() || (!sizes.empty() && own != sizes)) return;
+      sizes = std::move(own);
+      found[index] = digits;
+    }
+  }
+  if (sizes.empty()) return;
+
+  const auto spliced = [](std::vector<Index>& all, auto position, const std::vector<Index>& parts) {
+    all.insert(all.erase(position), parts.begin(), parts.end());
+  };
+  std::vector<Index> parts;
+  for (const Index& size : sizes) parts.push_back(pipeline.pool.loop("i", size));
+  const Index whole = *loop;
+  spliced(producer.loops, loop, parts);
+  producer = substitute(pipeline.pool, producer, {{whole, symbolic::flatten(parts, sizes)}});
+  const auto offset = static_cast<ptrdiff_t>(axis);
+  spliced(producer.coordinates, producer.coordinates.begin() + offset, parts);
+  spliced(array.shape, array.shape.begin() + offset, sizes);
+  const int old = std::exchange(producer.array, pipeline.add_array(array.dtype, array.shape));
+  for (Definition& reader : group.definitions) {
+    reader.value = pipeline.pool.rewrite(reader.value, [&](Node& node) {
+      if (node.kind != Node::Kind::Load || node.number != old) return;
+      node.number = producer.array;
+      spliced(node.indices, node.indices.begin() + offset, found.at(node.indices[axis]));
+    });
+  }
 }
 
 template <class Element>
@@ -129,14 +194,12 @@ bool loses_batch(const Group& group) {
   });
 }
 
-std::optional<Group> joined(Pipeline& pipeline, const Group& group, const Definition& producer,
-                            const codegen::Target& target) {
-  if (group.definitions.size() == kMostDefinitions) return std::nullopt;
-  if (producer.value->is_ordered() || group.definitions[0].value->is_ordered()) return std::nullopt;
-  Group larger{.definitions = group.definitions};
-  larger.definitions.push_back(producer);
+/// `larger` has one more member than `group`, and is yet to have its shared loops.
+std::optional<Group> if_good(Pipeline& pipeline, const Group& group, Group larger,
+                             const codegen::Target& target) {
+  larger.shared.clear();
   for (std::vector<Index> aliases : group.shared) {
-    if (const std::optional<Index> loop = matching_loop(group, aliases, producer)) {
+    if (const std::optional<Index> loop = matching_loop(larger, aliases)) {
       aliases.push_back(*loop);
       larger.shared.push_back(std::move(aliases));
     }
@@ -146,6 +209,22 @@ std::optional<Group> joined(Pipeline& pipeline, const Group& group, const Defini
   const bool good = is_good_group(pipeline, to_stage(pipeline, larger), target);
   pipeline.arrays.resize(arrays);
   return good ? std::optional(std::move(larger)) : std::nullopt;
+}
+
+std::optional<Group> joined(Pipeline& pipeline, const Group& group, const Definition& producer,
+                            const codegen::Target& target) {
+  if (group.definitions.size() == kMostDefinitions) return std::nullopt;
+  if (producer.value->is_ordered() || group.definitions[0].value->is_ordered()) return std::nullopt;
+  Group larger = group;
+  larger.definitions.push_back(producer);
+  Group split = larger;
+  for (size_t axis = producer.coordinates.size(); axis-- > 0;) {
+    split_like_readers(pipeline, split, axis);
+  }
+  if (split.definitions.back().array != producer.array) {
+    if (auto found = if_good(pipeline, group, std::move(split), target)) return found;
+  }
+  return if_good(pipeline, group, std::move(larger), target);
 }
 
 /// Whether a contraction would be cut into rows only to keep a few values in scratch. That cannot
