@@ -127,7 +127,25 @@ $4void $0(void* const* buffers, const uint64* parameters, void* scratch, int64 b
         ++k;
       } else {
         std::visit([&](const auto& action) { emit(action, instruction); }, instruction.action);
+        if (has_freed_registers_) keep_for_loop(instruction, std::span(instructions).subspan(k));
       }
+    }
+  }
+
+  /// Once a register tile has taken all registers, GCC reads every constant from memory at each
+  /// use. One that serves several registers in the loop that follows is hidden, and so stays put.
+  void keep_for_loop(const Instruction& instruction, std::span<const Instruction> rest) {
+    constexpr int kAmpleRegisters = 32;
+    const auto* constant = std::get_if<Constant>(&instruction.action);
+    if (constant == nullptr || !is_floating(constant->literal.dtype) ||
+        constant->literal.bits == 0 || prelude_.vector_registers() < kAmpleRegisters) {
+      return;
+    }
+    const Registers& vector = held(instruction.results[0]);
+    const auto loop = std::ranges::find_if(
+        rest, [](const Instruction& later) { return std::holds_alternative<Loop>(later.action); });
+    if (vector.pieces.size() > 1 && loop != rest.end() && !starts_register_tile(loop->operands)) {
+      writer_.line(Substitute("$0($1);", prelude_.hide_value(), vector.pieces[0]));
     }
   }
 
@@ -349,7 +367,10 @@ $4void $0(void* const* buffers, const uint64* parameters, void* scratch, int64 b
 
   void emit(const Loop& loop, const Instruction& instruction) {
     // GCC would keep other loops' constants in registers, and spill the accumulators instead.
-    if (starts_register_tile(instruction.operands)) writer_.line(prelude_.free_registers() + "();");
+    if (starts_register_tile(instruction.operands)) {
+      writer_.line(prelude_.free_registers() + "();");
+      has_freed_registers_ = true;
+    }
     for (size_t k = 0; k < instruction.results.size(); ++k) {
       const Registers initial = in_layout(instruction.operands[k]);
       const Registers carried = registers_.map(initial.piece, "$0", {initial});
@@ -391,6 +412,7 @@ $4void $0(void* const* buffers, const uint64* parameters, void* scratch, int64 b
   RegisterWriter registers_;
   std::unordered_map<int, Registers> values_;
   bool has_streamed_ = false;
+  bool has_freed_registers_ = false;
 };
 
 }  // namespace

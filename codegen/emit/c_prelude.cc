@@ -421,6 +421,11 @@ std::string Prelude::free_registers() {
                StrCat(R"(__asm__ volatile("" ::: )", absl::StrJoin(names, ", "), ")"));
 }
 
+std::string Prelude::hide_value() {
+  return macro("hide_value", "x", kClang, "",
+               StrCat(R"(__asm__ volatile("" : "+)", is_x86() ? "v" : "w", R"("(x)))"));
+}
+
 std::string Prelude::fence() {
   return macro("fence", "", R"(__asm__ volatile("sfence" ::: "memory"))");
 }

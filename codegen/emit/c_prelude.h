@@ -69,6 +69,8 @@ class Prelude {
   std::string unoptimised();
   /// `()`, after which no vector register holds a value.
   std::string free_registers();
+  /// `(x)`, after which the compiler does not know what the vector variable holds.
+  std::string hide_value();
   int vector_registers() const { return target_.vector_registers; }
 
  private:

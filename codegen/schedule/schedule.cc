@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "codegen/gpu/schedule.h"
-#include "codegen/schedule/group.h"
+#include "codegen/schedule/groups/group.h"
 #include "codegen/schedule/ordered/ordered.h"
 #include "codegen/schedule/quantized/multiply.h"
 #include "codegen/schedule/scheduler.h"

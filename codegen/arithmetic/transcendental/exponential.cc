@@ -234,6 +234,13 @@ Number exp(Number x) {
   return scale(exp_reduced(reduce(x, n)), n);
 }
 
+Number exp_of_nonpositive(Number x) {
+  const int bias = x.format().bias;
+  x = greater(-bias * ln2, x);
+  const Exponent n = nearest_exponent(x, bias);
+  return exp_reduced(multiply_add(n.value, -ln2, x)) * power_of_two(n.biased, x.dtype());
+}
+
 Number expm1(Number x) {
   const FloatFormat format = x.format();
   const Number clamped = clamp(x, -negligible(format), (format.bias + 1.25) * ln2);

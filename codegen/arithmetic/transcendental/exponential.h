@@ -7,6 +7,9 @@ namespace quorem::codegen {
 // Of float32 or float64. docs/accuracy.md has their errors.
 
 Number exp(Number x);
+/// In two thirds of the instructions, for terms of a sum that also holds exp(0). Its error grows as
+/// if `x` had been rounded once more, and most subnormal results are zero.
+Number exp_of_nonpositive(Number x);
 Number expm1(Number x);
 Number sinh(Number x);
 Number cosh(Number x);

@@ -69,7 +69,8 @@ class ContractionStrategy final : public Strategy {
                       const Target& target)
       : layout_(std::move(layout)),
         terms_(reduction_of(definition)->indices),
-        outputs_(iterations(definition.loops)) {
+        outputs_(iterations(definition.loops)),
+        width_(domain[layout_.columns].size) {
     const int bytes = target.vector_bytes / layout_.lanes;
     const double cached = static_cast<double>(target.level2_bytes) * target.cached_share / bytes;
     const Area whole{domain.volume(layout_.rows),
@@ -207,8 +208,8 @@ class ContractionStrategy final : public Strategy {
     const Expression rows = sum->operands[0]->operands[1 - layout_.panel];
     if (panel->kind == Node::Kind::Load) blocking.panel = panel->number;
     // With few columns, rows are used up as fast as they arrive.
-    if (!is_plain(rows) || !is_far(workspace, rows->number) ||
-        largest(extent(layout_.columns)) > int64_t{2} * block_width()) {
+    if (!is_plain(rows) || !is_far(workspace, rows->number) || workspace.is_fetched(rows->number) ||
+        width_ > int64_t{2} * block_width()) {
       return;
     }
     const Index& address = rows->indices[0];
@@ -244,6 +245,8 @@ class ContractionStrategy final : public Strategy {
   ContractionLayout layout_;
   std::vector<Index> terms_;
   double outputs_;
+  /// The columns that meet a row before the next is read.
+  int64_t width_;
   /// What is computed while its operands are in the cache: batch loops, rows, and last the columns.
   Tiling tiles_;
   /// Terms in one chunk.

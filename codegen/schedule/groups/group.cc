@@ -1,18 +1,14 @@
-#include "codegen/schedule/group.h"
+#include "codegen/schedule/groups/group.h"
 
 #include <algorithm>
-#include <bit>
-#include <map>
 #include <span>
 #include <utility>
 
 #include "codegen/gpu/schedule.h"
 #include "codegen/quantized/block_product.h"
 #include "codegen/quantized/decode.h"
-#include "codegen/schedule/blocks/nest.h"
-#include "codegen/schedule/row_fetcher.h"
+#include "codegen/schedule/groups/tile.h"
 #include "codegen/schedule/strategies/blocking.h"
-#include "codegen/schedule/strategies/strategy.h"
 #include "codegen/stage/analysis.h"
 #include "codegen/stage/loops.h"
 
@@ -23,6 +19,10 @@ namespace {
 /// The factor that is not tiled is read again for each tile, straight from its array. That is cheap
 /// only while it is this narrow one way or the other, as attention's keys and values are.
 constexpr double kWidestReread = 256;
+/// A chunk is a multiple of this, which whole vectors and the usual register blocks divide.
+constexpr int64_t kChunkStep = 48;
+/// Rows of fewer chunks are not worth their running totals.
+constexpr int64_t kFewestChunks = 8;
 
 std::span<const Definition> producers(const Stage& stage) {
   return std::span(stage.definitions).first(stage.definitions.size() - 1);
@@ -78,33 +78,71 @@ std::optional<Index> tiled_loop(const Stage& stage, const Target& target) {
   return std::nullopt;
 }
 
-double scratch_bytes_of_row(const Pipeline& pipeline, const Stage& stage) {
-  double bytes = 0;
-  for (const Definition& definition : producers(stage)) {
-    const Array& array = pipeline.arrays[definition.array];
-    bytes += largest_count(array.shape) * itemsize(array.dtype);
-  }
-  return bytes;
-}
-
-/// One tile for each shared loop, of which at most one is more than a single row.
-Tiling row_tiles(const Pipeline& pipeline, const Stage& stage, const Target& target) {
-  Tiling tiling = unit_tiles(stage.shared);
-  const std::optional<Index> loop = tiled_loop(stage, target);
-  if (!loop) return tiling;
-  const int lanes = lanes_for(stage.definitions.back(), target);
-  const double fitting =
-      static_cast<double>(target.scratch_bytes) / scratch_bytes_of_row(pipeline, stage);
-  int64_t size = int64_t{lanes} * target.vector_registers / 8;
-  while (size > lanes && static_cast<double>(size) > fitting) size /= 2;
-  std::ranges::find(tiling, *loop, &Tile::loop)->size = size;
-  return tiling;
-}
-
 int64_t rows_in(const Tiling& tiling) {
   int64_t rows = 1;
   for (const Tile& tile : tiling) rows *= std::min(tile.size, Domain()[tile.loop].size);
   return rows;
+}
+
+/// Streams the long rows of a tile of contractions. A chunk of them fits the first cache beside as
+/// many rows of the factor that they are multiplied by.
+void consider_stream(Pipeline& pipeline, const Stage& stage, const Target& target,
+                     RowLayout& layout) {
+  const int64_t rows = rows_in(layout.tiling);
+  const Definition& last = stage.definitions.back();
+  if (!reused_loop(stage) || rows < lanes_for(last, target)) return;
+  const auto cells = [&](const Definition& definition) {
+    return largest_count(pipeline.arrays[definition.array].shape);
+  };
+  const Array longest = pipeline.arrays[std::ranges::max(producers(stage), {}, cells).array];
+  const double outputs = iterations(last.loops) / std::max(iterations(stage.shared), 1.0);
+  const double step_bytes = (static_cast<double>(rows) + outputs) * itemsize(longest.dtype);
+  const auto fitting = static_cast<int64_t>(static_cast<double>(target.level1_bytes) / step_bytes);
+  layout.chunk = std::max<int64_t>(fitting / kChunkStep, 1) * kChunkStep;
+  const Index length = symbolic::element_count(longest.shape);
+  if (largest(length) < kFewestChunks * layout.chunk) return;
+  const bool is_deep = largest(length) / layout.chunk > target.contraction_depth;
+  layout.stream = stream_of(pipeline, stage, length, is_deep);
+}
+
+void measure_scratch(const Pipeline& pipeline, const Stage& stage, RowLayout& layout) {
+  const auto note = [&](std::span<const Definition> definitions) {
+    for (const Definition& definition : definitions) {
+      if (definition.array == stage.definitions.back().array) continue;
+      const Array& array = pipeline.arrays[definition.array];
+      const bool is_chunked = layout.stream && layout.stream->chunked.contains(definition.array);
+      const double cells =
+          is_chunked ? static_cast<double>(layout.chunk) : largest_count(array.shape);
+      if (layout.cells.emplace(definition.array, cells).second) {
+        layout.row_bytes += cells * itemsize(array.dtype);
+      }
+    }
+  };
+  if (layout.stream) {
+    note(layout.stream->before);
+    note(layout.stream->scoring);
+    note(layout.stream->summing);
+    note(layout.stream->after);
+  } else {
+    note(stage.definitions);
+  }
+}
+
+RowLayout lay_out_rows(Pipeline& pipeline, const Stage& stage, const Target& target) {
+  RowLayout layout{.tiling = unit_tiles(stage.shared)};
+  const std::optional<Index> loop = tiled_loop(stage, target);
+  if (!loop) {
+    measure_scratch(pipeline, stage, layout);
+    return layout;
+  }
+  const int lanes = lanes_for(stage.definitions.back(), target);
+  int64_t& size = std::ranges::find(layout.tiling, *loop, &Tile::loop)->size;
+  size = int64_t{lanes} * target.vector_registers / 8;
+  consider_stream(pipeline, stage, target, layout);
+  measure_scratch(pipeline, stage, layout);
+  const double fitting = static_cast<double>(target.scratch_bytes) / layout.row_bytes;
+  while (size > lanes && static_cast<double>(size) > fitting) size /= 2;
+  return layout;
 }
 
 double work(const Stage& stage) {
@@ -138,8 +176,9 @@ bool is_good_group(Pipeline& pipeline, const Stage& stage, const Target& target)
   if (std::ranges::any_of(flat.definitions, sums_along_blocks)) return false;
   expand_decodes(pipeline.pool, flat);
   if (target.is_gpu()) return gpu::is_good_group(pipeline, flat, target);
-  const Tiling tiling = row_tiles(pipeline, flat, target);
-  const double bytes = scratch_bytes_of_row(pipeline, flat) * static_cast<double>(rows_in(tiling));
+  const RowLayout layout = lay_out_rows(pipeline, flat, target);
+  const Tiling& tiling = layout.tiling;
+  const double bytes = layout.row_bytes * static_cast<double>(rows_in(tiling));
   const double useful_tasks = std::min<double>(
       2.0 * target.threads, work(flat) / 4 / static_cast<double>(target.task_work));
   return bytes <= static_cast<double>(target.scratch_bytes) &&
@@ -153,46 +192,12 @@ void write_group(Workspace& workspace, Stage stage) {
   Pipeline& pipeline = workspace.pipeline();
   const Target& target = workspace.target();
   stage = merge_shared_loops(pipeline, std::move(stage));
-  const Tiling tiling = row_tiles(pipeline, stage, target);
-  const int64_t rows = rows_in(tiling);
-  std::map<int, int> scratch;
-  for (const Definition& definition : producers(stage)) {
-    const Array array = pipeline.arrays[definition.array];
-    const auto count = static_cast<int64_t>(largest_count(array.shape));
-    scratch[definition.array] = workspace.scratch(array.dtype, std::max<int64_t>(count * rows, 1));
-  }
-
+  const RowLayout layout = lay_out_rows(pipeline, stage, target);
   const double row_work = work(stage) / std::max(iterations(stage.shared), 1.0);
-  const Domain task =
-      workspace.distribute(grow(tiling, {}, static_cast<double>(target.task_work) / row_work));
-  workspace.for_tiles(tiling, task, [&](const Domain& tile) {
-    Index row;
-    for (const Index& loop : stage.shared) {
-      if (tile[loop].size > 1) row = loop - tile[loop].begin;
-    }
-    const auto place = [&](int& array, Index& address) {
-      const auto found = scratch.find(array);
-      if (found == scratch.end()) return;
-      array = found->second;
-      address = address * rows + row;
-    };
-    Stage placed = stage;
-    for (Definition& definition : placed.definitions) {
-      place(definition.array, definition.coordinates[0]);
-      definition.value = pipeline.pool.rewrite(definition.value, [&](Node& node) {
-        if (node.kind == Node::Kind::Load) place(node.number, node.indices[0]);
-      });
-    }
-    const std::optional<RowFetcher> fetcher =
-        rows == 1 ? choose_row_fetcher(workspace, placed, tile) : std::nullopt;
-    for (const Definition& definition : placed.definitions) {
-      if (fetcher && fetcher->original == &definition) {
-        write_nest(workspace, fetcher->normalised, tile, fetcher->blocking);
-      } else {
-        write_definition(workspace, definition, tile);
-      }
-    }
-  });
+  const Domain task = workspace.distribute(
+      grow(layout.tiling, {}, static_cast<double>(target.task_work) / row_work));
+  workspace.for_tiles(layout.tiling, task,
+                      [&](const Domain& tile) { write_tile(workspace, stage, layout, tile); });
 }
 
 }  // namespace quorem::codegen

@@ -1,4 +1,4 @@
-#include "codegen/schedule/row_fetcher.h"
+#include "codegen/schedule/groups/row_fetcher.h"
 
 #include <algorithm>
 #include <vector>
