@@ -67,9 +67,9 @@ if(QUOREM_BUILD_PYTHON)
   # Where pip put pybind11, if it is not found by itself.
   execute_process(COMMAND ${Python_EXECUTABLE} -m pybind11 --cmakedir
     OUTPUT_VARIABLE pybind11_folder OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
-  find_package(pybind11 3 CONFIG QUIET HINTS ${pybind11_folder})
+  find_package(pybind11 3.1 CONFIG QUIET HINTS ${pybind11_folder})
   if(NOT pybind11_FOUND)
     message(FATAL_ERROR
-      "Quorem needs pybind11 3. Run:\n  ${Python_EXECUTABLE} -m pip install 'pybind11>=3'")
+      "Quorem needs pybind11 3.1. Run:\n  ${Python_EXECUTABLE} -m pip install 'pybind11>=3.1'")
   endif()
 endif()

@@ -7,6 +7,7 @@
 #include <future>
 #include <system_error>
 
+#include "absl/strings/match.h"
 #include "backends/settings.h"
 #include "quorem/viz.h"
 #include "viz/page.h"
@@ -25,7 +26,8 @@ std::string Trace::json() const { return to_json(recorder_->describe()); }
 std::string Trace::html() const { return page_for(json()); }
 
 void Trace::save(const std::filesystem::path& path) const {
-  const std::string text = path.extension() == ".json" ? json() : html();
+  const bool is_json = absl::EqualsIgnoreCase(path.extension().native(), ".json");
+  const std::string text = is_json ? json() : html();
   std::ofstream file(path, std::ios::binary);
   file << text;
   file.close();

@@ -1,10 +1,12 @@
 #include "python/bindings/arguments.h"
 
+#include <algorithm>
 #include <limits>
 #include <string>
 #include <utility>
 
 #include "core/message.h"
+#include "core/ops/blame.h"
 #include "quorem/errors.h"
 
 namespace quorem::python {
@@ -52,6 +54,10 @@ py::tuple to_python(std::vector<Tensor> tensors) {
   return objects;
 }
 
+py::object decode_path(const std::string& text) {
+  return py::module_::import("os").attr("fsdecode")(py::bytes(text));
+}
+
 Tensor* as_tensor(py::handle object) {
   static auto* const kType = reinterpret_cast<PyTypeObject*>(py::type::of<Tensor>().ptr());
   return Py_TYPE(object.ptr()) == kType ? &object.cast<Tensor&>() : nullptr;
@@ -70,7 +76,7 @@ Tensor realized(const Tensor& tensor) {
 }
 
 py::object interchange(const char* name) {
-  return py::module_::import("quorem._interchange").attr(name);
+  return py::module_::import("quorem._interchange.arrays").attr(name);
 }
 
 void add_method(py::module_& module, const char* name) {
@@ -159,6 +165,10 @@ Operand Arguments::operand(py::handle object) const {
   refuse(object, "a Tensor or a number");
 }
 
+std::optional<Operand> Arguments::optional_operand(py::handle object) const {
+  return object.is_none() ? std::nullopt : std::optional(operand(object));
+}
+
 int64_t Arguments::integer(py::handle object) const {
   if (PyIndex_Check(object.ptr()) == 0) refuse(object, "an integer");
   const int64_t value = saturated(object);
@@ -167,6 +177,10 @@ int64_t Arguments::integer(py::handle object) const {
     throw ShapeError(message(operation_, ": ", text_of(object), " overflows int64"));
   }
   return value;
+}
+
+std::optional<int64_t> Arguments::optional_integer(py::handle object) const {
+  return object.is_none() ? std::nullopt : std::optional(integer(object));
 }
 
 std::vector<int64_t> Arguments::integers(py::handle object) const {
@@ -178,6 +192,10 @@ double Arguments::real(py::handle object) const {
   return py::float_(py::reinterpret_borrow<py::object>(object));
 }
 
+std::optional<double> Arguments::optional_real(py::handle object) const {
+  return object.is_none() ? std::nullopt : std::optional(real(object));
+}
+
 Size Arguments::size(py::handle object) const {
   if (!PyLong_Check(object.ptr()) && py::isinstance<SymbolicSize>(object)) {
     return object.cast<const SymbolicSize&>().value;
@@ -187,6 +205,10 @@ Size Arguments::size(py::handle object) const {
 
 Shape Arguments::shape(py::handle object) const {
   return one_or_many(listed(object), [this](py::handle item) { return size(item); });
+}
+
+std::optional<Shape> Arguments::optional_shape(py::handle object) const {
+  return object.is_none() ? std::nullopt : std::optional(shape(object));
 }
 
 SizePairs Arguments::pairs(py::handle sequence) const {
@@ -224,6 +246,16 @@ int Arguments::axis(py::handle object) const {
 
 std::optional<int> Arguments::optional_axis(py::handle object) const {
   return object.is_none() ? std::nullopt : std::optional(axis(object));
+}
+
+int Arguments::axis_of(const Tensor& x, py::handle object) const try {
+  return py::isinstance<py::str>(object) ? x.axis(text_of(object)) : axis(object);
+} catch (...) {
+  ops::blame(operation_);
+}
+
+std::optional<int> Arguments::optional_axis_of(const Tensor& x, py::handle object) const {
+  return object.is_none() ? std::nullopt : std::optional(axis_of(x, object));
 }
 
 std::vector<int> Arguments::axis_list(py::handle object) const {
@@ -296,6 +328,28 @@ Device Arguments::device(py::handle object) const {
   if (py::isinstance<py::str>(object)) return Device(text_of(object));
   if (!py::isinstance<Device>(object)) refuse(object, "a device or its name");
   return object.cast<Device>();
+}
+
+std::optional<Device> Arguments::optional_device(py::handle object) const {
+  return object.is_none() ? std::nullopt : std::optional(device(object));
+}
+
+std::string Arguments::text(py::handle object, std::string_view wanted) const {
+  if (!py::isinstance<py::str>(object)) refuse(object, wanted);
+  return text_of(object);
+}
+
+size_t Arguments::choice(std::string_view option, py::handle object,
+                         std::initializer_list<std::string_view> choices) const {
+  const std::string given = text(object, message("a string for ", option));
+  const auto* const found = std::ranges::find(choices, given);
+  if (found != choices.end()) return found - choices.begin();
+  std::string words;
+  for (const std::string_view& word : choices) {
+    if (!words.empty()) words += &word + 1 == choices.end() ? " or " : ", ";
+    words += message("'", word, "'");
+  }
+  throw py::value_error(message(operation_, ": ", option, " is ", words, ", not '", given, "'"));
 }
 
 }  // namespace quorem::python

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -18,6 +19,8 @@ struct SymbolicSize {
 py::object to_python(const Size& size);
 py::tuple to_python(const Shape& shape);
 py::tuple to_python(std::vector<Tensor> tensors);
+/// A path need not be UTF-8.
+py::object decode_path(const std::string& text);
 
 /// Null if it is not a Tensor.
 Tensor* as_tensor(py::handle object);
@@ -26,7 +29,7 @@ bool is_sequence(py::handle object);
 /// Runs the kernels without the GIL.
 Tensor realized(const Tensor& tensor);
 
-/// A function of `quorem._interchange`, which is all that knows NumPy.
+/// A function of `quorem._interchange.arrays`, which is all that knows NumPy.
 py::object interchange(const char* name);
 
 /// An argument that defaults to None.
@@ -52,22 +55,29 @@ class Arguments {
   std::vector<Tensor> tensors(py::handle sequence) const;
   Scalar scalar(py::handle object) const;
   Operand operand(py::handle object) const;
+  std::optional<Operand> optional_operand(py::handle object) const;
   /// Nothing for a type that no tensor can be made of.
   std::optional<Operand> try_operand(py::handle object) const;
 
   int64_t integer(py::handle object) const;
+  std::optional<int64_t> optional_integer(py::handle object) const;
   /// One integer or a sequence of them.
   std::vector<int64_t> integers(py::handle object) const;
   double real(py::handle object) const;
+  std::optional<double> optional_real(py::handle object) const;
   Size size(py::handle object) const;
   /// One size or a sequence of them.
   Shape shape(py::handle object) const;
+  std::optional<Shape> optional_shape(py::handle object) const;
   SizePairs pairs(py::handle sequence) const;
   /// NumPy's: one width, one pair, or a pair for each axis.
   SizePairs widths(py::handle object, int ndim) const;
 
   int axis(py::handle object) const;
   std::optional<int> optional_axis(py::handle object) const;
+  /// A position, or the name of one of the roles of `x`.
+  int axis_of(const Tensor& x, py::handle object) const;
+  std::optional<int> optional_axis_of(const Tensor& x, py::handle object) const;
   std::vector<int> axis_list(py::handle object) const;
   Axes axes(py::handle object) const;
   std::vector<Subscript> subscripts(py::handle key) const;
@@ -76,6 +86,12 @@ class Arguments {
   std::optional<DType> optional_dtype(py::handle object) const;
   /// None is the default device.
   Device device(py::handle object) const;
+  std::optional<Device> optional_device(py::handle object) const;
+
+  std::string text(py::handle object, std::string_view wanted = "a string") const;
+  /// The position among `choices` of the string that was given for `option`.
+  size_t choice(std::string_view option, py::handle object,
+                std::initializer_list<std::string_view> choices) const;
 
   [[noreturn]] void refuse(py::handle object, std::string_view wanted) const;
 

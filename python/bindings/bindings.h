@@ -9,22 +9,42 @@ namespace py = pybind11;
 // Each adds its part to the module. Types come before the functions that use them.
 void bind_types(py::module_& module);
 void bind_tensor(py::module_& module);
-void bind_operators(py::module_& module);
-void bind_manipulation(py::module_& module);
-void bind_functions(py::module_& module);
-void bind_indexing(py::module_& module);
-void bind_nn(py::module_& module);
-void bind_symbolic(py::module_& module);
-void bind_inspection(py::module_& module);
 void bind_roles(py::module_& module);
 void bind_jit(py::module_& module);
 void bind_gradients(py::module_& module);
-void bind_viz(py::module_& module);
-void bind_quantization(py::module_& module);
-void bind_files(py::module_& module);
-void bind_dlpack(py::module_& module);
 
-/// Lets `inspect.signature` read every function of the module and its classes. Comes last.
+// ops/
+void bind_creation(py::module_& module);
+void bind_views(py::module_& module);
+void bind_joins(py::module_& module);
+void bind_elementwise(py::module_& module);
+void bind_dtype_functions(py::module_& module);
+void bind_products(py::module_& module);
+void bind_reductions(py::module_& module);
+void bind_indexing(py::module_& module);
+void bind_quantization(py::module_& module);
+
+// nn/
+void bind_layers(py::module_& module);
+void bind_spatial(py::module_& module);
+void bind_losses(py::module_& module);
+void bind_optimizers(py::module_& module);
+void bind_random(py::module_& module);
+
+// inspection/
+void bind_symbolic(py::module_& module);
+void bind_inspection(py::module_& module);
+void bind_viz(py::module_& module);
+void bind_installation(py::module_& module);
+
+// interchange/
+void bind_files(py::module_& module);
+void bind_export(py::module_& module);
+void bind_dlpack(py::module_& module);
+void bind_pickling(py::module_& module);
+
+/// Lets `inspect.signature` read every function of the module and its classes, and gives a call
+/// that does not fit its signature a short error. Comes last.
 void publish_signatures(py::module_& module);
 
 /// Lets the core ask which line of the user's program is running.

@@ -4,11 +4,6 @@
 
 namespace quorem::python {
 
-void bind_installation(py::module_& module);
-void bind_export(py::module_& module);
-void bind_pickling(py::module_& module);
-void bind_random(py::module_& module);
-
 namespace {
 
 void bind_errors(py::module_& module) {
@@ -45,13 +40,22 @@ PYBIND11_MODULE(_core, module) {
   python::bind_errors(module);
   python::bind_types(module);
   python::bind_tensor(module);
-  python::bind_operators(module);
-  python::bind_manipulation(module);
-  python::bind_functions(module);
+  python::bind_creation(module);
+  python::bind_views(module);
+  python::bind_joins(module);
+  python::bind_elementwise(module);
+  python::bind_dtype_functions(module);
+  python::bind_products(module);
+  python::bind_reductions(module);
   python::bind_indexing(module);
-  python::bind_nn(module);
   python::bind_quantization(module);
-  python::bind_random(module);
+  pybind11::module_ nn = module.def_submodule("_nn");
+  python::bind_layers(nn);
+  python::bind_spatial(nn);
+  python::bind_losses(nn);
+  python::bind_optimizers(module);
+  pybind11::module_ random = module.def_submodule("_random");
+  python::bind_random(random);
   python::bind_symbolic(module);
   python::bind_inspection(module);
   python::bind_roles(module);

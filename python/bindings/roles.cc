@@ -13,11 +13,6 @@ namespace {
 using pybind11::literals::operator""_a;
 using py::handle;
 
-std::string read_text(const char* operation, handle object) {
-  if (!py::isinstance<py::str>(object)) Arguments(operation).refuse(object, "a string");
-  return py::str(object);
-}
-
 NamedSizes read_sizes(const char* operation, const py::dict& keywords) {
   NamedSizes sizes;
   for (const auto& [name, size] : keywords)
@@ -37,17 +32,12 @@ py::tuple to_tuple(const std::vector<std::string>& names) {
   return strings;
 }
 
-/// A path need not be UTF-8.
-py::object decode_path(const std::string& text) {
-  return py::module_::import("os").attr("fsdecode")(py::bytes(text));
-}
-
 /// The one positional argument. pybind11 would refuse a keyword with its name, which a role may
 /// have.
 std::string only_text(const char* operation, const py::args& args) {
   if (args.size() != 1)
     throw py::type_error(message(operation, ": takes one string, and then keywords"));
-  return read_text(operation, args[0]);
+  return Arguments(operation).text(args[0]);
 }
 
 Tensor rename(const Tensor& x, const py::args& args, const py::kwargs& keywords) {
@@ -57,7 +47,7 @@ Tensor rename(const Tensor& x, const py::args& args, const py::kwargs& keywords)
   std::string after;
   for (const auto& [name, replacement] : keywords) {
     before += std::string(py::str(name)) + " ";
-    after += " " + read_text("rename", replacement);
+    after += " " + Arguments("rename").text(replacement);
     if (py::len(replacement.attr("split")()) != 1) {
       throw RoleError(message("rename: give one new name for ", std::string(py::str(name))));
     }
@@ -92,8 +82,8 @@ void bind_methods(py::module_& module) {
   type.def("rename", &rename, "Replaces roles: all by a pattern, or some by `old='new'`.")
       .def("unnamed", &Tensor::unnamed, "The same values with no roles.")
       .def(
-          "axis", [](const Tensor& x, handle role) { return x.axis(read_text("axis", role)); },
-          "The position of the axis that is this role.")
+          "axis", [](const Tensor& x, handle role) { return x.axis(Arguments("axis").text(role)); },
+          "role"_a, py::pos_only(), "The position of the axis that is this role.")
       .def_property_readonly(
           "names", [](const Tensor& x) { return to_tuple(x.names()); },
           "The roles of each axis: 'b', '(h d)' or '_'.");
@@ -179,23 +169,24 @@ void bind_comparison(py::module_& module) {
       .attr("__module__") = "quorem";
   module.def(
       "same_map",
-      [](handle a, handle b, handle seconds) {
+      [](handle a, handle b, handle timeout) {
         const Arguments read("same_map");
         const Tensor first = read.tensor(a);
         const Tensor second = read.tensor(b);
-        const double limit = read.real(seconds);
+        const double limit = read.real(timeout);
         const py::gil_scoped_release release;
         return same_map(first, second, limit);
       },
-      "a"_a, "b"_a, py::pos_only(), py::kw_only(), "seconds"_a = 10,
+      "a"_a, "b"_a, py::pos_only(), py::kw_only(), "timeout"_a = 10,
       "Whether two views of one source read the same cell everywhere. Tries normal forms, then "
-      "enumeration, then Z3 for up to `seconds`. Undecided, it raises when used as a bool.");
+      "enumeration, then Z3 for up to `timeout` seconds. Undecided, it raises when used as a "
+      "bool.");
 }
 
 void bind_contract(py::module_& module) {
   py::class_<Contract>(module, "_Contract", py::is_final())
       .def(py::init([](handle text, const py::dict& sizes, const std::string& name) {
-        return Contract(read_text("contract", text), read_sizes("contract", sizes), name);
+        return Contract(Arguments("contract").text(text), read_sizes("contract", sizes), name);
       }))
       .def("check_arguments",
            [](const Contract& self, handle arguments) {

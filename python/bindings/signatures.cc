@@ -1,6 +1,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
@@ -35,13 +36,57 @@ std::string parameters_of(const function_record& function) {
   return absl::StrJoin(parts, ", ");
 }
 
+/// pybind11 has one for all functions.
+using Dispatcher = PyObject* (*)(PyObject*, PyObject* const*, Py_ssize_t, PyObject*);
+Dispatcher dispatcher = nullptr;
+
+void refuse_call(const function_record& function, PyObject* const* values, Py_ssize_t count,
+                 PyObject* keywords) {
+  py::list args;
+  for (Py_ssize_t k = 0; k < count; ++k) args.append(py::handle(values[k]));
+  py::dict kwargs;
+  for (Py_ssize_t k = 0; keywords != nullptr && k < PyTuple_GET_SIZE(keywords); ++k) {
+    kwargs[py::handle(PyTuple_GET_ITEM(keywords, k))] = py::handle(values[count + k]);
+  }
+  py::module_::import("quorem._calls").attr("refuse")(function.scope, function.name, args, kwargs);
+}
+
+PyObject* dispatch(PyObject* self, PyObject* const* values, Py_ssize_t count, PyObject* keywords) {
+  PyObject* const result = dispatcher(self, values, count, keywords);
+  if (result != Py_NotImplemented) return result;
+  Py_DECREF(result);
+  PyErr_Clear();
+  try {
+    refuse_call(*py::detail::function_record_ptr_from_PyObject(self), values, count, keywords);
+  } catch (py::error_already_set& error) {
+    error.restore();
+  }
+  return nullptr;
+}
+
+/// pybind11's error for a call that does not fit prints the arguments, which computes every tensor
+/// among them. For an operator it returns NotImplemented in silence, so each function poses as one.
+void shorten_errors(function_record& function) {
+  const std::string_view name = function.name;
+  const bool may_decline = name.starts_with("__") && !function.is_constructor &&
+                           !name.starts_with("__array") && !name.starts_with("__dlpack");
+  // NumPy's functions may return NotImplemented themselves.
+  if (may_decline || name == "__array_function__") return;
+  if (function.def->ml_flags != (METH_FASTCALL | METH_KEYWORDS)) return;
+  function.is_operator = true;
+  using Untyped = void (*)();
+  dispatcher = reinterpret_cast<Dispatcher>(reinterpret_cast<Untyped>(function.def->ml_meth));
+  function.def->ml_meth = reinterpret_cast<PyCFunction>(reinterpret_cast<Untyped>(&dispatch));
+}
+
 /// CPython reads a built-in's signature from the start of its docstring, where pybind11 puts none
 /// that it can parse.
 void publish(py::handle builtin) {
   PyObject* const owner = PyCFunction_GET_SELF(builtin.ptr());
-  const function_record* function =
+  function_record* function =
       owner == nullptr ? nullptr : py::detail::function_record_ptr_from_PyObject(owner);
   if (function == nullptr || function->next != nullptr) return;
+  shorten_errors(*function);
   const char*& doc = function->def->ml_doc;
   const std::string text = absl::StrCat(function->name, "(", parameters_of(*function), ")\n--\n\n",
                                         doc == nullptr ? "" : doc);

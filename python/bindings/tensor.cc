@@ -126,7 +126,7 @@ void bind_properties(py::class_<Tensor>& type) {
       });
 }
 
-void bind_views(py::class_<Tensor>& type) {
+void bind_view_methods(py::class_<Tensor>& type) {
   type.def(
           "reshape",
           [](const Tensor& x, const py::args& shape) {
@@ -286,7 +286,7 @@ void bind_tensor(py::module_& module) {
       }),
       "data"_a, py::kw_only(), "dtype"_a = py::none(), "device"_a = py::none());
   bind_properties(type);
-  bind_views(type);
+  bind_view_methods(type);
   bind_values(type);
 
   py::class_<Memory>(module, "_Memory", py::buffer_protocol())

@@ -130,9 +130,10 @@ void bind_sizes(py::module_& module) {
 
   py::class_<PythonDim, SymbolicSize>(
       module, "Dim", "A size known only to lie from `lower` to `upper`, both included. See `jit`.")
-      .def(py::init([](const std::string& name, py::handle lower, py::handle upper) {
+      .def(py::init([](py::handle name, py::handle lower, py::handle upper) {
              const Arguments read("Dim");
-             return PythonDim{{Dim(name, read.integer(lower), read.integer(upper))}};
+             return PythonDim{
+                 {Dim(read.text(name, "a name"), read.integer(lower), read.integer(upper))}};
            }),
            "name"_a, "lower"_a, "upper"_a)
       .attr("__module__") = "quorem";

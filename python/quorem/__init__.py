@@ -217,20 +217,19 @@ from quorem._core import (
     zeros_like,
 )
 from quorem._core import __version__ as __version__
-from quorem._dlpack import from_dlpack
 from quorem._export import export
 from quorem._files import Checkpoint, load, save
 from quorem._gradients import custom_vjp, grad, stop_gradient, value_and_grad, vjp
-from quorem._interchange import asarray
+from quorem._interchange import asarray, from_dlpack
+from quorem._interchange import restore as _restore  # noqa: F401  # Pickles name it.
 from quorem._jit import jit
 from quorem._namespace import API_VERSION as _API_VERSION
 from quorem._namespace import NamespaceInfo as _NamespaceInfo
-from quorem._pickling import restore as _restore  # noqa: F401  # Pickles name it.
 from quorem._spellings import missing as _missing
 from quorem._spellings import missing_method as _missing_method
 
 if _TYPE_CHECKING:
-    from quorem import symbolic, viz
+    from quorem import llm, symbolic, viz
 
 bool = DType.bool
 int8 = DType.int8
@@ -249,8 +248,8 @@ newaxis = None
 
 __array_api_version__ = _API_VERSION
 __array_namespace_info__ = _NamespaceInfo
-# Few programs need these, and they would nearly double the import's time.
-_LOADED_ON_USE = ("symbolic", "viz")
+# Few programs need these, and they would more than double the import's time.
+_LOADED_ON_USE = ("llm", "symbolic", "viz")
 
 
 def _attribute(name: str) -> object:
@@ -394,6 +393,7 @@ __all__ = [
     "less_equal",
     "let",
     "linspace",
+    "llm",
     "load",
     "log",
     "log1p",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
@@ -15,6 +15,62 @@ from quorem._core import Size, Tensor
 
 P = ParamSpec("P")
 R = TypeVar("R")
+_ARRAYS = Tensor, np.ndarray
+
+
+def _items(nest: object) -> list[Any]:
+    if isinstance(nest, dict):
+        return list(nest.values())
+    return list(nest) if isinstance(nest, list | tuple) else []
+
+
+def _tensors_in(nest: object) -> list[Any]:
+    """Unlike `_nests.flatten`, this passes over Sizes, which stand for ints."""
+    if isinstance(nest, _ARRAYS):
+        return [nest]
+    return [tensor for item in _items(nest) for tensor in _tensors_in(item)]
+
+
+class _Loan:
+    """Copies of a call's arguments that have the contract's roles, which the caller's do not gain.
+
+    What the function does to a copy, by assignment or to a list or a dict, reaches the caller.
+    """
+
+    def __init__(self, named: Iterable[Tensor]) -> None:
+        self._named = iter(named)
+        #: By the id of each copy: the copy, its original, and a snapshot of the copy as it was.
+        self._copies: dict[int, tuple[Any, Any, Any]] = {}
+
+    def lend(self, original: Any) -> Any:
+        if not _tensors_in(original):
+            return original
+        lent: Any
+        if isinstance(original, _ARRAYS):
+            lent = next(self._named)
+        elif isinstance(original, dict):
+            lent = copy.copy(original)
+            lent.update({key: self.lend(item) for key, item in original.items()})
+        else:
+            kind, items = type(original), map(self.lend, original)
+            lent = kind(*items) if hasattr(kind, "_fields") else kind(items)
+        self._copies[id(lent)] = lent, original, copy.copy(lent)
+        return lent
+
+    def pass_changes_back(self) -> None:
+        for lent, original, before in self._copies.values():
+            if isinstance(original, Tensor) and not _core._is_same_value(lent, before):
+                original._assign(lent)
+            elif isinstance(original, list) and list(map(id, lent)) != list(map(id, before)):
+                original[:] = map(self._original, lent)
+            elif isinstance(original, dict) and (
+                lent.keys() != before.keys() or any(lent[key] is not before[key] for key in lent)
+            ):
+                original.clear()
+                original.update({key: self._original(item) for key, item in lent.items()})
+
+    def _original(self, item: object) -> object:
+        return self._copies[id(item)][1] if id(item) in self._copies else item
 
 
 def contract(text: str, /, **sizes: int | Size) -> Callable[[Callable[P, R]], Callable[P, R]]:
@@ -23,8 +79,13 @@ def contract(text: str, /, **sizes: int | Size) -> Callable[[Callable[P, R]], Ca
     `@contract("b t m: float, m (h d) -> b h t d", h=8)` has a pattern for each argument that is a
     tensor, in the order of the parameters, and one for each tensor that is returned. A name has
     one size throughout a call. The tensors gain the roles, so the function's body is checked too.
+
+    Tensors in lists, tuples and dicts count in their order. If there are only as many patterns as
+    arguments that are tensors themselves, the others, such as a dict of weights, go unchecked.
     """
     _core._Contract(text, sizes, "")  # Malformed text is reported at the decorator's line.
+    inputs = text.partition("->")[0].strip()
+    patterns = inputs.count(",") + 1 if inputs else 0
 
     def decorate(function: Callable[P, R]) -> Callable[P, R]:
         terms = _core._Contract(text, sizes, getattr(function, "__name__", ""))
@@ -37,18 +98,18 @@ def contract(text: str, /, **sizes: int | Size) -> Callable[[Callable[P, R]], Ca
         def checked(*args: Any, **kwargs: Any) -> Any:
             keywords = sorted(kwargs, key=lambda name: order.get(name, len(order)))
             values = [*args, *(kwargs[name] for name in keywords)]
-            places = [k for k, value in enumerate(values) if isinstance(value, Tensor | np.ndarray)]
-            given = [values[k] for k in places]
-            named, bound = terms.check_arguments(given)
-            for place, tensor in zip(places, named, strict=True):
-                values[place] = copy.copy(tensor)
-
+            direct: list[Any] = [value for value in values if isinstance(value, _ARRAYS)]
+            skips_nests = len(direct) == patterns
+            named, bound = terms.check_arguments(direct if skips_nests else _tensors_in(values))
+            loan = _Loan(named)
+            lent = [
+                value if skips_nests and not isinstance(value, _ARRAYS) else loan.lend(value)
+                for value in values
+            ]
             returned = function(
-                *values[: len(args)], **dict(zip(keywords, values[len(args) :], strict=True))
+                *lent[: len(args)], **dict(zip(keywords, lent[len(args) :], strict=True))
             )
-            for place, outer, before in zip(places, given, named, strict=True):
-                if isinstance(outer, Tensor) and not _core._is_same_value(values[place], before):
-                    outer._assign(values[place])
+            loan.pass_changes_back()
             results: list[Tensor] = []
             layout = _nests.flatten(returned, results)
             return _nests.unflatten(layout, iter(terms.check_results(results, bound)))

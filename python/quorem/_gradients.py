@@ -117,6 +117,8 @@ def vjp(function: Callable[..., Any], /, *args: Any, has_aux: bool = False) -> t
 class custom_vjp(Generic[P, R]):  # noqa: N801
     """Gives a function a derivative of your own, which `defvjp` sets."""
 
+    __module__ = "quorem"
+
     def __init__(self, function: Callable[P, R], /) -> None:
         _require_function("custom_vjp", function)
         functools.update_wrapper(self, function, updated=())
@@ -140,6 +142,7 @@ class custom_vjp(Generic[P, R]):  # noqa: N801
         return self if instance is None else types.MethodType(self, instance)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        """Calls the function, or under a gradient the rule's `forward`."""
         arguments: list[Tensor] = []
         layout = _nests.flatten(args, arguments)
         result_layout = _nests.TENSOR

@@ -54,14 +54,21 @@ def test_a_script_is_traced_with_its_arguments_even_if_it_fails(tmp_path):
 
 def test_the_setting_traces_a_whole_process(tmp_path):
     (tmp_path / "model.py").write_text(SCRIPT)
-    process = python(tmp_path, "model.py", QUOREM_VIZ="out.json")
-    assert (process.returncode, process.stderr) == (0, f"quorem: wrote {tmp_path / 'out.json'}\n")
-    text = qm.viz.load(tmp_path / "out.json").text()
+    process = python(tmp_path, "model.py", QUOREM_VIZ="out.JSON")
+    assert (process.returncode, process.stderr) == (0, f"quorem: wrote {tmp_path / 'out.JSON'}\n")
+    text = qm.viz.load(tmp_path / "out.JSON").text()
     assert "model.py:7" in text
     assert "proven by Z3" in text
     process = python(tmp_path, "model.py", QUOREM_VIZ="missing/out.html")
     assert process.returncode == 0
     assert "QUOREM_VIZ: cannot write" in process.stderr
+
+
+def test_an_ending_in_capitals_still_means_json(saved, tmp_path):
+    trace = qm.viz.load(saved)
+    trace.save(tmp_path / "loud.JSON")
+    assert main(["viz", str(tmp_path / "loud.JSON"), "-o", str(tmp_path / "mixed.Json")]) == 0
+    assert (tmp_path / "mixed.Json").read_text() == trace.json()
 
 
 def test_a_saved_trace_becomes_a_page(saved, monkeypatch):

@@ -1,4 +1,4 @@
-// DLPack's capsules. `quorem._dlpack` has the protocol's keywords and devices.
+// DLPack's capsules. `quorem._interchange.dlpack` has the protocol's keywords and devices.
 
 #include <algorithm>
 #include <cstring>
@@ -250,7 +250,9 @@ Tensor from_capsule(py::handle capsule, const Device& device, py::handle copy) {
   throw py::buffer_error("from_dlpack: __dlpack__ gave no DLPack capsule, or one that was used");
 }
 
-py::object protocol(const char* name) { return py::module_::import("quorem._dlpack").attr(name); }
+py::object protocol(const char* name) {
+  return py::module_::import("quorem._interchange.dlpack").attr(name);
+}
 
 }  // namespace
 

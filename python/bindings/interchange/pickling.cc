@@ -1,4 +1,5 @@
-// Roles and sizes as plain Python values, for `quorem._pickling`. Pickles hold these layouts.
+// Roles and sizes as plain Python values, for `quorem._interchange.pickling`. Pickles hold these
+// layouts.
 
 #include <memory>
 #include <string>
@@ -97,7 +98,8 @@ void bind_pickling(py::module_& module) {
   py::reinterpret_borrow<py::class_<Tensor>>(module.attr("Tensor"))
       .def("__reduce_ex__",
            [](py::handle x, py::handle protocol) {
-             return py::module_::import("quorem._pickling").attr("reduce_tensor")(x, protocol);
+             return py::module_::import("quorem._interchange.pickling")
+                 .attr("reduce_tensor")(x, protocol);
            })
       .def("__sizeof__", &bytes_held);
   module.def("_roles_state", &roles_state);

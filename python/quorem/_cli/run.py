@@ -39,7 +39,7 @@ def _parser() -> argparse.ArgumentParser:
         description="Streams a language model's text. Progress and speed go to standard error.",
     )
     add = parser.add_argument
-    add("model", help="a GGUF file, a folder of safetensors, or a Hugging Face name")
+    add("model", help="a GGUF file, a folder with one or with safetensors, or a Hugging Face name")
     add("--prompt", required=True, help="a message, or for a model with no chat template, a start")
     layout = parser.add_mutually_exclusive_group().add_argument
     layout("--system", help="a system message to go before it")

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from quorem import FormatError, _core, viz
+from quorem.viz._trace import is_json
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -80,7 +81,7 @@ def main(arguments: Sequence[str]) -> int:
             parser.error(f"there is no folder {output.parent}")
         if output.exists() and output.samefile(file):
             parser.error(f"the output would overwrite {options.file}")
-        if file.suffix == ".json":
+        if is_json(file):
             trace = viz.load(file)
         else:
             with viz.trace(max_kernels=options.max_kernels) as trace:

@@ -17,6 +17,8 @@ _ENDS = frozenset(["<|eot_id|>", "<|eom_id|>", "<|im_end|>", "<|endoftext|>", "<
 class Config:
     """What a checkpoint says of its model."""
 
+    __module__ = "quorem.llm"
+
     #: "llama", "mistral" or "gpt2". GGUF calls Mistral "llama".
     architecture: str
     vocab: int

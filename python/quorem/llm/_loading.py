@@ -6,6 +6,7 @@ from pathlib import Path
 
 import quorem as qm
 from quorem.llm import _config, _gguf_tokenizer, _weights
+from quorem.llm._arguments import require
 from quorem.llm._fields import Fields
 from quorem.llm._model import Model
 from quorem.llm._tokenizer import JsonTokenizer, optional_module
@@ -15,14 +16,15 @@ _DESCRIPTIONS = ["config.json", "generation_config.json", "tokenizer*.json", "ch
 
 
 def load(source: str | os.PathLike[str], *, device: qm.Device | str | None = None) -> Model:
-    """The model in a GGUF file, in a folder of safetensors, or under a name on Hugging Face.
+    """The model in a GGUF file, in a folder with one or with safetensors, or on Hugging Face.
 
     A name is `owner/name`, or `owner/name:file.gguf`. The weights are mapped, and nothing is
     computed yet. Raises FormatError for another architecture, for a feature that is not
     implemented, and for weights that break the architecture's contract.
     """
+    require("load", "source", source, str | os.PathLike, "a path or a name")
     path = Path(source) if Path(source).exists() else _download(source)
-    if path.is_dir():
+    if path.is_dir() and not _holds_gguf_alone(path):
         _read_config(path)  # A folder of another architecture may have no safetensors at all.
     checkpoint = qm.load(path, device=qm.Device(device))
     if checkpoint.format == "gguf":
@@ -35,11 +37,16 @@ def load(source: str | os.PathLike[str], *, device: qm.Device | str | None = Non
     return Model(config, *_weights.read(checkpoint, config, tied), lambda: JsonTokenizer(folder))
 
 
+def _holds_gguf_alone(folder: Path) -> bool:
+    suffixes = {file.suffix.lower() for file in folder.iterdir() if file.name[0] != "."}
+    return ".gguf" in suffixes and ".safetensors" not in suffixes
+
+
 def _read_config(folder: Path) -> tuple[_config.Config, bool]:
     """And whether the embedding serves as the output's matrix."""
     if not (folder / "config.json").exists():
         raise FileNotFoundError(
-            f"{folder} has no config.json; safetensors need one, and a GGUF file is named itself"
+            f"{folder} has no config.json, which safetensors need; or give the path of a GGUF file"
         )
     fields = Fields.from_json(folder / "config.json")
     config = _config.from_transformers(fields, Fields.from_json(folder / "generation_config.json"))

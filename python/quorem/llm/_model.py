@@ -1,7 +1,8 @@
 """Running a network: its cache, its jitted steps, and generation."""
 
 import functools
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Container, Iterator, Sequence
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 import quorem as qm
 from quorem import Tensor
+from quorem.llm._arguments import require
 from quorem.llm._config import Config
 from quorem.llm._networks import Gpt2, Llama, Network
 from quorem.llm._sampling import Sampler
@@ -24,9 +26,13 @@ _Step = Callable[[list[Tensor], int, int, Tensor, Tensor], Tensor]
 class ContextError(ValueError):
     """More tokens than the model's context holds."""
 
+    __module__ = "quorem.llm"
+
 
 class Cache:
     """The keys and values of the tokens that a model has read. `Model.cache` makes one."""
+
+    __module__ = "quorem.llm"
 
     def __init__(self, config: Config, dtype: type[np.floating], device: qm.Device) -> None:
         self._config = config
@@ -103,6 +109,8 @@ class _Steps:
 class Model:
     """A language model. `load` makes one. Threads may share it, but not a Cache."""
 
+    __module__ = "quorem.llm"
+
     def __init__(
         self,
         config: Config,
@@ -111,13 +119,23 @@ class Model:
         read_tokenizer: Callable[[], Tokenizer],
     ) -> None:
         network = (Gpt2 if config.architecture == "gpt2" else Llama)(config, weights)
-        self.config = config
-        self.device = network.device
+        self._config = config
+        self._device = network.device
         self._read_tokenizer = read_tokenizer
         self._steps = _Steps(network, layers)
         # Beside quantised weights, rounding to float16 is lost in the rounding of activations.
         is_quantised = any(weight.format for weight in layers[0].values())
         self._cache_dtype = np.float16 if is_quantised else np.float32
+
+    @property
+    def config(self) -> Config:
+        """Its architecture and sizes."""
+        return self._config
+
+    @property
+    def device(self) -> qm.Device:
+        """Where its weights lie."""
+        return self._device
 
     @functools.cached_property
     def tokenizer(self) -> Tokenizer:
@@ -133,6 +151,7 @@ class Model:
     def __call__(self, tokens: Sequence[int], cache: Cache | None = None) -> Tensor:
         """The logits, (t, vocab), of what follows each token. They go after those in `cache`."""
         cache = self.cache() if cache is None else cache
+        require("model", "cache", cache, Cache, "what the model's cache() gives")
         if cache._config is not self.config:
             raise ValueError("the cache belongs to another model; make one with this one's cache()")
         checked = self._check(tokens, len(cache))
@@ -155,6 +174,9 @@ class Model:
         which default to the model's own.
         """
         tokens = self._check(prompt, 0)
+        require("generate", "max_tokens", max_tokens, Integral | None, "an int")
+        require("generate", "sampler", sampler, Callable | None, "a Sampler, or a function")
+        require("generate", "stop_tokens", stop_tokens, Container | None, "a set of token ids")
         if max_tokens is not None and max_tokens < 0:
             raise ValueError(f"generate: max_tokens is {max_tokens}; it must be 0 or more")
         room = self.config.context + 1 - len(tokens)

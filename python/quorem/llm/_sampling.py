@@ -1,9 +1,12 @@
 """Choosing the next token."""
 
 import math
+from numbers import Integral, Real
 
 import numpy as np
 from numpy.typing import ArrayLike
+
+from quorem.llm._arguments import require
 
 
 class Sampler:
@@ -13,6 +16,8 @@ class Sampler:
     likeliest, the fewest that hold a share `top_p` of their probability are drawn from.
     """
 
+    __module__ = "quorem.llm"
+
     def __init__(
         self,
         temperature: float = 1.0,
@@ -21,6 +26,10 @@ class Sampler:
         top_p: float = 1.0,
         seed: int | None = None,
     ) -> None:
+        require("Sampler", "temperature", temperature, Real, "a number")
+        require("Sampler", "top_k", top_k, Integral | None, "an int")
+        require("Sampler", "top_p", top_p, Real, "a number")
+        require("Sampler", "seed", seed, Integral | None, "an int")
         for name, value, is_valid, expected in (
             ("temperature", temperature, 0 <= temperature < math.inf, "finite, and 0 or more"),
             ("top_k", top_k, top_k is None or top_k >= 1, "1 or more"),

@@ -34,6 +34,8 @@ def check_text(text: object) -> None:
 class Tokenizer(ABC):
     """A model's vocabulary, and its chat template if it has one."""
 
+    __module__ = "quorem.llm"
+
     #: The Jinja text that lays a conversation out as the model was trained to see it.
     chat_template: str | None = None
     #: What a template knows as `bos_token` and its kin.

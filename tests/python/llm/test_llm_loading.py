@@ -99,6 +99,34 @@ def test_a_token_that_ends_a_turn_stops_a_gguf_model(tmp_path):
     assert llm.load(write_gguf(tmp_path, LLAMA, metadata=metadata)).config.stop_tokens == {7, 40}
 
 
+def test_a_folder_may_hold_a_gguf_file_alone(tmp_path):
+    file = write_gguf(tmp_path, LLAMA)
+    assert llm.load(tmp_path).config == llm.load(file).config
+    (tmp_path / "config.json").write_text("{}")  # As some repositories of GGUF files have.
+    assert llm.load(tmp_path).config == llm.load(file).config
+    (tmp_path / "other.GGUF").write_bytes(file.read_bytes())
+    with pytest.raises(qm.FormatError, match="several models"):
+        llm.load(tmp_path)
+
+
+def test_an_argument_of_the_wrong_type_is_named(tmp_path):
+    model = llm.load(write_gguf(tmp_path, LLAMA))
+    for text, name in [
+        ("model([1], {})", "model: cache"),
+        ("model([1], model.cache)", "model: cache"),
+        ("model.generate([1], max_tokens=2.5)", "generate: max_tokens"),
+        ("model.generate([1], sampler=0.8)", "generate: sampler"),
+        ("model.generate([1], stop_tokens=2)", "generate: stop_tokens"),
+        ("llm.Sampler('hot')", "Sampler: temperature"),
+        ("llm.Sampler(top_k=2.5)", "Sampler: top_k"),
+        ("llm.Sampler(top_p=None)", "Sampler: top_p"),
+        ("llm.Sampler(seed=0.5)", "Sampler: seed"),
+        ("llm.load(None)", "load: source"),
+    ]:
+        with pytest.raises(TypeError, match=f"^{name} must be "):
+            eval(text, {"model": model, "llm": llm})
+
+
 def test_a_folder_needs_a_config(tmp_path):
     with pytest.raises(FileNotFoundError, match="has no config.json"):
         llm.load(tmp_path)

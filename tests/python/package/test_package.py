@@ -11,7 +11,7 @@ from support import run_python
 
 import quorem as qm
 from quorem import _core
-from scripts import write_reference
+from scripts import public_api, write_reference
 
 ROOT = Path(__file__).parents[3]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -45,27 +45,53 @@ def test_the_manuals_links_lead_somewhere():
 
 
 def test_everything_public_has_a_declaration_and_a_docstring():
-    assert [entry.path for entry in write_reference.entries() if not entry.is_complete] == []
+    assert [entry.path for entry in public_api.entries() if not entry.is_complete] == []
 
 
 def test_the_reference_is_current():
     found = (ROOT / "docs/reference.md").read_text()
-    assert found == write_reference.page(), "run: python scripts/write_reference.py"
+    assert found == write_reference.page(), "run: python -m scripts.write_reference"
+
+
+def test_the_public_api_is_the_pinned_one():
+    """Lines may be added, by `python -m scripts.write_reference`. None may change or go."""
+    assert public_api.listing().splitlines() == public_api.LISTING.read_text().splitlines()
+
+
+def test_no_module_shows_more_than_it_exports():
+    for name, module in public_api.modules().items():
+        assert {each for each in dir(module) if each[0] != "_"} == set(module.__all__), name
+
+
+def test_classes_go_by_their_public_names():
+    for entry in public_api.entries():
+        if inspect.isclass(entry.value) and entry.scope in public_api.modules():
+            assert entry.value.__module__ == entry.scope, entry.path
+
+
+def test_the_manual_has_every_setting():
+    manual = (ROOT / "docs/settings.md").read_text()
+    assert sorted(re.findall(r"^\| `(QUOREM_\w+)`", manual, re.MULTILINE)) == public_api.settings()
 
 
 def test_the_stubs_have_the_signatures_that_the_module_has():
-    def keywords(signature):
+    def parameters(signature):
+        """A name counts only where a call can use it."""
         kinds = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY
-        parameters = signature.parameters.values()
-        return [each for each in parameters if each.kind in kinds and each.name != "self"]
+        return [
+            (each.name if each.kind in kinds else None, each.kind, each.default)
+            for each in signature.parameters.values()
+        ]
 
-    functions = [each for each in write_reference.entries() if len(each.signatures) == 1]
+    functions = [each for each in public_api.entries() if len(each.signatures) == 1]
     assert len(functions) > 200
     for entry in functions:
-        if inspect.isbuiltin(entry.value):
+        # A function that takes any keyword reads its positional arguments itself.
+        if inspect.isbuiltin(entry.value) and "**" not in entry.signatures[0]:
             stub = eval(f"lambda {entry.signatures[0]}: None")
+            is_method = entry.scope not in public_api.modules() and entry.name != "arange"
             found, declared = inspect.signature(entry.value), inspect.signature(stub)
-            assert keywords(found) == keywords(declared), entry.path
+            assert parameters(found)[is_method:] == parameters(declared), entry.path
 
 
 def test_the_stubs_declare_what_the_module_has():
@@ -85,8 +111,10 @@ def test_the_stubs_declare_what_the_module_has():
 def test_the_tools_are_loaded_on_first_use():
     script = """
 import sys, quorem
-print([name in dir(quorem) and f"quorem.{name}" not in sys.modules for name in ("symbolic", "viz")])
-print(quorem.symbolic.__name__, quorem.viz.__name__)
+for name in ("llm", "symbolic", "viz"):
+    print(name in dir(quorem), f"quorem.{name}" in sys.modules, getattr(quorem, name).__name__)
 """
     run = run_python("-c", script)
-    assert run.stdout == "[True, True]\nquorem.symbolic quorem.viz\n", run.stderr
+    assert run.stdout == "".join(
+        f"True False quorem.{name}\n" for name in ("llm", "symbolic", "viz")
+    ), run.stderr

@@ -323,6 +323,51 @@ def test_a_contract_on_a_method_that_assigns_and_returns_several():
     assert (heads.shape, total.item(), cache.sum().item()) == ((4, 2), 4, 8)
 
 
+@qm.contract("t m, m n, n -> t n")
+def affine(x, layer, shape=None):
+    return x @ layer["weights"][0] + layer["bias"]
+
+
+def test_a_contract_checks_the_tensors_in_lists_and_dicts():
+    x, w, bias = qm.ones((2, 3)), qm.ones((3, 3)), np.ones(3, np.float32)
+    shape = (qm.Dim("k", 1, 4), 3)
+    assert names(affine(x, {"weights": [w], "bias": bias}, shape)) == "t n"
+    assert names(w) == "_ _"
+    with pytest.raises(qm.ShapeError, match="argument 1: axis 0 .* does not fit m:3"):
+        affine(x, {"weights": (w[1:],), "bias": bias})
+    with pytest.raises(qm.RoleError, match="argument 1: axis 0: expected m:3, got n:3"):
+        affine(x, {"weights": [w.named("n m")], "bias": bias})
+    with pytest.raises(qm.ShapeError, match="expected 3 tensors as arguments, got 4"):
+        affine(x, {"weights": [w, w], "bias": bias})
+    with pytest.raises(qm.RoleError, match="matmul"):
+        qm.contract("t m, m n -> t n")(lambda pair: pair[0] @ pair[1].T)([x, w])
+
+
+def test_nests_that_have_no_patterns_pass_as_they_are():
+    weights = {"w": qm.ones(2)}
+    seen = []
+    qm.contract("t ->")(lambda x, weights: seen.append(weights))(qm.ones(3), weights)
+    qm.contract("->")(seen.append)(weights)
+    assert [each is weights for each in seen] == [True, True]
+
+
+def test_what_a_function_does_to_a_checked_nest_reaches_the_caller():
+    @qm.contract("t, t, t ->")
+    def update(state):
+        state["keys"][0][1] = 5
+        state["keys"].append(state["keys"][1] + 1)
+        state["count"] = 2
+        del state["old"]
+
+    first, second = qm.zeros(2), qm.ones(2)
+    keys = [first, second]
+    state = {"keys": keys, "count": 1, "old": qm.ones(2)}
+    update(state)
+    assert (list(state), state["count"], state["keys"] is keys) == (["keys", "count"], 2, True)
+    assert (keys[0] is first, keys[1] is second) == (True, True)
+    assert [key.tolist() for key in keys] == [[0, 5], [1, 1], [2, 2]]
+
+
 def test_a_contract_with_no_result_or_no_argument():
     assert qm.contract("... t, ... ->")(lambda x, y: None)(qm.ones((2, 3)), qm.ones(2)) is None
     assert qm.contract("-> b")(lambda: qm.ones(2))().names == ("b",)

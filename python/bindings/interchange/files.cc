@@ -53,8 +53,7 @@ StringPairs read_pairs(const py::dict& dict) {
 void translate_filesystem_error(std::exception_ptr pointer) try {
   std::rethrow_exception(std::move(pointer));
 } catch (const std::filesystem::filesystem_error& error) {
-  const py::object path =
-      py::module_::import("os").attr("fsdecode")(py::bytes(error.path1().native()));
+  const py::object path = decode_path(error.path1().native());
   py::set_error(PyExc_OSError, py::make_tuple(error.code().value(), error.code().message(), path));
 }
 

@@ -6,7 +6,7 @@
 #include "core/message.h"
 #include "core/runtime/realize.h"
 #include "python/bindings/arguments.h"
-#include "python/bindings/symbolic.h"
+#include "python/bindings/inspection/symbolic.h"
 #include "quorem/inspect.h"
 
 namespace quorem::python {

@@ -14,10 +14,6 @@ Tensor key_of(const Arguments& read, handle key) {
   return read.tensor(key);
 }
 
-std::optional<Shape> optional_shape(const Arguments& read, handle shape) {
-  return shape.is_none() ? std::nullopt : std::optional(read.shape(shape));
-}
-
 void bind_keys(py::module_& module) {
   module.def(
       "key",
@@ -82,7 +78,7 @@ void bind_distributions(py::module_& module) {
       "bernoulli",
       [](handle key, handle p, handle shape) {
         const Arguments read("bernoulli", {key, p});
-        return random::bernoulli(key_of(read, key), read.operand(p), optional_shape(read, shape));
+        return random::bernoulli(key_of(read, key), read.operand(p), read.optional_shape(shape));
       },
       "key"_a, "p"_a = 0.5, or_none("shape"),
       "Bools that are true with probability p, whose shape is the default.");
@@ -91,7 +87,7 @@ void bind_distributions(py::module_& module) {
       [](handle key, handle logits, handle axis, handle shape) {
         const Arguments read("categorical", {key, logits});
         return random::categorical(key_of(read, key), read.tensor(logits), read.axis(axis),
-                                   optional_shape(read, shape));
+                                   read.optional_shape(shape));
       },
       "key"_a, "logits"_a, "axis"_a = -1, or_none("shape"),
       "Positions along an axis, with the probabilities softmax(logits). The other axes broadcast "
@@ -111,10 +107,8 @@ void bind_distributions(py::module_& module) {
 }  // namespace
 
 void bind_random(py::module_& module) {
-  // A module of their own, since the array API has a `split` too.
-  py::module_ functions = module.def_submodule("_random");
-  bind_keys(functions);
-  bind_distributions(functions);
+  bind_keys(module);
+  bind_distributions(module);
 }
 
 }  // namespace quorem::python

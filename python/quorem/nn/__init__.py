@@ -3,7 +3,8 @@
 Half types compute in float32 and round once.
 """
 
-from quorem._core import (
+from quorem._core import tanh
+from quorem._core._nn import (
     adaptive_avg_pool1d,
     adaptive_avg_pool2d,
     adaptive_max_pool1d,
@@ -49,9 +50,8 @@ from quorem._core import (
     silu,
     softmax,
     softplus,
-    tanh,
 )
-from quorem._optimizers import SGD, AdamW
+from quorem.nn._optimizers import SGD, AdamW
 
 __all__ = [
     "SGD",

@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <climits>
 #include <string>
 
 #include "python/bindings/arguments.h"
@@ -8,6 +10,7 @@ namespace quorem::python {
 namespace {
 
 using py::literals::operator""_a;
+using py::handle;
 
 struct Unary {
   const char* name;
@@ -114,7 +117,7 @@ void def_operator(py::class_<Tensor>& type, const Binary& binary, const std::str
   const bool reflected = prefix == "r";
   const bool in_place = prefix == "i";
   type.def(("__" + prefix + binary.method + "__").c_str(), [&binary, reflected, in_place](
-                                                               py::object self, py::handle object) {
+                                                               py::object self, handle object) {
     auto& x = self.cast<Tensor&>();
     const std::optional<Operand> other = Arguments(binary.name, {self}).try_operand(object);
     if (!other) return py::reinterpret_borrow<py::object>(Py_NotImplemented);
@@ -125,7 +128,7 @@ void def_operator(py::class_<Tensor>& type, const Binary& binary, const std::str
   });
 }
 
-py::object divided(py::handle x1, py::handle x2) {
+py::object divided(handle x1, handle x2) {
   const Arguments read("divmod", {x1, x2});
   const std::optional<Operand> dividend = read.try_operand(x1);
   const std::optional<Operand> divisor = read.try_operand(x2);
@@ -133,12 +136,55 @@ py::object divided(py::handle x1, py::handle x2) {
   return py::make_tuple(floor_divide(*dividend, *divisor), remainder(*dividend, *divisor));
 }
 
-}  // namespace
+void bind_selection(py::module_& module) {
+  module.def(
+      "clip",
+      [](handle x, handle min, handle max) {
+        const Arguments read("clip", {x, min, max});
+        return clip(read.tensor(x), read.optional_operand(min), read.optional_operand(max));
+      },
+      "x"_a, py::pos_only(), or_none("min"), or_none("max"), "Limits each element to a range.");
+  add_method(module, "clip");
+  module.def(
+      "nan_to_num",
+      [](handle x, handle nan, handle posinf, handle neginf) {
+        const Arguments read("nan_to_num");
+        return nan_to_num(read.tensor(x), read.real(nan), read.optional_real(posinf),
+                          read.optional_real(neginf));
+      },
+      "x"_a, py::pos_only(), py::kw_only(), "nan"_a = 0.0, or_none("posinf"), or_none("neginf"),
+      "Replaces NaN and the infinities, the latter by default with the dtype's extremes.");
+}
+
+void bind_closeness(py::module_& module) {
+  const auto define = [&](const char* name, decltype(&isclose) compare, const char* doc) {
+    module.def(
+        name,
+        [name, compare](handle x1, handle x2, handle rtol, handle atol, bool equal_nan) {
+          const Arguments read(name, {x1, x2});
+          return compare(read.operand(x1), read.operand(x2), read.real(rtol), read.real(atol),
+                         equal_nan);
+        },
+        "x1"_a, "x2"_a, py::pos_only(), "rtol"_a = 1e-5, "atol"_a = 1e-8, "equal_nan"_a = false,
+        doc);
+  };
+  define("isclose", isclose,
+         "Whether abs(x1 - x2) <= atol + rtol * abs(x2). An infinity is close only to itself.");
+  define("allclose", allclose, "Whether `isclose` holds everywhere, as a 0-d tensor.");
+  module.def(
+      "array_equal",
+      [](handle x1, handle x2, bool equal_nan) {
+        const Arguments read("array_equal", {x1, x2});
+        return array_equal(read.tensor(x1), read.tensor(x2), equal_nan);
+      },
+      "x1"_a, "x2"_a, py::pos_only(), "equal_nan"_a = false,
+      "Whether the shapes and all the elements are equal, as a 0-d tensor.");
+}
 
 void bind_operators(py::module_& module) {
   py::class_<Tensor> type(module.attr("Tensor"));
   for (const Unary& unary : kUnary) {
-    const auto call = [&unary](py::handle x) {
+    const auto call = [&unary](handle x) {
       return unary.function(Arguments(unary.name).tensor(x));
     };
     module.def(unary.name, call, "x"_a, py::pos_only(), unary.doc);
@@ -146,13 +192,18 @@ void bind_operators(py::module_& module) {
   }
   module.def(
       "round",
-      [](py::handle x, int decimals) { return round(Arguments("round").tensor(x), decimals); },
+      [](handle x, handle decimals) {
+        const Arguments read("round");
+        // No dtype has as many digits as an int can count.
+        const auto digits = std::clamp<int64_t>(read.integer(decimals), -INT_MAX, INT_MAX);
+        return round(read.tensor(x), static_cast<int>(digits));
+      },
       "x"_a, py::pos_only(), "decimals"_a = 0,
       "Rounds to the nearest integer, or to so many decimals. Ties go to the even one.");
   for (const Binary& binary : kBinary) {
     module.def(
         binary.name,
-        [&binary](py::handle x1, py::handle x2) {
+        [&binary](handle x1, handle x2) {
           const Arguments read(binary.name, {x1, x2});
           return binary.function(read.operand(x1), read.operand(x2));
         },
@@ -164,13 +215,21 @@ void bind_operators(py::module_& module) {
       def_operator(type, binary, "i");
     }
   }
-  type.def("__divmod__", [](py::handle x, py::handle y) { return divided(x, y); });
-  type.def("__rdivmod__", [](py::handle x, py::handle y) { return divided(y, x); });
+  type.def("__divmod__", [](handle x, handle y) { return divided(x, y); });
+  type.def("__rdivmod__", [](handle x, handle y) { return divided(y, x); });
   for (const char* name :
        {"abs", "ceil", "cos", "exp", "floor", "isfinite", "isinf", "isnan", "log", "log1p", "pow",
         "round", "rsqrt", "sign", "sin", "sqrt", "square", "tanh"}) {
     add_method(module, name);
   }
+}
+
+}  // namespace
+
+void bind_elementwise(py::module_& module) {
+  bind_operators(module);
+  bind_selection(module);
+  bind_closeness(module);
 }
 
 }  // namespace quorem::python

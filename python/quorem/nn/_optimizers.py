@@ -81,6 +81,8 @@ def _keys(nest: object) -> Collection[Any] | None:
 class SGD(_Optimizer):
     """Stochastic gradient descent, with the values of `torch.optim.SGD`."""
 
+    __module__ = "quorem.nn"
+
     lr: float = 1e-3
     momentum: float = 0.0
     dampening: float = 0.0
@@ -95,6 +97,8 @@ class SGD(_Optimizer):
 @dataclass(frozen=True)
 class AdamW(_Optimizer):
     """Adam with decoupled weight decay, with the values of `torch.optim.AdamW`."""
+
+    __module__ = "quorem.nn"
 
     lr: float = 1e-3
     betas: tuple[float, float] = (0.9, 0.999)

@@ -9,7 +9,7 @@
 #include "backends/cpu/toolchain/compiler.h"
 #include "backends/cpu/toolchain/disk_cache.h"
 #include "backends/settings.h"
-#include "python/bindings/bindings.h"
+#include "python/bindings/arguments.h"
 
 namespace quorem::python {
 namespace {
@@ -17,11 +17,6 @@ namespace {
 using backends::cpu::DiskCache;
 
 DiskCache users_cache() { return DiskCache(settings::cache_folder()); }
-
-/// A path need not be UTF-8.
-py::object decode_path(const std::string& text) {
-  return py::module_::import("os").attr("fsdecode")(py::bytes(text));
-}
 
 py::tuple entries_and_bytes(DiskCache::Usage usage) {
   return py::make_tuple(usage.entries, usage.bytes);

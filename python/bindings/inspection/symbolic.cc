@@ -1,6 +1,6 @@
-// The parts of `quorem.symbolic`, which python/quorem/symbolic.py puts together.
+// The parts of `quorem.symbolic`, which python/quorem/symbolic puts together.
 
-#include "python/bindings/symbolic.h"
+#include "python/bindings/inspection/symbolic.h"
 #include "python/bindings/errors.h"
 
 #include <pybind11/stl.h>

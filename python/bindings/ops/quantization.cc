@@ -12,8 +12,8 @@ namespace {
 using py::literals::operator""_a;
 
 BlockFormat read_format(const char* operation, py::handle name) {
-  if (!py::isinstance<py::str>(name)) Arguments(operation).refuse(name, "a format's name");
-  if (const auto format = find_block_format(name.cast<std::string>())) return *format;
+  const std::string text = Arguments(operation).text(name, "a format's name");
+  if (const auto format = find_block_format(text)) return *format;
   throw DTypeError(std::string(operation) + ": " + std::string(py::repr(name)) +
                    " is not a block format of Quorem's; they are Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, "
                    "Q4_K, Q5_K and Q6_K");

@@ -14,15 +14,6 @@ namespace {
 using py::literals::operator""_a;
 using py::handle;
 
-/// A position, or the name of a role.
-int axis_of(const Arguments& read, const Tensor& x, handle axis) {
-  return py::isinstance<py::str>(axis) ? x.axis(axis.cast<std::string>()) : read.axis(axis);
-}
-
-std::optional<int> optional_axis_of(const Arguments& read, const Tensor& x, handle axis) {
-  return axis.is_none() ? std::nullopt : std::optional(axis_of(read, x, axis));
-}
-
 /// An empty list has no integer to give it a dtype.
 Tensor integers_of(const Arguments& read, handle object) {
   const Tensor given = read.tensor(object);
@@ -44,7 +35,7 @@ void bind_gathers(py::module_& module) {
       [](handle x, handle indices, handle axis) {
         const Arguments read("take", {x, indices});
         const Tensor tensor = read.tensor(x);
-        return take(tensor, integers_of(read, indices), optional_axis_of(read, tensor, axis));
+        return take(tensor, integers_of(read, indices), read.optional_axis_of(tensor, axis));
       },
       "x"_a, "indices"_a, py::pos_only(), or_none("axis"),
       "Replaces an axis, or the flattened tensor's, by the axes of the indices.");
@@ -55,7 +46,7 @@ void bind_gathers(py::module_& module) {
         const Tensor tensor = read.tensor(x);
         const Tensor positions = integers_of(read, indices);
         if (axis.is_none()) return take_along_axis(tensor.reshape({-1}), positions);
-        return take_along_axis(tensor, positions, axis_of(read, tensor, axis));
+        return take_along_axis(tensor, positions, read.axis_of(tensor, axis));
       },
       "x"_a, "indices"_a, py::pos_only(), "axis"_a = -1,
       "Each cell reads its own index along the axis.");
@@ -65,7 +56,7 @@ void bind_gathers(py::module_& module) {
         const Arguments read("scatter_add", {x, indices, values});
         const Tensor tensor = read.tensor(x);
         return scatter_add(tensor, integers_of(read, indices), read.operand(values),
-                           axis_of(read, tensor, axis));
+                           read.axis_of(tensor, axis));
       },
       "x"_a, "indices"_a, "values"_a, py::pos_only(), "axis"_a = -1,
       "A new tensor: x, with each value added to the cell that take_along_axis would read for its "
@@ -75,7 +66,7 @@ void bind_gathers(py::module_& module) {
       [](handle x, handle repeats, handle axis) {
         const Arguments read("repeat", {x, repeats});
         const Tensor tensor = read.tensor(x);
-        const std::optional<int> along = optional_axis_of(read, tensor, axis);
+        const std::optional<int> along = read.optional_axis_of(tensor, axis);
         const Operand counts =
             is_sequence(repeats) ? integers_of(read, repeats) : read.operand(repeats);
         return counts.tensor() != nullptr ? repeat(tensor, *counts.tensor(), along)
@@ -94,7 +85,7 @@ void bind_scans(py::module_& module) {
         [name, scan](handle x, handle axis, handle dtype, bool include_initial) {
           const Arguments read(name);
           const Tensor tensor = read.tensor(x);
-          return scan(tensor, optional_axis_of(read, tensor, axis), read.optional_dtype(dtype),
+          return scan(tensor, read.optional_axis_of(tensor, axis), read.optional_dtype(dtype),
                       include_initial);
         },
         "x"_a, py::pos_only(), or_none("axis"), py::kw_only(), or_none("dtype"),
@@ -113,7 +104,7 @@ void bind_scans(py::module_& module) {
         [name, scan](handle x, handle axis, handle dtype) {
           const Arguments read(name);
           const Tensor tensor = read.tensor(x);
-          return scan(tensor, optional_axis_of(read, tensor, axis), read.optional_dtype(dtype));
+          return scan(tensor, read.optional_axis_of(tensor, axis), read.optional_dtype(dtype));
         },
         "x"_a, py::pos_only(), or_none("axis"), or_none("dtype"), doc);
     add_method(module, name);
@@ -130,7 +121,7 @@ void bind_sorting(py::module_& module) {
           const Arguments read(name);
           const Tensor tensor = read.tensor(x);
           return axis.is_none() ? order(tensor.reshape({-1}), 0, descending)
-                                : order(tensor, axis_of(read, tensor, axis), descending);
+                                : order(tensor, read.axis_of(tensor, axis), descending);
         },
         "x"_a, py::pos_only(), "axis"_a = -1, py::kw_only(), "descending"_a = false,
         "stable"_a = true, doc);
@@ -145,7 +136,7 @@ void bind_sorting(py::module_& module) {
       [top](handle x, handle k, handle axis, bool largest) {
         const Arguments read("topk");
         const Tensor tensor = read.tensor(x);
-        const TopK found = topk(tensor, read.size(k), axis_of(read, tensor, axis), largest);
+        const TopK found = topk(tensor, read.size(k), read.axis_of(tensor, axis), largest);
         return top(Tensor(found.values), Tensor(found.indices));
       },
       "x"_a, py::pos_only(), "k"_a, "axis"_a = -1, py::kw_only(), "largest"_a = true,
@@ -158,13 +149,8 @@ void bind_searching(py::module_& module) {
       "searchsorted",
       [](handle x1, handle x2, handle side, handle sorter) {
         const Arguments read("searchsorted", {x1, x2, sorter});
-        const std::string word = py::str(side);
-        if (word != "left" && word != "right") {
-          throw py::value_error(
-              message("searchsorted: side is 'left' or 'right', not '", word, "'"));
-        }
-        return searchsorted(read.tensor(x1), read.operand(x2),
-                            word == "left" ? Side::Left : Side::Right,
+        const bool is_left = read.choice("side", side, {"left", "right"}) == 0;
+        return searchsorted(read.tensor(x1), read.operand(x2), is_left ? Side::Left : Side::Right,
                             read.optional_tensor(sorter));
       },
       "x1"_a, "x2"_a, py::pos_only(), "side"_a = "left", or_none("sorter"),

@@ -8,7 +8,7 @@ import numpy as np
 
 from quorem import _core
 from quorem._core import Device, DType, DTypeError, ShapeError, Size, Tensor
-from quorem._dlpack import from_dlpack
+from quorem._interchange.dlpack import from_dlpack
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray

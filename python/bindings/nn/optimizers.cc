@@ -1,0 +1,65 @@
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "core/message.h"
+#include "python/bindings/arguments.h"
+#include "quorem/optimizers.h"
+
+namespace quorem::python {
+namespace {
+
+using py::handle;
+
+nn::SGD sgd_of(const Arguments& read, handle self) {
+  return {read.real(self.attr("lr")), read.real(self.attr("momentum")),
+          read.real(self.attr("dampening")), read.real(self.attr("weight_decay")),
+          py::bool_(self.attr("nesterov"))};
+}
+
+nn::AdamW adamw_of(const Arguments& read, handle self) {
+  const py::object betas = self.attr("betas");
+  if (!is_sequence(betas) || py::len(betas) != 2) read.refuse(betas, "a pair of betas");
+  return {read.real(self.attr("lr")),
+          {read.real(betas[py::int_(0)]), read.real(betas[py::int_(1)])},
+          read.real(self.attr("eps")),
+          read.real(self.attr("weight_decay"))};
+}
+
+/// The step, and then a tuple for each moment.
+py::list to_list(nn::OptimizerState state) {
+  py::list parts;
+  parts.append(state.step);
+  for (std::vector<Tensor>& moment : state.moments) parts.append(to_python(std::move(moment)));
+  return parts;
+}
+
+/// Over flat lists, for the classes in `quorem.nn._optimizers`.
+template <class Optimizer>
+void bind_optimizer(py::module_& module, const char* name, const char* suffix,
+                    Optimizer (*convert)(const Arguments&, handle)) {
+  module.def(message("_init_", suffix).c_str(), [name, convert](handle self, handle params) {
+    const Arguments read(name, {params});
+    return to_list(convert(read, self).init(read.tensors(params)));
+  });
+  module.def(message("_update_", suffix).c_str(), [name, convert](handle self, handle params,
+                                                                  handle grads, handle step,
+                                                                  handle moments, handle lr) {
+    const Arguments read(name, {params});
+    nn::OptimizerState state{read.tensor(step)};
+    for (const handle moment : moments) state.moments.push_back(read.tensors(moment));
+    nn::OptimizerUpdate next =
+        convert(read, self)
+            .update(read.tensors(params), read.tensors(grads), state, read.optional_operand(lr));
+    return py::make_tuple(to_python(std::move(next.params)), to_list(std::move(next.state)));
+  });
+}
+
+}  // namespace
+
+void bind_optimizers(py::module_& module) {
+  bind_optimizer(module, "SGD", "sgd", sgd_of);
+  bind_optimizer(module, "AdamW", "adamw", adamw_of);
+}
+
+}  // namespace quorem::python
