@@ -10,6 +10,7 @@
 
 #include "codegen/overloaded.h"
 #include "codegen/quantized/layout.h"
+#include "core/graph/out_of_range.h"
 #include "core/graph/sizes.h"
 #include "core/interpreter/elements.h"
 #include "core/runtime/realize.h"
@@ -257,8 +258,7 @@ class StepInterpreter {
     const int64_t size = operand(0).shape[axis];
     const auto index = static_cast<int64_t>(operand(1).elements[position]);
     if (size == 0 || (checked && (index < -size || index >= size))) {
-      throw IndexError("index " + std::to_string(index) + " is out of range for an axis of size " +
-                       std::to_string(size));
+      throw graph::out_of_range(index, axis, size);
     }
     return std::clamp<int64_t>(index < 0 ? index + size : index, 0, size - 1);
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/graph/out_of_range.h"
 #include "core/graph/sizes.h"
 #include "core/message.h"
 #include "core/ops/blame.h"
@@ -25,7 +26,7 @@ Tensor label_indices(std::string_view operation, const Tensor& labels, const Siz
                              labels.dtype(), "; cast them with astype"));
   }
   const Tensor wide = labels.astype(DType::Int64);
-  return where(wide < 0, Scalar(-count - 1), wide);
+  return where((wide < 0) & (wide >= Scalar(-count)), wide + graph::kRefusedIndexShift, wide);
 }
 
 Tensor mark_classes(std::string_view operation, const Tensor& labels, const Size& count, int axis) {

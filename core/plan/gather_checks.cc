@@ -6,9 +6,8 @@
 #include <variant>
 
 #include "absl/container/flat_hash_set.h"
-#include "absl/strings/str_cat.h"
 #include "core/graph/flatten.h"
-#include "quorem/errors.h"
+#include "core/graph/out_of_range.h"
 
 namespace quorem::planning {
 
@@ -64,8 +63,7 @@ std::vector<GatherCheck> add_gather_checks(graph::Program& program) {
 void check_gather(uint64_t result, int axis, int64_t size) {
   const auto distance = static_cast<int64_t>(result / 2);
   if (distance < size) return;
-  throw IndexError(absl::StrCat("index ", result % 2 == 0 ? distance : -distance - 1,
-                                " is out of range for axis ", axis, " of size ", size));
+  throw graph::out_of_range(result % 2 == 0 ? distance : -distance - 1, axis, size);
 }
 
 }  // namespace quorem::planning

@@ -98,16 +98,17 @@ def test_an_error_names_the_users_op(text, error, detail):
     assert detail in str(raised.value)
 
 
-@pytest.mark.parametrize("label", [-1, 3])
-def test_a_label_out_of_range_raises_when_read(label):
+@pytest.mark.parametrize("label", [-1, -3, -4, 3, -(2**63)])
+def test_a_label_out_of_range_raises_when_read(label, device):
     labels = qm.asarray([0, label])
     results = (
         nn.embedding(labels, z(3, 2)),
         nn.cross_entropy(z(2, 3), labels),
         nn.one_hot(labels, 3),
+        qm.grad(lambda weight: nn.embedding(labels, weight).sum())(z(3, 2)),
     )
     for result in results:
-        with pytest.raises(IndexError):
+        with pytest.raises(IndexError, match=f"^index {label} is out of range"):
             result.numpy()
 
 
