@@ -11,6 +11,7 @@
 #include "core/ops/primitives.h"
 #include "quorem/creation.h"
 #include "quorem/elementwise.h"
+#include "quorem/manipulation.h"
 #include "quorem/symbolic/simplify.h"
 
 namespace quorem::gradients {
@@ -238,7 +239,7 @@ Cotangent transposed(const symbolic::Reindex& reindex, const Application& at,
   }
   const Tensor sums =
       ops::scatter_sum(zeros({symbolic::element_count(shape)}, g.dtype(), device),
-                       ops::flatten(primitives::broadcast(address, g.shape())), ops::flatten(g), 0,
+                       ravel(primitives::broadcast(address, g.shape())), ravel(g), 0,
                        /*checked=*/false);
   return {.value = primitives::reshape(sums, shape), .has_gaps = true};
 }

@@ -5,6 +5,7 @@
 
 #include "core/graph/sizes.h"
 #include "core/message.h"
+#include "core/ops/blame.h"
 #include "core/ops/primitives.h"
 #include "core/roles/roles.h"
 #include "quorem/errors.h"
@@ -57,7 +58,8 @@ int resolve_axis(std::string_view operation, int axis, const Shape& shape, int a
   return axis < 0 ? axis + count : axis;
 }
 
-std::vector<int> resolve_axes(std::string_view operation, const Axes& axes, const Shape& shape) {
+std::vector<int> resolve_axes(std::string_view operation, const Axes& axes,
+                              const Shape& shape) try {
   std::vector<int> resolved;
   const std::optional<std::vector<int>>& given = axes.list();
   if (!given) {
@@ -73,6 +75,8 @@ std::vector<int> resolve_axes(std::string_view operation, const Axes& axes, cons
     }
   }
   return resolved;
+} catch (...) {
+  blame(operation);
 }
 
 Shape broadcast_shapes(std::string_view operation, const Shape& first, const Shape& second,
@@ -122,10 +126,6 @@ Shape splice(const Shape& shape, int position, const Shape& sizes) {
   result.insert(result.end(), sizes.begin(), sizes.end());
   result.insert(result.end(), shape.begin() + position + 1, shape.end());
   return result;
-}
-
-Tensor flatten(const Tensor& x) {
-  return primitives::reshape(x, {symbolic::element_count(x.shape())});
 }
 
 }  // namespace quorem::ops

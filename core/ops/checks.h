@@ -28,6 +28,5 @@ Tensor checked_broadcast(std::string_view operation, const Tensor& x, const Shap
 
 /// `shape`, with the axis at `position` replaced by any number of others.
 Shape splice(const Shape& shape, int position, const Shape& sizes);
-Tensor flatten(const Tensor& x);
 
 }  // namespace quorem::ops

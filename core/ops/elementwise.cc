@@ -6,6 +6,7 @@
 
 #include "core/graph/sizes.h"
 #include "core/message.h"
+#include "core/ops/blame.h"
 #include "core/ops/checks.h"
 #include "core/ops/primitives.h"
 #include "core/ops/promotion.h"
@@ -44,11 +45,18 @@ std::vector<Tensor> align(std::string_view name, DType dtype, const Operand& x1,
   return tensors;
 }
 
+/// Roles that conflict are found by the primitive, which knows only its operation's name.
+Tensor combine(std::string_view name, Operation operation, const std::vector<Tensor>& aligned) try {
+  return elementwise(operation, aligned);
+} catch (...) {
+  ops::blame(name);
+}
+
 /// Bools take `on_bools` instead.
 Tensor binary(std::string_view name, Operation operation, Operation on_bools, const Operand& x1,
               const Operand& x2) {
   const DType dtype = ops::promote(name, x1, x2);
-  return elementwise(dtype == DType::Bool ? on_bools : operation, align(name, dtype, x1, x2));
+  return combine(name, dtype == DType::Bool ? on_bools : operation, align(name, dtype, x1, x2));
 }
 
 /// As in NumPy, two bools meet in int8.
@@ -66,13 +74,17 @@ DType refuse_floats(std::string_view name, DType dtype) {
 }
 
 Tensor bitwise(std::string_view name, Operation operation, const Operand& x1, const Operand& x2) {
-  return elementwise(operation,
-                     align(name, refuse_floats(name, ops::promote(name, x1, x2)), x1, x2));
+  return combine(name, operation,
+                 align(name, refuse_floats(name, ops::promote(name, x1, x2)), x1, x2));
+}
+
+Tensor logical(std::string_view name, Operation operation, const Operand& x1, const Operand& x2) {
+  return combine(name, operation, align(name, DType::Bool, x1, x2));
 }
 
 Tensor shift(std::string_view name, Operation operation, const Operand& x1, const Operand& x2) {
-  return elementwise(operation,
-                     align(name, refuse_floats(name, numeric_type(name, x1, x2)), x1, x2));
+  return combine(name, operation,
+                 align(name, refuse_floats(name, numeric_type(name, x1, x2)), x1, x2));
 }
 
 /// Whether `x1 < x2`, if one is an integer beyond all that `dtype` holds.
@@ -99,7 +111,7 @@ Tensor compare(std::string_view name, Operation operation, const Operand& x1, co
   }
   std::vector<Tensor> operands = align(name, dtype, x1, x2);
   if (reversed) std::swap(operands[0], operands[1]);
-  return elementwise(operation, operands);
+  return combine(name, operation, operands);
 }
 
 Tensor as_float(const Tensor& x) { return x.astype(ops::floating(x.dtype())); }
@@ -109,7 +121,7 @@ Tensor to_whole(Operation operation, const Tensor& x) {
 }
 
 Tensor of_floats(std::string_view name, Operation operation, const Operand& x1, const Operand& x2) {
-  return elementwise(operation, align(name, ops::floating(ops::promote(name, x1, x2)), x1, x2));
+  return combine(name, operation, align(name, ops::floating(ops::promote(name, x1, x2)), x1, x2));
 }
 
 /// The powers that NumPy or PyTorch compute without `pow`.
@@ -273,7 +285,7 @@ Tensor pow(const Operand& x1, const Operand& x2) {
   if (x2.scalar() != nullptr && !std::holds_alternative<Size>(x2.scalar()->value())) {
     if (auto result = simple_power(operands[0], ops::to_double(*x2.scalar()))) return *result;
   }
-  return elementwise(Operation::Power, operands);
+  return combine("pow", Operation::Power, operands);
 }
 
 Tensor maximum(const Operand& x1, const Operand& x2) {
@@ -300,13 +312,13 @@ Tensor bitwise_right_shift(const Operand& x1, const Operand& x2) {
 }
 
 Tensor logical_and(const Operand& x1, const Operand& x2) {
-  return elementwise(Operation::And, align("logical_and", DType::Bool, x1, x2));
+  return logical("logical_and", Operation::And, x1, x2);
 }
 Tensor logical_or(const Operand& x1, const Operand& x2) {
-  return elementwise(Operation::Or, align("logical_or", DType::Bool, x1, x2));
+  return logical("logical_or", Operation::Or, x1, x2);
 }
 Tensor logical_xor(const Operand& x1, const Operand& x2) {
-  return elementwise(Operation::Xor, align("logical_xor", DType::Bool, x1, x2));
+  return logical("logical_xor", Operation::Xor, x1, x2);
 }
 
 Tensor equal(const Operand& x1, const Operand& x2) {
@@ -328,7 +340,7 @@ Tensor greater_equal(const Operand& x1, const Operand& x2) {
   return compare("greater_equal", Operation::LessEqual, x1, x2, /*reversed=*/true);
 }
 
-Tensor isclose(const Operand& x1, const Operand& x2, double rtol, double atol, bool equal_nan) {
+Tensor isclose(const Operand& x1, const Operand& x2, double rtol, double atol, bool equal_nan) try {
   const std::vector<Tensor> operands = align("isclose", numeric_type("isclose", x1, x2), x1, x2);
   const Tensor& a = operands[0];
   const Tensor& b = operands[1];
@@ -340,6 +352,8 @@ Tensor isclose(const Operand& x1, const Operand& x2, double rtol, double atol, b
           : (maximum(a, b) - minimum(a, b)).astype(codegen::unsigned_integer(itemsize(a.dtype())));
   const Tensor close = (a == b) | (isfinite(b) & (distance <= atol + rtol * abs(b.astype(wide))));
   return equal_nan ? close | (isnan(a) & isnan(b)) : close;
+} catch (...) {
+  ops::blame("isclose");
 }
 
 Tensor where(const Tensor& condition, const Operand& x1, const Operand& x2) {

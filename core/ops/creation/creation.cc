@@ -6,6 +6,7 @@
 #include "backends/device.h"
 #include "core/graph/sizes.h"
 #include "core/message.h"
+#include "core/ops/blame.h"
 #include "core/ops/checks.h"
 #include "core/ops/primitives.h"
 #include "core/ops/promotion.h"
@@ -92,10 +93,12 @@ Tensor empty(const Shape& shape, DType dtype, const Device& device) {
 }
 
 Tensor full_like(const Tensor& x, const Scalar& value, std::optional<DType> dtype,
-                 std::optional<Device> device) {
+                 std::optional<Device> device) try {
   const Tensor result =
       full(x.shape(), value, dtype.value_or(x.dtype()), device.value_or(x.device()));
   return Tensor(result.node(), x.roles());
+} catch (...) {
+  ops::blame("full_like");
 }
 Tensor zeros_like(const Tensor& x, std::optional<DType> dtype, std::optional<Device> device) {
   return full_like(x, 0, dtype, device);
@@ -107,7 +110,7 @@ Tensor empty_like(const Tensor& x, std::optional<DType> dtype, std::optional<Dev
   return full_like(x, 0, dtype, device);
 }
 
-std::vector<Tensor> meshgrid(const std::vector<Tensor>& vectors, GridIndexing indexing) {
+std::vector<Tensor> meshgrid(const std::vector<Tensor>& vectors, GridIndexing indexing) try {
   const auto count = static_cast<int>(vectors.size());
   const bool swaps = indexing == GridIndexing::Cartesian && count > 1;
   std::vector<Tensor> lines;
@@ -122,6 +125,8 @@ std::vector<Tensor> meshgrid(const std::vector<Tensor>& vectors, GridIndexing in
     lines.push_back(primitives::reshape(vectors[k], shape));
   }
   return broadcast_arrays(lines);
+} catch (...) {
+  ops::blame("meshgrid");
 }
 
 Tensor eye(const Size& rows, const Size& columns, int64_t k, DType dtype, const Device& device) {

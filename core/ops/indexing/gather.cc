@@ -115,7 +115,7 @@ Tensor ops::put_cells(const Tensor& x, std::vector<AxisIndices> picks, int posit
 }
 
 Tensor take(const Tensor& x, const Tensor& indices, std::optional<int> axis) {
-  if (!axis) return take(ops::flatten(x), indices, 0);
+  if (!axis) return take(ravel(x), indices, 0);
   const int along = ops::resolve_axis("take", *axis, x.shape());
   return MergedAxes("take", x, {{along, indices}}, along, is_empty(x.shape())).take();
 }
@@ -138,7 +138,7 @@ Tensor take_along_axis(const Tensor& x, const Tensor& indices, int axis) {
 }
 
 Tensor repeat(const Tensor& x, const Tensor& repeats, std::optional<int> axis) {
-  if (!axis) return repeat(ops::flatten(x), repeats, 0);
+  if (!axis) return repeat(ravel(x), repeats, 0);
   const int along = ops::resolve_axis("repeat", *axis, x.shape());
   if (!is_integer(repeats.dtype())) {
     throw DTypeError(message("repeat: counts must be integers, not ", repeats.dtype()));

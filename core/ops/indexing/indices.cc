@@ -10,6 +10,7 @@
 #include "quorem/creation.h"
 #include "quorem/elementwise.h"
 #include "quorem/errors.h"
+#include "quorem/manipulation.h"
 
 namespace quorem::ops {
 
@@ -49,7 +50,7 @@ Tensor true_positions(const Tensor& mask) {
   if (size == 0) return Tensor::arange(0, mask.device());
   // Nothing here has the count in its shape, so one plan serves every mask of a size. The false
   // cells all go to a spare one.
-  const Tensor line = ops::flatten(mask.unnamed());
+  const Tensor line = ravel(mask.unnamed());
   const Tensor seen = primitives::scan(codegen::Operation::Add, line.astype(DType::Int64), 0);
   const Tensor positions = primitives::scatter(
       zeros({size + 1}, DType::Int64, mask.device()), where(line, seen - 1, size),

@@ -109,9 +109,9 @@ Tensor searchsorted(const Tensor& x1, const Operand& x2, Side side,
   return Tensor(passed.node(), sought.roles());
 }
 
-Tensor isin(const Operand& x1, const Operand& x2, bool invert) {
+Tensor isin(const Operand& x1, const Operand& x2, bool invert) try {
   const auto [x, given] = promoted("isin", x1, x2);
-  const Tensor candidates = ops::flatten(given.unnamed());
+  const Tensor candidates = ravel(given.unnamed());
   const Size& count = candidates.shape(0);
   if (graph::provably_at_most(count, kFewCandidates)) {
     const Tensor found = any(expand_dims(x, -1) == candidates, -1);
@@ -121,6 +121,8 @@ Tensor isin(const Operand& x1, const Operand& x2, bool invert) {
   const Tensor place = searchsorted(rising, x);
   const Tensor found = (place < Scalar(count)) & (ops::take_along(rising, place, 0, false) == x);
   return invert ? ~found : found;
+} catch (...) {
+  ops::blame("isin");
 }
 
 std::vector<Tensor> nonzero(const Tensor& x) {
@@ -175,7 +177,7 @@ Tensor bincount(const Tensor& x, const std::optional<Tensor>& weights, int64_t m
 
 Unique unique_all(const Tensor& x) {
   ops::require_value("unique", x, "use sort, and compare neighbours");
-  const Tensor line = ops::flatten(x.unnamed());
+  const Tensor line = ravel(x.unnamed());
   const int64_t size = line.size();
   if (size == 0) {
     const Tensor none = zeros_like(line, DType::Int64);

@@ -4,6 +4,7 @@
 
 #include "core/graph/sizes.h"
 #include "core/message.h"
+#include "core/ops/blame.h"
 #include "core/ops/checks.h"
 #include "core/ops/primitives.h"
 #include "core/ops/promotion.h"
@@ -187,7 +188,7 @@ Tensor matrix_transpose(const Tensor& x) {
   return x.transpose(-2, -1);
 }
 
-Tensor sliding_window_view(const Tensor& x, const Shape& window, const Axes& axes) {
+Tensor sliding_window_view(const Tensor& x, const Shape& window, const Axes& axes) try {
   constexpr std::string_view kName = "sliding_window_view";
   const std::vector<int> given = axes.list().value_or(ops::resolve_axes(kName, {}, x.shape()));
   if (given.size() != window.size()) {
@@ -206,6 +207,8 @@ Tensor sliding_window_view(const Tensor& x, const Shape& window, const Axes& axe
     result = primitives::move(result, symbolic::Window{.axis = axis, .size = window[k]});
   }
   return result;
+} catch (...) {
+  ops::blame("sliding_window_view");
 }
 
 Tensor concat(const std::vector<Tensor>& tensors, int axis) {
@@ -223,7 +226,7 @@ Tensor concat(const std::vector<Tensor>& tensors, int axis) {
   return join("concat", tensors, axis);
 }
 
-Tensor stack(const std::vector<Tensor>& tensors, int axis) {
+Tensor stack(const std::vector<Tensor>& tensors, int axis) try {
   require_some("stack", tensors);
   const Shape& first = tensors.front().shape();
   axis = ops::resolve_axis("stack", axis, first, 1);
@@ -237,16 +240,22 @@ Tensor stack(const std::vector<Tensor>& tensors, int axis) {
     parts.push_back(expand_dims(tensor, axis));
   }
   return join("stack", std::move(parts), axis);
+} catch (...) {
+  ops::blame("stack");
 }
 
-Tensor hstack(const std::vector<Tensor>& tensors) {
+Tensor hstack(const std::vector<Tensor>& tensors) try {
   require_some("hstack", tensors);
   return concat(with_at_least(1, tensors), tensors.front().ndim() > 1 ? 1 : 0);
+} catch (...) {
+  ops::blame("hstack");
 }
 
-Tensor vstack(const std::vector<Tensor>& tensors) {
+Tensor vstack(const std::vector<Tensor>& tensors) try {
   require_some("vstack", tensors);
   return concat(with_at_least(2, tensors));
+} catch (...) {
+  ops::blame("vstack");
 }
 
 std::vector<Tensor> split(const Tensor& x, int64_t sections, int axis) {
@@ -301,18 +310,20 @@ std::vector<Tensor> unstack(const Tensor& x, int axis) {
   return parts;
 }
 
-Tensor roll(const Tensor& x, const std::vector<int64_t>& shifts, const Axes& axes) {
+Tensor roll(const Tensor& x, const std::vector<int64_t>& shifts, const Axes& axes) try {
   const std::vector<int> given = axes.list().value_or(std::vector{0});
   if (shifts.size() != 1 && shifts.size() != given.size()) {
     throw ShapeError(message("roll: got ", shifts.size(), " shifts for ", given.size(),
                              " axes; give one for each, or one for all"));
   }
-  Tensor result = axes.list() ? x : ops::flatten(x);
+  Tensor result = axes.list() ? x : ravel(x);
   for (size_t k = 0; k < given.size(); ++k) {
     result = roll_along(result, ops::resolve_axis("roll", given[k], result.shape()),
                         shifts[shifts.size() == 1 ? 0 : k]);
   }
   return primitives::reshape(result, x.shape());
+} catch (...) {
+  ops::blame("roll");
 }
 
 Tensor tile(const Tensor& x, const Shape& repetitions) {
@@ -327,7 +338,7 @@ Tensor tile(const Tensor& x, const Shape& repetitions) {
 }
 
 Tensor repeat(const Tensor& x, const Size& repeats, std::optional<int> axis) {
-  if (!axis) return repeat(ops::flatten(x), repeats, 0);
+  if (!axis) return repeat(ravel(x), repeats, 0);
   return repeat_along("repeat", x, ops::resolve_axis("repeat", *axis, x.shape()), repeats,
                       Copies::OfEachElement);
 }

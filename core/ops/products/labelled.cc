@@ -5,6 +5,7 @@
 #include <bitset>
 #include <limits>
 
+#include "core/ops/blame.h"
 #include "core/ops/checks.h"
 #include "core/ops/promotion.h"
 #include "core/runtime/realize.h"
@@ -130,7 +131,7 @@ std::vector<LabelSet> sets_of(const std::vector<Labelled>& factors) {
 }  // namespace
 
 Tensor sum_of_products(std::string_view operation, std::vector<Labelled> factors,
-                       const std::vector<int>& output) {
+                       const std::vector<int>& output) try {
   Planner planner{.output = set_of(output)};
   DType dtype = factors.front().tensor.dtype();
   for (const auto& [tensor, labels] : factors) {
@@ -153,6 +154,8 @@ Tensor sum_of_products(std::string_view operation, std::vector<Labelled> factors
     factors.erase(factors.begin() + static_cast<ptrdiff_t>(second));
   }
   return align(factors.front(), output).astype(dtype);
+} catch (...) {
+  blame(operation);
 }
 
 }  // namespace quorem::ops

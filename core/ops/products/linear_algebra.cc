@@ -104,7 +104,7 @@ Tensor kron(const Tensor& x1, const Tensor& x2) try {
   ops::blame("kron");
 }
 
-Tensor diag(const Tensor& x, int64_t k) {
+Tensor diag(const Tensor& x, int64_t k) try {
   if (x.ndim() == 2) return diagonal(x, k);
   if (x.ndim() != 1) {
     throw ShapeError(message("diag: takes a vector or a matrix, not shape ", x.shape(),
@@ -115,6 +115,8 @@ Tensor diag(const Tensor& x, int64_t k) {
   const Tensor row =
       x.unnamed().pad({k < 0 ? std::pair<Size, Size>(0, extra) : std::pair<Size, Size>(extra, 0)});
   return where(eye(row.shape(0), row.shape(0), k, DType::Bool, x.device()), row, false);
+} catch (...) {
+  ops::blame("diag");
 }
 
 Tensor trace(const Tensor& x, int64_t offset, int axis1, int axis2) {

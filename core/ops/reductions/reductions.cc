@@ -4,9 +4,11 @@
 
 #include "core/graph/sizes.h"
 #include "core/message.h"
+#include "core/ops/blame.h"
 #include "core/ops/checks.h"
 #include "core/ops/primitives.h"
 #include "core/ops/promotion.h"
+#include "core/ops/reductions/deviation.h"
 #include "core/roles/pattern.h"
 #include "quorem/creation.h"
 #include "quorem/elementwise.h"
@@ -61,7 +63,7 @@ Tensor extreme(std::string_view name, Operation operation, const Tensor& x, cons
 Tensor position_of_extreme(std::string_view name, Operation operation, const Tensor& x,
                            std::optional<int> axis, bool keepdims) {
   if (!axis) {
-    const Tensor position = position_of_extreme(name, operation, ops::flatten(x), 0, false);
+    const Tensor position = position_of_extreme(name, operation, ravel(x), 0, false);
     return primitives::reshape(position, Shape(keepdims ? x.ndim() : 0, 1));
   }
   const int along = ops::resolve_axis(name, *axis, x.shape());
@@ -157,11 +159,14 @@ Tensor count_nonzero(const Tensor& x, const Axes& axes, bool keepdims) {
   return sum(x.astype(DType::Bool), ops::resolve_axes("count_nonzero", axes, x.shape()), keepdims);
 }
 
-Tensor allclose(const Operand& x1, const Operand& x2, double rtol, double atol, bool equal_nan) {
+Tensor allclose(const Operand& x1, const Operand& x2, double rtol, double atol,
+                bool equal_nan) try {
   return all(isclose(x1, x2, rtol, atol, equal_nan));
+} catch (...) {
+  ops::blame("allclose");
 }
 
-Tensor array_equal(const Tensor& x1, const Tensor& x2, bool equal_nan) {
+Tensor array_equal(const Tensor& x1, const Tensor& x2, bool equal_nan) try {
   if (!graph::provably_equal(x1.shape(), x2.shape())) {
     if (x1.ndim() == x2.ndim() &&
         !(graph::constant_count(x1.shape()) && graph::constant_count(x2.shape()))) {
@@ -171,10 +176,12 @@ Tensor array_equal(const Tensor& x1, const Tensor& x2, bool equal_nan) {
     return full({}, false, DType::Bool, x1.device());
   }
   return all(equal_nan ? (x1 == x2) | (isnan(x1) & isnan(x2)) : x1 == x2);
+} catch (...) {
+  ops::blame("array_equal");
 }
 
 Tensor diff(const Tensor& x, int64_t n, int axis, const std::optional<Operand>& prepend,
-            const std::optional<Operand>& append) {
+            const std::optional<Operand>& append) try {
   axis = ops::resolve_axis("diff", axis, x.shape());
   if (n < 0) throw ShapeError(message("diff: n is ", n, ", and must not be negative"));
   if (n == 0) return x;
@@ -198,6 +205,8 @@ Tensor diff(const Tensor& x, int64_t n, int axis, const std::optional<Operand>& 
     result = result.dtype() == DType::Bool ? later != earlier : later - earlier;
   }
   return result;
+} catch (...) {
+  ops::blame("diff");
 }
 
 Tensor mean(const Tensor& x, const Axes& axes, bool keepdims) {
@@ -211,7 +220,8 @@ Tensor var(const Tensor& x, const Axes& axes, bool keepdims, double correction) 
 }
 Tensor stddev(const Tensor& x, const Axes& axes, bool keepdims, double correction) {
   if (axes.roles()) return over_roles("std", stddev, x, axes, keepdims, correction);
-  return sqrt(variance("std", x, axes, keepdims, correction)).astype(ops::floating(x.dtype()));
+  return ops::deviation(variance("std", x, axes, keepdims, correction))
+      .astype(ops::floating(x.dtype()));
 }
 
 }  // namespace quorem

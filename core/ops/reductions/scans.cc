@@ -5,6 +5,7 @@
 #include "core/ops/primitives.h"
 #include "core/ops/promotion.h"
 #include "quorem/errors.h"
+#include "quorem/manipulation.h"
 #include "quorem/reductions.h"
 
 namespace quorem {
@@ -15,8 +16,7 @@ using codegen::Operation;
 Tensor running_totals(std::string_view name, Operation operation, const Tensor& x,
                       std::optional<int> axis, std::optional<DType> dtype, bool include_initial) {
   if (!axis) {
-    if (x.ndim() <= 1)
-      return running_totals(name, operation, ops::flatten(x), 0, dtype, include_initial);
+    if (x.ndim() <= 1) return running_totals(name, operation, ravel(x), 0, dtype, include_initial);
     throw ShapeError(
         message(name, ": shape ", x.shape(), " has several axes; say which with axis"));
   }
@@ -43,12 +43,11 @@ Tensor cumulative_prod(const Tensor& x, std::optional<int> axis, std::optional<D
 }
 
 Tensor cumsum(const Tensor& x, std::optional<int> axis, std::optional<DType> dtype) {
-  return running_totals("cumsum", Operation::Add, axis ? x : ops::flatten(x), axis, dtype, false);
+  return running_totals("cumsum", Operation::Add, axis ? x : ravel(x), axis, dtype, false);
 }
 
 Tensor cumprod(const Tensor& x, std::optional<int> axis, std::optional<DType> dtype) {
-  return running_totals("cumprod", Operation::Multiply, axis ? x : ops::flatten(x), axis, dtype,
-                        false);
+  return running_totals("cumprod", Operation::Multiply, axis ? x : ravel(x), axis, dtype, false);
 }
 
 }  // namespace quorem

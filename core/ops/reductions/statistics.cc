@@ -7,9 +7,11 @@
 
 #include "core/graph/sizes.h"
 #include "core/message.h"
+#include "core/ops/blame.h"
 #include "core/ops/checks.h"
 #include "core/ops/primitives.h"
 #include "core/ops/promotion.h"
+#include "core/ops/reductions/deviation.h"
 #include "core/roles/pattern.h"
 #include "quorem/elementwise.h"
 #include "quorem/errors.h"
@@ -101,7 +103,8 @@ Tensor variance_of_numbers(const Reduction& reduction, double correction) {
 }
 
 std::vector<Tensor> quantiles(std::string_view name, const Tensor& x,
-                              const std::vector<double>& shares, const Axes& axes, bool keepdims) {
+                              const std::vector<double>& shares, const Axes& axes,
+                              bool keepdims) try {
   const Reduction reduction(name, x, axes, keepdims);
   reduction.refuse_empty();
   Tensor lines = reduction.floats();
@@ -144,6 +147,8 @@ std::vector<Tensor> quantiles(std::string_view name, const Tensor& x,
     results.push_back(reduction.finish_float(primitives::reshape(value, kept)));
   }
   return results;
+} catch (...) {
+  ops::blame(name);
 }
 
 }  // namespace
@@ -174,7 +179,7 @@ Tensor nanvar(const Tensor& x, const Axes& axes, bool keepdims, double correctio
 
 Tensor nanstd(const Tensor& x, const Axes& axes, bool keepdims, double correction) {
   const Reduction reduction("nanstd", x, axes, keepdims);
-  return reduction.finish_float(sqrt(variance_of_numbers(reduction, correction)));
+  return reduction.finish_float(ops::deviation(variance_of_numbers(reduction, correction)));
 }
 
 Tensor logsumexp(const Tensor& x, const Axes& axes, bool keepdims) {

@@ -192,6 +192,15 @@ def test_ties_and_kinks():
     assert gradient(qm.prod, 0, 2, 3) == [6, 0, 0]
 
 
+def test_a_spread_or_a_norm_of_zero_has_a_gradient_of_zero():
+    x = qm.asarray([[0.0, 0.0], [3.0, 3.0], [1.0, 5.0]])
+    for spread in (qm.std, qm.nanstd):
+        found = qm.grad(lambda x, spread=spread: spread(x, -1).sum())(x)
+        assert found.tolist() == [[0, 0], [0, 0], [-0.5, 0.5]]
+    norms = qm.grad(lambda x: sum(qm.vector_norm(x, ord=p) for p in (2, 1, 0.5, -1, 3, qm.inf)))
+    assert norms(x[0]).tolist() == [0, 0]
+
+
 def test_gradients_have_the_roles_and_dtypes_of_their_arguments():
     x = qm.ones((2, 6), qm.bfloat16).named("b (h d)", h=2)
     w = qm.ones((3, 4)).named("d m")
