@@ -32,7 +32,7 @@ def test_the_manuals_examples_run(page, tmp_path, monkeypatch):
     text = page.read_text()
     examples = "\n".join(re.findall(r"```pycon\n(.*?)```", text, re.DOTALL))
     test = doctest.DocTestParser().get_doctest(examples, {}, page.name, None, 0)
-    failed, attempted = doctest.DocTestRunner().run(test)
+    failed, attempted = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(test)
     assert failed == 0
     assert attempted == text.count(">>>")
 

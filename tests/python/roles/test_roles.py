@@ -1,9 +1,6 @@
 """Roles through each op, patterns, and contracts."""
 
-import doctest
-import re
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -371,14 +368,6 @@ def test_what_a_function_does_to_a_checked_nest_reaches_the_caller():
 def test_a_contract_with_no_result_or_no_argument():
     assert qm.contract("... t, ... ->")(lambda x, y: None)(qm.ones((2, 3)), qm.ones(2)) is None
     assert qm.contract("-> b")(lambda: qm.ones(2))().names == ("b",)
-
-
-def test_the_manuals_examples_run():
-    manual = (Path(__file__).parents[3] / "docs/roles.md").read_text()
-    examples = "\n".join(re.findall(r"```pycon\n(.*?)```", manual, re.DOTALL))
-    test = doctest.DocTestParser().get_doctest(examples, {}, "roles.md", None, 0)
-    failed, attempted = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(test)
-    assert (failed, attempted) == (0, manual.count(">>>"))
 
 
 def test_strided_slices_interleave_into_their_role_again():
