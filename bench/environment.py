@@ -21,7 +21,8 @@ _HOLD_TO_AVX2 = {
     "MKL_ENABLE_INSTRUCTIONS": "AVX2",
     # Skips half a minute of trial compilations. A failure would still show, as an error.
     "TORCHINDUCTOR_VEC_ISA_OK": "1",
-    "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
+    # YNNPACK uses AVX-512 whatever the limit. Without it, XLA calls oneDNN or writes its own loops.
+    "XLA_FLAGS": "--xla_cpu_max_isa=AVX2 --xla_cpu_experimental_ynn_fusion_type=",
 }
 
 
