@@ -2,6 +2,7 @@
 
 #include <malloc.h>
 
+#include <algorithm>
 #include <atomic>
 #include <utility>
 
@@ -115,7 +116,11 @@ std::vector<backends::BufferPointer> CompiledPlan::run(
   }
   std::vector<backends::BufferPointer> outputs;
   outputs.reserve(count);
-  for (const int slot : slots.first(count)) outputs.push_back(buffers[slot]);
+  for (const int slot : slots.first(count)) {
+    // A buffer has been moved out already if an earlier output is the same.
+    outputs.push_back(buffers[slot] ? std::move(buffers[slot])
+                                    : outputs[std::ranges::find(slots, slot) - slots.begin()]);
+  }
   return outputs;
 }
 

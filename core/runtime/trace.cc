@@ -1,6 +1,7 @@
 #include "core/runtime/trace.h"
 
 #include <absl/cleanup/cleanup.h>
+#include <absl/container/fixed_array.h>
 
 #include <algorithm>
 #include <stdexcept>
@@ -119,17 +120,19 @@ std::vector<Tensor> Trace::replay(std::span<const Tensor> arguments,
                                   std::span<const uint64_t> dim_values) const {
   if (plan_ == nullptr) return {};
   realize(arguments);
-  std::vector<backends::BufferPointer> inputs = captured_;
-  for (size_t k = 0; k < inputs.size(); ++k) {
-    if (input_arguments_[k] < 0) continue;
-    inputs[k] = graph::storage(arguments[input_arguments_[k]].node())->buffer();
-  }
+  const auto source = [&](size_t k) -> const backends::BufferPointer& {
+    const int argument = input_arguments_[k];
+    return argument < 0 ? captured_[k] : graph::storage(arguments[argument].node())->buffer();
+  };
+  // These outlive the run, so it gets pointers that own nothing, and count nothing when copied.
+  absl::FixedArray<backends::BufferPointer, 8> inputs(captured_.size());
+  for (size_t k = 0; k < inputs.size(); ++k) inputs[k] = {std::shared_ptr<void>(), source(k).get()};
   for (const size_t k : donated_inputs_) {
-    // The two owners of the buffer are its node and `inputs`.
     const graph::NodePointer& node = arguments[input_arguments_[k]].node();
+    const backends::BufferPointer& buffer = source(k);
     const bool is_unseen = node.use_count() == 1 && graph::storage(node).use_count() == 1 &&
-                           inputs[k].use_count() == 2 && !inputs[k]->is_borrowed();
-    if (!is_unseen && inputs[k]->size() != 0) inputs[k] = copy_of(*inputs[k]);
+                           buffer.use_count() == 1 && !buffer->is_borrowed();
+    inputs[k] = is_unseen || buffer->size() == 0 ? buffer : copy_of(*buffer);
   }
   std::vector<uint64_t> parameters = parameters_;
   for (size_t k = 0; k < size_dims_.size(); ++k) parameters[k] = dim_values[size_dims_[k]];
@@ -138,8 +141,13 @@ std::vector<Tensor> Trace::replay(std::span<const Tensor> arguments,
   std::vector<Tensor> results;
   results.reserve(buffers.size());
   for (size_t k = 0; k < buffers.size(); ++k) {
+    if (buffers[k].use_count() == 0) {
+      buffers[k] = source(std::ranges::find(inputs, buffers[k]) - inputs.begin());
+    }
     Shape shape = results_[k].shape;
-    for (Size& size : shape) size = graph::evaluate(size, {sizes_, parameters});
+    for (Size& size : shape) {
+      if (!size.is_constant()) size = graph::evaluate(size, {sizes_, parameters});
+    }
     const auto realized = [&](DType dtype, Shape sizes) {
       return std::make_shared<graph::Node>(std::move(buffers[k]), dtype, std::move(sizes));
     };
