@@ -83,8 +83,10 @@ def calls(runner: Runner) -> Section:
     section.figures["warm compiler runs"] = worker.ask("count")["compiler_runs"]
 
     if runner.arguments.replay:
-        report = json.loads(_output_of(runner.arguments.replay, "--benchmark_format=json"))
-        section.figures["replay"] = report["benchmarks"][0]["real_time"] * 1e-9
+        rounds = f"--benchmark_repetitions={runner.arguments.rounds}"
+        report = json.loads(_output_of(runner.arguments.replay, rounds, "--benchmark_format=json"))
+        runs = (run for run in report["benchmarks"] if run["run_type"] == "iteration")
+        section.figures["replay"] = min(run["real_time"] for run in runs) * 1e-9
     return section
 
 
@@ -99,7 +101,7 @@ def avx2(runner: Runner) -> Section:
 def training(runner: Runner) -> Section:
     problems = list(PROBLEMS.values())
     problems += [each.awkward(runner.arguments.seed) for each in problems]
-    # torch.compile takes minutes to compile each step, so it runs only if --engines names it.
+    # torch.compile would add minutes of compiling, so it runs only if --engines names it.
     engines = ["quorem", "torch", "jax"]
     return runner.table("Training steps", problems, engines, measure_training)
 
