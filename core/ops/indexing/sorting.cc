@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <limits>
+#include <optional>
 #include <stdexcept>
 
 #include "core/graph/sizes.h"
@@ -26,6 +28,9 @@ namespace {
 
 /// Comparing with each of so few values costs less than sorting and searching them.
 constexpr int64_t kFewCandidates = 32;
+/// Selecting from shorter lines, or by smaller blocks, saves less than its extra kernels cost.
+constexpr int64_t kShortestSelection = 512;
+constexpr int64_t kSmallestBlock = 8;
 
 /// Unsigned integers in the order of `x`.
 Tensor sort_keys(const Tensor& x) {
@@ -49,6 +54,48 @@ Tensor sort_keys(const Tensor& x) {
 Tensor order_of(const Tensor& x, int axis, bool descending) {
   const Tensor keys = sort_keys(x);
   return primitives::argsort(descending ? ~keys : keys, axis);
+}
+
+/// The size of the blocks by which to find the first `count` of `length` keys, unless sorting all
+/// would be about as quick.
+std::optional<int64_t> selection_block(const Size& length, const Size& count) {
+  if (!length.is_constant() || !graph::provably_at_most(1, count)) return std::nullopt;
+  const int64_t all = length.offset();
+  const int64_t wanted = symbolic::bounds(count).upper;
+  const auto balanced = static_cast<uint64_t>(std::sqrt(all / wanted));
+  const auto block = static_cast<int64_t>(std::bit_floor(balanced));
+  if (all < kShortestSelection || block < kSmallestBlock) return std::nullopt;
+  return block;
+}
+
+/// The start of the argsort of `keys`. It lies within the `count` blocks whose least keys come
+/// first, since every other key has that many before it, so only those blocks are sorted.
+Tensor first_ranks(const Tensor& keys, const Size& count, int axis, int64_t block) {
+  const auto first = [&](const Tensor& among) {
+    return primitives::narrow(primitives::argsort(among, axis), axis, 0, count);
+  };
+  const auto resized = [&](const Shape& sizes) {
+    Shape shape = keys.shape();
+    shape.insert(shape.erase(shape.begin() + axis), sizes.begin(), sizes.end());
+    return shape;
+  };
+  // The sort is stable, so padding comes after any key that it equals.
+  const int64_t length = keys.shape(axis).offset();
+  const int64_t blocks = (length + block - 1) / block;
+  SizePairs widths(keys.ndim(), {0, 0});
+  widths[axis].second = blocks * block - length;
+  const Tensor padded = primitives::pad(
+      keys, widths,
+      primitives::constant(identity(codegen::Operation::Minimum, keys.dtype()), keys.device()));
+
+  const Tensor best =
+      first(primitives::reduce(codegen::Operation::Minimum,
+                               primitives::reshape(padded, resized({blocks, block})), {axis + 1}));
+  const Tensor chosen = primitives::gather(best, order_of(best, axis, false), axis, false);
+  const Tensor offsets = primitives::coordinate(resized({count, block}), axis + 1, keys.device());
+  const Tensor positions = primitives::reshape(chosen * block + offsets, resized({count * block}));
+  return primitives::gather(positions, first(primitives::gather(padded, positions, axis, false)),
+                            axis, false);
 }
 
 /// Both in the dtype in which they meet, and on one device.
@@ -79,7 +126,11 @@ TopK topk(const Tensor& x, const Size& k, int axis, bool largest) {
     throw ShapeError(message("topk: k is ", k, ", but must lie from 0 to the size of axis ", axis,
                              " of shape ", x.shape()));
   }
-  const Tensor indices = primitives::narrow(order_of(x, axis, largest), axis, 0, k);
+  Tensor indices = primitives::narrow(order_of(x, axis, largest), axis, 0, k);
+  if (const auto block = selection_block(x.shape(axis), k); block && !graph::is_empty(x.shape())) {
+    const Tensor keys = sort_keys(x.unnamed());
+    indices = Tensor(first_ranks(largest ? ~keys : keys, k, axis, *block).node(), indices.roles());
+  }
   return {primitives::gather(x, indices, axis, false), indices};
 }
 

@@ -62,6 +62,31 @@ def test_topk():
             batch.expect(k, found.values, np.take_along_axis(x, order, axis))
 
 
+def test_topk_of_few_among_many():
+    """Ties cross blocks, and keys at the end of the order tie with the last block's padding."""
+    last_is_best = np.r_[np.full(1030, 255), 7].astype(np.uint8)
+    cases = [
+        (with_ties(3, 2053), 5, -1, True),
+        (normal(1031, 3), 16, 0, False),
+        (normal(2, 521, dtype=np.float64), 1, 1, True),
+        (last_is_best, 9, 0, False),
+    ]
+    with Batch() as batch:
+        for x, k, axis, largest in cases:
+            found = qm.topk(x, k, axis, largest=largest)
+            order = np.take(order_of(x, axis, largest), np.arange(k), axis)
+            batch.expect(x.shape, found.indices, order)
+            batch.expect(x.shape, found.values, np.take_along_axis(x, order, axis))
+
+
+def test_topk_of_few_keeps_roles_and_follows_a_symbolic_batch():
+    x = normal(5, 777)
+    assert qm.topk(qm.asarray(x).named("b v"), 3).indices.names == ("b", "v")
+    function = qm.jit(lambda x: qm.topk(x, 3).indices, shapes=[(qm.Dim("b", 0, 9), 777)])
+    for rows in (0, 1, 5):
+        assert_matches(function(qm.asarray(x[:rows])), np.argsort(-x[:rows])[:, :3])
+
+
 def test_searching():
     texts = [
         "xp.searchsorted(s, x)",
