@@ -50,18 +50,17 @@ Target spirv_target(const std::string& name) {
 
 }  // namespace
 
-void write(const std::filesystem::path& path, const Recording& recording, std::string name,
-           const std::string& target) {
+void write(const std::filesystem::path& path, const Recording& recording,
+           const std::string& name, const std::string& target) {
   const bool is_c = path.extension() == ".c";
   if (!is_c && path.extension() != ".json") {
     throw std::invalid_argument(
         message("export: the ending of '", absl::CHexEscape(path.filename().native()),
                 "' names no format; end it in .c for C, or in .json for SPIR-V"));
   }
-  if (name.empty()) name = path.stem();
-  check_export_name(name);
+  const std::string checked_name = export_name(name, path);
   const Routine routine = make_routine(recording, is_c ? c_target(target) : spirv_target(target));
-  (is_c ? write_c : write_spirv)(path, routine, name);
+  (is_c ? write_c : write_spirv)(path, routine, checked_name);
 }
 
 }  // namespace exporting

@@ -9,7 +9,7 @@
 namespace quorem::exporting {
 
 /// In the format that the ending of `path` stands for. `name` and `target` are as in ExportOptions.
-void write(const std::filesystem::path& path, const Recording& recording, std::string name,
+void write(const std::filesystem::path& path, const Recording& recording, const std::string& name,
            const std::string& target);
 
 // Neither of these replaces a file before all are written. `name` has been checked.

@@ -25,32 +25,42 @@ constexpr std::string_view kReserved =
     " int8_t int16_t int32_t int64_t uint8_t uint16_t uint32_t uint64_t size_t"
     " workspace workspace_bytes ";
 
+/// The runs of ASCII letters and digits in `text`, joined by underscores.
+std::string plain_words(std::string_view text) {
+  std::string words;
+  for (const char letter : text) {
+    if (absl::ascii_isalnum(letter)) {
+      words += letter;
+    } else if (!words.empty() && words.back() != '_') {
+      words += '_';
+    }
+  }
+  if (words.ends_with('_')) words.pop_back();
+  return words;
+}
+
+bool starts_c_names(const std::string& name) {
+  const auto is_plain = [](char letter) { return absl::ascii_isalnum(letter) || letter == '_'; };
+  return !name.empty() && absl::ascii_isalpha(name[0]) && std::ranges::all_of(name, is_plain);
+}
+
 }  // namespace
 
-void check_export_name(const std::string& name) {
-  constexpr size_t kLongestName = 200;
-  const auto is_plain = [](char letter) { return absl::ascii_isalnum(letter) || letter == '_'; };
-  if (!name.empty() && name.size() <= kLongestName && absl::ascii_isalpha(name[0]) &&
-      std::ranges::all_of(name, is_plain)) {
-    return;
+std::string export_name(const std::string& given, const std::filesystem::path& path) {
+  std::string name = given.empty() ? path.stem().native() : given;
+  if (starts_c_names(name)) return name;
+  if (!given.empty()) {
+    throw std::invalid_argument(
+        message("export: the name '", absl::CHexEscape(given), "' cannot start those of C ",
+                "functions; give an ASCII letter followed by letters, digits and underscores"));
   }
-  throw std::invalid_argument(message("export: the name '", absl::CHexEscape(name),
-                                      "' is not an ASCII letter followed by ",
-                                      "letters, digits and underscores, at most ", kLongestName,
-                                      " in all; rename the file, or give a `name`"));
+  name = plain_words(name);
+  return starts_c_names(name) ? name : plain_words("model_" + name);
 }
 
 std::string Identifiers::add(std::string_view text) {
   // In lower case, since any header that is included first may have made a macro of `I` or `B0`.
-  std::string stem;
-  for (const char letter : text) {
-    if (absl::ascii_isalnum(letter)) {
-      stem += absl::ascii_tolower(letter);
-    } else if (!stem.empty() && stem.back() != '_') {
-      stem += '_';
-    }
-  }
-  if (stem.ends_with('_')) stem.pop_back();
+  std::string stem = absl::AsciiStrToLower(plain_words(text));
   if (stem.empty() || absl::ascii_isdigit(stem[0])) stem.insert(0, "argument");
   const bool is_reserved = kReserved.find(" " + stem + " ") != std::string_view::npos;
   std::string identifier = is_reserved ? stem + "_" : stem;

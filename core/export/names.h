@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <string>
 #include <string_view>
 
@@ -7,8 +8,9 @@
 
 namespace quorem::exporting {
 
-/// Throws std::invalid_argument unless `name` can start the names of C functions and of files.
-void check_export_name(const std::string& name);
+/// What starts the names of the C functions: `given`, or if that is empty, what C allows of the
+/// file's own name. Throws std::invalid_argument if `given` cannot start them.
+std::string export_name(const std::string& given, const std::filesystem::path& path);
 
 /// Turns users' text into the names of one C function's parameters.
 class Identifiers {

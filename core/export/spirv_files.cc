@@ -4,9 +4,12 @@
 #include <nlohmann/json.hpp>
 #include <set>
 #include <span>
+#include <stdexcept>
+#include <tuple>
 #include <utility>
 #include <vector>
 
+#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "codegen/kernel/analysis.h"
@@ -75,10 +78,21 @@ std::string print_by_lines(const Json& description) {
   return "{\n" + absl::StrJoin(entries, ",\n") + "\n}\n";
 }
 
+/// What the names of the files beside the description start with. It is the description's own, so
+/// that two exports in one folder share no file.
+std::string stem_of(const std::filesystem::path& path) try {
+  std::ignore = Json(path.stem().native()).dump();
+  return path.stem();
+} catch (const Json::type_error&) {
+  throw std::invalid_argument(message("export: the file name '",
+                                      absl::CHexEscape(path.filename().native()),
+                                      "' is not UTF-8, so JSON cannot hold it; choose another"));
+}
+
 class SpirvWriter {
  public:
   SpirvWriter(const std::filesystem::path& path, const Routine& routine, const std::string& name)
-      : path_(path), routine_(routine), gpu_(routine.target.gpu), name_(name) {}
+      : path_(path), stem_(stem_of(path)), routine_(routine), gpu_(routine.target.gpu), name_(name) {}
 
   void write() {
     files::ReplacementFile description(path_);
@@ -118,7 +132,7 @@ class SpirvWriter {
   size_t module_of(const codegen::Kernel& kernel, const codegen::spirv::Shader& shader) {
     const auto [found, is_new] = numbers_.emplace(shader.words, modules_.size());
     if (!is_new) return found->second;
-    const std::string file = message(name_, ".", found->second, ".spv");
+    const std::string file = message(stem_, ".", found->second, ".spv");
     files::ReplacementFile& written = add_file(file);
     written.write(
         {reinterpret_cast<const char*>(shader.words.data()), std::span(shader.words).size_bytes()});
@@ -203,13 +217,14 @@ class SpirvWriter {
     for (const Size& size : port.shape) shape.push_back(expression(size));
     return {{"kind", kKinds[static_cast<int>(port.role)]},
             {"name", routine_.identifiers[number]},
+            {"place", port.name},
             {"dtype", port.format ? to_string(*port.format) : to_string(port.dtype)},
             {"shape", shape}};
   }
 
   /// Writes the constants too.
   Json buffers() {
-    const std::string file = name_ + ".constants";
+    const std::string file = stem_ + ".constants";
     files::ReplacementFile* constants = nullptr;
     int64_t offset = 0;
     Json list = Json::array();
@@ -239,6 +254,7 @@ class SpirvWriter {
   }
 
   const std::filesystem::path& path_;
+  std::string stem_;
   const Routine& routine_;
   const codegen::Gpu& gpu_;
   const std::string& name_;

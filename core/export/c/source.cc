@@ -10,8 +10,8 @@
 #include "absl/strings/substitute.h"
 #include "codegen/emit/c_emitter.h"
 #include "codegen/emit/c_writer.h"
-#include "core/export/c_header.h"
-#include "core/export/c_support.h"
+#include "core/export/c/header.h"
+#include "core/export/c/support.h"
 #include "core/export/formats.h"
 #include "core/files/disk.h"
 #include "core/message.h"
@@ -107,7 +107,8 @@ typedef void kernel(void* const* buffers, const uint64* words, void* scratch, in
         if (memory.space == codegen::Memory::Space::Argument) memory.slot = place++;
       }
       scratch_bytes_ = std::max(scratch_bytes_, codegen::scratch_bytes(kernel));
-      // Its definition is then static too. Temporaries change their types between kernels.
+      // Its definition is then static too. Inlined, it could be reordered with a kernel that sees
+      // the same temporary as another type.
       text += Substitute("__attribute__((noinline)) static kernel $0;\n", kernel.name);
     }
     return text + codegen::emit_functions(distinct, prelude_);

@@ -1,4 +1,4 @@
-#include "core/export/c_support.h"
+#include "core/export/c/support.h"
 
 #include <vector>
 

@@ -1,8 +1,10 @@
-#include "core/export/c_header.h"
+#include "core/export/c/header.h"
 
 #include <algorithm>
 
+#include "absl/strings/escaping.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/substitute.h"
 #include "core/message.h"
 
@@ -74,6 +76,17 @@ std::string describe_port(const Port& port) {
   return "output   " + type;
 }
 
+/// A line for each tensor whose identifier does not show its place, as with the keys `W` and `w`.
+std::string describe_places(const Routine& routine) {
+  std::string text;
+  for (size_t k = 0; k < routine.ports.size(); ++k) {
+    const std::string& place = routine.ports[k].name;
+    if (absl::StrReplaceAll(place, {{".", "_"}}) == routine.identifiers[k]) continue;
+    text += message("// ", routine.identifiers[k], " is \"", absl::CHexEscape(place), "\".\n");
+  }
+  return text;
+}
+
 std::string describe_arguments(const Routine& routine) {
   size_t width = 0;
   for (const Size& dim : routine.dims) width = std::max(width, dim.name().size());
@@ -88,7 +101,7 @@ std::string describe_arguments(const Routine& routine) {
   for (size_t k = 0; k < routine.ports.size(); ++k) {
     add(routine.identifiers[k], describe_port(routine.ports[k]));
   }
-  return text;
+  return text + describe_places(routine);
 }
 
 std::vector<std::string> size_parameters(const std::vector<std::string>& dims) {
