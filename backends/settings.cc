@@ -84,6 +84,8 @@ std::vector<std::string> program_folders() {
   return absl::StrSplit(path, ':', absl::SkipEmpty());
 }
 
+std::string temporary_folder() { return read("TMPDIR").value_or("/tmp"); }
+
 std::string cache_folder() {
   if (const auto folder = read("QUOREM_CACHE_DIR")) return *folder;
   // The XDG specification has relative paths ignored.

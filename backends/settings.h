@@ -37,6 +37,9 @@ Vulkan vulkan();
 /// PATH: the folders in which programs are looked for.
 std::vector<std::string> program_folders();
 
+/// TMPDIR, or else `/tmp`.
+std::string temporary_folder();
+
 /// QUOREM_CACHE_DIR, or else `quorem` in the user's cache folder. Empty if there is no home.
 std::string cache_folder();
 

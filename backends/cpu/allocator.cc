@@ -1,6 +1,5 @@
 #include "backends/cpu/allocator.h"
 
-#include <pthread.h>
 #include <sys/mman.h>
 #include <sys/sysinfo.h>
 
@@ -12,6 +11,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "quorem/errors.h"
+#include "symbolic/process/locks.h"
 
 #if __has_include(<sanitizer/asan_interface.h>)
 #include <sanitizer/asan_interface.h>
@@ -84,12 +84,8 @@ void return_to_system(std::byte* data, size_t capacity) {
 }  // namespace
 
 Allocator& Allocator::shared() {
-  static Allocator& allocator = *new Allocator(std::min(memory_and_swap() / 16, size_t{1} << 30));
-  // A child must not inherit the lock from a thread that it does not have.
-  [[maybe_unused]] static const int registered =
-      pthread_atfork([] { allocator.mutex_.lock(); }, [] { allocator.mutex_.unlock(); },
-                     [] { allocator.mutex_.unlock(); });
-  return allocator;
+  return process::made_once(
+      [] { return new Allocator(std::min(memory_and_swap() / 16, size_t{1} << 30)); });
 }
 
 Allocator::Allocator(size_t cache_limit)
@@ -104,7 +100,7 @@ Allocator::Bin& Allocator::bin_for(size_t bytes, Use use) {
 }
 
 Allocator::Block Allocator::allocate(size_t bytes, Use use) {
-  const std::scoped_lock lock(mutex_);
+  const auto lock = process::lock(process::Lock::Memory);
   // A system that overcommits would grant this, and kill the process when it was written.
   if (bytes > system_bytes_) refuse(bytes, live_bytes_);
 
@@ -132,7 +128,7 @@ Allocator::Block Allocator::allocate(size_t bytes, Use use) {
 
 void Allocator::release(std::byte* data, size_t bytes, Use use) noexcept {
   const size_t capacity = capacity_of(bin_of(bytes));
-  const std::scoped_lock lock(mutex_);
+  const auto lock = process::lock(process::Lock::Memory);
   live_bytes_ -= bytes;
   if (capacity > cache_limit_) {
     return_to_system(data, capacity);
@@ -164,14 +160,14 @@ void Allocator::shrink_cache(size_t limit) noexcept {
 }
 
 Statistics Allocator::statistics() const {
-  const std::scoped_lock lock(mutex_);
+  const auto lock = process::lock(process::Lock::Memory);
   return {.live_bytes = static_cast<int64_t>(live_bytes_),
           .peak_bytes = static_cast<int64_t>(peak_bytes_),
           .cached_bytes = static_cast<int64_t>(cached_bytes_)};
 }
 
 void Allocator::reset_peak_bytes() {
-  const std::scoped_lock lock(mutex_);
+  const auto lock = process::lock(process::Lock::Memory);
   peak_bytes_ = live_bytes_;
 }
 

@@ -3,7 +3,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <vector>
 
 #include "backends/device.h"
@@ -56,7 +55,6 @@ class Allocator {
 
   const size_t cache_limit_;
   const size_t system_bytes_;
-  mutable std::mutex mutex_;
   /// Two for each capacity, one for each use.
   std::vector<Bin> bins_;
   uint64_t clock_ = 0;

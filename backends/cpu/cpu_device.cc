@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <future>
 #include <optional>
 #include <stdexcept>
@@ -9,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "backends/cpu/allocator.h"
 #include "backends/cpu/executable.h"
@@ -16,6 +18,8 @@
 #include "backends/cpu/toolchain/toolchain.h"
 #include "codegen/emit/c_emitter.h"
 #include "quorem/errors.h"
+#include "symbolic/process/interruption.h"
+#include "symbolic/process/locks.h"
 
 namespace quorem::backends {
 namespace cpu {
@@ -68,7 +72,10 @@ std::vector<std::string> sources_of(std::span<const codegen::Kernel> kernels,
   }
   std::vector<std::string> sources;
   sources.reserve(files.size());
-  for (const auto& file : files) sources.push_back(codegen::emit_c(file, target));
+  for (const auto& file : files) {
+    process::check_interruption();
+    sources.push_back(codegen::emit_c(file, target));
+  }
   return sources;
 }
 
@@ -122,17 +129,28 @@ class CpuDevice final : public Device {
                                 const std::vector<std::string>& flags) {
     std::vector<std::optional<Library>> loaded(sources.size());
     std::atomic<size_t> next = 0;
+    std::atomic<bool> is_abandoned = false;
+    const auto check = [&] {
+      if (is_abandoned) throw CompileError("the compilation was abandoned");
+      process::check_interruption();
+    };
     const auto load_rest = [&] {
       for (size_t number = next++; number < sources.size(); number = next++) {
-        loaded[number] = toolchain_.load(sources[number], flags);
+        check();
+        loaded[number] = toolchain_.load(sources[number], flags, check);
       }
     };
     std::vector<std::future<void>> others(std::min<size_t>(target_.threads, sources.size()) - 1);
+    // If this thread throws, the others kill their compilers before the futures wait for them.
+    const absl::Cleanup abandon = [&] { is_abandoned = true; };
     // Deferred only if the system refuses a thread.
     for (auto& other : others)
       other = std::async(std::launch::async | std::launch::deferred, load_rest);
     load_rest();
-    for (auto& other : others) other.get();
+    for (auto& other : others) {
+      while (other.wait_for(std::chrono::milliseconds(10)) == std::future_status::timeout) check();
+      other.get();
+    }
     std::vector<Library> libraries;
     libraries.reserve(loaded.size());
     for (std::optional<Library>& library : loaded) {
@@ -157,9 +175,7 @@ std::unique_ptr<Device> make_device(const DeviceOptions& options) {
 }  // namespace cpu
 
 Device& cpu_device() {
-  // Never destroyed, since tensors and threads may outlive `main`.
-  static Device& device = *cpu::make_device({}).release();
-  return device;
+  return process::made_once([] { return cpu::make_device({}).release(); });
 }
 
 BufferPointer borrow_host_memory(const void* data, size_t bytes,

@@ -1,7 +1,9 @@
 #include "backends/cpu/executable.h"
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
+#include <exception>
 #include <unordered_map>
 #include <utility>
 #include <vector>
@@ -9,6 +11,7 @@
 #include "absl/container/fixed_array.h"
 #include "backends/cpu/allocator.h"
 #include "codegen/emit/c_emitter.h"
+#include "symbolic/process/interruption.h"
 
 namespace quorem::backends::cpu {
 namespace {
@@ -44,6 +47,25 @@ std::vector<std::pair<int, int>> substitutes(const codegen::Kernel& original,
     slots.emplace_back(original.memories[k].slot, kernel.memories[k].slot);
   }
   return slots;
+}
+
+/// As `pool.run`, but the caller looks for an interruption after each of its tasks.
+void run_tasks(ThreadPool& pool, int64_t tasks, const auto& work) {
+  if (tasks <= 1 || !process::has_interrupter()) return pool.run(tasks, work);
+  std::atomic<bool> is_stopped = false;
+  std::exception_ptr interruption;
+  pool.run(tasks, [&](int thread, int64_t begin, int64_t end) {
+    for (int64_t task = begin; task < end && !is_stopped.load(std::memory_order_relaxed); ++task) {
+      work(thread, task, task + 1);
+      try {
+        if (thread == 0) process::check_interruption();
+      } catch (...) {
+        interruption = std::current_exception();
+        is_stopped = true;
+      }
+    }
+  });
+  if (interruption) std::rethrow_exception(interruption);
 }
 
 class CpuExecutable final : public Executable {
@@ -104,8 +126,9 @@ class CpuExecutable final : public Executable {
     for (const Launch& launch : launches_) {
       for (const auto& [read, own] : launch.substitutes) substituted[read] = buffers[own];
       void* const* table = launch.substitutes.empty() ? buffers.data() : substituted.data();
+      if (&launch != &launches_.front()) process::check_interruption();
       around([&] {
-        pool_.run(launch.tasks(parameters), [&](int thread, int64_t begin, int64_t end) {
+        run_tasks(pool_, launch.tasks(parameters), [&](int thread, int64_t begin, int64_t end) {
           launch.function(table, parameters.data(), scratch.get() + (thread * scratch_stride_),
                           begin, end);
         });

@@ -17,6 +17,10 @@
 #include "backends/settings.h"
 #include "quorem/errors.h"
 
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
 namespace quorem::backends::cpu {
 namespace {
 
@@ -78,6 +82,21 @@ bool can_run([[maybe_unused]] InstructionSet instructions) {
   return instructions == InstructionSet::Neon;
 #else
   return false;
+#endif
+}
+
+std::string processor_features() {
+#ifdef __x86_64__
+  struct Leaf {
+    unsigned eax, ebx, ecx, edx;
+  };
+  Leaf basic{};
+  Leaf extended{};
+  __get_cpuid(1, &basic.eax, &basic.ebx, &basic.ecx, &basic.edx);
+  __get_cpuid_count(7, 0, &extended.eax, &extended.ebx, &extended.ecx, &extended.edx);
+  return absl::StrCat("x86-64 ", basic.ecx, " ", extended.ebx, " ", extended.ecx, "\n");
+#else
+  return absl::StrCat(getauxval(AT_HWCAP), " ", getauxval(AT_HWCAP2), "\n");
 #endif
 }
 

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <optional>
+#include <string>
 
 #include "codegen/target.h"
 
@@ -9,6 +10,9 @@ namespace quorem::backends::cpu {
 
 /// Whether this processor, and the system on it, can run `instructions`.
 bool can_run(codegen::InstructionSet instructions);
+
+/// The extensions that this processor has, as text that is only good for comparing.
+std::string processor_features();
 
 /// This processor, as QUOREM_CPU and QUOREM_THREADS amend it. Throws DeviceError if QUOREM_CPU
 /// names instructions that it cannot run.

@@ -11,6 +11,8 @@
 #include <thread>
 #include <vector>
 
+#include "symbolic/process/locks.h"
+
 namespace quorem::backends::cpu {
 namespace {
 
@@ -25,13 +27,6 @@ constexpr auto kYieldAfter = 20us;
 constexpr int64_t kClaimDivisor = 4;
 /// Two cache lines, since processors fetch them in pairs.
 constexpr size_t kApart = 128;
-
-/// How many forks lie between the first process that asked and this one.
-uint64_t fork_depth() {
-  static std::atomic<uint64_t> depth = 0;
-  [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] { ++depth; });
-  return depth.load(std::memory_order_relaxed);
-}
 
 void relax() {
 #ifdef __x86_64__
@@ -112,7 +107,7 @@ class ThreadPool::Team {
   }
 
   /// A fork copies no thread, so a team from before it can be neither used nor destroyed.
-  bool is_inherited() const { return fork_depth_ != fork_depth(); }
+  bool is_inherited() const { return fork_depth_ != process::fork_depth(); }
 
   /// Returns false, having run nothing, if another caller has the team.
   bool try_run(int64_t begin, int64_t end, Work work) {
@@ -184,7 +179,7 @@ class ThreadPool::Team {
   const Work* work_ = nullptr;
   std::vector<Share> shares_;
   alignas(kApart) std::atomic<bool> taken_ = false;
-  const uint64_t fork_depth_ = fork_depth();
+  const uint64_t fork_depth_ = process::fork_depth();
   std::vector<std::thread> workers_;
   alignas(kApart) Signal opened_;
   Signal left_;

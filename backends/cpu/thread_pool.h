@@ -12,7 +12,7 @@ namespace quorem::backends::cpu {
 class ThreadPool {
  public:
   /// Runs the tasks from `begin` up to `end`, and never throws. Within one `run`, calls that
-  /// overlap in time have different values of `thread`, all less than `threads()`.
+  /// overlap in time have different values of `thread`, from the caller's 0 to `threads() - 1`.
   using Work = absl::FunctionRef<void(int thread, int64_t begin, int64_t end)>;
 
   /// `threads` counts the caller. Workers start when they are first needed.

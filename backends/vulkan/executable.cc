@@ -8,6 +8,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "codegen/kernel/hazards.h"
 #include "quorem/errors.h"
+#include "symbolic/process/interruption.h"
 
 namespace quorem::backends::vulkan {
 namespace {
@@ -35,6 +36,7 @@ class VulkanExecutable final : public Executable {
       : runtime_(runtime), context_(runtime.context), grid_width_(target.gpu.grid_width) {
     codegen::Hazards hazards;
     for (const Kernel& kernel : kernels) {
+      process::check_interruption();
       const codegen::spirv::Shader shader = codegen::spirv::emit(kernel, target);
       launches_.push_back({runtime.pipelines.find(shader), kernel.task.upper(), entries_.size(),
                            hazards.add(kernel)});

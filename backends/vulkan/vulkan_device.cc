@@ -8,6 +8,7 @@
 #include "backends/settings.h"
 #include "backends/vulkan/executable.h"
 #include "quorem/errors.h"
+#include "symbolic/process/locks.h"
 
 namespace quorem::backends::vulkan {
 namespace {
@@ -124,6 +125,7 @@ class VulkanDevice final : public SpirvDevice {
   /// Listing the devices, or planning for one, starts none of them.
   Runtime& runtime() {
     if (runtime_ == nullptr) {
+      const process::ForkDelay delay;
       const std::scoped_lock lock(mutex_);
       if (runtime_ == nullptr) runtime_ = new Runtime(instance_, adapter_, name(), cache_folder_);
     }
@@ -148,17 +150,14 @@ Devices devices_of(Instance& instance, const std::string& cache_folder) {
   return devices;
 }
 
-// None of these is ever destroyed, since tensors and threads may outlive `main`.
-
 const Devices& system_devices() {
-  static Instance& instance = *new Instance(settings::vulkan());
-  static const Devices& devices = *new Devices(devices_of(instance, settings::cache_folder()));
-  return devices;
+  return process::made_once([] {
+    return new Devices(devices_of(*new Instance(settings::vulkan()), settings::cache_folder()));
+  });
 }
 
 Device& absent_device() {
-  static Device& device = *new AbsentDevice;
-  return device;
+  return process::made_once([] { return new AbsentDevice; });
 }
 
 }  // namespace quorem::backends::vulkan

@@ -7,6 +7,7 @@
 
 #include "codegen/kernel/prune.h"
 #include "quorem/symbolic/simplify.h"
+#include "symbolic/process/interruption.h"
 
 namespace quorem::codegen {
 namespace {
@@ -54,6 +55,7 @@ struct Builder::State {
   }
 
   void append(Action action, Values operands, Values results = {}) {
+    process::check_interruption();
     scopes.back().block.instructions.push_back(
         {std::move(action), std::move(operands), std::move(results)});
   }

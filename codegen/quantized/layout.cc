@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstddef>
 
+#include "symbolic/process/locks.h"
+
 namespace quorem {
 namespace codegen {
 namespace {
@@ -54,8 +56,7 @@ std::vector<Layout> describe_formats() {
 }
 
 const std::vector<Layout>& layouts() {
-  static const auto& all = *new std::vector(describe_formats());
-  return all;
+  return process::made_once([] { return new std::vector(describe_formats()); });
 }
 
 }  // namespace

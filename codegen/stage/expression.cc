@@ -11,6 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "quorem/symbolic/simplify.h"
+#include "symbolic/process/interruption.h"
 
 namespace quorem::codegen {
 
@@ -252,6 +253,7 @@ Expression ExpressionPool::make(Node node) {
 }
 
 Expression ExpressionPool::intern(Node node) {
+  process::check_interruption();
   return &*state_->nodes.lazy_emplace(node, [&](const auto& construct) {
     node.free = free_variables(node);
     construct(std::move(node));

@@ -192,7 +192,6 @@ class Flattener {
         // A copy orders what follows after the last reader's release; use_count alone does not.
         const backends::BufferPointer acquired = node->buffer();
         std::get<Input>(steps()[visit.step].primitive).donated = true;
-        flat_.donates = true;
       }
     }
   }

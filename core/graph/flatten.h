@@ -21,7 +21,6 @@ struct FlatGraph {
   std::vector<const SourceLine*> lines;
   /// Likewise: `b:2 (h:4 d:8)`, or empty.
   std::vector<std::string> roles;
-  bool donates = false;
   /// If it reads a claimed node, the program must not run.
   bool reads_claimed_node = false;
 };

@@ -1,20 +1,14 @@
 #include "core/graph/node.h"
 
-#include <pthread.h>
-
 #include <algorithm>
 #include <iterator>
 #include <utility>
 
+#include "symbolic/process/locks.h"
+
 namespace quorem::graph {
 
-std::unique_lock<std::mutex> lock_graphs() {
-  static std::mutex mutex;
-  // A child must not inherit the lock from a thread that it does not have.
-  [[maybe_unused]] static const int kRegistered =
-      pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { mutex.unlock(); });
-  return std::unique_lock(mutex);
-}
+std::unique_lock<std::mutex> lock_graphs() { return process::lock(process::Lock::Graphs); }
 
 Node::Node(Primitive primitive, DType dtype, Shape shape, backends::Device& device,
            std::vector<NodePointer> operands, uint64_t word)

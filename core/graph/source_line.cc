@@ -1,11 +1,10 @@
 #include "core/graph/source_line.h"
 
-#include <pthread.h>
-
 #include <array>
 #include <atomic>
-#include <mutex>
 #include <set>
+
+#include "symbolic/process/locks.h"
 
 namespace quorem::graph {
 namespace {
@@ -22,11 +21,8 @@ bool is_within_quorem(std::string_view file) {
 }  // namespace
 
 const SourceLine* intern_line(std::string_view file, int line) {
-  static std::mutex mutex;
+  const auto lock = process::lock(process::Lock::Lines);
   static auto& lines = *new std::set<SourceLine>;
-  [[maybe_unused]] static const int kRegistered =
-      pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { mutex.unlock(); });
-  const std::scoped_lock lock(mutex);
   return &*lines.insert({std::string(file), line}).first;
 }
 

@@ -4,12 +4,16 @@
 
 #include <algorithm>
 #include <atomic>
+#include <optional>
 #include <utility>
 
 #include "absl/container/inlined_vector.h"
+#include "backends/copy.h"
 #include "codegen/stage/analysis.h"
 #include "core/plan/blueprint.h"
 #include "core/plan/observer.h"
+#include "core/plan/overwrites.h"
+#include "symbolic/process/interruption.h"
 
 namespace quorem::planning {
 namespace {
@@ -52,6 +56,7 @@ struct CompiledPlan::State : Blueprint {
   backends::Device* device = nullptr;
   codegen::Target target;
   graph::Program program;
+  Overwrites overwrites;
   std::atomic<const backends::Executable*> executable = nullptr;
 };
 
@@ -60,6 +65,7 @@ CompiledPlan::CompiledPlan(const graph::Program& program, backends::Device& devi
   state_->device = &device;
   state_->target = device.target();
   state_->program = program;
+  state_->overwrites = find_overwrites(program, *state_, state_->target);
 }
 
 CompiledPlan::~CompiledPlan() = default;
@@ -86,6 +92,12 @@ int64_t CompiledPlan::temporary_bytes() const {
   return total;
 }
 
+bool CompiledPlan::runs_in_place() const { return state_->overwrites.is_in_place; }
+
+void CompiledPlan::compile() const {
+  if (!state_->kernels.empty()) state_->compiled();
+}
+
 std::vector<backends::BufferPointer> CompiledPlan::run(
     std::span<const backends::BufferPointer> inputs, std::span<const uint64_t> parameters) const {
   State& state = *state_;
@@ -96,6 +108,12 @@ std::vector<backends::BufferPointer> CompiledPlan::run(
     buffers.push_back(slot.input >= 0
                           ? inputs[slot.input]
                           : state.device->allocate(state.value(slot.bytes, parameters)));
+  }
+  for (const int slot : state.overwrites.copied) buffers[slot] = backends::copy_of(*buffers[slot]);
+  std::optional<process::Uninterrupted> uninterrupted;
+  if (state.overwrites.is_in_place) {
+    compile();
+    uninterrupted.emplace();
   }
   if (is_observed()) [[unlikely]] {
     report_run(*this, parameters,

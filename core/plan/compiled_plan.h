@@ -29,6 +29,11 @@ class CompiledPlan : public std::enable_shared_from_this<CompiledPlan> {
   /// The bytes that a run allocates besides its outputs, at the largest sizes.
   int64_t temporary_bytes() const;
 
+  /// Whether a run writes over donated inputs, and so cannot be interrupted once it is compiled.
+  bool runs_in_place() const;
+  /// Does now what the first run would.
+  void compile() const;
+
   /// Returns a buffer for each output. One that is an input unchanged, or the same as another
   /// output, shares that buffer; the rest are new or donated. Throws IndexError for a gather out of
   /// range. If it throws, the inputs are as they were.

@@ -1,10 +1,9 @@
 #include "core/runtime/plan_cache.h"
 
-#include <pthread.h>
-
 #include <iterator>
 
 #include "quorem/symbolic/prove.h"
+#include "symbolic/process/locks.h"
 
 namespace quorem::runtime {
 namespace {
@@ -15,11 +14,7 @@ bool is_verifying() { return symbolic::Verifier::current() != nullptr; }
 }  // namespace
 
 PlanCache& PlanCache::shared() {
-  // Never destroyed, since threads may still be running plans at exit.
-  static PlanCache& cache = *new PlanCache(1024, size_t{1} << 18);
-  [[maybe_unused]] static const int kRegistered = pthread_atfork(
-      [] { cache.mutex_.lock(); }, [] { cache.mutex_.unlock(); }, [] { cache.mutex_.unlock(); });
-  return cache;
+  return process::made_once([] { return new PlanCache(1024, size_t{1} << 18); });
 }
 
 PlanPointer PlanCache::look_up(const graph::Program& program, size_t hash,
@@ -39,7 +34,7 @@ PlanPointer PlanCache::find_general(const graph::Program& program, backends::Dev
   const size_t hash = graph::hash(program);
   std::optional<graph::Program> general;
   if (!is_verifying()) {
-    const std::scoped_lock lock(mutex_);
+    const auto lock = process::lock(process::Lock::Plans);
     if (PlanPointer plan = look_up(program, hash, device)) return plan;
     general = generalizer_.generalize(program, parameters);
   }
@@ -49,7 +44,7 @@ PlanPointer PlanCache::find_general(const graph::Program& program, backends::Dev
 PlanPointer PlanCache::find(const graph::Program& program, backends::Device& device) {
   const size_t hash = graph::hash(program);
   if (!is_verifying()) {
-    const std::scoped_lock lock(mutex_);
+    const auto lock = process::lock(process::Lock::Plans);
     if (PlanPointer plan = look_up(program, hash, device)) return plan;
   }
 
@@ -57,7 +52,7 @@ PlanPointer PlanCache::find(const graph::Program& program, backends::Device& dev
   graph::validate(program);
   auto plan = std::make_shared<const planning::CompiledPlan>(program, device);
   std::list<Entry> evicted;
-  const std::scoped_lock lock(mutex_);
+  const auto lock = process::lock(process::Lock::Plans);
   if (PlanPointer made_meanwhile = look_up(program, hash, device)) return made_meanwhile;
   entries_.push_front({hash, &device, plan});
   by_hash_.emplace(hash, entries_.begin());

@@ -3,7 +3,6 @@
 #include <cstddef>
 #include <list>
 #include <memory>
-#include <mutex>
 #include <unordered_map>
 #include <vector>
 
@@ -43,7 +42,6 @@ class PlanCache {
 
   size_t most_plans_;
   size_t most_steps_;
-  std::mutex mutex_;
   /// The most recently used comes first.
   std::list<Entry> entries_;
   std::unordered_multimap<size_t, std::list<Entry>::iterator> by_hash_;

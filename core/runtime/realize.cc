@@ -1,13 +1,18 @@
 #include "core/runtime/realize.h"
 
 #include <algorithm>
-#include <condition_variable>
+#include <atomic>
+#include <chrono>
 #include <stdexcept>
 #include <string>
+#include <thread>
 
+#include "absl/cleanup/cleanup.h"
 #include "core/plan/observer.h"
 #include "core/runtime/plan_cache.h"
 #include "quorem/errors.h"
+#include "symbolic/process/interruption.h"
+#include "symbolic/process/locks.h"
 
 namespace quorem {
 namespace runtime {
@@ -16,59 +21,79 @@ namespace {
 using backends::BufferPointer;
 using graph::NodePointer;
 
-std::condition_variable& claim_ended() {
-  static auto& condition = *new std::condition_variable;
-  return condition;
+/// Waiters watch this. A condition variable would count, in a child, waiters that it does not have.
+std::atomic<uint64_t> claims_ended = 0;
+
+/// What is let go of under the graphs' lock is destroyed after it.
+using Dropped = std::vector<std::vector<NodePointer>>;
+
+/// Needs the graphs' lock.
+void publish(std::span<const NodePointer> outputs, std::span<const BufferPointer> buffers,
+             Dropped& dropped) {
+  for (size_t k = 0; k < buffers.size(); ++k) dropped[k] = outputs[k]->set_buffer(buffers[k]);
 }
 
-graph::FlatGraph flatten_and_claim(std::span<const NodePointer> outputs, graph::Purpose purpose) {
-  auto lock = graph::lock_graphs();
-  graph::FlatGraph flat = graph::flatten(outputs, purpose);
-  while (flat.reads_claimed_node) {
-    // The graph still owns every node, so none is destroyed here.
-    flat = {};
-    claim_ended().wait(lock);
-    flat = graph::flatten(outputs, purpose);
-  }
-  if (flat.donates) {
+/// Runs a plan that writes over its inputs, which nobody else may then read. Returns false, having
+/// run nothing, if another thread or a signal handler has come to see them since `flat` was made.
+bool realize_in_place(std::span<const NodePointer> outputs, graph::FlatGraph& flat,
+                      const planning::CompiledPlan& plan) {
+  plan.compile();
+  flat.inputs.clear();
+  // Destroying a node may need Python's lock, so these outlast the delay.
+  graph::FlatGraph now;
+  Dropped dropped(outputs.size());
+  const process::ForkDelay delay;
+  {
+    const auto lock = graph::lock_graphs();
+    now = graph::flatten(outputs, graph::Purpose::Realize);
+    if (now.reads_claimed_node || now.program != flat.program) return false;
     for (const NodePointer& output : outputs) output->set_claimed(true);
   }
-  return flat;
-}
-
-/// Gives each output its buffer, if there are any, and ends the claim.
-void publish(std::span<const NodePointer> outputs, const graph::FlatGraph& flat,
-             std::span<const BufferPointer> buffers) {
-  std::vector<std::vector<NodePointer>> dropped;
-  dropped.reserve(buffers.size());
-  const auto lock = graph::lock_graphs();
-  for (size_t k = 0; k < buffers.size(); ++k) dropped.push_back(outputs[k]->set_buffer(buffers[k]));
-  if (flat.donates) {
-    for (const NodePointer& output : outputs) output->set_claimed(false);
-    claim_ended().notify_all();
-  }
-}
-
-void realize_on_one_device(std::span<const NodePointer> outputs) {
-  graph::FlatGraph flat = flatten_and_claim(outputs, graph::Purpose::Realize);
   std::vector<BufferPointer> buffers;
-  try {
-    const std::vector<BufferPointer> inputs = input_buffers(flat);
-    const PlanPointer plan =
-        PlanCache::shared().find_general(flat.program, outputs.front()->device(), flat.parameters);
-    report_plan(*plan, flat.lines, flat.roles);
-    buffers = plan->run(inputs, flat.parameters);
-  } catch (...) {
-    publish(outputs, flat, {});
-    throw;
+  const absl::Cleanup end_claim = [&] {
+    const auto lock = graph::lock_graphs();
+    publish(outputs, buffers, dropped);
+    for (const NodePointer& output : outputs) output->set_claimed(false);
+    ++claims_ended;
+  };
+  buffers = plan.run(input_buffers(now), flat.parameters);
+  return true;
+}
+
+/// Returns false if it must be tried again.
+bool try_to_realize(std::span<const NodePointer> outputs) {
+  graph::FlatGraph flat = snapshot(outputs, graph::Purpose::Realize);
+  std::vector<BufferPointer> inputs = input_buffers(flat);
+  const PlanPointer plan =
+      PlanCache::shared().find_general(flat.program, outputs.front()->device(), flat.parameters);
+  report_plan(*plan, flat.lines, flat.roles);
+  if (plan->runs_in_place()) {
+    inputs.clear();
+    return realize_in_place(outputs, flat, *plan);
   }
-  publish(outputs, flat, buffers);
+  const std::vector<BufferPointer> buffers = plan->run(inputs, flat.parameters);
+  Dropped dropped(outputs.size());
+  const auto lock = graph::lock_graphs();
+  publish(outputs, buffers, dropped);
+  return true;
 }
 
 }  // namespace
 
 graph::FlatGraph snapshot(std::span<const NodePointer> outputs, graph::Purpose purpose) {
-  return flatten_and_claim(outputs, purpose);
+  while (true) {
+    auto lock = graph::lock_graphs();
+    graph::FlatGraph flat = graph::flatten(outputs, purpose);
+    if (!flat.reads_claimed_node) return flat;
+    // The graph still owns every node, so none is destroyed here.
+    flat = {};
+    const uint64_t ended = claims_ended;
+    lock.unlock();
+    while (claims_ended == ended) {
+      process::check_interruption();
+      std::this_thread::sleep_for(std::chrono::microseconds(50));
+    }
+  }
 }
 
 void refuse_spent(const graph::Node& input) {
@@ -129,7 +154,8 @@ void realize(std::span<const Tensor> tensors) {
         outputs.push_back(graph::storage(tensor.node()));
       }
     }
-    if (!outputs.empty()) runtime::realize_on_one_device(outputs);
+    while (!outputs.empty() && !runtime::try_to_realize(outputs)) {
+    }
   }
 }
 

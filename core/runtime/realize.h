@@ -9,7 +9,7 @@
 
 namespace quorem::runtime {
 
-/// The graph as it is now, for a caller that will not realise it.
+/// The graph as it is once no run is writing over a part of it.
 graph::FlatGraph snapshot(std::span<const graph::NodePointer> outputs,
                           graph::Purpose purpose = graph::Purpose::Inspect);
 

@@ -7,6 +7,7 @@
 #include <stdexcept>
 #include <utility>
 
+#include "backends/copy.h"
 #include "core/gradients/tape.h"
 #include "core/graph/sizes.h"
 #include "core/message.h"
@@ -15,6 +16,7 @@
 #include "core/roles/propagation.h"
 #include "core/runtime/realize.h"
 #include "quorem/errors.h"
+#include "symbolic/process/locks.h"
 
 namespace quorem {
 namespace runtime {
@@ -23,14 +25,6 @@ namespace {
 constexpr size_t kMostTraces = 128;
 
 thread_local int tracing_depth = 0;
-
-backends::BufferPointer copy_of(const backends::Buffer& buffer) {
-  backends::BufferPointer copy = buffer.device().allocate(buffer.size());
-  std::vector<std::byte> bytes(buffer.size());
-  buffer.read(bytes);
-  copy->write(bytes);
-  return copy;
-}
 
 std::vector<graph::NodePointer> storage_of(std::span<const Tensor> tensors) {
   std::vector<graph::NodePointer> nodes = nodes_of(tensors);
@@ -132,7 +126,7 @@ std::vector<Tensor> Trace::replay(std::span<const Tensor> arguments,
     const backends::BufferPointer& buffer = source(k);
     const bool is_unseen = node.use_count() == 1 && graph::storage(node).use_count() == 1 &&
                            buffer.use_count() == 1 && !buffer->is_borrowed();
-    inputs[k] = is_unseen || buffer->size() == 0 ? buffer : copy_of(*buffer);
+    inputs[k] = is_unseen || buffer->size() == 0 ? buffer : backends::copy_of(*buffer);
   }
   std::vector<uint64_t> parameters = parameters_;
   for (size_t k = 0; k < size_dims_.size(); ++k) parameters[k] = dim_values[size_dims_[k]];
@@ -268,7 +262,7 @@ std::shared_ptr<const Trace> TraceCache::trace(std::span<const Tensor> arguments
 TraceCache::Call TraceCache::prepare(std::span<const Tensor> arguments, const Function& function) {
   Call call{.dim_values = bind_dims(arguments)};
   {
-    const std::scoped_lock lock(mutex_);
+    const auto lock = process::lock(process::Lock::Traces);
     const auto found =
         std::ranges::find_if(traces_, [&](const auto& known) { return known->serves(arguments); });
     if (found != traces_.end()) {
@@ -280,7 +274,7 @@ TraceCache::Call TraceCache::prepare(std::span<const Tensor> arguments, const Fu
   // The function is the user's code, so it runs without the lock, and two threads may both trace.
   call.trace = trace(arguments, function);
   std::shared_ptr<const Trace> evicted;
-  const std::scoped_lock lock(mutex_);
+  const auto lock = process::lock(process::Lock::Traces);
   traces_.insert(traces_.begin(), call.trace);
   if (traces_.size() > kMostTraces) {
     evicted = std::move(traces_.back());

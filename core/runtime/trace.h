@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <span>
 #include <vector>
@@ -100,7 +99,6 @@ class TraceCache {
   std::vector<Size> dims_;
   /// The argument and the axis that give each Dim its value.
   std::vector<std::pair<size_t, size_t>> dim_sources_;
-  std::mutex mutex_;
   /// The most recently used comes first.
   std::vector<std::shared_ptr<const Trace>> traces_;
 };

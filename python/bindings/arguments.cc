@@ -7,6 +7,7 @@
 
 #include "core/message.h"
 #include "core/ops/blame.h"
+#include "python/bindings/gil.h"
 #include "quorem/errors.h"
 
 namespace quorem::python {
@@ -71,7 +72,7 @@ Tensor realized(const Tensor& tensor) {
   if (tensor.is_realized()) return tensor;
   // Another thread may assign to the object once the GIL is free.
   const Tensor copy = tensor;  // NOLINT(performance-unnecessary-copy-initialization)
-  const py::gil_scoped_release release;
+  const WithoutGil release;
   return copy.realize();
 }
 

@@ -1,6 +1,7 @@
 #include "quorem/gradients.h"
 
 #include "python/bindings/arguments.h"
+#include "python/bindings/gil.h"
 
 // These take flat tuples of tensors. `quorem._gradients` takes nests apart for them.
 
@@ -12,10 +13,7 @@ std::vector<Tensor> tensors_of(py::handle sequence) { return Arguments("grad").t
 // The last owner of a tape may be a thread without the GIL.
 TensorFunction to_function(py::object callable) {
   const std::shared_ptr<const py::object> shared(new py::object(std::move(callable)),
-                                                 [](const py::object* object) {
-                                                   const py::gil_scoped_acquire acquire;
-                                                   delete object;
-                                                 });
+                                                 &delete_with_gil<py::object>);
   return [shared](const std::vector<Tensor>& x) { return tensors_of((*shared)(to_python(x))); };
 }
 

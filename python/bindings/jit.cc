@@ -4,6 +4,8 @@
 #include "core/message.h"
 #include "core/runtime/trace.h"
 #include "python/bindings/arguments.h"
+#include "python/bindings/gil.h"
+#include "python/bindings/interruption.h"
 #include "quorem/creation.h"
 #include "quorem/errors.h"
 #include "quorem/symbolic/simplify.h"
@@ -44,12 +46,12 @@ std::vector<Tensor> replay_donating(const runtime::Trace& trace, const py::args&
                                     std::span<const size_t> donated,
                                     std::span<const uint64_t> dim_values) {
   if (!std::ranges::all_of(arguments, &Tensor::is_realized)) {
-    const py::gil_scoped_release release;
+    const WithoutGil release;
     realize(arguments);
   }
   for (const size_t k : donated) *as_tensor(args[k]) = runtime::spent(arguments[k]);
   try {
-    const py::gil_scoped_release release;
+    const WithoutGil release;
     return trace.replay(arguments, dim_values);
   } catch (const IndexError&) {
     throw;  // The kernels have run.
@@ -81,16 +83,22 @@ py::object call(py::handle self, const py::args& args, const py::kwargs& kwargs)
         return runtime::Traced{Arguments("jit").tensors(traced[0]),
                                std::make_shared<const py::object>(traced[1])};
       });
-  std::vector<Tensor> results;
-  if (cache.donated().empty()) {
-    const py::gil_scoped_release release;
-    results = trace->replay(arguments, dim_values);
-  } else {
-    results = replay_donating(*trace, args, arguments, cache.donated(), dim_values);
-  }
   const auto& rebuild = *static_cast<const py::object*>(trace->layout());
-  if (rebuild.is_none()) return py::cast(std::move(results.front()));
-  return rebuild(to_python(std::move(results)), args);
+  const auto hand_over = [&](std::vector<Tensor> results) {
+    if (rebuild.is_none()) return py::cast(std::move(results.front()));
+    return rebuild(to_python(std::move(results)), args);
+  };
+  std::vector<Tensor> results;
+  if (!cache.donated().empty()) {
+    return call_without_loss(
+        [&] { results = replay_donating(*trace, args, arguments, cache.donated(), dim_values); },
+        [&] { return hand_over(results); });
+  }
+  {
+    const WithoutGil release;
+    results = trace->replay(arguments, dim_values);
+  }
+  return hand_over(std::move(results));
 }
 
 }  // namespace

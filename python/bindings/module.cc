@@ -1,5 +1,6 @@
 #include "python/bindings/bindings.h"
 #include "python/bindings/errors.h"
+#include "python/bindings/interruption.h"
 #include "quorem/errors.h"
 
 namespace quorem::python {
@@ -37,6 +38,7 @@ PYBIND11_MODULE(_core, module) {
 
   module.attr("__version__") = QUOREM_VERSION;
   python::provide_source_lines();
+  python::provide_interruption();
   python::bind_errors(module);
   python::bind_types(module);
   python::bind_tensor(module);

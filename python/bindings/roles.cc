@@ -4,6 +4,7 @@
 #include "core/message.h"
 #include "core/roles/roles.h"
 #include "python/bindings/arguments.h"
+#include "python/bindings/gil.h"
 #include "quorem/contract.h"
 #include "quorem/equations.h"
 
@@ -174,7 +175,7 @@ void bind_comparison(py::module_& module) {
         const Tensor first = read.tensor(a);
         const Tensor second = read.tensor(b);
         const double limit = read.real(timeout);
-        const py::gil_scoped_release release;
+        const WithoutGil release;
         return same_map(first, second, limit);
       },
       "a"_a, "b"_a, py::pos_only(), py::kw_only(), "timeout"_a = 10,

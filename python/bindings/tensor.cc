@@ -5,6 +5,7 @@
 #include "core/graph/node.h"
 #include "core/message.h"
 #include "python/bindings/arguments.h"
+#include "python/bindings/gil.h"
 #include "quorem/quorem.h"
 
 namespace quorem::python {
@@ -30,10 +31,7 @@ Tensor from_buffer(const py::buffer& source, py::handle shape, DType dtype, py::
   const Arguments read("asarray");
   // The last owner may be a thread that runs kernels.
   const std::shared_ptr<const py::buffer_info> view(new py::buffer_info(source.request()),
-                                                    [](const py::buffer_info* info) {
-                                                      const py::gil_scoped_acquire acquire;
-                                                      delete info;
-                                                    });
+                                                    &delete_with_gil<py::buffer_info>);
   const std::span bytes(static_cast<const std::byte*>(view->ptr), view->size * view->itemsize);
   return share ? borrow(bytes, read.shape(shape), dtype, view)
                : from_bytes(bytes, read.shape(shape), dtype, read.device(device));
@@ -262,7 +260,7 @@ void bind_values(py::class_<Tensor>& type) {
            })
       .def("__repr__",
            [](Tensor x) {  // NOLINT(performance-unnecessary-value-param): outlives the GIL.
-             const py::gil_scoped_release release;
+             const WithoutGil release;
              return to_string(x);
            })
       .def("__copy__", [](const Tensor& x) { return x; })
@@ -300,7 +298,7 @@ void bind_tensor(py::module_& module) {
       "realize",
       [](const py::args& args) {
         const std::vector<Tensor> tensors = tensors_in(args);
-        const py::gil_scoped_release release;
+        const WithoutGil release;
         realize(tensors);
       },
       "Computes tensors, or lists, tuples and dicts of them, in one plan, so that they share "

@@ -1,13 +1,11 @@
 #include "symbolic/expression/node.h"
 
-#include <pthread.h>
-
 #include <algorithm>
 #include <memory>
-#include <mutex>
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
+#include "symbolic/process/locks.h"
 
 namespace quorem::symbolic {
 namespace {
@@ -51,24 +49,13 @@ struct NodeEqual {
   bool operator()(const Node* node, const Key& key) const { return key.describes(*node); }
 };
 
-struct Table {
-  std::mutex mutex;
-  absl::flat_hash_set<const Node*, NodeHash, NodeEqual> nodes;
-};
+using Table = absl::flat_hash_set<const Node*, NodeHash, NodeEqual>;
 
-// Never destroyed, since a static Index may outlive it. A fork waits for the lock, so that the
-// child does not inherit it held.
+/// Needs Lock::Indices. It is never destroyed, since a static Index may outlive it.
 Table& table() {
-  static Table* const instance = [] {
-    const auto unlock = [] { table().mutex.unlock(); };
-    pthread_atfork([] { table().mutex.lock(); }, unlock, unlock);
-    return new Table;
-  }();
-  return *instance;
+  static auto& nodes = *new Table;
+  return nodes;
 }
-
-// Made at load time, so that no fork can catch another thread in the middle of making it.
-[[maybe_unused]] const Table& loaded_table = table();
 
 /// Fails for a node whose last owner is on its way to destroy it.
 bool retain(const Node* node) {
@@ -141,11 +128,10 @@ void describe_atom(Node& node, const Key& key) {
 }
 
 Index intern(const Key& key, int64_t offset) {
-  Table& shared = table();
-  const std::lock_guard lock(shared.mutex);
-  if (const auto found = shared.nodes.find(key); found != shared.nodes.end()) {
+  const auto lock = process::lock(process::Lock::Indices);
+  if (const auto found = table().find(key); found != table().end()) {
     if (retain(*found)) return (*found)->adopt(offset);
-    shared.nodes.erase(found);
+    table().erase(found);
   }
   // The caller holds every operand, so a throw from here on frees no node under the lock.
   auto node = std::make_unique<Node>();
@@ -154,7 +140,7 @@ Index intern(const Key& key, int64_t offset) {
   key.kind == Kind::Sum ? describe_sum(*node, key) : describe_atom(*node, key);
   node->rank |= (static_cast<uint64_t>(node->depth) << 3 | static_cast<uint64_t>(key.kind))
                 << kDetailBits;
-  shared.nodes.insert(node.get());
+  table().insert(node.get());
   if (key.kind != Kind::Sum) node->terms.push_back({1, node->adopt(0)});
   return node.release()->adopt(offset);
 }
@@ -202,9 +188,8 @@ Index Node::atom(Kind kind, const Index& first, const Index& second, std::string
 void destroy(const Counted* counted) noexcept {
   const auto* node = static_cast<const Node*>(counted);
   {
-    Table& shared = table();
-    const std::lock_guard lock(shared.mutex);
-    shared.nodes.erase(node);
+    const auto lock = process::lock(process::Lock::Indices);
+    table().erase(node);
   }
   const std::unique_ptr<Node> owner(const_cast<Node*>(node));
   if (node->kind != Kind::Sum) Node::release(owner->terms[0].atom);
@@ -247,9 +232,8 @@ Interval operation_range(Kind kind, Interval first, Interval second) {
 }
 
 size_t interned_count() {
-  Table& shared = table();
-  const std::lock_guard lock(shared.mutex);
-  return shared.nodes.size();
+  const auto lock = process::lock(process::Lock::Indices);
+  return table().size();
 }
 
 size_t Index::hash() const { return mix(is_constant() ? 0 : Node::of(*this)->hash, offset_); }

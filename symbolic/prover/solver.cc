@@ -8,6 +8,8 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "symbolic/process/interruption.h"
+#include "symbolic/process/locks.h"
 
 namespace quorem::symbolic {
 namespace {
@@ -28,8 +30,7 @@ void* open_library() {
 class Library {
  public:
   static const Library& get() {
-    static const Library library(open_library());
-    return library;
+    return process::made_once([] { return new Library(open_library()); });
   }
 
   void* (*make_config)() = nullptr;
@@ -64,7 +65,10 @@ class Context {
     z3_.delete_config(config);
     z3_.set_error_handler(context_, nullptr);  // The default one ends the process.
   }
-  ~Context() { z3_.delete_context(context_); }
+  ~Context() {
+    const process::ForkDelay delay;
+    z3_.delete_context(context_);
+  }
   Context(const Context&) = delete;
   Context& operator=(const Context&) = delete;
 
@@ -76,7 +80,8 @@ class Context {
 };
 
 std::string run(const std::string& commands) {
-  thread_local Context context;  // Making one takes longer than most proofs.
+  const process::ForkDelay delay;  // Z3 has locks of its own.
+  thread_local Context context;    // Making one takes longer than most proofs.
   return std::string(absl::StripAsciiWhitespace(context.run(commands.c_str())));
 }
 
@@ -100,6 +105,7 @@ Solver::Solver(Timeout timeout) : timeout_(timeout) {
 }
 
 Verdict Solver::refute(const Problem& problem) const {
+  process::check_interruption();
   const std::string complaint = run("(push)\n" + problem.script);
   if (!complaint.empty()) {
     run("(pop)");

@@ -19,6 +19,20 @@ Domain domain_of(const Predicate& facts) {
   return Domain(all);
 }
 
+struct NamedRules {
+  const Rule& drop_constant = find_rule("drop-constant");
+  const Rule& constant_quotient = find_rule("constant-quotient");
+  std::array<const Rule*, 2> deciders = {&find_rule("always-true"), &find_rule("always-false")};
+};
+
+const NamedRules& named_rules() {
+  static const NamedRules kNamed;
+  return kNamed;
+}
+
+// Found at load time, so that no fork can catch another thread in the middle of finding them.
+[[maybe_unused]] const NamedRules& loaded_named_rules = named_rules();
+
 }  // namespace
 
 void close_gap(std::vector<Rewrite>& steps, const Expression& reached, const Expression& result,
@@ -109,7 +123,7 @@ Index Rewriter::normalize(const Index& index, Steps steps) {
 }
 
 Index Rewriter::use_equalities(Index index, Steps steps) {
-  static const Rule& rule = find_rule("drop-constant");
+  const Rule& rule = named_rules().drop_constant;
   const auto drop = [&](const Index& x, int64_t m) {
     const Interval range = domain_.range(x);
     if (range.lower != range.upper) return false;
@@ -142,7 +156,7 @@ Index Rewriter::use_equalities(Index index, Steps steps) {
 }
 
 bool Rewriter::remove_dependent_quotient(std::span<Index> indices, std::span<const Steps> steps) {
-  static const Rule& rule = find_rule("constant-quotient");
+  const Rule& rule = named_rules().constant_quotient;
   for (const auto& [atom, value] : guess_dependent_quotients(indices)) {
     Rewrite step;
     Domain everywhere;
@@ -178,9 +192,8 @@ void Rewriter::normalize_together(std::span<Index> indices, std::span<const Step
 }
 
 std::optional<Predicate> Rewriter::decide_exhaustively(const Index& condition, Rewrite* record) {
-  static const std::array deciders = {&find_rule("always-true"), &find_rule("always-false")};
   if (is_affine(condition) && std::ranges::all_of(domain_.relations(), is_affine)) return {};
-  for (const Rule* rule : deciders) {
+  for (const Rule* rule : named_rules().deciders) {
     Attempt attempt(*rule, condition, domain_, record);
     if (attempt.exhaustive()({.x = condition})) return std::get<Predicate>(attempt.take_result());
   }

@@ -1,5 +1,6 @@
 #include "backends/cpu/toolchain/toolchain.h"
 
+#include <dlfcn.h>
 #include <sys/resource.h>
 
 #include <chrono>
@@ -71,18 +72,45 @@ TEST_F(ToolchainTest, FlagsAndTheCompilerArePartOfTheKey) {
 }
 
 TEST_F(ToolchainTest, UnloadsALibraryWithItsLastUser) {
-  const auto is_mapped = [&] {
-    return read_file("/proc/self/maps").value_or("").find(cache) != std::string::npos;
+  const auto is_loaded = [](int (*function)()) {
+    Dl_info ignored;
+    return dladdr(reinterpret_cast<void*>(function), &ignored) != 0;
   };
+  int (*function)() = nullptr;
   {
     const Library library = load(5);
+    function = library.function<int (*)()>("answer");
     EXPECT_EQ(answer(5), 5);
-    EXPECT_TRUE(is_mapped());
-    fs::remove_all(cache);
-    EXPECT_EQ(library.function<int (*)()>("answer")(), 5);
+    EXPECT_TRUE(is_loaded(function));
     EXPECT_THAT([&] { library.function<int (*)()>("other"); }, throws<CompileError>("other"));
   }
-  EXPECT_FALSE(is_mapped());
+  EXPECT_FALSE(is_loaded(function));
+}
+
+TEST_F(ToolchainTest, LibrariesStayApartAndOutliveTheirFiles) {
+  for (const int number : {0, 1, 2}) answer(number);
+  std::vector<Library> libraries;
+  libraries.reserve(70);
+  for (int k = 0; k < 70; ++k) libraries.push_back(load(k % 3));
+  for (const fs::path& file : cached_files()) fs::resize_file(file, 0);
+  for (int k = 0; k < 70; ++k) EXPECT_EQ(libraries[k].function<int (*)()>("answer")(), k % 3);
+}
+
+TEST_F(ToolchainTest, NeitherLoadsNorKeepsALibraryThatIsCutShort) {
+  Toolchain cutting(script(R"(cc "$@" && truncate -s 900 "$TMPDIR/kernels.so")"), DiskCache(cache));
+  EXPECT_THAT([&] { cutting.load("int f(void) { return 1; }", {}); },
+              throws<CompileError>("cut short"));
+  EXPECT_FALSE(fs::exists(cache));
+}
+
+TEST_F(ToolchainTest, RemovesOnlyTheDraftsThatWereAbandoned) {
+  const DiskCache entries(cache);
+  entries.store("key", "library");
+  const std::string entry = cached_files().at(0);
+  ASSERT_TRUE(write_file(entry + ".killed", "libr") && write_file(entry + ".living", "libr"));
+  fs::last_write_time(entry + ".killed", fs::last_write_time(entry) - std::chrono::hours(1));
+  entries.store("key", "library");
+  EXPECT_THAT(cached_files(), testing::UnorderedElementsAre(entry, entry + ".living"));
 }
 
 TEST_F(ToolchainTest, HealsEntriesThatAreCutAlteredOrForeign) {
@@ -110,9 +138,9 @@ TEST_F(ToolchainTest, TakesNothingThatOthersCouldHaveWritten) {
   const fs::path entry = cached_files().at(0);
   for (const fs::path& path : {cache, entry.parent_path(), entry}) {
     for (const fs::perms writer : {fs::perms::group_write, fs::perms::others_write}) {
-      EXPECT_EQ(entries.find("key"), entry);
+      EXPECT_EQ(entries.read("key"), "library");
       fs::permissions(path, writer, fs::perm_options::add);
-      EXPECT_EQ(entries.find("key"), std::nullopt) << path;
+      EXPECT_EQ(entries.read("key"), std::nullopt) << path;
       fs::permissions(path, writer, fs::perm_options::remove);
     }
   }
@@ -136,6 +164,35 @@ TEST_F(ToolchainTest, AFullDiskLeavesNoPartOfAnEntry) {
   EXPECT_THAT(cached_files(), testing::IsEmpty());
 }
 
+TEST_F(ToolchainTest, AProcessKilledInMidWriteLeavesTheEntryAsItWas) {
+  const DiskCache entries(cache);
+  entries.store("key", "library");
+  const Child child([&] {
+    const rlimit limit{.rlim_cur = 100, .rlim_max = 100};
+    const auto die = [](int /*signal*/) { kill(getpid(), SIGKILL); };
+    if (signal(SIGXFSZ, die) == SIG_ERR || setrlimit(RLIMIT_FSIZE, &limit) != 0) return false;
+    entries.store("key", std::string(1000, 'x'));
+    return true;
+  });
+  EXPECT_FALSE(child.succeeded());
+  EXPECT_EQ(cached_files().size(), 2);
+  EXPECT_EQ(entries.read("key"), "library");
+  entries.store("key", "another");
+  EXPECT_EQ(entries.read("key"), "another");
+}
+
+TEST_F(ToolchainTest, TakesNothingOfAnotherUsers) {
+  // Only root can give a file away. To anyone else, the root folder is another user's.
+  const DiskCache entries(geteuid() == 0 ? cache : "/");
+  if (geteuid() == 0) {
+    entries.store("key", "library");
+    ASSERT_EQ(entries.read("key"), "library");
+    ASSERT_EQ(chown(cache.c_str(), 1, 1), 0);
+  }
+  EXPECT_EQ(entries.read("key"), std::nullopt);
+  EXPECT_THAT(entries.obstacle(), testing::Optional(testing::HasSubstr("another user's")));
+}
+
 TEST_F(ToolchainTest, EvictsItsOwnStalestEntriesToStayInItsLimit) {
   constexpr uintmax_t kLimit = 64'000;
   const DiskCache entries(cache, kLimit);
@@ -148,11 +205,11 @@ TEST_F(ToolchainTest, EvictsItsOwnStalestEntriesToStayInItsLimit) {
     for (const fs::path& file : cached_files()) {
       fs::last_write_time(file, fs::last_write_time(file) - std::chrono::seconds(1));
     }
-    ASSERT_TRUE(entries.find("in use"));
+    ASSERT_TRUE(entries.read("in use"));
     entries.store(std::to_string(key), library);
   }
   EXPECT_LE(cached_files().size() * library.size(), kLimit);
-  EXPECT_TRUE(entries.find("199"));
+  EXPECT_TRUE(entries.read("199"));
   EXPECT_TRUE(fs::exists(bystander));
 }
 

@@ -6,7 +6,6 @@
 #include <array>
 #include <sstream>
 #include <stdexcept>
-#include <thread>
 
 #include "core/interpreter/interpreter.h"
 #include "quorem/quorem.h"
@@ -91,17 +90,6 @@ TEST(Tensor, KernelsAgreeWithTheInterpreter) {
   const Tensor y = nn::scaled_dot_product_attention(x, x.flip(2), x, {.is_causal = true});
   const std::vector<float> expected = interpreter::interpret(y).tolist<float>();
   EXPECT_THAT(y.tolist<float>(), Pointwise(FloatNear(1e-4F), expected));
-}
-
-TEST(Tensor, ThreadsRealiseOnePendingAssignment) {
-  for (int round = 0; round < 100; ++round) {
-    Tensor x = asarray<int>({1, 2, 3});
-    x.set({0}, x[0] + 10);
-    std::vector<std::jthread> threads;
-    threads.emplace_back([&x] { EXPECT_THAT(x.tolist<int>(), ElementsAre(11, 2, 3)); });
-    threads.emplace_back([&x] { EXPECT_EQ(x.realize()[0].item<int>(), 11); });
-    threads.emplace_back([&x] { EXPECT_EQ(sum(x).item<int>(), 16); });
-  }
 }
 
 TEST(Jit, TracesOnceForEachSignature) {

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import ml_dtypes
 import numpy as np
+from counting import Counters, numbered  # noqa: F401
 
 import quorem as qm
 from quorem import _core
@@ -14,11 +15,6 @@ from quorem import _core
 INTEGERS = [np.dtype(f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)]
 FLOATS = [np.dtype(dtype) for dtype in (np.float16, ml_dtypes.bfloat16, np.float32, np.float64)]
 DTYPES = [np.dtype(bool), *INTEGERS, *FLOATS]
-
-
-def numbered(*shape, dtype=np.float32):
-    """Distinct values."""
-    return np.arange(1, 1 + np.prod(shape, dtype=int)).reshape(shape).astype(dtype)
 
 
 def normal(*shape, dtype=np.float32, seed=0):
@@ -69,17 +65,6 @@ class Batch:
         qm.realize(*(tensor for _, tensor, _, _ in self._checks))
         for label, tensor, expected, closeness in self._checks:
             assert_matches(tensor, expected, label, **closeness)
-
-
-class Counters:
-    """How much each of the default device's statistics has grown since this was made."""
-
-    def __init__(self):
-        _core._reset_peak_bytes()
-        self._before = _core._statistics()
-
-    def __getattr__(self, name):
-        return _core._statistics()[name] - self._before[name]
 
 
 def run_python(*arguments, **settings):

@@ -6,6 +6,7 @@
 #include <map>
 #include <stdexcept>
 
+#include "symbolic/process/locks.h"
 #include "symbolic/rules/rule.h"
 #include "viz/record/stages.h"
 
@@ -54,7 +55,7 @@ Recorder::~Recorder() { stop(); }
 
 void Recorder::stop() {
   planning::remove_observer(*this);
-  const std::scoped_lock lock(mutex_);
+  const auto lock = process::lock(process::Lock::Recorders);
   line_request_.reset();
 }
 
@@ -75,7 +76,7 @@ Sighting* Recorder::find(const planning::CompiledPlan& plan) {
 void Recorder::on_plan(const planning::CompiledPlan& plan,
                        std::span<const graph::SourceLine* const> lines,
                        std::span<const std::string> roles) {
-  const std::scoped_lock lock(mutex_);
+  const auto lock = process::lock(process::Lock::Recorders);
   Sighting* sighting = find(plan);
   // A plan that serves a family of graphs may have other steps than this one.
   if (sighting == nullptr || lines.size() != plan.program().steps.size()) return;
@@ -89,7 +90,7 @@ void Recorder::on_plan(const planning::CompiledPlan& plan,
 
 void Recorder::on_run(const planning::CompiledPlan& plan, std::span<const uint64_t> parameters,
                       std::span<const double> seconds) {
-  const std::scoped_lock lock(mutex_);
+  const auto lock = process::lock(process::Lock::Recorders);
   Sighting* sighting = find(plan);
   if (sighting == nullptr) return;
   const std::span<const uint64_t> sizes = parameters.first(plan.program().sizes.size());
@@ -106,7 +107,7 @@ record::Trace Recorder::describe() const {
   Ledger ledger(max_kernels_);
   std::vector<Sighting> sightings;
   {
-    const std::scoped_lock lock(mutex_);
+    const auto lock = process::lock(process::Lock::Recorders);
     sightings = sightings_;
     if (has_dropped_) ledger.note_too_many_kernels();
   }

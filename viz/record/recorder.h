@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <unordered_map>
 #include <vector>
@@ -43,7 +42,6 @@ class Recorder final : public planning::Observer {
   Sighting* find(const planning::CompiledPlan& plan);
 
   int64_t max_kernels_;
-  mutable std::mutex mutex_;
   std::optional<graph::LineRequest> line_request_{std::in_place};
   std::vector<Sighting> sightings_;
   std::unordered_map<const planning::CompiledPlan*, size_t> numbers_;

@@ -1,13 +1,10 @@
 #include "backends/cpu/toolchain/compiler.h"
 
-#include <fcntl.h>
-#include <spawn.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-#include <cerrno>
 #include <system_error>
+#include <utility>
 #include <vector>
 
 #include "absl/base/config.h"
@@ -23,6 +20,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr size_t kMostOutputShown = 4000;
+/// More than the object file and the library take, beyond twice the size of their source.
+constexpr size_t kRoomToCompile = size_t{1} << 18;
 constexpr auto kHowToInstall =
     "install GCC or Clang (on Debian or Ubuntu: sudo apt-get install gcc), and set QUOREM_CC to "
     "its name or path if it is not on the PATH as cc, gcc or clang";
@@ -63,35 +62,30 @@ std::vector<std::string> command_for(const fs::path& program, std::span<const st
   command.insert(command.end(), {"-nostdlib", "-Wl,-z,noseparate-code"});
 #ifdef ABSL_HAVE_ADDRESS_SANITIZER
   command.insert(command.end(), {"-fsanitize=address,undefined", "-fno-sanitize-recover=all"});
+#elif defined(ABSL_HAVE_THREAD_SANITIZER)
+  command.emplace_back("-fsanitize=thread");
 #endif
   command.insert(command.end(), flags.begin(), flags.end());
   return command;
 }
 
-/// Runs `command`, with no shell and all of its output in `log`. Returns how it failed, if it did.
-std::optional<std::string> run(std::vector<std::string> command, const fs::path& log) {
-  std::vector<char*> arguments;
-  arguments.reserve(command.size() + 1);
-  for (std::string& word : command) arguments.push_back(word.data());
-  arguments.push_back(nullptr);
-
-  posix_spawn_file_actions_t files;
-  posix_spawn_file_actions_init(&files);
-  posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, log.c_str(), O_WRONLY | O_CREAT, 0600);
-  posix_spawn_file_actions_adddup2(&files, STDOUT_FILENO, STDERR_FILENO);
-  pid_t child = 0;
-  const int error = posix_spawn(&child, arguments[0], &files, nullptr, arguments.data(), environ);
-  posix_spawn_file_actions_destroy(&files);
-  if (error != 0) return "could not be started (" + std::generic_category().message(error) + ")";
-
-  // A host that ignores SIGCHLD gets no status, and the caller has only the library to judge by.
-  int status = 0;
-  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
+/// Returns nothing if the folder has no room, or has been removed.
+std::optional<std::string> compile_in(const fs::path& folder, std::vector<std::string> command,
+                                      std::string_view source, WaitCheck check) {
+  const fs::path input = folder / "kernels.c";
+  const fs::path log = folder / "output.txt";
+  const fs::path output = folder / "kernels.so";
+  if (!write_file(input, source)) return std::nullopt;
+  command.insert(command.end(), {input, "-o", output});
+  const std::optional<std::string> failure = run_program(command, log, check);
+  if (auto library = read_file(output); library && !failure) return library;
+  // What a compiler prints of a full disk depends on its language, and may have had no room either.
+  if (!write_file(folder / "probe", std::string(kRoomToCompile + (2 * source.size()), 'x'))) {
+    return std::nullopt;
   }
-  if (WIFSIGNALED(status)) return absl::StrCat("was stopped by signal ", WTERMSIG(status));
-  if (WEXITSTATUS(status) != 0) return absl::StrCat("failed with status ", WEXITSTATUS(status));
-  return std::nullopt;
+  throw CompileError(absl::StrCat("the C compiler ", failure.value_or("made no library"), ": ",
+                                  absl::StrJoin(command, " "), "\n",
+                                  read_file(log).value_or("").substr(0, kMostOutputShown)));
 }
 
 }  // namespace
@@ -108,23 +102,24 @@ std::string Compiler::fingerprint(std::string_view source,
       .append(source);
 }
 
-fs::path Compiler::compile(std::string_view source, std::span<const std::string> flags,
-                           const fs::path& folder) const {
-  const fs::path input = folder / "kernels.c";
-  const fs::path log = folder / "output.txt";
-  fs::path library = folder / "kernels.so";
-  if (!write_file(input, source)) {
-    throw CompileError("cannot write " + input.string() + "; set TMPDIR to a folder with room");
+std::string Compiler::compile(std::string_view source, std::span<const std::string> flags,
+                              WaitCheck check) const {
+  std::string reasons;
+  for (const fs::path& place : temporary_places()) {
+    std::optional<TemporaryFolder> folder;
+    try {
+      folder.emplace(place);
+    } catch (const CompileError& error) {
+      absl::StrAppend(&reasons, "\n", error.what());
+      continue;
+    }
+    if (auto library = compile_in(folder->path(), command_for(path_, flags), source, check)) {
+      return *std::move(library);
+    }
+    absl::StrAppend(&reasons, "\nthere is no room in ", place.string());
   }
-  std::vector<std::string> command = command_for(path_, flags);
-  command.insert(command.end(), {input, "-o", library});
-  std::optional<std::string> failure = run(command, log);
-  if (!failure && !fs::exists(library)) failure = "made no library";
-  if (failure) {
-    throw CompileError(absl::StrCat("the C compiler ", *failure, ": ", absl::StrJoin(command, " "),
-                                    "\n", read_file(log).value_or("").substr(0, kMostOutputShown)));
-  }
-  return library;
+  throw CompileError(
+      "there is nowhere to compile kernels; set TMPDIR to a folder that can be written" + reasons);
 }
 
 }  // namespace quorem::backends::cpu

@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "backends/cpu/toolchain/subprocess.h"
+
 namespace quorem::backends::cpu {
 
 /// The system's GCC or Clang.
@@ -20,10 +22,10 @@ class Compiler {
   /// All that `compile` depends on, as text. It changes when the program is upgraded.
   std::string fingerprint(std::string_view source, std::span<const std::string> flags) const;
 
-  /// Makes a shared library in `folder` and returns its path. Throws CompileError with what the
-  /// compiler printed.
-  std::filesystem::path compile(std::string_view source, std::span<const std::string> flags,
-                                const std::filesystem::path& folder) const;
+  /// Returns the contents of a shared library. Throws CompileError with what the compiler printed,
+  /// or what `check` throws while it runs.
+  std::string compile(std::string_view source, std::span<const std::string> flags,
+                      WaitCheck check) const;
 
  private:
   std::filesystem::path path_;

@@ -5,9 +5,11 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <chrono>
 #include <cstdlib>
 #include <string>
 #include <system_error>
+#include <utility>
 #include <vector>
 
 #define XXH_INLINE_ALL
@@ -25,6 +27,8 @@ constexpr size_t kDigestLength = 32;
 /// Entries lie in a subfolder for their first hexadecimal digit. Each has its part of the limit, so
 /// that a store lists only a part of the cache.
 constexpr uintmax_t kSubfolders = 16;
+/// An older draft is one that a killed process left. Removing a live one would only lose its entry.
+constexpr std::chrono::minutes kLongestWrite(1);
 
 std::string digest(std::string_view bytes) {
   const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
@@ -36,10 +40,14 @@ std::string checksum(std::string_view key, std::string_view library) {
   return digest(digest(key) + digest(library));
 }
 
+bool is_private(const struct stat& status, mode_t kind) {
+  return (status.st_mode & S_IFMT) == kind && status.st_uid == geteuid() &&
+         (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
+}
+
 bool is_private(const fs::path& path, mode_t kind) {
   struct stat status{};
-  return stat(path.c_str(), &status) == 0 && (status.st_mode & S_IFMT) == kind &&
-         status.st_uid == geteuid() && (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
+  return stat(path.c_str(), &status) == 0 && is_private(status, kind);
 }
 
 bool make_private_folder(const fs::path& path) {
@@ -81,11 +89,13 @@ std::vector<fs::path> subfolders_of(const fs::path& folder) {
 void trim(const fs::path& subfolder, uintmax_t limit) {
   std::vector<EntryFile> files = entries_in(subfolder);
   std::ranges::sort(files, std::greater(), &EntryFile::last_use);
+  const auto now = fs::file_time_type::clock::now();
   uintmax_t total = 0;
   std::error_code ignored;
   for (const EntryFile& file : files) {
-    total += file.size;
-    if (total > limit) fs::remove(file.path, ignored);
+    const bool is_abandoned = file.path.extension() != ".so" && file.last_use < now - kLongestWrite;
+    if (!is_abandoned) total += file.size;
+    if (is_abandoned || total > limit) fs::remove(file.path, ignored);
   }
 }
 
@@ -102,21 +112,23 @@ fs::path DiskCache::entry_for(std::string_view key) const {
   return folder_ / name.substr(0, 1) / (name + ".so");
 }
 
-std::optional<fs::path> DiskCache::find(std::string_view key) const {
-  return read(key) ? std::optional(entry_for(key)) : std::nullopt;
-}
-
 std::optional<std::string> DiskCache::read(std::string_view key) const {
   const fs::path entry = entry_for(key);
-  if (!is_private(folder_, S_IFDIR) || !is_private(entry.parent_path(), S_IFDIR) ||
-      !is_private(entry, S_IFREG)) {
+  if (!is_private(folder_, S_IFDIR) || !is_private(entry.parent_path(), S_IFDIR)) {
     return std::nullopt;
   }
-  const std::string contents = read_file(entry).value_or("");
+  // The file that is checked must be the one that is read, whatever is renamed meanwhile.
+  const Descriptor file(open(entry.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+  struct stat status{};
+  if (fstat(file.number(), &status) != 0 || !is_private(status, S_IFREG) ||
+      std::cmp_greater(status.st_size, limit_)) {
+    return std::nullopt;
+  }
+  const std::string contents = file.read().value_or("");
   if (contents.size() < kDigestLength) return std::nullopt;
   const auto library = std::string_view(contents).substr(0, contents.size() - kDigestLength);
   if (!contents.ends_with(checksum(key, library))) return std::nullopt;
-  utimensat(AT_FDCWD, entry.c_str(), nullptr, 0);
+  futimens(file.number(), nullptr);
   return std::string(library);
 }
 
@@ -127,12 +139,11 @@ void DiskCache::store(std::string_view key, std::string_view library) const {
   if (!make_private_folder(folder_) || !make_private_folder(entry.parent_path())) return;
 
   std::string draft = entry.string() + ".XXXXXX";
-  const int descriptor = mkostemp(draft.data(), O_CLOEXEC);
-  if (descriptor < 0) return;
+  const Descriptor file(mkostemp(draft.data(), O_CLOEXEC));
+  if (file.number() < 0) return;
   // There is no fsync: what a power cut tears fails its checksum.
-  const std::string contents = std::string(library) + checksum(key, library);
-  const bool whole = write(descriptor, contents.data(), contents.size()) == std::ssize(contents);
-  if (close(descriptor) != 0 || !whole || rename(draft.c_str(), entry.c_str()) != 0) {
+  if (!file.write(std::string(library) + checksum(key, library)) ||
+      rename(draft.c_str(), entry.c_str()) != 0) {
     unlink(draft.c_str());
   }
   trim(entry.parent_path(), limit_ / kSubfolders);
@@ -154,7 +165,7 @@ std::optional<std::string> DiskCache::obstacle() const {
   constexpr std::string_view kProbe = "a probe";
   store(kProbe, kProbe);
   std::error_code ignored;
-  const bool works = find(kProbe) && fs::remove(entry_for(kProbe), ignored);
+  const bool works = read(kProbe) && fs::remove(entry_for(kProbe), ignored);
   std::vector<fs::path> folders = subfolders_of(folder_);
   folders.insert(folders.begin(), folder_);
   for (const fs::path& folder : folders) {

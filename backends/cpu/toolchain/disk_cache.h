@@ -25,9 +25,6 @@ class DiskCache {
   /// An empty `folder` caches nothing. Past `limit` bytes, the least recently used entries go.
   explicit DiskCache(const std::filesystem::path& folder, uintmax_t limit = kDefaultLimit);
 
-  /// A file that starts with exactly the bytes stored under `key`. Another process may remove it.
-  std::optional<std::filesystem::path> find(std::string_view key) const;
-
   /// The bytes stored under `key`.
   std::optional<std::string> read(std::string_view key) const;
 

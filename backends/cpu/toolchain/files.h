@@ -4,27 +4,56 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace quorem::backends::cpu {
+
+/// Owns a file descriptor. A negative one stands for a failure to open.
+class Descriptor {
+ public:
+  explicit Descriptor(int number = -1) : number_(number) {}
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  ~Descriptor() { reset(-1); }
+
+  int number() const { return number_; }
+  void reset(int number);
+
+  /// From the current position to the end.
+  std::optional<std::string> read() const;
+  /// Returns false if not all of it was written.
+  bool write(std::string_view contents) const;
+
+ private:
+  int number_;
+};
 
 std::optional<std::string> read_file(const std::filesystem::path& path);
 
 /// Returns false if not all of it was written.
 bool write_file(const std::filesystem::path& path, std::string_view contents);
 
+/// Where temporary folders may go: TMPDIR, and then the usual places, for when that fails.
+std::vector<std::filesystem::path> temporary_places();
+
 /// A new folder that only this user can enter. It is removed with all that it holds.
 class TemporaryFolder {
  public:
   /// Throws CompileError.
-  TemporaryFolder();
+  explicit TemporaryFolder(const std::filesystem::path& place = temporary_places().front());
   TemporaryFolder(const TemporaryFolder&) = delete;
   TemporaryFolder& operator=(const TemporaryFolder&) = delete;
   ~TemporaryFolder();
 
   const std::filesystem::path& path() const { return path_; }
 
+  /// Removes those in `place` whose processes were killed.
+  static void remove_abandoned(const std::filesystem::path& place);
+
  private:
   std::filesystem::path path_;
+  /// Holds a lock on the folder, which the system lets go of however the process ends.
+  Descriptor in_use_;
 };
 
 }  // namespace quorem::backends::cpu

@@ -1,17 +1,17 @@
 #pragma once
 
-#include <filesystem>
 #include <memory>
 #include <string>
+#include <string_view>
 
 namespace quorem::backends::cpu {
 
-/// A shared library, loaded for as long as this lives. Its file may be removed meanwhile.
+/// A shared library, loaded for as long as this lives. It is a copy that nothing else can reach,
+/// since cutting a file that is loaded ends the process with SIGBUS.
 class Library {
  public:
-  /// The file must be whole, since loading one that is cut short raises SIGBUS. Throws
-  /// CompileError.
-  explicit Library(const std::filesystem::path& path);
+  /// `image` is the contents of the library's file. Throws CompileError.
+  explicit Library(std::string_view image);
 
   /// Throws CompileError.
   template <class Pointer>

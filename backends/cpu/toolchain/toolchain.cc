@@ -2,35 +2,20 @@
 
 #include "backends/cpu/toolchain/compiler.h"
 #include "backends/cpu/toolchain/files.h"
-#include "quorem/errors.h"
 
 namespace quorem::backends::cpu {
-namespace {
 
-std::optional<Library> load_cached(const DiskCache& cache, std::string_view key) {
-  const auto entry = cache.find(key);
-  if (!entry) return std::nullopt;
-  try {
-    return Library(*entry);
-  } catch (const CompileError&) {
-    return std::nullopt;  // Another process has just removed it, or its folder is mounted noexec.
-  }
-}
-
-}  // namespace
-
-Library Toolchain::load(std::string_view source, std::span<const std::string> flags) {
+Library Toolchain::load(std::string_view source, std::span<const std::string> flags,
+                        WaitCheck check) {
   const Compiler compiler(compiler_);
-  const std::string key = compiler.fingerprint(source, flags);
-  if (auto library = load_cached(cache_, key)) return std::move(*library);
+  const std::string key = processor_ + compiler.fingerprint(source, flags);
+  if (const auto image = cache_.read(key)) return Library(*image);
 
-  const TemporaryFolder folder;
-  ++compiler_runs_;
-  const std::filesystem::path built = compiler.compile(source, flags, folder.path());
-  if (const auto bytes = read_file(built)) cache_.store(key, *bytes);
-  // The cache's copy stays on the disk, where profilers and debuggers can read its symbols.
-  if (auto library = load_cached(cache_, key)) return std::move(*library);
-  return Library(built);
+  if (compiler_runs_++ == 0) TemporaryFolder::remove_abandoned(temporary_places().front());
+  const std::string image = compiler.compile(source, flags, check);
+  Library library(image);
+  cache_.store(key, image);
+  return library;
 }
 
 }  // namespace quorem::backends::cpu

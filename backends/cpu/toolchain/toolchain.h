@@ -8,8 +8,11 @@
 #include <string_view>
 #include <utility>
 
+#include "backends/cpu/processor.h"
 #include "backends/cpu/toolchain/disk_cache.h"
 #include "backends/cpu/toolchain/library.h"
+#include "backends/cpu/toolchain/subprocess.h"
+#include "symbolic/process/interruption.h"
 
 namespace quorem::backends::cpu {
 
@@ -20,14 +23,17 @@ class Toolchain {
   Toolchain(std::optional<std::string> compiler, DiskCache cache)
       : compiler_(std::move(compiler)), cache_(std::move(cache)) {}
 
-  /// Throws CompileError.
-  Library load(std::string_view source, std::span<const std::string> flags);
+  /// Throws CompileError, or what `check` throws while the compiler runs.
+  Library load(std::string_view source, std::span<const std::string> flags,
+               WaitCheck check = process::check_interruption);
 
   int64_t compiler_runs() const { return compiler_runs_; }
 
  private:
   const std::optional<std::string> compiler_;
   const DiskCache cache_;
+  /// Part of each key, since a script named as the compiler may add `-march=native`.
+  const std::string processor_ = processor_features();
   std::atomic<int64_t> compiler_runs_ = 0;
 };
 

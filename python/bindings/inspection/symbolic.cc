@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "python/bindings/arguments.h"
+#include "python/bindings/gil.h"
 #include "quorem/symbolic/parse.h"
 #include "quorem/symbolic/prove.h"
 #include "quorem/symbolic/simplify.h"
@@ -205,7 +206,7 @@ void bind_proofs(py::module_& module) {
                const symbolic::Expression y = to_expression(right);
                symbolic::Verdict verdict;
                {
-                 const py::gil_scoped_release released;
+                 const WithoutGil released;
                  verdict = prove_equal(x, y, facts, symbolic::Timeout(milliseconds));
                }
                return to_object(verdict);

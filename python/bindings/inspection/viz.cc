@@ -1,12 +1,13 @@
 #include "quorem/viz.h"
 
 #include "python/bindings/bindings.h"
+#include "python/bindings/gil.h"
 #include "viz/page.h"
 
 namespace quorem::python {
 
 void bind_viz(py::module_& module) {
-  using Unlocked = py::call_guard<py::gil_scoped_release>;
+  using Unlocked = py::call_guard<WithoutGil>;
   py::class_<viz::Trace>(module, "_Recorder")
       .def(py::init<int64_t>())
       .def("stop", &viz::Trace::stop)

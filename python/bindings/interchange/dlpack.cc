@@ -15,6 +15,7 @@
 #include "core/ops/checks.h"
 #include "core/ops/primitives.h"
 #include "python/bindings/arguments.h"
+#include "python/bindings/gil.h"
 #include "python/bindings/interchange/dlpack_abi.h"
 #include "quorem/creation.h"
 #include "quorem/elementwise.h"
@@ -234,7 +235,7 @@ Tensor take(py::handle capsule, const Device& device, std::optional<bool> copy) 
     throw py::value_error(message("from_dlpack: copy=False cannot share an array that is not ",
                                   is_on_host ? "aligned" : "on " + device.name()));
   }
-  const py::gil_scoped_release unlocked;
+  const WithoutGil unlocked;
   return strided.copy(device);
 }
 

@@ -8,6 +8,7 @@
 #include "core/export/formats.h"
 #include "core/runtime/trace.h"
 #include "python/bindings/arguments.h"
+#include "python/bindings/gil.h"
 
 // `quorem._export` names the tensors. It passes text as bytes, which need not be UTF-8.
 
@@ -18,7 +19,7 @@ void export_plan(const std::string& path, const Plan& plan, py::handle inputs,
                  const std::vector<std::string>& names, const std::string& name,
                  const std::string& target) {
   const std::vector<Tensor> tensors = Arguments("export").tensors(inputs);
-  const py::gil_scoped_release release;
+  const WithoutGil release;
   export_(path, plan, tensors, {name, target, names});
 }
 
@@ -37,7 +38,7 @@ void export_function(const std::string& path, py::handle function,
   const std::vector<Tensor> arguments = read.tensors(examples);
   const exporting::Recording recording =
       exporting::record(trace, {arguments, names, jitted.shapes(), jitted.donated()});
-  const py::gil_scoped_release release;
+  const WithoutGil release;
   exporting::write(path, recording, name, target);
 }
 

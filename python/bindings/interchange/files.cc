@@ -4,6 +4,7 @@
 #include <variant>
 
 #include "python/bindings/arguments.h"
+#include "python/bindings/gil.h"
 #include "quorem/checkpoint.h"
 
 // `quorem._files` passes paths and names as bytes, since neither need be UTF-8.
@@ -74,7 +75,7 @@ void bind_files(py::module_& module) {
   py::register_local_exception_translator(translate_filesystem_error);
   py::class_<Checkpoint>(module, "_Checkpoint", py::is_final())
       .def(py::init([](const std::string& path, const Device& device) {
-        const py::gil_scoped_release release;
+        const WithoutGil release;
         return load(path, device);
       }))
       .def("format", &Checkpoint::format)
@@ -95,7 +96,7 @@ void bind_files(py::module_& module) {
              }
              return values;
            })
-      .def("tensor", &Checkpoint::operator[], py::call_guard<py::gil_scoped_release>())
+      .def("tensor", &Checkpoint::operator[], py::call_guard<WithoutGil>())
       .def("expect", &expect);
   module.def("_save",
              [](const std::string& path, const py::dict& tensors, const py::dict& metadata) {
@@ -104,7 +105,7 @@ void bind_files(py::module_& module) {
                  named.emplace_back(name.cast<std::string>(), tensor.cast<Tensor>());
                }
                const StringPairs strings = read_pairs(metadata);
-               const py::gil_scoped_release release;
+               const WithoutGil release;
                save(path, named, strings);
              });
 }
