@@ -26,6 +26,7 @@ struct Launch {
   codegen::KernelFunction function;
   Index last_task;
   std::vector<Index> sizes;
+  int first_word = 0;
   /// If the function is an earlier kernel's: each slot that it reads, and this kernel's for that.
   std::vector<std::pair<int, int>> substitutes;
 
@@ -81,7 +82,9 @@ class CpuExecutable final : public Executable {
       const codegen::Kernel& original = *first;
       const Library& library = libraries_[number / kFunctionsInLibrary];
       launches_.push_back({library.function<codegen::KernelFunction>(original.name),
-                           kernel.task.upper(), kernel.sizes, substitutes(original, kernel)});
+                           kernel.task.upper(), kernel.sizes, kernel.first_word,
+                           substitutes(original, kernel)});
+      has_sizes_ = has_sizes_ || !kernel.sizes.empty();
       scratch = std::max(scratch, codegen::scratch_bytes(kernel));
     }
     scratch_stride_ = (scratch + kScratchSpacing - 1) / kScratchSpacing * kScratchSpacing;
@@ -117,20 +120,20 @@ class CpuExecutable final : public Executable {
     Allocator::Block scratch;
     if (scratch_stride_ > 0) {
       // Scratch has room for the largest value of each symbolic size.
-      const bool is_sparse = !launches_.front().sizes.empty();
       scratch =
           Allocator::shared().allocate(scratch_stride_ * pool_.threads(),
-                                       is_sparse ? Allocator::Use::Sparse : Allocator::Use::Whole);
+                                       has_sizes_ ? Allocator::Use::Sparse : Allocator::Use::Whole);
     }
     absl::FixedArray<void*, 32> substituted(slots.size());
     for (const Launch& launch : launches_) {
       for (const auto& [read, own] : launch.substitutes) substituted[read] = buffers[own];
       void* const* table = launch.substitutes.empty() ? buffers.data() : substituted.data();
       if (&launch != &launches_.front()) process::check_interruption();
+      const std::span<const uint64_t> words = parameters.subspan(launch.first_word);
       around([&] {
-        run_tasks(pool_, launch.tasks(parameters), [&](int thread, int64_t begin, int64_t end) {
-          launch.function(table, parameters.data(), scratch.get() + (thread * scratch_stride_),
-                          begin, end);
+        run_tasks(pool_, launch.tasks(words), [&](int thread, int64_t begin, int64_t end) {
+          launch.function(table, words.data(), scratch.get() + (thread * scratch_stride_), begin,
+                          end);
         });
       });
     }
@@ -142,6 +145,7 @@ class CpuExecutable final : public Executable {
   std::atomic<int64_t>& launch_count_;
   std::vector<Launch> launches_;
   int64_t scratch_stride_ = 0;
+  bool has_sizes_ = false;
 };
 
 }  // namespace

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <cstring>
 #include <optional>
+#include <set>
+#include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"
@@ -23,6 +26,25 @@ struct Launch {
   /// Where its part of the table starts, in words.
   size_t first_entry = 0;
   bool waits = false;
+  std::vector<Index> sizes;
+  int first_word = 0;
+};
+
+/// The first kernel with some body, which the others are the same as but for their slots and words.
+struct Original {
+  const Kernel* kernel = nullptr;
+  PipelinePointer pipeline;
+  std::vector<TableEntry> table;
+
+  TableEntry entry_for(const Kernel& other, TableEntry entry) const {
+    if (entry.kind == TableEntry::Kind::Parameter) {
+      entry.number += other.first_word;
+    } else {
+      const auto memory = std::ranges::find(kernel->memories, entry.number, &codegen::Memory::slot);
+      entry.number = other.memories[memory - kernel->memories.begin()].slot;
+    }
+    return entry;
+  }
 };
 
 struct Grid {
@@ -35,13 +57,22 @@ class VulkanExecutable final : public Executable {
   VulkanExecutable(std::span<const Kernel> kernels, const codegen::Target& target, Runtime& runtime)
       : runtime_(runtime), context_(runtime.context), grid_width_(target.gpu.grid_width) {
     codegen::Hazards hazards;
+    std::unordered_map<const codegen::Block*, Original> originals;
     for (const Kernel& kernel : kernels) {
       process::check_interruption();
-      const codegen::spirv::Shader shader = codegen::spirv::emit(kernel, target);
-      launches_.push_back({runtime.pipelines.find(shader), kernel.task.upper(), entries_.size(),
-                           hazards.add(kernel)});
-      entries_.insert(entries_.end(), shader.table.begin(), shader.table.end());
-      sizes_ = kernel.sizes;
+      Original& original = originals[kernel.body.get()];
+      if (original.kernel == nullptr) {
+        const codegen::spirv::Shader shader = codegen::spirv::emit(kernel, target);
+        original = {&kernel, runtime.pipelines.find(shader), shader.table};
+      }
+      launches_.push_back({original.pipeline, kernel.task.upper(), entries_.size(),
+                           hazards.add(kernel), kernel.sizes, kernel.first_word});
+      for (const TableEntry& entry : original.table) {
+        entries_.push_back(original.entry_for(kernel, entry));
+      }
+      for (int word = 0; word < std::ssize(kernel.sizes); ++word) {
+        size_words_.insert(kernel.first_word + word);
+      }
     }
     if (table_bytes() > context_.staging().size()) {
       throw DeviceError("a plan's kernels have more arguments than the limit of " +
@@ -59,11 +90,13 @@ class VulkanExecutable final : public Executable {
   void run(std::span<const BufferPointer> slots,
            std::span<const uint64_t> parameters) const override {
     const Context::Lock lock = context_.lock();
-    const std::span<const uint64_t> sizes = parameters.first(sizes_.size());
-    if (!recorded_ || !std::ranges::equal(*recorded_, sizes)) {
+    std::vector<uint64_t> sizes;
+    sizes.reserve(size_words_.size());
+    for (const int word : size_words_) sizes.push_back(parameters[word]);
+    if (recorded_ != sizes) {
       recorded_.reset();
-      record(sizes);
-      recorded_.emplace(sizes.begin(), sizes.end());
+      record(parameters);
+      recorded_ = std::move(sizes);
     }
     submit(slots, parameters);
   }
@@ -85,7 +118,7 @@ class VulkanExecutable final : public Executable {
     check(vk.CreateQueryPool(context_.device(), &wanted, nullptr, &clock), "vkCreateQueryPool");
     const absl::Cleanup destroy = [&] { vk.DestroyQueryPool(context_.device(), clock, nullptr); };
     recorded_.reset();
-    record(parameters.first(sizes_.size()), clock);
+    record(parameters, clock);
     submit(slots, parameters);
     // The kernels have run, so a clock that fails or wraps must not fail the run.
     const VkResult read = vk.GetQueryPoolResults(
@@ -116,7 +149,12 @@ class VulkanExecutable final : public Executable {
 
   size_t table_bytes() const { return sizeof(uint64_t) * std::max<size_t>(entries_.size(), 1); }
 
-  Grid grid_of(const Launch& launch, const symbolic::Substitution& sizes) const {
+  Grid grid_of(const Launch& launch, std::span<const uint64_t> parameters) const {
+    symbolic::Substitution sizes;
+    for (size_t word = 0; word < launch.sizes.size(); ++word) {
+      sizes.emplace_back(launch.sizes[word],
+                         static_cast<int64_t>(parameters[launch.first_word + word]));
+    }
     const int64_t tasks = std::max<int64_t>(evaluate(launch.last_task, sizes) + 1, 0);
     const int64_t height = (tasks + grid_width_ - 1) / grid_width_;
     const uint32_t limit = context_.adapter().properties.limits.maxComputeWorkGroupCount[1];
@@ -129,17 +167,10 @@ class VulkanExecutable final : public Executable {
   }
 
   /// With a `clock`, no kernels overlap, and the time is noted before each and after the last.
-  void record(std::span<const uint64_t> sizes, VkQueryPool clock = VK_NULL_HANDLE) const {
-    codegen::spirv::PushConstants pushed;
-    std::ranges::copy(sizes.first(std::min(sizes.size(), codegen::spirv::kMostPushedSizes)),
-                      pushed.sizes);
-    symbolic::Substitution values;
-    for (size_t word = 0; word < sizes.size(); ++word) {
-      values.emplace_back(sizes_[word], static_cast<int64_t>(sizes[word]));
-    }
+  void record(std::span<const uint64_t> parameters, VkQueryPool clock = VK_NULL_HANDLE) const {
     std::vector<Grid> grids;
     grids.reserve(launches_.size());
-    for (const Launch& launch : launches_) grids.push_back(grid_of(launch, values));
+    for (const Launch& launch : launches_) grids.push_back(grid_of(launch, parameters));
 
     const Functions& vk = context_.vk();
     context_.record(commands_, [&] {
@@ -156,6 +187,9 @@ class VulkanExecutable final : public Executable {
         if (number == 0 || launch.waits || is_timed) context_.barrier(commands_);
         if (is_timed) note_time(number);
         if (grids[number].width == 0) continue;
+        codegen::spirv::PushConstants pushed;
+        const size_t count = std::min(launch.sizes.size(), codegen::spirv::kMostPushedSizes);
+        std::ranges::copy(parameters.subspan(launch.first_word, count), pushed.sizes);
         pushed.table = table_->address + (sizeof(uint64_t) * launch.first_entry);
         vk.CmdBindPipeline(commands_, VK_PIPELINE_BIND_POINT_COMPUTE, launch.pipeline.get());
         vk.CmdPushConstants(commands_, context_.layout(), VK_SHADER_STAGE_COMPUTE_BIT, 0,
@@ -169,7 +203,8 @@ class VulkanExecutable final : public Executable {
   Runtime& runtime_;
   Context& context_;
   int64_t grid_width_;
-  std::vector<Index> sizes_;
+  /// The words that are some launch's sizes.
+  std::set<int> size_words_;
   std::vector<Launch> launches_;
   std::vector<TableEntry> entries_;
   Allocator::RegionPointer table_;

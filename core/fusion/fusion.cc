@@ -8,6 +8,17 @@
 
 namespace quorem::fusion {
 
+// An array that takes another over comes after it, so each owner is known by the time it is needed.
+std::vector<int> owners_of(const Arrays& arrays, size_t count) {
+  std::vector<int> owners;
+  owners.reserve(count);
+  for (size_t array = 0; array < count; ++array) {
+    const int earlier = array < arrays.taken_over.size() ? arrays.taken_over[array] : -1;
+    owners.push_back(earlier >= 0 ? owners[earlier] : static_cast<int>(array));
+  }
+  return owners;
+}
+
 Arrays fuse(const graph::Program& program, const codegen::Target& target,
             codegen::Pipeline& pipeline) {
   Placement placement = place(program, pipeline.pool, target);

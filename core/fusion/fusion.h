@@ -18,6 +18,9 @@ struct Arrays {
   std::vector<int> taken_over;
 };
 
+/// For each of `count` arrays, the first that had its memory.
+std::vector<int> owners_of(const Arrays& arrays, size_t count);
+
 /// Fills an empty pipeline with the stages that compute the outputs of `program`.
 Arrays fuse(const graph::Program& program, const codegen::Target& target,
             codegen::Pipeline& pipeline);

@@ -194,6 +194,29 @@ bool loses_batch(const Group& group) {
   });
 }
 
+/// Whether a map reads some array, or the given one, across its rows.
+bool transposes(const Pipeline& pipeline, const Definition& map, std::optional<int> array = {}) {
+  if (map.loops.empty() || reduction_of(map) != nullptr) return false;
+  return std::ranges::any_of(loads_of(map), [&](Expression load) {
+    if (load->format || load->number != array.value_or(load->number)) return false;
+    const codegen::Stride stride = codegen::stride_of(
+        address_of(pipeline.arrays[load->number], load->indices, load->predicate),
+        map.loops.back());
+    return !stride.is_zero() && !stride.is_unit();
+  });
+}
+
+/// A transposition is a great deal of code. A run of them compiles it once only if they stay apart.
+bool piles_up_transposes(const Pipeline& pipeline, const Group& group, const Definition& producer) {
+  if (!transposes(pipeline, producer)) return false;
+  const auto is_transposed = [&](const Definition& source) {
+    return std::ranges::any_of(group.definitions, [&](const Definition& reader) {
+      return transposes(pipeline, reader, source.array);
+    });
+  };
+  return is_transposed(producer) || std::ranges::any_of(group.definitions, is_transposed);
+}
+
 /// `larger` has one more member than `group`, and is yet to have its shared loops.
 std::optional<Group> if_good(Pipeline& pipeline, const Group& group, Group larger,
                              const codegen::Target& target) {
@@ -215,6 +238,7 @@ std::optional<Group> joined(Pipeline& pipeline, const Group& group, const Defini
                             const codegen::Target& target) {
   if (group.definitions.size() == kMostDefinitions) return std::nullopt;
   if (producer.value->is_ordered() || group.definitions[0].value->is_ordered()) return std::nullopt;
+  if (piles_up_transposes(pipeline, group, producer)) return std::nullopt;
   Group larger = group;
   larger.definitions.push_back(producer);
   Group split = larger;

@@ -25,6 +25,8 @@ using Role = Use::Role;
 
 /// Limits on one definition, past which compiling it would take longer than the traffic saves.
 constexpr int kMostOperations = 512;
+/// A gather is written out for each lane, with all that is nested in it.
+constexpr int kNestedGatherSize = 48;
 constexpr size_t kMostUses = 256;
 constexpr int64_t kLargestIndex = 400;
 constexpr size_t kMostInlinedPieces = 8;
@@ -384,6 +386,7 @@ class Placer {
   }
 
   void expand(const graph::Gather& gather, const Step& step, Use& use, Use next) {
+    if (use.nested) result_.drafts[use.draft].size += kNestedGatherSize;
     next.role = Role::Plain;
     Use read = next;
     const Index& size = step_at(step.operands[0]).shape[gather.axis];

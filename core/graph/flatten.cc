@@ -69,6 +69,19 @@ class Flattener {
     bool is_output = false;
     bool is_seen_outside = false;
   };
+  /// A node on the walk's path.
+  struct Entry {
+    /// The next node that must come before it, or null.
+    const NodePointer* advance() {
+      if (is_input(**node)) return next < checked.size() ? checked[next++] : nullptr;
+      return next < (*node)->operands().size() ? &(*node)->operands()[next++] : nullptr;
+    }
+
+    const NodePointer* node;
+    size_t next = 0;
+    /// Of an empty node, the gathers and scatters behind it.
+    std::vector<const NodePointer*> checked;
+  };
   struct StepHash {
     const std::vector<Step>* steps;
     size_t operator()(int step) const { return absl::Hash<size_t>()(hash((*steps)[step])); }
@@ -82,24 +95,46 @@ class Flattener {
 
   void walk(const NodePointer& root) {
     if (numbers_.contains(root.get())) return;
-    std::vector<std::pair<const NodePointer*, size_t>> path = {{&root, 0}};
+    std::vector<Entry> path = {enter(root)};
     while (!path.empty()) {
-      auto& [node, next] = path.back();
-      if (is_input(**node) || next == (*node)->operands().size()) {
-        add(*node);
+      Entry& entry = path.back();
+      if (const NodePointer* needed = entry.advance(); needed == nullptr) {
+        add(*entry.node, entry.checked);
         path.pop_back();
-      } else if (const NodePointer& operand = (*node)->operands()[next++];
-                 !numbers_.contains(operand.get())) {
-        path.emplace_back(&operand, 0);
+      } else if (!numbers_.contains(needed->get())) {
+        path.push_back(enter(*needed));
       }
     }
   }
 
-  void add(const NodePointer& node) {
+  /// No cell of an empty node is computed, but an index out of range behind it is still an error.
+  Entry enter(const NodePointer& node) {
+    Entry entry{.node = &node};
+    if (!is_input(*node) || node->operands().empty()) return entry;
+    std::vector<const Node*> pending = {node.get()};
+    while (!pending.empty()) {
+      const Node* user = pending.back();
+      pending.pop_back();
+      for (const NodePointer& operand : user->operands()) {
+        if (numbers_.contains(operand.get()) || !searched_.insert(operand.get()).second) continue;
+        if (!is_input(*operand) && checked_axis(operand->primitive())) {
+          entry.checked.push_back(&operand);
+        } else {
+          pending.push_back(operand.get());
+        }
+      }
+    }
+    return entry;
+  }
+
+  void add(const NodePointer& node, std::span<const NodePointer* const> checked) {
     Step step{.dtype = node->dtype(), .shape = node->shape()};
     if (is_input(*node)) {
       step.primitive = Input{.number = static_cast<int>(inputs_.size())};
       inputs_.push_back(&node);
+      for (const NodePointer* behind : checked) {
+        step.operands.push_back(visits_[numbers_.at(behind->get())].step);
+      }
     } else {
       step.primitive = node->primitive();
       for (const NodePointer& operand : node->operands()) {
@@ -201,6 +236,7 @@ class Flattener {
   absl::flat_hash_map<uint64_t, int> words_;
   std::vector<Visit> visits_;
   absl::flat_hash_map<const Node*, size_t> numbers_;
+  absl::flat_hash_set<const Node*> searched_;
   absl::flat_hash_set<int, StepHash, StepEqual> distinct_;
   /// Not copies, which would count as owners.
   std::vector<const NodePointer*> inputs_;

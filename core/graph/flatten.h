@@ -34,7 +34,8 @@ enum class Purpose : uint8_t {
 };
 
 /// Steps come in the order of a depth-first walk, and equal ones are merged, so graphs of one
-/// structure give one program. A node with no cells becomes an Input. Needs `lock_graphs`.
+/// structure give one program. A node with no cells becomes an Input, whose operands are the
+/// steps behind it that check their indices. Needs `lock_graphs`.
 FlatGraph flatten(std::span<const NodePointer> outputs, Purpose purpose);
 
 /// Of a gather or a scatter whose indices can fail a run.

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "quorem/symbolic/simplify.h"
 #include "symbolic/bounds/enumeration.h"
+#include "symbolic/maps/cases.h"
 
 namespace quorem::graph {
 namespace {
@@ -46,7 +46,7 @@ int64_t evaluate(const Index& size, const Bindings& bindings) {
 namespace {
 
 /// Bounds miss some facts about nested quotients, which trying the values of the sizes finds.
-bool is_never_negative(const Index& index) {
+bool is_negative_at_no_value(const Index& index) {
   constexpr int64_t kMostValues = 1 << 16;
   if (index.is_constant()) return index.offset() >= 0;
   const auto found = symbolic::enumerate(index, {}, kMostValues);
@@ -57,13 +57,13 @@ bool is_never_negative(const Index& index) {
 
 bool provably_at_most(const Index& left, const Index& right) {
   if (left.is_constant() && right.is_constant()) return left.offset() <= right.offset();
-  return symbolic::bounds(right - left).lower >= 0 || is_never_negative(right - left);
+  return symbolic::never_negative(right - left) || is_negative_at_no_value(right - left);
 }
 
 bool provably_equal(const Index& left, const Index& right) {
   if (left == right) return true;
   if (left.is_constant() && right.is_constant()) return false;
-  return symbolic::simplify(left - right) == 0;
+  return symbolic::always_equal(left, right);
 }
 
 bool provably_equal(const symbolic::Shape& left, const symbolic::Shape& right) {

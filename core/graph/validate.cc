@@ -31,7 +31,7 @@ class StepValidator {
   }
 
   void operator()(const Input& input) const {
-    require_operands(0);
+    if (!is_empty(step_.shape)) require_operands(0);
     require(input.number >= 0, "the input has no number");
   }
 

@@ -34,7 +34,8 @@ void check_shape(std::string_view operation, const Shape& shape,
     return ShapeError(message(operation, origin, ": the shape ", shape, reason...));
   };
   if (shape.size() > kMostAxes) {
-    throw refuse(" has more axes than the limit of ", kMostAxes, "; merge some with reshape");
+    throw ShapeError(message(operation, ": ", shape.size(), " axes are more than the limit of ",
+                             kMostAxes, "; merge some with reshape"));
   }
   int64_t count = 1;
   for (const Size& size : shape) {

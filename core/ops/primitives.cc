@@ -158,7 +158,8 @@ Tensor gather(const Tensor& source, const Tensor& indices, int axis, bool checke
 Tensor scatter(const Tensor& base, const Tensor& indices, const Tensor& values,
                const graph::Scatter& how) {
   require_cells(base, indices, how.axis);
-  if (is_empty(indices.shape())) return base;
+  // An empty result still leads to its indices, which may have checks of their own.
+  if (is_empty(indices.shape()) && !is_empty(base.shape())) return base;
   return make(how, base.dtype(), base.shape(), {base, indices, values});
 }
 
@@ -185,7 +186,7 @@ Tensor concat(const std::vector<Tensor>& parts, int axis) {
 
 Tensor update(const Tensor& base, const Tensor& values, std::vector<Size> starts,
               std::vector<int64_t> steps) {
-  if (is_empty(values.shape())) return base;
+  if (is_empty(values.shape()) && values.shape() != base.shape()) return base;
   if (values.shape() == base.shape()) {
     if (base.roles() == nullptr) return Tensor(values.node());
     return Tensor(values.node(), roles::propagate(graph::Update{starts, steps},

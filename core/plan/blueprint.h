@@ -1,11 +1,14 @@
 #pragma once
 
+#include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "codegen/kernel/kernel.h"
 #include "codegen/target.h"
 #include "core/graph/program.h"
 #include "core/plan/gather_checks.h"
+#include "core/plan/parts/part.h"
 #include "core/plan/slots.h"
 
 namespace quorem::planning {
@@ -16,8 +19,14 @@ struct Blueprint {
   Slots slots;
   /// Their results are the last outputs.
   std::vector<GatherCheck> checks;
+  /// If it is in parts, the words that its kernels take in place of the program's.
+  std::optional<std::vector<Word>> words;
 };
 
-Blueprint make_blueprint(const graph::Program& program, const codegen::Target& target);
+/// Whether a long chain may be cut into parts that share their kernels.
+enum class Chains : uint8_t { Whole, InParts };
+
+Blueprint make_blueprint(const graph::Program& program, const codegen::Target& target,
+                         Chains chains = Chains::Whole);
 
 }  // namespace quorem::planning

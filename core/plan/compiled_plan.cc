@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <atomic>
 #include <optional>
+#include <unordered_set>
 #include <utility>
 
 #include "absl/container/inlined_vector.h"
@@ -24,6 +25,19 @@ void return_free_memory([[maybe_unused]] size_t kernels) {
   constexpr size_t kManyKernels = 256;
   if (kernels >= kManyKernels) malloc_trim(0);
 #endif
+}
+
+size_t count_instructions(const codegen::Block& block) {
+  size_t count = block.instructions.size();
+  for (const codegen::Instruction& instruction : block.instructions) {
+    if (const auto* loop = std::get_if<codegen::instruction::Loop>(&instruction.action)) {
+      count += count_instructions(loop->body);
+    } else if (const auto* branch =
+                   std::get_if<codegen::instruction::Branch>(&instruction.action)) {
+      count += count_instructions(branch->taken) + count_instructions(branch->otherwise);
+    }
+  }
+  return count;
 }
 
 }  // namespace
@@ -53,6 +67,17 @@ struct CompiledPlan::State : Blueprint {
     return evaluate(index, values);
   }
 
+  /// Empty unless it is in parts.
+  std::vector<uint64_t> own_words(std::span<const uint64_t> parameters) const {
+    std::vector<uint64_t> values;
+    if (!words) return values;
+    values.reserve(words->size());
+    for (const Word& word : *words) {
+      values.push_back(word.source >= 0 ? parameters[word.source] : word.value);
+    }
+    return values;
+  }
+
   backends::Device* device = nullptr;
   codegen::Target target;
   graph::Program program;
@@ -61,7 +86,7 @@ struct CompiledPlan::State : Blueprint {
 };
 
 CompiledPlan::CompiledPlan(const graph::Program& program, backends::Device& device)
-    : state_(std::make_unique<State>(make_blueprint(program, device.target()))) {
+    : state_(std::make_unique<State>(make_blueprint(program, device.target(), Chains::InParts))) {
   state_->device = &device;
   state_->target = device.target();
   state_->program = program;
@@ -75,6 +100,17 @@ const graph::Program& CompiledPlan::program() const { return state_->program; }
 const backends::Device& CompiledPlan::device() const { return *state_->device; }
 
 std::span<const codegen::Kernel> CompiledPlan::kernels() const { return state_->kernels; }
+
+bool CompiledPlan::is_in_parts() const { return state_->words.has_value(); }
+
+size_t CompiledPlan::weight() const {
+  size_t total = state_->program.steps.size() + state_->kernels.size();
+  std::unordered_set<const codegen::Block*> bodies;
+  for (const codegen::Kernel& kernel : state_->kernels) {
+    if (bodies.insert(kernel.body.get()).second) total += count_instructions(*kernel.body);
+  }
+  return total;
+}
 
 std::string CompiledPlan::source(int kernel) const {
   return state_->device->source(state_->kernels.at(kernel), state_->target);
@@ -115,12 +151,14 @@ std::vector<backends::BufferPointer> CompiledPlan::run(
     compile();
     uninterrupted.emplace();
   }
+  const std::vector<uint64_t> own_words = state.own_words(parameters);
+  const std::span<const uint64_t> words = state.words ? own_words : parameters;
   if (is_observed()) [[unlikely]] {
-    report_run(*this, parameters,
-               state.kernels.empty() ? std::vector<double>()
-                                     : state.compiled().run_timed(buffers, parameters));
+    report_run(
+        *this, parameters,
+        state.kernels.empty() ? std::vector<double>() : state.compiled().run_timed(buffers, words));
   } else if (!state.kernels.empty()) {
-    state.compiled().run(buffers, parameters);
+    state.compiled().run(buffers, words);
   }
 
   const std::span<const int> slots = state.slots.of_output;

@@ -23,6 +23,10 @@ class CompiledPlan : public std::enable_shared_from_this<CompiledPlan> {
   const graph::Program& program() const;
   const backends::Device& device() const;
   std::span<const codegen::Kernel> kernels() const;
+  /// Whether it has a long chain, and so was fused a part at a time.
+  bool is_in_parts() const;
+  /// Its steps, kernels and instructions, each of which holds a few hundred bytes.
+  size_t weight() const;
   /// The device's code for one kernel.
   std::string source(int kernel) const;
   std::vector<uint32_t> words(int kernel) const;

@@ -1,8 +1,10 @@
 #include "core/plan/slots.h"
 
 #include <algorithm>
-#include <cstdlib>
+#include <iterator>
+#include <map>
 #include <stdexcept>
+#include <unordered_map>
 #include <utility>
 #include <variant>
 
@@ -26,19 +28,34 @@ Index bytes_of(const codegen::Array& array) {
   }
 }
 
-/// Removes from `unused` the slot nearest in size, enlarged if need be. -1 if none can serve.
-int reuse(std::vector<Slot>& slots, std::vector<int>& unused, const Index& bytes) {
-  const auto mismatch = [&](int slot) {
-    const Index difference = slots[slot].bytes - bytes;
-    return difference.is_constant() ? std::abs(difference.offset()) : INT64_MAX;
-  };
-  const auto best = std::ranges::min_element(unused, {}, mismatch);
-  if (best == unused.end() || mismatch(*best) == INT64_MAX) return -1;
-  const int slot = *best;
-  unused.erase(best);
-  if (slots[slot].bytes.offset() < bytes.offset()) slots[slot].bytes = bytes;
-  return slot;
-}
+/// The slots that nothing needs any more. One serves for any size that differs by a constant.
+class UnusedSlots {
+ public:
+  explicit UnusedSlots(std::vector<Slot>& slots) : slots_(slots) {}
+
+  void add(int slot) { like(slots_[slot].bytes).emplace(slots_[slot].bytes.offset(), slot); }
+
+  /// The slot nearest in size, enlarged if need be. -1 if none can serve.
+  int take(const Index& bytes) {
+    std::multimap<int64_t, int>& candidates = like(bytes);
+    if (candidates.empty()) return -1;
+    const int64_t size = bytes.offset();
+    auto best = candidates.lower_bound(size);
+    if (best == candidates.end() ||
+        (best != candidates.begin() && size - std::prev(best)->first < best->first - size)) {
+      --best;
+    }
+    const int slot = candidates.extract(best).mapped();
+    if (slots_[slot].bytes.offset() < size) slots_[slot].bytes = bytes;
+    return slot;
+  }
+
+ private:
+  std::multimap<int64_t, int>& like(const Index& bytes) { return unused_[bytes - bytes.offset()]; }
+
+  std::vector<Slot>& slots_;
+  std::unordered_map<Index, std::multimap<int64_t, int>> unused_;
+};
 
 /// Removes from `spare` a slot of just this size. -1 if there is none.
 int take_exact(const std::vector<Slot>& slots, std::vector<int>& spare, const Index& bytes) {
@@ -54,13 +71,7 @@ int take_exact(const std::vector<Slot>& slots, std::vector<int>& spare, const In
 
 Slots assign_slots(const graph::Program& program, const codegen::Pipeline& pipeline,
                    const fusion::Arrays& arrays, std::span<codegen::Kernel> kernels) {
-  // An array that takes another over comes after it, so each owner is known by the time it is
-  // needed.
-  std::vector<int> owner;
-  for (size_t array = 0; array < pipeline.arrays.size(); ++array) {
-    const int earlier = array < arrays.taken_over.size() ? arrays.taken_over[array] : -1;
-    owner.push_back(earlier >= 0 ? owner[earlier] : static_cast<int>(array));
-  }
+  const std::vector<int> owner = fusion::owners_of(arrays, pipeline.arrays.size());
   Slots result;
   std::vector<int> slot_of(owner.size(), -1);
   const auto add_slot = [&](int array, int input) {
@@ -84,7 +95,7 @@ Slots assign_slots(const graph::Program& program, const codegen::Pipeline& pipel
     }
   }
   // Temporaries take each other's slots, and outputs those of donated inputs.
-  std::vector<int> unused;
+  UnusedSlots unused(result.slots);
   std::vector<int> spare;
   for (codegen::Kernel& kernel : kernels) {
     std::vector<int> finished;
@@ -93,8 +104,8 @@ Slots assign_slots(const graph::Program& program, const codegen::Pipeline& pipel
       const int array = owner[memory.slot];
       if (slot_of[array] < 0) {
         const Index bytes = bytes_of(pipeline.arrays[array]);
-        slot_of[array] = is_output[array] ? take_exact(result.slots, spare, bytes)
-                                          : reuse(result.slots, unused, bytes);
+        slot_of[array] =
+            is_output[array] ? take_exact(result.slots, spare, bytes) : unused.take(bytes);
       }
       if (slot_of[array] < 0) add_slot(array, -1);
       memory.slot = slot_of[array];
@@ -104,7 +115,7 @@ Slots assign_slots(const graph::Program& program, const codegen::Pipeline& pipel
       }
     }
     for (const int array : finished) {
-      if (result.slots[slot_of[array]].input < 0) unused.push_back(slot_of[array]);
+      if (result.slots[slot_of[array]].input < 0) unused.add(slot_of[array]);
       if (is_donated[array]) spare.push_back(slot_of[array]);
     }
   }

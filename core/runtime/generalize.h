@@ -30,6 +30,8 @@ class Generalizer {
 
   /// By the hash of the program without its values. A collision costs only speed.
   std::unordered_map<size_t, Family> families_;
+  /// How many values they hold.
+  size_t knobs_ = 0;
 };
 
 }  // namespace quorem::runtime

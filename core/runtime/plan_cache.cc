@@ -14,7 +14,7 @@ bool is_verifying() { return symbolic::Verifier::current() != nullptr; }
 }  // namespace
 
 PlanCache& PlanCache::shared() {
-  return process::made_once([] { return new PlanCache(1024, size_t{1} << 18); });
+  return process::made_once([] { return new PlanCache(1024, size_t{1} << 19); });
 }
 
 PlanPointer PlanCache::look_up(const graph::Program& program, size_t hash,
@@ -51,18 +51,19 @@ PlanPointer PlanCache::find(const graph::Program& program, backends::Device& dev
   // Planning and unloading are slow, so neither holds the lock.
   graph::validate(program);
   auto plan = std::make_shared<const planning::CompiledPlan>(program, device);
+  const size_t weight = plan->weight();
   std::list<Entry> evicted;
   const auto lock = process::lock(process::Lock::Plans);
   if (PlanPointer made_meanwhile = look_up(program, hash, device)) return made_meanwhile;
-  entries_.push_front({hash, &device, plan});
+  entries_.push_front({hash, &device, plan, weight});
   by_hash_.emplace(hash, entries_.begin());
-  steps_ += program.steps.size();
-  while (entries_.size() > 1 && (entries_.size() > most_plans_ || steps_ > most_steps_)) {
+  weight_ += weight;
+  while (entries_.size() > 1 && (entries_.size() > most_plans_ || weight_ > most_weight_)) {
     const auto oldest = std::prev(entries_.end());
     auto found = by_hash_.equal_range(oldest->hash).first;
     while (found->second != oldest) ++found;
     by_hash_.erase(found);
-    steps_ -= oldest->plan->program().steps.size();
+    weight_ -= oldest->weight;
     evicted.splice(evicted.end(), entries_, oldest);
   }
   return plan;

@@ -16,9 +16,9 @@ using PlanPointer = std::shared_ptr<const planning::CompiledPlan>;
 /// The plans that were used last, by their program and device. Thread-safe.
 class PlanCache {
  public:
-  /// The newest plan is kept even if it alone has more than `most_steps`.
-  PlanCache(size_t most_plans, size_t most_steps)
-      : most_plans_(most_plans), most_steps_(most_steps) {}
+  /// The newest plan is kept even if it alone weighs more than `most_weight`.
+  PlanCache(size_t most_plans, size_t most_weight)
+      : most_plans_(most_plans), most_weight_(most_weight) {}
 
   /// The one that tensors use.
   static PlanCache& shared();
@@ -35,17 +35,18 @@ class PlanCache {
     size_t hash = 0;
     const backends::Device* device = nullptr;
     PlanPointer plan;
+    size_t weight = 0;
   };
 
   /// Null if it is missing. Needs the lock.
   PlanPointer look_up(const graph::Program& program, size_t hash, const backends::Device& device);
 
   size_t most_plans_;
-  size_t most_steps_;
+  size_t most_weight_;
   /// The most recently used comes first.
   std::list<Entry> entries_;
   std::unordered_multimap<size_t, std::list<Entry>::iterator> by_hash_;
-  size_t steps_ = 0;
+  size_t weight_ = 0;
   Generalizer generalizer_;
 };
 

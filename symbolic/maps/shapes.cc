@@ -9,6 +9,7 @@
 #include "quorem/symbolic/movement.h"
 #include "quorem/symbolic/simplify.h"
 #include "symbolic/expression/integers.h"
+#include "symbolic/maps/cases.h"
 
 namespace quorem::symbolic {
 namespace {
@@ -19,14 +20,6 @@ using Pairs = std::vector<std::pair<Index, Index>>;
 struct Refusal : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
-
-bool never_negative(const Index& size) {
-  return size.is_constant() ? size.offset() >= 0 : bounds(size).lower >= 0;
-}
-
-bool same_size(const Index& left, const Index& right) {
-  return left == right || simplify(left - right) == 0;
-}
 
 void check_rank(size_t given, const Shape& input) {
   if (given != input.size()) {
@@ -65,7 +58,7 @@ Shape shape_after(const Reshape& reshape, const Shape& input) {
   check_sizes(reshape.shape);
   const Index before = element_count(input);
   const Index after = element_count(reshape.shape);
-  if (!same_size(before, after)) {
+  if (!always_equal(before, after)) {
     throw Refusal(absl::StrCat("it has ", to_string(before), " elements, and shape ",
                                to_string(reshape.shape), " has ", to_string(after)));
   }
@@ -118,7 +111,7 @@ Shape shape_after(const Expand& expand, const Shape& input) {
   }
   check_sizes(expand.shape);
   for (size_t axis = 0; axis < input.size(); ++axis) {
-    if (input[axis] != 1 && !same_size(input[axis], expand.shape[axis])) {
+    if (input[axis] != 1 && !always_equal(input[axis], expand.shape[axis])) {
       throw Refusal(absl::StrCat("only axes of size 1 can grow to shape ", to_string(expand.shape),
                                  ", and axis ", axis, " has size ", to_string(input[axis])));
     }

@@ -115,7 +115,7 @@ TEST(Donation, SeesThroughAPendingStepThatIsKept) {
 }
 
 TEST(PlanCache, ForgetsWhatWasUsedLongestAgo) {
-  runtime::PlanCache cache(2, 100);
+  runtime::PlanCache cache(2, 500);
   const auto find = [&](const Tensor& x) {
     return cache.find(program_of(x), x.device().backend());
   };
@@ -127,7 +127,7 @@ TEST(PlanCache, ForgetsWhatWasUsedLongestAgo) {
   EXPECT_NE(find(abs(matrix())), second);
 
   Tensor chain = matrix();
-  for (int k = 0; k < 100; ++k) chain = -chain;
+  for (int k = 0; k < 500; ++k) chain = -chain;
   const auto large = find(chain);
   EXPECT_EQ(find(chain), large);
   EXPECT_NE(find(-matrix()), first);

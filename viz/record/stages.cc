@@ -328,6 +328,11 @@ class PlanDescriber {
 }  // namespace
 
 record::Plan describe_plan(const Sighting& sighting, Ledger& ledger) {
+  if (sighting.plan->is_in_parts()) {
+    ledger.note_cut(
+        "A plan with a very long chain of operations is not shown; trace a few turns of its loop.");
+    return {};
+  }
   return PlanDescriber(sighting, ledger).run();
 }
 

@@ -34,6 +34,29 @@ Value lane_bound(Builder& builder, const Index& bound, int width, const Predicat
   return builder.index(simplify(minimum(maximum(bound, 0), width), facts), DType::Int32);
 }
 
+/// An expression that waits for the values of its operands.
+struct Evaluation {
+  Evaluation(const Site& site, Expression wanted, int where) : expression(wanted), point(where) {
+    if (wanted->kind == Kind::Apply) needed = wanted->operands;
+    if (wanted->applies(Operation::Where) && needed[0]->kind == Kind::Condition) {
+      const Predicate condition = site.at(needed[0]->predicate, point);
+      if (condition.is_true()) needed = needed.subspan(1, 1);
+      if (condition.is_false()) needed = needed.subspan(2, 1);
+    }
+  }
+
+  Value apply(Builder& builder) {
+    if (needed.size() < expression->operands.size()) return values.front();
+    return compute(builder, expression->operation, expression->dtype, std::move(values));
+  }
+
+  Expression expression;
+  int point;
+  /// Of a `where` that is decided here, only the side that it takes.
+  std::span<const Expression> needed;
+  Values values;
+};
+
 }  // namespace
 
 Index part_with(const Index& index, const Index& variable) {
@@ -208,16 +231,39 @@ void Site::remember(Expression expression, int point, Value value) {
   values_[{expression, restricted(point, expression)}] = value;
 }
 
+// An expression may be hundreds of operations deep, and a thread's stack small.
 Value Site::value(Expression expression, int point) {
-  const std::pair key(expression, restricted(point, expression));
-  for (const Site* site = this; site != nullptr; site = site->parent_) {
-    if (const auto found = site->values_.find(key); found != site->values_.end()) {
-      return found->second;
+  const auto find = [&](Expression wanted, int where) -> const Value* {
+    const std::pair key(wanted, restricted(where, wanted));
+    for (const Site* site = this; site != nullptr; site = site->parent_) {
+      if (const auto found = site->values_.find(key); found != site->values_.end()) {
+        return &found->second;
+      }
     }
+    return nullptr;
+  };
+  if (const Value* known = find(expression, point)) return *known;
+  std::vector<Evaluation> path;
+  path.emplace_back(*this, expression, restricted(point, expression));
+  while (true) {
+    Evaluation& last = path.back();
+    if (last.values.size() < last.needed.size()) {
+      const Expression next = last.needed[last.values.size()];
+      const int where = restricted(last.point, next);
+      if (const Value* known = find(next, where)) {
+        last.values.push_back(*known);
+      } else {
+        path.emplace_back(*this, next, where);
+      }
+      continue;
+    }
+    const Value result =
+        last.needed.empty() ? compute_value(last.expression, last.point) : last.apply(builder());
+    values_[{last.expression, last.point}] = result;
+    path.pop_back();
+    if (path.empty()) return result;
+    path.back().values.push_back(result);
   }
-  const Value result = compute_value(expression, key.second);
-  values_[key] = result;
-  return result;
 }
 
 Value Site::compute_value(Expression expression, int point) {
@@ -241,19 +287,10 @@ Value Site::compute_value(Expression expression, int point) {
     case Kind::Argsort:
     case Kind::Scatter:
     case Kind::ScatterAdd:
-      throw std::logic_error("an ordered value needs a schedule of its own");
-    case Kind::Apply:
+    case Kind::Apply:  // `value` applies those.
       break;
   }
-  const std::vector<Expression>& operands = expression->operands;
-  if (expression->operation == Operation::Where && operands[0]->kind == Kind::Condition) {
-    const Predicate condition = at(operands[0]->predicate, point);
-    if (condition.is_true()) return value(operands[1], point);
-    if (condition.is_false()) return value(operands[2], point);
-  }
-  Values values;
-  for (const Expression operand : operands) values.push_back(value(operand, point));
-  return compute(builder(), expression->operation, expression->dtype, std::move(values));
+  throw std::logic_error("an ordered value needs a schedule of its own");
 }
 
 Value Site::index_value(Expression expression, int point) {

@@ -72,7 +72,8 @@ class MergedAxes {
     const int axis = destinations_[0];
     const Shape taken = ops::splice(source.shape(), axis, indices.shape());
     ops::check_shape("assignment", taken, {source.shape(), indices.shape()});
-    const Tensor everywhere = spread(indices, source, axis);
+    const Tensor everywhere =
+        spread(checked ? ops::kept_in_sight(indices, source, axis) : indices, source, axis);
     const Tensor written = primitives::scatter(
         source, everywhere,
         primitives::reshape(ops::as_assigned(values, taken), everywhere.shape()),
@@ -98,11 +99,11 @@ class MergedAxes {
 Tensor ops::take_along(const Tensor& x, const Tensor& indices, int axis, bool checked) {
   const Shape result = splice(x.shape(), axis, indices.shape());
   check_shape("take", result, {x.shape(), indices.shape()});
-  return primitives::reshape(primitives::gather(x, spread(indices, x, axis), axis, checked),
-                             result);
+  const Tensor everywhere = spread(checked ? kept_in_sight(indices, x, axis) : indices, x, axis);
+  return primitives::reshape(primitives::gather(x, everywhere, axis, checked), result);
 }
 
-// An empty result runs no kernel that could check its indices.
+// An empty result may never be computed, so its indices are checked now if they can be.
 Tensor ops::take_cells(const Tensor& x, std::vector<AxisIndices> picks, int position) {
   return MergedAxes("indexing", x, std::move(picks), position, is_empty(x.shape())).take();
 }
@@ -132,7 +133,7 @@ Tensor take_along_axis(const Tensor& x, const Tensor& indices, int axis) {
       ops::splice(indices.shape(), axis, {1}));
   return primitives::gather(
       ops::checked_broadcast(kName, x, ops::splice(common, axis, {x.shape(axis)})),
-      ops::checked_broadcast(kName, ops::as_indices(kName, x, indices),
+      ops::checked_broadcast(kName, ops::kept_in_sight(ops::as_indices(kName, x, indices), x, axis),
                              ops::splice(common, axis, {indices.shape(axis)})),
       axis);
 }

@@ -1,8 +1,10 @@
 #include "core/ops/indexing/indices.h"
 
+#include <algorithm>
 #include <limits>
 #include <stdexcept>
 
+#include "core/graph/sizes.h"
 #include "core/message.h"
 #include "core/ops/checks.h"
 #include "core/ops/primitives.h"
@@ -36,6 +38,13 @@ bool check_now(std::string_view operation, const Tensor& indices, int axis, cons
     }
   }
   return true;
+}
+
+Tensor kept_in_sight(const Tensor& indices, const Tensor& x, int axis) {
+  const auto has_cells = [](const Size& size) { return graph::provably_at_most(1, size); };
+  if (std::ranges::all_of(splice(x.shape(), axis, {}), has_cells)) return indices;
+  const Tensor positions = Tensor::arange(x.shape(axis), x.device());
+  return Tensor(take_along(positions, indices.unnamed(), 0, true).node(), indices.roles());
 }
 
 void require_value(std::string_view operation, const Tensor& x, std::string_view advice) {

@@ -74,8 +74,8 @@ Tensor scatter_add(const Tensor& x, const Tensor& indices, const Operand& values
   }
   const Size count = ops::broadcast_shapes(kName, indices.shape(), terms.shape())[axis];
   const Shape shape = ops::splice(x.shape(), axis, {count});
-  return ops::scatter_sum(x,
-                          ops::checked_broadcast(kName, ops::as_indices(kName, x, indices), shape),
+  const Tensor positions = ops::kept_in_sight(ops::as_indices(kName, x, indices), x, axis);
+  return ops::scatter_sum(x, ops::checked_broadcast(kName, positions, shape),
                           ops::checked_broadcast(kName, terms, shape), axis);
 }
 

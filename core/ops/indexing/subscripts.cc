@@ -22,8 +22,10 @@ namespace {
 using graph::provably_at_most;
 using symbolic::simplify;
 
-/// The cells `start, start + step, ...` before `stop`, perhaps taken from the last.
+/// Every `step`th of the cells from `start` up to `stop`, perhaps counted from the last.
 struct Range {
+  Size lowest() const { return reversed ? simplify(stop - 1 - (count - 1) * step) : start; }
+
   Size start;
   Size stop;
   Size count;
@@ -72,13 +74,26 @@ Size clamp(const Size& value, const Size& lower, const Size& upper) {
   return simplify(symbolic::minimum(symbolic::maximum(value, lower), upper));
 }
 
+/// Puts `rest` for a `size` of `max(rest, 0)`, so that a slice of a slice has as short a size as
+/// one slice. Where the two differ, the slice is empty by either.
+Size without_inner_clamp(const Size& length, const Size& size) {
+  if (size.kind() != Size::Kind::Maximum || size.operands()[1] != 0) return length;
+  Size result = length.offset();
+  for (const auto& [coefficient, atom] : length.terms()) {
+    result = result + coefficient * (atom == size ? size.operands()[0] : atom);
+  }
+  return result;
+}
+
 /// The part from `first` to `last` of an axis. Its length is written the same way wherever the part
 /// lies, so that `x[2:]` and `x[:-2]` have one shape even if a Dim may be less than 2.
 std::pair<Size, Size> overlap(const Size& first, const Size& last, const Size& size) {
   const Size low = clamp(first, 0, size);
   const Size high = clamp(last, 0, size);
   if (provably_at_most(high, low)) return {0, 0};
-  const Size most = lesser(lesser(last - first, last), lesser(size - first, size));
+  const auto plain = [&](const Size& length) { return without_inner_clamp(length, size); };
+  const Size most =
+      lesser(lesser(plain(last - first), plain(last)), lesser(plain(size - first), plain(size)));
   const Size length = provably_at_most(0, most) ? most : symbolic::maximum(most, 0);
   if (provably_at_most(low + length, size)) return {low, low + length};
   if (provably_at_most(length, high)) return {high - length, high};
@@ -103,11 +118,7 @@ Range resolve(const Slice& slice, const Size& size) {
 
   const Size count = simplify(ceil_divide(high - low, step));
   if (count == 1) return reversed ? Range{high - 1, high, 1} : Range{low, low + 1, 1};
-  if (reversed && step > 1 && !provably_at_most(1, count)) {
-    throw ShapeError(message("indexing: a reversed, strided slice of an axis of size ", size,
-                             " may be empty; raise the Dim's lower bound"));
-  }
-  return {reversed ? simplify(high - 1 - (count - 1) * step) : low, high, count, step, reversed};
+  return {low, high, count, step, reversed};
 }
 
 Range resolve(const Size& position, int axis, const Shape& shape) {
@@ -217,7 +228,8 @@ Tensor flip_reversed(const Tensor& x, const std::vector<Range>& ranges) {
 Tensor view_of(const Tensor& x, const Selection& selection) {
   SizePairs box;
   for (const Range& range : selection.ranges) box.emplace_back(range.start, range.stop);
-  Tensor view = primitives::move(x, symbolic::Shrink{std::move(box)});
+  Tensor view =
+      flip_reversed(primitives::move(x, symbolic::Shrink{std::move(box)}), selection.ranges);
   for (int axis = 0; axis < x.ndim(); ++axis) {
     const Range& range = selection.ranges[axis];
     if (range.step == 1) continue;
@@ -225,9 +237,8 @@ Tensor view_of(const Tensor& x, const Selection& selection) {
         primitives::move(view, symbolic::Window{.axis = axis, .step = range.step}),
         ops::splice(view.shape(), axis, {range.count}));
   }
-  const Tensor cells = flip_reversed(view, selection.ranges);
-  view = primitives::reshape(cells, selection.shape);
-  return cells.roles() ? roles::follow(view, cells, selection.sources) : view;
+  const Tensor shaped = primitives::reshape(view, selection.shape);
+  return view.roles() ? roles::follow(shaped, view, selection.sources) : shaped;
 }
 
 /// `shape`, with the axes of `pick` replaced by one.
@@ -309,7 +320,7 @@ void Tensor::set(const std::vector<Subscript>& subscripts, const Operand& values
   std::vector<int64_t> steps;
   for (const Range& range : selection.ranges) {
     counts.push_back(range.count);
-    starts.push_back(range.start);
+    starts.push_back(range.lowest());
     steps.push_back(range.step);
   }
   source = flip_reversed(primitives::reshape(source, counts), selection.ranges);

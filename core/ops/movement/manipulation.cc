@@ -35,11 +35,8 @@ Tensor repeat_along(std::string_view name, const Tensor& x, int axis, const Size
 Tensor roll_along(const Tensor& x, int axis, int64_t shift) {
   const Size& size = x.shape(axis);
   if (size == 0 || shift == 0) return x;
-  if (!graph::provably_at_most(1, size)) {
-    throw ShapeError(
-        message("roll: axis ", axis, " of shape ", x.shape(), " may be empty; start the Dim at 1"));
-  }
-  Size start = symbolic::simplify(symbolic::remainder(-Size(shift), size));
+  const Size period = graph::provably_at_most(1, size) ? size : symbolic::maximum(size, 1);
+  Size start = symbolic::simplify(symbolic::remainder(-Size(shift), period));
   if (!size.is_constant()) {
     // A remainder by a Dim is slow, and its bounds are hard to see.
     const Size near = shift > 0 ? size - shift : Size(-shift);

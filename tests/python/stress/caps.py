@@ -31,7 +31,8 @@ def started(source, *, memory=2 * GIB, seconds=60, **settings):
     whatever it started.
     """
     here = Path(__file__).parent
-    folders = [str(here), str(here.parent), *filter(None, [os.environ.get("PYTHONPATH")])]
+    folders = [str(here), str(here.parent), str(here.parents[2])]
+    folders += filter(None, [os.environ.get("PYTHONPATH")])
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(folders)}
     with subprocess.Popen(
         [sys.executable, "-c", PROLOGUE.format(memory=memory, seconds=seconds) + source],
