@@ -35,6 +35,12 @@ std::optional<bool> parse_switch(const std::string& value) {
   return std::nullopt;
 }
 
+bool read_switch(const char* name) {
+  const std::string value = read(name).value_or("0");
+  if (const auto on = parse_switch(value)) return *on;
+  refuse(name, value, "0 or 1");
+}
+
 }  // namespace
 
 std::string device() { return read("QUOREM_DEVICE").value_or("cpu"); }
@@ -96,11 +102,9 @@ std::string cache_folder() {
   return "";
 }
 
-bool verify() {
-  const std::string value = read("QUOREM_VERIFY").value_or("0");
-  if (const auto on = parse_switch(value)) return *on;
-  refuse("QUOREM_VERIFY", value, "0 or 1");
-}
+bool verify() { return read_switch("QUOREM_VERIFY"); }
+
+bool search() { return read_switch("QUOREM_SEARCH"); }
 
 std::optional<std::string> viz() {
   std::string value = read("QUOREM_VIZ").value_or("0");

@@ -46,6 +46,9 @@ std::string cache_folder();
 /// QUOREM_VERIFY: whether each rewrite is proven as it is made.
 bool verify();
 
+/// QUOREM_SEARCH: whether heavy stages are timed under several schedules.
+bool search();
+
 /// QUOREM_VIZ: the page that a trace of the whole process is written to. `1` stands for
 /// `quorem-trace.html`, and `0` for no trace.
 std::optional<std::string> viz();

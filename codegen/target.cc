@@ -9,7 +9,11 @@ Target Target::of(InstructionSet instructions) {
   target.instructions = instructions;
   // Vulkan leaves it to the driver whether a multiply-add is fused.
   target.fused_multiply_add = instructions != InstructionSet::Sse2 && !target.is_gpu();
-  if (instructions == InstructionSet::Avx2) target.vector_bytes = 32;
+  if (instructions == InstructionSet::Avx2) {
+    target.vector_bytes = 32;
+    // One term's instructions alone take as long to issue as its multiply-adds take to run.
+    target.terms_in_turn = 4;
+  }
   if (instructions == InstructionSet::Avx512) target.vector_bytes = target.shuffle_bytes = 64;
   if (instructions == InstructionSet::Avx512 || instructions == InstructionSet::Neon) {
     target.vector_registers = 32;

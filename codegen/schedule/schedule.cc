@@ -132,8 +132,14 @@ class CpuScheduler final : public Scheduler {
 
 }  // namespace
 
-std::vector<Kernel> schedule(Pipeline& pipeline, const Target& target) {
-  return target.is_gpu() ? gpu::schedule(pipeline, target) : CpuScheduler(pipeline, target).run();
+std::vector<Kernel> schedule(Pipeline& pipeline, const Target& target,
+                             const StageTargets& targets) {
+  if (target.is_gpu()) return gpu::schedule(pipeline, target);
+  return CpuScheduler(pipeline, target).run(targets);
+}
+
+std::vector<Kernel> schedule_one(Pipeline& pipeline, size_t stage, const Target& target) {
+  return CpuScheduler(pipeline, target).run_one(stage);
 }
 
 }  // namespace quorem::codegen

@@ -9,9 +9,19 @@
 
 namespace quorem::codegen {
 
-std::vector<Kernel> Scheduler::run() && {
+std::vector<Kernel> Scheduler::run(const StageTargets& targets) && {
   Repeats repeats(pipeline_, kernels_);
-  for (const Stage& stage : pipeline_.stages) repeats.add(stage, [&] { schedule_stage(stage); });
+  for (size_t stage = 0; stage < pipeline_.stages.size(); ++stage) {
+    repeats.add(pipeline_.stages[stage], [&] {
+      if (targets) target_ = targets(stage);
+      schedule_stage(pipeline_.stages[stage]);
+    });
+  }
+  return std::move(kernels_);
+}
+
+std::vector<Kernel> Scheduler::run_one(size_t stage) && {
+  schedule_stage(pipeline_.stages[stage]);
   return std::move(kernels_);
 }
 

@@ -5,6 +5,7 @@
 
 #include "codegen/kernel/kernel.h"
 #include "codegen/quantized/block_product.h"
+#include "codegen/schedule/schedule.h"
 #include "codegen/stage/stage.h"
 #include "codegen/target.h"
 
@@ -19,7 +20,8 @@ class Scheduler {
   Scheduler& operator=(const Scheduler&) = delete;
   virtual ~Scheduler() = default;
 
-  std::vector<Kernel> run() &&;
+  std::vector<Kernel> run(const StageTargets& targets = {}) &&;
+  std::vector<Kernel> run_one(size_t stage) &&;
 
  protected:
   /// Returns false to have the blocks decoded by plain loads, for one of the other three.
@@ -34,7 +36,7 @@ class Scheduler {
   std::string suffix() const { return "_" + std::to_string(kernels_.size()); }
 
   Pipeline& pipeline_;
-  const Target& target_;
+  Target target_;
   std::vector<Kernel> kernels_;
 
  private:

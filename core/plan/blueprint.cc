@@ -12,6 +12,7 @@
 #include "core/plan/parts/cuts.h"
 #include "core/plan/parts/link.h"
 #include "core/plan/proofs.h"
+#include "core/plan/search.h"
 
 namespace quorem::planning {
 namespace {
@@ -37,17 +38,17 @@ std::vector<Part> cut_if_long(graph::Program& program) {
 }  // namespace
 
 Blueprint make_blueprint(const graph::Program& program, const codegen::Target& target,
-                         Chains chains) {
+                         backends::Device* device) {
   const ProofsBySetting proofs;
   Blueprint blueprint;
   graph::Program checked = program;
   blueprint.checks = add_gather_checks(checked);
   codegen::Pipeline pipeline(program.sizes);
   fusion::Arrays arrays;
-  const auto parts = chains == Chains::InParts ? cut_if_long(checked) : std::vector<Part>();
+  const auto parts = device != nullptr ? cut_if_long(checked) : std::vector<Part>();
   if (parts.empty()) {
     arrays = fusion::fuse(checked, target, pipeline);
-    blueprint.kernels = schedule(pipeline, target);
+    blueprint.kernels = schedule(pipeline, target, search_by_setting(checked, pipeline, device));
   } else {
     Linked linked = link_parts(checked, parts, target, pipeline);
     arrays = std::move(linked.arrays);

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <cstdint>
 #include <optional>
 #include <vector>
 
+#include "backends/device.h"
 #include "codegen/kernel/kernel.h"
 #include "codegen/target.h"
 #include "core/graph/program.h"
@@ -23,10 +23,9 @@ struct Blueprint {
   std::optional<std::vector<Word>> words;
 };
 
-/// Whether a long chain may be cut into parts that share their kernels.
-enum class Chains : uint8_t { Whole, InParts };
-
+/// `device`, whose target it must be, is where it will run. Only then is a long chain cut into
+/// parts that share their kernels, and can a search time schedules.
 Blueprint make_blueprint(const graph::Program& program, const codegen::Target& target,
-                         Chains chains = Chains::Whole);
+                         backends::Device* device = nullptr);
 
 }  // namespace quorem::planning

@@ -86,7 +86,7 @@ struct CompiledPlan::State : Blueprint {
 };
 
 CompiledPlan::CompiledPlan(const graph::Program& program, backends::Device& device)
-    : state_(std::make_unique<State>(make_blueprint(program, device.target(), Chains::InParts))) {
+    : state_(std::make_unique<State>(make_blueprint(program, device.target(), &device))) {
   state_->device = &device;
   state_->target = device.target();
   state_->program = program;

@@ -24,6 +24,8 @@ TEST(Settings, BadValuesNameTheVariable) {
   EXPECT_THAT(settings::instruction_set, throws<std::invalid_argument>("QUOREM_CPU is 'avx'"));
   const ScopedVariable verify("QUOREM_VERIFY", "maybe");
   EXPECT_THAT(settings::verify, throws<std::invalid_argument>("QUOREM_VERIFY is 'maybe'"));
+  const ScopedVariable search("QUOREM_SEARCH", "2");
+  EXPECT_THAT(settings::search, throws<std::invalid_argument>("QUOREM_SEARCH is '2'"));
 }
 
 TEST(Settings, CacheFolderFollowsTheMostSpecificVariable) {

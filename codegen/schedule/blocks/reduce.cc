@@ -29,6 +29,7 @@ class Reducer {
     const int room = site.workspace().target().accumulators / static_cast<int>(outputs_.size());
     const bool is_long = site.domain()[axes_.back().loop].size > axes_.back().step();
     ways_ = is_long ? std::clamp(room, 1, axes_.back().unroll) : 1;
+    if (axes_.back().lanes > 1 && term_->applies(Operation::Multiply)) order_by_factor();
     width_ = std::max(axes_.back().lanes, site.width(reduction));
   }
 
@@ -38,16 +39,28 @@ class Reducer {
     const Value start =
         builder.constant(identity(reduction_->operation, reduction_->dtype), width_);
     const Values sums = descend(site_, 0, Values(outputs_.size() * ways_, start));
+    Values totals(sums.begin(), sums.begin() + std::ssize(outputs_));
+    for (size_t number = totals.size(); number < sums.size(); ++number) {
+      Value& total = totals[number % totals.size()];
+      total = combine(total, sums[number]);
+    }
+    if (axes_.back().lanes > 1) {
+      totals = totals.size() > 1 ? fold_together(std::move(totals)) : Values{fold(totals[0])};
+    }
     for (size_t output = 0; output < outputs_.size(); ++output) {
-      Value total = sums[output];
-      for (int way = 1; way < ways_; ++way) {
-        total = combine(total, sums[way * outputs_.size() + output]);
-      }
-      site_.remember(reduction_, outputs_[output], axes_.back().lanes > 1 ? fold(total) : total);
+      site_.remember(reduction_, outputs_[output], totals[output]);
     }
   }
 
  private:
+  /// The factor with more values is used up one value at a time, and the other stays in registers.
+  void order_by_factor() {
+    const Expression factor = std::ranges::max(
+        term_->operands, {}, [&](Expression operand) { return site_.points(operand).size(); });
+    std::ranges::stable_sort(outputs_, {},
+                             [&](int point) { return site_.restricted(point, factor); });
+  }
+
   Value combine(Value left, Value right) const {
     return compute(site_.builder(), reduction_->operation, reduction_->dtype, {left, right});
   }
@@ -62,6 +75,39 @@ class Reducer {
       vector = combine(first, site_.builder().shuffle(vector, vector, high));
     }
     return vector;
+  }
+
+  /// Folds each vector. Every step puts the halves of two vectors in one, so all the steps together
+  /// take one combination for each vector.
+  Values fold_together(Values vectors) const {
+    Builder& builder = site_.builder();
+    // For each original, its vector and its first lane.
+    std::vector<std::pair<size_t, int>> places;
+    for (size_t number = 0; number < vectors.size(); ++number) places.emplace_back(number, 0);
+    for (int half = width_ / 2; half > 0; half /= 2) {
+      std::vector<int> kept(width_);
+      std::vector<int> moved(width_);
+      for (int lane = 0; lane < width_; ++lane) {
+        kept[lane] = lane + ((lane & half) != 0 ? width_ : 0);
+        moved[lane] = kept[lane] ^ half;
+      }
+      Values halved;
+      for (size_t number = 0; number < vectors.size(); number += 2) {
+        const Value first = vectors[number];
+        const Value second = vectors[std::min(number + 1, vectors.size() - 1)];
+        const Value stays = first == second ? first : builder.shuffle(first, second, kept);
+        halved.push_back(combine(stays, builder.shuffle(first, second, moved)));
+      }
+      vectors = std::move(halved);
+      for (auto& [number, lane] : places) {
+        lane += number % 2 == 1 ? half : 0;
+        number /= 2;
+      }
+    }
+    Values scalars;
+    for (const auto& [number, lane] : places)
+      scalars.push_back(builder.extract(vectors[number], lane));
+    return scalars;
   }
 
   Values descend(Site& site, size_t level, Values sums) const {

@@ -69,6 +69,8 @@ class Site {
   int point_count() const;
   std::vector<int> points() const;
   std::vector<int> points(Expression expression) const;
+  /// The first point that `expression` cannot tell from this one.
+  int restricted(int point, Expression expression) const;
   Lanes lanes(int point) const;
   /// How many lanes `expression` has here.
   int width(Expression expression) const;
@@ -96,7 +98,6 @@ class Site {
 
  private:
   int digit(int point, size_t spread) const;
-  int restricted(int point, Expression expression) const;
   symbolic::Substitution substitution(int point) const;
   bool varies(const Index& variable) const;
   Value compute_value(Expression expression, int point);

@@ -146,7 +146,7 @@ void write(Site& site, const Definition& definition, const Index& address, Value
   // Part of a line that is streamed costs more than a whole one, so alignment must be plain.
   if (is_whole && is_large && described.space == Memory::Space::Argument &&
       value.type.lanes * bytes == kLineBytes &&
-      simplify(remainder(address, value.type.lanes)) == Index(0)) {
+      simplify(remainder(address, value.type.lanes)) == Index(0) && !reads_itself(definition)) {
     return builder.stream({memory, address}, value);
   }
   if (const int64_t ahead = lookahead(site, definition.array, definition.coordinates[0])) {
@@ -210,6 +210,10 @@ Value load(Site& site, Expression source, int point) {
   if (!found) return site.each_lane(source, point);
   load_together(site, source, points, *found);
   return site.value(source, point);
+}
+
+bool reads_itself(const Definition& definition) {
+  return std::ranges::count(loads_of(definition), definition.array, &Node::number) != 0;
 }
 
 void store(Site& site, const Definition& definition) {

@@ -10,6 +10,9 @@ namespace quorem::codegen {
 /// Never touches memory outside the array, whatever lanes are invalid or past the loop's end.
 Value load(Site& site, Expression source, int point);
 
+/// Whether it loads from its own array, as a schedule's running totals do.
+bool reads_itself(const Definition& definition);
+
 /// Evaluates and stores every point.
 void store(Site& site, const Definition& definition);
 

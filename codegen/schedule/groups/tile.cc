@@ -7,9 +7,9 @@
 
 #include "codegen/schedule/blocks/nest.h"
 #include "codegen/schedule/blocks/prefetch.h"
+#include "codegen/schedule/contraction/packing.h"
 #include "codegen/schedule/groups/row_fetcher.h"
 #include "codegen/schedule/groups/weigh.h"
-#include "codegen/schedule/strategies/packing.h"
 #include "codegen/schedule/strategies/strategy.h"
 #include "codegen/stage/analysis.h"
 #include "quorem/symbolic/simplify.h"

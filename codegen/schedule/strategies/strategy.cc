@@ -1,7 +1,7 @@
 #include "codegen/schedule/strategies/strategy.h"
 
+#include "codegen/schedule/contraction/contraction.h"
 #include "codegen/schedule/strategies/blocking.h"
-#include "codegen/schedule/strategies/contraction.h"
 #include "codegen/schedule/strategies/row.h"
 #include "codegen/stage/loops.h"
 
@@ -41,6 +41,27 @@ void write_in_chunks(Workspace& workspace, const Definition& definition, const D
 
   Definition rest = definition;
   rest.value = pool.replace(definition.value, reduction, pool.cast(so_far, reduction->dtype));
+  write_definition(workspace, rest, domain);
+}
+
+void write_in_place(Workspace& workspace, const Definition& definition, const Domain& domain,
+                    const Tiling& chunks, const PartWriter& write_part) {
+  ExpressionPool& pool = workspace.pool();
+  const Expression reduction = reduction_of(definition);
+  const DType dtype = reduction->dtype;
+  const Expression so_far = pool.load(dtype, definition.array, definition.coordinates);
+  workspace.for_tiles(chunks, domain, [&](const Domain& chunk) {
+    Index done;
+    for (const Tile& tile : chunks) done = done + chunk[tile.loop].begin - domain[tile.loop].begin;
+    Definition part = definition;
+    const Expression start = pool.constant(identity(reduction->operation, dtype));
+    part.value = pool.apply(reduction->operation, dtype,
+                            {pool.where(less(Index(0), done), so_far, start), reduction});
+    write_part(part, chunk);
+  });
+  if (definition.value == reduction) return;
+  Definition rest = definition;
+  rest.value = pool.replace(definition.value, reduction, so_far);
   write_definition(workspace, rest, domain);
 }
 

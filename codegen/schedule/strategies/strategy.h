@@ -15,7 +15,7 @@ class Strategy {
   Strategy& operator=(const Strategy&) = delete;
   virtual ~Strategy() = default;
 
-  /// `map`, `row` or `contraction`.
+  /// `map`, `row`, `contraction` or `dots`.
   virtual const char* name() const = 0;
   /// The smallest tiles of the definition's loops that run at full speed, outermost first.
   virtual Tiling output_tiles() const = 0;
@@ -40,5 +40,10 @@ using PartWriter = std::function<void(const Definition&, const Domain&)>;
 void write_in_chunks(Workspace& workspace, const Definition& definition, const Domain& domain,
                      const std::vector<Index>& loops, const Tiling& chunks, DType total,
                      const PartWriter& write_part);
+
+/// The same, with the totals in the definition's own array. That must have the reduction's dtype,
+/// and the definition must not read it.
+void write_in_place(Workspace& workspace, const Definition& definition, const Domain& domain,
+                    const Tiling& chunks, const PartWriter& write_part);
 
 }  // namespace quorem::codegen

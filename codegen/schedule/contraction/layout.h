@@ -3,7 +3,8 @@
 #include <optional>
 #include <vector>
 
-#include "codegen/schedule/strategies/packing.h"
+#include "codegen/schedule/contraction/packing.h"
+#include "codegen/stage/analysis.h"
 
 namespace quorem::codegen {
 
@@ -24,7 +25,10 @@ struct ContractionLayout {
   bool packs_rows = false;
   /// The panel is stored with its columns together and its terms far apart.
   bool panel_is_strided = false;
-  /// The same of the other factor, whose blocks of rows are then packed as panels are.
+  /// It is also too large for the cache, and meets so few rows that packing it would take as long
+  /// as using it. So it is used as it arrives, a few terms at a time.
+  bool streams_panel = false;
+  /// The other factor is strided, and its blocks of rows are packed as panels are.
   bool rows_are_strided = false;
   std::vector<Overlap> panel_overlaps;
   std::vector<Overlap> row_overlaps;
@@ -36,11 +40,14 @@ struct ContractionLayout {
   double cost = 0;
 };
 
-/// The cheapest, or nothing if `definition` is no contraction or does better as rows.
-std::optional<ContractionLayout> choose_layout(const Definition& definition, const Domain& domain,
-                                               const Target& target);
+/// The cheapest, or nothing if no loop can be the columns.
+std::optional<ContractionLayout> choose_layout(const Definition& definition, const Factors& factors,
+                                               const Domain& domain, const Target& target);
 
-/// Whether `factor` is a load that needs no mask and no division.
-bool is_plain(Expression factor);
+/// Whether the epilogue is too long to write out for each accumulator.
+bool has_long_epilogue(const Definition& definition);
+
+/// In which the sums of so many chunks can be added up without a loss of accuracy.
+DType dtype_of_totals(const Definition& definition, double chunks, const Target& target);
 
 }  // namespace quorem::codegen

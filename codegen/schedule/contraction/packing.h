@@ -6,6 +6,11 @@
 
 namespace quorem::codegen {
 
+/// What moving one vector costs, in multiply-adds: straight, through a transposition, by elements.
+constexpr double kCopyCost = 3;
+constexpr double kTransposeCost = 10;
+constexpr double kGatherCost = 40;
+
 /// An output loop and a loop of the reduction that a factor uses only as
 /// `step*output + dilation*term`, as a convolution's input does.
 struct Overlap {
@@ -36,8 +41,19 @@ struct Packing {
   int64_t streams = 0;
 };
 
+/// Whether `factor` is a load that needs no mask and no division.
+bool is_plain(Expression factor);
+
 /// Writes a map that evaluates `factor` into scratch, and returns the load that stands for it.
 Expression pack(Workspace& workspace, Expression factor, const Packing& packing,
                 const Domain& domain);
+
+/// The cost of evaluating one vector of `factor` along `loop`, in multiply-adds.
+double packing_cost(Expression factor, const Index& loop);
+
+/// Packs one factor of a contraction, and returns the definition that reads it from scratch. It
+/// finds the fixed loops itself.
+Definition pack_factor(Workspace& workspace, Definition definition, int side, Packing packing,
+                       const Domain& domain);
 
 }  // namespace quorem::codegen

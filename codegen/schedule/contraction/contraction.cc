@@ -1,4 +1,4 @@
-#include "codegen/schedule/strategies/contraction.h"
+#include "codegen/schedule/contraction/contraction.h"
 
 #include <algorithm>
 #include <cmath>
@@ -8,8 +8,10 @@
 
 #include "codegen/schedule/blocks/nest.h"
 #include "codegen/schedule/blocks/prefetch.h"
-#include "codegen/schedule/strategies/contraction_layout.h"
-#include "codegen/schedule/strategies/packing.h"
+#include "codegen/schedule/blocks/transfer.h"
+#include "codegen/schedule/contraction/dots.h"
+#include "codegen/schedule/contraction/layout.h"
+#include "codegen/schedule/contraction/packing.h"
 #include "codegen/stage/analysis.h"
 #include "codegen/stage/loops.h"
 
@@ -21,9 +23,16 @@ namespace {
 constexpr double kFewOutputs = 128 * 128;
 /// A loop over this many terms costs more to run than to write out.
 constexpr int64_t kShortLoop = 4;
+/// A loop takes several terms in a turn if it has this many, and so many tasks' work that the
+/// longer compilation pays.
+constexpr int64_t kLongLoop = 64;
+constexpr double kTasksToUnroll = 256;
 /// With fewer rows than this, reading the panel takes as long as multiplying by it, so it is read
 /// in runs that the prefetcher can follow.
-constexpr double kFewRows = 64;
+constexpr double kRowsToHideReading = 64;
+/// Tasks that share a streamed panel's terms each take this many for each row, so that their
+/// partial results are a small part of the traffic.
+constexpr double kStreamedTermsPerRow = 64;
 /// A tile packs its rows once for at most this many bands, and may hold as much as they do.
 constexpr double kBandsInTile = 8;
 
@@ -71,12 +80,88 @@ class ContractionStrategy final : public Strategy {
         terms_(reduction_of(definition)->indices),
         outputs_(iterations(definition.loops)),
         width_(domain[layout_.columns].size) {
+    const bool has_room = layout_.vectors * (layout_.unroll + 1) + 1 < target.vector_registers;
+    if (has_room && work(definition) >= kTasksToUnroll * static_cast<double>(target.task_work)) {
+      turn_ = target.terms_in_turn;
+    }
+    for (const Index& loop : definition.loops) {
+      if (loop != layout_.columns && std::ranges::count(layout_.rows, loop) == 0) {
+        tiles_.push_back({loop, 1});
+      }
+    }
+    layout_.streams_panel ? tile_for_stream(domain, target) : tile_for_cache(domain, target);
+  }
+
+  const char* name() const override { return "contraction"; }
+  Tiling output_tiles() const override { return tiles_; }
+  Tiling term_tiles() const override {
+    return grow(unit_tiles(terms_), {}, outputs_ <= kFewOutputs ? depth_ : iterations(terms_));
+  }
+
+  void write(Workspace& workspace, const Definition& definition,
+             const Domain& domain) const override {
+    const Target& target = workspace.target();
+    std::vector<Index> loops;
+    for (const Tile& tile : tiles_) loops.push_back(tile.loop);
+    const auto in_chunks = [&](const Definition& whole, const Domain& tile, double depth,
+                               bool detours, const PartWriter& write_part) {
+      const Tiling chunks = grow(unit_tiles(terms_), tile, depth);
+      const double count = tile_count(chunks, tile);
+      if (count <= 1 && !detours) return write_part(whole, tile);
+      const DType total = dtype_of_totals(whole, count, target);
+      const bool fits = total == whole.value->dtype && total == reduction_of(whole)->dtype;
+      if (fits && !layout_.detours && !layout_.streams_panel && !reads_itself(whole)) {
+        return write_in_place(workspace, whole, tile, chunks, write_part);
+      }
+      write_in_chunks(workspace, whole, tile, loops, chunks, total, write_part);
+    };
+    const PartWriter write_part = [&](const Definition& part, const Domain& chunk) {
+      write_chunk(workspace, part, chunk);
+    };
+    workspace.for_tiles(tiles_, domain, [&](const Domain& tile) {
+      if (!layout_.streams_panel) {
+        return in_chunks(definition, tile, depth_, layout_.detours, write_part);
+      }
+      // So many short chunks would need wide totals. Those are added to only once in a while.
+      const auto few = static_cast<double>(2 * target.streams);
+      const double many = few * static_cast<double>(target.terms_in_a_row);
+      const bool is_deep = tile.volume(terms_) > 2 * many;
+      in_chunks(definition, tile, is_deep ? many : tile.volume(terms_), false,
+                [&](const Definition& part, const Domain& chunk) {
+                  in_chunks(part, chunk, few, layout_.detours && !is_deep, write_part);
+                });
+    });
+  }
+
+ private:
+  int block_width() const { return layout_.vectors * layout_.lanes; }
+
+  /// If tasks are to share the terms, the tiles and so the order of the sum ignore the threads.
+  int threads_for(double chunks, const Domain& domain, const Target& target) const {
+    const bool alone = !domain.partial_loops().empty() || (outputs_ <= kFewOutputs && chunks >= 4);
+    return alone ? 1 : target.threads;
+  }
+
+  /// A tile has all the rows, and takes about a page from each term of the panel.
+  void tile_for_stream(const Domain& domain, const Target& target) {
+    const double height = domain.volume(layout_.rows);
+    depth_ = std::min(kStreamedTermsPerRow * height, static_cast<double>(target.contraction_depth));
+    const double chunks = tile_count(grow(unit_tiles(terms_), domain, depth_), domain);
+    const int64_t run = target.run_bytes / (target.vector_bytes / layout_.lanes);
+    const int threads = threads_for(chunks, domain, target);
+    int64_t parts = divide_up(width_, 2 * run);
+    if (round_up(parts, threads) <= divide_up(2 * width_, run)) parts = round_up(parts, threads);
+    band_ = round_up(divide_up(width_, parts), block_width());
+    for (const Index& loop : layout_.rows) tiles_.push_back({loop, domain[loop].size});
+    tiles_.push_back({layout_.columns, band_});
+  }
+
+  void tile_for_cache(const Domain& domain, const Target& target) {
     const int bytes = target.vector_bytes / layout_.lanes;
     const double cached = static_cast<double>(target.level2_bytes) * target.cached_share / bytes;
-    const Area whole{domain.volume(layout_.rows),
-                     static_cast<double>(domain[layout_.columns].size)};
+    const Area whole{domain.volume(layout_.rows), static_cast<double>(width_)};
     double narrowest = block_width();
-    if (layout_.panel_is_strided && layout_.packs_panel && whole.height < kFewRows) {
+    if (layout_.panel_is_strided && layout_.packs_panel && whole.height < kRowsToHideReading) {
       narrowest = std::clamp(whole.width, narrowest, static_cast<double>(target.run_bytes) / bytes);
     }
     depth_ = std::min(static_cast<double>(target.contraction_depth), cached / narrowest);
@@ -90,11 +175,6 @@ class ContractionStrategy final : public Strategy {
     const auto panels = static_cast<int64_t>(for_panels / packed_depth / block_width());
     band_ = block_width() * std::max<int64_t>(panels, 1);
 
-    for (const Index& loop : definition.loops) {
-      if (loop != layout_.columns && std::ranges::count(layout_.rows, loop) == 0) {
-        tiles_.push_back({loop, 1});
-      }
-    }
     // Packed rows serve several bands, and then need not stay in the cache.
     const auto band = static_cast<double>(band_);
     Area most{.height = whole.height, .width = layout_.packs_rows ? kBandsInTile * band : band};
@@ -102,11 +182,9 @@ class ContractionStrategy final : public Strategy {
     const double totals = layout_.detours || chunks > 1 ? most.width : 0;
     const double room = most.width > band || chunks > 1 ? kBandsInTile * cached : cached;
     most.height = std::min(most.height, room / std::max(depth * share + totals, 1.0));
-    // If tasks are to share the terms, the tiles and so the order of the sum ignore the threads.
-    const bool alone = !domain.partial_loops().empty() || (outputs_ <= kFewOutputs && chunks >= 4);
     const Area least{static_cast<double>(layout_.unroll), static_cast<double>(block_width())};
     const Area tile = choose_tile(layout_, whole, tile_count(tiles_, domain), least, most,
-                                  alone ? 1 : target.threads);
+                                  threads_for(chunks, domain, target));
     Tiling rows = unit_tiles(layout_.rows);
     rows.back().size = layout_.unroll;
     for (const Tile& part : grow(rows, domain, tile.height)) tiles_.push_back(part);
@@ -115,65 +193,18 @@ class ContractionStrategy final : public Strategy {
     tiles_.push_back({layout_.columns, round_up(width, band_)});
   }
 
-  const char* name() const override { return "contraction"; }
-  Tiling output_tiles() const override { return tiles_; }
-  Tiling term_tiles() const override {
-    return grow(unit_tiles(terms_), {}, outputs_ <= kFewOutputs ? depth_ : iterations(terms_));
-  }
-
-  void write(Workspace& workspace, const Definition& definition,
-             const Domain& domain) const override {
-    const Tiling chunks = grow(unit_tiles(terms_), domain, depth_);
-    const double chunk_count = tile_count(chunks, domain);
-    DType total = reduction_of(definition)->dtype;
-    if (is_floating(total) &&
-        chunk_count > static_cast<double>(workspace.target().terms_in_a_row)) {
-      total = DType::Float64;
-    }
-    std::vector<Index> loops;
-    for (const Tile& tile : tiles_) loops.push_back(tile.loop);
-    const PartWriter write_part = [&](const Definition& part, const Domain& chunk) {
-      write_chunk(workspace, part, chunk);
-    };
-    workspace.for_tiles(tiles_, domain, [&](const Domain& tile) {
-      if (chunk_count <= 1 && !layout_.detours) return write_part(definition, tile);
-      write_in_chunks(workspace, definition, tile, loops, chunks, total, write_part);
-    });
-  }
-
- private:
-  int block_width() const { return layout_.vectors * layout_.lanes; }
-
-  /// Packs one factor, and returns the definition that reads it from scratch.
-  Definition with_packed(Workspace& workspace, Definition definition, int side, Packing packing,
-                         const Domain& domain) const {
-    ExpressionPool& pool = workspace.pool();
-    const Expression sum = reduction_of(definition);
-    for (const Tile& tile : tiles_) {
-      if (domain[tile.loop].size == 1 && std::ranges::count(packing.order, tile.loop) == 0) {
-        packing.fixed.push_back(tile.loop);
-      }
-    }
-    std::vector<Expression> factors = sum->operands[0]->operands;
-    factors[side] = pack(workspace, factors[side], packing, domain);
-    const Expression product = pool.apply(Operation::Multiply, sum->dtype, factors);
-    definition.value = pool.replace(
-        definition.value, sum, pool.reduce(Operation::Add, sum->indices, product, sum->predicate));
-    return definition;
-  }
-
   void write_chunk(Workspace& workspace, Definition definition, const Domain& domain) const {
     if (layout_.rows_are_strided) {
       Packing packing{
           .order = terms_, .panel_width = layout_.unroll, .streams = workspace.target().streams};
       packing.order.push_back(layout_.rows[0]);
-      definition = with_packed(workspace, definition, 1 - layout_.panel, packing, domain);
+      definition = pack_factor(workspace, definition, 1 - layout_.panel, packing, domain);
     } else if (layout_.packs_rows) {
       Packing packing{.order = layout_.rows, .overlaps = layout_.row_overlaps};
       // Windows are packed as they lie, an image for each channel. Other rows run along the terms.
       packing.order.insert(packing.overlaps.empty() ? packing.order.end() : packing.order.begin(),
                            terms_.begin(), terms_.end());
-      definition = with_packed(workspace, definition, 1 - layout_.panel, packing, domain);
+      definition = pack_factor(workspace, definition, 1 - layout_.panel, packing, domain);
     }
     Packing packing{.order = terms_, .overlaps = layout_.panel_overlaps, .lanes = layout_.lanes};
     packing.order.push_back(layout_.columns);
@@ -182,22 +213,27 @@ class ContractionStrategy final : public Strategy {
     const Tile band{layout_.columns, band_};
     workspace.for_tiles({&band, 1}, domain, [&](const Domain& part) {
       if (!layout_.packs_panel) return write_blocks(workspace, definition, part);
-      write_blocks(workspace, with_packed(workspace, definition, layout_.panel, packing, part),
+      write_blocks(workspace, pack_factor(workspace, definition, layout_.panel, packing, part),
                    part);
     });
   }
 
-  /// A short last loop is written out, unless it slides along the rows: a compiler would keep the
-  /// values that its terms share, and run out of registers. The longest loop then takes its place.
+  /// A short last loop is written out. One that slides along the rows gives way to the one before:
+  /// a compiler would keep the values that its terms share, and run out of registers.
   std::vector<Axis> block_terms(Expression sum, const Domain& domain) const {
     std::vector<Axis> axes;
     axes.reserve(sum->indices.size());
     for (const Index& loop : sum->indices) axes.push_back({loop});
-    const auto size = [&](const Axis& axis) { return domain[axis.loop].size; };
-    if (std::ranges::count(layout_.row_overlaps, axes.back().loop, &Overlap::term) != 0) {
-      std::ranges::stable_sort(axes, {}, size);
+    const auto slides = [&](const Overlap& overlap) {
+      return overlap.term == axes.back().loop && overlap.output == layout_.rows.back();
+    };
+    if (axes.size() > 1 && std::ranges::any_of(layout_.row_overlaps, slides)) {
+      std::swap(axes.back(), axes.end()[-2]);
     }
-    if (size(axes.back()) <= kShortLoop) axes.back().unroll = static_cast<int>(size(axes.back()));
+    const int64_t last = domain[axes.back().loop].size;
+    if (last <= kShortLoop) axes.back().unroll = static_cast<int>(last);
+    // What is left over is written out too, so it is kept to one term.
+    if (last >= kLongLoop) axes.back().unroll = last % turn_ == 0 ? turn_ : 2;
     return axes;
   }
 
@@ -235,6 +271,11 @@ class ContractionStrategy final : public Strategy {
     for (const Tile& tile : tiles_) blocking.loops.push_back({tile.loop});
     blocking.loops.back() = {layout_.columns, layout_.lanes, layout_.vectors};
     (blocking.loops.end() - 2)->unroll = layout_.unroll;
+    if (layout_.streams_panel) {
+      // All the rows use a block of the panel while the next is on its way.
+      const auto rows = blocking.loops.end() - 1 - std::ssize(layout_.rows);
+      std::rotate(rows, blocking.loops.end() - 1, blocking.loops.end());
+    }
     if (const Expression sum = reduction_of(definition)) {
       blocking.reduction = block_terms(sum, domain);
       plan_prefetches(workspace, sum, domain, blocking);
@@ -247,19 +288,37 @@ class ContractionStrategy final : public Strategy {
   double outputs_;
   /// The columns that meet a row before the next is read.
   int64_t width_;
+  /// Terms in one turn of a long innermost loop.
+  int turn_ = 1;
   /// What is computed while its operands are in the cache: batch loops, rows, and last the columns.
   Tiling tiles_;
   /// Terms in one chunk.
-  double depth_;
+  double depth_ = 1;
   /// The columns whose panels are in the cache together, and which each block of rows runs through.
-  int64_t band_;
+  int64_t band_ = 1;
 };
+
+/// Small matrices do better with vectors across the batch, unless one side is long and deep.
+bool has_reuse(const Factors& factors, double depth, const Domain& domain) {
+  const double left = domain.volume(factors.left_loops);
+  const double right = domain.volume(factors.right_loops);
+  return std::min(left, right) >= (std::min(std::max(left, right), depth) >= 64 ? 2 : 5);
+}
 
 }  // namespace
 
 std::unique_ptr<Strategy> contraction_strategy(const Definition& definition, const Domain& domain,
                                                const Target& target) {
-  std::optional<ContractionLayout> layout = choose_layout(definition, domain, target);
+  const std::optional<Factors> factors = factors_of(definition);
+  if (!factors || work(definition) * 32 < static_cast<double>(target.task_work) ||
+      !has_reuse(*factors, domain.volume(reduction_of(definition)->indices), domain)) {
+    return nullptr;
+  }
+  std::optional<ContractionLayout> layout = choose_layout(definition, *factors, domain, target);
+  std::optional<DotLayout> dots = lay_out_dots(definition, *factors, domain, target);
+  if (layout && dots && dots->cost < layout->cost) {
+    return dot_strategy(definition, *std::move(dots), domain, target);
+  }
   if (!layout) return nullptr;
   return std::make_unique<ContractionStrategy>(definition, *std::move(layout), domain, target);
 }

@@ -1,6 +1,7 @@
-#include "codegen/schedule/strategies/packing.h"
+#include "codegen/schedule/contraction/packing.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <numeric>
 #include <optional>
 #include <ranges>
@@ -85,6 +86,35 @@ void clear_padding(Workspace& workspace, int array, const Index& start, int64_t 
   });
 }
 
+/// A part of a loop and the whole one inside it become one loop where they are one run, as a chunk
+/// of a filter's channels and its taps are. Normalising leaves partial loops alone.
+void write_copy(Workspace& workspace, Definition copy, Domain domain) {
+  ExpressionPool& pool = workspace.pool();
+  for (size_t inner = 1; inner < copy.loops.size() && is_plain(copy.value); ++inner) {
+    const Index outer = copy.loops[inner - 1];
+    const Index loop = copy.loops[inner];
+    const Range range = domain[outer];
+    if (domain.is_whole(outer) || range.size == 1 || !domain.is_whole(loop) ||
+        !extent(loop).is_constant()) {
+      continue;
+    }
+    const int64_t size = domain[loop].size;
+    const auto carries_on = [&](const Index& address) {
+      const std::optional<int64_t> step = coefficient_of(address, loop);
+      return step && coefficient_of(address, outer) == *step * size;
+    };
+    if (!carries_on(copy.value->indices[0]) || !carries_on(copy.coordinates[0])) continue;
+    const Index joint = pool.loop("u", extent(outer) * size);
+    copy = substitute(pool, std::move(copy),
+                      {{outer, floor_divide(joint, size)}, {loop, remainder(joint, size)}});
+    copy.loops[inner] = joint;
+    copy.loops.erase(copy.loops.begin() + static_cast<ptrdiff_t>(--inner));
+    domain = domain.with(joint,
+                         {range.begin * size, range.end * size, range.size * size, range.aligned});
+  }
+  write_definition(workspace, copy, domain);
+}
+
 /// Where the vector with the last column starts, if that may not be a whole one.
 std::optional<Index> partial_vector(const Range& columns, int lanes) {
   const Index count = columns.end - columns.begin;
@@ -121,7 +151,7 @@ Expression pack_panels(Workspace& workspace, Expression factor, const Packing& p
   if (packing.streams > 0) tiling.insert(tiling.begin(), {loops.end()[-2], packing.streams});
   workspace.for_tiles(tiling, domain, [&](const Domain& part) {
     const Index panel = simplify(floor_divide(part[columns].begin - all.begin, width));
-    write_definition(workspace, {array, loops, {address(panel)}, factor}, part);
+    write_copy(workspace, {array, loops, {address(panel)}, factor}, part);
   });
   return workspace.pool().load(factor->dtype, array,
                                {address(floor_divide(columns - all.begin, width))});
@@ -154,6 +184,13 @@ double packed_share(const std::vector<Overlap>& overlaps, const Domain& domain) 
              domain.volume(std::vector{overlap.output, overlap.term});
   }
   return share;
+}
+
+bool is_plain(Expression factor) {
+  if (factor->kind != Node::Kind::Load || !factor->predicate.is_true()) return false;
+  return std::ranges::all_of(factor->indices[0].terms(), [](const symbolic::Term& term) {
+    return term.atom.kind() != Index::Kind::Quotient;
+  });
 }
 
 Expression pack(Workspace& workspace, Expression factor, const Packing& packing,
@@ -189,8 +226,40 @@ Expression pack(Workspace& workspace, Expression factor, const Packing& packing,
     }
   }
   order.insert(order.begin(), packing.fixed.begin(), packing.fixed.end());
-  write_definition(workspace, {packed.array, order, {packed.address}, factor}, cells);
+  write_copy(workspace, {packed.array, order, {packed.address}, factor}, cells);
   return pool.load(factor->dtype, packed.array, {substitute(packed.address, meanings)});
+}
+
+double packing_cost(Expression factor, const Index& loop) {
+  double total = 0;
+  for (const Expression node : nodes_of(factor)) {
+    if (node->kind == Node::Kind::Apply) total += 1;
+    if (node->kind != Node::Kind::Load) continue;
+    const Stride stride = stride_of(node->indices[0], loop);
+    if (!stride.regular) {
+      total += kGatherCost;
+    } else {
+      total += std::abs(stride.step) <= 1 ? kCopyCost : kTransposeCost;
+    }
+  }
+  return total;
+}
+
+Definition pack_factor(Workspace& workspace, Definition definition, int side, Packing packing,
+                       const Domain& domain) {
+  ExpressionPool& pool = workspace.pool();
+  const Expression sum = reduction_of(definition);
+  for (const Index& loop : definition.loops) {
+    if (domain[loop].size == 1 && std::ranges::count(packing.order, loop) == 0) {
+      packing.fixed.push_back(loop);
+    }
+  }
+  std::vector<Expression> factors = sum->operands[0]->operands;
+  factors[side] = pack(workspace, factors[side], packing, domain);
+  const Expression product = pool.apply(Operation::Multiply, sum->dtype, factors);
+  definition.value = pool.replace(
+      definition.value, sum, pool.reduce(Operation::Add, sum->indices, product, sum->predicate));
+  return definition;
 }
 
 }  // namespace quorem::codegen
