@@ -50,8 +50,8 @@ Target spirv_target(const std::string& name) {
 
 }  // namespace
 
-void write(const std::filesystem::path& path, const Recording& recording,
-           const std::string& name, const std::string& target) {
+void write(const std::filesystem::path& path, const Recording& recording, const std::string& name,
+           const std::string& target) {
   const bool is_c = path.extension() == ".c";
   if (!is_c && path.extension() != ".json") {
     throw std::invalid_argument(

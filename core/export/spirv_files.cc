@@ -92,7 +92,11 @@ std::string stem_of(const std::filesystem::path& path) try {
 class SpirvWriter {
  public:
   SpirvWriter(const std::filesystem::path& path, const Routine& routine, const std::string& name)
-      : path_(path), stem_(stem_of(path)), routine_(routine), gpu_(routine.target.gpu), name_(name) {}
+      : path_(path),
+        stem_(stem_of(path)),
+        routine_(routine),
+        gpu_(routine.target.gpu),
+        name_(name) {}
 
   void write() {
     files::ReplacementFile description(path_);

@@ -31,9 +31,9 @@ def export(
     the export's arguments, and all else is embedded. For a plan they are the realised tensors that
     are to be its arguments.
 
-    `name` starts the names of the C functions, or of the files beside the JSON, and defaults to the
-    file's own. `target` is, for C, `sse2`, `avx2`, `avx512`, `neon` or by default this processor;
-    for SPIR-V it is a Vulkan device, or by default the limits that all devices meet.
+    `name` starts the names of the C functions, or is the JSON's `name`, and defaults to what C
+    allows of the file's. `target` is, for C, `sse2`, `avx2`, `avx512`, `neon` or by default this
+    processor; for SPIR-V it is a Vulkan device, or by default the limits that all devices meet.
     """
     if not isinstance(path, str | bytes | os.PathLike):
         raise TypeError(f"export: expected a path first, not {_nests.describe(path)}")

@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <functional>
 #include <stdexcept>
 
@@ -22,7 +23,11 @@ Tensor matrix() { return asarray<float>({1, 2, 3, 4, 5, 6}, Shape{2, 3}); }
 
 bool donates(const Tensor& x) {
   const auto lock = lock_graphs();
-  return flatten({&x.node(), 1}, Purpose::Realize).donates;
+  const Program program = flatten({&x.node(), 1}, Purpose::Realize).program;
+  return std::ranges::any_of(program.steps, [](const Step& step) {
+    const auto* input = std::get_if<Input>(&step.primitive);
+    return input != nullptr && input->donated;
+  });
 }
 
 TEST(Program, PrintsEachStep) {

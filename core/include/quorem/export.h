@@ -17,8 +17,8 @@
 namespace quorem {
 
 struct ExportOptions {
-  /// What the C functions' names, or those of the files beside the JSON, start with. By default it
-  /// is the file's own name, without its ending.
+  /// What the C functions' names start with, or the JSON's `name`. By default it is what C allows
+  /// of the file's own name, without its ending.
   std::string name;
   /// For C: `sse2`, `avx2`, `avx512`, `neon`, or by default `cpu`, which is this processor. For
   /// SPIR-V: a Vulkan device to suit, or by default the limits that all devices meet.

@@ -37,10 +37,9 @@ def plan_of(function, *names):
     ("file", "arguments", "options", "error", "words"),
     [
         ("model.cc", lambda: [double, X], {}, ValueError, r"ending of 'model\.cc' names no format"),
-        ("my-model.c", lambda: [double, X], {}, ValueError, "the name 'my-model' is not"),
-        ("\udcff.json", lambda: [double, X], {}, ValueError, r"the name '\\xff' is not"),
-        ("m.c", lambda: [double, X], {"name": "a;b()"}, ValueError, "give a `name`"),
-        ("m.json", lambda: [double, X], {"name": "../m"}, ValueError, "give a `name`"),
+        ("\udcff.json", lambda: [double, X], {}, ValueError, r"'\\xff\.json' is not UTF-8"),
+        ("m.c", lambda: [double, X], {"name": "a;b()"}, ValueError, r"'a;b\(\)' cannot start"),
+        ("m.json", lambda: [double, X], {"name": "../m"}, ValueError, "cannot start"),
         ("m.c", lambda: [double, X], {"name": "_m"}, ValueError, "an ASCII letter"),
         ("m.c", lambda: [double, X], {"target": X}, TypeError, "own `target` by position"),
         ("m.c", lambda: [double, X], {"target": "vulkan"}, ValueError, "not a target for C"),
@@ -104,6 +103,32 @@ def test_methods_and_named_tuples_give_names(tmp_path):
 
     buffers = described(tmp_path, Model().bounds, X)["buffers"]
     assert [buffer["name"] for buffer in buffers] == ["values", "output_low", "output_high"]
+
+
+@pytest.mark.parametrize(
+    ("stem", "name"),
+    [("my-model", "my_model"), ("7b", "model_7b"), ("θ", "model"), ("a__b", "a__b")],
+)
+def test_the_functions_are_named_after_any_file(tmp_path, stem, name):
+    qm.export(tmp_path / f"{stem}.c", double, X)
+    assert f"int {name}_run(" in (tmp_path / f"{stem}.h").read_text()
+
+
+def test_keys_that_differ_only_in_case_can_be_told_apart(tmp_path):
+    def difference(pair):
+        return pair["W"] - pair["w"]
+
+    buffers = described(tmp_path, difference, {"W": X, "w": X})["buffers"]
+    names = {buffer["place"]: buffer["name"] for buffer in buffers}
+    assert len({names["pair.W"], names["pair.w"], names["output"]}) == 3
+    qm.export(tmp_path / "model.c", difference, {"W": X, "w": X})
+    assert f'{names["pair.W"]} is "pair.W"' in (tmp_path / "model.h").read_text()
+
+
+def test_two_descriptions_with_one_name_share_no_file(tmp_path):
+    for file in ("first.json", "second.json"):
+        qm.export(tmp_path / file, double, X, name="same")
+    assert sorted(path.name for path in tmp_path.glob("*.spv")) == ["first.0.spv", "second.0.spv"]
 
 
 def test_only_steps_that_depend_on_another_wait(tmp_path):
