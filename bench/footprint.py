@@ -11,19 +11,19 @@ class Footprint:
     resident_bytes: int
     descriptors: int
     mappings: int
-    #: Those that are loaded from QUOREM_CACHE_DIR.
+    #: Of kernels.
     libraries: int
     cache_bytes: int
 
     @classmethod
     def now(cls) -> Self:
-        own, cache = Path("/proc/self"), Path(os.environ["QUOREM_CACHE_DIR"]).resolve()
+        own, cache = Path("/proc/self"), Path(os.environ["QUOREM_CACHE_DIR"])
         mappings = (own / "maps").read_text().splitlines()
         return cls(
             int((own / "statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE"),
             len(list((own / "fd").iterdir())),
             len(mappings),
-            len({line.partition(str(cache))[2] for line in mappings} - {""}),
+            len({line.split()[4] for line in mappings if "quorem-kernels" in line}),  # By inode.
             sum(entry.stat().st_size for entry in cache.rglob("*.so")),
         )
 

@@ -233,7 +233,7 @@ def test_einsum_multiplies_the_vector_first(count):
         ("qm.tensordot(x, x, 3)", "give from 0 to 2"),
         ("qm.vecdot(x, x[:, :1])", "vecdot: .* must be equal"),
         ("qm.vecdot(x, qm.zeros((4, 3)))", "vecdot: .* do not broadcast"),
-        ("qm.pad(x, 1, 'mean')", "the mode is"),
+        ("qm.pad(x, 1, 'mean')", "mode is 'constant', .* not 'mean'"),
         ("qm.pad(x, 1, 'edge', constant_values=1)", "goes with the mode 'constant'"),
         ("qm.pad(x[:0], 1, 'wrap')", "no cells to repeat"),
         ("qm.pad(x, 1, constant_values=(1, 2, 3))", "a pair for each of the 2 axes"),

@@ -209,9 +209,9 @@ WITHOUT_CASES = {
         "arange empty empty_like eye from_blocks from_dlpack full imag linspace load ones zeros"
     ),
     "They give no tensor": (
-        "axis broadcast_shapes can_cast device devices dtype explain finfo format iinfo index_map "
-        "is_realized isdtype item names nbytes ndim numpy plan result_type same_map save shape "
-        "size tolist"
+        "axis broadcast_shapes can_cast device devices dtype explain export finfo format iinfo "
+        "index_map is_realized isdtype item names nbytes ndim numpy plan result_type same_map save "
+        "shape size tolist"
     ),
     "They take functions": "contract custom_vjp grad jit value_and_grad vjp",
     "Their gradients are not their slopes, or other tests have them": (

@@ -257,7 +257,7 @@ def test_same_map_by_each_method():
         assert (comparison.witness, comparison.method) == ((size - 1,), method)
     assert qm.same_map(x[:-1].pad([(0, 1)]), x).witness == (size - 1,)
 
-    undecided = qm.same_map(same, x, seconds=0)
+    undecided = qm.same_map(same, x, timeout=0)
     assert undecided.same is None
     with pytest.raises(RuntimeError, match="undecided"):
         bool(undecided)

@@ -2,6 +2,7 @@
 
 import json
 import platform
+import re
 from pathlib import Path
 
 import numpy as np
@@ -29,9 +30,9 @@ def test_a_narrow_product_runs_along_its_terms():
         assert [kernel.name for kernel in qm.plan(product).kernels] == ["dots_0"]
 
 
-def test_a_deep_product_needs_no_memory_for_its_totals():
+def test_a_deep_product_keeps_its_totals_in_its_result():
     (kernel,) = qm.plan(zeros(300, 5000) @ zeros(5000, 16 * 4)).kernels
-    assert "scratch" not in kernel.source.partition("void contraction_0(")[0]
+    assert re.search(r"load_\w+\(&buffer2\[", kernel.source)
 
 
 def test_a_deep_product_is_added_to_an_assigned_tensor():

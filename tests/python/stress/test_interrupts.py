@@ -108,7 +108,7 @@ def test_one_long_kernel_stops_and_what_it_would_overwrite_is_whole(threads):
 
     @qm.jit(donate_argnums=0)
     def step(state):
-        state[0] += 1
+        state[0] *= 2
         return endless(state)
 
     assigned[0] += 1

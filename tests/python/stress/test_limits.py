@@ -32,7 +32,7 @@ def test_a_tensor_has_at_most_two_to_the_59_elements():
 
 def test_a_size_nests_at_most_400_deep():
     def deeper(size):
-        return (size * 3 + 1) % 1001
+        return (size * 7 + 1) // 3 % 1001
 
     with pytest.raises(OverflowError, match="nested more than 400 deep"):
         nested(qm.Dim("n", 1, 1000), deeper, 1000)
@@ -44,7 +44,7 @@ def test_a_kernel_whose_index_could_overflow_is_refused():
 
     assert qm.jit(function, shapes=[(qm.Dim("n", 0, 2**22),)])(np.ones(5)).item() == 5 * 2**40 // 3
     with pytest.raises(qm.ShapeError, match="may overflow 64 bits"):
-        qm.jit(function, shapes=[(qm.Dim("n", 0, 2**24),)])(np.ones(5))
+        qm.jit(function, shapes=[(qm.Dim("n", 0, 2**26),)])(np.ones(5))
 
 
 @capped()

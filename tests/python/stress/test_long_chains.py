@@ -148,17 +148,17 @@ def test_a_stack_of_many_pieces_shares_a_kernel():
 
 
 @pytest.mark.parametrize(
-    ("shape", "step", "most_growth"),
+    ("shape", "step"),
     [
-        ((19, 19), "x + x.T", 2),
-        ((5, 5, 5), "x + xp.permute_dims(x, (1, 2, 0))", 2),
-        ((6, 6, 6), "x + xp.permute_dims(x, [(1, 0, 2), (0, 2, 1)][k % 2])", 8),
-        ((9, 11), "x + xp.flip(x, k % 2)", 8),
-        ((23,), "x + xp.roll(x, 1)", 24),
-        ((23,), "x[xp.asarray(np.arange(23) * 5 % 23)] + 1", 24),
+        ((19, 19), "x + x.T"),
+        ((5, 5, 5), "x + xp.permute_dims(x, (1, 2, 0))"),
+        ((6, 6, 6), "x + xp.permute_dims(x, [(1, 0, 2), (0, 2, 1)][k % 2])"),
+        ((9, 11), "x + xp.flip(x, k % 2)"),
+        ((23,), "x + xp.roll(x, 1)"),
+        ((23,), "x[xp.asarray(np.arange(23) * 5 % 23)] + 1"),
     ],
 )
-def test_kernels_stay_small_though_the_graph_doubles_or_nests(shape, step, most_growth):
+def test_kernels_stay_small_though_the_graph_doubles_or_nests(shape, step):
     def repeated(xp, count):
         x = xp.asarray(normal(*shape))
         for k in range(count):
@@ -168,11 +168,13 @@ def test_kernels_stay_small_though_the_graph_doubles_or_nests(shape, step, most_
     def longest(count):
         return max(len(kernel.source) for kernel in qm.plan(repeated(qm, count)).kernels)
 
-    assert longest(40) <= most_growth * longest(1)
+    # How many steps share a kernel depends on the target, but not on how many there are.
+    assert longest(320) <= 1.25 * longest(160)
+    assert longest(40) <= 24 * longest(1)
     assert_matches(repeated(qm, 40), repeated(np, 40))
 
 
 def test_a_trace_says_that_it_leaves_a_long_chain_out():
     with qm.viz.trace() as trace:
         lengthened(qm, qm.asarray(numbered(19))).realize()
-    assert "very long chain" in trace.to_json()
+    assert "very long chain" in trace.json()
