@@ -99,9 +99,9 @@ void split_like_readers(Pipeline& pipeline, Group& group, size_t axis) {
   };
   std::vector<Index> parts;
   for (const Index& size : sizes) parts.push_back(pipeline.pool.loop("i", size));
-  const Index whole = *loop;
+  const symbolic::Substitution by_parts = {{*loop, symbolic::flatten(parts, sizes)}};
   spliced(producer.loops, loop, parts);
-  producer = substitute(pipeline.pool, producer, {{whole, symbolic::flatten(parts, sizes)}});
+  producer = substitute(pipeline.pool, producer, by_parts);
   const auto offset = static_cast<ptrdiff_t>(axis);
   spliced(producer.coordinates, producer.coordinates.begin() + offset, parts);
   spliced(array.shape, array.shape.begin() + offset, sizes);

@@ -108,8 +108,8 @@ class Contest {
       if (target == best) continue;
       Contender challenger{.kernels = write(target), .buffers = holder.buffers};
       // A trace finds a stage's kernels by their number.
-      if (challenger.kernels.size() != holder.kernels.size() || !note_code(challenger.kernels))
-        continue;
+      if (challenger.kernels.size() != holder.kernels.size()) continue;
+      if (!note_code(challenger.kernels)) continue;
       prepare(challenger);
       if (!beats(challenger, holder)) continue;
       best = target;

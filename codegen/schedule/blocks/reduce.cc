@@ -82,8 +82,8 @@ class Reducer {
   Values fold_together(Values vectors) const {
     Builder& builder = site_.builder();
     // For each original, its vector and its first lane.
-    std::vector<std::pair<size_t, int>> places;
-    for (size_t number = 0; number < vectors.size(); ++number) places.emplace_back(number, 0);
+    std::vector<std::pair<size_t, int>> places(vectors.size());
+    for (size_t number = 0; number < vectors.size(); ++number) places[number].first = number;
     for (int half = width_ / 2; half > 0; half /= 2) {
       std::vector<int> kept(width_);
       std::vector<int> moved(width_);
@@ -105,8 +105,9 @@ class Reducer {
       }
     }
     Values scalars;
-    for (const auto& [number, lane] : places)
+    for (const auto& [number, lane] : places) {
       scalars.push_back(builder.extract(vectors[number], lane));
+    }
     return scalars;
   }
 
