@@ -13,7 +13,7 @@ SOURCES := CMakeLists.txt pyproject.toml $(shell find cmake symbolic codegen bac
   -name quorem -path 'python/*' -prune -o -print)
 
 .PHONY: help demo test test-models lint format sanitize fuzz bench bench-gpu bench-models peers
-.PHONY: wheel test-wheel test-sources bench-page setup clean build-packages
+.PHONY: wheel test-wheel test-sources sanitize-threads bench-page bench-stress setup clean build-packages
 .NOTPARALLEL:
 
 help:
@@ -22,13 +22,14 @@ help:
 demo: setup ## Follow one computation from views to a kernel, beside NumPy
 	@.venv/bin/python examples/demo.py build/demo.html
 
-test: setup .venv/test.stamp ## Run GoogleTest, the install test and pytest
+test: setup .venv/test.stamp ## Run the C++ and Python tests; PRESET names a CMake preset for the C++
 	@scripts/install-packages test
 	@rm -rf "$(REPORTS)" && mkdir -p "$(REPORTS)"
-	cmake --build $(BUILD)
+	$(if $(PRESET),cmake --preset $(PRESET))
+	cmake --build $(if $(PRESET),--preset $(PRESET),$(BUILD))
 	@status=0; \
-	ctest --test-dir $(BUILD) --parallel $(JOBS) --output-on-failure --progress \
-	  --output-junit "$(REPORTS)/ctest.xml" || status=1; \
+	ctest $(if $(PRESET),--preset $(PRESET),--test-dir $(BUILD)) --parallel $(JOBS) \
+	  --output-on-failure --progress --output-junit "$(REPORTS)/ctest.xml" || status=1; \
 	QUOREM_CACHE_DIR="$(CURDIR)/$(BUILD)/kernel-cache" .venv/bin/python -m pytest --quiet \
 	  --numprocesses $(JOBS) --dist worksteal --junitxml "$(REPORTS)/pytest.xml" || status=1; \
 	.venv/bin/python scripts/count_results.py "$(REPORTS)/ctest.xml" "$(REPORTS)/pytest.xml" \
@@ -54,10 +55,12 @@ format: .venv/lint.stamp ## Format the C++ and the Python
 	.venv/bin/ruff format --quiet
 
 sanitize: ## Run the C++ tests and their kernels under ASan and UBSan
+sanitize-threads: ## Run them under TSan
+sanitize sanitize-threads:
 	@scripts/install-packages build test
-	cmake --preset sanitize
-	cmake --build --preset sanitize
-	ctest --preset sanitize --parallel $(JOBS)
+	cmake --preset $@
+	cmake --build --preset $@
+	ctest --preset $@ --parallel $(JOBS)
 
 fuzz: .venv/test.stamp ## Fuzz the parsers of model files, each for FUZZ_SECONDS
 	@scripts/install-packages fuzz
@@ -69,6 +72,9 @@ bench: setup ## Time the workloads beside the installed peers; ARGS=--help lists
 
 bench-page: ## Rewrite docs/performance.md and its chart from what `make bench` saved
 	@.venv-peers/bin/python -m bench.report.page build/bench.json
+
+bench-stress: setup ## Time very long chains, and watch the memory of long runs
+	@.venv/bin/python -m bench.stress $(ARGS)
 
 bench-gpu: setup ## Hold Vulkan to copy bandwidth, the vendor's matmul and the plain schedule
 	@.venv/bin/python -m bench.gpu $(ARGS)

@@ -90,16 +90,16 @@ def take_turns(
     row: Row, workers: list[Worker], method: Method, request: str, check: Callable[[Worker], None]
 ) -> Row:
     """Fills in the row's timings and errors. `request` makes a worker ready for its workload."""
-    second_calls: dict[Worker, float] = {}
+    third_calls: dict[Worker, float] = {}
 
     def prepare(worker: Worker) -> None:
-        first_call, second_calls[worker] = worker.ask(request, row.workload)
+        first_call, _, third_calls[worker] = worker.ask(request, row.workload)
         row.timings[worker.engine] = Timing(first_call)
 
     def time(worker: Worker) -> None:
         best = row.timings[worker.engine]
-        if is_far_behind(second_calls[worker], min(second_calls.values()), method):
-            best.seconds = second_calls[worker]
+        if is_far_behind(third_calls[worker], min(third_calls.values()), method):
+            best.seconds = third_calls[worker]
         else:
             best.seconds = min(best.seconds, worker.ask("time", method.duration))
 

@@ -67,14 +67,14 @@ class _Session:
         return self._engine.describe()
 
     def prepare(self, text: str) -> list[float]:
-        """Returns the times of the first two calls. Some engines record on their second."""
+        """Returns the times of the first three calls. Some engines record on their second."""
         workload = workloads.parse(text)
         function = self._engine.function(workload.name)
         if workload.keywords:
             function = partial(function, **workload.options())
         self._call = self._engine.bind(function, workload.inputs())
         times = []
-        for _ in range(2):
+        for _ in range(3):
             self._result = None
             start = time.perf_counter()
             self._result = self._call()
@@ -85,13 +85,13 @@ class _Session:
         """As `prepare`, for a step of training. The second is kept, to be checked."""
         trainer = training.start(self._name, workloads.parse_among(PROBLEMS, text))
         self._call = trainer.step
-        times, snapshots = [], []
-        for _ in range(2):
+        times, losses, snapshots = [], [], []
+        for _ in range(3):
             start = time.perf_counter()
-            loss = trainer.step()
+            losses.append(trainer.step())
             times.append(time.perf_counter() - start)
             snapshots.append(trainer.snapshot())
-        self._second_step = snapshots[0], loss, snapshots[1]
+        self._second_step = snapshots[0], losses[1], snapshots[1]
         return times
 
     def finish_training(self, path: str) -> dict[str, int]:

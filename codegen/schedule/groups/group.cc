@@ -19,6 +19,9 @@ namespace {
 /// The factor that is not tiled is read again for each tile, straight from its array. That is cheap
 /// only while it is this narrow one way or the other, as attention's keys and values are.
 constexpr double kWidestReread = 256;
+/// A wider factor is reread too once the array that scratch replaces would be this many times both
+/// it and the tiled one. So attention's memory is linear in its length at any width.
+constexpr double kMostGrowth = 8;
 /// A chunk is a multiple of this, which whole vectors and the usual register blocks divide.
 constexpr int64_t kChunkStep = 48;
 /// Rows of fewer chunks are not worth their running totals.
@@ -162,8 +165,9 @@ bool keeps_reuse(const Stage& stage, const Definition& definition, const Tiling&
   const std::vector<Index>& other = left.empty() ? factors->left_loops : factors->right_loops;
   const int64_t size = std::ranges::find(tiling, cut.back(), &Tile::loop)->size;
   const double depth = iterations(reduction_of(definition)->indices);
+  const auto [width, length] = std::minmax({depth, iterations(other)});
   return size > 1 && 2 * largest(extent(cut.back())) > size / 2 &&
-         std::min(depth, iterations(other)) <= kWidestReread;
+         (width <= kWidestReread || std::min(length, iterations(cut)) >= kMostGrowth * width);
 }
 
 }  // namespace

@@ -127,6 +127,18 @@ def test_very_many_keys_need_no_memory_and_lose_no_accuracy():
     assert_matches(found[62:66], expected(q[62:66], k, v), tolerance=2e-6)
 
 
+@pytest.mark.parametrize(("features", "outputs"), [(257, 64), (40, 263), (512, 512), (1031, 1031)])
+def test_wide_heads_store_no_scores_once_those_outgrow_the_inputs(features, outputs):
+    for length in (8 * max(features, outputs), 100_003):
+        q, v = (qm.ones((2, length, width)).contiguous() for width in (features, outputs))
+        plan = qm.plan(attend(q, q, v, is_causal=True))
+        assert plan.temporary_bytes < 1.01 * 4 * (q.size + v.size)
+
+
+def test_wide_heads():
+    check_causal(2111, 263, 259)
+
+
 @pytest.mark.parametrize(
     "text",
     [
