@@ -192,6 +192,10 @@ $4void $0(void* const* buffers, const uint64* parameters, void* scratch, int64 b
     std::vector<Registers> operands;
     operands.reserve(instruction.operands.size());
     for (const Value& operand : instruction.operands) operands.push_back(held(operand));
+    if (apply.primitive == Primitive::MultiplyAdd && totals_.contains(instruction.operands[2].id)) {
+      totals_.insert(instruction.results[0].id);
+      return define(instruction, registers_.multiply_add(operands, true));
+    }
     define(instruction,
            registers_.apply(apply.primitive, std::move(operands),
                             instruction.operands[0].type.dtype, instruction.results[0].type));
@@ -359,9 +363,13 @@ $4void $0(void* const* buffers, const uint64* parameters, void* scratch, int64 b
     for (const std::string& statement : statements) writer_.line(statement);
   }
 
-  /// Whether a loop starts accumulators that need most of the registers.
+  /// Whether a loop's accumulators need most of the registers.
+  bool is_register_tile(const Values& initial) const {
+    return 2 * std::ssize(initial) > prelude_.vector_registers() && initial[0].type.lanes > 1;
+  }
+
   bool starts_register_tile(const Values& initial) const {
-    return 2 * std::ssize(initial) > prelude_.vector_registers() && initial[0].type.lanes > 1 &&
+    return is_register_tile(initial) &&
            std::ranges::count(initial, initial[0]) == std::ssize(initial);
   }
 
@@ -376,6 +384,7 @@ $4void $0(void* const* buffers, const uint64* parameters, void* scratch, int64 b
       const Registers carried = registers_.map(initial.piece, "$0", {initial});
       values_[loop.body.arguments[k].id] = carried;
       values_[instruction.results[k].id] = carried;
+      if (is_register_tile(instruction.operands)) totals_.insert(loop.body.arguments[k].id);
     }
     const std::string begin = writer_.print(loop.variable.lower());
     const std::string end = writer_.print(loop.variable.upper() + 1);
@@ -411,6 +420,8 @@ $4void $0(void* const* buffers, const uint64* parameters, void* scratch, int64 b
   Writer writer_;
   RegisterWriter registers_;
   std::unordered_map<int, Registers> values_;
+  /// The values that register tiles carry from term to term.
+  std::unordered_set<int> totals_;
   bool has_streamed_ = false;
   bool has_freed_registers_ = false;
 };

@@ -196,6 +196,18 @@ std::string Prelude::fused_multiply_add(Type vector) {
                Substitute("__builtin_aarch64_fma$0(a, b, c)", neon_mode(vector)));
 }
 
+// Left to choose among the three forms of the instruction, GCC moves an unrolled tile's totals from
+// register to register, and with only 16 of those it ends by spilling some.
+std::string Prelude::accumulate(Type vector) {
+  std::string usual = fused_multiply_add(vector);
+  if (!is_x86() || is_avx512()) return usual;
+  return macro(
+      "accumulate_" + type(vector), "a, b, c", kClang, usual + "(a, b, c)",
+      Substitute(
+          R"(({ $0 r = c; __asm__("vfmadd231p$1 %2, %1, %0" : "+x"(r) : "x"(a), "x"(b)); r; }))",
+          type(vector), vector.dtype == DType::Float32 ? "s" : "d"));
+}
+
 // No builtin for vectors has kept one name across the compilers' versions, and the one for scalars
 // calls libm to set errno unless a flag forbids it.
 std::string Prelude::square_root(Type operand) {

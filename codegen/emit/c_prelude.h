@@ -41,6 +41,8 @@ class Prelude {
   std::string extremum(Primitive primitive, Type vector);
   /// Of whole vectors, on a target that has it.
   std::string fused_multiply_add(Type vector);
+  /// The same, in the addend's own register where registers are few.
+  std::string accumulate(Type vector);
   /// Of a scalar or a whole vector.
   std::string square_root(Type operand);
   /// Primitive::Dot, of whole vectors.

@@ -303,14 +303,16 @@ Registers RegisterWriter::extremum(Primitive primitive, const std::vector<Regist
   return select({compare(symbol_of(primitive), operands), operands[0], operands[1]});
 }
 
-Registers RegisterWriter::multiply_add(const std::vector<Registers>& operands) {
+Registers RegisterWriter::multiply_add(const std::vector<Registers>& operands, bool to_total) {
   const Type piece = operands[0].piece;
   if (!is_floating(piece.dtype) || !prelude_.target().fused_multiply_add) {
     return map(piece, wrapping(piece, prelude_) + " * $1 + $2", operands);
   }
   if (piece.lanes == 1)
     return map(piece, StrCat("__builtin_fma", float_suffix(piece), "($0, $1, $2)"), operands);
-  const auto name = [&](Type vector) { return prelude_.fused_multiply_add(vector); };
+  const auto name = [&](Type vector) {
+    return to_total ? prelude_.accumulate(vector) : prelude_.fused_multiply_add(vector);
+  };
   return call(piece.dtype, whole_lanes(piece.dtype), name, operands);
 }
 

@@ -30,6 +30,8 @@ class RegisterWriter {
 
   Registers constant(const Literal& literal, int lanes);
   Registers apply(Primitive primitive, std::vector<Registers> operands, DType source, Type type);
+  /// `to_total` says that the addend is a running total of a register tile.
+  Registers multiply_add(const std::vector<Registers>& operands, bool to_total = false);
   Registers shuffle(const Registers& first, const Registers& second, const std::vector<int>& lanes);
   Registers extract(const Registers& vector, const Index& lane, Type type);
   Registers insert(const Registers& vector, const Index& lane, const std::string& scalar,
@@ -57,7 +59,6 @@ class RegisterWriter {
   Registers compare(const std::string& symbol, const std::vector<Registers>& operands);
   Registers select(std::vector<Registers> operands);
   Registers extremum(Primitive primitive, const std::vector<Registers>& operands);
-  Registers multiply_add(const std::vector<Registers>& operands);
   Registers square_root(const Registers& value);
   Registers any(const Registers& mask);
   /// Declares a union of the pieces and an array `lanes`, and returns its name.

@@ -133,6 +133,11 @@ ContractionLayout lay_out(const Definition& definition, const Factors& factors, 
         packed_share(layout.row_overlaps, domain) * packing_cost(row_factor, terms.back());
     layout.cost += height * depth / layout.lanes * (layout.row_cost + waiting(row_factor, height));
   }
+  if (!layout.packs_rows && is_plain(row_factor) &&
+      term_distance(row_factor) * bytes >= target.run_bytes) {
+    // No prefetcher follows a walk down the columns of a wide array.
+    layout.cost += height * depth / layout.lanes * waiting(row_factor, height);
+  }
   // The rows are read again for each value of the panel's other loops.
   const double rereads = width / static_cast<double>(domain[columns].size) - 1;
   layout.cost += rereads * height * depth / layout.lanes * waiting(row_factor, height);

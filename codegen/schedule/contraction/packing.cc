@@ -151,7 +151,21 @@ Expression pack_panels(Workspace& workspace, Expression factor, const Packing& p
   if (packing.streams > 0) tiling.insert(tiling.begin(), {loops.end()[-2], packing.streams});
   workspace.for_tiles(tiling, domain, [&](const Domain& part) {
     const Index panel = simplify(floor_divide(part[columns].begin - all.begin, width));
-    write_copy(workspace, {array, loops, {address(panel)}, factor}, part);
+    const auto copy = [&](const Domain& cells) {
+      write_copy(workspace, {array, loops, {address(panel)}, factor}, cells);
+      return Values();
+    };
+    Range range = part[columns];
+    const Predicate is_full = simplify(less_equal(range.begin + width, range.end));
+    if (is_full.is_true() ||
+        width * itemsize(factor->dtype) % workspace.target().vector_bytes == 0) {
+      copy(part);
+      return;
+    }
+    // A store whose mask is not constant can take as long as ten plain ones.
+    range.end = range.begin + width;
+    workspace.builder().branch(
+        is_full, [&] { return copy(part.with(columns, range)); }, [&] { return copy(part); });
   });
   return workspace.pool().load(factor->dtype, array,
                                {address(floor_divide(columns - all.begin, width))});
