@@ -18,6 +18,7 @@ Target Target::of(InstructionSet instructions) {
   if (instructions == InstructionSet::Avx512 || instructions == InstructionSet::Neon) {
     target.vector_registers = 32;
     target.block_vectors = 4;
+    target.streamed_rows = 32;
   }
   return target;
 }

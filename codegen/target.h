@@ -63,6 +63,8 @@ struct Target {
   int block_vectors = 2;
   /// The terms in one turn of a contraction's innermost loop.
   int terms_in_turn = 1;
+  /// The most rows for which a large factor is read as it lies. More repay the cost of packing it.
+  int streamed_rows = 10;
   /// The share of the second cache that a contraction fills with what it reads again and again.
   double cached_share = 0.5;
   /// Rows that a column reduction reads side by side: what the prefetcher can follow.

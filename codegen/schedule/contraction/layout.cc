@@ -20,8 +20,6 @@ constexpr int64_t kWayBytes = 4096;
 constexpr int kWays = 8;
 /// Nothing is multiplied while a factor is packed, so the wait for each vector from memory counts.
 constexpr double kMemoryCost = 12;
-/// The most rows for which a panel is streamed.
-constexpr double kFewRows = 32;
 /// The time of a load, of one from a streamed panel, and of a loop's turn, in multiply-adds.
 constexpr double kLoadTime = 1.2;
 constexpr double kStreamedLoadTime = 4;
@@ -91,7 +89,7 @@ ContractionLayout lay_out(const Definition& definition, const Factors& factors, 
   const int bytes = itemsize(panel_factor->dtype);
   const bool is_large = depth * width * bytes > static_cast<double>(target.level2_bytes);
   const int64_t two_blocks = int64_t{2} * target.block_vectors * layout.lanes;
-  layout.streams_panel = contiguous && is_large && height <= kFewRows &&
+  layout.streams_panel = contiguous && is_large && height <= target.streamed_rows &&
                          std::min(term_distance(panel_factor), domain[columns].size) > two_blocks;
   const bool rows_collide =
       is_plain(row_factor) &&
