@@ -19,8 +19,10 @@ namespace {
 /// The factor that is not tiled is read again for each tile, straight from its array. That is cheap
 /// only while it is this narrow one way or the other, as attention's keys and values are.
 constexpr double kWidestReread = 256;
-/// A wider factor is reread too once the array that scratch replaces would be this many times both
-/// it and the tiled one. So attention's memory is linear in its length at any width.
+/// Rereading a wider one costs up to a third of the speed. That is paid once the array that scratch
+/// replaces has `kMostCells`, and is `kMostGrowth` times each factor and the stage's result. So
+/// attention's memory is linear in its length at any width.
+constexpr double kMostCells = 1 << 26;
 constexpr double kMostGrowth = 8;
 /// A chunk is a multiple of this, which whole vectors and the usual register blocks divide.
 constexpr int64_t kChunkStep = 48;
@@ -166,8 +168,12 @@ bool keeps_reuse(const Stage& stage, const Definition& definition, const Tiling&
   const int64_t size = std::ranges::find(tiling, cut.back(), &Tile::loop)->size;
   const double depth = iterations(reduction_of(definition)->indices);
   const auto [width, length] = std::minmax({depth, iterations(other)});
+  const double saved = iterations(definition.loops) * depth / width;
+  const bool saves_memory =
+      std::min(length, iterations(cut)) >= kMostGrowth * width &&
+      saved >= std::max(kMostCells, kMostGrowth * iterations(stage.definitions.back().loops));
   return size > 1 && 2 * largest(extent(cut.back())) > size / 2 &&
-         (width <= kWidestReread || std::min(length, iterations(cut)) >= kMostGrowth * width);
+         (width <= kWidestReread || saves_memory);
 }
 
 }  // namespace

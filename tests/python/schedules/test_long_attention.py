@@ -128,15 +128,26 @@ def test_very_many_keys_need_no_memory_and_lose_no_accuracy():
 
 
 @pytest.mark.parametrize(("features", "outputs"), [(257, 64), (40, 263), (512, 512), (1031, 1031)])
-def test_wide_heads_store_no_scores_once_those_outgrow_the_inputs(features, outputs):
-    for length in (8 * max(features, outputs), 100_003):
+def test_wide_heads_store_no_scores_once_those_are_large(features, outputs):
+    for length in (8263, 100_003):
         q, v = (qm.ones((2, length, width)).contiguous() for width in (features, outputs))
         plan = qm.plan(attend(q, q, v, is_causal=True))
         assert plan.temporary_bytes < 1.01 * 4 * (q.size + v.size)
 
 
 def test_wide_heads():
-    check_causal(2111, 263, 259)
+    q, k, v = inputs([2], 5801, 5801, 263, 259)
+    found = attend(*map(qm.asarray, (q, k, v)), is_causal=True)
+    assert qm.plan(found).temporary_bytes < 1.01 * (q.nbytes + v.nbytes)
+    wanted = expected(q[:, ::29], k, v, past(5801, 5801)[::29])
+    assert_matches(found.numpy()[:, ::29], wanted, tolerance=2e-6)
+
+
+def test_a_wide_product_keeps_its_own_kernel_unless_that_costs_much_memory():
+    x, wide, back = (qm.asarray(normal(*s)) for s in [(4099, 509), (509, 4099), (4099, 509)])
+    assert qm.plan(qm.nn.relu(x @ wide) @ back).temporary_bytes >= 4 * 4099**2
+    x = qm.asarray(normal(20_011, 509))
+    assert qm.plan(qm.nn.relu(x @ wide) @ back).temporary_bytes < 4 * 4099**2
 
 
 @pytest.mark.parametrize(
