@@ -41,7 +41,11 @@ std::vector<Device*> all_devices() {
 }
 
 Device& default_device() {
-  if (chosen_device == nullptr) chosen_device = &find_device(settings::device());
+  try {
+    if (chosen_device == nullptr) chosen_device = &find_device(settings::device());
+  } catch (const DeviceError& error) {
+    throw DeviceError(absl::StrCat("QUOREM_DEVICE: ", error.what()));
+  }
   return *chosen_device;
 }
 

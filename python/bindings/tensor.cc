@@ -243,6 +243,12 @@ void bind_values(py::class_<Tensor>& type) {
       .def("__bool__", [](const Tensor& x) { return py::bool_(item(x)); })
       .def("__int__", [](const Tensor& x) { return py::int_(item(x)) + py::int_(0); })
       .def("__float__", [](const Tensor& x) { return py::float_(item(x)); })
+      .def(
+          "__round__",
+          [](const Tensor& x, py::handle digits) {
+            return py::module_::import("builtins").attr("round")(item(x), digits);
+          },
+          or_none("ndigits"))
       .def("__complex__",
            [](const Tensor& x) { return py::module_::import("builtins").attr("complex")(item(x)); })
       .def("__index__",

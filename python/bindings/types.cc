@@ -13,10 +13,16 @@ namespace {
 
 using py::literals::operator""_a;
 
-struct PythonDim : SymbolicSize {};
+struct PythonDim : SymbolicSize {
+  std::string name;
+  int64_t lower;
+  int64_t upper;
+};
 
 void bind_dtype(py::module_& module) {
-  py::native_enum<DType> dtypes(module, "DType", "enum.Enum", "The type of a tensor's elements.");
+  py::native_enum<DType> dtypes(
+      module, "DType", "enum.Enum",
+      "The type of a tensor's elements. Store its `name`, not its number.");
   for (int k = 0; k <= static_cast<int>(DType::Float64); ++k) {
     const auto dtype = static_cast<DType>(k);
     dtypes.value(std::string(to_string(dtype)).c_str(), dtype);
@@ -132,10 +138,14 @@ void bind_sizes(py::module_& module) {
       module, "Dim", "A size known only to lie from `lower` to `upper`, both included. See `jit`.")
       .def(py::init([](py::handle name, py::handle lower, py::handle upper) {
              const Arguments read("Dim");
-             return PythonDim{
-                 {Dim(read.text(name, "a name"), read.integer(lower), read.integer(upper))}};
+             PythonDim dim{{}, read.text(name, "a name"), read.integer(lower), read.integer(upper)};
+             dim.value = Dim(dim.name, dim.lower, dim.upper);
+             return dim;
            }),
            "name"_a, "lower"_a, "upper"_a)
+      .def_readonly("name", &PythonDim::name, "What it is called in sizes and errors.")
+      .def_readonly("lower", &PythonDim::lower, "The least that it may be.")
+      .def_readonly("upper", &PythonDim::upper, "The most that it may be.")
       .attr("__module__") = "quorem";
 }
 

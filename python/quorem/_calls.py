@@ -12,19 +12,24 @@ _SYNONYMS = {
     "a_min": "min",
     "axes": "axis",
     "axis": "dim axes",
+    "constant_values": "value",
     "dim": "axis",
     "dims": "axis axes",
     "newshape": "shape",
     "p": "ord",
+    "pad_width": "widths",
     "reps": "repetitions",
     "shifts": "shift",
     "size": "shape",
     "steps": "num",
     "unbiased": "correction",
+    "value": "constant_values",
+    "widths": "pad_width",
 }
 
 _ABSENT = {
     "inplace": "use the result, since tensors are values",
+    "order": "elements are always in row-major order",
     "out": "assign the result, as in out[...] = result",
     "requires_grad": "differentiate a function with quorem.grad",
 }

@@ -6,6 +6,7 @@
 #include <array>
 #include <sstream>
 #include <stdexcept>
+#include <type_traits>
 
 #include "core/interpreter/interpreter.h"
 #include "quorem/quorem.h"
@@ -44,7 +45,13 @@ TEST(Tensor, SubscriptsReadAndWrite) {
   const Tensor picked = x[{NewAxis{}, -1, asarray<int64_t>({1, 0})}];
   EXPECT_EQ(picked.shape(), (Shape{1, 2}));
   EXPECT_THAT(picked.tolist<int>(), ElementsAre(4, 20));
+  EXPECT_THAT(row[asarray<int64_t>({2, 0})].tolist<int>(), ElementsAre(5, 3));
+  EXPECT_THAT(row[row > 3].tolist<int>(), ElementsAre(4, 5));
 }
+
+// `x[0] = y` would change nothing, and `sum(x, true)` would sum axis 1.
+static_assert(!std::is_assignable_v<Tensor, Tensor> && std::is_assignable_v<Tensor&, Tensor>);
+static_assert(!std::is_convertible_v<bool, Axes> && std::is_convertible_v<int64_t, Axes>);
 
 TEST(Tensor, ErrorsShowBothShapesAndLeaveItValid) {
   const Tensor x = numbered({2, 3});

@@ -19,10 +19,10 @@ namespace {
 /// The factor that is not tiled is read again for each tile, straight from its array. That is cheap
 /// only while it is this narrow one way or the other, as attention's keys and values are.
 constexpr double kWidestReread = 256;
-/// Rereading a wider one costs up to a third of the speed. That is paid once the array that scratch
-/// replaces has `kMostCells`, and is `kMostGrowth` times each factor and the stage's result. So
-/// attention's memory is linear in its length at any width.
+/// An array of this many cells is worth some speed to do without.
 constexpr double kMostCells = 1 << 26;
+/// Rereading a wider factor costs up to a third of the speed. That is paid for such an array if it
+/// is this many times each factor and the stage's result, so attention's memory is linear.
 constexpr double kMostGrowth = 8;
 /// A chunk is a multiple of this, which whole vectors and the usual register blocks divide.
 constexpr int64_t kChunkStep = 48;
@@ -133,6 +133,17 @@ void measure_scratch(const Pipeline& pipeline, const Stage& stage, RowLayout& la
   }
 }
 
+double work(const Stage& stage) {
+  double total = 0;
+  for (const Definition& definition : stage.definitions) total += work(definition);
+  return total;
+}
+
+bool occupies_threads(const Stage& stage, const Tiling& tiling, const Target& target) {
+  const double useful_tasks = work(stage) / 4 / static_cast<double>(target.task_work);
+  return tile_count(tiling, {}) >= std::min(2.0 * target.threads, useful_tasks);
+}
+
 RowLayout lay_out_rows(Pipeline& pipeline, const Stage& stage, const Target& target) {
   RowLayout layout{.tiling = unit_tiles(stage.shared)};
   const std::optional<Index> loop = tiled_loop(stage, target);
@@ -144,16 +155,14 @@ RowLayout lay_out_rows(Pipeline& pipeline, const Stage& stage, const Target& tar
   int64_t& size = std::ranges::find(layout.tiling, *loop, &Tile::loop)->size;
   size = int64_t{lanes} * target.vector_registers / 8;
   consider_stream(pipeline, stage, target, layout);
+  // Only a stream gains enough from staying whole to pay for smaller tiles.
+  while (layout.stream && size > lanes && !occupies_threads(stage, layout.tiling, target)) {
+    size /= 2;
+  }
   measure_scratch(pipeline, stage, layout);
   const double fitting = static_cast<double>(target.scratch_bytes) / layout.row_bytes;
   while (size > lanes && static_cast<double>(size) > fitting) size /= 2;
   return layout;
-}
-
-double work(const Stage& stage) {
-  double total = 0;
-  for (const Definition& definition : stage.definitions) total += work(definition);
-  return total;
 }
 
 bool keeps_reuse(const Stage& stage, const Definition& definition, const Tiling& tiling) {
@@ -189,10 +198,11 @@ bool is_good_group(Pipeline& pipeline, const Stage& stage, const Target& target)
   const RowLayout layout = lay_out_rows(pipeline, flat, target);
   const Tiling& tiling = layout.tiling;
   const double bytes = layout.row_bytes * static_cast<double>(rows_in(tiling));
-  const double useful_tasks = std::min<double>(
-      2.0 * target.threads, work(flat) / 4 / static_cast<double>(target.task_work));
+  const bool saves_memory =
+      layout.stream &&
+      iterations(flat.shared) * iterations(std::span(&layout.stream->loop, 1)) >= kMostCells;
   return bytes <= static_cast<double>(target.scratch_bytes) &&
-         tile_count(tiling, {}) >= useful_tasks &&
+         (saves_memory || occupies_threads(flat, tiling, target)) &&
          std::ranges::all_of(flat.definitions, [&](const Definition& definition) {
            return keeps_reuse(flat, definition, tiling);
          });

@@ -17,15 +17,16 @@ class Device {
   Device();
   /// `cpu`, `vulkan` or `vulkan:N`. Throws DeviceError, listing the names that there are.
   explicit Device(std::string_view name);
-  explicit Device(backends::Device& backend) : backend_(&backend) {}
 
   std::string name() const;
   /// The hardware, for people to read.
   std::string description() const;
-  /// For Quorem's own layers.
-  backends::Device& backend() const { return *backend_; }
 
   bool operator==(const Device&) const = default;
+
+  // For Quorem's own layers.
+  explicit Device(backends::Device& backend) : backend_(&backend) {}
+  backends::Device& backend() const { return *backend_; }
 
  private:
   backends::Device* backend_;

@@ -37,7 +37,8 @@ struct Plan {
   std::vector<Kernel> kernels;
   /// The bytes allocated besides the results.
   int64_t temporary_bytes = 0;
-  /// For Quorem's own layers.
+
+  // For Quorem's own layers.
   std::shared_ptr<const graph::FlatGraph> graph;
 };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <cstdint>
 #include <initializer_list>
 #include <optional>
@@ -39,9 +40,13 @@ class Axes {
   Axes(const char* roles) : Axes({}, roles) {}
   Axes(std::string roles) : Axes({}, std::move(roles)) {}
   // NOLINTEND(google-explicit-constructor)
+  /// `sum(x, true)` would sum axis 1.
+  template <std::same_as<bool> Flag>
+  Axes(Flag) = delete;
   Axes(std::vector<int> axes, std::string roles)
       : list_(std::move(axes)), roles_(std::move(roles)) {}
 
+  // For Quorem's own layers.
   /// Nothing stands for all. Throws RoleError if there are roles.
   const std::optional<std::vector<int>>& list() const;
   const std::optional<std::string>& roles() const { return roles_; }

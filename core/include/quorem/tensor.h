@@ -62,12 +62,12 @@ using Subscript = std::variant<Size, Slice, NewAxis, Ellipsis, Tensor>;
 /// threads may use one tensor, as long as none assigns to that object.
 class Tensor {
  public:
-  /// For Quorem's own layers.
-  explicit Tensor(std::shared_ptr<graph::Node> node,
-                  std::shared_ptr<const roles::Roles> roles = nullptr)
-      : node_(std::move(node)), roles_(std::move(roles)) {}
-  const std::shared_ptr<const roles::Roles>& roles() const { return roles_; }
-  const std::shared_ptr<graph::Node>& node() const { return node_; }
+  Tensor(const Tensor&) = default;
+  Tensor(Tensor&&) = default;
+  /// Not to a temporary: `x[0] = y` would change nothing, so it does not compile. See `set`.
+  Tensor& operator=(const Tensor&) & = default;
+  Tensor& operator=(Tensor&&) & = default;
+  ~Tensor() = default;
 
   /// The int64 tensor `0, 1, ..., stop - 1`.
   static Tensor arange(const Size& stop, const Device& device = {});
@@ -120,6 +120,10 @@ class Tensor {
   Tensor operator[](const Position& position) const {
     return (*this)[{Size(position)}];
   }
+  template <std::same_as<Tensor> Indices>
+  Tensor operator[](const Indices& indices) const {
+    return (*this)[std::vector<Subscript>{indices}];
+  }
   /// `x[subscripts] = values`, which are broadcast and cast. Changes this object alone. Of
   /// equal indices the last wins. Outside `jit`, tensors of indices are checked at once.
   void set(const std::vector<Subscript>& subscripts, const Operand& values) &;
@@ -154,6 +158,13 @@ class Tensor {
     return reshape({}).tolist<T>()[0];
   }
 
+  // For Quorem's own layers.
+  explicit Tensor(std::shared_ptr<graph::Node> node,
+                  std::shared_ptr<const roles::Roles> roles = nullptr)
+      : node_(std::move(node)), roles_(std::move(roles)) {}
+  const std::shared_ptr<const roles::Roles>& roles() const { return roles_; }
+  const std::shared_ptr<graph::Node>& node() const { return node_; }
+
  private:
   std::shared_ptr<graph::Node> node_;
   std::shared_ptr<const roles::Roles> roles_;
@@ -168,6 +179,7 @@ class Operand {
   Operand(const T& number) : value_(Scalar(number)) {}
   // NOLINTEND(google-explicit-constructor)
 
+  // For Quorem's own layers.
   /// One of the two is null.
   const Tensor* tensor() const { return std::get_if<Tensor>(&value_); }
   const Scalar* scalar() const { return std::get_if<Scalar>(&value_); }

@@ -1,6 +1,7 @@
 #include <optional>
 
 #include "python/bindings/arguments.h"
+#include "quorem/elementwise.h"
 #include "quorem/nn.h"
 
 namespace quorem::python {
@@ -19,6 +20,7 @@ void bind_activations(py::module_& module) {
   plain("relu6", nn::relu6, "The input, limited to the range from 0 to 6.");
   plain("selu", nn::selu, "elu, scaled so that it keeps a mean of 0 and a variance of 1.");
   plain("sigmoid", nn::sigmoid, "1 / (1 + exp(-input)).");
+  plain("tanh", tanh, "The hyperbolic tangent.");
   plain("logsigmoid", nn::logsigmoid, "log(sigmoid(input)), safe from overflow.");
   plain("silu", nn::silu, "input * sigmoid(input).");
   plain("mish", nn::mish, "input * tanh(softplus(input)).");

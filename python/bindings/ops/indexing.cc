@@ -140,8 +140,8 @@ void bind_sorting(py::module_& module) {
         return top(Tensor(found.values), Tensor(found.indices));
       },
       "x"_a, py::pos_only(), "k"_a, "axis"_a = -1, py::kw_only(), "largest"_a = true,
-      "The k largest values along an axis, or the smallest, in order, and their indices. Of equal "
-      "values the earlier comes first.");
+      "A named tuple of the k largest `values` along an axis, or the smallest, in order, and their "
+      "`indices`. Of equal values the earlier comes first.");
 }
 
 void bind_searching(py::module_& module) {
@@ -214,13 +214,14 @@ void bind_sets(py::module_& module) {
   };
   define("unique_all", "UniqueAllResult", "values indices inverse_indices counts",
          {&Unique::values, &Unique::indices, &Unique::inverse_indices, &Unique::counts},
-         "The distinct values, where each first occurs, which of them each cell has, and how often "
-         "each occurs.");
+         "A named tuple of the distinct `values`, the `indices` where each first occurs, the "
+         "`inverse_indices` that say which of them each cell has, and their `counts`.");
   define("unique_counts", "UniqueCountsResult", "values counts", {&Unique::values, &Unique::counts},
-         "The distinct values, and how often each occurs.");
+         "A named tuple of the distinct `values`, and their `counts`.");
   define("unique_inverse", "UniqueInverseResult", "values inverse_indices",
          {&Unique::values, &Unique::inverse_indices},
-         "The distinct values, and which of them each cell has.");
+         "A named tuple of the distinct `values`, and the `inverse_indices` that say which of them "
+         "each cell has.");
   module.def(
       "unique_values", [](handle x) { return unique_values(Arguments("unique_values").tensor(x)); },
       "x"_a, py::pos_only(),

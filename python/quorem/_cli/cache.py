@@ -1,6 +1,7 @@
 """`quorem cache`."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 
@@ -30,6 +31,8 @@ def main(arguments: Sequence[str]) -> int:
         print(f"No kernels are kept: {_core._cache_obstacle()}")
     elif action == "info":
         print(f"{folder}: {describe(_core._cache_usage())}")
+        if os.path.lexists(folder) and (obstacle := _core._cache_obstacle()):
+            print(f"No new kernels are kept: {obstacle}")
     else:
         print(f"Removed {describe(_core._clear_cache())} from {folder}")
         if (left := _core._cache_usage())[0]:

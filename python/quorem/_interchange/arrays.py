@@ -13,8 +13,6 @@ from quorem._interchange.dlpack import from_dlpack
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
 
-_PYTHON_TYPES: dict[object, DType] = {bool: DType.bool, int: DType.int64, float: DType.float32}
-
 _TO_NUMPY: dict[DType, np.dtype[Any]] = {
     dtype: np.dtype(dtype.name) for dtype in DType if dtype is not DType.bfloat16
 }
@@ -22,13 +20,11 @@ _FROM_NUMPY = {theirs: ours for ours, theirs in _TO_NUMPY.items()}
 
 
 def to_dtype(dtype: Any, operation: str) -> DType:
-    """Takes Quorem's dtypes, NumPy's, their names, and Python's number types."""
+    """Takes Quorem's dtypes, NumPy's, their names, and Python's number types as NumPy does."""
     if isinstance(dtype, DType):
         return dtype
     if isinstance(dtype, np.dtype) and dtype in _FROM_NUMPY:
         return _FROM_NUMPY[dtype]
-    if isinstance(dtype, type) and dtype in _PYTHON_TYPES:
-        return _PYTHON_TYPES[dtype]
     if isinstance(dtype, str) and dtype in DType.__members__:
         return DType[dtype]
     try:
@@ -67,6 +63,7 @@ def _is_dtype(dtype: DType, other: object) -> Any:
 
 setattr(DType, "dtype", property(_numpy_dtype))  # noqa: B010
 setattr(DType, "__eq__", _is_dtype)  # noqa: B010
+setattr(DType, "_missing_", staticmethod(lambda dtype: to_dtype(dtype, "DType")))  # noqa: B010
 
 
 def python_number(value: object) -> bool | int | float | None:

@@ -3,7 +3,6 @@
 Half types compute in float32 and round once.
 """
 
-from quorem._core import tanh
 from quorem._core._nn import (
     adaptive_avg_pool1d,
     adaptive_avg_pool2d,
@@ -50,6 +49,7 @@ from quorem._core._nn import (
     silu,
     softmax,
     softplus,
+    tanh,
 )
 from quorem.nn._optimizers import SGD, AdamW
 

@@ -141,3 +141,14 @@ def test_dtypes_equal_numpys_and_stand_for_them(dtype):
     assert ours not in (None, "abacus", "a,(", np.floating, np.complex64, 4)
     assert np.zeros(1, ours).dtype == dtype
     assert {ours: 1}[ours] == 1
+    assert all(qm.DType(spelling) is ours for spelling in (dtype, dtype.type, dtype.name, ours))
+
+
+def test_pythons_number_types_mean_what_they_do_in_numpy():
+    x = np.array([0.1, 2.0**40 + 1, 0.0])
+    for kind in (bool, int, float):
+        found = qm.asarray(x).astype(kind)
+        assert found.dtype == kind
+        assert (found.dtype, found.tolist()) == (np.dtype(kind), x.astype(kind).tolist())
+    with pytest.raises(qm.DTypeError, match="complex128 is not a dtype"):
+        qm.DType(complex)

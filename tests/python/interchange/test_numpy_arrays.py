@@ -147,6 +147,7 @@ def test_python_numbers():
     assert [value in qm.asarray(numbered(2, 3)) for value in (5, 7)] == [True, False]
     x = qm.asarray([[2.75]])
     assert (x.item(), float(x), int(x), bool(x), f"{x:.1f}") == (2.75, 2.75, 2, True, "2.8")
+    assert (round(x), round(x, 1), type(round(x))) == (3, 2.8, int)
     assert type(int(qm.asarray(True))) is int
     assert "abc"[qm.asarray(1)] == "b"
 

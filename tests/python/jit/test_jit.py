@@ -186,6 +186,7 @@ def test_threads_share_a_jitted_function():
 
 def test_a_dim_compiles_once_for_its_whole_range():
     n = qm.Dim("n", 1, 70)
+    assert (n.name, n.lower, n.upper) == ("n", 1, 70)
     shapes = []
 
     @qm.jit(shapes=[(n, 64), None])

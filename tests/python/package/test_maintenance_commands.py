@@ -63,6 +63,20 @@ def test_doctor_tries_the_compiler_and_does_without_vulkan(cache, tmp_path):
     assert re.match(r"PROBLEM .*nothing can be written", topics["cache"])
 
 
+def test_a_bad_default_device_is_blamed_on_its_variable():
+    run = run_python("-c", "import quorem as qm; qm.ones(1)", QUOREM_DEVICE="gpu")
+    assert "QUOREM_DEVICE: there is no device named 'gpu'" in run.stderr
+
+
+def test_the_cache_command_says_when_the_folder_is_not_used(cache, capsys):
+    assert _cli.main(["cache"]) == 0
+    assert not cache.exists()
+    cache.mkdir()
+    cache.chmod(0o777)
+    assert _cli.main(["cache"]) == 0
+    assert capsys.readouterr().out.count("chmod go-w") == 1
+
+
 def test_clearing_the_cache_removes_its_entries_alone(cache, capsys):
     def command(*arguments):
         assert _cli.main(["cache", *arguments]) == 0
