@@ -8,6 +8,8 @@ import quorem as qm
 from quorem import _core
 
 os.environ.setdefault("QUOREM_VULKAN", "validate")
+# What is fused depends on the threads that need work, and tests count kernels and bytes.
+os.environ.setdefault("QUOREM_THREADS", "2")
 
 
 @pytest.fixture(params=["cpu", "vulkan"])

@@ -155,8 +155,10 @@ RowLayout lay_out_rows(Pipeline& pipeline, const Stage& stage, const Target& tar
   int64_t& size = std::ranges::find(layout.tiling, *loop, &Tile::loop)->size;
   size = int64_t{lanes} * target.vector_registers / 8;
   consider_stream(pipeline, stage, target, layout);
-  // Only a stream gains enough from staying whole to pay for smaller tiles.
-  while (layout.stream && size > lanes && !occupies_threads(stage, layout.tiling, target)) {
+  // Smaller tiles reread more, which pays only if long rows then never reach memory.
+  const bool has_short_results =
+      iterations(stage.definitions.back().loops) <= kWidestReread * iterations(stage.shared);
+  while (has_short_results && size > lanes && !occupies_threads(stage, layout.tiling, target)) {
     size /= 2;
   }
   measure_scratch(pipeline, stage, layout);
@@ -198,11 +200,8 @@ bool is_good_group(Pipeline& pipeline, const Stage& stage, const Target& target)
   const RowLayout layout = lay_out_rows(pipeline, flat, target);
   const Tiling& tiling = layout.tiling;
   const double bytes = layout.row_bytes * static_cast<double>(rows_in(tiling));
-  const bool saves_memory =
-      layout.stream &&
-      iterations(flat.shared) * iterations(std::span(&layout.stream->loop, 1)) >= kMostCells;
   return bytes <= static_cast<double>(target.scratch_bytes) &&
-         (saves_memory || occupies_threads(flat, tiling, target)) &&
+         occupies_threads(flat, tiling, target) &&
          std::ranges::all_of(flat.definitions, [&](const Definition& definition) {
            return keeps_reuse(flat, definition, tiling);
          });

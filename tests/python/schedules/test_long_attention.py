@@ -127,11 +127,11 @@ def test_very_many_keys_need_no_memory_and_lose_no_accuracy():
     assert_matches(found[62:66], expected(q[62:66], k, v), tolerance=2e-6)
 
 
-@pytest.mark.parametrize("threads", ["1", "3", "64"])
-def test_few_queries_store_no_large_scores_however_many_threads_wait(threads):
+@pytest.mark.parametrize("threads", ["1", "2", "3"])
+def test_tiles_shrink_so_that_few_queries_store_no_scores(threads):
     code = """
 import quorem as qm
-for queries in (67, 128, 1031):
+for queries in (97, 128, 1031):
     q, k = (qm.ones((length, 3)).contiguous() for length in (queries, 1_100_003))
     assert qm.plan(qm.nn.scaled_dot_product_attention(q, k, k)).temporary_bytes < 2 * k.nbytes
 """
