@@ -455,6 +455,11 @@ std::vector<std::string> c_flags(const Target& target) {
     // GCC would hoist a register tile's loads until it spills. Clang ignores the flag.
     flags.insert(flags.end(), {"-fno-schedule-insns", "-Wno-ignored-optimization-argument"});
   }
+  if (target.instructions == InstructionSet::Avx2) {
+    // Allocating loop by loop, GCC shuffles a tile's totals among the 16 registers and reloads its
+    // factors. This is `-fira-region=one`, in a spelling that Clang ignores.
+    flags.insert(flags.end(), {"--param=ira-max-loops-num=0", "-Wno-unused-command-line-argument"});
+  }
   const bool is_avx512 = target.instructions == InstructionSet::Avx512;
   if (is_avx512 || target.instructions == InstructionSet::Avx2) {
     flags.insert(flags.end(), {"-mavx2", "-mfma", "-mf16c"});

@@ -200,10 +200,12 @@ std::string c_with_flags(const std::string& kernels, const codegen::Target& targ
     const char* for_gcc = is_neon(target) ? "#pragma GCC optimize(\"no-schedule-insns\")\n" : "";
     return absl::Substitute(kWithFlags, "", for_gcc, kernels, "");
   }
+  const bool is_avx2 = target.instructions == codegen::InstructionSet::Avx2;
+  const char* registers = is_avx2 ? "#pragma GCC optimize(\"ira-region=one\")\n" : "";
   return absl::Substitute(kWithFlags,
                           message("#pragma clang attribute push(__attribute__((target(\"", list,
                                   "\"))), apply_to = function)\n"),
-                          message("#pragma GCC target(\"", list, "\")\n"), kernels,
+                          message(registers, "#pragma GCC target(\"", list, "\")\n"), kernels,
                           "#else\n#pragma clang attribute pop\n");
 }
 
