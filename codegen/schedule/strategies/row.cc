@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <utility>
 
 #include "codegen/schedule/blocks/nest.h"
 #include "codegen/stage/analysis.h"
@@ -17,12 +16,36 @@ Tiling block_tiles(const std::vector<Axis>& axes) {
   return tiling;
 }
 
+/// A large transposition goes in rectangles, since a whole strip reads one line from each page.
+Tiling map_tiles(const Definition& definition, const Blocking& blocking, const Domain& domain,
+                 const Target& target) {
+  Tiling tiles = block_tiles(blocking.loops);
+  const int bytes = itemsize(definition.value->dtype);
+  const int64_t run = target.run_bytes / bytes;
+  const auto is_blocked = [](const Tile& tile) { return tile.size > 1; };
+  if (blocking.scatters || std::ranges::count_if(tiles, is_blocked) < 2 ||
+      domain[tiles.back().loop].size < 2 * run ||
+      domain.volume(definition.loops) * bytes <
+          static_cast<double>(target.scattered_streaming_bytes)) {
+    return tiles;
+  }
+  for (Tile& tile : tiles) {
+    if (!is_blocked(tile)) continue;
+    const int64_t size = domain[tile.loop].size;
+    const int64_t parts = size / (&tile == &tiles.back() ? run : run / 4);
+    tile.size = round_up(divide_up(size, std::max<int64_t>(parts, 1)), tile.size);
+  }
+  return tiles;
+}
+
 class MapStrategy final : public Strategy {
  public:
-  explicit MapStrategy(Blocking blocking) : blocking_(std::move(blocking)) {}
+  MapStrategy(const Definition& definition, const Domain& domain, const Target& target)
+      : blocking_(choose_blocking(definition, domain, target)),
+        tiles_(map_tiles(definition, blocking_, domain, target)) {}
 
   const char* name() const override { return "map"; }
-  Tiling output_tiles() const override { return block_tiles(blocking_.loops); }
+  Tiling output_tiles() const override { return tiles_; }
   Tiling term_tiles() const override { return {}; }
   void write(Workspace& workspace, const Definition& definition,
              const Domain& domain) const override {
@@ -31,6 +54,7 @@ class MapStrategy final : public Strategy {
 
  private:
   Blocking blocking_;
+  Tiling tiles_;
 };
 
 class RowStrategy final : public Strategy {
@@ -102,7 +126,7 @@ class RowStrategy final : public Strategy {
 
 std::unique_ptr<Strategy> map_strategy(const Definition& definition, const Domain& domain,
                                        const Target& target) {
-  return std::make_unique<MapStrategy>(choose_blocking(definition, domain, target));
+  return std::make_unique<MapStrategy>(definition, domain, target);
 }
 
 std::unique_ptr<Strategy> row_strategy(const Definition& definition, const Domain& domain,

@@ -49,6 +49,27 @@ def test_only_large_arrays_are_fetched_ahead(function):
     assert (fetches(17), fetches(4099)) == (False, True)
 
 
+@pytest.mark.parametrize(
+    ("shape", "axes", "dtype"),
+    [
+        ((1699, 1985), (1, 0), np.float32),
+        ((100_003, 37), (1, 0), np.int32),
+        ((1031, 3, 401), (2, 1, 0), np.float64),
+        ((2, 4099, 1031), (0, 2, 1), np.uint8),
+    ],
+)
+def test_a_large_transposition_covers_the_edges_of_its_rectangles(shape, axes, dtype):
+    x = numbered(*shape, dtype=dtype)
+    assert_matches(qm.asarray(x).permute(axes) + 1, x.transpose(axes) + 1)
+
+
+def test_rectangles_serve_every_value_of_a_dim():
+    function = qm.jit(lambda x, n: x[:n].T + 1, shapes=[None, qm.Dim("n", 0, 2111)])
+    x = numbered(2111, 1031)
+    for rows in (0, 1, 527, 529, 2111):
+        assert_matches(function(qm.asarray(x), rows), x[:rows].T + 1)
+
+
 def test_a_large_plan_is_compiled_in_parts():
     arrays = [numbered(size) for size in range(1, 52)]
     tensors = [qm.asarray(x).realize() for x in arrays + arrays]
