@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <latch>
 #include <limits>
 #include <span>
 #include <thread>
@@ -12,6 +13,7 @@
 
 #include "quorem/errors.h"
 #include "tests/backends/support.h"
+#include "tests/heap_use.h"
 
 namespace quorem::backends::cpu {
 namespace {
@@ -93,9 +95,15 @@ TEST(Allocator, WorksInAChildForkedWhileAnotherThreadAllocates) {
   const auto allocates = [] { return Allocator::shared().allocate(256) != nullptr; };
   ASSERT_TRUE(allocates());
   std::atomic<bool> done = false;
+  std::latch started(1);
   std::thread busy([&] {
-    while (!done) allocates();
+    started.count_down();
+    while (!done) {
+      [[maybe_unused]] const HeapUse heap;
+      allocates();
+    }
   });
+  started.wait();
   for (int round = 0; round < 20; ++round) EXPECT_TRUE(Child(allocates).succeeded());
   done = true;
   busy.join();

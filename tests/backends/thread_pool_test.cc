@@ -95,6 +95,7 @@ TEST(ThreadPool, ServesSeveralCallersAtOnce) {
 
 TEST(ThreadPool, HasWorkersAgainInAChildForkedDuringAJob) {
   ThreadPool pool(2);
+  ASSERT_TRUE(gathers_every_thread(pool));
   std::atomic<bool> started = false;
   std::atomic<bool> done = false;
   std::thread caller([&] {

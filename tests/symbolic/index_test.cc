@@ -3,11 +3,13 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <latch>
 #include <limits>
 #include <thread>
 
 #include "quorem/symbolic/simplify.h"
 #include "symbolic/expression/node.h"
+#include "tests/heap_use.h"
 #include "tests/symbolic/support.h"
 
 namespace quorem::symbolic {
@@ -112,15 +114,19 @@ TEST(IndexTest, ThreadsAndForkedChildrenShareTheTable) {
   expected.reserve(8);
   for (uint64_t seed = 0; seed < 8; ++seed) expected.push_back(describe(seed));
   std::atomic<int> wrong = 0;
+  std::latch started(3);
   std::vector<std::jthread> threads;
   threads.reserve(3);
   for (int count = 0; count < 3; ++count) {
     threads.emplace_back([&](const std::stop_token& stop) {
+      started.count_down();
       for (uint64_t seed = 0; seed < 400 || !stop.stop_requested(); ++seed) {
+        [[maybe_unused]] const HeapUse heap;
         wrong += describe(seed) == expected[seed % 8] ? 0 : 1;
       }
     });
   }
+  started.wait();
   for (int count = 0; count < 10; ++count) {
     const pid_t child = fork();
     if (child == 0) _exit(describe(3) == expected[3] ? 0 : 1);
