@@ -16,6 +16,7 @@ _SYNONYMS = {
     "dim": "axis",
     "dims": "axis axes",
     "newshape": "shape",
+    "order": "ord",
     "p": "ord",
     "pad_width": "widths",
     "reps": "repetitions",
@@ -61,8 +62,9 @@ def _wrong_keyword(signature: inspect.Signature, kwargs: Mapping[str, object]) -
         if keyword in parameters or not (known or keyword in _ABSENT):
             return f"there is no keyword {keyword!r}; give the value by position"
         meant = [word for word in _SYNONYMS.get(keyword, "").split() if word in known]
-        meant += difflib.get_close_matches(keyword, known, cutoff=0.7)
-        advice = _ABSENT.get(keyword, f"use {meant[0]!r}" if meant else None)
+        if keyword not in _ABSENT:
+            meant += difflib.get_close_matches(keyword, known, cutoff=0.7)
+        advice = f"use {meant[0]!r}" if meant else _ABSENT.get(keyword)
         return f"there is no keyword {keyword!r}" + (f"; {advice}" if advice else "")
     return None
 

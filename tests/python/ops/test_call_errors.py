@@ -21,6 +21,7 @@ from scripts import public_api
         ("qm.random.normal(x, size=3)", "normal: there is no keyword 'size'; use 'shape'"),
         ("x.flip(axis=0)", "flip: there is no keyword 'axis'; give the value by position"),
         ("x.reshape(6, order='F')", "reshape: there is no keyword 'order'; elements are always"),
+        ("qm.vector_norm(x, order=1)", "vector_norm: there is no keyword 'order'; use 'ord'"),
         ("x.pad(1, constant_values=1)", "pad: there is no keyword 'constant_values'; use 'value'"),
         ("qm.pad(x, 1, value=1)", "pad: there is no keyword 'value'; use 'constant_values'"),
         ("qm.exp(x=x)", "exp: there is no keyword 'x'; give the value by position"),
