@@ -148,6 +148,10 @@ def test_wide_heads_store_no_scores_once_those_are_large(features, outputs):
 
 
 def test_wide_heads():
+    check_causal(2111, 263, 259)
+
+
+def test_wide_heads_whose_scores_are_not_stored():
     q, k, v = inputs([2], 5801, 5801, 263, 259)
     found = attend(*map(qm.asarray, (q, k, v)), is_causal=True)
     assert qm.plan(found).temporary_bytes < 1.01 * (q.nbytes + v.nbytes)

@@ -16,18 +16,23 @@ def source(result):
 
 
 @pytest.mark.parametrize(
-    ("shape", "order"),
+    ("shape", "order", "dtype"),
     [
-        ((1040, 2053), (1, 0)),
-        ((1031, 2053), (1, 0)),
-        ((37, 80, 731), (0, 2, 1)),
-        ((3, 211, 17, 67), (0, 2, 1, 3)),
-        ((3, 17, 211, 67), (0, 2, 1, 3)),
+        ((1040, 2053), (1, 0), np.float32),
+        ((1031, 2053), (1, 0), np.float32),
+        ((37, 80, 731), (0, 2, 1), np.float32),
+        ((3, 211, 17, 67), (0, 2, 1, 3), np.float32),
+        ((3, 17, 211, 67), (0, 2, 1, 3), np.float32),
+        ((1699, 1985), (1, 0), np.float32),
+        ((100_003, 37), (1, 0), np.int32),
+        ((1031, 3, 401), (2, 1, 0), np.float64),
+        ((2, 4099, 1031), (0, 2, 1), np.uint8),
     ],
 )
-def test_large_permutations(shape, order):
-    x = numbered(*shape)
+def test_large_permutations(shape, order, dtype):
+    x = numbered(*shape, dtype=dtype)
     assert_matches(qm.asarray(x).permute(order), x.transpose(order))
+    assert_matches(qm.asarray(x).permute(order) + 1, x.transpose(order) + 1)
 
 
 @pytest.mark.parametrize(
@@ -47,20 +52,6 @@ def test_only_large_arrays_are_fetched_ahead(function):
         return "prefetch" in source(function(qm.asarray(np.zeros((rows, 1031), np.float32))))
 
     assert (fetches(17), fetches(4099)) == (False, True)
-
-
-@pytest.mark.parametrize(
-    ("shape", "axes", "dtype"),
-    [
-        ((1699, 1985), (1, 0), np.float32),
-        ((100_003, 37), (1, 0), np.int32),
-        ((1031, 3, 401), (2, 1, 0), np.float64),
-        ((2, 4099, 1031), (0, 2, 1), np.uint8),
-    ],
-)
-def test_a_large_transposition_covers_the_edges_of_its_rectangles(shape, axes, dtype):
-    x = numbered(*shape, dtype=dtype)
-    assert_matches(qm.asarray(x).permute(axes) + 1, x.transpose(axes) + 1)
 
 
 def test_rectangles_serve_every_value_of_a_dim():
