@@ -1,6 +1,7 @@
 #include "backends/copy.h"
 
 #include <vector>
+#include <algorithm>
 
 namespace quorem::backends {
 
@@ -14,6 +15,15 @@ BufferPointer copy_of(const Buffer& buffer) {
     copy->write(bytes);
   }
   return copy;
+}
+
+void check_mappings(std::span<const BufferPointer> buffers) {
+  std::vector<const Mapping*> checked;
+  for (const BufferPointer& buffer : buffers) {
+    if (buffer->mapping == nullptr || std::ranges::count(checked, buffer->mapping) != 0) continue;
+    checked.push_back(buffer->mapping);
+    buffer->mapping->check();
+  }
 }
 
 }  // namespace quorem::backends

@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
+#include <atomic>
 
 #include "codegen/kernel/kernel.h"
 #include "codegen/target.h"
@@ -14,6 +15,18 @@
 namespace quorem::backends {
 
 class Device;
+
+/// A file whose pages a buffer borrows.
+class Mapping {
+ public:
+  Mapping() = default;
+  Mapping(const Mapping&) = delete;
+  Mapping& operator=(const Mapping&) = delete;
+  virtual ~Mapping() = default;
+
+  /// Throws FormatError if the file has changed, so that what was read from it cannot be trusted.
+  virtual void check() const = 0;
+};
 
 /// Memory on a device.
 class Buffer {
@@ -31,6 +44,15 @@ class Buffer {
   virtual bool is_borrowed() const = 0;
   virtual void write(std::span<const std::byte> bytes) = 0;
   virtual void read(std::span<std::byte> bytes) const = 0;
+
+  /// Whether another library may write to it at any time.
+  bool is_volatile() const { return outside_writers.load(std::memory_order_relaxed) != 0; }
+
+  /// The arrays of other libraries that show it: those that may write, and those that cannot.
+  std::atomic<int> outside_writers = 0;
+  std::atomic<int> outside_readers = 0;
+  /// Null unless it lies in a file. Set before the buffer is shared.
+  const Mapping* mapping = nullptr;
 };
 
 using BufferPointer = std::shared_ptr<Buffer>;

@@ -11,6 +11,7 @@
 #include "core/ops/primitives.h"
 #include "quorem/creation.h"
 #include "quorem/errors.h"
+#include "core/runtime/realize.h"
 
 namespace quorem {
 namespace {
@@ -87,8 +88,9 @@ Tensor Tensor::to_device(const Device& device) const {
     const Tensor blocks = Tensor(graph::storage(node_)).to_device(device);
     return Tensor(primitives::decode(blocks, *packed).node(), roles_);
   }
-  std::vector<std::byte> bytes(realize().size() * itemsize(dtype()));
-  stop_gradient(*this).read(bytes);
+  const Tensor here = computed();
+  std::vector<std::byte> bytes(size() * itemsize(dtype()));
+  if (!bytes.empty()) here.node_->buffer()->read(bytes);
   Tensor copy(from_bytes(bytes, shape(), dtype(), device).node(), roles_);
   gradients::record(copy, *this, [home = this->device()](const std::vector<Tensor>& cotangents) {
     return std::vector{cotangents.front().to_device(home)};
@@ -101,15 +103,18 @@ Tensor Tensor::realize() const {
   return *this;
 }
 
+Tensor Tensor::computed() const { return runtime::computed(*this); }
+
 void Tensor::read(std::span<std::byte> bytes) const {
   gradients::refuse_recorded("read", *this);
   if (format()) return contiguous().read(bytes);
-  const int64_t needed = realize().size() * itemsize(dtype());
+  const Tensor values = computed();
+  const int64_t needed = size() * itemsize(dtype());
   if (std::ssize(bytes) != needed) {
     throw std::invalid_argument(message("read: a ", dtype(), " tensor of shape ", shape(), " has ",
                                         needed, " bytes, not ", bytes.size()));
   }
-  if (needed > 0) node_->buffer()->read(bytes);
+  if (needed > 0) values.node_->buffer()->read(bytes);
 }
 
 }  // namespace quorem

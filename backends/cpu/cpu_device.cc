@@ -44,6 +44,7 @@ class HostBuffer final : public Buffer {
 
   void read(std::span<std::byte> bytes) const override {
     std::ranges::copy(first(bytes.size()), bytes.begin());
+    if (mapping != nullptr) mapping->check();
   }
 
  private:

@@ -288,8 +288,7 @@ class Recovery {
 Explanation explain(const Tensor& view, const std::optional<Tensor>& source) {
   const runtime::ViewChain chain("explain", view, source);
   Explanation explanation{chain.source, equations::Recovery(view, chain).equation()};
-  for (const auto& [movement, result, padding] : chain.links) {
-    const graph::SourceLine* line = result.node()->line();
+  for (const auto& [movement, result, line, padding] : chain.links) {
     explanation.steps.push_back({symbolic::to_string(movement), result.shape(), result.names(),
                                  line != nullptr ? line->file : "",
                                  line != nullptr ? line->line : 0});

@@ -10,6 +10,7 @@
 #include "quorem/equations.h"
 #include "quorem/symbolic/index_map.h"
 #include "quorem/symbolic/simplify.h"
+#include "core/graph/lineage.h"
 
 namespace quorem {
 namespace {
@@ -77,6 +78,25 @@ MapComparison refuted(Method method, const Substitution& point,
   return comparison;
 }
 
+/// A view that was realised is the source of its own views, though it has a source itself.
+std::pair<ViewChain, ViewChain> from_one_source(const Tensor& first, const Tensor& second) {
+  const auto from = [](const Tensor& view, const std::optional<Tensor>& source) {
+    return ViewChain("same_map", view, source, ViewChain::Stop::AtRoot);
+  };
+  const auto is_same = [](const Tensor& x, const Tensor& y) {
+    const auto lock = graph::lock_graphs();
+    return graph::is_same_identity(x.node(), y.node());
+  };
+  ViewChain one = from(first, std::nullopt);
+  ViewChain other = from(second, std::nullopt);
+  if (is_same(one.source, other.source)) return {std::move(one), std::move(other)};
+  if (is_same(first, other.source)) return {from(first, first), std::move(other)};
+  if (is_same(one.source, second)) return {std::move(one), from(second, second)};
+  throw std::invalid_argument(message(
+      "same_map: the tensors of shapes ", first.shape(), " and ", second.shape(),
+      " are not views of one source; only movements may lie between, with no call of realize"));
+}
+
 }  // namespace
 
 MapComparison::operator bool() const {
@@ -88,13 +108,7 @@ MapComparison::operator bool() const {
 }
 
 MapComparison same_map(const Tensor& first, const Tensor& second, double seconds) {
-  const ViewChain one("same_map", first, std::nullopt, ViewChain::Stop::AtRoot);
-  const ViewChain other("same_map", second, std::nullopt, ViewChain::Stop::AtRoot);
-  if (one.source.node() != other.source.node()) {
-    throw std::invalid_argument(
-        message("same_map: the tensors of shapes ", first.shape(), " and ", second.shape(),
-                " are not views of one source; only movements may lie between, none yet realised"));
-  }
+  const auto [one, other] = from_one_source(first, second);
   if (!graph::provably_equal(first.shape(), second.shape())) return {.same = false};
   const IndexMap map(one.source.shape(), one.movements());
   std::vector<Difference> open = differences(map, IndexMap(one.source.shape(), other.movements()));

@@ -10,6 +10,7 @@
 #include "core/message.h"
 #include "core/runtime/realize.h"
 #include "core/runtime/trace.h"
+#include "core/graph/view_writes.h"
 
 namespace quorem::exporting {
 namespace {
@@ -89,7 +90,9 @@ Recording record(const std::function<Results(std::span<const Tensor>)>& function
   std::vector<Tensor> placeholders;
   Results results;
   // This trace returns nothing, so nothing is planned for the examples' device.
-  runtime::TraceCache(example.shapes).prepare(example.arguments, [&](auto traced) {
+  const runtime::TraceCache tracer(example.shapes);
+  tracer.bind_dims(example.arguments);
+  tracer.trace(example.arguments, [&](auto traced) {
     placeholders.assign(traced.begin(), traced.end());
     results = function(traced);
     return runtime::Traced();
@@ -124,6 +127,7 @@ Recording record(const std::function<Results(std::span<const Tensor>)>& function
     require_same_type(recording.ports[port], result);
     recording.ports[port].role = Role::Updated;
   }
+  graph::refuse_lost_writes(outputs);
   recording.graph = runtime::snapshot(outputs, graph::Purpose::Replay);
   connect(recording, ports);
 

@@ -10,6 +10,7 @@
 #include "core/files/weights.h"
 #include "quorem/creation.h"
 #include "quorem/quantization.h"
+#include "core/ops/primitives.h"
 
 namespace quorem {
 namespace {
@@ -28,8 +29,10 @@ Tensor place(const Part& part, std::string_view characters, const Shape& shape, 
              const Device& device) {
   const auto bytes = std::as_bytes(std::span(characters));
   const bool is_aligned = reinterpret_cast<uintptr_t>(bytes.data()) % itemsize(dtype) == 0;
-  return is_aligned && device == Device("cpu") ? borrow(bytes, shape, dtype, part.file)
-                                               : from_bytes(bytes, shape, dtype, device);
+  if (!is_aligned || device != Device("cpu")) return from_bytes(bytes, shape, dtype, device);
+  backends::BufferPointer buffer = backends::borrow_host_memory(bytes.data(), bytes.size(), part.file);
+  buffer->mapping = part.file.get();
+  return primitives::input(std::move(buffer), dtype, shape);
 }
 
 Tensor decode(const Part& part, const StoredTensor& stored, const Device& device) {
@@ -57,7 +60,7 @@ struct Checkpoint::Contents {
 
   // These point into `parts`.
   absl::flat_hash_map<std::string_view, std::pair<const Part*, const StoredTensor*>> tensors;
-  absl::flat_hash_map<std::string_view, const files::StoredValue*> values;
+  absl::flat_hash_map<std::string_view, std::pair<const Part*, const files::StoredValue*>> values;
   std::vector<std::string> keys;
 
   void add(const Part& part) {
@@ -73,7 +76,7 @@ struct Checkpoint::Contents {
       if (stored.bytes) entries.back().nbytes = std::ssize(*stored.bytes);
     }
     for (const files::StoredValue& value : part.header.metadata) {
-      if (values.try_emplace(value.key, &value).second) keys.push_back(value.key);
+      if (values.try_emplace(value.key, &part, &value).second) keys.push_back(value.key);
     }
   }
 };
@@ -81,7 +84,10 @@ struct Checkpoint::Contents {
 Checkpoint load(const std::filesystem::path& path, const Device& device) {
   auto contents = std::make_shared<Checkpoint::Contents>(
       Checkpoint::Contents{.path = path, .device = device, .parts = files::open_parts(path)});
-  for (const Part& part : contents->parts) contents->add(part);
+  for (const Part& part : contents->parts) {
+    part.file->check();
+    contents->add(part);
+  }
   return Checkpoint(std::move(contents));
 }
 
@@ -100,14 +106,16 @@ Tensor Checkpoint::operator[](std::string_view name) const {
   }
   const Part& part = *found->second.first;
   const StoredTensor& stored = *found->second.second;
-  return files::naming_file(part.path, [&] { return decode(part, stored, contents_->device); });
+  return part.reading([&] { return decode(part, stored, contents_->device); });
 }
 
 std::vector<std::string> Checkpoint::metadata_keys() const { return contents_->keys; }
 
 std::optional<Metadata> Checkpoint::metadata(std::string_view key) const {
   const auto found = contents_->values.find(key);
-  return found == contents_->values.end() ? std::nullopt : std::optional(found->second->decode());
+  if (found == contents_->values.end()) return std::nullopt;
+  const auto [part, value] = found->second;
+  return part->reading(value->decode);
 }
 
 NamedTensors Checkpoint::expect(const WeightContract& contract) const {

@@ -1,7 +1,6 @@
 #include "core/files/disk.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -11,15 +10,12 @@
 #include <utility>
 
 #include "core/files/parsers/header.h"
+#include "absl/cleanup/cleanup.h"
 
 namespace quorem::files {
 namespace {
 
 namespace fs = std::filesystem;
-
-[[noreturn]] void fail(const char* what, const fs::path& path, int number = errno) {
-  throw fs::filesystem_error(what, path, std::error_code(number, std::generic_category()));
-}
 
 /// The system would read only up to a NUL, and so find another file.
 void check_name(const fs::path& path) {
@@ -31,43 +27,25 @@ void check_regular(const fs::path& path, const struct stat& status) {
   if (!S_ISREG(status.st_mode)) refuse("it is a pipe or a device, not a regular file");
 }
 
-class Descriptor {
- public:
-  Descriptor(const fs::path& path, int flags) : number_(open(path.c_str(), flags | O_CLOEXEC)) {}
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor() {
-    if (number_ >= 0) close(number_);
-  }
-
-  /// Negative if the file did not open.
-  int number() const { return number_; }
-
- private:
-  int number_;
-};
-
 }  // namespace
 
-MappedFile::MappedFile(const fs::path& path) {
-  check_name(path);
-  // Opening a pipe would otherwise wait for its writer.
-  const Descriptor file(path, O_RDONLY | O_NONBLOCK);
-  struct stat status = {};
-  if (file.number() < 0 || fstat(file.number(), &status) != 0) fail("cannot open", path);
-  check_regular(path, status);
-  size_ = status.st_size;
-  if (size_ == 0) return;
-  address_ = mmap(nullptr, size_, PROT_READ, MAP_PRIVATE | MAP_NORESERVE, file.number(), 0);
-  if (address_ == MAP_FAILED) fail("cannot map", path);
-  // PyTorch ignores DLPack's read-only flag, and its writes should go to private pages rather than
-  // end the process. A system that counts such pages in advance may refuse.
-  mprotect(address_, size_, PROT_READ | PROT_WRITE);
+void fail(const char* what, const fs::path& path, int number) {
+  throw fs::filesystem_error(what, path, std::error_code(number, std::generic_category()));
 }
 
-MappedFile::~MappedFile() {
-  if (size_ > 0) munmap(address_, size_);
+InputFile::InputFile(const fs::path& path) {
+  check_name(path);
+  // Opening a pipe would otherwise wait for its writer.
+  descriptor_ = open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+  if (descriptor_ < 0) fail("cannot open", path);
+  absl::Cleanup abandon = [this] { close(descriptor_); };
+  struct stat status = {};
+  if (fstat(descriptor_, &status) != 0) fail("cannot open", path);
+  check_regular(path, status);
+  std::move(abandon).Cancel();
 }
+
+InputFile::~InputFile() { close(descriptor_); }
 
 ReplacementFile::ReplacementFile(const fs::path& path) : path_(path) {
   check_name(path);
@@ -111,8 +89,10 @@ void ReplacementFile::commit() {
   if (rename(temporary_.c_str(), target_.c_str()) != 0) fail("cannot write", path_);
   temporary_.clear();
   // The file is whole either way; this makes its name outlast a loss of power.
-  const Descriptor folder(target_.parent_path(), O_RDONLY | O_DIRECTORY);
-  if (folder.number() >= 0) fsync(folder.number());
+  const int folder = open(target_.parent_path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (folder < 0) return;
+  fsync(folder);
+  close(folder);
 }
 
 }  // namespace quorem::files

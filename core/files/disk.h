@@ -3,23 +3,25 @@
 #include <cstddef>
 #include <filesystem>
 #include <string_view>
+#include <cerrno>
 
-/// Both classes throw filesystem_error.
+/// All here throws filesystem_error.
 namespace quorem::files {
 
-/// A whole file, mapped read-only. It holds no descriptor.
-class MappedFile {
- public:
-  explicit MappedFile(const std::filesystem::path& path);
-  MappedFile(const MappedFile&) = delete;
-  MappedFile& operator=(const MappedFile&) = delete;
-  ~MappedFile();
+[[noreturn]] void fail(const char* what, const std::filesystem::path& path, int number = errno);
 
-  std::string_view bytes() const { return {static_cast<const char*>(address_), size_}; }
+/// An open regular file.
+class InputFile {
+ public:
+  explicit InputFile(const std::filesystem::path& path);
+  InputFile(const InputFile&) = delete;
+  InputFile& operator=(const InputFile&) = delete;
+  ~InputFile();
+
+  int descriptor() const { return descriptor_; }
 
  private:
-  void* address_ = nullptr;
-  size_t size_ = 0;
+  int descriptor_;
 };
 
 /// Written beside its path and then renamed, so that readers, and a crash, find the old file or the

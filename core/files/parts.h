@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "core/files/disk.h"
+#include "core/files/mapped_file.h"
 #include "core/files/parsers/header.h"
 #include "core/files/parsers/recognize.h"
 
@@ -16,6 +16,10 @@ struct Part {
   std::shared_ptr<const MappedFile> file;
   FileKind kind = FileKind::Gguf;
   Header header;
+
+  /// Returns `action()`, which reads the file's bytes, unless those have changed.
+  template <class Action>
+  auto reading(const Action& action) const;
 };
 
 /// The files that hold the tensors of what `load` is given: at least one, all of one kind.
@@ -32,6 +36,14 @@ auto naming_file(const std::filesystem::path& path, const Action& action) try {
   return action();
 } catch (const FormatError& error) {
   refuse_file(path, error.what());
+}
+
+template <class Action>
+auto Part::reading(const Action& action) const {
+  file->check();
+  auto result = naming_file(path, action);
+  file->check();
+  return result;
 }
 
 }  // namespace quorem::files

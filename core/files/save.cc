@@ -6,6 +6,7 @@
 #include "core/files/parsers/safetensors.h"
 #include "core/files/parts.h"
 #include "quorem/checkpoint.h"
+#include "core/runtime/realize.h"
 
 namespace quorem {
 namespace {
@@ -36,7 +37,7 @@ void write_safetensors(const std::filesystem::path& path, const NamedTensors& na
 
   files::ReplacementFile file(path);
   file.write(files::write_safetensors_header(placed, metadata));
-  realize(tensors);
+  runtime::compute(tensors);
   std::string bytes;
   for (const size_t k : order) {
     bytes.resize(placed[k].stop - placed[k].start);

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/message.h"
+#include "core/runtime/operands.h"
 
 namespace quorem::gradients {
 namespace {
@@ -82,11 +83,7 @@ void refuse_recorded(std::string_view operation, const Tensor& x) {
               "have no gradient; read stop_gradient(x) if that is meant, or return it as aux"));
 }
 
-Tensor alias(const Tensor& x) {
-  return Tensor(std::make_shared<graph::Node>(graph::Move{symbolic::Reshape{x.shape()}}, x.dtype(),
-                                              x.shape(), x.node()->device(), std::vector{x.node()}),
-                x.roles());
-}
+Tensor alias(const Tensor& x) { return Tensor(graph::alias(runtime::as_operand(x.node())), x.roles()); }
 
 std::shared_ptr<Tape> innermost_tape(std::span<const Tensor> tensors) {
   if (open_count == 0) return nullptr;

@@ -6,17 +6,15 @@
 
 #include <algorithm>
 #include <utility>
+#include <set>
 
 #include "core/graph/sizes.h"
 #include "core/roles/roles.h"
+#include "core/graph/lineage.h"
+#include "core/graph/view_writes.h"
 
 namespace quorem::graph {
 namespace {
-
-bool is_input(const Node& node) {
-  return node.is_realized() || is_empty(node.shape()) ||
-         std::holds_alternative<Input>(node.primitive());
-}
 
 /// The expressions in a primitive that its shape and its operands' do not show.
 std::vector<Index> offsets(const Primitive& primitive) {
@@ -44,8 +42,10 @@ std::vector<Index> offsets(const Primitive& primitive) {
 
 class Flattener {
  public:
-  explicit Flattener(Purpose purpose)
-      : purpose_(purpose), distinct_(0, StepHash{&steps()}, StepEqual{&steps()}) {}
+  Flattener(Purpose purpose, std::span<const NodePointer> inputs)
+      : purpose_(purpose), distinct_(0, StepHash{&steps()}, StepEqual{&steps()}) {
+    for (const NodePointer& input : inputs) given_inputs_.insert(identity_of(input));
+  }
 
   FlatGraph run(std::span<const NodePointer> outputs) {
     for (const NodePointer& output : outputs) {
@@ -73,11 +73,12 @@ class Flattener {
   struct Entry {
     /// The next node that must come before it, or null.
     const NodePointer* advance() {
-      if (is_input(**node)) return next < checked.size() ? checked[next++] : nullptr;
+      if (is_input) return next < checked.size() ? checked[next++] : nullptr;
       return next < (*node)->operands().size() ? &(*node)->operands()[next++] : nullptr;
     }
 
     const NodePointer* node;
+    bool is_input;
     size_t next = 0;
     /// Of an empty node, the gathers and scatters behind it.
     std::vector<const NodePointer*> checked;
@@ -92,6 +93,15 @@ class Flattener {
   };
 
   std::vector<Step>& steps() { return flat_.program.steps; }
+
+  bool is_given(const NodePointer& node) const {
+    return !given_inputs_.empty() && given_inputs_.contains(identity_of(node));
+  }
+
+  bool is_input(const NodePointer& node) const {
+    return node->is_realized() || is_empty(node->shape()) ||
+           std::holds_alternative<Input>(node->primitive()) || is_given(node);
+  }
 
   void walk(const NodePointer& root) {
     if (numbers_.contains(root.get())) return;
@@ -109,17 +119,17 @@ class Flattener {
 
   /// No cell of an empty node is computed, but an index out of range behind it is still an error.
   Entry enter(const NodePointer& node) {
-    Entry entry{.node = &node};
-    if (!is_input(*node) || node->operands().empty()) return entry;
+    Entry entry{.node = &node, .is_input = is_input(node)};
+    if (!entry.is_input || node->operands().empty() || is_given(node)) return entry;
     std::vector<const Node*> pending = {node.get()};
     while (!pending.empty()) {
       const Node* user = pending.back();
       pending.pop_back();
       for (const NodePointer& operand : user->operands()) {
         if (numbers_.contains(operand.get()) || !searched_.insert(operand.get()).second) continue;
-        if (!is_input(*operand) && checked_axis(operand->primitive())) {
+        if (!is_input(operand) && checked_axis(operand->primitive())) {
           entry.checked.push_back(&operand);
-        } else {
+        } else if (!is_given(operand)) {
           pending.push_back(operand.get());
         }
       }
@@ -129,7 +139,7 @@ class Flattener {
 
   void add(const NodePointer& node, std::span<const NodePointer* const> checked) {
     Step step{.dtype = node->dtype(), .shape = node->shape()};
-    if (is_input(*node)) {
+    if (is_input(node)) {
       step.primitive = Input{.number = static_cast<int>(inputs_.size())};
       inputs_.push_back(&node);
       for (const NodePointer* behind : checked) {
@@ -137,6 +147,7 @@ class Flattener {
       }
     } else {
       step.primitive = node->primitive();
+      if (purpose_ == Purpose::Realize) note_computed(*node);
       for (const NodePointer& operand : node->operands()) {
         Visit& visit = visits_[numbers_.at(operand.get())];
         ++visit.references;
@@ -150,11 +161,17 @@ class Flattener {
                    std::holds_alternative<Scatter>(step.primitive);
     may_fail_ |= checked_axis(step.primitive).has_value();
     flat_.reads_claimed_node |= node->is_claimed();
+    if (node->view_write() != nullptr) node->view_write()->mark_used();
     note_sizes(step.shape);
     note_sizes(offsets(step.primitive));
 
     numbers_.emplace(node.get(), visits_.size());
     visits_.push_back({.node = &node, .step = number_of(std::move(step), *node)});
+  }
+
+  void note_computed(Node& node) {
+    if (node.first_read() == 0) node.set_first_read(current_read());
+    flat_.repeats_work |= node.first_read() != current_read() && !node.operands().empty();
   }
 
   int word_for(uint64_t value) {
@@ -215,10 +232,10 @@ class Flattener {
     for (size_t number = visits_.size(); number-- > 0;) {
       const Visit& visit = visits_[number];
       const NodePointer& node = *visit.node;
-      const bool will_be_realized = visit.is_output && !is_input(*node);
+      const bool will_be_realized = visit.is_output && !is_input(node);
       const bool is_seen = !will_be_realized && (visit.is_seen_outside || visit.is_output ||
                                                  node.use_count() > visit.references);
-      if (!is_input(*node)) {
+      if (!is_input(node)) {
         for (const NodePointer& operand : node->operands()) {
           visits_[numbers_.at(operand.get())].is_seen_outside |= is_seen;
         }
@@ -232,6 +249,7 @@ class Flattener {
   }
 
   Purpose purpose_;
+  std::set<Identity, std::owner_less<>> given_inputs_;
   FlatGraph flat_;
   absl::flat_hash_map<uint64_t, int> words_;
   std::vector<Visit> visits_;
@@ -248,8 +266,9 @@ class Flattener {
 
 }  // namespace
 
-FlatGraph flatten(std::span<const NodePointer> outputs, Purpose purpose) {
-  return Flattener(purpose).run(outputs);
+FlatGraph flatten(std::span<const NodePointer> outputs, Purpose purpose,
+                  std::span<const NodePointer> inputs) {
+  return Flattener(purpose, inputs).run(outputs);
 }
 
 std::optional<int> checked_axis(const Primitive& primitive) {

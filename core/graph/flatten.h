@@ -23,6 +23,8 @@ struct FlatGraph {
   std::vector<std::string> roles;
   /// If it reads a claimed node, the program must not run.
   bool reads_claimed_node = false;
+  /// Whether an earlier read computed some of its steps. Set for Purpose::Realize.
+  bool repeats_work = false;
 };
 
 enum class Purpose : uint8_t {
@@ -35,8 +37,10 @@ enum class Purpose : uint8_t {
 
 /// Steps come in the order of a depth-first walk, and equal ones are merged, so graphs of one
 /// structure give one program. A node with no cells becomes an Input, whose operands are the
-/// steps behind it that check their indices. Needs `lock_graphs`.
-FlatGraph flatten(std::span<const NodePointer> outputs, Purpose purpose);
+/// steps behind it that check their indices. So does each of `inputs`, and whatever stands for it.
+/// Needs `lock_graphs`.
+FlatGraph flatten(std::span<const NodePointer> outputs, Purpose purpose,
+                  std::span<const NodePointer> inputs = {});
 
 /// Of a gather or a scatter whose indices can fail a run.
 std::optional<int> checked_axis(const Primitive& primitive);

@@ -10,6 +10,7 @@
 #include "core/roles/propagation.h"
 #include "core/runtime/realize.h"
 #include "quorem/errors.h"
+#include "core/runtime/operands.h"
 
 namespace quorem::primitives {
 namespace {
@@ -23,13 +24,20 @@ Tensor make(graph::Primitive primitive, DType dtype, Shape shape,
     annotation = std::make_shared<roles::Annotation>(roles::propagate(primitive, operands, shape));
     for (const Tensor& operand : operands) annotation->operands.push_back(operand.roles());
   }
-  auto node =
-      std::make_shared<graph::Node>(std::move(primitive), dtype, std::move(shape),
-                                    operands.front().node()->device(), runtime::nodes_of(operands));
+  const bool is_eager = runtime::is_cheaper_than_snapshot(primitive, shape, operands);
+  std::vector<graph::NodePointer> nodes = runtime::nodes_of(operands);
+  for (size_t k = is_eager ? 1 : 0; k < nodes.size(); ++k) nodes[k] = runtime::as_operand(nodes[k]);
+  auto node = std::make_shared<graph::Node>(std::move(primitive), dtype, std::move(shape),
+                                            operands.front().node()->device(), std::move(nodes));
   gradients::record(node);
-  if (annotation == nullptr) return Tensor(std::move(node));
   node->annotate(annotation);
-  return Tensor(std::move(node), annotation->result);
+  Tensor result(std::move(node), annotation ? annotation->result : nullptr);
+  if (!is_eager) return result;
+  // A slice may start at a Dim, and then has no value yet.
+  if (runtime::has_value(result)) return runtime::computed(result);
+  std::vector<Tensor> fixed = operands;
+  fixed.front() = runtime::unshared(fixed.front());
+  return make(result.node()->primitive(), dtype, result.shape(), fixed);
 }
 
 bool changes_nothing(const symbolic::Movement& movement, const Shape& before, const Shape& after) {
@@ -91,6 +99,11 @@ Tensor reshape(const Tensor& x, const Shape& shape) {
   return x.shape() == shape ? x : move(x, symbolic::Reshape{shape});
 }
 
+Tensor identity(const Tensor& x) {
+  const graph::Move same{symbolic::Reshape{x.shape()}};
+  return Tensor(make(same, x.dtype(), x.shape(), {x.unnamed()}).node(), x.roles());
+}
+
 Tensor insert_units(const Tensor& x, int position, const Shape& shape) {
   if (x.roles() == nullptr) return primitives::reshape(x, shape);
   return roles::follow_insertion(primitives::reshape(x, shape), x, position);
@@ -143,7 +156,7 @@ Tensor reduce(Operation operation, const Tensor& x, std::vector<int> axes) {
   Shape shape = x.shape();
   for (const int axis : axes) shape[axis] = 1;
   if (is_empty(x.shape())) {
-    Tensor neutral = broadcast(constant(identity(operation, x.dtype()), x.device()), shape);
+    Tensor neutral = broadcast(constant(codegen::identity(operation, x.dtype()), x.device()), shape);
     if (x.roles() == nullptr) return neutral;
     return Tensor(neutral.node(), roles::propagate(graph::Reduce{operation, axes}, {&x, 1}, shape));
   }
@@ -188,8 +201,9 @@ Tensor update(const Tensor& base, const Tensor& values, std::vector<Size> starts
               std::vector<int64_t> steps) {
   if (is_empty(values.shape()) && values.shape() != base.shape()) return base;
   if (values.shape() == base.shape()) {
-    if (base.roles() == nullptr) return Tensor(values.node());
-    return Tensor(values.node(), roles::propagate(graph::Update{starts, steps},
+    graph::NodePointer whole = runtime::as_operand(values.node());
+    if (base.roles() == nullptr) return Tensor(std::move(whole));
+    return Tensor(std::move(whole), roles::propagate(graph::Update{starts, steps},
                                                   std::vector{base, values}, base.shape()));
   }
   return make(graph::Update{std::move(starts), std::move(steps)}, base.dtype(), base.shape(),
@@ -197,7 +211,8 @@ Tensor update(const Tensor& base, const Tensor& values, std::vector<Size> starts
 }
 
 Tensor contiguous(const Tensor& x) {
-  return x.node()->is_realized() ? x : make(graph::Contiguous{}, x.dtype(), x.shape(), {x});
+  if (x.node()->is_realized()) return runtime::unshared(x);
+  return make(graph::Contiguous{}, x.dtype(), x.shape(), {x});
 }
 
 Tensor decode(const Tensor& blocks, BlockFormat format) {

@@ -31,6 +31,8 @@ Tensor coordinate(const Shape& shape, int axis, const Device& device);
 /// Anything that does not pad.
 Tensor move(const Tensor& x, const symbolic::Movement& movement);
 Tensor reshape(const Tensor& x, const Shape& shape);
+/// The same value as a new node, which gradients pass through.
+Tensor identity(const Tensor& x);
 /// `shape` has more axes than `x`, of size 1, starting at `position`.
 Tensor insert_units(const Tensor& x, int position, const Shape& shape);
 /// Adds leading axes, and repeats those of size 1.

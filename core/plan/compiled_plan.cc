@@ -149,6 +149,7 @@ std::vector<backends::BufferPointer> CompiledPlan::run(
   std::optional<process::Uninterrupted> uninterrupted;
   if (state.overwrites.is_in_place) {
     compile();
+    backends::check_mappings(inputs);
     uninterrupted.emplace();
   }
   const std::vector<uint64_t> own_words = state.own_words(parameters);
@@ -160,6 +161,8 @@ std::vector<backends::BufferPointer> CompiledPlan::run(
   } else if (!state.kernels.empty()) {
     state.compiled().run(buffers, words);
   }
+
+  backends::check_mappings(inputs);
 
   const std::span<const int> slots = state.slots.of_output;
   const size_t count = slots.size() - state.checks.size();
@@ -173,6 +176,10 @@ std::vector<backends::BufferPointer> CompiledPlan::run(
   std::vector<backends::BufferPointer> outputs;
   outputs.reserve(count);
   for (const int slot : slots.first(count)) {
+    // An output that is an input must not follow what another library writes there later.
+    if (buffers[slot] && buffers[slot]->is_volatile()) {
+      buffers[slot] = backends::copy_of(*buffers[slot]);
+    }
     // A buffer has been moved out already if an earlier output is the same.
     outputs.push_back(buffers[slot] ? std::move(buffers[slot])
                                     : outputs[std::ranges::find(slots, slot) - slots.begin()]);

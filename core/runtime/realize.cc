@@ -6,6 +6,8 @@
 #include <stdexcept>
 #include <string>
 #include <thread>
+#include <iterator>
+#include <utility>
 
 #include "absl/cleanup/cleanup.h"
 #include "core/plan/observer.h"
@@ -13,6 +15,8 @@
 #include "quorem/errors.h"
 #include "symbolic/process/interruption.h"
 #include "symbolic/process/locks.h"
+#include "core/graph/reuse.h"
+#include "core/graph/view_writes.h"
 
 namespace quorem {
 namespace runtime {
@@ -24,12 +28,15 @@ using graph::NodePointer;
 /// Waiters watch this. A condition variable would count, in a child, waiters that it does not have.
 std::atomic<uint64_t> claims_ended = 0;
 
+thread_local ReadLog* read_log = nullptr;
+
 /// What is let go of under the graphs' lock is destroyed after it.
 using Dropped = std::vector<std::vector<NodePointer>>;
 
 /// Needs the graphs' lock.
 void publish(std::span<const NodePointer> outputs, std::span<const BufferPointer> buffers,
              Dropped& dropped) {
+  for (size_t k = 0; k < buffers.size(); ++k) graph::keep_lineage(outputs[k]);
   for (size_t k = 0; k < buffers.size(); ++k) dropped[k] = outputs[k]->set_buffer(buffers[k]);
 }
 
@@ -61,8 +68,7 @@ bool realize_in_place(std::span<const NodePointer> outputs, graph::FlatGraph& fl
 }
 
 /// Returns false if it must be tried again.
-bool try_to_realize(std::span<const NodePointer> outputs) {
-  graph::FlatGraph flat = snapshot(outputs, graph::Purpose::Realize);
+bool try_to_realize(std::span<const NodePointer> outputs, graph::FlatGraph flat) {
   std::vector<BufferPointer> inputs = input_buffers(flat);
   const PlanPointer plan =
       PlanCache::shared().find_general(flat.program, outputs.front()->device(), flat.parameters);
@@ -78,12 +84,82 @@ bool try_to_realize(std::span<const NodePointer> outputs) {
   return true;
 }
 
+void realize_exactly(std::span<const NodePointer> outputs) {
+  while (!try_to_realize(outputs, snapshot(outputs, graph::Purpose::Realize))) {
+  }
+}
+
+/// Realises nodes of one device, and with them those that are worth storing.
+void realize_nodes(std::vector<NodePointer> outputs) {
+  graph::begin_read();
+  graph::FlatGraph flat = snapshot(outputs, graph::Purpose::Realize);
+  const size_t wanted = outputs.size();
+  if (flat.repeats_work && flat.program.sizes.empty()) {
+    const auto lock = graph::lock_graphs();
+    std::ranges::move(graph::worth_storing(outputs), std::back_inserter(outputs));
+  }
+  if (outputs.size() == wanted) {
+    if (!try_to_realize(outputs, std::move(flat))) realize_exactly(outputs);
+    return;
+  }
+  flat = {};
+  try {
+    realize_exactly(outputs);
+  } catch (const MemoryError&) {
+    outputs.resize(wanted);
+    realize_exactly(outputs);
+  }
+}
+
+void realize_pending(std::span<const Tensor> tensors, bool with_volatile) {
+  if (read_log != nullptr) read_log->add(nodes_of(tensors));
+  if (graph::has_lost_writes()) graph::refuse_lost_writes(nodes_of(tensors));
+  const auto is_wanted = [with_volatile](const Tensor& x) {
+    return !x.is_realized() && (with_volatile || !x.node()->is_volatile());
+  };
+  for (size_t first = 0; first < tensors.size(); ++first) {
+    if (!is_wanted(tensors[first])) continue;
+    std::vector<NodePointer> outputs;
+    for (const Tensor& tensor : tensors.subspan(first)) {
+      if (is_wanted(tensor) && tensor.device() == tensors[first].device()) {
+        outputs.push_back(graph::storage(tensor.node()));
+      }
+    }
+    if (!outputs.empty()) realize_nodes(std::move(outputs));
+  }
+}
+
 }  // namespace
 
-graph::FlatGraph snapshot(std::span<const NodePointer> outputs, graph::Purpose purpose) {
+void compute(std::span<const Tensor> tensors) { realize_pending(tensors, false); }
+
+Tensor computed(const Tensor& x) {
+  compute({&x, 1});
+  if (x.is_realized()) return x;
+  Tensor copy(graph::alias(x.node()), x.roles());
+  compute({&copy, 1});
+  return copy;
+}
+
+ReadLog::ReadLog() : outer_(std::exchange(read_log, this)) {}
+ReadLog::~ReadLog() { read_log = outer_; }
+ReadLog* ReadLog::current() { return read_log; }
+
+void ReadLog::add(std::span<const NodePointer> nodes) {
+  const auto lock = graph::lock_graphs();
+  for (const NodePointer* node : graph::post_order(nodes)) nodes_.insert(graph::identity_of(*node));
+}
+
+bool ReadLog::has(const NodePointer& node) const {
+  const auto lock = graph::lock_graphs();
+  return nodes_.contains(graph::identity_of(node));
+}
+
+graph::FlatGraph snapshot(std::span<const NodePointer> outputs, graph::Purpose purpose,
+                          std::span<const NodePointer> inputs) {
   while (true) {
     auto lock = graph::lock_graphs();
-    graph::FlatGraph flat = graph::flatten(outputs, purpose);
+    graph::FlatGraph flat = graph::flatten(outputs, purpose, inputs);
     if (!flat.reads_claimed_node) return flat;
     // The graph still owns every node, so none is destroyed here.
     flat = {};
@@ -110,7 +186,15 @@ bool has_value(const Tensor& tensor) {
 
 std::vector<BufferPointer> input_buffers(const graph::FlatGraph& flat) {
   if (std::ranges::any_of(flat.inputs, &graph::Node::is_traced)) {
-    for (const NodePointer& input : flat.inputs) refuse_spent(*input);
+    for (const NodePointer& input : flat.inputs) {
+      refuse_spent(*input);
+      if (const auto lock = graph::lock_graphs();
+          input->is_traced() && input->notes() != nullptr && input->notes()->original) {
+        throw std::logic_error(
+            "this is the source of a view that was computed, and nothing held it, so only its "
+            "shape, dtype and roles are left; keep it in a variable to read it");
+      }
+    }
     throw std::logic_error(
         "this tensor depends on an argument of a function that jit is tracing or has traced, so it "
         "has no value; return it from the function, and branch with `where`");
@@ -146,17 +230,8 @@ std::vector<NodePointer> nodes_of(std::span<const Tensor> tensors) {
 }  // namespace runtime
 
 void realize(std::span<const Tensor> tensors) {
-  for (size_t first = 0; first < tensors.size(); ++first) {
-    if (tensors[first].is_realized()) continue;
-    std::vector<graph::NodePointer> outputs;
-    for (const Tensor& tensor : tensors.subspan(first)) {
-      if (!tensor.is_realized() && tensor.device() == tensors[first].device()) {
-        outputs.push_back(graph::storage(tensor.node()));
-      }
-    }
-    while (!outputs.empty() && !runtime::try_to_realize(outputs)) {
-    }
-  }
+  runtime::realize_pending(tensors, true);
+  for (const Tensor& tensor : tensors) graph::storage(tensor.node())->mark_source();
 }
 
 }  // namespace quorem

@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <stdexcept>
 #include <utility>
+#include <map>
+#include <set>
 
 #include "backends/copy.h"
 #include "core/gradients/tape.h"
@@ -17,6 +19,9 @@
 #include "core/runtime/realize.h"
 #include "quorem/errors.h"
 #include "symbolic/process/locks.h"
+#include "core/graph/lineage.h"
+#include "core/graph/reuse.h"
+#include "core/graph/view_writes.h"
 
 namespace quorem {
 namespace runtime {
@@ -45,102 +50,207 @@ graph::NodePointer over_storage(DType dtype, Shape shape, std::optional<BlockFor
   return primitives::decode(Tensor(make(DType::UInt8, std::move(shape))), *format).node();
 }
 
+bool checks_indices(const graph::Step& step) {
+  return graph::checked_axis(step.primitive).has_value();
+}
+
+/// A node with no cells, so that of all behind it only the checks of indices are computed.
+graph::NodePointer nothing_of(std::vector<graph::NodePointer> nodes) {
+  backends::Device& device = nodes.front()->device();
+  return std::make_shared<graph::Node>(graph::Concat{}, DType::Bool, Shape{0}, device,
+                                       std::move(nodes));
+}
+
 }  // namespace
 
-Trace::Type Trace::type_of(const Tensor& tensor) {
-  return {tensor.dtype(), tensor.shape(), &tensor.node()->device(), tensor.roles(),
-          tensor.format()};
+TensorType::TensorType(const Tensor& tensor)
+    : dtype(tensor.dtype()),
+      shape(tensor.shape()),
+      device(&tensor.node()->device()),
+      roles(tensor.roles()),
+      format(tensor.format()) {}
+
+bool TensorType::matches(const Tensor& tensor) const {
+  const graph::Node& node = *tensor.node();
+  return node.dtype() == dtype && node.format() == format && &node.device() == device &&
+         std::ranges::equal(shape, node.shape(),
+                            [](const Size& traced, const Size& given) {
+                              return !traced.is_constant() || traced == given;
+                            }) &&
+         (tensor.roles() == roles || same(roles::generalize(tensor.roles(), shape), roles));
+}
+
+std::vector<Capture> classify_captures(std::span<const Tensor> captured) {
+  const std::vector<graph::NodePointer> nodes = storage_of(captured);
+  ReadLog& constants = *ReadLog::current();
+  // A graph cannot tell apart two tensors that have one node, or a tensor from what a constant is
+  // computed from.
+  std::set<graph::Identity, std::owner_less<>> seen;
+  for (size_t k = 0; k < nodes.size(); ++k) {
+    const bool is_unfit = !captured[k].is_realized() && !has_value(captured[k]);
+    auto lock = graph::lock_graphs();
+    const bool is_repeated = !seen.insert(graph::identity_of(nodes[k])).second;
+    const bool is_constant =
+        is_unfit || is_repeated || graph::is_cheaper_pending(captured[k].node());
+    lock.unlock();
+    if (is_constant) constants.add({&nodes[k], 1});
+  }
+  std::vector<Capture> kinds;
+  kinds.reserve(nodes.size());
+  for (const graph::NodePointer& node : nodes) {
+    const Capture fixed = node->is_volatile() ? Capture::Volatile : Capture::Constant;
+    kinds.push_back(constants.has(node) ? fixed : Capture::Input);
+  }
+  return kinds;
 }
 
 Trace::Trace(std::span<const Tensor> placeholders, std::span<const Size> dims,
              std::span<const size_t> donated, Traced traced)
-    : layout_(std::move(traced.layout)), dims_(dims.begin(), dims.end()) {
-  for (const Tensor& placeholder : placeholders) arguments_.push_back(type_of(placeholder));
-  for (const Tensor& result : traced.results) results_.push_back(type_of(result));
-  if (results_.empty()) return;
+    : arguments_(placeholders.begin(), placeholders.end()),
+      results_(traced.results.begin(), traced.results.end()),
+      payload_(std::move(traced.payload)),
+      dims_(dims.begin(), dims.end()) {
+  std::vector<graph::NodePointer> given = storage_of(placeholders);
+  const std::vector<graph::NodePointer> captured = storage_of(traced.captured);
+  given.insert(given.end(), captured.begin(), captured.end());
+  const std::vector<graph::NodePointer> outputs = storage_of(traced.results);
+  graph::refuse_lost_writes(given);
+  graph::refuse_lost_writes(outputs);
+  if (outputs.empty()) return;
 
   backends::Device& device = common_device("jit", traced.results);
-  graph::FlatGraph flat = snapshot(storage_of(traced.results), graph::Purpose::Replay);
-  const std::vector<graph::NodePointer> given = storage_of(placeholders);
-  for (const graph::NodePointer& input : flat.inputs) {
-    const auto found = std::ranges::find(given, input);
-    const bool is_argument = found != given.end();
-    if (!is_argument && input->is_traced() && !graph::is_empty(input->shape())) {
-      refuse_spent(*input);
-      throw std::logic_error(
-          "jit: the function uses a tensor left over from another trace; pass state in as an "
-          "argument, and do not assign to a tensor that the function only captures");
+  graph::FlatGraph flat = snapshot(outputs, graph::Purpose::Replay, captured);
+  const bool may_fail = std::ranges::any_of(flat.program.steps, checks_indices);
+  main_ = plan(std::move(flat), given, donated, device);
+  if (may_fail && !main_.donated.empty()) {
+    const graph::NodePointer checks = nothing_of(outputs);
+    index_checks_ = plan(snapshot({&checks, 1}, graph::Purpose::Replay, captured), given, {}, device);
+  }
+}
+
+Trace::Launch Trace::plan(graph::FlatGraph flat, std::span<const graph::NodePointer> given,
+                          std::span<const size_t> donated, backends::Device& device) const {
+  Launch launch;
+  {
+    const auto lock = graph::lock_graphs();
+    std::map<graph::Identity, int, std::owner_less<>> positions;
+    for (size_t k = 0; k < given.size(); ++k) positions.emplace(graph::identity_of(given[k]), k);
+    for (const graph::NodePointer& input : flat.inputs) {
+      const auto found = positions.find(graph::identity_of(input));
+      launch.sources.push_back(found != positions.end() ? found->second : -1);
     }
-    input_arguments_.push_back(is_argument ? static_cast<int>(found - given.begin()) : -1);
-    captured_.push_back(is_argument ? nullptr : graph::input_buffer(*input));
+  }
+  for (size_t k = 0; k < flat.inputs.size(); ++k) {
+    const graph::Node& input = *flat.inputs[k];
+    if (launch.sources[k] < 0 && input.is_traced() && !graph::is_empty(input.shape())) {
+      refuse_spent(input);
+      throw std::logic_error(
+          "jit: the function uses a tensor left over from another trace; return it from the "
+          "function that made it, and pass it in as an argument");
+    }
+    launch.constants.push_back(launch.sources[k] < 0 ? graph::input_buffer(input) : nullptr);
   }
   for (graph::Step& step : flat.program.steps) {
     auto* input = std::get_if<graph::Input>(&step.primitive);
-    if (input == nullptr || input_arguments_[input->number] < 0 || graph::is_empty(step.shape)) {
+    if (input == nullptr || launch.sources[input->number] < 0 || graph::is_empty(step.shape)) {
       continue;
     }
-    input->donated = std::ranges::count(donated, input_arguments_[input->number]) != 0;
-    if (input->donated) donated_inputs_.push_back(input->number);
+    input->donated = std::ranges::count(donated, launch.sources[input->number]) != 0;
+    if (input->donated) launch.donated.push_back(input->number);
   }
-  sizes_ = flat.program.sizes;
-  for (const Size& size : sizes_) {
-    const auto found = std::ranges::find(dims, size);
-    if (found == dims.end()) {
+  launch.sizes = flat.program.sizes;
+  for (const Size& size : launch.sizes) {
+    const auto found = std::ranges::find(dims_, size);
+    if (found == dims_.end()) {
       throw ShapeError(message("jit: the function uses the Dim ", size,
                                ", which no argument has; name it in `shapes`"));
     }
-    size_dims_.push_back(found - dims.begin());
+    launch.size_dims.push_back(found - dims_.begin());
   }
-  parameters_ = std::move(flat.parameters);
-  plan_ = PlanCache::shared().find_general(flat.program, device, parameters_);
-  report_plan(*plan_, flat.lines, flat.roles);
+  launch.parameters = std::move(flat.parameters);
+  launch.plan = PlanCache::shared().find_general(flat.program, device, launch.parameters);
+  report_plan(*launch.plan, flat.lines, flat.roles);
+  return launch;
 }
 
 bool Trace::serves(std::span<const Tensor> arguments) const {
-  return std::ranges::equal(arguments_, arguments, [](const Type& type, const Tensor& argument) {
-    const graph::Node& node = *argument.node();
-    return node.dtype() == type.dtype && node.format() == type.format &&
-           &node.device() == type.device &&
-           std::ranges::equal(type.shape, node.shape(),
-                              [](const Size& traced, const Size& given) {
-                                return !traced.is_constant() || traced == given;
-                              }) &&
-           (argument.roles() == type.roles ||
-            same(roles::generalize(argument.roles(), type.shape), type.roles));
-  });
+  return std::ranges::equal(arguments_, arguments, &TensorType::matches);
 }
 
-std::vector<Tensor> Trace::replay(std::span<const Tensor> arguments,
-                                  std::span<const uint64_t> dim_values) const {
-  if (plan_ == nullptr) return {};
-  realize(arguments);
+std::optional<std::vector<Tensor>> Trace::prepare(std::span<const Tensor> inputs) const {
+  if (!graph::has_lost_writes() && std::ranges::all_of(inputs, &Tensor::is_realized)) return {};
+  // A captured tensor that the plan does not read may be far too large to compute.
+  std::vector<bool> is_read(inputs.size());
+  std::fill_n(is_read.begin(), arguments_.size(), true);
+  for (const int source : main_.sources) {
+    if (source >= 0) is_read[source] = true;
+  }
+  std::vector<Tensor> read;
+  for (size_t k = 0; k < inputs.size(); ++k) {
+    if (is_read[k]) read.push_back(inputs[k]);
+  }
+  compute(read);
+  if (std::ranges::all_of(read, &Tensor::is_realized)) return {};
+  std::vector<Tensor> ready(inputs.begin(), inputs.end());
+  for (size_t k = 0; k < ready.size(); ++k) {
+    if (is_read[k]) ready[k] = computed(ready[k]);
+  }
+  return ready;
+}
+
+std::vector<backends::BufferPointer> Trace::run(const Launch& launch,
+                                                std::span<const Tensor> inputs,
+                                                std::span<const uint64_t> dim_values) {
   const auto source = [&](size_t k) -> const backends::BufferPointer& {
-    const int argument = input_arguments_[k];
-    return argument < 0 ? captured_[k] : graph::storage(arguments[argument].node())->buffer();
+    const int given = launch.sources[k];
+    return given < 0 ? launch.constants[k] : graph::storage(inputs[given].node())->buffer();
   };
   // These outlive the run, so it gets pointers that own nothing, and count nothing when copied.
-  absl::FixedArray<backends::BufferPointer, 8> inputs(captured_.size());
-  for (size_t k = 0; k < inputs.size(); ++k) inputs[k] = {std::shared_ptr<void>(), source(k).get()};
-  for (const size_t k : donated_inputs_) {
-    const graph::NodePointer& node = arguments[input_arguments_[k]].node();
+  absl::FixedArray<backends::BufferPointer, 8> lent(launch.sources.size());
+  for (size_t k = 0; k < lent.size(); ++k) lent[k] = {std::shared_ptr<void>(), source(k).get()};
+  for (const size_t k : launch.donated) {
+    const graph::NodePointer& node = inputs[launch.sources[k]].node();
     const backends::BufferPointer& buffer = source(k);
     const bool is_unseen = node.use_count() == 1 && graph::storage(node).use_count() == 1 &&
                            buffer.use_count() == 1 && !buffer->is_borrowed();
-    inputs[k] = is_unseen || buffer->size() == 0 ? buffer : backends::copy_of(*buffer);
+    lent[k] = is_unseen || buffer->size() == 0 ? buffer : backends::copy_of(*buffer);
   }
-  std::vector<uint64_t> parameters = parameters_;
-  for (size_t k = 0; k < size_dims_.size(); ++k) parameters[k] = dim_values[size_dims_[k]];
+  std::vector<uint64_t> parameters = launch.parameters;
+  for (size_t k = 0; k < launch.sizes.size(); ++k) parameters[k] = dim_values[launch.size_dims[k]];
 
-  std::vector<backends::BufferPointer> buffers = plan_->run(inputs, parameters);
+  std::vector<backends::BufferPointer> buffers = launch.plan->run(lent, parameters);
+  for (backends::BufferPointer& buffer : buffers) {
+    if (buffer.use_count() == 0) buffer = source(std::ranges::find(lent, buffer) - lent.begin());
+  }
+  return buffers;
+}
+
+void Trace::check(std::span<const Tensor> inputs, std::span<const uint64_t> dim_values) const {
+  const std::optional<std::vector<Tensor>> ready = prepare(inputs);
+  if (ready) inputs = *ready;
+  std::vector<backends::BufferPointer> mapped;
+  for (size_t k = 0; k < main_.sources.size(); ++k) {
+    const int given = main_.sources[k];
+    const backends::BufferPointer& buffer =
+        given < 0 ? main_.constants[k] : graph::storage(inputs[given].node())->buffer();
+    if (buffer->mapping != nullptr) mapped.push_back(buffer);
+  }
+  backends::check_mappings(mapped);
+  if (index_checks_.plan != nullptr) run(index_checks_, inputs, dim_values);
+}
+
+std::vector<Tensor> Trace::replay(std::span<const Tensor> inputs,
+                                  std::span<const uint64_t> dim_values) const {
+  if (main_.plan == nullptr) return {};
+  const std::optional<std::vector<Tensor>> ready = prepare(inputs);
+  graph::begin_read();
+  std::vector<backends::BufferPointer> buffers = run(main_, ready ? *ready : inputs, dim_values);
   std::vector<Tensor> results;
   results.reserve(buffers.size());
   for (size_t k = 0; k < buffers.size(); ++k) {
-    if (buffers[k].use_count() == 0) {
-      buffers[k] = source(std::ranges::find(inputs, buffers[k]) - inputs.begin());
-    }
     Shape shape = results_[k].shape;
     for (Size& size : shape) {
-      if (!size.is_constant()) size = graph::evaluate(size, {sizes_, parameters});
+      if (!size.is_constant()) size = graph::evaluate(size, {dims_, dim_values});
     }
     const auto realized = [&](DType dtype, Shape sizes) {
       return std::make_shared<graph::Node>(std::move(buffers[k]), dtype, std::move(sizes));
@@ -236,9 +346,9 @@ std::vector<uint64_t> TraceCache::bind_dims(std::span<const Tensor> arguments) c
   return values;
 }
 
-std::shared_ptr<const Trace> TraceCache::trace(std::span<const Tensor> arguments,
-                                               const Function& function) const {
-  realize(arguments);
+TraceCache::TracePointer TraceCache::trace(std::span<const Tensor> arguments,
+                                           const Function& function) const {
+  compute(arguments);
   std::vector<Tensor> placeholders;
   for (size_t k = 0; k < arguments.size(); ++k) {
     Shape shape = arguments[k].shape();
@@ -256,31 +366,48 @@ std::shared_ptr<const Trace> TraceCache::trace(std::span<const Tensor> arguments
   }
   ++tracing_depth;
   const absl::Cleanup leave = [] { --tracing_depth; };
-  return std::make_shared<const Trace>(placeholders, dims_, donated_, function(placeholders));
+  Traced traced = [&] {
+    const ReadLog reads;
+    return function(placeholders);
+  }();
+  return std::make_shared<const Trace>(placeholders, dims_, donated_, std::move(traced));
 }
 
-TraceCache::Call TraceCache::prepare(std::span<const Tensor> arguments, const Function& function) {
-  Call call{.dim_values = bind_dims(arguments)};
+TraceCache::TracePointer TraceCache::find(std::span<const Tensor> arguments,
+                                          absl::FunctionRef<bool(const Trace&)> accepts) {
+  // `accepts` may run the user's code, and a trace may hold the user's objects, so neither the call
+  // nor the destruction is under the lock.
+  TracePointer latest;
+  if (const auto lock = process::lock(process::Lock::Traces); !traces_.empty()) {
+    latest = traces_.front();
+  }
+  if (latest == nullptr || (latest->serves(arguments) && accepts(*latest))) return latest;
+
+  std::vector<TracePointer> candidates;
   {
     const auto lock = process::lock(process::Lock::Traces);
-    const auto found =
-        std::ranges::find_if(traces_, [&](const auto& known) { return known->serves(arguments); });
-    if (found != traces_.end()) {
-      std::rotate(traces_.begin(), found, found + 1);
-      call.trace = traces_.front();
-      return call;
+    for (const TracePointer& known : traces_) {
+      if (known != latest && known->serves(arguments)) candidates.push_back(known);
     }
   }
-  // The function is the user's code, so it runs without the lock, and two threads may both trace.
-  call.trace = trace(arguments, function);
-  std::shared_ptr<const Trace> evicted;
-  const auto lock = process::lock(process::Lock::Traces);
-  traces_.insert(traces_.begin(), call.trace);
-  if (traces_.size() > kMostTraces) {
-    evicted = std::move(traces_.back());
-    traces_.pop_back();
+  for (const TracePointer& candidate : candidates) {
+    if (!accepts(*candidate)) continue;
+    const auto lock = process::lock(process::Lock::Traces);
+    const auto found = std::ranges::find(traces_, candidate);
+    if (found != traces_.end()) std::rotate(traces_.begin(), found, found + 1);
+    return candidate;
   }
-  return call;
+  return nullptr;
+}
+
+void TraceCache::insert(TracePointer trace, absl::FunctionRef<bool(const Trace&)> is_stale) {
+  std::vector<TracePointer> kept = {std::move(trace)};
+  const auto lock = process::lock(process::Lock::Traces);
+  for (const TracePointer& known : traces_) {
+    if (kept.size() < kMostTraces && !is_stale(*known)) kept.push_back(known);
+  }
+  // What was dropped is destroyed with `kept`, after the lock is released.
+  traces_.swap(kept);
 }
 
 }  // namespace runtime
@@ -293,10 +420,15 @@ const ArgumentShapes& detail::Traces::shapes() const { return cache_->shapes(); 
 std::vector<Tensor> detail::Traces::call(std::span<const Tensor> arguments,
                                          const Function& function) const {
   if (runtime::TraceCache::is_nested(arguments)) return function(arguments);
-  const auto [trace, dim_values] =
-      cache_->prepare(arguments, [&function](std::span<const Tensor> placeholders) {
-        return runtime::Traced{.results = function(placeholders)};
-      });
+  const std::vector<uint64_t> dim_values = cache_->bind_dims(arguments);
+  runtime::TraceCache::TracePointer trace =
+      cache_->find(arguments, [](const runtime::Trace&) { return true; });
+  if (trace == nullptr) {
+    trace = cache_->trace(arguments, [&function](std::span<const Tensor> placeholders) {
+      return runtime::Traced{.results = function(placeholders)};
+    });
+    cache_->insert(trace, [](const runtime::Trace&) { return false; });
+  }
   return trace->replay(arguments, dim_values);
 }
 

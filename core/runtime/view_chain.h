@@ -15,13 +15,14 @@ struct ViewChain {
     symbolic::Movement movement;
     /// With the roles that it had when it was next used.
     Tensor result;
+    const graph::SourceLine* line;
     /// Null unless the movement pads.
     graph::NodePointer padding;
   };
   enum class Stop : uint8_t { AtNames, AtRoot };
 
-  /// Without a source, it starts at the nearest ancestor that is realised or not a view, or if
-  /// `stop` says so, named. Throws std::invalid_argument if the source is no such ancestor.
+  /// Without a source, it starts at the nearest ancestor that is not a view, was passed to
+  /// `realize`, or if `stop` says so, is named. Throws std::invalid_argument if the source is no such ancestor.
   ViewChain(std::string_view operation, const Tensor& view, const std::optional<Tensor>& wanted,
             Stop stop = Stop::AtNames);
 

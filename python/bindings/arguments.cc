@@ -9,6 +9,9 @@
 #include "core/ops/blame.h"
 #include "python/bindings/gil.h"
 #include "quorem/errors.h"
+#include "core/runtime/operands.h"
+#include "core/runtime/realize.h"
+#include "python/bindings/view_writes.h"
 
 namespace quorem::python {
 namespace {
@@ -68,12 +71,23 @@ bool is_sequence(py::handle object) {
   return PyTuple_Check(object.ptr()) || PyList_Check(object.ptr()) || PyRange_Check(object.ptr());
 }
 
+Tensor as_result(Tensor x) {
+  if (!x.node()->is_volatile() && x.node()->view_write() == nullptr) return x;
+  return Tensor(runtime::as_operand(x.node()), x.roles());
+}
+
+py::object sharing(Tensor x) {
+  return py::reinterpret_steal<py::object>(
+      py::detail::type_caster_base<Tensor>::cast(std::move(x), py::return_value_policy::move, {}));
+}
+
 Tensor realized(const Tensor& tensor) {
-  if (tensor.is_realized()) return tensor;
+  abandon_dead_views();
+  if (tensor.is_realized()) return runtime::computed(tensor);
   // Another thread may assign to the object once the GIL is free.
   const Tensor copy = tensor;  // NOLINT(performance-unnecessary-copy-initialization)
   const WithoutGil release;
-  return copy.realize();
+  return runtime::computed(copy);
 }
 
 py::object interchange(const char* name) {

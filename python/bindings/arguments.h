@@ -26,7 +26,10 @@ py::object decode_path(const std::string& text);
 Tensor* as_tensor(py::handle object);
 bool is_sequence(py::handle object);
 
-/// Runs the kernels without the GIL.
+/// A new object for `x` itself, which goes on following its memory if `x` does.
+py::object sharing(Tensor x);
+
+/// For a read. Runs the kernels without the GIL.
 Tensor realized(const Tensor& tensor);
 
 /// A function of `quorem._interchange.arrays`, which is all that knows NumPy.

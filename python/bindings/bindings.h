@@ -2,6 +2,27 @@
 
 #include <pybind11/pybind11.h>
 
+#include <utility>
+
+#include "quorem/tensor.h"
+
+namespace quorem::python {
+
+/// `x`, or if it follows memory that another library may write, its present values.
+Tensor as_result(Tensor x);
+
+}  // namespace quorem::python
+
+/// Many ops give back their operand when they have nothing to do. Such a result is still a value.
+template <>
+class pybind11::detail::type_caster<quorem::Tensor> : public type_caster_base<quorem::Tensor> {
+ public:
+  static handle cast(quorem::Tensor x, return_value_policy /*policy*/, handle parent) {
+    return type_caster_base::cast(quorem::python::as_result(std::move(x)),
+                                  return_value_policy::move, parent);
+  }
+};
+
 namespace quorem::python {
 
 namespace py = pybind11;
@@ -10,8 +31,14 @@ namespace py = pybind11;
 void bind_types(py::module_& module);
 void bind_tensor(py::module_& module);
 void bind_roles(py::module_& module);
-void bind_jit(py::module_& module);
 void bind_gradients(py::module_& module);
+/// Comes after all of Tensor's operators.
+void bind_view_writes(py::module_& module);
+
+// jit/
+void bind_jit(py::module_& module);
+void bind_guards(py::module_& module);
+void bind_watch(py::module_& module);
 
 // ops/
 void bind_creation(py::module_& module);

@@ -34,7 +34,7 @@ Caller current_caller() {
     const auto globals = py::reinterpret_steal<py::object>(PyFrame_GetGlobals(raw));
     PyObject* const name = PyDict_GetItemString(globals.ptr(), "__name__");
     if (name == nullptr || PyUnicode_Check(name) == 0 ||
-        PyUnicode_CompareWithASCIIString(name, "quorem._jit") != 0) {
+        PyUnicode_Tailmatch(name, py::str("quorem._jit").ptr(), 0, PY_SSIZE_T_MAX, -1) != 1) {
       return {frame, PyFrame_GetLasti(raw)};
     }
     frame = py::reinterpret_steal<py::object>(reinterpret_cast<PyObject*>(PyFrame_GetBack(raw)));

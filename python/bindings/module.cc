@@ -62,6 +62,8 @@ PYBIND11_MODULE(_core, module) {
   python::bind_inspection(module);
   python::bind_roles(module);
   python::bind_jit(module);
+  python::bind_guards(module);
+  python::bind_watch(module);
   python::bind_gradients(module);
   python::bind_files(module);
   python::bind_export(module);
@@ -69,5 +71,6 @@ PYBIND11_MODULE(_core, module) {
   python::bind_pickling(module);
   python::bind_viz(module);
   python::bind_installation(module);
+  python::bind_view_writes(module);
   python::publish_signatures(module);
 }

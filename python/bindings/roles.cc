@@ -7,6 +7,7 @@
 #include "python/bindings/gil.h"
 #include "quorem/contract.h"
 #include "quorem/equations.h"
+#include "python/bindings/view_writes.h"
 
 namespace quorem::python {
 namespace {
@@ -65,7 +66,7 @@ void bind_methods(py::module_& module) {
         [name, method](const Tensor& x, const py::args& args, const py::kwargs& sizes) {
           return method(x, only_text(name, args), read_sizes(name, sizes));
         },
-        doc);
+        ReturnsViews(), doc);
   };
   with_pattern(
       "named",
@@ -80,8 +81,8 @@ void bind_methods(py::module_& module) {
       [](const Tensor& x, const auto& text, const auto& sizes) { return x.rearrange(text, sizes); },
       "The view with its roles in this order: `x.rearrange('b h t d')`. `before -> after` names "
       "them first.");
-  type.def("rename", &rename, "Replaces roles: all by a pattern, or some by `old='new'`.")
-      .def("unnamed", &Tensor::unnamed, "The same values with no roles.")
+  type.def("rename", &rename, ReturnsViews(), "Replaces roles: all by a pattern, or some by `old='new'`.")
+      .def("unnamed", &Tensor::unnamed, ReturnsViews(), "The same values with no roles.")
       .def(
           "axis", [](const Tensor& x, handle role) { return x.axis(Arguments("axis").text(role)); },
           "role"_a, py::pos_only(), "The position of the axis that is this role.")

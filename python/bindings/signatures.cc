@@ -71,7 +71,7 @@ void shorten_errors(function_record& function) {
   const bool may_decline = name.starts_with("__") && !function.is_constructor &&
                            !name.starts_with("__array") && !name.starts_with("__dlpack");
   // NumPy's functions may return NotImplemented themselves.
-  if (may_decline || name == "__array_function__") return;
+  if (may_decline || name == "__array_function__" || name == "__array_ufunc__") return;
   if (function.def->ml_flags != (METH_FASTCALL | METH_KEYWORDS)) return;
   function.is_operator = true;
   using Untyped = void (*)();

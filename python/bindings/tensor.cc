@@ -1,5 +1,6 @@
 #include <memory>
 #include <string>
+#include <algorithm>
 
 #include "core/gradients/tape.h"
 #include "core/graph/node.h"
@@ -7,6 +8,10 @@
 #include "python/bindings/arguments.h"
 #include "python/bindings/gil.h"
 #include "quorem/quorem.h"
+#include "backends/copy.h"
+#include "core/runtime/operands.h"
+#include "core/runtime/realize.h"
+#include "python/bindings/view_writes.h"
 
 namespace quorem::python {
 namespace {
@@ -14,27 +19,40 @@ namespace {
 using py::literals::operator""_a;
 
 /// A realised tensor's bytes, lent to Python read-only.
-struct Memory {
-  backends::BufferPointer buffer;
-  int64_t bytes;
+class Memory {
+ public:
+  explicit Memory(const Tensor& tensor) {
+    gradients::refuse_recorded("read", tensor);
+    const Tensor on_host =
+        realized(tensor.format() ? tensor.contiguous() : tensor).to_device(Device("cpu"));
+    bytes_ = on_host.size() * itemsize(on_host.dtype());
+    buffer_ = on_host.node()->buffer();
+    // An array could not tell that its file had changed.
+    if (buffer_->mapping != nullptr) buffer_ = backends::copy_of(*buffer_);
+    ++buffer_->outside_readers;
+  }
+  Memory(const Memory&) = delete;
+  Memory& operator=(const Memory&) = delete;
+  ~Memory() { --buffer_->outside_readers; }
+
+  py::buffer_info info() const {
+    return {static_cast<const uint8_t*>(buffer_->host_data()), bytes_};
+  }
+
+ private:
+  backends::BufferPointer buffer_;
+  int64_t bytes_;
 };
 
-Memory memory_of(const Tensor& tensor) {
-  gradients::refuse_recorded("read", tensor);
-  const Tensor on_host =
-      realized(tensor.format() ? tensor.contiguous() : tensor).to_device(Device("cpu"));
-  return {on_host.node()->buffer(), on_host.size() * itemsize(on_host.dtype())};
-}
-
-Tensor from_buffer(const py::buffer& source, py::handle shape, DType dtype, py::handle device,
+py::object from_buffer(const py::buffer& source, py::handle shape, DType dtype, py::handle device,
                    bool share) {
   const Arguments read("asarray");
   // The last owner may be a thread that runs kernels.
   const std::shared_ptr<const py::buffer_info> view(new py::buffer_info(source.request()),
                                                     &delete_with_gil<py::buffer_info>);
   const std::span bytes(static_cast<const std::byte*>(view->ptr), view->size * view->itemsize);
-  return share ? borrow(bytes, read.shape(shape), dtype, view)
-               : from_bytes(bytes, read.shape(shape), dtype, read.device(device));
+  return sharing(share ? borrow(bytes, read.shape(shape), dtype, view)
+                       : from_bytes(bytes, read.shape(shape), dtype, read.device(device)));
 }
 
 /// `f(1, 2)` and `f((1, 2))` alike.
@@ -63,6 +81,13 @@ std::vector<Tensor> tensors_in(const py::args& nests) {
   return Arguments("realize").tensors(found);
 }
 
+void realize_without_gil(const std::vector<Tensor>& tensors) {
+  abandon_dead_views();
+  if (std::ranges::all_of(tensors, &Tensor::is_realized)) return realize(tensors);
+  const WithoutGil release;
+  realize(tensors);
+}
+
 bool is_temporary(PyObject* object) {
 #if PY_VERSION_HEX >= 0x030e0000
   return PyUnstable_Object_IsUniqueReferencedTemporary(object) != 0;
@@ -71,21 +96,37 @@ bool is_temporary(PyObject* object) {
 #endif
 }
 
+void set(Tensor& x, py::handle key, py::handle values) {
+  const Arguments read("assignment", x.device());
+  const std::vector<Subscript> subscripts = read.subscripts(key);
+  if (!is_sequence(values)) return x.set(subscripts, read.operand(values));
+  // By way of the default dtypes, floats would be rounded and integers would wrap.
+  x.set(subscripts, read.tensor(interchange("asarray")(values, x.dtype(), "device"_a = x.device())));
+}
+
 // A slot, since a method's own arguments would hide how many references the caller holds.
 int assign_subscript(PyObject* self, PyObject* key, PyObject* values) {
   if (values == nullptr) {
     PyErr_SetString(PyExc_TypeError, "a Tensor's elements cannot be deleted");
     return -1;
   }
+  mark_stored(values);
   if (is_temporary(self)) {
     PyErr_SetString(PyExc_ValueError,
                     "assignment to a temporary tensor would be lost, since tensors are values; "
                     "write x[i, j] = v, not x[i][j] = v");
     return -1;
   }
-  PyObject* const result = PyObject_CallMethod(self, "_set", "OO", key, values);
-  Py_XDECREF(result);
-  return result == nullptr ? -1 : 0;
+  try {
+    const Py_ssize_t references = Py_REFCNT(self);
+    Assignment assignment(self);
+    set(*as_tensor(self), key, values);
+    assignment.finish_statement(references);
+    return 0;
+  } catch (...) {
+    py::detail::try_translate_exceptions();
+    return -1;
+  }
 }
 
 py::object item(const Tensor& x) {
@@ -116,8 +157,8 @@ void bind_properties(py::class_<Tensor>& type) {
       .def_property_readonly("is_realized", &Tensor::is_realized,
                              "Whether its values have been computed.")
       .def_property_readonly(
-          "T", [](const Tensor& x) { return transpose(x, py::args()); }, "With the axes reversed.")
-      .def_property_readonly("mT", &matrix_transpose, "With the last two axes swapped.")
+          "T", py::cpp_function([](const Tensor& x) { return transpose(x, py::args()); }, ReturnsViews()), "With the axes reversed.")
+      .def_property_readonly("mT", py::cpp_function(&matrix_transpose, ReturnsViews()), "With the last two axes swapped.")
       .def("__len__", [](const Tensor& x) {
         if (x.ndim() == 0) throw py::type_error("a tensor of shape () has no length");
         return py::int_(to_python(x.shape(0)));
@@ -130,39 +171,39 @@ void bind_view_methods(py::class_<Tensor>& type) {
           [](const Tensor& x, const py::args& shape) {
             return x.reshape(Arguments("reshape").shape(spread(shape)));
           },
-          "The same elements in row-major order. One size may be -1, for whatever is left.")
+          ReturnsViews(), "The same elements in row-major order. One size may be -1, for whatever is left.")
       .def(
           "permute",
           [](const Tensor& x, const py::args& axes) {
             return x.permute(Arguments("permute").axis_list(spread(axes)));
           },
-          "Axis k of the result is axis axes[k].")
+          ReturnsViews(), "Axis k of the result is axis axes[k].")
       .def("transpose", &transpose,
-           "Two ints swap those axes; a tuple, or three or more, permute; none reverse them all.")
+           ReturnsViews(), "Two ints swap those axes; a tuple, or three or more, permute; none reverse them all.")
       .def(
           "expand",
           [](const Tensor& x, const py::args& shape) {
             return x.expand(Arguments("expand").shape(spread(shape)));
           },
-          "Repeats axes of size 1 and adds leading ones. A size of -1 keeps its axis.")
+          ReturnsViews(), "Repeats axes of size 1 and adds leading ones. A size of -1 keeps its axis.")
       .def(
           "unsqueeze",
           [](const Tensor& x, py::handle axis) {
             return expand_dims(x, Arguments("unsqueeze").axis(axis));
           },
-          "dim"_a, "Adds an axis of size 1.")
+          "dim"_a, ReturnsViews(), "Adds an axis of size 1.")
       .def(
           "flip",
           [](const Tensor& x, const py::args& axes) {
             return x.flip(axes.empty() ? Axes() : Arguments("flip").axes(spread(axes)));
           },
-          "Reverses the given axes, or all.")
+          ReturnsViews(), "Reverses the given axes, or all.")
       .def(
           "shrink",
           [](const Tensor& x, py::handle ranges) {
             return x.shrink(Arguments("shrink").pairs(ranges));
           },
-          "ranges"_a, "Keeps one (start, stop) of each axis.")
+          "ranges"_a, ReturnsViews(), "Keeps one (start, stop) of each axis.")
       .def(
           "pad",
           [](const Tensor& x, py::handle widths, py::handle value) {
@@ -170,40 +211,40 @@ void bind_view_methods(py::class_<Tensor>& type) {
             return x.pad(read.widths(widths, x.ndim()), read.scalar(value));
           },
           "widths"_a, "value"_a = 0, "Adds (before, after) cells of `value` to each axis.")
-      .def("__getitem__",
-           [](const Tensor& x, py::handle key) {
-             return x[Arguments("indexing", x.device()).subscripts(key)];
+      .def(
+          "__getitem__",
+          [](const Tensor& x, py::handle key) {
+            return x[Arguments("indexing", x.device()).subscripts(key)];
+          },
+          ReturnsViews())
+      .def("_assign",
+           [](py::handle x, const Tensor& value, bool is_used) {
+             Assignment assignment(x);
+             *as_tensor(x) = value;
+             assignment.finish(is_used);
            })
-      .def("_set",
-           [](Tensor& x, py::handle key, py::handle values) {
-             const Arguments read("assignment", x.device());
-             const std::vector<Subscript> subscripts = read.subscripts(key);
-             if (!is_sequence(values)) return x.set(subscripts, read.operand(values));
-             // By way of the default dtypes, floats would be rounded and integers would wrap.
-             x.set(subscripts, read.tensor(interchange("asarray")(values, x.dtype(),
-                                                                  py::arg("device") = x.device())));
-           })
-      .def("_assign", [](Tensor& x, const Tensor& value) { x = value; })
-      .def("__iter__", [](py::handle self) {
-        const py::module_ builtins = py::module_::import("builtins");
-        return builtins.attr("map")(py::cast(Tensor(*as_tensor(self))).attr("__getitem__"),
-                                    builtins.attr("range")(py::len(self)));
-      });
+      .def("_alias", [](const Tensor& x) { return sharing(x); })
+      .def("__iter__", &rows_of);
+}
+
+py::object operators(const char* name) {
+  return py::module_::import("quorem._interchange.operators").attr(name);
 }
 
 void bind_values(py::class_<Tensor>& type) {
   type.def(
           "realize",
           [](py::object self) {
-            realized(self.cast<const Tensor&>());
+            realize_without_gil({self.cast<Tensor>()});
             return self;
           },
           "Computes the values now, lets go of what they came from, and returns this tensor.")
       .def("contiguous", &Tensor::contiguous,
            "The same values, given a buffer of their own when they are computed.")
       .def(
-          "copy", [](const Tensor& x) { return x; },
-          "The same values in another object, for assigning to one alone. It copies no memory.")
+          "copy", &runtime::unshared,
+          "The same values in another object, for assigning to one alone. It copies no memory, "
+          "unless that is another library's or a file's.")
       .def(
           "to_device",
           [](const Tensor& x, py::handle name, py::handle stream) {
@@ -230,6 +271,14 @@ void bind_values(py::class_<Tensor>& type) {
       .def("__array_function__",
            [](py::handle /*x*/, py::handle function, py::handle /*types*/, py::handle args,
               py::handle kwargs) { return interchange("call_numpy")(function, args, kwargs); })
+      .def("__array_ufunc__",
+           [](py::handle /*x*/, const py::args& args, const py::kwargs& kwargs) {
+             return operators("call_ufunc")(*args, **kwargs);
+           })
+      .def_static("__torch_function__",
+                  [](const py::args& args, const py::kwargs& kwargs) {
+                    return operators("call_torch")(*args, **kwargs);
+                  })
       .def(
           "__array_namespace__",
           [](py::handle /*x*/, py::handle version) {
@@ -266,11 +315,12 @@ void bind_values(py::class_<Tensor>& type) {
            })
       .def("__repr__",
            [](Tensor x) {  // NOLINT(performance-unnecessary-value-param): outlives the GIL.
+             abandon_dead_views();
              const WithoutGil release;
              return to_string(x);
            })
-      .def("__copy__", [](const Tensor& x) { return x; })
-      .def("__deepcopy__", [](const Tensor& x, py::handle /*memo*/) { return x; });
+      .def("__copy__", &runtime::unshared)
+      .def("__deepcopy__", [](const Tensor& x, py::handle /*memo*/) { return runtime::unshared(x); });
 }
 
 }  // namespace
@@ -279,10 +329,11 @@ void bind_tensor(py::module_& module) {
   py::class_<Tensor> type(module, "Tensor", py::is_final(),
                           py::custom_type_setup([](PyHeapTypeObject* heap_type) {
                             heap_type->as_mapping.mp_ass_subscript = assign_subscript;
+                            prepare_for_views(*heap_type);
                           }),
                           "A value with a shape and a dtype, computed when it is first read.");
   type.attr("__module__") = "quorem";
-  // Makes `array + tensor` a tensor.
+  // Makes a tensor of `other + tensor` for the libraries that ask, such as SciPy's sparse arrays.
   type.attr("__array_priority__") = 1000;
   type.def(
       py::init([](py::handle data, py::handle dtype, py::handle device) {
@@ -294,19 +345,14 @@ void bind_tensor(py::module_& module) {
   bind_values(type);
 
   py::class_<Memory>(module, "_Memory", py::buffer_protocol())
-      .def(py::init(&memory_of))
-      .def_buffer([](const Memory& memory) {
-        return py::buffer_info(static_cast<const uint8_t*>(memory.buffer->host_data()),
-                               memory.bytes);
-      });
+      .def(py::init<const Tensor&>())
+      .def_buffer(&Memory::info);
+  module.def("_has_value", [](const Tensor& x) { return runtime::has_value(x) && !gradients::is_recorded(x); });
+  module.def("_has_users", [](const Tensor& x) { return x.node().use_count() > 1; });
   module.def("_from_buffer", &from_buffer);
   module.def(
       "realize",
-      [](const py::args& args) {
-        const std::vector<Tensor> tensors = tensors_in(args);
-        const WithoutGil release;
-        realize(tensors);
-      },
+      [](const py::args& args) { realize_without_gil(tensors_in(args)); },
       "Computes tensors, or lists, tuples and dicts of them, in one plan, so that they share "
       "work.");
 }

@@ -7,6 +7,7 @@
 #include "python/bindings/arguments.h"
 #include "quorem/errors.h"
 #include "quorem/symbolic/simplify.h"
+#include "core/runtime/trace.h"
 
 namespace quorem::python {
 namespace {
@@ -108,7 +109,14 @@ void bind_sizes(py::module_& module) {
   py::class_<SymbolicSize> size(module, "Size", "An integer expression over Dims.");
   size.attr("__module__") = "quorem";
   size.def("__repr__", [](const SymbolicSize& self) { return to_string(self.value); })
-      .def("__hash__", [](const SymbolicSize& self) { return self.value.hash(); })
+      .def("__hash__",
+           [](const SymbolicSize& self) {
+             // A set or a dict would take it for unequal to every int, without asking.
+             if (!runtime::TraceCache::is_nested({})) return self.value.hash();
+             throw py::type_error(message(
+                 "the size ", self.value, " depends on the value of a Dim, so it cannot be looked ",
+                 "up in a set or a dict; narrow the Dim, or compute with tensors and `where`"));
+           })
       .def("__neg__", [](const SymbolicSize& self) { return to_python(-self.value); })
       .def("__bool__", [](const SymbolicSize& self) { return !is_equal(self.value, 0); })
       .def("__index__", [](const SymbolicSize& self) -> int64_t {

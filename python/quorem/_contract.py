@@ -10,7 +10,7 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
-from quorem import _core, _nests
+from quorem import _core, _nests, _writes
 from quorem._core import Size, Tensor
 
 P = ParamSpec("P")
@@ -51,17 +51,21 @@ class _Loan:
         elif isinstance(original, dict):
             lent = copy.copy(original)
             lent.update({key: self.lend(item) for key, item in original.items()})
+        elif isinstance(original, list):
+            lent = copy.copy(original)
+            lent[:] = map(self.lend, original)
         else:
             kind, items = type(original), map(self.lend, original)
             lent = kind(*items) if hasattr(kind, "_fields") else kind(items)
-        self._copies[id(lent)] = lent, original, copy.copy(lent)
+        self._copies[id(lent)] = lent, original, lent._alias() if type(lent) is Tensor else copy.copy(lent)
         return lent
 
     def pass_changes_back(self) -> None:
+        loans = [loan for loan in self._copies.values() if type(loan[0]) is Tensor]
+        assigned = _writes.assigned([loan[0] for loan in loans], [loan[2] for loan in loans])
+        _writes.pass_back("contract", [loan[1] for loan in loans], assigned)
         for lent, original, before in self._copies.values():
-            if isinstance(original, Tensor) and not _core._is_same_value(lent, before):
-                original._assign(lent)
-            elif isinstance(original, list) and list(map(id, lent)) != list(map(id, before)):
+            if isinstance(original, list) and list(map(id, lent)) != list(map(id, before)):
                 original[:] = map(self._original, lent)
             elif isinstance(original, dict) and (
                 lent.keys() != before.keys() or any(lent[key] is not before[key] for key in lent)

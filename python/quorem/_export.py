@@ -11,6 +11,7 @@ from typing import Any
 from quorem import _core, _nests
 from quorem._core import Device, Plan, Tensor
 from quorem._jit import _Jitted, jit
+from quorem._jit.tracing import Run
 
 
 def export(
@@ -54,17 +55,25 @@ def export(
     jitted = source if isinstance(source, _Jitted) else jit(source)
     assert isinstance(jitted, _Jitted)
 
-    args, kwargs = jitted._wrap_arguments(args, kwargs)
+    args = jitted._wrap_arguments(args, kwargs)
     parameters = _positional_names(jitted._function, len(args))
     # An int that stands for a Dim is a tensor by now, but has no memory to pass.
     roots = [None if k in jitted._dims else root for k, root in enumerate(parameters)]
     tensors = []
     names = _name_arguments(roots, args, kwargs, tensors)
-    flat = jitted._for_layout(_nests.flatten((args, kwargs), []), args, len(tensors))
+    objects: list[object] = []
+    layout = _nests.flatten((args, kwargs), [], objects=objects)
+    flat = jitted._for_layout(layout, args, len(tensors))
 
     def trace(placeholders: Sequence[Tensor]) -> tuple[list[Tensor], list[int], list[bytes]]:
-        results, assigned, layout = flat._call_traced(placeholders)
-        return results, assigned, list(_name_tensors("output", layout))
+        run = Run(flat._function, flat._signature, placeholders, objects)
+        if run.effects.has_tensors():
+            raise RuntimeError(
+                "export: the function stores a tensor outside its arguments, which exported code "
+                "cannot do; pass that state as an argument, or return it"
+            )
+        outputs = list(_name_tensors("output", run.layout))
+        return [*run.assigned.values(), *run.returned], list(run.assigned), outputs
 
     _core._export_function(os.fsencode(path), trace, flat, tensors, names, *options)
 
@@ -109,6 +118,6 @@ def _name_tensors(root: str, layout: _nests.Layout) -> Iterator[bytes]:
     kind, keys, children = layout
     if kind is Tensor:
         yield root.encode(errors="backslashreplace")
-    labels = keys if isinstance(keys, tuple) else getattr(kind, "_fields", None)
+    labels: Any = keys if issubclass(kind, dict) else getattr(kind, "_fields", None)
     for k, child in enumerate(children or ()):
         yield from _name_tensors(f"{root}.{labels[k] if labels else k}", child)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import types
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Generic, ParamSpec, TypeVar
 
-from quorem import _core, _nests
+from quorem import _core, _nests, _writes
 from quorem._core import DTypeError, ShapeError, Tensor
 from quorem._interchange import asarray
 
@@ -37,13 +38,14 @@ def value_and_grad(
     @functools.wraps(function, updated=())
     def differentiated(*args: P.args, **kwargs: P.kwargs) -> tuple[Any, Any]:
         positions = _nests.resolve("grad", "argnums", chosen, len(args))
-        layout, primals = _flatten_primals("grad", tuple(args[k] for k in positions))
+        primals = _Primals("grad", tuple(args[k] for k in positions))
         aux = None
 
         def call(tensors: Tensors) -> Tensor:
             nonlocal aux
-            given = dict(zip(positions, _nests.unflatten(layout, iter(tensors)), strict=True))
-            value = function(*(given.get(k, arg) for k, arg in enumerate(args)), **kwargs)
+            with primals.standing_in(tensors) as nests:
+                given = dict(zip(positions, nests, strict=True))
+                value = function(*(given.get(k, arg) for k, arg in enumerate(args)), **kwargs)
             if has_aux:
                 value, aux = _split_pair("grad", "with has_aux, the function", "aux", value)
             if not isinstance(value, Tensor):
@@ -53,8 +55,9 @@ def value_and_grad(
                 )
             return value
 
-        value, cotangents = _core._value_and_grad(call, primals)
-        gradients = _nests.unflatten(layout, iter(cotangents))
+        value, cotangents = _core._value_and_grad(call, primals.tensors)
+        primals.pass_back([value], (arg for k, arg in enumerate(args) if k not in positions))
+        gradients = _nests.unflatten(primals.layout, iter(cotangents))
         return (
             (value, aux) if has_aux else value,
             gradients if isinstance(argnums, Sequence) else gradients[0],
@@ -91,21 +94,24 @@ def vjp(function: Callable[..., Any], /, *args: Any, has_aux: bool = False) -> t
     and this returns `(result, pullback, aux)`.
     """
     _require_function("vjp", function)
-    layout, primals = _flatten_primals("vjp", args)
+    primals = _Primals("vjp", args)
+    layout = primals.layout
     result_layout, aux = _nests.TENSOR, None
 
     def call(tensors: Tensors) -> Tensors:
         nonlocal result_layout, aux
-        result = function(*_nests.unflatten(layout, iter(tensors)))
+        with primals.standing_in(tensors) as nests:
+            result = function(*nests)
         if has_aux:
             result, aux = _split_pair("vjp", "with has_aux, the function", "aux", result)
         flat: list[Tensor] = []
         result_layout = _nests.flatten_whole("vjp", result, flat)
         return flat
 
-    results, pull_back = _core._vjp(call, primals)
+    results, pull_back = _core._vjp(call, primals.tensors)
+    primals.pass_back(results)
     # The caller may assign to the results, so it gets objects of its own.
-    result = _nests.unflatten(result_layout, map(Tensor.__copy__, results))
+    result = _nests.unflatten(result_layout, map(Tensor._alias, results))
 
     def pullback(cotangent: Any) -> Any:
         flat = _flatten_cotangent("vjp", cotangent, result_layout, results)
@@ -144,7 +150,8 @@ class custom_vjp(Generic[P, R]):  # noqa: N801
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         """Calls the function, or under a gradient the rule's `forward`."""
         arguments: list[Tensor] = []
-        layout = _nests.flatten(args, arguments)
+        arrays: dict[int, Any] = {}
+        layout = _nests.flatten(args, arguments, None, arrays)
         result_layout = _nests.TENSOR
 
         def flattened(result: Any) -> Tensors:
@@ -154,13 +161,24 @@ class custom_vjp(Generic[P, R]):  # noqa: N801
             return flat
 
         def call(function: Callable[..., Any], tensors: Tensors) -> Any:
-            return function(*_nests.unflatten(layout, iter(tensors)), **kwargs)
+            before = [tensor._alias() for tensor in tensors]
+            nests = _nests.unflatten(layout, iter(tensors))
+            result = function(*nests, **kwargs)
+            _nests.require_unchanged("custom_vjp", nests, layout, tensors)
+            assigned = _writes.assigned(tensors, before)
+            if any(not _core._is_same_value(_core._stop_gradient(x), x) for x in map(arguments.__getitem__, assigned)):
+                raise RuntimeError(
+                    "custom_vjp: the function assigns to an argument that is being differentiated, "
+                    "which its rule does not cover; assign to a copy, and return that"
+                )
+            _writes.pass_back("custom_vjp", [arrays.get(k, x) for k, x in enumerate(arguments)], assigned)
+            return result
 
         def with_rule(tensors: Tensors) -> tuple[Tensors, Callable[[Tensors], Tensors]]:
             if self._rule is None:
                 raise RuntimeError("custom_vjp: the function has no rule yet; call defvjp first")
             forward, backward = self._rule
-            primals = [tensor.__copy__() for tensor in tensors]
+            primals = [tensor._alias() for tensor in tensors]
             returned = call(forward, tensors)
             result, residuals = _split_pair("custom_vjp", "forward", "residuals", returned)
 
@@ -191,21 +209,44 @@ def _split_pair(operation: str, subject: str, second: str, returned: object) -> 
     return returned[0], returned[1]
 
 
-def _flatten_primals(operation: str, nest: object) -> tuple[_nests.Layout, list[Tensor]]:
-    """Floats become tensors. Any other leaf but None would silently have no gradient."""
+class _Primals:
+    """The arguments to differentiate by. The function is given stand-ins for them."""
 
-    def convert(leaf: object) -> object:
+    def __init__(self, operation: str, nests: tuple[Any, ...]) -> None:
+        self._operation = operation
+        self._arrays: dict[int, Any] = {}
+        self._assigned: dict[int, Tensor] = {}
+        self._before: Tensors = ()
+        self.tensors: list[Tensor] = []
+        self.layout = _nests.flatten(nests, self.tensors, self._convert, self._arrays)
+
+    def _convert(self, leaf: object) -> object:
+        """Floats become tensors. Any other leaf but None would silently have no gradient."""
         if leaf is None:
             return None
         if isinstance(leaf, _nests.FLOATS):
             return asarray(leaf)
         raise DTypeError(
-            f"{operation}: cannot differentiate by {_nests.describe(leaf)}; give floats or float "
-            "tensors in lists, tuples and dicts, and pass the rest as other arguments"
+            f"{self._operation}: cannot differentiate by {_nests.describe(leaf)}; give floats or "
+            "float tensors in lists, tuples and dicts, and pass the rest as other arguments"
         )
 
-    tensors: list[Tensor] = []
-    return _nests.flatten(nest, tensors, convert), tensors
+    @contextlib.contextmanager
+    def standing_in(self, stand_ins: Tensors) -> Iterator[tuple[Any, ...]]:
+        before = [tensor._alias() for tensor in stand_ins]
+        nests = _nests.unflatten(self.layout, iter(stand_ins))
+        yield nests
+        _nests.require_unchanged(self._operation, nests, self.layout, stand_ins)
+        self._assigned = _writes.assigned(stand_ins, before)
+        self._before = before
+
+    def pass_back(self, results: Tensors, other_arguments: Iterable[object] = ()) -> None:
+        """Makes the function's assignments, such as to running statistics, reach the caller."""
+        _core._refuse_lost_writes([*results, *self._before])
+        if self._assigned:
+            originals = [self._arrays.get(k, tensor) for k, tensor in enumerate(self.tensors)]
+            _nests.flatten(tuple(other_arguments), originals)
+            _writes.pass_back(self._operation, originals, self._assigned)
 
 
 def _flatten_cotangent(
@@ -215,7 +256,8 @@ def _flatten_cotangent(
     flat: list[Tensor] = []
 
     def walk(given: Any, layout: _nests.Layout) -> None:
-        kind, keys, children = layout
+        kind, fixed, children = layout
+        keys = fixed if issubclass(kind, dict) else None
         if layout == _nests.TENSOR:
             value = values[len(flat)]
             if given is None:
@@ -232,7 +274,7 @@ def _flatten_cotangent(
         elif keys is None and isinstance(given, list | tuple) and len(given) == len(children):
             items = list(given)
         else:
-            contents = f"the keys {keys}" if keys else f"length {len(children)}"
+            contents = f"the keys {tuple(keys)}" if isinstance(keys, tuple) and keys else f"length {len(children)}"
             raise ShapeError(
                 f"{operation}: the cotangent of a {kind.__name__} with {contents} must be nested "
                 f"like it, not be {_nests.describe(given)}"

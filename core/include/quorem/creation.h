@@ -16,8 +16,9 @@ namespace quorem {
 Tensor from_bytes(std::span<const std::byte> bytes, const Shape& shape, DType dtype,
                   const Device& device = {});
 
-/// A CPU tensor over aligned, row-major memory that `owner` keeps alive. Quorem never writes to it,
-/// and sees whatever it holds when a result is computed.
+/// A CPU tensor over aligned, row-major memory that `owner` keeps alive. Quorem never writes to it.
+/// The tensor follows the memory, and an op on it takes the values that are there at the time. A
+/// jitted call reads them in place.
 Tensor borrow(std::span<const std::byte> bytes, const Shape& shape, DType dtype,
               std::shared_ptr<const void> owner);
 

@@ -145,7 +145,7 @@ class Tensor {
   template <Element T>
   std::vector<T> tolist() const {
     std::vector<std::conditional_t<std::same_as<T, bool>, uint8_t, T>> values(size());
-    realize().astype(dtype_of<T>()).read(std::as_writable_bytes(std::span(values)));
+    computed().astype(dtype_of<T>()).read(std::as_writable_bytes(std::span(values)));
     if constexpr (std::same_as<T, bool>) {
       return {values.begin(), values.end()};
     } else {
@@ -166,6 +166,8 @@ class Tensor {
   const std::shared_ptr<graph::Node>& node() const { return node_; }
 
  private:
+  Tensor computed() const;
+
   std::shared_ptr<graph::Node> node_;
   std::shared_ptr<const roles::Roles> roles_;
 };

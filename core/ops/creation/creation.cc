@@ -66,8 +66,10 @@ Tensor borrow(std::span<const std::byte> bytes, const Shape& shape, DType dtype,
     throw std::invalid_argument(
         message("borrow: the memory is not aligned for ", dtype, "; copy it with from_bytes"));
   }
-  return primitives::input(
-      backends::borrow_host_memory(bytes.data(), bytes.size(), std::move(owner)), dtype, shape);
+  backends::BufferPointer buffer =
+      backends::borrow_host_memory(bytes.data(), bytes.size(), std::move(owner));
+  ++buffer->outside_writers;
+  return primitives::input(std::move(buffer), dtype, shape);
 }
 
 Tensor full(const Shape& shape, const Scalar& value, std::optional<DType> dtype,

@@ -29,7 +29,10 @@ Tensor integer_range(const Size& start, const Size& stop, const Size& step, DTyp
   const Size count = symbolic::simplify(symbolic::maximum(steps, 0));
   ops::check_shape("arange", {count});
   const Size last = start + (count - 1) * step;
-  if (count != 0 && (!ops::fits(start, dtype) || (last.is_constant() && !ops::fits(last, dtype)))) {
+  // Where a Dim leaves the range empty, `last` is one step before the start, and is no value.
+  const Size furthest =
+      step.offset() > 0 ? symbolic::maximum(last, start) : symbolic::minimum(last, start);
+  if (count != 0 && !(ops::fits(start, dtype) && ops::fits(symbolic::simplify(furthest), dtype))) {
     throw DTypeError(message("arange: the values from ", start, " to ", last,
                              " are out of range for ", dtype, "; ask for a wider dtype"));
   }

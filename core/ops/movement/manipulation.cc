@@ -155,6 +155,10 @@ Tensor squeeze(const Tensor& x, const Axes& axes) {
                                " does not have size 1; index it or reduce it instead",
                                roles::note({x})));
     }
+    if (is_chosen && !graph::provably_at_most(2, x.shape(axis)) && x.shape(axis) != 0) {
+      throw ShapeError(message("squeeze: whether axis ", axis, " of shape ", x.shape(),
+                               " has size 1 depends on a Dim; name the axes to drop"));
+    }
     shape.push_back(x.shape(axis));
   }
   if (x.roles()) return roles::follow_removal(primitives::reshape(x, shape), x, chosen);

@@ -20,6 +20,8 @@
 #include "quorem/creation.h"
 #include "quorem/elementwise.h"
 #include "quorem/symbolic/simplify.h"
+#include "backends/copy.h"
+#include "core/graph/lineage.h"
 
 namespace quorem::python {
 namespace {
@@ -53,6 +55,11 @@ void release(Managed* managed) {
 
 template <class Managed>
 struct Loan {
+  explicit Loan(backends::BufferPointer lent) : buffer(std::move(lent)) { ++buffer->outside_writers; }
+  Loan(const Loan&) = delete;
+  Loan& operator=(const Loan&) = delete;
+  ~Loan() { --buffer->outside_writers; }
+
   Managed managed = {};
   /// No kernel reuses a buffer that has another owner.
   backends::BufferPointer buffer;
@@ -70,8 +77,7 @@ void release_unless_taken(PyObject* capsule) {
 /// `x` is realised, and on the CPU.
 template <class Managed>
 py::capsule lend(const Tensor& x, bool is_copy) {
-  auto loan = std::make_unique<Loan<Managed>>();
-  loan->buffer = x.node()->buffer();
+  auto loan = std::make_unique<Loan<Managed>>(x.node()->buffer());
   for (const Size& size : x.shape()) loan->shape.push_back(size.offset());
   loan->strides = row_major_strides(loan->shape);
   Managed& managed = loan->managed;
@@ -90,8 +96,29 @@ py::capsule lend(const Tensor& x, bool is_copy) {
   return capsule;
 }
 
-py::capsule to_capsule(const Tensor& tensor, bool versioned, bool copy) {
+/// PyTorch ignores the read-only flag, and a write of its must reach no other tensor and no file.
+void give_own_memory(Tensor& x) {
+  const backends::BufferPointer& buffer = x.node()->buffer();
+  if (buffer->is_volatile()) return;
+  if (x.node().use_count() == 1 && !buffer->is_borrowed() &&
+      buffer.use_count() == 1 + buffer->outside_readers) {
+    return;
+  }
+  backends::BufferPointer copy = backends::copy_of(*buffer);
+  graph::NodePointer node;
+  {
+    const auto lock = graph::lock_graphs();
+    node = graph::stand_in(x.node(), std::move(copy));
+  }
+  x = Tensor(std::move(node), x.roles());
+}
+
+py::capsule to_capsule(Tensor& tensor, bool versioned, bool copy) {
   gradients::refuse_recorded("__dlpack__", tensor);
+  if (!copy && !tensor.node()->is_volatile()) {
+    realized(tensor);
+    if (tensor.is_realized()) give_own_memory(tensor);
+  }
   Tensor x = realized(tensor.format() ? tensor.contiguous() : tensor);
   if (copy) {
     const size_t bytes = x.size() * itemsize(x.dtype());
@@ -154,12 +181,18 @@ class Strided {
     const std::span bytes(first_ + lowest * itemsize(dtype_), count * itemsize(dtype_));
     const bool is_dense = strides_ == row_major_strides(sizes_);
     const DType stored = stored_dtype(bytes);
-    Tensor x = borrow(bytes, is_dense ? shape() : Shape{count}, stored, std::move(owner));
+    const backends::BufferPointer buffer =
+        backends::borrow_host_memory(bytes.data(), bytes.size(), std::move(owner));
+    Tensor x = primitives::input(buffer, stored, is_dense ? shape() : Shape{count});
     if (!is_dense) {
       const symbolic::Position cell{{address - lowest}, {}};
       x = primitives::reindex(x, {std::move(coordinates), symbolic::simplify(cell)}, x);
     }
-    return x.astype(dtype_);
+    Tensor typed = x.astype(dtype_);
+    // Only now, or these ops would take a snapshot.
+    ++buffer->outside_writers;
+    for (const Tensor* view : {&x, &typed}) view->node()->mark_volatile_view();
+    return typed;
   }
 
   Tensor copy(const Device& device) const {
@@ -239,14 +272,14 @@ Tensor take(py::handle capsule, const Device& device, std::optional<bool> copy) 
   return strided.copy(device);
 }
 
-Tensor from_capsule(py::handle capsule, const Device& device, py::handle copy) {
+py::object from_capsule(py::handle capsule, const Device& device, py::handle copy) {
   const std::optional<bool> wanted =
       copy.is_none() ? std::nullopt : std::optional(copy.cast<bool>());
   if (PyCapsule_IsValid(capsule.ptr(), Versioned::kName) != 0) {
-    return take<Versioned>(capsule, device, wanted);
+    return sharing(take<Versioned>(capsule, device, wanted));
   }
   if (PyCapsule_IsValid(capsule.ptr(), Legacy::kName) != 0) {
-    return take<Legacy>(capsule, device, wanted);
+    return sharing(take<Legacy>(capsule, device, wanted));
   }
   throw py::buffer_error("from_dlpack: __dlpack__ gave no DLPack capsule, or one that was used");
 }

@@ -3,6 +3,7 @@
 #include "python/bindings/arguments.h"
 #include "quorem/elementwise.h"
 #include "quorem/nn.h"
+#include "python/bindings/view_writes.h"
 
 namespace quorem::python {
 namespace {
@@ -188,10 +189,13 @@ void bind_norms(py::module_& module) {
                              bool measures, handle momentum, handle eps) {
       const Arguments read(name, {input, mean, variance, weight, bias});
       std::optional<Tensor> converted[2];
-      return normalize(read.tensor(input), running(read, mean, measures, converted[0]),
+      Assignment assignments[] = {Assignment(mean), Assignment(variance)};
+      Tensor result = normalize(read.tensor(input), running(read, mean, measures, converted[0]),
                        running(read, variance, measures, converted[1]),
                        read.optional_tensor(weight), read.optional_tensor(bias), measures,
                        read.real(momentum), read.real(eps));
+      for (Assignment& assignment : assignments) assignment.finish();
+      return result;
     };
   };
   module.def("batch_norm", by_channel("batch_norm", nn::batch_norm), "input"_a, "running_mean"_a,

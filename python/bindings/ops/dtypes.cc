@@ -7,6 +7,7 @@
 #include "python/bindings/arguments.h"
 #include "quorem/dtype_functions.h"
 #include "quorem/elementwise.h"
+#include "core/runtime/operands.h"
 
 namespace quorem::python {
 namespace {
@@ -95,7 +96,8 @@ void bind_casts(py::module_& module) {
           result = realized(result).to_device(read.device(device));
         }
         const bool is_same = !copy && as_tensor(x) != nullptr && result.node() == tensor.node();
-        return is_same ? x : py::cast(std::move(result));
+        if (is_same) return x;
+        return py::cast(result.node() == tensor.node() ? runtime::unshared(result) : result);
       },
       "x"_a, py::pos_only(), "dtype"_a, py::kw_only(), "copy"_a = true, or_none("device"),
       "Casts. A float that an integer type cannot hold saturates, and NaN gives 0. With "

@@ -2,6 +2,7 @@
 
 #include "python/bindings/arguments.h"
 #include "quorem/manipulation.h"
+#include "python/bindings/view_writes.h"
 
 namespace quorem::python {
 
@@ -32,7 +33,7 @@ void bind_joins(py::module_& module) {
         const Arguments read("unstack");
         return to_python(unstack(read.tensor(x), read.axis(axis)));
       },
-      "x"_a, py::pos_only(), "axis"_a = 0, "The slices along an axis.");
+      "x"_a, py::pos_only(), "axis"_a = 0, ReturnsViews(), "The slices along an axis.");
   const auto join = [&](const char* name, Tensor (*function)(const std::vector<Tensor>&),
                         const char* doc) {
     module.def(
@@ -61,7 +62,7 @@ void bind_joins(py::module_& module) {
                                         ? split(whole, read.shape(given), axis)
                                         : by_count(whole, read.integer(given), axis)));
         },
-        "x"_a, py::pos_only(), "indices_or_sections"_a, "axis"_a = 0, doc);
+        "x"_a, py::pos_only(), "indices_or_sections"_a, "axis"_a = 0, ReturnsViews(), doc);
   };
   divide("split", split, "Cuts an axis at the given positions, or into so many equal parts.");
   divide("array_split", array_split,

@@ -2,6 +2,7 @@
 
 #include "core/message.h"
 #include "python/bindings/arguments.h"
+#include "python/bindings/view_writes.h"
 #include "quorem/errors.h"
 #include "quorem/linear_algebra.h"
 
@@ -67,7 +68,7 @@ void bind_products(py::module_& module) {
           const Arguments read(name);
           return function(read.tensor(x), read.integer(offset), read.axis(axis1), read.axis(axis2));
         },
-        "x"_a, py::pos_only(), "offset"_a = 0, "axis1"_a = 0, "axis2"_a = 1, doc);
+        "x"_a, py::pos_only(), "offset"_a = 0, "axis1"_a = 0, "axis2"_a = 1, ReturnsViews(), doc);
   };
   by_diagonal("diagonal", diagonal,
               "The cells [i, i + offset] of two axes, as a new last axis in their place.");

@@ -5,6 +5,7 @@
 #include "core/ops/blame.h"
 #include "python/bindings/arguments.h"
 #include "quorem/manipulation.h"
+#include "python/bindings/view_writes.h"
 
 namespace quorem::python {
 namespace {
@@ -42,7 +43,7 @@ void bind_views(py::module_& module) {
           const Arguments read(name);
           return view(read.tensor(x), read.shape(shape));
         },
-        "x"_a, py::pos_only(), py::arg(keyword), doc);
+        "x"_a, py::pos_only(), py::arg(keyword), ReturnsViews(), doc);
   };
   module.def(
       "reshape",
@@ -51,7 +52,7 @@ void bind_views(py::module_& module) {
         return read.tensor(x).reshape(read.shape(shape));
       },
       "x"_a, py::pos_only(), "shape"_a, py::kw_only(), or_none("copy"),
-      "The same elements in row-major order. Tensors are values, so `copy` changes nothing.");
+      ReturnsViews(), "The same elements in row-major order. Tensors are values, so `copy` changes nothing.");
   by_shape("broadcast_to", broadcast_to, "shape", "Repeats axes of size 1 and adds leading ones.");
   by_shape("tile", tile, "repetitions", "Repeats the whole tensor along each axis.");
   const auto by_axes = [&](const char* name, Tensor (*view)(const Tensor&, const Axes&),
@@ -62,7 +63,7 @@ void bind_views(py::module_& module) {
           const Arguments read(name);
           return view(read.tensor(x), read.axes(axis));
         },
-        "x"_a, py::pos_only(), or_none("axis"), doc);
+        "x"_a, py::pos_only(), or_none("axis"), ReturnsViews(), doc);
   };
   by_axes("flip", flip, "Reverses the given axes, or all.");
   by_axes("squeeze", squeeze, "Drops the given axes, or all those of size 1.");
@@ -77,18 +78,18 @@ void bind_views(py::module_& module) {
           ops::blame("permute_dims");
         }
       },
-      "x"_a, py::pos_only(), "axes"_a, "Axis k of the result is axis axes[k].");
+      "x"_a, py::pos_only(), "axes"_a, ReturnsViews(), "Axis k of the result is axis axes[k].");
   module.def(
       "moveaxis",
       [](handle x, handle source, handle destination) {
         const Arguments read("moveaxis");
         return moveaxis(read.tensor(x), read.axis_list(source), read.axis_list(destination));
       },
-      "x"_a, py::pos_only(), "source"_a, "destination"_a, "The other axes keep their order.");
+      "x"_a, py::pos_only(), "source"_a, "destination"_a, ReturnsViews(), "The other axes keep their order.");
   module.def(
       "matrix_transpose",
       [](handle x) { return matrix_transpose(Arguments("matrix_transpose").tensor(x)); }, "x"_a,
-      py::pos_only(), "Swaps the last two axes.");
+      py::pos_only(), ReturnsViews(), "Swaps the last two axes.");
   module.def(
       "expand_dims",
       [](handle x, handle axis) {
@@ -96,7 +97,7 @@ void bind_views(py::module_& module) {
         return expand_dims(read.tensor(x), read.axis_list(axis));
       },
       "x"_a, py::pos_only(), "axis"_a = 0,
-      "Adds axes of size 1, at these positions in the result.");
+      ReturnsViews(), "Adds axes of size 1, at these positions in the result.");
   module.def(
       "broadcast_arrays",
       [](const py::args& tensors) {
@@ -149,14 +150,14 @@ void bind_views(py::module_& module) {
         return flatten(read.tensor(x), read.axis(first), read.axis(last));
       },
       "x"_a, py::pos_only(), "start_dim"_a = 0, "end_dim"_a = -1,
-      "Merges the axes from start_dim to end_dim, both included, into one.");
+      ReturnsViews(), "Merges the axes from start_dim to end_dim, both included, into one.");
   module.def(
       "ravel", [](handle x) { return ravel(Arguments("ravel").tensor(x)); }, "x"_a, py::pos_only(),
-      "The elements as a vector, in row-major order.");
+      ReturnsViews(), "The elements as a vector, in row-major order.");
   const auto widen = [&](const char* name, Tensor (*view)(const Tensor&), const char* doc) {
     module.def(
         name, [name, view](handle x) { return view(Arguments(name).tensor(x)); }, "x"_a,
-        py::pos_only(), doc);
+        py::pos_only(), ReturnsViews(), doc);
   };
   widen("atleast_1d", atleast_1d, "Makes a number a vector.");
   widen("atleast_2d", atleast_2d, "Makes a number or a vector a matrix of one row.");
@@ -171,7 +172,7 @@ void bind_views(py::module_& module) {
           ops::blame("swapaxes");
         }
       },
-      "x"_a, py::pos_only(), "axis1"_a, "axis2"_a, "Exchanges two axes.");
+      "x"_a, py::pos_only(), "axis1"_a, "axis2"_a, ReturnsViews(), "Exchanges two axes.");
   module.def(
       "sliding_window_view",
       [](handle x, handle window, handle axis) {
@@ -179,7 +180,7 @@ void bind_views(py::module_& module) {
         return sliding_window_view(read.tensor(x), read.shape(window), read.axes(axis));
       },
       "x"_a, py::pos_only(), "window_shape"_a, or_none("axis"),
-      "Every window that fits along the given axes, or all. The axes within a window come last.");
+      ReturnsViews(), "Every window that fits along the given axes, or all. The axes within a window come last.");
   for (const char* name : {"flatten", "ravel", "squeeze", "swapaxes"}) add_method(module, name);
 }
 

@@ -102,9 +102,12 @@ def asarray(
         return _core.full((), obj, wanted, device=device)
     if isinstance(obj, Tensor):
         place = obj.device if device is None else Device(device)
+        is_alike = (wanted or obj.dtype, place) == (obj.dtype, obj.device)
+        if copy is None and is_alike:  # NumPy would give the array itself.
+            return _core._as_view_of(obj, obj.to_device(place))
         if copy is not False:
             return obj.astype(wanted or obj.dtype).to_device(place)
-        if (wanted or obj.dtype, place) != (obj.dtype, obj.device):
+        if not is_alike:
             raise ValueError(
                 f"asarray: copy=False cannot make a {obj.dtype} tensor on {obj.device} into a "
                 f"{wanted or obj.dtype} one on {place}; leave copy out"
@@ -197,7 +200,13 @@ def _to_array(obj: object, wanted: DType | None) -> NDArray[Any]:
 
 def _share(obj: object, wanted: DType | None, device: Device) -> Tensor:
     if not isinstance(obj, np.ndarray):
-        raise ValueError(f"asarray: copy=False needs a NumPy array, not {type(obj).__name__}")
+        try:
+            buffer = memoryview(obj)  # type: ignore[arg-type]
+        except TypeError:
+            raise ValueError(
+                f"asarray: copy=False needs an array or a buffer, not {type(obj).__name__}"
+            ) from None
+        return _share(np.asarray(buffer), wanted, device)
     found = to_dtype(obj.dtype, "asarray")
     obstacles = {
         f"is {found}, not {wanted}": wanted not in (None, found),

@@ -62,9 +62,9 @@ def from_dlpack(
 ) -> Tensor:
     """A tensor over the memory of another library's array, whatever its strides.
 
-    Quorem never writes to that memory, and sees what it holds when a result is computed. The data
-    is copied if `copy` is True, if it is not aligned, or if it must change devices; `copy=False`
-    raises ValueError instead. `device` defaults to that of `x`.
+    Quorem never writes to that memory. The tensor follows it, and an op takes the values that are
+    there at the time. The data is copied if `copy` is True, if it is not aligned, or if it must
+    change devices; `copy=False` raises ValueError instead. `device` defaults to that of `x`.
     """
     if isinstance(x, Tensor):
         target = x.device if device is None else Device(device)
@@ -72,9 +72,9 @@ def from_dlpack(
             if copy is False:
                 raise ValueError(f"from_dlpack: copy=False cannot go from {x.device} to {target}")
             return x.unnamed().to_device(target)
-        if not copy:
-            return x.unnamed()
-        device = target
+        if copy:
+            return x.unnamed().copy()
+        return _core._as_view_of(x, x.unnamed() if any(name != "_" for name in x.names) else x._alias())
     if not hasattr(x, "__dlpack__"):
         raise AttributeError(
             f"from_dlpack: {type(x).__name__} has no __dlpack__; pass the array itself and not a "

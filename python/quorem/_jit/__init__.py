@@ -1,8 +1,7 @@
-"""`jit`: what tracing needs from Python. Finding and replaying a trace is in C++."""
+"""`jit`: its options and its arguments. Finding and replaying a trace is in C++."""
 
 from __future__ import annotations
 
-import copy
 import dataclasses
 import functools
 import sys
@@ -12,12 +11,11 @@ from typing import Any, ParamSpec, TypedDict, TypeVar, Unpack, overload
 
 from quorem import _core, _nests
 from quorem._core import ShapeError, Size, Tensor
+from quorem._jit.tracing import Signature, Traced, trace
 
 P = ParamSpec("P")
 R = TypeVar("R")
 ArgumentShape = Sequence[int | Size] | None
-Rebuild = Callable[[Sequence[Tensor], Sequence[Tensor]], Any]
-_Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
 _MOST_LAYOUTS = 128
 
@@ -30,22 +28,16 @@ class _Options:
     donated: tuple[int, ...] = ()
 
 
-@dataclasses.dataclass(frozen=True)
-class _Whole:
-    """A static argument."""
-
-    layout: _nests.Layout
-
-
 class _Jitted(_core._TraceCache):
     def __init__(
         self,
         function: Callable[..., Any],
         shapes: Sequence[ArgumentShape],
-        donated: Sequence[int] = (),
+        signature: Signature = Signature(),  # noqa: B008
     ) -> None:
-        super().__init__(shapes, donated)
+        super().__init__(shapes, signature.donated)
         self._function = function
+        self._signature = signature
         self._options = _Options(tuple(shapes))
         self._by_layout: dict[_nests.Layout, _Jitted] = {}
         self._dims: dict[int, Size] = {}
@@ -61,53 +53,30 @@ class _Jitted(_core._TraceCache):
             found = getattr(found, part, None)
         return name if found is self else (_wrap, (self._function, self._options))
 
-    def _call_traced(
-        self, placeholders: Sequence[Tensor]
-    ) -> tuple[list[Tensor], list[int], _nests.Layout]:
-        """The tensors to compute, the arguments whose new values come first, and the result's."""
-        arguments = [copy.copy(placeholder) for placeholder in placeholders]
-        returned = self._function(*arguments)
-        assigned = [
-            position
-            for position, argument in enumerate(arguments)
-            if not _core._is_same_value(argument, placeholders[position])
-        ]
-        results = [arguments[position] for position in assigned]
-        return results, assigned, _nests.flatten_whole("jit", returned, results)
-
-    def _trace(self, placeholders: Sequence[Tensor]) -> tuple[list[Tensor], Rebuild | None]:
-        """The tensors to compute, and what makes the call's result of them."""
-        results, assigned, layout = self._call_traced(placeholders)
-        if not assigned and layout == (tuple, None, (_nests.TENSOR,) * len(results)):
-            return results, lambda values, _: values
-
-        def rebuild(values: Sequence[Tensor], given: Sequence[Tensor]) -> Any:
-            remaining = iter(values)
-            for position in assigned:
-                given[position]._assign(next(remaining))
-            return _nests.unflatten(layout, remaining)
-
-        return results, None if layout is _nests.TENSOR and not assigned else rebuild
+    def _trace(
+        self, placeholders: Sequence[Tensor], tensors: Sequence[Tensor], objects: list[object] | None
+    ) -> Traced:
+        for argument in objects or ():
+            if isinstance(argument, set | bytearray):
+                raise TypeError(
+                    f"jit: an argument that is not a tensor selects the trace, so must hash, which "
+                    f"{_nests.describe(argument)} does not"
+                )
+        return trace(self._function, self._signature, placeholders, tensors, objects or ())
 
     def _call_nested(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Calls, with the tensors alone, a function jitted for everything else in the arguments."""
         tensors: list[Tensor] = []
-        layout = _nests.flatten((args, kwargs), tensors)
-        try:
-            if not self._by_layout:
-                hash(layout)  # An empty dict would not.
-            flat = self._by_layout.pop(layout, None)
-        except TypeError as error:
-            raise TypeError(
-                f"jit: an argument that is not a tensor selects the trace, so must hash: "
-                f"{error}; hold tensors in lists, tuples, named tuples and dicts"
-            ) from None
+        arrays: dict[int, Any] = {}
+        objects: list[object] = []
+        layout = _nests.flatten((args, kwargs), tensors, None, arrays, objects)
+        flat = self._by_layout.pop(layout, None)
         if flat is None:
             flat = self._for_layout(layout, args, len(tensors))
             for oldest in list(self._by_layout)[:-_MOST_LAYOUTS]:
                 self._by_layout.pop(oldest, None)
         self._by_layout[layout] = flat
-        return flat(*tensors)
+        return flat._run(tuple(tensors), objects, arrays)
 
     def _for_layout(self, layout: _nests.Layout, args: tuple[Any, ...], count: int) -> _Jitted:
         """What is said of an argument holds for all the tensors in it."""
@@ -125,14 +94,11 @@ class _Jitted(_core._TraceCache):
             entry = entries[position] if entries else None
             shapes += [(entry, 0) if isinstance(entry, Size) else entry] * len(tensors)
         shapes += [None] * (count - len(shapes))
-        function = _taking_tensors(self._unwrapping(), layout)
-        return _Jitted(function, shapes if entries else (), donated)
+        signature = Signature(layout, frozenset(self._dims), tuple(donated))
+        return _Jitted(self._function, shapes if entries else (), signature)
 
-    def _wrap_arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Arguments:
-        return args, kwargs
-
-    def _unwrapping(self) -> Callable[..., Any]:
-        return self._function
+    def _wrap_arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+        return args
 
 
 class _JittedWithOptions(_Jitted):
@@ -146,11 +112,11 @@ class _JittedWithOptions(_Jitted):
         self._dims = {k: dim for k, dim in enumerate(options.shapes) if isinstance(dim, Size)}
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if _core._is_nested():
+        if _core._is_nested(*args):
             return self._function(*args, **kwargs)
-        return self._call_nested(*self._wrap_arguments(args, kwargs))
+        return self._call_nested(self._wrap_arguments(args, kwargs), kwargs)
 
-    def _wrap_arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Arguments:
+    def _wrap_arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         options, wrapped = self._options, list(args)
         if self._dims:
             _require_entries(options.shapes, args)
@@ -158,34 +124,20 @@ class _JittedWithOptions(_Jitted):
             wrapped[position] = _core._carrier(dim, args[position])
         for position in options.static:
             if -len(args) <= position < len(args):
-                wrapped[position] = _whole(args[position])
+                _require_static(args[position])
         for name in options.static_names:
-            if name in kwargs:
-                kwargs[name] = _whole(kwargs[name])
-        return tuple(wrapped), kwargs
-
-    def _unwrapping(self) -> Callable[..., Any]:
-        function, dims = self._function, self._dims
-
-        def unwrap(argument: Any) -> Any:
-            is_static = isinstance(argument, _Whole)
-            return _nests.unflatten(argument.layout, iter(())) if is_static else argument
-
-        return lambda *args, **kwargs: function(
-            *(arg.shape[0] if k in dims else unwrap(arg) for k, arg in enumerate(args)),
-            **{name: unwrap(arg) for name, arg in kwargs.items()},
-        )
+            _require_static(kwargs.get(name))
+        return tuple(wrapped)
 
 
-def _whole(argument: object) -> _Whole:
+def _require_static(argument: object) -> None:
     tensors: list[Tensor] = []
-    layout = _nests.flatten(argument, tensors)
+    _nests.flatten(argument, tensors)
     if tensors:
         raise TypeError(
             "jit: a static argument selects the trace by its value, so cannot hold a tensor or an "
             "array; give a tuple of numbers, or do not name it as static"
         )
-    return _Whole(layout)
 
 
 def _require_entries(entries: Sequence[object], args: Sequence[object]) -> None:
@@ -194,23 +146,6 @@ def _require_entries(entries: Sequence[object], args: Sequence[object]) -> None:
             f"jit: `shapes` has {len(entries)} entries, but the call has {len(args)} "
             "positional arguments; give one entry for each"
         )
-
-
-def _taking_tensors(function: Callable[..., Any], layout: _nests.Layout) -> Callable[..., Any]:
-    def call(*tensors: Tensor) -> Any:
-        args, kwargs = _nests.unflatten(layout, iter(tensors))
-        result = function(*args, **kwargs)
-        after: list[Tensor] = []
-        if _nests.flatten((args, kwargs), after) != layout or any(
-            old is not new for old, new in zip(tensors, after, strict=True)
-        ):
-            raise RuntimeError(
-                "jit: the function changed a list or dict that it was given, which a replay would "
-                "not do; return the new one instead"
-            )
-        return result
-
-    return call
 
 
 class _Keywords(TypedDict, total=False):
@@ -236,9 +171,9 @@ def jit(
     """Traces `function` once for each signature of its arguments, and then replays its plan.
 
     Arguments and results are tensors, or lists, tuples and dicts of them. Any other argument is
-    part of the signature. Results are realised, and no later call overwrites them. What the
-    function captures keeps the value that it had in the trace, and reading a value that depends on
-    an argument raises.
+    part of the signature, and so is what the function reads from its globals, its closure and
+    attributes. A tensor found there is one more input, so changing it compiles nothing. Results are
+    realised, and no later call overwrites them. Reading a value that depends on an argument raises.
 
     `shapes` has an entry for each positional argument: None, or a shape with a `Dim` for each size
     that varies and -1 for each that is taken as it comes, or a `Dim` alone for an int. One trace

@@ -1,0 +1,407 @@
+"""Guards, as in TorchDynamo: the Python state that a trace read, as tests that a later call repeats.
+
+A function reads state by name, through its globals, its closure and attributes. So the guards walk
+the objects that it can reach, and follow a name only once code that has that name starts to run.
+That is before the code can change anything, and leaves out what the function never looks at, such
+as a list of losses on `self`. Containers are followed whole.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import gc
+import io
+import operator
+import sys
+import threading
+import weakref
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar
+from types import (
+    BuiltinFunctionType,
+    CodeType,
+    FrameType,
+    FunctionType,
+    MemberDescriptorType,
+    ModuleType,
+    SimpleNamespace,
+)
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from quorem import _core
+from quorem._core import _MISSING as MISSING
+from quorem._core import Tensor
+from quorem._core import _Access as Access
+from quorem._core import _Test as Test
+from quorem._jit import outside
+from quorem._jit.names import Names, names_in
+from quorem._nests import is_atom
+
+# Flags of a type.
+_IMMUTABLE_TYPE = 1 << 8
+_HAS_REFERENTS = 1 << 14
+#: Built-in types whose state is all in their attributes or items.
+_TRANSPARENT = (SimpleNamespace, threading.local, dict, list, tuple, ModuleType, type)
+_DEFAULTS = operator.attrgetter("__defaults__"), operator.attrgetter("__kwdefaults__")
+
+
+class Guard(NamedTuple):
+    """Fetches a value from that of the guard numbered `parent`, and tests it.
+
+    The key of an access is a position, a dict's key, an attribute's name, a slot's descriptor, a
+    function to call on the parent, or a CONSTANT itself. NAMES and COUNT are of its attributes.
+
+    A value IS the expected object, or the one that a weak reference REFERS to; is EQUAL to it and of
+    the same types; has its TYPE or its CODE; or is the SAME as the value of an earlier guard. DIGEST
+    is EQUAL for data that the trace embeds, so that a trace which fails it is dropped.
+    """
+
+    parent: int
+    access: Access
+    key: Any
+    test: Test
+    expected: Any
+
+
+class _Place(NamedTuple):
+    parent: int
+    access: Access
+    key: Any
+    #: What code calls it, if it is a variable or an attribute.
+    name: str | None = None
+
+
+class _Attributes:
+    """Attributes that wait for code that names them."""
+
+    def __init__(self, release: Callable[[Iterable[_Place]], None]) -> None:
+        self.named: set[str] = set()
+        self._release = release
+        self._waiting: defaultdict[str, list[_Place]] = defaultdict(list)
+        self._takes_all = False
+
+    def offer(self, place: _Place, name: str) -> None:
+        if name in self.named or (self._takes_all and not name.startswith("__")):
+            self._release([place])
+        else:
+            self._waiting[name].append(place)
+
+    def name(self, names: Iterable[str]) -> None:
+        for name in names:
+            self.named.add(name)
+            self._release(self._waiting.pop(name, ()))
+
+    def name_all(self) -> None:
+        self._takes_all = True
+        self.name([name for name in self._waiting if not name.startswith("__")])
+
+
+class Recorder:
+    """Writes the guards of one trace. `_core._call_watched` tells it what runs."""
+
+    def __init__(self, function: object, arguments: Sequence[object]) -> None:
+        self.guards: list[Guard] = []
+        #: What each guard fetched.
+        self.values: list[Any] = []
+        #: By `id`, the first guard of each object.
+        self.numbers: dict[int, int] = {}
+        #: By guard: each captured tensor as it was, and the length of each list that is only
+        #: appended to, whose items therefore need no guards.
+        self.tensors: dict[int, Tensor] = {}
+        self.logs: dict[int, int] = {}
+        #: The guards of objects that the function could change, and that may be others next time.
+        self.mutables: list[int] = []
+        #: The names that the function may bind.
+        self.stored: set[str] = set()
+        self.names: dict[int, str] = {}
+        self.reflects = False
+
+        self._arguments = list(arguments)
+        self._queue: deque[_Place] = deque()
+        self._is_pure = _core._can_watch()
+        self._probes: list[tuple[Callable[[], object], object]] = []
+        self._read: set[str] = set()
+        self._appended: set[str] = set()
+        self._strings: set[str] = set()
+        self._started: set[CodeType] = set()
+        self._functions: defaultdict[CodeType, list[int]] = defaultdict(list)
+        self._globals: set[tuple[int, str]] = set()
+        self._attributes: set[_Place] = set()
+        self._library_modules: list[tuple[ModuleType, set[str]]] = []
+        # Libraries name a great many attributes, but only of their own objects.
+        self._of_users = _Attributes(self._queue.extend)
+        self._of_libraries = _Attributes(self._queue.extend)
+        self._of_modules = _Attributes(self._queue.extend)
+
+        self._of_libraries.name(["_function"])  # Of a jitted one, which C++ reads.
+        self._queue.append(_Place(-1, Access.CONSTANT, function))
+        self._queue.extend(_Place(-1, Access.ARGUMENT, k) for k in range(len(arguments)))
+        self._walk()
+
+    def enters(self, code: CodeType, namespace: dict[str, Any]) -> bool:
+        module = namespace.get("__name__")
+        if outside.is_unwatched(module):
+            return False
+        names = names_in(code)
+        self._of_libraries.name(names.attributes)
+        if not outside.is_library(module):
+            self._enter_users(names, namespace)
+        if names.reflects and (module in ("copy", "dataclasses") or not outside.is_library(module)):
+            self.reflects = True
+            self._of_users.name_all()
+        if code not in self._started:
+            self._started.add(code)
+            for number in self._functions.pop(code, ()):
+                self._open_function(number)
+        self._walk()
+        return True
+
+    def enters_builtin(self, function: Callable[..., Any]) -> bool:
+        self._is_pure &= not outside.is_impure(function)
+        return function is not print
+
+    def is_pure(self) -> bool:
+        """Whether the guards cover all that the trace depends on. To be asked when it has ended."""
+        # A module may load an attribute on first use, as NumPy does `random`.
+        loaded = (vars(module).keys() - known for module, known in self._library_modules)
+        return (
+            self._is_pure
+            and all(probe() == state for probe, state in self._probes)
+            and all(self._of_modules.named.isdisjoint(names) for names in loaded)
+        )
+
+    def fetch(self, place: _Place | Guard) -> Any:
+        parent = self._arguments if place.parent < 0 else self.values[place.parent]
+        return _core._fetch(parent, place.access, place.key)
+
+    def _enter_users(self, names: Names, namespace: dict[str, Any]) -> None:
+        self.stored |= names.stored
+        self._read |= names.read | names.strings
+        self._appended |= names.attributes - names.read - names.stored
+        self._strings |= names.strings
+        self._of_users.name(names.attributes)
+        self._of_modules.name(names.attributes)
+        self._follow_globals(namespace, namespace if "globals" in names.globals else names.globals)
+        packages = {name.partition(".")[0] for name in names.modules}
+        self._follow_globals(sys.modules, names.modules | packages)
+        for number, length in list(self.logs.items()):
+            if self.names[number] in self._read:
+                del self.logs[number]
+                self._is_pure &= len(self.values[number]) == length
+                self._follow_items(number)
+
+    def _follow_globals(self, namespace: dict[str, Any], names: Iterable[str]) -> None:
+        if new := [name for name in names if (id(namespace), name) not in self._globals]:
+            self._globals.update((id(namespace), name) for name in new)
+            parent = self._add(_Place(-1, Access.CONSTANT, namespace), namespace, Test.IS, namespace)
+            self._queue.extend(_Place(parent, Access.ITEM, name, name) for name in new)
+
+    def _open_function(self, number: int) -> None:
+        function = self.values[number]
+        for position, name in enumerate(function.__code__.co_freevars):
+            self._queue.append(_Place(number, Access.CELL, position, name))
+        if not outside.is_library(function.__globals__.get("__name__")):
+            self._queue.extend(_Place(number, Access.CALL, get) for get in _DEFAULTS if get(function))
+
+    def _add(self, place: _Place, value: object, test: Test, expected: object) -> int:
+        number = len(self.guards)
+        self.guards.append(Guard(place.parent, place.access, place.key, test, expected))
+        self.values.append(value)
+        if place.name is not None:
+            self.names[number] = place.name
+        return number
+
+    def _add_derived(self, parent: int, access: Access, key: object, test: Test = Test.EQUAL) -> None:
+        value = self.fetch(place := _Place(parent, access, key))
+        self._is_pure &= value is not MISSING
+        self._add(place, value, test, value)
+
+    def _walk(self) -> None:
+        while self._queue:
+            place = self._queue.popleft()
+            if place.access in (Access.ATTRIBUTE, Access.SLOT):  # It may have waited twice.
+                if place in self._attributes:
+                    continue
+                self._attributes.add(place)
+            self._visit(place)
+            if self.reflects and not self._queue:
+                self._of_modules.name(self._strings)
+                self._strings.clear()
+
+    def _visit(self, place: _Place) -> None:
+        value = self.fetch(place)
+        kind = type(value)
+        if value is MISSING or is_atom(value) or (kind is tuple and all(map(is_atom, value))):
+            self._add(place, value, Test.EQUAL, value)
+            if kind is str:
+                self._strings.add(value)
+            return
+        if (earlier := self.numbers.get(id(value))) is not None:
+            self._add(place, value, Test.SAME, earlier)
+            if earlier in self.logs and place.name != self.names[earlier]:
+                self._is_pure &= len(value) == self.logs.pop(earlier)
+                self._follow_items(earlier)
+            return
+        test, expected = _test_for(value)
+        number = self.numbers[id(value)] = self._add(place, value, test, expected)
+        if test is Test.TYPE and place.access is not Access.CALL and kind is not tuple:
+            self.mutables.append(number)
+        if (probe := outside.random_state(value)) is not None:
+            self._probes.append((probe, probe()))
+
+        if kind is Tensor:
+            self.tensors[number] = value._alias()
+        elif kind is list and self._is_log(place):
+            self.logs[number] = len(value)
+        elif issubclass(kind, ModuleType):
+            self._follow_module(number)
+        elif issubclass(kind, type):
+            self._follow_class(number)
+        elif probe is None:
+            self._follow_contents(number)
+            self._follow_attributes(number)
+
+    def _is_log(self, place: _Place) -> bool:
+        """Whether the user's code reaches a list only to append to it."""
+        if place.name is None or place.name in self._read:
+            return False
+        if place.access is Access.CELL:
+            return not outside.is_library(self.values[place.parent].__globals__.get("__name__"))
+        return place.access is Access.ITEM or place.name in self._appended
+
+    def _follow_items(self, number: int) -> None:
+        container = self.values[number]
+        if isinstance(container, dict):
+            self._queue.append(_Place(number, Access.CALL, tuple))
+            keys, items = list(container), _values_of
+        else:
+            keys, items = list(range(len(container))), tuple
+        if all(map(is_atom, items(container))):
+            self._add_derived(number, Access.CALL, items)
+            return
+        self._add_derived(number, Access.CALL, len)
+        self._queue.extend(_Place(number, Access.ITEM, key) for key in keys)
+
+    def _follow_contents(self, number: int) -> None:
+        """What a built-in type holds outside its attributes."""
+        value = self.values[number]
+        kind = type(value)
+        read: Callable[[Any], object] | None = None
+        if kind is FunctionType:
+            if value.__code__ in self._started:
+                self._open_function(number)
+            else:
+                self._functions[value.__code__].append(number)
+        elif issubclass(kind, dict | list | tuple):
+            self._follow_items(number)
+            read = operator.attrgetter("default_factory") if issubclass(kind, defaultdict) else None
+        elif outside.has_memory(value):
+            self._add_derived(number, Access.CALL, outside.fingerprint, Test.DIGEST)
+        elif hasattr(kind, "__next__") and not issubclass(kind, io.IOBase):
+            self._is_pure = False
+        elif issubclass(kind, np.ndarray):
+            read = np.ndarray.tolist
+        elif issubclass(kind, weakref.ref):
+            read = operator.call
+        elif kind is ContextVar:
+            read = operator.methodcaller("get", None)
+        elif _is_opaque_container(value):
+            read = gc.get_referents
+        if read is not None:
+            self._queue.append(_Place(number, Access.CALL, read))
+
+    def _follow_attributes(self, number: int) -> None:
+        value = self.values[number]
+        kind = type(value)
+        classes = [each for each in kind.__mro__ if not each.__flags__ & _IMMUTABLE_TYPE]
+        if not outside.is_library(kind.__module__):
+            self._queue.append(_Place(-1, Access.CONSTANT, kind))
+        places = {
+            name: _Place(number, Access.SLOT, member, name)
+            for each in classes
+            for name, member in vars(each).items()
+            if type(member) is MemberDescriptorType
+        }
+        names = _core._fetch(value, Access.NAMES, None)
+        # Most functions have none, and guards on them would slow every call.
+        if names is not MISSING and (names or kind is not FunctionType):
+            self._add_derived(number, Access.NAMES, None)
+            places |= {name: _Place(number, Access.ATTRIBUTE, name, name) for name in names}
+        # C++ reads the fields of Quorem's own dataclasses, the optimisers.
+        is_read_whole = dataclasses.is_dataclass(kind) and kind.__module__.startswith("quorem.")
+        has_library_code = any(outside.is_library(each.__module__) for each in classes)
+        for name, place in places.items():
+            if is_read_whole or not isinstance(name, str):
+                self._queue.append(place)
+                continue
+            self._of_users.offer(place, name)
+            if has_library_code:
+                self._of_libraries.offer(place, name)
+
+    def _follow_class(self, number: int) -> None:
+        kind = self.values[number]
+        if kind.__flags__ & _IMMUTABLE_TYPE or outside.is_library(kind.__module__):
+            return
+        self._add_derived(number, Access.COUNT, None)
+        self._queue.extend(_Place(-1, Access.CONSTANT, base) for base in kind.__bases__ if base is not object)
+        for name, member in vars(kind).items():
+            place = _Place(number, Access.ATTRIBUTE, name, name)
+            if name.startswith("__") and callable(member):  # Operators call these with no name.
+                self._queue.append(place)
+            else:
+                self._of_users.offer(place, name)
+
+    def _follow_module(self, number: int) -> None:
+        module = self.values[number]
+        if module.__name__.partition(".")[0] == "quorem":
+            return
+        if outside.is_library(module.__name__):
+            self._library_modules.append((module, set(vars(module))))
+        else:
+            self._add_derived(number, Access.COUNT, None)
+        for name in list(vars(module)):
+            if name != "modules" or module is not sys:
+                self._of_modules.offer(_Place(number, Access.ATTRIBUTE, name, name), name)
+
+
+def _values_of(mapping: dict[Any, Any]) -> tuple[Any, ...]:
+    return tuple(dict.values(mapping))
+
+
+def _is_opaque_container(value: object) -> bool:
+    """Such as a set, a deque, a bound method or a partial function. The garbage collector can list
+    what one of the standard library's holds."""
+    kind = type(value)
+    if kind is BuiltinFunctionType:
+        owner = value.__self__  # type: ignore[attr-defined]
+        return not isinstance(owner, ModuleType | None) and gc.is_tracked(owner)
+    if issubclass(kind, (*_TRANSPARENT, io.IOBase, FrameType, FunctionType)):
+        return False
+    built_in = next(each for each in kind.__mro__ if each.__flags__ & _IMMUTABLE_TYPE)
+    is_standard = built_in.__module__.partition(".")[0] in sys.stdlib_module_names
+    return is_standard and bool(built_in.__flags__ & _HAS_REFERENTS)
+
+
+def _test_for(value: Any) -> tuple[Test, object]:
+    """A value is tested by its type if guards on its parts say all the rest, and else by identity."""
+    kind = type(value)
+    if kind is FunctionType:
+        return Test.CODE, value.__code__
+    compares: object = kind.__eq__
+    has_parts = issubclass(kind, Tensor | dict | list | tuple | SimpleNamespace | np.ndarray)
+    if has_parts or outside.has_memory(value):
+        return Test.TYPE, kind
+    if compares is not object.__eq__:
+        if _is_opaque_container(value):
+            return Test.TYPE, kind
+        if isinstance(compares, FunctionType) and not issubclass(kind, int | float | complex | str):
+            return Test.TYPE, kind
+        if kind.__hash__ is not None and kind is not BuiltinFunctionType:
+            return Test.EQUAL, value
+    try:
+        return Test.REFERS, weakref.ref(value)
+    except TypeError:
+        return Test.IS, value

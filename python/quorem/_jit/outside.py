@@ -1,0 +1,100 @@
+"""What a traced function may touch that guards cannot look into: libraries, arrays, generators of
+random numbers, the clock and files."""
+
+from __future__ import annotations
+
+import pickle
+import random
+import sys
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from quorem import _core
+from quorem._interchange import asarray
+
+#: Their globals and classes are taken to be constant.
+_LIBRARIES = sys.stdlib_module_names | {"jax", "jaxlib", "ml_dtypes", "numpy", "quorem", "torch"}
+#: What these do is not part of a function's result.
+_UNWATCHED = (
+    "_frozen_importlib",
+    "importlib",
+    "linecache",
+    "logging",
+    "quorem._liveness",
+    "traceback",
+    "warnings",
+)
+#: Built-in functions and methods that may give another answer at each call, beside those of `time`.
+_IMPURE = {
+    "getpid",
+    "getrandom",
+    "input",
+    "listdir",
+    "now",
+    "open",
+    "read",
+    "readinto",
+    "readline",
+    "readlines",
+    "recv",
+    "scandir",
+    "stat",
+    "today",
+    "urandom",
+    "utcnow",
+}
+
+
+def is_library(module: object) -> bool:
+    """Of a module's name."""
+    return isinstance(module, str) and module.partition(".")[0] in _LIBRARIES
+
+
+def is_unwatched(module: object) -> bool:
+    return isinstance(module, str) and f"{module}.".startswith(tuple(f"{each}." for each in _UNWATCHED))
+
+
+def is_impure(builtin: Callable[..., Any]) -> bool:
+    return builtin.__module__ == "time" or builtin.__name__ in _IMPURE
+
+
+def has_memory(value: object) -> bool:
+    """Whether it is an array of numbers, or any other object with the buffer protocol."""
+    if isinstance(value, np.ndarray):
+        return not value.dtype.hasobject
+    if hasattr(type(value), "__dlpack__"):
+        return True
+    try:
+        memoryview(value).release()  # type: ignore[arg-type]
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def fingerprint(value: Any) -> tuple[object, ...]:
+    """Of an object that `has_memory`."""
+    if hasattr(value, "detach"):  # PyTorch lends no tensor that has a gradient.
+        value = value.detach()
+    if hasattr(type(value), "__dlpack__") and not isinstance(value, np.ndarray):
+        tensor = asarray(value, device="cpu")
+        return _core._digest(_core._Memory(tensor)), tensor.shape, tensor.dtype
+    array = np.asarray(value)
+    contents = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+    mask = np.ma.getmaskarray(value).tobytes() if hasattr(value, "mask") else None
+    return _core._digest(contents), array.shape, array.dtype, mask
+
+
+def random_state(value: Any) -> Callable[[], bytes] | None:
+    """What reads the state of a generator of random numbers, or None for any other object."""
+    if isinstance(value, ModuleType):
+        return random_state(value.default_generator) if value.__name__ == "torch" else None
+    kind = type(value)
+    if kind.__module__.startswith("torch") and kind.__name__ == "Generator":
+        return lambda: bytes(value.get_state().numpy())
+    is_numpys = kind.__module__.startswith("numpy.random") and not callable(value)
+    if is_numpys or (isinstance(value, random.Random) and not isinstance(value, random.SystemRandom)):
+        return lambda: pickle.dumps(value)
+    return None

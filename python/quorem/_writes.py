@@ -1,0 +1,53 @@
+"""Assignments to arguments, for the transforms that call a function on stand-ins for them."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from quorem import _core
+from quorem._core import Tensor
+
+
+def assigned(stand_ins: Sequence[Tensor], before: Sequence[Tensor]) -> dict[int, Tensor]:
+    """By position, the stand-ins that no longer have the values `before`."""
+    return {k: x for k, x in enumerate(stand_ins) if not _core._is_same_value(x, before[k])}
+
+
+def pass_back(operation: str, originals: Sequence[Any], values: Mapping[int, Tensor]) -> None:
+    """Assigns to the originals, tensors or arrays, at the positions of `values`."""
+    for position in values:
+        others = (each for k, each in enumerate(originals) if k != position)
+        require_apart(operation, originals[position], others)
+    for position, value in values.items():
+        store(originals[position], value, _core._has_users(value))
+
+
+def require_apart(operation: str, target: object, others: Iterable[object]) -> None:
+    """Each had a stand-in of its own, so a write to one was not seen through the other."""
+    if any(other is target or _overlap(target, other) for other in others):
+        raise RuntimeError(
+            f"{operation}: the function assigns to an argument that it also has by another name, "
+            "or that shares memory with another array; give it once, or give a copy"
+        )
+
+
+def store(target: Any, value: Tensor, is_used: bool) -> None:
+    """`is_used` says whether the function went on to use the value."""
+    if isinstance(target, Tensor):
+        target._assign(value, is_used)
+    elif isinstance(target, np.ndarray):
+        target[...] = _core._stop_gradient(value).numpy()
+    else:
+        is_torch = hasattr(type(target), "__torch_function__")
+        library = sys.modules["torch"] if is_torch else target.__array_namespace__()
+        target[...] = library.from_dlpack(_core._stop_gradient(value).to_device("cpu").copy())
+
+
+def _overlap(first: object, second: object) -> bool:
+    if not all(hasattr(type(x), "__dlpack__") and type(x) is not Tensor for x in (first, second)):
+        return False
+    return bool(np.shares_memory(np.asarray(first), np.asarray(second)))
