@@ -61,6 +61,15 @@ std::vector<Device> devices() {
   return found;
 }
 
+Tensor& Tensor::operator=(const Tensor& other) & { return *this = Tensor(other); }
+
+Tensor& Tensor::operator=(Tensor&& other) & noexcept {
+  if (node_ != nullptr) node_->note_replaced();
+  node_ = std::move(other.node_);
+  roles_ = std::move(other.roles_);
+  return *this;
+}
+
 const Shape& Tensor::shape() const { return node_->shape(); }
 const Size& Tensor::shape(int axis) const {
   return shape()[ops::resolve_axis("shape", axis, shape())];

@@ -98,6 +98,10 @@ class Node {
   const std::shared_ptr<ViewWrite>& view_write() const { return view_write_; }
   void set_view_write(std::shared_ptr<ViewWrite> write) { view_write_ = std::move(write); }
 
+  /// How often a Tensor that held it was assigned another value.
+  uint32_t replacements() const { return replacements_.load(std::memory_order_relaxed); }
+  void note_replaced() { replacements_.fetch_add(1, std::memory_order_relaxed); }
+
   /// The `current_read` when it was made.
   uint64_t made_after() const { return made_after_; }
   /// At most so many reads came between the steps of a pending chain that ends here.
@@ -138,6 +142,7 @@ class Node {
   uint64_t made_after_ = current_read();
   uint64_t first_read_ = 0;
   std::atomic<int> reads_spanned_ = 0;
+  std::atomic<uint32_t> replacements_ = 0;
   DType dtype_;
   bool traced_ = false;
   bool claimed_ = false;

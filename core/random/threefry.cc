@@ -141,7 +141,9 @@ Tensor fold_in(const Tensor& key, const Operand& data) try {
                              counter.shape(), "; use split for several keys"));
   }
   const Tensor folded = as_keys(encrypt(key, words_of(counter)));
-  return runtime::has_value(folded) ? folded.realize() : folded;
+  // In a trace, a read would tie it to this one key.
+  const bool is_tracing = runtime::ReadLog::current() != nullptr;
+  return !is_tracing && runtime::has_value(folded) ? folded.realize() : folded;
 } catch (...) {
   ops::blame("fold_in");
 }

@@ -17,6 +17,9 @@ namespace {
 
 /// Fewer bytes are copied in less time than a kernel takes to find and launch.
 constexpr double kWorthAKernel = 1 << 18;
+/// From here on memory counts for more than time. A permutation then serves as its own snapshot,
+/// where reading it would otherwise make a second copy.
+constexpr double kHuge = 1 << 28;
 
 /// Ops on memory that has not changed in between share one snapshot, so that they are fused as ops
 /// on one tensor are. It is borrowed, so no run writes over it while it is compared.
@@ -82,13 +85,16 @@ bool is_cheaper_than_snapshot(const graph::Primitive& primitive, const Shape& sh
                                        : std::holds_alternative<graph::Reduce>(primitive) ||
                                              std::holds_alternative<graph::Gather>(primitive);
   const std::optional<int64_t> count = graph::constant_count(shape);
-  return selects && count && *count < operands.front().size() / 2 &&
+  const bool is_huge_permutation = move != nullptr && graph::bytes_of(source) >= kHuge &&
+                                   std::holds_alternative<symbolic::Permute>(move->movement);
+  return selects && count && (*count < operands.front().size() / 2 || is_huge_permutation) &&
          std::ranges::all_of(operands, has_value);
 }
 
 Tensor unshared(const Tensor& x) {
   const graph::NodePointer& stored = graph::storage(x.node());
-  if (!stored->is_realized() || stored->buffer()->mapping == nullptr) {
+  // A trace must see through to a captured tensor, which may be another at the next call.
+  if (!stored->is_realized() || stored->buffer()->mapping == nullptr || ReadLog::current() != nullptr) {
     return Tensor(as_operand(x.node()), x.roles());
   }
   auto copy = std::make_shared<graph::Node>(backends::copy_of(*stored->buffer()), stored->dtype(),

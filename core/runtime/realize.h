@@ -35,6 +35,7 @@ class ReadLog {
   static ReadLog* current();
   void add(std::span<const graph::NodePointer> nodes);
   bool has(const graph::NodePointer& node) const;
+  const std::set<graph::Identity, std::owner_less<>>& nodes() const { return nodes_; }
 
  private:
   ReadLog* outer_;

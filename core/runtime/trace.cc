@@ -23,8 +23,7 @@
 #include "core/graph/reuse.h"
 #include "core/graph/view_writes.h"
 
-namespace quorem {
-namespace runtime {
+namespace quorem::runtime {
 namespace {
 
 constexpr size_t kMostTraces = 128;
@@ -114,7 +113,6 @@ Trace::Trace(std::span<const Tensor> placeholders, std::span<const Size> dims,
   const std::vector<graph::NodePointer> captured = storage_of(traced.captured);
   given.insert(given.end(), captured.begin(), captured.end());
   const std::vector<graph::NodePointer> outputs = storage_of(traced.results);
-  graph::refuse_lost_writes(given);
   graph::refuse_lost_writes(outputs);
   if (outputs.empty()) return;
 
@@ -410,26 +408,4 @@ void TraceCache::insert(TracePointer trace, absl::FunctionRef<bool(const Trace&)
   traces_.swap(kept);
 }
 
-}  // namespace runtime
-
-detail::Traces::Traces(ArgumentShapes shapes)
-    : cache_(std::make_shared<runtime::TraceCache>(std::move(shapes))) {}
-
-const ArgumentShapes& detail::Traces::shapes() const { return cache_->shapes(); }
-
-std::vector<Tensor> detail::Traces::call(std::span<const Tensor> arguments,
-                                         const Function& function) const {
-  if (runtime::TraceCache::is_nested(arguments)) return function(arguments);
-  const std::vector<uint64_t> dim_values = cache_->bind_dims(arguments);
-  runtime::TraceCache::TracePointer trace =
-      cache_->find(arguments, [](const runtime::Trace&) { return true; });
-  if (trace == nullptr) {
-    trace = cache_->trace(arguments, [&function](std::span<const Tensor> placeholders) {
-      return runtime::Traced{.results = function(placeholders)};
-    });
-    cache_->insert(trace, [](const runtime::Trace&) { return false; });
-  }
-  return trace->replay(arguments, dim_values);
-}
-
-}  // namespace quorem
+}  // namespace quorem::runtime

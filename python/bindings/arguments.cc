@@ -12,6 +12,7 @@
 #include "core/runtime/operands.h"
 #include "core/runtime/realize.h"
 #include "python/bindings/view_writes.h"
+#include "core/graph/view_writes.h"
 
 namespace quorem::python {
 namespace {
@@ -120,7 +121,11 @@ Arguments::Arguments(std::string_view operation, std::initializer_list<py::handl
 }
 
 Tensor Arguments::tensor(py::handle object) const {
-  if (const Tensor* tensor = as_tensor(object)) return *tensor;
+  if (const Tensor* tensor = as_tensor(object)) {
+    // The copy may outlive the object, as a traced function's result does.
+    if (const auto& write = tensor->node()->view_write()) write->mark_read();
+    return *tensor;
+  }
   if (!try_scalar(object) && !is_sequence(object) && !py::hasattr(object, "__array__")) {
     refuse(object, "a Tensor");
   }

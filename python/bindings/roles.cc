@@ -136,7 +136,7 @@ void bind_explanation(py::module_& module) {
       },
       "view"_a, "source"_a = py::none(),
       "The coordinate equation of a view, and the steps that made it. The source defaults to the "
-      "nearest ancestor that is realised, named or not a view. Runs nothing.");
+      "nearest ancestor that is named, not a view, or was passed to `realize`. Runs nothing.");
 }
 
 void bind_comparison(py::module_& module) {

@@ -113,6 +113,26 @@ TEST(Jit, TracesOnceForEachSignature) {
   EXPECT_EQ(traces, 2);
 }
 
+TEST(Jit, SeesAssignmentsToCapturedTensors) {
+  int traces = 0;
+  Tensor weight = asarray<float>({1, 2, 3});
+  const auto scale = jit([&](const Tensor& x) {
+    ++traces;
+    return x * weight;
+  });
+  const Tensor x = asarray<float>({1, 10, 100});
+  for (int call = 0; call < 2; ++call) EXPECT_THAT(scale(x).tolist<int>(), ElementsAre(1, 20, 300));
+  EXPECT_EQ(traces, 1);
+  weight += 1;
+  EXPECT_THAT(scale(x).tolist<int>(), ElementsAre(2, 30, 400));
+  weight.set({0}, 7);
+  EXPECT_THAT(scale(x).tolist<int>(), ElementsAre(7, 30, 400));
+
+  Tensor count = asarray<float>({0});
+  const auto counted = jit([&](const Tensor& y) { return y * (count += 1); });
+  for (const int call : {1, 2, 3}) EXPECT_EQ(counted(x[0]).item<float>(), call);
+}
+
 TEST(Jit, TakesAVector) {
   const auto join = jit([](const std::vector<Tensor>& parts) { return concat(parts); });
   EXPECT_THAT(join(std::vector{numbered({2}), numbered({1})}).tolist<int>(), ElementsAre(0, 1, 0));

@@ -91,9 +91,10 @@ class Jitted {
 /// Traces `function` once for each signature of shapes, dtypes and devices, and from then on
 /// replays its plan. It takes tensors or one vector of them, and returns a tensor or a vector.
 ///
-/// Results are realised, and no later call overwrites them. Numbers and tensors that the function
-/// captures keep the values they had when it was traced. Reading a value that depends on an
-/// argument throws std::logic_error. Inside another jitted function, it is simply called.
+/// Results are realised, and no later call overwrites them. Assigning to a tensor that the function
+/// captures makes the next call trace again. C++ cannot see a captured number change, so pass one
+/// that varies as a tensor. Reading a value that depends on an argument throws std::logic_error.
+/// Inside another jitted function, it is simply called.
 ///
 /// With a Dim in `shapes`, one trace serves its whole range; a size outside the range, or one on
 /// which two arguments disagree, throws ShapeError.

@@ -65,8 +65,8 @@ class Tensor {
   Tensor(const Tensor&) = default;
   Tensor(Tensor&&) = default;
   /// Not to a temporary: `x[0] = y` would change nothing, so it does not compile. See `set`.
-  Tensor& operator=(const Tensor&) & = default;
-  Tensor& operator=(Tensor&&) & = default;
+  Tensor& operator=(const Tensor& other) &;
+  Tensor& operator=(Tensor&& other) & noexcept;
   ~Tensor() = default;
 
   /// The int64 tensor `0, 1, ..., stop - 1`.

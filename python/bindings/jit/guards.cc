@@ -203,7 +203,10 @@ void bind_guards(py::module_& module) {
       .value("TENSOR", Test::Tensor)
       .finalize();
   const py::class_<TensorGuard> opaque(module, "_TensorGuard");
-  module.def("_fetch", &fetch);
+  // In a tuple, since a binding that returns NotImplemented is taken to refuse its arguments.
+  module.def("_fetch", [](py::handle parent, Access access, py::handle key) {
+    return py::make_tuple(fetch(parent, access, key));
+  });
   module.def("_is_identical", &is_identical);
   module.def("_guard_tensors", &guard_tensors);
   module.def("_digest", [](const py::buffer& contiguous) {

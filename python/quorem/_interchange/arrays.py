@@ -158,7 +158,7 @@ def _by_dlpack(obj: object, wanted: DType | None, device: Device, copy: bool | N
         raise ValueError(
             f"asarray: copy=False cannot share an array that is {tensor.dtype}, not {wanted}"
         )
-    return tensor.astype(wanted or tensor.dtype)
+    return tensor.astype(wanted or tensor.dtype, copy=False)
 
 
 def _is_float(dtype: DType) -> bool:

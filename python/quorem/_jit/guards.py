@@ -127,6 +127,7 @@ class Recorder:
         self._appended: set[str] = set()
         self._strings: set[str] = set()
         self._started: set[CodeType] = set()
+        self._nested_code: set[CodeType] = set()
         self._functions: defaultdict[CodeType, list[int]] = defaultdict(list)
         self._globals: set[tuple[int, str]] = set()
         self._attributes: set[_Place] = set()
@@ -154,6 +155,11 @@ class Recorder:
             self._of_users.name_all()
         if code not in self._started:
             self._started.add(code)
+            self._nested_code.update(each for each in code.co_consts if isinstance(each, CodeType))
+            # A closure that was neither reached nor made in the trace has variables that no guard sees.
+            is_hidden = code not in self._functions and code not in self._nested_code
+            if is_hidden and set(code.co_freevars) - {"__class__"} and not outside.is_library(module):
+                self._is_pure = False
             for number in self._functions.pop(code, ()):
                 self._open_function(number)
         self._walk()
@@ -175,7 +181,7 @@ class Recorder:
 
     def fetch(self, place: _Place | Guard) -> Any:
         parent = self._arguments if place.parent < 0 else self.values[place.parent]
-        return _core._fetch(parent, place.access, place.key)
+        return _core._fetch(parent, place.access, place.key)[0]
 
     def _enter_users(self, names: Names, namespace: dict[str, Any]) -> None:
         self.stored |= names.stored
@@ -184,7 +190,9 @@ class Recorder:
         self._strings |= names.strings
         self._of_users.name(names.attributes)
         self._of_modules.name(names.attributes)
-        self._follow_globals(namespace, namespace if "globals" in names.globals else names.globals)
+        self._follow_globals(namespace, names.globals)
+        if "globals" in names.globals:
+            self._follow_globals(namespace, [name for name in namespace if name.isidentifier() and name[0] != "_"])
         packages = {name.partition(".")[0] for name in names.modules}
         self._follow_globals(sys.modules, names.modules | packages)
         for number, length in list(self.logs.items()):
@@ -325,7 +333,7 @@ class Recorder:
             for name, member in vars(each).items()
             if type(member) is MemberDescriptorType
         }
-        names = _core._fetch(value, Access.NAMES, None)
+        names = self.fetch(_Place(number, Access.NAMES, None))
         # Most functions have none, and guards on them would slow every call.
         if names is not MISSING and (names or kind is not FunctionType):
             self._add_derived(number, Access.NAMES, None)

@@ -23,9 +23,12 @@ def described(folder, source, *args, **kwargs):
 
 
 def leaked():
-    kept = []
-    qm.jit(lambda x: kept.append(x) or x)(qm.asarray(X))
-    return kept[0]
+    def fail(x):
+        raise KeyError(x)
+
+    with pytest.raises(KeyError) as caught:
+        qm.jit(fail)(qm.asarray(X))
+    return caught.value.args[0]
 
 
 def plan_of(function, *names):

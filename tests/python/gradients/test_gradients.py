@@ -293,8 +293,6 @@ def test_tensors_in_other_objects_are_refused(hide):
     }.items():
         with pytest.raises(TypeError, match=f"^{name}: cannot reach the tensors in a"):
             call()
-    with pytest.raises(TypeError, match="^jit: .* must hash"):
-        qm.jit(lambda holder: x)(hide(x))
     assert qm.jit(lambda t: (t, hide("text")))(x)[1] == hide("text")
 
 

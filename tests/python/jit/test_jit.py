@@ -101,15 +101,6 @@ def test_a_loop_over_offsets_and_integers_soon_stops_compiling(wrap):
     assert counters.compilations == 0
 
 
-def test_captured_tensors_keep_their_values():
-    weight = tensor(3)
-    scale = qm.jit(lambda x: x * weight)
-    assert scale(tensor(3)).tolist() == [1, 4, 9]
-    weight[0] = 100
-    assert weight.tolist() == [100, 2, 3]
-    assert scale(tensor(3)).tolist() == [1, 4, 9]
-
-
 def test_assignment_to_an_argument_reaches_the_caller():
     @qm.jit
     def step(state, x):
@@ -136,8 +127,12 @@ def test_reading_a_value_while_tracing_raises(read):
 
 
 def test_a_tensor_that_leaves_its_trace_has_no_value(device):
-    leaked = []
-    qm.jit(lambda x: leaked.append(x + 1))(tensor(2))
+    def fail(x):
+        raise KeyError(x + 1)
+
+    with pytest.raises(KeyError) as caught:
+        qm.jit(fail)(tensor(2))
+    leaked = caught.value.args
     placed = "" if device == "cpu" else ", device='vulkan:0'"
     assert repr(leaked[0]) == f"Tensor(<traced>, shape=(2,), dtype=float32{placed})"
     with pytest.raises(RuntimeError, match="has traced"):

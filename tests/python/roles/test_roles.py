@@ -121,7 +121,7 @@ def test_roles_follow_each_op(text, expected):
         ("x @ x.transpose(2, 3).rename(b='c')", qm.RoleError, "matmul: axis 0"),
         ("qm.concat([p, p.rename(t='s')])", qm.RoleError, "concat: axis 0: expected t:3, got s:3"),
         ("qm.concat([p, p.rename(t='s')], axis=1)", qm.RoleError, "concat: axis 0"),
-        ("p._set(slice(2), p[1:].rename(t='s'))", qm.RoleError, "assignment: axis 0"),
+        ("p.__setitem__(slice(2), p[1:].rename(t='s'))", qm.RoleError, "assignment: axis 0"),
         ("square + square.reshape(2, 2, 2, 2).transpose(1, 3).reshape(4, 4)", qm.RoleError, "t//2"),
         ("square.reshape(2, 2, 2, 2).sum((1, 2)).sum('t')", qm.RoleError, "ambiguous"),
         ("square.sum('t')", qm.RoleError, "ambiguous"),
