@@ -56,7 +56,9 @@ class Sampler:
 
         tokens = np.arange(len(scores))
         if self._top_k is not None and self._top_k < len(scores):
-            tokens = np.sort(np.argpartition(scores, -self._top_k)[-self._top_k :])
+            tokens = np.flatnonzero(scores >= np.partition(scores, -self._top_k)[-self._top_k])
+            # Of equals the first are kept, as the greedy choice is the first.
+            tokens = np.sort(tokens[np.argsort(-scores[tokens], kind="stable")[: self._top_k]])
         weights = np.exp((scores[tokens].astype(np.float64) - scores[best]) / self._temperature)
         if self._top_p < 1:
             weights /= weights.sum()

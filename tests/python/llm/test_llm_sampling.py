@@ -47,6 +47,14 @@ def test_an_option_out_of_range_is_named(name, value):
         Sampler(**{name: value})
 
 
+def test_top_k_keeps_the_first_of_equals():
+    logits = np.zeros(60)
+    logits[[4, 9, 31, 55]] = 1
+    for top_k, expected in [(1, {4}), (3, {4, 9, 31})]:
+        sampler = Sampler(top_k=top_k, seed=0)
+        assert {sampler(logits) for _ in range(100)} == expected
+
+
 def test_logits_that_mean_nothing_are_refused():
     with pytest.raises(ValueError, match="the largest logit is nan"):
         Sampler(0)([1.0, np.nan])
