@@ -1,8 +1,9 @@
 """LLaMA, Mistral and GPT-2, written on Quorem's public API. See docs/models.md."""
 
+from quorem.llm._cache import Cache
 from quorem.llm._config import Config
 from quorem.llm._loading import load
-from quorem.llm._model import Cache, ContextError, Model
+from quorem.llm._model import ContextError, Model
 from quorem.llm._sampling import Sampler
 from quorem.llm._tokenizer import Tokenizer
 

@@ -23,7 +23,7 @@ class Fields:
     def from_json(cls, file: Path) -> Self:
         """With no fields if there is no such file."""
         try:
-            values = json.loads(file.read_bytes()) if file.exists() else {}
+            values = json.loads(file.read_text(encoding="utf-8-sig")) if file.exists() else {}
         except (ValueError, RecursionError) as error:
             raise qm.FormatError(f"{file}: not JSON ({error}); download it again") from None
         if not isinstance(values, dict):
@@ -40,12 +40,20 @@ class Fields:
             raise self.error(key, "expected an object")
         return Fields(self._values, self.file, f"{self._prefix}{key}.")
 
+    def entries(self) -> dict[str, Any]:
+        """Each key, without the prefix, and its value."""
+        return {
+            key.removeprefix(self._prefix): value
+            for key, value in self._values.items()
+            if key.startswith(self._prefix)
+        }
+
     def raw(self, key: str) -> Any:
         return self._values.get(self._prefix + key)
 
-    def is_null(self, key: str) -> bool:
-        """Whether the key is there, and says that it has no value."""
-        return self._values.get(self._prefix + key, ...) is None
+    def updated(self, values: Mapping[str, Any]) -> "Fields":
+        changes = {self._prefix + key: value for key, value in values.items()}
+        return Fields({**self._values, **changes}, self.file, self._prefix)
 
     def error(self, key: str, problem: str) -> qm.FormatError:
         found = "missing" if self.raw(key) is None else reprlib.repr(self.raw(key))

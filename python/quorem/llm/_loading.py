@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 import quorem as qm
-from quorem.llm import _config, _gguf_tokenizer, _weights
+from quorem.llm import _config, _generation, _gguf_tokenizer, _weights
 from quorem.llm._arguments import require
 from quorem.llm._fields import Fields
 from quorem.llm._model import Model
@@ -13,6 +13,9 @@ from quorem.llm._tokenizer import JsonTokenizer, optional_module
 
 _HUB_NAME = re.compile(r"(?P<name>\w[\w.-]*/\w[\w.-]*)(:(?P<file>[\w./-]+\.gguf))?")
 _DESCRIPTIONS = ["config.json", "generation_config.json", "tokenizer*.json", "chat_template.jinja"]
+_DESCRIPTIONS += ["special_tokens_map.json", "added_tokens.json"]
+#: What transformers loads, in the order that it prefers, whatever else lies in the folder.
+_WEIGHTS = ["model.safetensors", "model.safetensors.index.json"]
 
 
 def load(source: str | os.PathLike[str], *, device: qm.Device | str | None = None) -> Model:
@@ -26,15 +29,20 @@ def load(source: str | os.PathLike[str], *, device: qm.Device | str | None = Non
     path = Path(source) if Path(source).exists() else _download(source)
     if path.is_dir() and not _holds_gguf_alone(path):
         _read_config(path)  # A folder of another architecture may have no safetensors at all.
+        path = next((path / name for name in _WEIGHTS if (path / name).exists()), path)
     checkpoint = qm.load(path, device=qm.Device(device))
     if checkpoint.format == "gguf":
         metadata = Fields(checkpoint.metadata, path)
         config = _config.from_gguf(metadata, checkpoint)
         weights = _weights.read(checkpoint, config, tied=True)
-        return Model(config, *weights, lambda: _gguf_tokenizer.from_gguf(metadata))
-    folder = path if path.is_dir() else path.parent
-    config, tied = _read_config(folder)
-    return Model(config, *_weights.read(checkpoint, config, tied), lambda: JsonTokenizer(folder))
+        generation = _generation.from_gguf(metadata, config.vocab)
+        return Model(config, generation, *weights, lambda: _gguf_tokenizer.from_gguf(metadata))
+    # The tokenizer is read later, when the working directory may be another.
+    folder = (path if path.is_dir() else path.parent).absolute()
+    fields, config, generation = _read_config(folder)
+    tied = fields.get("tie_word_embeddings", bool, config.architecture == "gpt2")
+    weights = _weights.read(checkpoint, config, tied)
+    return Model(config, generation, *weights, lambda: JsonTokenizer(folder))
 
 
 def _holds_gguf_alone(folder: Path) -> bool:
@@ -42,15 +50,18 @@ def _holds_gguf_alone(folder: Path) -> bool:
     return ".gguf" in suffixes and ".safetensors" not in suffixes
 
 
-def _read_config(folder: Path) -> tuple[_config.Config, bool]:
-    """And whether the embedding serves as the output's matrix."""
+def _read_config(folder: Path) -> tuple[Fields, _config.Config, _generation.Generation]:
+    """The fields of config.json, and what they and generation_config.json say."""
     if not (folder / "config.json").exists():
         raise FileNotFoundError(
             f"{folder} has no config.json, which safetensors need; or give the path of a GGUF file"
         )
     fields = Fields.from_json(folder / "config.json")
-    config = _config.from_transformers(fields, Fields.from_json(folder / "generation_config.json"))
-    return config, fields.get("tie_word_embeddings", bool, config.architecture == "gpt2")
+    # Where there is such a file, transformers takes nothing about generating from config.json.
+    own_file = folder / "generation_config.json"
+    generation = Fields.from_json(own_file) if own_file.exists() else fields
+    config = _config.from_transformers(fields, generation)
+    return fields, config, _generation.from_transformers(generation, config.vocab)
 
 
 def _download(source: str | os.PathLike[str]) -> Path:

@@ -1,7 +1,8 @@
-"""Running a network: its cache, its jitted steps, and generation."""
+"""Running a network: its jitted steps, and generation."""
 
 import functools
-from collections.abc import Callable, Collection, Container, Iterator, Sequence
+import operator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -11,7 +12,9 @@ from numpy.typing import NDArray
 import quorem as qm
 from quorem import Tensor
 from quorem.llm._arguments import require
+from quorem.llm._cache import Cache
 from quorem.llm._config import Config
+from quorem.llm._generation import Generation
 from quorem.llm._networks import Gpt2, Llama, Network
 from quorem.llm._sampling import Sampler
 from quorem.llm._tokenizer import Tokenizer
@@ -27,44 +30,6 @@ class ContextError(ValueError):
     """More tokens than the model's context holds."""
 
     __module__ = "quorem.llm"
-
-
-class Cache:
-    """The keys and values of the tokens that a model has read. `Model.cache` makes one."""
-
-    __module__ = "quorem.llm"
-
-    def __init__(self, config: Config, dtype: type[np.floating], device: qm.Device) -> None:
-        self._config = config
-        self._length = 0
-        #: Of the slots, those that hold a token. A window lets the earliest tokens go.
-        self._filled = 0
-        self._slots = 0
-        empty = qm.asarray(np.empty((config.kv_heads, 0, config.d_head), dtype), device=device)
-        #: Each layer's keys, and then its values.
-        self._tensors = [empty] * (2 * config.layers)
-
-    def __len__(self) -> int:
-        """How many tokens have been read."""
-        return self._length
-
-    def _make_room(self, count: int, coming: int) -> None:
-        """For `count` of the tokens that are coming. The host copies, so that nothing compiles."""
-        if self._filled + count <= self._slots:
-            return
-        config = self._config
-        kept = min(self._filled, (config.window or config.context) - 1)
-        wanted = count if config.window else coming
-        slots = min(kept + max(kept, wanted + _CHUNK // 2), config.context)
-
-        def grown(old: Tensor) -> Tensor:
-            held = old.numpy()[:, self._filled - kept : self._filled]
-            new = np.zeros((config.kv_heads, slots, config.d_head), held.dtype)
-            new[:, :kept] = held
-            return qm.asarray(new, device=old.device)
-
-        self._tensors = list(map(grown, self._tensors))
-        self._filled, self._slots = kept, slots
 
 
 class _Steps:
@@ -107,25 +72,31 @@ class _Steps:
 
 
 class Model:
-    """A language model. `load` makes one. Threads may share it, but not a Cache."""
+    """A language model. `load` makes one. Threads may share it."""
 
     __module__ = "quorem.llm"
 
     def __init__(
         self,
         config: Config,
+        generation: Generation,
         weights: Weights,
         layers: list[Weights],
         read_tokenizer: Callable[[], Tokenizer],
     ) -> None:
         network = (Gpt2 if config.architecture == "gpt2" else Llama)(config, weights)
         self._config = config
+        self._generation = generation
         self._device = network.device
         self._read_tokenizer = read_tokenizer
         self._steps = _Steps(network, layers)
         # Beside quantised weights, rounding to float16 is lost in the rounding of activations.
         is_quantised = any(weight.format for weight in layers[0].values())
         self._cache_dtype = np.float16 if is_quantised else np.float32
+
+    def __deepcopy__(self, memo: object) -> "Model":
+        # It never changes, and a cache that is copied along with it must still be its own.
+        return self
 
     @property
     def config(self) -> Config:
@@ -154,11 +125,12 @@ class Model:
         require("model", "cache", cache, Cache, "what the model's cache() gives")
         if cache._config is not self.config:
             raise ValueError("the cache belongs to another model; make one with this one's cache()")
-        checked = self._check(tokens, len(cache))
-        if len(checked) == 1:
-            return next(self._run(self._steps.decode, checked, cache))
-        logits = list(map(self._steps.logits, self._run(self._steps.read, checked, cache)))
-        return qm.concat(logits) if len(logits) > 1 else logits[0]
+        with cache._transaction():
+            checked = self._check(tokens, len(cache))
+            if len(checked) == 1:
+                return next(self._run(self._steps.decode, checked, cache))
+            logits = list(map(self._steps.logits, self._run(self._steps.read, checked, cache)))
+            return qm.concat(logits) if len(logits) > 1 else logits[0]
 
     def generate(
         self,
@@ -170,42 +142,62 @@ class Model:
     ) -> Iterator[int]:
         """The tokens that continue a prompt: the likeliest, unless a `sampler` chooses them.
 
-        They end after `max_tokens`, when the context is full, or before one of `stop_tokens`,
-        which default to the model's own.
+        They end after `max_tokens`, when the context is full, or before one of `stop_tokens`.
+        Both default to the model's own. The penalties and the forbidden tokens that its files ask
+        for are applied to the logits before a token is chosen.
         """
         tokens = self._check(prompt, 0)
         require("generate", "max_tokens", max_tokens, Integral | None, "an int")
         require("generate", "sampler", sampler, Callable | None, "a Sampler, or a function")
-        require("generate", "stop_tokens", stop_tokens, Container | None, "a set of token ids")
-        if max_tokens is not None and max_tokens < 0:
+        stops = self.config.stop_tokens if stop_tokens is None else self._stops(stop_tokens)
+        if max_tokens is None:
+            max_tokens = self._generation.max_tokens(len(tokens))
+        elif max_tokens < 0:
             raise ValueError(f"generate: max_tokens is {max_tokens}; it must be 0 or more")
         room = self.config.context + 1 - len(tokens)
-        return self._continue(
-            tokens,
-            room if max_tokens is None else min(room, max_tokens),
-            sampler or Sampler(0),
-            self.config.stop_tokens if stop_tokens is None else stop_tokens,
-        )
+        count = room if max_tokens is None else min(room, max_tokens)
+        return self._continue(tokens, count, Sampler(0) if sampler is None else sampler, stops)
 
     def _continue(
         self,
         tokens: NDArray[np.int64],
         count: int,
         sampler: Callable[[NDArray[np.float32]], int],
-        stop_tokens: Collection[int],
+        stop_tokens: frozenset[int],
     ) -> Iterator[int]:
         cache = self.cache()
-        for _ in range(count):
+        for new in range(count):
             # The prompt's last token goes alone, as every later one will, so that decoding has
             # nothing left to compile. No other needs its logits.
-            for _ in self._run(self._steps.read, tokens[:-1], cache):
+            for _ in self._run(self._steps.read, tokens[len(cache) : -1], cache):
                 pass
             (logits,) = self._run(self._steps.decode, tokens[-1:], cache)
-            token = sampler(logits.numpy()[0])
+            is_last = new == count - 1
+            scores = self._generation.adjust(logits.numpy()[0], tokens, new, is_last, stop_tokens)
+            token = self._token(sampler(scores), "what the sampler gives")
             if token in stop_tokens:
                 return
             yield token
-            tokens = np.array([token])
+            tokens = np.append(tokens, token)
+
+    def _stops(self, given: Collection[int]) -> frozenset[int]:
+        if isinstance(given, str | bytes | bytearray) or not isinstance(given, Iterable):
+            raise TypeError(
+                f"generate: stop_tokens must be a set of token ids, not {type(given).__name__}"
+            )
+        return frozenset(self._token(token, "each of stop_tokens") for token in given)
+
+    def _token(self, value: Any, name: str) -> int:
+        if isinstance(value, bool | np.bool_) or not hasattr(value, "__index__"):
+            raise TypeError(
+                f"generate: {name} must be a token id, not {type(value).__name__}; "
+                "tokenizer.encode makes ids of text"
+            )
+        if not 0 <= (token := operator.index(value)) < self.config.vocab:
+            raise ValueError(
+                f"generate: {name} must be in the vocabulary of {self.config.vocab}, not {token}"
+            )
+        return token
 
     def _check(self, tokens: Sequence[int], earlier: int) -> NDArray[np.int64]:
         config = self.config

@@ -61,15 +61,19 @@ _DERIVED = ["rope_freqs.weight", "*.rotary_emb.inv_freq", "*.attn.bias", "*.attn
 
 
 def read(checkpoint: qm.Checkpoint, config: Config, tied: bool) -> tuple[Weights, list[Weights]]:
-    """The weights outside the layers, and each layer's. If `tied`, the output's may be absent."""
+    """The weights outside the layers, and each layer's.
+
+    If `tied`, the embedding and the output's matrix may be stored once, under either name.
+    """
     is_gguf, is_gpt2 = checkpoint.format == "gguf", config.architecture == "gpt2"
     outer, layer = (_GPT2, _GPT2_LAYER) if is_gpt2 else (_LLAMA, _LLAMA_LAYER)
     if is_gguf:
         root, layers = "", "blk"
-    elif is_gpt2:
-        root, layers = "transformer." if "transformer.wte.weight" in checkpoint else "", "h"
     else:
-        root, layers = "model.", "layers"
+        root, layers = ("transformer.", "h") if is_gpt2 else ("model.", "layers")
+        # A model that was saved without its head has no such prefix.
+        if any(weight.transformers in checkpoint for weight in outer):
+            root = ""
 
     def named(weights: list[_Weight], prefix: str) -> dict[str, _Weight]:
         return {prefix + (each.gguf if is_gguf else each.transformers): each for each in weights}
@@ -82,6 +86,7 @@ def read(checkpoint: qm.Checkpoint, config: Config, tied: bool) -> tuple[Weights
     # transformers keeps the matrices of GPT-2's layers as (inputs, outputs).
     turned = set().union(*groups[1:]) if is_gpt2 and not is_gguf else set()
 
+    spare = named(outer[:1], root) if _OUTPUT.transformers in checkpoint else output
     found = checkpoint.expect(
         {
             name: " ".join(weight.axes[::-1] if name in turned else weight.axes) + ": float"
@@ -91,12 +96,14 @@ def read(checkpoint: qm.Checkpoint, config: Config, tied: bool) -> tuple[Weights
         sizes={"vocab": config.vocab, "context": config.context, "qkv": 3}
         | {"d_model": config.d_model, "d_hidden": config.d_hidden}
         | {"kv": config.kv_heads, "g": config.heads // config.kv_heads, "d": config.d_head},
-        optional=list(output) if tied else [],
+        optional=list(spare) if tied else [],
         ignore=_DERIVED,
     )
     first, *rest = (
         {weight.gguf: found[name] for name, weight in group.items() if name in found}
         for group in groups
     )
+    if "token_embd.weight" not in first:
+        first["token_embd.weight"] = first["output.weight"]
     first.setdefault("output.weight", first["token_embd.weight"])
     return first, rest

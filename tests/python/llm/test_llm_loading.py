@@ -53,6 +53,13 @@ def test_gguf_metadata_is_refused_by_name(key, value, message, tmp_path):
         (LLAMA, {"head_dim": 15}, "cannot rotate heads of 15 features"),
         (LLAMA, {"tie_word_embeddings": False}, "lm_head.weight"),
         (LLAMA, {"num_hidden_layers": 2**30}, "model.layers.3.input_layernorm.weight"),
+        (LLAMA, {"sliding_window": 5}, "sliding_window is 5"),
+        (GPT2, {"sliding_window": 5}, "sliding_window is 5"),
+        (LLAMA, {"attention_chunk_size": 5}, "attention_chunk_size is 5"),
+        (MISTRAL, {"layer_types": ["full_attention", "sliding_attention"]}, "layer_types is"),
+        (LLAMA, {"per_layer_config": {"0": {"sliding_window": 5}}}, "per_layer_config is"),
+        (LLAMA, {"rope_parameters": {"full_attention": {}}}, "rope_parameters.full_attention is"),
+        (LLAMA, {"transformers_weights": "other.safetensors"}, "transformers_weights is"),
         (GPT2, {"scale_attn_by_inverse_layer_idx": True}, "inverse_layer_idx is True"),
         (GPT2, {"activation_function": "relu"}, "activation_function is 'relu'"),
     ],
@@ -86,17 +93,65 @@ def test_mistrals_window_may_be_null_or_left_to_its_default(tmp_path):
     assert llm.load(write_folder(tmp_path, unsaid)).config.window == 4096
 
 
-def test_stop_tokens_come_from_both_configs(tmp_path):
-    (tmp_path / "generation_config.json").write_text(json.dumps({"eos_token_id": [5, 9]}))
+def test_stop_tokens_come_from_generation_config_alone_if_there_is_one(tmp_path):
     file = write_folder(tmp_path, LLAMA) / "model.safetensors"
-    assert llm.load(file).config.stop_tokens == {1, 5, 9}
+    assert llm.load(file).config.stop_tokens == {1}
+    for fields, stops in [({"eos_token_id": [5, 9, -1, 999]}, {5, 9}), ({}, set())]:
+        (tmp_path / "generation_config.json").write_text(json.dumps(fields), encoding="utf-8-sig")
+        assert llm.load(file).config.stop_tokens == stops
 
 
-def test_a_token_that_ends_a_turn_stops_a_gguf_model(tmp_path):
+@pytest.mark.parametrize(
+    ("texts", "metadata", "stops"),
+    [
+        (["<|eot_id|>", "<|im_start|>", "<end_of_turn>", "<|end|>", "</s>"], {}, {40, 42, 43, 44}),
+        (["<|end|>", "<|return|>", "<|call|>"], {}, {41, 42}),
+        (["<fim_prefix>", "<fim_pad>", "<|file_sep|>"], {}, {41, 42}),
+        (["<fim_pad>"], {"fim_pad_token_id": 8, "eot_token_id": 9}, {8, 9}),
+        ([], {"eom_token_id": 2**32 - 1}, set()),
+    ],
+)
+def test_a_gguf_model_stops_where_llama_cpp_does(texts, metadata, stops, tmp_path):
     pieces = [str(token) for token in range(LLAMA["vocab_size"])]
-    pieces[40:42] = ["<|eot_id|>", "<|im_start|>"]
-    metadata = {"tokenizer.ggml.tokens": pieces, "tokenizer.ggml.eos_token_id": 7}
-    assert llm.load(write_gguf(tmp_path, LLAMA, metadata=metadata)).config.stop_tokens == {7, 40}
+    pieces[40 : 40 + len(texts)] = texts
+    metadata = metadata | {"tokens": pieces, "eos_token_id": 7}
+    file = write_gguf(
+        tmp_path, LLAMA, None, {f"tokenizer.ggml.{k}": v for k, v in metadata.items()}
+    )
+    assert llm.load(file).config.stop_tokens == {7, *stops}
+
+
+def test_sentence_piece_ends_at_token_2_unless_told_otherwise(tmp_path):
+    metadata = {"tokenizer.ggml.model": "llama", "tokenizer.ggml.eos_token_id": None}
+    assert 2 in llm.load(write_gguf(tmp_path, LLAMA, metadata=metadata)).config.stop_tokens
+
+
+@pytest.mark.parametrize(
+    ("config", "changes", "like"),
+    [
+        (LLAMA, {"hidden_act": "swish", "sliding_window": 4096}, {}),
+        (LLAMA, {"layer_types": ["full_attention"] * 3, "sliding_window": 5}, {}),
+        (MISTRAL, {"layer_types": ["sliding_attention"] * 3}, {}),
+        (MISTRAL, {"layer_types": ["full_attention"] * 3}, {"sliding_window": None}),
+        (GPT2, {"activation_function": "gelu_fast"}, {}),
+        (GPT2, {"num_attention_heads": 6}, {"n_head": 6}),
+    ],
+)
+def test_a_config_may_say_the_same_in_other_words(config, changes, like, tmp_path):
+    found, expected = (llm.load(write_folder(tmp_path, config | c)).config for c in (changes, like))
+    assert found == expected
+
+
+def test_a_size_may_be_left_to_its_default_or_given_for_each_layer(tmp_path):
+    unsaid = {key: value for key, value in LLAMA.items() if key != "max_position_embeddings"}
+    assert llm.load(write_folder(tmp_path, unsaid)).config.context == 2048
+    metadata = {"llama.attention.head_count_kv": [2, 2, 2]}
+    assert llm.load(write_gguf(tmp_path, LLAMA, metadata=metadata)).config.kv_heads == 2
+
+
+def test_other_safetensors_may_lie_beside_the_model(tmp_path):
+    qm.save(tmp_path / "consolidated.safetensors", {"tok_embeddings.weight": np.ones(3)})
+    assert llm.load(write_folder(tmp_path, MISTRAL)).config.architecture == "mistral"
 
 
 def test_a_folder_may_hold_a_gguf_file_alone(tmp_path):
@@ -155,6 +210,7 @@ def test_a_name_is_downloaded(requests, tmp_path):
     write_gguf(tmp_path, LLAMA)
     assert llm.load("owner/name").config.architecture == "gpt2"
     assert llm.load("owner/name:model.gguf").config.architecture == "llama"
+    assert {"special_tokens_map.json", "added_tokens.json"} <= set(requests[0][1])
     assert requests[-1] == ("owner/name", ["model.gguf"])
 
 

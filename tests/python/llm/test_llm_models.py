@@ -1,6 +1,8 @@
 """Tiny models against NumPy."""
 
+import copy
 import itertools
+from concurrent.futures import ThreadPoolExecutor
 
 import gguf
 import ml_dtypes
@@ -130,6 +132,11 @@ def test_rope_is_scaled_as_transformers_says(tmp_path):
     for changes, slowing in [
         ({"rope_scaling": {"type": "linear", "factor": 3}}, 3),
         ({"rope_scaling": llama3}, llama3_slowing()),
+        (
+            {"rope_scaling": llama3 | {"original_max_position_embeddings": 9}}
+            | {"original_max_position_embeddings": 64},
+            llama3_slowing(),
+        ),
         ({"rope_theta": None, "rope_parameters": {"rope_type": "default", "rope_theta": 500}}, 1),
     ]:
         model = llm.load(write_folder(tmp_path, MISTRAL | changes))
@@ -142,6 +149,68 @@ def test_rope_is_scaled_as_gguf_says(tmp_path):
     model = llm.load(write_gguf(tmp_path, LLAMA, weights, linear))
     expected = logits_of(LLAMA, TOKENS[:30], slowing=3 * llama3_slowing())
     assert_close(model(TOKENS[:30]).numpy(), expected)
+
+
+def test_linear_scaling_lengthens_the_context(tmp_path):
+    short = LLAMA | {"max_position_embeddings": 10}
+    folder = write_folder(tmp_path, short | {"rope_scaling": {"type": "linear", "factor": 3}})
+    for source in (folder, write_gguf(tmp_path, short, None, {"llama.rope.scale_linear": 3.0})):
+        model = llm.load(source)
+        assert model.config.context == 30
+        assert_close(model(TOKENS[:30]).numpy(), logits_of(LLAMA, TOKENS[:30], slowing=3))
+
+
+@pytest.mark.parametrize(
+    ("config", "old", "new"),
+    [(LLAMA, "model.embed_tokens", "lm_head"), (GPT2, "wte", "lm_head"), (LLAMA, "model.", "")],
+)
+def test_weights_may_have_the_other_names_that_transformers_takes(config, old, new, tmp_path):
+    weights = {name.replace(old, new): array for name, array in weights_of(config).items()}
+    model = llm.load(write_folder(tmp_path, config, weights))
+    assert_close(model(TOKENS[:9]).numpy(), logits_of(config, TOKENS[:9]))
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])
+@pytest.mark.parametrize("config", [LLAMA, MISTRAL], ids=["llama", "mistral"])
+def test_a_copy_of_a_cache_goes_its_own_way(config, duplicate, tmp_path):
+    model = llm.load(write_folder(tmp_path, config))
+    first = duplicate(model.cache())
+    model(TOKENS[:140], first)
+    second = duplicate(first)
+    ends = [(first, [3, 4, 5]), (second, [6, 7, 8])]
+    for count in range(3):
+        for cache, end in ends:
+            expected = logits_of(config, TOKENS[:140] + end[: count + 1])[-1:]
+            assert_close(model(end[count : count + 1], cache).numpy(), expected)
+
+
+def test_a_cache_that_is_copied_with_its_model_is_still_that_models(llama):
+    model, cache = copy.deepcopy((llama, llama.cache()))
+    assert_close(model(TOKENS[:2], cache).numpy(), logits_of(LLAMA, TOKENS[:2]))
+
+
+@pytest.mark.parametrize("config", [LLAMA, MISTRAL], ids=["llama", "mistral"])
+def test_an_interrupted_call_leaves_the_cache_as_it_was(config, tmp_path, monkeypatch):
+    model = llm.load(write_folder(tmp_path, config))
+    cache = model.cache()
+    model(TOKENS[:20], cache)
+
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    for count in (5, 300):
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(model._steps, "logits", interrupt)
+            model(TOKENS[-count:], cache)
+    assert len(cache) == 20
+    assert_close(model(TOKENS[20:23], cache).numpy(), logits_of(config, TOKENS[:23])[20:])
+
+
+def test_threads_that_share_a_cache_take_turns(llama):
+    cache = llama.cache()
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: llama([5, 6], cache), range(60)))
+    assert_close(llama([7], cache).numpy(), logits_of(LLAMA, [5, 6] * 60 + [7])[-1:])
 
 
 def test_greedy_tokens_are_the_references(llama):
