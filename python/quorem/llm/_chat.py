@@ -1,26 +1,56 @@
-"""Rendering a chat template as transformers does."""
+"""From messages to a prompt in which only the template has written control tokens."""
 
-import json
+import contextlib
+import itertools
 import re
 import reprlib
-from collections.abc import Mapping, Sequence
-from datetime import datetime
-from typing import Any, NoReturn
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import Any
 
-#: These tags mark the replies for training, and render as a block that is always taken.
-_GENERATION = re.compile(r"(\{%[-+]?\s*)(end)?generation(?=\s*[-+]?%\})")
+from quorem.llm import _template
 
+_Message = dict[str, Any]
 
-def _refuse(reason: str) -> NoReturn:
-    raise ValueError(reason)
-
-
-def _to_json(value: object, ensure_ascii: bool = False, **options: Any) -> str:
-    return json.dumps(value, ensure_ascii=ensure_ascii, **options)
+#: Without these, a message cannot spell even part of the usual control tokens.
+_BRACKETS = str.maketrans(dict.fromkeys("<>[]|", "*"))
 
 
-def check(messages: object) -> None:
-    """A template renders what is missing as nothing, which would make a wrong prompt."""
+def control_tokens(template: str, added: Mapping[str, bool]) -> set[str]:
+    """Of the added tokens, each with whether it is special, those that lay a chat out.
+
+    Some models, such as DeepSeek's, do not call the tokens that begin their turns special. Others
+    name an ordinary character, such as "!", as their padding.
+    """
+    return {
+        token
+        for token, is_special in added.items()
+        if (is_special and not re.fullmatch(r"\s+|[!-~]", token))
+        or re.fullmatch(r"<[|｜].+[|｜]>", token)
+        or (re.fullmatch(r"<.+>|\[.+\]", token) and token in template)
+    }
+
+
+def _any_of(tokens: Iterable[str]) -> re.Pattern[str]:
+    longest_first = "|".join(map(re.escape, sorted(tokens, key=len, reverse=True)))
+    return re.compile(f"({longest_first or '(?!)'})")
+
+
+def _map_strings(change: Callable[[str], str], value: object) -> Any:
+    if isinstance(value, str):
+        return change(value)
+    if isinstance(value, Mapping):
+        return {_map_strings(change, k): _map_strings(change, v) for k, v in value.items()}
+    if isinstance(value, list | tuple):
+        return [_map_strings(change, each) for each in value]
+    if isinstance(value, int | float | None):
+        return value
+    raise TypeError(
+        f"encode_chat: a message holds a {type(value).__name__}; give only what JSON can hold"
+    )
+
+
+def _checked(messages: object) -> list[_Message]:
+    """A template renders what is missing as nothing, and what is not text as Python prints it."""
     if (
         not isinstance(messages, Sequence)
         or isinstance(messages, str)
@@ -30,20 +60,74 @@ def check(messages: object) -> None:
             f"encode_chat: got {reprlib.repr(messages)}; expected a list of messages, such as "
             "[{'role': 'user', 'content': 'Hello'}]"
         )
+    for number, message in enumerate(messages):
+        for key in ("role", "content"):
+            if not isinstance(message[key], str):
+                raise TypeError(
+                    f"encode_chat: the {key} of message {number} must be a string, not "
+                    f"{type(message[key]).__name__}"
+                )
+    # Encoding raises for a lone surrogate, and names it.
+    return [_map_strings(lambda text: text.encode().decode(), message) for message in messages]
 
 
-def render(sandbox: Any, template: str, values: Mapping[str, object]) -> str:
-    """The template comes with the model, so it runs in `sandbox`, Jinja's module of that name."""
-    jinja = sandbox.ImmutableSandboxedEnvironment(
-        trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
+def _masked(messages: list[_Message], special: Collection[str]) -> list[_Message]:
+    """Messages of the same lengths that spell no control token."""
+    pattern = _any_of(special)
+
+    def mask(text: str) -> str:
+        return pattern.sub(lambda token: "*" * len(token[0]), text)
+
+    masked = []
+    for message in messages:
+        new = {key: _map_strings(mask, value) for key, value in message.items()}
+        # Templates make tokens of roles, and a role may be a token as it is.
+        if message["role"].isidentifier():
+            new["role"] = message["role"]
+        # A reply keeps the tokens that `decode` left in it, and templates look for them: </think>.
+        if message["role"] != "assistant":
+            new["content"] = new["content"].translate(_BRACKETS)
+        masked.append(new)
+    return masked
+
+
+def lay_out(
+    template: str, named_tokens: Mapping[str, str], added: Mapping[str, bool], messages: object
+) -> list[str]:
+    """The prompt, cut so that the parts at odd places are the template's own control tokens."""
+
+    def render(chat: list[_Message]) -> str:
+        return _template.render(template, {**named_tokens, "messages": chat})
+
+    chat = _checked(messages)
+    prompt = render(chat)
+
+    # Templates may leave out the content of a call of a tool.
+    for role in dict.fromkeys(m["role"] for m in chat if m["content"] and "tool_calls" not in m):
+        other = [m | {"content": f"?{m['content']}?"} if m["role"] == role else m for m in chat]
+        changed = None
+        with contextlib.suppress(ValueError):  # A template that objects to them has read them.
+            changed = render(other)
+        if changed == prompt:
+            raise ValueError(
+                f"encode_chat: the model's chat template, {reprlib.repr(template)}, leaves out "
+                f"every message of the role {role!r}; use another role, or set chat_template to "
+                "a Jinja template that has it"
+            )
+
+    # The control tokens that are still there when the messages spell none are the template's.
+    control = control_tokens(template, added)
+    pattern = _any_of(control)
+    parts = pattern.split(prompt)
+    masked = _masked(chat, [token for token in control if added[token]])
+    own = parts if masked == chat else pattern.split(render(masked))
+    cuts = [0, *itertools.accumulate(map(len, own))]
+    in_place = [prompt[start:end] for start, end in itertools.pairwise(cuts)]
+    if cuts[-1] == len(prompt) and in_place[1::2] == own[1::2]:
+        return in_place
+    if parts[1::2] == own[1::2]:
+        return parts
+    raise ValueError(
+        "encode_chat: a message changes which control tokens the chat template writes, so it "
+        "cannot be kept as text; take the tokens that it spells out of it"
     )
-    jinja.globals.update(raise_exception=_refuse, strftime_now=lambda f: datetime.now().strftime(f))
-    jinja.filters["tojson"] = _to_json
-    # Templates ask `tools is not none`, which holds for a name that is undefined.
-    jinja.globals.update(tools=None, documents=None, add_generation_prompt=True)
-    template = _GENERATION.sub(lambda tag: tag[1] + ("endif" if tag[2] else "if true"), template)
-    try:
-        return str(jinja.from_string(template).render(values))
-    except Exception as error:
-        reason = repr(str(error) or type(error).__name__)[1:-1]  # With control codes as escapes.
-        raise ValueError(f"encode_chat: the model's chat template failed: {reason}") from error

@@ -5,28 +5,30 @@ tables than a small model takes to answer.
 """
 
 import heapq
-import re
 from abc import abstractmethod
 from array import array
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import quorem as qm
-from quorem.llm import _words
+from quorem.llm import _gguf_special_tokens, _named_templates, _words
 from quorem.llm._fields import Fields
 from quorem.llm._strings import Strings
-from quorem.llm._tokenizer import Tokenizer, check_text
+from quorem.llm._tokenizer import AddedToken, Tokenizer, check_text
 
 _NORMAL, _UNKNOWN, _CONTROL, _USER_DEFINED, _UNUSED = range(1, 6)
+_NO_TEXT = (_UNKNOWN, _CONTROL, _UNUSED)
+_SPACES = " \t\n\v\f\r"
 
 #: These look a whole word up before they merge, and begin a text with a token.
 _WHOLE_WORDS = {"llama-bpe", "llama3", "llama-v3", "tekken"}
 
 
 def from_gguf(metadata: Fields) -> Tokenizer:
-    fields = metadata.within("tokenizer.ggml")
-    kind = fields.choice("model", ["gpt2", "llama"])
-    tokenizer = _BytePairs(fields) if kind == "gpt2" else _SentencePiece(fields)
-    tokenizer.chat_template = metadata.get("tokenizer.chat_template", str, "") or None
+    kind = metadata.choice("tokenizer.ggml.model", ["gpt2", "llama"])
+    tokenizer = _BytePairs(metadata) if kind == "gpt2" else _SentencePiece(metadata)
+    key = "tokenizer.chat_template"
+    template = metadata.get(key, str, "") or metadata.get(f"{key}.tool_use", str, "")
+    tokenizer.chat_template = _named_templates.TEMPLATES.get(template.strip(), template) or None
     return tokenizer
 
 
@@ -55,32 +57,56 @@ def _merge(text: str, rank: Callable[[str, str], float | None]) -> list[str]:
     return [text[start:end] for start, end in ends.items()]
 
 
+def _cut(parts: Sequence[str], piece: str) -> list[str]:
+    """In the result as in `parts`, those at odd places are tokens, and now `piece` is one."""
+    result = []
+    for at, part in enumerate(parts):
+        first, *rest = [part] if at % 2 else part.split(piece)
+        result.append(first)
+        for text in rest:
+            result += [piece, text]
+    return result
+
+
 class _Vocabulary(Tokenizer):
     """What both kinds do with special tokens."""
 
-    def __init__(self, fields: Fields, adds_bos: bool) -> None:
+    def __init__(self, metadata: Fields, adds_bos: bool) -> None:
+        fields = metadata.within("tokenizer.ggml")
         pieces = fields.list_of("tokens", str)
         self._pieces = Strings(pieces)
-        self._types = fields.list_of("token_type", int, [_NORMAL] * len(self._pieces))
-        if len(self._types) != len(self._pieces):
-            raise fields.error("token_type", f"expected {len(self._pieces)} entries")
-        self._special_ids = {
-            piece: token
+        self._types = list(fields.list_of("token_type", int, [_NORMAL] * len(pieces)))
+        if len(self._types) != len(pieces):
+            raise fields.error("token_type", f"expected {len(pieces)} entries")
+        special = _gguf_special_tokens.read(fields, pieces)
+        for token in special.control:
+            self._types[token] = _CONTROL
+        added = {
+            piece: AddedToken(token, kind != _USER_DEFINED)
             for token, (piece, kind) in enumerate(zip(pieces, self._types, strict=True))
             if _UNKNOWN <= kind <= _USER_DEFINED and piece
         }
-        longest_first = "|".join(map(re.escape, sorted(self._special_ids, key=len, reverse=True)))
-        self._special = re.compile(f"({longest_first or '(?!)'})")
+        # llama.cpp finds the longest everywhere in a text before it looks for the next.
+        self._added = dict(
+            sorted(added.items(), key=lambda item: -len(item[0].encode(errors="replace")))
+        )
+        self._unknown = special.roles.get("unknown")
 
-        def end(name: str, default: int, is_added: bool) -> tuple[str, list[int]]:
-            token = fields.get(f"{name}_token_id", int, default)
-            if not 0 <= token < len(self._pieces):
-                raise fields.error(f"{name}_token_id", f"there are {len(self._pieces)} tokens")
+        # GGUF cannot say that a token takes the white space after it, so the model's name does.
+        name = metadata.get("general.name", str, "").lower()
+        is_phi3 = "phi-3" in name or "phi3" in name
+        self._stripping = added.keys() - {"<unk>", "<s>", "<|endoftext|>"} if is_phi3 else set()
+
+        def end(name: str, is_added: bool) -> tuple[str, list[int]]:
+            token = special.roles[name]
+            if token >= len(pieces):
+                raise fields.error(f"{name}_token_id", f"there are {len(pieces)} tokens")
             is_added = fields.get(f"add_{name}_token", bool, is_added)
-            return self._pieces[token], [token] if is_added else []
+            return pieces[token], [token] if is_added else []
 
-        (bos, self._opening), (eos, self._closing) = end("bos", 1, adds_bos), end("eos", 2, False)
+        (bos, self._opening), (eos, self._closing) = end("bos", adds_bos), end("eos", False)
         self._named_tokens = {"bos_token": bos, "eos_token": eos}
+        self._chat_opening = self._opening
 
     @abstractmethod
     def _encode_plain(self, text: str) -> list[int]:
@@ -91,27 +117,39 @@ class _Vocabulary(Tokenizer):
 
     def encode(self, text: str, *, add_special_tokens: bool = True) -> list[int]:
         check_text(text)
-        tokens = []
-        for number, part in enumerate(self._special.split(text)):
-            if part:
-                tokens += [self._special_ids[part]] if number % 2 else self._encode_plain(part)
+        tokens = self._encode_prompt([text], control=())
         return self._opening + tokens + self._closing if add_special_tokens else tokens
+
+    def _encode_prompt(self, parts: Sequence[str], control: Collection[str]) -> list[int]:
+        whole = "".join(parts)
+        for piece in self._added:
+            if piece not in control and piece in whole:
+                parts = _cut(parts, piece)
+        tokens = []
+        for at, part in enumerate(parts):
+            if at % 2:
+                tokens.append(self._added[part].id)
+            elif text := part.lstrip(_SPACES) if at and parts[at - 1] in self._stripping else part:
+                tokens += self._encode_plain(text)
+        return tokens
 
     def decode(self, tokens: Sequence[int]) -> str:
         # A model may have more rows than tokens, and those have no text either.
         return b"".join(
             self._bytes_of(token)
             for token in tokens
-            if 0 <= token < len(self._types) and self._types[token] not in (_CONTROL, _UNUSED)
+            if 0 <= token < len(self._types) and self._types[token] not in _NO_TEXT
         ).decode(errors="replace")
 
 
 class _BytePairs(_Vocabulary):
     """GPT-2's kind. A piece spells each byte as a printable letter."""
 
-    def __init__(self, fields: Fields) -> None:
+    def __init__(self, metadata: Fields) -> None:
+        fields = metadata.within("tokenizer.ggml")
+        fields.require({"normalizer.nfc": False, "metaspace.prepend_scheme": "never"})
         self._name = fields.choice("pre", _words.PATTERNS, "default")
-        super().__init__(fields, adds_bos=self._name in _WHOLE_WORDS)
+        super().__init__(metadata, adds_bos=self._name in _WHOLE_WORDS)
         self._file = fields.file
         # Reversed, so that the first of two equal merges is the one found.
         self._merges = Strings(reversed(fields.list_of("merges", str, [])))
@@ -150,13 +188,16 @@ class _BytePairs(_Vocabulary):
 class _SentencePiece(_Vocabulary):
     """LLaMA's kind. A piece has a score, and a character that is no piece is spelled in bytes."""
 
-    def __init__(self, fields: Fields) -> None:
-        super().__init__(fields, adds_bos=True)
-        self._scores = array("d", fields.list_of("scores", float, [0.0] * len(self._pieces)))
+    def __init__(self, metadata: Fields) -> None:
+        super().__init__(metadata, adds_bos=True)
+        fields = metadata.within("tokenizer.ggml")
+        scores = fields.get("scores", list, [0.0] * len(self._pieces))
+        if not set(map(type, scores)) <= {int, float}:
+            raise fields.error("scores", "expected a list of numbers")
+        self._scores = array("d", scores)
         if len(self._scores) != len(self._pieces):
             raise fields.error("scores", f"expected {len(self._pieces)} entries")
         self._prefix = " " if fields.get("add_space_prefix", bool, True) else ""
-        self._unknown = fields.get("unknown_token_id", int, 0)
         self._byte_tokens = {byte: self._pieces.find(f"<0x{byte:02X}>") for byte in range(256)}
         self._bytes = {token: bytes([byte]) for byte, token in self._byte_tokens.items()}
 
@@ -171,11 +212,13 @@ class _SentencePiece(_Vocabulary):
                 tokens.append(whole)
             else:
                 spelled = [self._byte_tokens[byte] for byte in piece.encode()]
-                tokens += [self._unknown if token is None else token for token in spelled]
+                tokens += [self._unknown or 0 if token is None else token for token in spelled]
         return tokens
 
     def _bytes_of(self, token: int) -> bytes:
-        piece = self._pieces[token].replace("▁", " ")
+        piece = self._pieces[token]
+        if self._types[token] != _USER_DEFINED:
+            piece = piece.replace("▁", " ")
         return self._bytes.get(token) or piece.encode(errors="surrogateescape")
 
     def decode(self, tokens: Sequence[int]) -> str:

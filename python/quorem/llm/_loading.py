@@ -8,8 +8,9 @@ import quorem as qm
 from quorem.llm import _config, _generation, _gguf_tokenizer, _weights
 from quorem.llm._arguments import require
 from quorem.llm._fields import Fields
+from quorem.llm._json_tokenizer import JsonTokenizer
 from quorem.llm._model import Model
-from quorem.llm._tokenizer import JsonTokenizer, optional_module
+from quorem.llm._packages import optional_module
 
 _HUB_NAME = re.compile(r"(?P<name>\w[\w.-]*/\w[\w.-]*)(:(?P<file>[\w./-]+\.gguf))?")
 _DESCRIPTIONS = ["config.json", "generation_config.json", "tokenizer*.json", "chat_template.jinja"]
@@ -42,7 +43,7 @@ def load(source: str | os.PathLike[str], *, device: qm.Device | str | None = Non
     fields, config, generation = _read_config(folder)
     tied = fields.get("tie_word_embeddings", bool, config.architecture == "gpt2")
     weights = _weights.read(checkpoint, config, tied)
-    return Model(config, generation, *weights, lambda: JsonTokenizer(folder))
+    return Model(config, generation, *weights, lambda: JsonTokenizer(folder, fields))
 
 
 def _holds_gguf_alone(folder: Path) -> bool:

@@ -1,34 +1,33 @@
-"""Text to tokens and back, and chat templates."""
+"""Text to tokens and back: what every kind of tokenizer does alike."""
 
-import importlib
-import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
-from typing import Any
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
-import quorem as qm
 from quorem.llm import _chat
-from quorem.llm._fields import Fields
 
 #: What decoding gives for the bytes of a character that is not yet whole.
 _UNFINISHED = "\N{REPLACEMENT CHARACTER}"
-
-
-def optional_module(name: str, purpose: str) -> Any:
-    try:
-        return importlib.import_module(name)
-    except ImportError as error:
-        raise ImportError(
-            f"{purpose} needs the package {name.partition('.')[0]}, which comes with Quorem's "
-            "extra `llm`: pip install 'quorem[llm]'"
-        ) from error
 
 
 def check_text(text: object) -> None:
     if not isinstance(text, str):
         raise TypeError(f"encode: expected one string, not {type(text).__name__}")
     text.encode()  # Raises for a lone surrogate, and names it.
+
+
+def _in_common(first: str, second: str) -> int:
+    """How many characters both begin with."""
+    differing = (at for at, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
+    return next(differing, min(len(first), len(second)))
+
+
+class AddedToken(NamedTuple):
+    """A token that is found in a text as a whole, before the rest is cut up."""
+
+    id: int
+    is_special: bool
 
 
 class Tokenizer(ABC):
@@ -40,6 +39,11 @@ class Tokenizer(ABC):
     chat_template: str | None = None
     #: What a template knows as `bos_token` and its kin.
     _named_tokens: Mapping[str, str] = {}
+    _added: Mapping[str, AddedToken] = {}
+    #: What stands for text that the vocabulary cannot spell.
+    _unknown: int | None = None
+    #: The token, if any, that begins a chat even where the template does not write it.
+    _chat_opening: Sequence[int] = ()
 
     @abstractmethod
     def encode(self, text: str, *, add_special_tokens: bool = True) -> list[int]:
@@ -52,68 +56,59 @@ class Tokenizer(ABC):
     def decode(self, tokens: Sequence[int]) -> str:
         """Special tokens are left out."""
 
+    @abstractmethod
+    def _encode_prompt(self, parts: Sequence[str], control: Collection[str]) -> list[int]:
+        """The parts at odd places are `control` tokens. In the others, those are plain text."""
+
     def stream(self, tokens: Iterable[int], after: Sequence[int] = ()) -> Iterator[str]:
         """The text of tokens as they come, in whole characters. `after` is what they follow."""
-        # A token's text may depend on the one before, which is therefore decoded with it.
-        pending = list(after[-4:])
-        shown, held = len(self.decode(pending)), len(pending)
+        # A token's text may depend on those before, which are therefore decoded with it.
+        shown, pending = list(after), []
         for token in tokens:
             pending.append(token)
-            text = self.decode(pending)
-            if len(text) > shown and not text.endswith(_UNFINISHED):
-                yield text[shown:]
-                del pending[:held]
-                shown, held = len(self.decode(pending)), len(pending)
-        if rest := self.decode(pending)[shown:]:
+            text = self._continuation(shown, pending)
+            if text and not text.endswith(_UNFINISHED):
+                yield text
+                # The middle of a character is no place to start decoding from.
+                is_cut = self.decode(pending).startswith(_UNFINISHED)
+                shown, pending = shown + pending if is_cut else pending, []
+        if rest := self._continuation(shown, pending):
             yield rest
 
+    def _continuation(self, shown: list[int], pending: list[int]) -> str:
+        """The text that `pending` adds, from the start of any character that it finishes."""
+        before, text = self.decode(shown), self.decode(shown + pending)
+        if text.startswith(before):
+            return text[len(before) :]
+        # Some decoders replace a whole run of bytes when one character of it is broken.
+        if not before.endswith(_UNFINISHED):
+            return self.decode(pending)
+        starts = [before, *(self.decode(shown[:-count]) for count in (1, 2, 3))]
+        return text[max(_in_common(start, text) for start in starts) :]
+
     def encode_chat(self, messages: Sequence[Mapping[str, str]]) -> list[int]:
-        """The prompt for a reply to `messages`, each of which has a "role" and a "content"."""
+        """The prompt for a reply to `messages`, each of which has a "role" and a "content".
+
+        A special token that is spelled out in a message stays text.
+        """
         if self.chat_template is None:
             raise ValueError("encode_chat: this model has no chat template; use encode")
-        _chat.check(messages)
-        sandbox = optional_module("jinja2.sandbox", "A chat template")
-        text = _chat.render(
-            sandbox, self.chat_template, {"messages": messages, **self._named_tokens}
-        )
-        return self.encode(text, add_special_tokens=False)
+        added = {text: token.is_special for text, token in self._added.items()}
+        parts = _chat.lay_out(self.chat_template, self._named_tokens, added, messages)
+        control = _chat.control_tokens(self.chat_template, added)
+        tokens = self._encode_prompt(parts, control)
+        if extra := self._unwritten(tokens, parts, control):
+            raise ValueError(
+                f"encode_chat: the tokenizer makes the control token {extra[0]!r} even of plain "
+                "text; take it out of the messages"
+            )
+        opening = list(self._chat_opening)
+        return tokens if tokens[:1] == opening else opening + tokens
 
-
-class JsonTokenizer(Tokenizer):
-    """From the tokenizer.json in a folder."""
-
-    def __init__(self, folder: Path) -> None:
-        library = optional_module("tokenizers", "A model's tokenizer")
-        file = folder / "tokenizer.json"
-        if not file.exists():
-            raise FileNotFoundError(f"{file} does not exist, so this model takes only token ids")
-        try:
-            # Cutting or padding a prompt in silence is for training.
-            described = json.loads(file.read_bytes()) | {"truncation": None, "padding": None}
-            self._tokenizer = library.Tokenizer.from_str(json.dumps(described))
-            if hasattr(self._tokenizer, "compile"):  # From version 1 on.
-                self._tokenizer = self._tokenizer.compile()
-        except Exception as error:  # The library raises no narrower type.
-            raise qm.FormatError(f"{file}: {error}; download it again") from None
-
-        fields = Fields.from_json(folder / "tokenizer_config.json")
-        self._named_tokens = {
-            name: token if isinstance(token, str) else fields.within(name).get("content", str)
-            for name in ("bos_token", "eos_token", "unk_token", "pad_token")
-            if (token := fields.raw(name))
-        }
-        templates = fields.raw("chat_template")
-        if (own_file := folder / "chat_template.jinja").exists():
-            self.chat_template = own_file.read_text(encoding="utf-8")
-        elif isinstance(templates, list):
-            named = fields.list_of("chat_template", dict)
-            self.chat_template = {t.get("name"): t.get("template") for t in named}.get("default")
-        else:
-            self.chat_template = fields.get("chat_template", str, "") or None
-
-    def encode(self, text: str, *, add_special_tokens: bool = True) -> list[int]:
-        check_text(text)
-        return list(self._tokenizer.encode(text, add_special_tokens=add_special_tokens).ids)
-
-    def decode(self, tokens: Sequence[int]) -> str:
-        return str(self._tokenizer.decode(list(tokens)))
+    def _unwritten(
+        self, tokens: Sequence[int], parts: Sequence[str], control: Collection[str]
+    ) -> list[str]:
+        """The control tokens that `tokens` have more of than the template wrote."""
+        written = Counter(self._added[part].id for part in parts[1::2])
+        extra = (Counter(tokens) - written).keys() - {self._unknown}
+        return sorted(text for text in control if self._added[text].id in extra)

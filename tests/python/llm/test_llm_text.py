@@ -123,11 +123,36 @@ def test_a_stream_has_whole_characters_and_loses_nothing(make, tmp_path):
     assert "".join(tokenizer.stream(tokens[:-3])).endswith("日本語 \N{REPLACEMENT CHARACTER}")
 
 
+def test_a_token_is_special_where_llama_cpp_makes_it_so(tmp_path):
+    extra = {"<|im_end|>": 1, "<fim_prefix>": 1, "a▁b": 4, "xy": 4, "yzz": 4}
+    pieces = [*PIECES, *extra]
+    metadata = SENTENCE_PIECE | {
+        "tokenizer.ggml.tokens": pieces,
+        "tokenizer.ggml.scores": [SCORES.get(piece, 0) for piece in pieces],
+        "tokenizer.ggml.token_type": [
+            *SENTENCE_PIECE["tokenizer.ggml.token_type"],
+            *extra.values(),
+        ],
+    }
+
+    def cut(tokenizer, text):
+        return [pieces[token] for token in tokenizer.encode(text, add_special_tokens=False)]
+
+    tokenizer = from_gguf(tmp_path, metadata)
+    assert cut(tokenizer, "<|im_end|><fim_prefix>") == ["<|im_end|>", "<fim_prefix>"]
+    assert cut(tokenizer, "xyzz") == ["▁", "<0x78>", "yzz"]
+    assert tokenizer.decode(tokenizer.encode("<unk><|im_end|>a▁b")) == "a▁b"
+    assert cut(tokenizer, "</s>\na") == ["</s>", "▁", "<0x0A>", "a"]
+    phi = from_gguf(tmp_path, metadata | {"general.name": "Phi-3 mini"})
+    assert cut(phi, "</s>\na") == ["</s>", "▁a"]
+
+
 @pytest.mark.parametrize(
     ("key", "value", "message"),
     [
         ("pre", "qwen2", "tokenizer.ggml.pre is 'qwen2'; Quorem implements only"),
         ("model", "bert", "tokenizer.ggml.model is 'bert'; Quorem implements only"),
+        ("normalizer.nfc", True, "normalizer.nfc is True"),
         ("merges", ["7 7"], "its merges make '77', which is no token"),
         ("token_type", [1, 1], "expected 307 entries"),
         ("bos_token_id", 999, "bos_token_id is 999; there are 307 tokens"),
@@ -196,6 +221,12 @@ def test_run_streams_the_text_and_ends_with_its_speed(tmp_path, capsys):
         out, err = capsys.readouterr()
         assert out == model.tokenizer.decode(tokens) + "\n"
         assert re.fullmatch(r"Loading.*\nCompiling.*\n12 tokens, [\d.]+ tokens a second\n", err)
+
+
+def test_run_says_when_its_own_limit_cut_the_text_short(tmp_path, capsys):
+    file = write_gguf(tmp_path, LLAMA, metadata={"tokenizer.ggml.suppress_tokens": [1]})
+    assert _cli.main(["run", str(file), "--prompt", "Hi"]) == 0
+    assert re.search(r"256 tokens, .*cut short; raise --max-tokens", capsys.readouterr().err)
 
 
 def test_run_explains_what_it_refuses(tmp_path, capsys):

@@ -1,0 +1,88 @@
+"""The tokenizer of a folder of safetensors, run by the `tokenizers` library."""
+
+import json
+import secrets
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Any
+
+import quorem as qm
+from quorem.llm import _tokenizer_files
+from quorem.llm._fields import Fields
+from quorem.llm._packages import optional_module
+from quorem.llm._tokenizer import AddedToken, Tokenizer, check_text
+
+
+def _build(description: str) -> Any:
+    library = optional_module("tokenizers", "A model's tokenizer")
+    tokenizer = library.Tokenizer.from_str(description)
+    return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer  # From version 1 on.
+
+
+class _Renamed:
+    """A tokenizer that knows its control tokens only by names that no text has.
+
+    Encoding a prompt's parts one by one would lose what depends on their neighbours: the space
+    that is put before a text, and those that a token strips.
+    """
+
+    def __init__(self, description: str, control: Collection[str]) -> None:
+        described = json.loads(description)
+        secret = secrets.token_hex(16)
+        self._names = {text: f"<{secret}{number}>" for number, text in enumerate(control)}
+        added = described["added_tokens"]
+        for token in added:
+            if name := self._names.get(token["content"]):
+                token.update(content=name, normalized=False, single_word=False)
+        described["added_tokens"] = _tokenizer_files.numbered(added, described["model"])
+        self._ids = {
+            new["id"]: old["id"] for new, old in zip(described["added_tokens"], added, strict=True)
+        }
+        self._tokenizer = _build(json.dumps(described))
+
+    def encode(self, parts: Sequence[str]) -> list[int]:
+        text = "".join(self._names[part] if at % 2 else part for at, part in enumerate(parts))
+        tokens = self._tokenizer.encode(text, add_special_tokens=False).ids
+        return [self._ids.get(token, token) for token in tokens]
+
+
+class JsonTokenizer(Tokenizer):
+    def __init__(self, folder: Path, config: Fields) -> None:
+        optional_module("tokenizers", "A model's tokenizer")
+        file = folder / "tokenizer.json"
+        if not file.exists():
+            raise FileNotFoundError(f"{file} does not exist, so this model takes only token ids")
+        described, self._named_tokens = _tokenizer_files.describe(folder, config)
+        description = json.dumps(described)
+        try:
+            self._tokenizer = _build(description)
+        except Exception as error:  # The library raises no narrower type.
+            raise qm.FormatError(f"{file}: {error}; download it again") from None
+        self._description = description
+        self._renamed: tuple[Collection[str], _Renamed] | None = None
+        self._added = {
+            token["content"]: AddedToken(token["id"], token["special"])
+            for token in described["added_tokens"]
+        }
+        model = described["model"]
+        unknown = model.get("unk_token")
+        self._unknown = self._tokenizer.token_to_id(unknown) if unknown else model.get("unk_id")
+        self.chat_template = _tokenizer_files.chat_template(folder)
+
+    def encode(self, text: str, *, add_special_tokens: bool = True) -> list[int]:
+        check_text(text)
+        return list(self._tokenizer.encode(text, add_special_tokens=add_special_tokens).ids)
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        return str(self._tokenizer.decode(list(tokens)))
+
+    def _encode_prompt(self, parts: Sequence[str], control: Collection[str]) -> list[int]:
+        tokens = self.encode("".join(parts), add_special_tokens=False)
+        is_spelled = any(text in part for part in parts[::2] for text in control)
+        # A normalizer may make a control token of what does not spell it.
+        if not is_spelled and not self._unwritten(tokens, parts, control):
+            return tokens
+        # It takes as long to build as the first did, and few chats need it.
+        if (renamed := self._renamed) is None or renamed[0] != control:
+            self._renamed = renamed = control, _Renamed(self._description, control)
+        return renamed[1].encode(parts)

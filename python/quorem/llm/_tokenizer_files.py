@@ -1,0 +1,216 @@
+"""What transformers 5 makes of tokenizer.json and of the files beside it."""
+
+import itertools
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import quorem as qm
+from quorem.llm._fields import Fields
+
+Json = dict[str, Any]
+
+#: These classes use tokenizer.json as it is.
+_PLAIN = ["PreTrainedTokenizer", "TokenizersBackend", "PythonBackend"]
+_LLAMA_TOKENS = {"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>"}
+#: The other classes, and the special tokens that they have unless the files say otherwise.
+_DEFAULT_TOKENS = {
+    "LlamaTokenizer": _LLAMA_TOKENS,
+    "CodeLlamaTokenizer": _LLAMA_TOKENS
+    | {"prefix_token": "▁<PRE>", "middle_token": "▁<MID>", "suffix_token": "▁<SUF>"}
+    | {"eot_token": "▁<EOT>", "fill_token": "<FILL_ME>"},
+    "GPT2Tokenizer": dict.fromkeys(_LLAMA_TOKENS, "<|endoftext|>"),
+}
+
+
+def describe(folder: Path, config: Fields) -> tuple[Json, dict[str, str]]:
+    """The tokenizer.json to run, and the special tokens by name. `config` is config.json."""
+    file = Fields.from_json(folder / "tokenizer.json")
+    options = Fields.from_json(folder / "tokenizer_config.json")
+    # Cutting or padding a prompt in silence is for training.
+    described = file.entries() | {"truncation": None, "padding": None}
+    model = file.get("model", dict)
+    if not isinstance(model.get("vocab"), dict | list):
+        raise file.within("model").error("vocab", "expected the vocabulary; download it again")
+    steps = json.dumps([file.raw(key) for key in ("normalizer", "pre_tokenizer", "decoder")])
+    kind = _class(options, config, is_byte_level='"ByteLevel"' in steps)
+
+    options.require({"split_special_tokens": False})
+    # It takes the spaces before punctuation out of decoded text, but not out of that of byte pairs.
+    if "merges" not in model or options.raw(
+        "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output"
+    ):
+        options.require({"clean_up_tokenization_spaces": False})
+    if config.raw("model_type") == "mistral" and "p{Lu}" not in steps:  # Else it has been fixed.
+        options.require({"fix_mistral_regex": False})
+
+    in_file = [_token(file, "added_tokens", t) for t in file.list_of("added_tokens", dict, [])]
+    named, unnamed = _special_tokens(folder, options, _DEFAULT_TOKENS.get(kind, {}))
+    names = {name: token["content"] for name, token in named.items()}
+    added = {token["content"]: token for token in in_file if kind in _PLAIN}
+    for token in _listed_tokens(folder, options, file, [*named.values(), *unnamed]):
+        earlier = added.get(text := token["content"], token)
+        is_special = token["special"] or earlier["special"] or text in names.values()
+        added[text] = token | {"special": is_special}
+    for token in [*named.values(), *unnamed]:
+        added.setdefault(token["content"], token)
+    added.pop("", None)
+    described["added_tokens"] = tokens = numbered(added.values(), model)
+
+    if kind == "GPT2Tokenizer":
+        _set_prefix_space(file.raw("pre_tokenizer"), options.get("add_prefix_space", bool, False))
+    elif kind not in _PLAIN:
+        if "merges" not in model:
+            raise options.error("tokenizer_class", f"{file.file} must then have byte pairs")
+        described |= _llama_steps(kind, options, model, names, tokens)
+    return described, names
+
+
+def _class(options: Fields, config: Fields, is_byte_level: bool) -> str:
+    architecture = config.raw("model_type")
+    source = options if options.raw("tokenizer_class") else config
+    default = "GPT2Tokenizer" if architecture == "gpt2" else _PLAIN[0]
+    kind = source.get("tokenizer_class", str, default).removesuffix("Fast")
+    # Many such models name LlamaTokenizer wrongly, so transformers does not believe them.
+    if architecture == "mistral" or (kind == "LlamaTokenizer" and is_byte_level):
+        return _PLAIN[0]
+    if kind not in _PLAIN and kind not in _DEFAULT_TOKENS:
+        raise source.error(
+            "tokenizer_class",
+            f"Quorem implements only {', '.join(_DEFAULT_TOKENS)} and PreTrainedTokenizerFast, "
+            "which uses tokenizer.json as it is",
+        )
+    return kind
+
+
+def _token(source: Fields, key: str, value: object, is_special: bool = False) -> Json:
+    """As tokenizer.json has it, but with no id, from its text or from some of its fields."""
+    given = {"content": value} if isinstance(value, str) else value
+    if not isinstance(given, dict) or not isinstance(given.get("content"), str):
+        raise source.error(key, "expected a token's text, or an object with its content")
+    is_special = is_special or bool(given.get("special"))
+    defaults = {
+        "single_word": False,
+        "lstrip": False,
+        "rstrip": False,
+        "normalized": not is_special,
+    }
+    flags = {flag: bool(given.get(flag, default)) for flag, default in defaults.items()}
+    return {"content": given["content"], "special": is_special} | flags
+
+
+def _special_tokens(
+    folder: Path, options: Fields, defaults: dict[str, str]
+) -> tuple[dict[str, Json], list[Json]]:
+    """Those that have a name such as `bos_token`, and the others."""
+    sources = [Fields(defaults, options.file), options]
+    if options.raw("added_tokens_decoder") is None:  # Which took the place of the older files.
+        sources.append(Fields.from_json(folder / "special_tokens_map.json"))
+    # transformers numbers the new ones in this order.
+    roles = ("bos", "eos", "unk", "sep", "pad", "cls", "mask")
+    named: dict[str, Json | None] = {f"{role}_token": None for role in roles}
+    unnamed: list[Json] = []
+    for source in sources:
+        for key, value in source.entries().items():
+            if key in named or (key.endswith("_token") and isinstance(value, str | dict)):
+                named[key] = None if value is None else _token(source, key, value, True)
+        if isinstance(extra := source.raw(key := "extra_special_tokens"), dict):
+            named |= {name: _token(source, key, value, True) for name, value in extra.items()}
+        if not (extra and isinstance(extra, list)):
+            key = "additional_special_tokens"
+        if not unnamed or key == "extra_special_tokens":
+            unnamed += [_token(source, key, value, True) for value in source.get(key, list, [])]
+    return {name: token for name, token in named.items() if token}, unnamed
+
+
+def _listed_tokens(folder: Path, options: Fields, file: Fields, special: list[Json]) -> list[Json]:
+    """The added tokens that the files give ids to, in the order of those."""
+    if options.raw(key := "added_tokens_decoder") is not None:
+        listed = options.get(key, dict)
+        if not all(map(str.isdecimal, listed)):
+            raise options.error(key, "expected a token for each id")
+        tokens = {int(at): _token(options, key, value) for at, value in listed.items()}
+    else:
+        older = Fields.from_json(folder / "added_tokens.json")
+        texts = {token["content"] for token in special}
+        tokens = {older.get(t, int): _token(older, t, t, t in texts) for t in older.entries()}
+        for value in file.list_of("added_tokens", dict, []):
+            tokens[Fields(value, file.file).get("id", int)] = _token(file, "added_tokens", value)
+    return [tokens[at] for at in sorted(tokens)]
+
+
+def numbered(added: Iterable[Json], model: Json) -> list[Json]:
+    """With the ids that the library gives: the vocabulary's own, or the next after its last."""
+    ids = model["vocab"]
+    if isinstance(ids, list):  # A unigram model's pieces, each with its score.
+        ids = {piece: token for token, (piece, _) in enumerate(ids)}
+    new = itertools.count(len(ids))
+    return [
+        token | {"id": ids[token["content"]] if token["content"] in ids else next(new)}
+        for token in added
+    ]
+
+
+def _set_prefix_space(step: Json | None, is_added: bool) -> None:
+    """Its other steps stay. transformers drops them, but the model was trained with them."""
+    if isinstance(step, dict):
+        if step.get("type") == "ByteLevel":
+            step["add_prefix_space"] = is_added
+        for inner in step.get("pretokenizers", []):
+            _set_prefix_space(inner, is_added)
+
+
+def _llama_steps(
+    kind: str, options: Fields, model: Json, names: dict[str, str], added: list[Json]
+) -> Json:
+    """These classes take the vocabulary and the merges from the file, and have their own steps."""
+    is_code = kind == "CodeLlamaTokenizer"
+    has_prefix = options.get("add_prefix_space", bool, True)
+    # A legacy tokenizer puts a space after each special token too.
+    scheme = "always" if options.get("legacy", bool, False) and not is_code else "first"
+    decoders: list[Json] = [{"type": "Replace", "pattern": {"String": "▁"}, "content": " "}]
+    decoders += [{"type": "ByteFallback"}, {"type": "Fuse"}]
+    if has_prefix or is_code:
+        decoders.append({"type": "Strip", "content": " ", "start": 1, "stop": 0})
+    steps: Json = {
+        "model": {"type": "BPE", "vocab": model["vocab"], "merges": model["merges"]}
+        | {"byte_fallback": True, "fuse_unk": True}
+        | {"unk_token": names.get("unk_token") if is_code else None},
+        "normalizer": None,
+        "pre_tokenizer": {"type": "Metaspace", "replacement": "▁", "split": False}
+        | {"prepend_scheme": scheme if has_prefix else "never"},
+        "decoder": {"type": "Sequence", "decoders": decoders},
+    }
+    if is_code:
+        steps["post_processor"] = None
+    if is_code and (bos := names.get("bos_token")):
+        ids = [token["id"] for token in added if token["content"] == bos]
+        opening = {"SpecialToken": {"id": bos, "type_id": 0}}
+        first, second = ({"Sequence": {"id": text, "type_id": 0}} for text in "AB")
+        steps["post_processor"] = {
+            "type": "TemplateProcessing",
+            "single": [opening, first],
+            "pair": [opening, first, second],
+            "special_tokens": {bos: {"id": bos, "ids": ids, "tokens": [bos]}},
+        }
+    return steps
+
+
+def chat_template(folder: Path) -> str | None:
+    if (file := folder / "chat_template.jinja").exists():
+        try:
+            return file.read_text(encoding="utf-8-sig")
+        except UnicodeDecodeError as error:
+            raise qm.FormatError(f"{file}: not UTF-8 ({error}); save it as that") from None
+    options = Fields.from_json(folder / "tokenizer_config.json")
+    templates = options.raw("chat_template")
+    if isinstance(templates, list):
+        templates = {
+            t.get("name"): t.get("template") for t in options.list_of("chat_template", dict)
+        }
+    if isinstance(templates, dict):
+        # With no template at all, a message would be taken for a text to continue.
+        unchosen = "{{ raise_exception('chat_template has several, and none is named default') }}"
+        return Fields(templates, options.file).get("default", str, unchosen)
+    return options.get("chat_template", str, "") or None
