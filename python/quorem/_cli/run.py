@@ -11,6 +11,8 @@ from collections.abc import Iterator, Sequence
 import quorem as qm
 from quorem import llm
 
+_MAX_TOKENS = 256
+
 
 @contextlib.contextmanager
 def _progress(task: str) -> Iterator[None]:
@@ -44,7 +46,13 @@ def _parser() -> argparse.ArgumentParser:
     layout = parser.add_mutually_exclusive_group().add_argument
     layout("--system", help="a system message to go before it")
     layout("--raw", action="store_true", help="continue the prompt, with no chat template")
-    add("--max-tokens", type=int, default=256, metavar="N", help="stop after N (default: 256)")
+    add(
+        "--max-tokens",
+        type=int,
+        default=_MAX_TOKENS,
+        metavar="N",
+        help=f"stop after N (default: {_MAX_TOKENS})",
+    )
     add(
         "--temperature",
         type=float,
@@ -99,6 +107,8 @@ def _run(options: argparse.Namespace) -> None:
         summary += f", {(len(times) - 1) / (times[-1] - times[0]):.1f} tokens a second"
     if len(prompt) + len(times) > model.config.context:
         summary += " (the context is full)"
+    elif len(times) == options.max_tokens == _MAX_TOKENS:
+        summary += " (cut short; raise --max-tokens)"
     print(summary, file=sys.stderr)
 
 
