@@ -45,8 +45,7 @@ class _Steps:
             cache = (-1, past + t + spare, -1)
             return qm.jit(function, shapes=[cache, past, spare, *shapes], donate_argnums=0)
 
-        def decode(cache: list[Tensor], past: int, _: int, token: Tensor, at: Tensor) -> Tensor:
-            x = network.embed(token, at)
+        def decode(cache: list[Tensor], past: int, _: int, x: Tensor, at: Tensor) -> Tensor:
             for keys, values, weights in zip(cache[::2], cache[1::2], layers, strict=True):
                 x = network.layer(x, at, keys, values, past, weights)
             return network.logits(x)
@@ -57,11 +56,16 @@ class _Steps:
             return network.layer(x, at, pair[0], pair[1], past, weights)
 
         # One token's layer is over so soon that a call for each would show, so all are one plan.
-        self.decode = jit(decode, 1, None, None)
+        self._decode = jit(decode, 1, None, None)
         # For a chunk it would not, and layers that are alike share a trace, which is made sooner.
         self._layer = jit(layer, t, (t, -1), (t,), None)
         self._embed = qm.jit(network.embed, shapes=[(t,), (t,)])
         self.logits = qm.jit(network.logits, shapes=[(t, -1)])
+
+    def decode(self, cache: list[Tensor], past: int, spare: int, token: Tensor, at: Tensor) -> Tensor:
+        """The logits after one token."""
+        logits: Tensor = self._decode(cache, past, spare, self._embed(token, at), at)
+        return logits
 
     def read(self, cache: list[Tensor], past: int, spare: int, chunk: Tensor, at: Tensor) -> Tensor:
         """The last layer's output."""
