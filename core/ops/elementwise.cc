@@ -52,11 +52,18 @@ Tensor combine(std::string_view name, Operation operation, const std::vector<Ten
   ops::blame(name);
 }
 
+/// The result has `dtype`, and is rounded to it once.
+Tensor arithmetic(std::string_view name, Operation operation, DType dtype, const Operand& x1,
+                  const Operand& x2) {
+  return combine(name, operation, align(name, ops::arithmetic_type(dtype, x1, x2), x1, x2))
+      .astype(dtype);
+}
+
 /// Bools take `on_bools` instead.
 Tensor binary(std::string_view name, Operation operation, Operation on_bools, const Operand& x1,
               const Operand& x2) {
   const DType dtype = ops::promote(name, x1, x2);
-  return combine(name, dtype == DType::Bool ? on_bools : operation, align(name, dtype, x1, x2));
+  return arithmetic(name, dtype == DType::Bool ? on_bools : operation, dtype, x1, x2);
 }
 
 /// As in NumPy, two bools meet in int8.
@@ -102,7 +109,7 @@ std::optional<bool> order_by_range(const Operand& x1, const Operand& x2, DType d
 /// `reversed` compares `x2` with `x1`.
 Tensor compare(std::string_view name, Operation operation, const Operand& x1, const Operand& x2,
                bool reversed = false) {
-  const DType dtype = ops::promote(name, x1, x2);
+  const DType dtype = ops::comparison_type(name, x1, x2);
   const Tensor* tensor = x1.tensor() != nullptr ? x1.tensor() : x2.tensor();
   if (const auto is_less = order_by_range(x1, x2, dtype); is_less && tensor != nullptr) {
     const bool holds =
@@ -121,15 +128,14 @@ Tensor to_whole(Operation operation, const Tensor& x) {
 }
 
 Tensor of_floats(std::string_view name, Operation operation, const Operand& x1, const Operand& x2) {
-  return combine(name, operation, align(name, ops::floating(ops::promote(name, x1, x2)), x1, x2));
+  return arithmetic(name, operation, ops::floating(ops::promote(name, x1, x2)), x1, x2);
 }
 
 /// The powers that NumPy or PyTorch compute without `pow`.
 std::optional<Tensor> simple_power(const Tensor& base, double exponent) {
-  const Tensor x = base.astype(ops::accumulator(base.dtype()));
   if (exponent == 1) return base;
   if (exponent == 2) return base * base;
-  if (exponent == 3) return (x * x * x).astype(base.dtype());
+  if (exponent == 3) return base * base * base;
   if (exponent == 0.5) return sqrt(base);
   if (exponent == -1 && is_floating(base.dtype())) return reciprocal(base);
   return std::nullopt;
@@ -249,7 +255,14 @@ Tensor copysign(const Operand& x1, const Operand& x2) {
   return of_floats("copysign", Operation::CopySign, x1, x2);
 }
 Tensor nextafter(const Operand& x1, const Operand& x2) {
-  return of_floats("nextafter", Operation::NextAfter, x1, x2);
+  const DType dtype = ops::floating(ops::promote("nextafter", x1, x2));
+  std::vector<Tensor> operands = align("nextafter", dtype, x1, x2);
+  if (codegen::is_half(dtype) && x2.scalar() != nullptr) {
+    // The step is one of `dtype`, but rounding the number to that could hide its direction.
+    const Tensor& x = operands[0];
+    operands[1] = where(less(x, x2), kInfinity, where(greater(x, x2), -kInfinity, operands[1]));
+  }
+  return combine("nextafter", Operation::NextAfter, operands);
 }
 
 Tensor add(const Operand& x1, const Operand& x2) {
@@ -259,7 +272,7 @@ Tensor add(const Operand& x1, const Operand& x2) {
 Tensor subtract(const Operand& x1, const Operand& x2) {
   const DType dtype = ops::promote("subtract", x1, x2);
   if (dtype == DType::Bool) throw DTypeError("subtract: does not take two bools; use logical_xor");
-  return elementwise(Operation::Subtract, align("subtract", dtype, x1, x2));
+  return arithmetic("subtract", Operation::Subtract, dtype, x1, x2);
 }
 
 Tensor multiply(const Operand& x1, const Operand& x2) {
@@ -272,20 +285,23 @@ Tensor divide(const Operand& x1, const Operand& x2) {
 
 Tensor floor_divide(const Operand& x1, const Operand& x2) {
   const DType dtype = numeric_type("floor_divide", x1, x2);
-  return elementwise(Operation::FloorDivide, align("floor_divide", dtype, x1, x2));
+  return arithmetic("floor_divide", Operation::FloorDivide, dtype, x1, x2);
 }
 
 Tensor remainder(const Operand& x1, const Operand& x2) {
   const DType dtype = numeric_type("remainder", x1, x2);
-  return elementwise(Operation::Remainder, align("remainder", dtype, x1, x2));
+  return arithmetic("remainder", Operation::Remainder, dtype, x1, x2);
 }
 
 Tensor pow(const Operand& x1, const Operand& x2) {
-  const std::vector<Tensor> operands = align("pow", numeric_type("pow", x1, x2), x1, x2);
+  const DType dtype = numeric_type("pow", x1, x2);
+  const std::vector<Tensor> operands = align("pow", ops::arithmetic_type(dtype, x1, x2), x1, x2);
   if (x2.scalar() != nullptr && !std::holds_alternative<Size>(x2.scalar()->value())) {
-    if (auto result = simple_power(operands[0], ops::to_double(*x2.scalar()))) return *result;
+    if (auto result = simple_power(operands[0], ops::to_double(*x2.scalar()))) {
+      return result->astype(dtype);
+    }
   }
-  return combine("pow", Operation::Power, operands);
+  return combine("pow", Operation::Power, operands).astype(dtype);
 }
 
 Tensor maximum(const Operand& x1, const Operand& x2) {
@@ -341,7 +357,9 @@ Tensor greater_equal(const Operand& x1, const Operand& x2) {
 }
 
 Tensor isclose(const Operand& x1, const Operand& x2, double rtol, double atol, bool equal_nan) try {
-  const std::vector<Tensor> operands = align("isclose", numeric_type("isclose", x1, x2), x1, x2);
+  const DType dtype = ops::comparison_type("isclose", x1, x2);
+  const std::vector<Tensor> operands =
+      align("isclose", dtype == DType::Bool ? DType::Int8 : dtype, x1, x2);
   const Tensor& a = operands[0];
   const Tensor& b = operands[1];
   const DType wide = ops::accumulator(ops::floating(a.dtype()));

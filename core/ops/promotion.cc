@@ -6,6 +6,7 @@
 #include "codegen/overloaded.h"
 #include "core/message.h"
 #include "core/ops/primitives.h"
+#include "quorem/dtype_functions.h"
 #include "quorem/errors.h"
 #include "quorem/symbolic/simplify.h"
 
@@ -31,6 +32,15 @@ Literal to_literal(const Scalar& scalar, DType dtype) {
 
 // Masks and paddings are made of these, and fusion must see them to use them.
 bool is_landmark(double value) { return value == 0 || value == 1 || !std::isfinite(value); }
+
+/// Whether `dtype` holds the number exactly, or it is a fraction that only loses its last digits.
+bool stands_for_element(const Scalar& scalar, DType dtype) {
+  if (std::holds_alternative<Size>(scalar.value())) return false;
+  const double value = to_double(scalar);
+  const double rounded = Literal::from_double(dtype, value).to_double();
+  return rounded == value || (value != std::trunc(value) && std::isfinite(rounded) &&
+                              std::abs(value) >= finfo(dtype).smallest_normal);
+}
 
 std::string describe(const Scalar& scalar) {
   return std::visit(Overloaded{
@@ -80,6 +90,22 @@ DType promote(std::string_view operation, const Operand& first, const Operand& s
     return dtype(first_is_tensor ? first : second);
   }
   return promote(operation, dtype(first), dtype(second));
+}
+
+DType arithmetic_type(DType dtype, const Operand& first, const Operand& second) {
+  const auto needs_range = [](const Operand& operand) {
+    return operand.tensor() == nullptr || is_integer(operand.tensor()->dtype());
+  };
+  return needs_range(first) || needs_range(second) ? accumulator(dtype) : dtype;
+}
+
+DType comparison_type(std::string_view operation, const Operand& first, const Operand& second) {
+  const DType dtype = promote(operation, first, second);
+  const Scalar* number = first.scalar() != nullptr ? first.scalar() : second.scalar();
+  if (codegen::is_half(dtype) && number != nullptr && stands_for_element(*number, dtype)) {
+    return dtype;
+  }
+  return arithmetic_type(dtype, first, second);
 }
 
 bool fits(const Scalar& scalar, DType dtype) {

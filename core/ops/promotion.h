@@ -21,6 +21,13 @@ DType accumulator(DType dtype);
 DType promote(std::string_view operation, DType first, DType second);
 DType promote(std::string_view operation, const Operand& first, const Operand& second);
 
+/// The dtype in which two operands are combined, for a result of `dtype`. A number or an integer
+/// meets a half tensor at float32, since the half type may not hold it even if it holds the result.
+DType arithmetic_type(DType dtype, const Operand& first, const Operand& second);
+/// The dtype in which two operands are compared. It is `arithmetic_type`, but a fraction within the
+/// range of a half type is rounded to it, so that `x == 0.1` finds what was stored as 0.1.
+DType comparison_type(std::string_view operation, const Operand& first, const Operand& second);
+
 /// False for an integer that `dtype`, if an integer type, cannot hold.
 bool fits(const Scalar& scalar, DType dtype);
 /// A Size gives its constant part.

@@ -66,7 +66,7 @@ Tensor scatter_add(const Tensor& x, const Tensor& indices, const Operand& values
     throw DTypeError(message(kName, ": cannot add ", given, " to a tensor of ", x.dtype(),
                              "; cast it with astype"));
   }
-  const Tensor terms = ops::to_tensor(kName, values, x.dtype(), x.device());
+  const Tensor terms = ops::to_tensor(kName, values, ops::accumulator(x.dtype()), x.device());
   runtime::common_device(kName, std::vector{x, terms});
   if (indices.ndim() != x.ndim() || terms.ndim() > x.ndim()) {
     throw ShapeError(message(kName, ": shapes ", x.shape(), ", ", indices.shape(), " and ",

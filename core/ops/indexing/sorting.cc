@@ -98,9 +98,9 @@ Tensor first_ranks(const Tensor& keys, const Size& count, int axis, int64_t bloc
                             axis, false);
 }
 
-/// Both in the dtype in which they meet, and on one device.
+/// Both in the dtype in which they are compared, and on one device.
 std::pair<Tensor, Tensor> promoted(std::string_view name, const Operand& x1, const Operand& x2) {
-  const DType dtype = ops::promote(name, x1, x2);
+  const DType dtype = ops::comparison_type(name, x1, x2);
   const Tensor* any = x1.tensor() != nullptr ? x1.tensor() : x2.tensor();
   const Device device = any != nullptr ? any->device() : Device();
   const std::vector both = {ops::to_tensor(name, x1, dtype, device),

@@ -143,7 +143,7 @@ Tensor sum_of_products(std::string_view operation, std::vector<Labelled> factors
     }
   }
   for (size_t k = 0; k < factors.size(); ++k) {
-    factors[k].tensor = factors[k].tensor.astype(dtype).astype(accumulator(dtype));
+    factors[k].tensor = factors[k].tensor.astype(accumulator(dtype));
     factors[k] = sum_unneeded(factors[k], needed_after(sets_of(factors), k, k, planner.output));
   }
   while (factors.size() > 1) {

@@ -22,9 +22,7 @@ Tensor matmul(const Tensor& x1, const Tensor& x2) {
   }
   runtime::common_device("matmul", std::vector{x1, x2});
   const DType dtype = ops::promote("matmul", x1.dtype(), x2.dtype());
-  const auto widen = [&](const Tensor& x) {
-    return x.astype(dtype).astype(ops::accumulator(dtype));
-  };
+  const auto widen = [&](const Tensor& x) { return x.astype(ops::accumulator(dtype)); };
   const Tensor left = widen(x1.ndim() == 1 ? expand_dims(x1, 0) : x1);
   const Tensor right = widen(x2.ndim() == 1 ? expand_dims(x2, 1) : x2);
   if (!graph::provably_equal(left.shape(-1), right.shape(-2))) {
