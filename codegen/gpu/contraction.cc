@@ -217,6 +217,7 @@ class ContractionWriter {
 
   Values multiply(const Index& first_term, const Values& initial, const Predicate& mask) {
     const Index term = pool_.loop("k", tiles_.depth);
+    const std::optional<int> absorbing = product_of(sum_).value().absorbing;
     return builder_.loop(term, initial, [&](Values sums) {
       std::array<Values, 2> factors;
       for (size_t side = 0; side < 2; ++side) {
@@ -228,8 +229,12 @@ class ContractionWriter {
       auto sum = sums.begin();
       for (int row = 0; row < sides_[0].held; ++row) {
         for (int column = 0; column < sides_[1].held; ++column, ++sum) {
-          const Value next =
-              builder_.apply(Primitive::MultiplyAdd, {factors[0][row], factors[1][column], *sum});
+          const std::array pair = {factors[0][row], factors[1][column]};
+          Value next = builder_.apply(Primitive::MultiplyAdd, {pair[0], pair[1], *sum});
+          if (absorbing) {
+            const Value is_zero = builder_.apply(Primitive::Equal, {pair[*absorbing], zero_});
+            next = builder_.apply(Primitive::Select, {is_zero, *sum, next});
+          }
           symbolic::Substitution values;
           add_values(values, sum_->indices, first_term + term);
           add_values(values, sides_[0].loops, first_[0] + offset(0, row));

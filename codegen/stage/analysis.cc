@@ -94,12 +94,41 @@ std::vector<Index> seams_of(const Index& address, const Index& variable) {
   return seams;
 }
 
-std::optional<Factors> factors_of(const Definition& definition) {
-  const Expression sum = reduction_of(definition);
+std::optional<Product> product_of(Expression sum) {
   if (sum == nullptr || sum->operation != Operation::Add) return std::nullopt;
-  const Expression product = sum->operands[0];
-  if (!product->applies(Operation::Multiply)) return std::nullopt;
-  Factors factors{.left = product->operands[0], .right = product->operands[1]};
+  const auto is_zero = [](Expression node) {
+    return node->kind == Node::Kind::Constant && node->literal.bits == 0;
+  };
+  const Expression term = sum->operands[0];
+  const bool is_masked = term->applies(Operation::Where) && is_zero(term->operands[2]);
+  const Expression bare = is_masked ? term->operands[1] : term;
+  if (!bare->applies(Operation::Multiply)) return std::nullopt;
+  Product product{.factors = {bare->operands[0], bare->operands[1]}};
+  if (!is_masked) return product;
+  const Expression mask = term->operands[0];
+  if (!mask->applies(Operation::NotEqual) || !is_zero(mask->operands[1])) return std::nullopt;
+  for (const int side : {0, 1}) {
+    if (mask->operands[0] == product.factors[side]) product.absorbing = side;
+  }
+  return product.absorbing ? std::optional(product) : std::nullopt;
+}
+
+Expression with_product(ExpressionPool& pool, Expression sum, const Product& product) {
+  const auto& [left, right] = product.factors;
+  Expression term = pool.apply(Operation::Multiply, sum->dtype, {left, right});
+  if (product.absorbing) {
+    const Expression zero = pool.constant({.dtype = sum->dtype});
+    const Expression counts =
+        pool.apply(Operation::NotEqual, DType::Bool, {product.factors[*product.absorbing], zero});
+    term = pool.apply(Operation::Where, sum->dtype, {counts, term, zero});
+  }
+  return pool.reduce(Operation::Add, sum->indices, term, sum->predicate);
+}
+
+std::optional<Factors> factors_of(const Definition& definition) {
+  const std::optional<Product> product = product_of(reduction_of(definition));
+  if (!product) return std::nullopt;
+  Factors factors{.left = product->factors[0], .right = product->factors[1]};
   for (const Index& loop : definition.loops) {
     const bool left = factors.left->depends_on(loop);
     if (left == factors.right->depends_on(loop)) continue;

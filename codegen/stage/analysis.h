@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -41,6 +42,19 @@ Stride stride_of(const Index& address, const Index& variable);
 /// Conditions on `variable` alone that change wherever a quotient in `address` does, for quotients
 /// that take only a few values, as a roll's does.
 std::vector<Index> seams_of(const Index& address, const Index& variable);
+
+/// The term of a sum of products.
+struct Product {
+  std::array<Expression, 2> factors;
+  /// The term is `where(factor != 0, product, 0)` for the factor on this side, whose zeros so
+  /// absorb infinities and NaN.
+  std::optional<int> absorbing;
+};
+
+/// Nothing if `sum` is null, or another kind of reduction.
+std::optional<Product> product_of(Expression sum);
+/// `sum`, with other terms.
+Expression with_product(ExpressionPool& pool, Expression sum, const Product& product);
 
 /// A sum of products, in which each factor is the same along loops that the other is not.
 struct Factors {

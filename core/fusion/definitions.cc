@@ -136,9 +136,24 @@ class DefinitionBuilder {
     if (use.operands[0] == nullptr) return pool_.constant(identity(reduce.operation, step.dtype));
     const Expression whole =
         pool_.reduce(reduce.operation, use.variables, use.operands[0]->expression);
-    const bool sums_products = whole->kind == codegen::Node::Kind::Reduce &&
-                               whole->operands[0]->applies(Operation::Multiply);
-    return sums_products ? with_mask_outside(whole) : whole;
+    if (whole->kind != codegen::Node::Kind::Reduce) return whole;
+    return whole->operands[0]->applies(Operation::Multiply) ? with_mask_outside(whole)
+                                                            : with_selection_outside(whole);
+  }
+
+  /// A `where` that is the same for all of a sum's products would keep it from being a contraction.
+  Expression with_selection_outside(Expression sum) {
+    const Expression term = sum->operands[0];
+    const Expression neutral = pool_.constant(identity(sum->operation, sum->dtype));
+    if (!term->applies(Operation::Where) || term->operands[2] != neutral ||
+        !term->operands[1]->applies(Operation::Multiply) ||
+        std::ranges::any_of(
+            sum->indices, [&](const Index& loop) { return term->operands[0]->depends_on(loop); })) {
+      return sum;
+    }
+    const Expression plain =
+        pool_.reduce(sum->operation, sum->indices, term->operands[1], sum->predicate);
+    return pool_.apply(Operation::Where, sum->dtype, {term->operands[0], plain, neutral});
   }
 
   /// A condition that bounds none of a contraction's loops would be tested for each term.

@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <numeric>
+#include <optional>
+#include <ranges>
 #include <utility>
 
 #include "codegen/arithmetic/arithmetic.h"
 #include "codegen/schedule/blocks/prefetch.h"
 #include "codegen/schedule/blocks/sweep.h"
+#include "codegen/stage/analysis.h"
 
 namespace quorem::codegen {
 
@@ -18,6 +21,7 @@ class Reducer {
       : site_(site),
         reduction_(reduction),
         term_(reduction->operands[0]),
+        product_(product_of(reduction)),
         outputs_(site.points(reduction)) {
     const std::vector<Axis>& planned = site.blocking().reduction;
     is_planned_ = std::ranges::is_permutation(planned, reduction->indices, {}, &Axis::loop);
@@ -29,7 +33,7 @@ class Reducer {
     const int room = site.workspace().target().accumulators / static_cast<int>(outputs_.size());
     const bool is_long = site.domain()[axes_.back().loop].size > axes_.back().step();
     ways_ = is_long ? std::clamp(room, 1, axes_.back().unroll) : 1;
-    if (axes_.back().lanes > 1 && term_->applies(Operation::Multiply)) order_by_factor();
+    if (axes_.back().lanes > 1 && product_) order_by_factor();
     width_ = std::max(axes_.back().lanes, site.width(reduction));
   }
 
@@ -38,7 +42,7 @@ class Reducer {
     site_.hoist(term_, reduction_->indices);
     const Value start =
         builder.constant(identity(reduction_->operation, reduction_->dtype), width_);
-    const Values sums = descend(site_, 0, Values(outputs_.size() * ways_, start));
+    const Values sums = add_terms(Values(outputs_.size() * ways_, start));
     Values totals(sums.begin(), sums.begin() + std::ssize(outputs_));
     for (size_t number = totals.size(); number < sums.size(); ++number) {
       Value& total = totals[number % totals.size()];
@@ -53,10 +57,30 @@ class Reducer {
   }
 
  private:
+  /// A zero factor makes a difference only where the plain product is NaN, which the sum then is
+  /// too. So a CPU adds plain products, and in that rare case starts again with the test.
+  Values add_terms(const Values& initial) {
+    Builder& builder = site_.builder();
+    const bool has_test = product_ && product_->absorbing && is_floating(term_->dtype);
+    absorbs_ = has_test && builder.target().is_gpu();
+    Values sums = descend(site_, 0, initial);
+    if (absorbs_ || !has_test) return sums;
+    Value total = sums.front();
+    for (const Value& sum : sums | std::views::drop(1)) total = combine(total, sum);
+    const Value is_nan = compute(builder, Operation::NotEqual, DType::Bool, {total, total});
+    absorbs_ = true;
+    const auto again = [&] {
+      Site inner = site_.assuming({});
+      return descend(inner, 0, initial);
+    };
+    return builder.branch(builder.apply(Primitive::Any, {is_nan}), again, [&] { return sums; });
+  }
+
   /// The factor with more values is used up one value at a time, and the other stays in registers.
   void order_by_factor() {
-    const Expression factor = std::ranges::max(
-        term_->operands, {}, [&](Expression operand) { return site_.points(operand).size(); });
+    const Expression factor =
+        std::ranges::max(product_.value().factors, {},
+                         [&](Expression operand) { return site_.points(operand).size(); });
     std::ranges::stable_sort(outputs_, {},
                              [&](int point) { return site_.restricted(point, factor); });
   }
@@ -139,11 +163,13 @@ class Reducer {
     const Predicate guard = site.at(reduction_->predicate, point);
     if (guard.is_false()) return sum;
     Value next;
-    if (reduction_->operation == Operation::Add && term_->applies(Operation::Multiply) &&
-        is_floating(term_->dtype)) {
-      const Value left = site.value(term_->operands[0], point);
-      const Value right = site.value(term_->operands[1], point);
+    if (product_ && is_floating(term_->dtype)) {
+      const Value left = site.value(product_->factors[0], point);
+      const Value right = site.value(product_->factors[1], point);
       next = builder.apply(Primitive::MultiplyAdd, {left, right, sum});
+      if (absorbs_) {
+        next = builder.apply(Primitive::Select, {site.value(term_->operands[0], point), next, sum});
+      }
     } else {
       next = combine(sum, site.value(term_, point));
     }
@@ -160,6 +186,9 @@ class Reducer {
   Site& site_;
   Expression reduction_;
   Expression term_;
+  std::optional<Product> product_;
+  /// Whether the terms that are being written test their absorbing factor.
+  bool absorbs_ = false;
   std::vector<int> outputs_;
   std::vector<Axis> axes_;
   /// Whether this is the reduction that the site's blocking describes.

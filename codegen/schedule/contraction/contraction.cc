@@ -239,9 +239,10 @@ class ContractionStrategy final : public Strategy {
 
   void plan_prefetches(Workspace& workspace, Expression sum, const Domain& domain,
                        Blocking& blocking) const {
-    if (!sum->operands[0]->applies(Operation::Multiply)) return;
-    const Expression panel = sum->operands[0]->operands[layout_.panel];
-    const Expression rows = sum->operands[0]->operands[1 - layout_.panel];
+    const std::optional<Product> product = product_of(sum);
+    if (!product) return;
+    const Expression panel = product->factors[layout_.panel];
+    const Expression rows = product->factors[1 - layout_.panel];
     if (panel->kind == Node::Kind::Load) blocking.panel = panel->number;
     // With few columns, rows are used up as fast as they arrive.
     if (!is_plain(rows) || !is_far(workspace, rows->number) || workspace.is_fetched(rows->number) ||

@@ -106,9 +106,9 @@ class DotStrategy final : public Strategy {
   /// The blocks across one block of rows each fetch their share of the next, so memory never idles.
   void fetch_next_rows(Workspace& workspace, Expression sum, const Domain& domain,
                        Blocking& blocking) const {
-    if (sum == nullptr || !sum->operands[0]->applies(Operation::Multiply)) return;
-    const Expression rows =
-        run_along(sum->operands[0]->operands[1 - layout_.narrow], terms_.back().loop);
+    const std::optional<Product> product = product_of(sum);
+    if (!product) return;
+    const Expression rows = run_along(product->factors[1 - layout_.narrow], terms_.back().loop);
     if (rows == nullptr || !is_far(workspace, rows->number)) return;
     const Index& columns = layout_.columns.back();
     const int64_t share =

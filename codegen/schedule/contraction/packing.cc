@@ -268,11 +268,9 @@ Definition pack_factor(Workspace& workspace, Definition definition, int side, Pa
       packing.fixed.push_back(loop);
     }
   }
-  std::vector<Expression> factors = sum->operands[0]->operands;
-  factors[side] = pack(workspace, factors[side], packing, domain);
-  const Expression product = pool.apply(Operation::Multiply, sum->dtype, factors);
-  definition.value = pool.replace(
-      definition.value, sum, pool.reduce(Operation::Add, sum->indices, product, sum->predicate));
+  Product product = product_of(sum).value();
+  product.factors[side] = pack(workspace, product.factors[side], packing, domain);
+  definition.value = pool.replace(definition.value, sum, with_product(pool, sum, product));
   return definition;
 }
 

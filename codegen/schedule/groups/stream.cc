@@ -202,11 +202,11 @@ class Streamer {
   /// Whether scaling the weights scales the sum alike, and it has a term for each score.
   bool is_weighted_sum(Expression sum) const {
     if (sum->operation != Operation::Add || sum->predicate != weighing().guard) return false;
-    const Expression term = sum->operands[0];
-    if (!term->applies(Operation::Multiply)) return is_load_of(term, weights_);
-    const int side = is_load_of(term->operands[0], weights_) ? 0 : 1;
-    return is_load_of(term->operands[side], weights_) &&
-           !reads_any(term->operands[1 - side], {weights_});
+    const std::optional<Product> product = product_of(sum);
+    if (!product) return is_load_of(sum->operands[0], weights_);
+    const int side = is_load_of(product->factors[0], weights_) ? 0 : 1;
+    return is_load_of(product->factors[side], weights_) &&
+           !reads_any(product->factors[1 - side], {weights_});
   }
 
   /// Returns the peak.

@@ -140,8 +140,8 @@ class TileWriter {
     const std::optional<Factors> factors = factors_of(row);
     if (!factors || row.coordinates[0] != streamed) return;
     const Expression sum = reduction_of(row);
-    std::vector<Expression> sides = sum->operands[0]->operands;
-    Expression& lasting = sides[sides[0]->depends_on(streamed) ? 1 : 0];
+    Product product = product_of(sum).value();
+    Expression& lasting = product.factors[factors->left->depends_on(streamed) ? 1 : 0];
     const double bytes =
         iterations(sum->indices) * static_cast<double>(rows_) * itemsize(sum->dtype);
     if (bytes > static_cast<double>(workspace_.target().level2_bytes) / 2) return;
@@ -151,9 +151,7 @@ class TileWriter {
     packing.order.push_back(loops_.back());
     lasting = pack(workspace_, placed(lasting, tile_), packing, tile_);
     ExpressionPool& pool = workspace_.pool();
-    const Expression product = pool.apply(Operation::Multiply, sum->dtype, sides);
-    row.value = pool.replace(row.value, sum,
-                             pool.reduce(Operation::Add, sum->indices, product, sum->predicate));
+    row.value = pool.replace(row.value, sum, with_product(pool, sum, product));
   }
 
   /// Memory is idle during a weighing, which so fetches for the sums that follow it, and for the
