@@ -5,6 +5,7 @@
 #include <stdexcept>
 #include <variant>
 
+#include "core/gradients/forwarding.h"
 #include "core/graph/sizes.h"
 #include "core/ops/indexing/scatter.h"
 #include "core/ops/primitives.h"
@@ -27,6 +28,12 @@ Tensor shifted(const Tensor& x, int axis, int64_t distance, double fill) {
   return primitives::narrow(x.pad(widths, fill), axis, start, start + x.shape(axis));
 }
 
+/// A product in which zero outweighs a factor that has overflowed.
+Tensor absorbing_product(const Tensor& x, const Tensor& y) {
+  const Tensor product = x * y;
+  return where(((x == 0) | (y == 0)) & isnan(product), 0, product);
+}
+
 /// For each cell, the product of the others along `axes`. Nothing is divided, so zeros are right.
 Tensor product_of_others(const Tensor& x, const std::vector<int>& axes) {
   std::vector<int> front(axes.size());
@@ -39,28 +46,34 @@ Tensor product_of_others(const Tensor& x, const std::vector<int>& axes) {
     return shifted(primitives::scan(Operation::Multiply, cells, 0), 0, -1, 1);
   };
   const Tensor others = before(line) * before(line.flip(0)).flip(0);
-  return moveaxis(primitives::reshape(others, grouped.shape()), front, axes);
+  // A product that has overflowed is NaN once it meets a zero.
+  const Tensor is_zero = (line == 0).astype(DType::Int64);
+  const Tensor has_other_zero = primitives::reduce(Operation::Add, is_zero, {0}) > is_zero;
+  const Tensor products = where(has_other_zero & isnan(others), 0, others);
+  return moveaxis(primitives::reshape(products, grouped.shape()), front, axes);
 }
 
 /// Solves `s[i] = g[i] + x[i + 1] * s[i + 1]` along `axis`, doubling the reach at each step.
 Tensor discounted_suffix_sums(Tensor g, const Tensor& x, int axis) {
   Tensor discount = shifted(x, axis, 1, 1);
   for (int64_t reach = 1; reach < symbolic::bounds(x.shape(axis)).upper; reach *= 2) {
-    const Tensor later = shifted(g, axis, reach, 0);
-    g = (g + keep_gaps({.value = later, .has_gaps = true}, discount * later)).contiguous();
-    discount = (discount * shifted(discount, axis, reach, 1)).contiguous();
+    const Tensor later = absorbing_product(discount, shifted(g, axis, reach, 0));
+    // Where both have overflowed, the longer products are taken to be the larger.
+    g = where(isinf(g) & isinf(later), later, g + later).contiguous();
+    discount = absorbing_product(discount, shifted(discount, axis, reach, 1)).contiguous();
   }
   return g;
 }
 
-/// The cells of `g` that an Update writes.
-Tensor written_cells(const Tensor& g, const graph::Update& update, const Shape& shape) {
+/// The cells of `cotangent` that an Update writes.
+Tensor written_cells(const Tensor& cotangent, const graph::Update& update, const Shape& shape) {
+  const auto [g, starts] = origin_of_cells(cotangent, update.starts, update.steps, shape);
   const std::vector<Size> coordinates = coordinates_of(shape);
   symbolic::Position cell;
   SizePairs ranges;
   bool is_box = true;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
-    const Size& start = update.starts[axis];
+    const Size& start = starts[axis];
     cell.coordinates.push_back(start + update.steps[axis] * coordinates[axis]);
     ranges.emplace_back(start, start + shape[axis]);
     is_box = is_box && update.steps[axis] == 1 && graph::provably_at_most(0, start) &&
@@ -107,8 +120,8 @@ class Rules {
     if (scan.operation == Operation::Add) {
       return whole(primitives::scan(Operation::Add, g.flip(scan.axis), scan.axis).flip(scan.axis));
     }
-    const Cotangent later = whole(discounted_suffix_sums(g, at_.operand(), scan.axis));
-    return whole(keep_gaps(later, later.value * shifted(at_.result, scan.axis, -1, 1)));
+    return whole(absorbing_product(discounted_suffix_sums(g, at_.operand(), scan.axis),
+                                   shifted(at_.result, scan.axis, -1, 1)));
   }
 
   Result operator()(const graph::Gather& gather) const {

@@ -2,6 +2,7 @@
 #include <cstdlib>
 #include <utility>
 
+#include "core/gradients/forwarding.h"
 #include "core/graph/sizes.h"
 #include "core/message.h"
 #include "core/ops/checks.h"
@@ -228,8 +229,12 @@ Tensor flip_reversed(const Tensor& x, const std::vector<Range>& ranges) {
 Tensor view_of(const Tensor& x, const Selection& selection) {
   SizePairs box;
   for (const Range& range : selection.ranges) box.emplace_back(range.start, range.stop);
-  Tensor view =
-      flip_reversed(primitives::move(x, symbolic::Shrink{std::move(box)}), selection.ranges);
+  const symbolic::Shrink shrink{std::move(box)};
+  Tensor view = primitives::move(x, shrink);
+  if (const std::optional<Tensor> origin = gradients::forwarded_slice(x, shrink)) {
+    view = Tensor(origin->node(), view.roles());
+  }
+  view = flip_reversed(view, selection.ranges);
   for (int axis = 0; axis < x.ndim(); ++axis) {
     const Range& range = selection.ranges[axis];
     if (range.step == 1) continue;
