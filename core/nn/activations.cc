@@ -7,10 +7,12 @@
 #include "core/graph/sizes.h"
 #include "core/message.h"
 #include "core/nn/exponentials.h"
+#include "core/nn/gradient_rules.h"
 #include "core/nn/precision.h"
 #include "core/ops/blame.h"
 #include "core/ops/checks.h"
 #include "core/ops/primitives.h"
+#include "quorem/dtype_functions.h"
 #include "quorem/elementwise.h"
 #include "quorem/errors.h"
 #include "quorem/nn.h"
@@ -79,7 +81,13 @@ Tensor gelu(const Tensor& input, GeluApproximation approximate) {
   });
 }
 
-Tensor sigmoid(const Tensor& input) { return in_floats(input, logistic); }
+Tensor sigmoid(const Tensor& input) {
+  const Tensor chance = in_floats(input, logistic);
+  // The slope of a subnormal's logarithm overflows, though its product with this slope is about 1.
+  return with_gradient(chance, [chance](const Tensor& g) {
+    return where(chance < finfo(chance.dtype()).smallest_normal, saturated(g, chance.dtype()), g);
+  });
+}
 
 Tensor logsigmoid(const Tensor& input) {
   return in_floats(input, [](const Tensor& x) { return -log_one_plus_exp(-x); });

@@ -2,6 +2,7 @@
 #include <limits>
 #include <stdexcept>
 
+#include "core/gradients/tape.h"
 #include "core/graph/sizes.h"
 #include "core/message.h"
 #include "core/nn/precision.h"
@@ -9,6 +10,7 @@
 #include "core/ops/checks.h"
 #include "core/ops/primitives.h"
 #include "core/roles/roles.h"
+#include "quorem/creation.h"
 #include "quorem/elementwise.h"
 #include "quorem/errors.h"
 #include "quorem/gradients.h"
@@ -99,34 +101,55 @@ Tensor scores_of(const Tensor& query, const Tensor& key, const AttentionOptions&
                                      : scores + mask.astype(scores.dtype());
 }
 
-/// Which keys each query sees under `is_causal`. Unless the offset is a tensor, fusion reads this
-/// as a condition on coordinates.
-Tensor causal_mask(const Tensor& scores, const AttentionOptions& options) {
-  const int keys = scores.ndim() - 1;
-  Tensor latest = primitives::coordinate(scores.shape(), keys - 1, scores.device());
+/// The position among the keys of each query, for `positions` of shape (..., queries, keys).
+Tensor with_offset(const Tensor& positions, const AttentionOptions& options) {
   const Tensor* offsets = options.query_offset.tensor();
   if (!is_integer(offsets != nullptr ? offsets->dtype()
                                      : ops::default_dtype(*options.query_offset.scalar()))) {
     throw DTypeError(message(kName, ": query_offset counts keys, so must be an integer"));
   }
-  if (offsets != nullptr) {
-    const Shape leading(scores.shape().begin(), scores.shape().end() - 2);
-    const Tensor each =
-        ops::checked_broadcast(message(kName, "'s query_offset"), *offsets, leading);
-    latest = latest + expand_dims(expand_dims(each, -1), -1);
-  } else if (!is_zero(options.query_offset)) {
-    latest = add(latest, options.query_offset);
+  if (offsets == nullptr) {
+    return is_zero(options.query_offset) ? positions : add(positions, options.query_offset);
   }
+  const Shape leading(positions.shape().begin(), positions.shape().end() - 2);
+  const Tensor each = ops::checked_broadcast(message(kName, "'s query_offset"), *offsets, leading);
+  return positions + expand_dims(expand_dims(each.astype(DType::Int64), -1), -1);
+}
+
+/// Which keys each query sees under `is_causal`. Unless the offset is a tensor, fusion reads this
+/// as a condition on coordinates.
+Tensor causal_mask(const Tensor& scores, const AttentionOptions& options) {
+  const int keys = scores.ndim() - 1;
+  const Tensor latest =
+      with_offset(primitives::coordinate(scores.shape(), keys - 1, scores.device()), options);
   const Tensor positions = primitives::coordinate(scores.shape(), keys, scores.device());
   const Tensor is_past = positions <= latest;
   return options.window ? is_past & (latest - positions < *options.window) : is_past;
+}
+
+/// The keys, with zeros for those that no query sees, such as the unused slots of a cache. The
+/// gradient of a query is a product with all the keys, which one that is NaN would spoil.
+Tensor without_unseen(const Tensor& key, const Tensor& query, const AttentionOptions& options) {
+  const Size& queries = query.shape(-2);
+  if (!options.is_causal || !gradients::is_recorded(query) ||
+      (is_zero(options.query_offset) && graph::provably_at_most(key.shape(-2), queries))) {
+    return key;
+  }
+  Shape shape = ops::broadcast_shapes(kName, query.shape(), key.shape(), 2);
+  shape.insert(shape.end(), {key.shape(-2), 1});
+  const Tensor first = with_offset(zeros(shape, DType::Int64, key.device()), options);
+  const Tensor positions = primitives::coordinate(shape, first.ndim() - 2, key.device());
+  Tensor is_seen = positions < first + Scalar(queries);
+  if (options.window) is_seen = is_seen & (first - positions < *options.window);
+  return where(is_seen, key, 0);
 }
 
 /// Everything is in one float dtype.
 Tensor attend(Tensor scores, const Tensor& value, const AttentionOptions& options) {
   std::optional<Tensor> visible;
   if (options.is_causal) visible = causal_mask(scores, options);
-  if (options.query_offset.tensor() != nullptr) {
+  const bool has_tensor_offset = options.query_offset.tensor() != nullptr;
+  if (has_tensor_offset) {
     // This mask can bound no loop, and would only slow the products.
     scores = where(*visible, scores, kHidden);
     visible.reset();
@@ -146,8 +169,13 @@ Tensor attend(Tensor scores, const Tensor& value, const AttentionOptions& option
   Tensor total = sum(if_visible(weights, 0), -1, true);
   if (may_see_nothing) total = where(total == 0, 1, total);
   const Tensor kept = dropout(weights, options.dropout_p, true, options.dropout_key);
-  const Tensor terms = expand_dims(kept, -1) * expand_dims(value, -3);
-  return sum(visible ? where(expand_dims(*visible, -1), terms, 0) : terms, -2) / total;
+  const std::vector<Tensor> factors =
+      broadcast_arrays({expand_dims(kept, -1), expand_dims(value, -3)});
+  Tensor terms = factors[0] * factors[1];
+  // A hidden value may be infinite or NaN, which a weight of zero alone would not remove.
+  if (visible) terms = where(expand_dims(*visible, -1), terms, 0);
+  if (has_tensor_offset) terms = where(factors[0] != 0, terms, 0);
+  return sum(terms, -2) / total;
 }
 
 }  // namespace
@@ -159,7 +187,8 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
   const Tensor values = options.enable_gqa ? share_heads(query, value) : value;
   check(query, keys, values);
   const Precision precision(common_dtype(kName, query, {key, value}));
-  const Tensor scores = scores_of(precision.widen(query), precision.widen(keys), options);
+  const Tensor scores = scores_of(precision.widen(query),
+                                  precision.widen(without_unseen(keys, query, options)), options);
   return precision.round(attend(scores, precision.widen(values), options));
 } catch (...) {
   ops::blame(kName);

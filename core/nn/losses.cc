@@ -3,6 +3,7 @@
 #include "core/graph/sizes.h"
 #include "core/message.h"
 #include "core/nn/exponentials.h"
+#include "core/nn/gradient_rules.h"
 #include "core/nn/labels.h"
 #include "core/nn/precision.h"
 #include "core/ops/blame.h"
@@ -147,7 +148,11 @@ Tensor binary_cross_entropy(const Tensor& input, const Tensor& target,
   constexpr std::string_view kName = "binary_cross_entropy";
   check_same_shape(kName, input, target);
   const Precision precision(common_dtype(kName, input, {target}));
-  const Tensor x = precision.widen(input);
+  // The slope -1/x overflows for a tiny probability, and whatever made that would turn an infinite
+  // gradient into NaN.
+  const Tensor x = with_gradient(
+      precision.widen(input),
+      [dtype = ops::floating(input.dtype())](const Tensor& g) { return saturated(g, dtype); });
   const Tensor y = precision.widen(target);
   const Tensor least = primitives::constant_like(x, -100);
   const Tensor if_true = where(x == 0, least, maximum(log(where(x == 0, 1, x)), least));

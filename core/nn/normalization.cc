@@ -8,6 +8,7 @@
 #include "core/nn/precision.h"
 #include "core/ops/blame.h"
 #include "core/ops/checks.h"
+#include "core/ops/reductions/deviation.h"
 #include "quorem/elementwise.h"
 #include "quorem/errors.h"
 #include "quorem/gradients.h"
@@ -79,7 +80,7 @@ struct Standardized {
 };
 
 Standardized standardize(const Tensor& x, const std::vector<int>& axes, double eps) {
-  const Tensor center = mean(x, axes, true);
+  const Tensor center = ops::center(x, axes);
   const Tensor centered = x - center;
   const Tensor variance = mean(square(centered), axes, true);
   return {centered * rsqrt(variance + eps), center, variance};

@@ -7,6 +7,7 @@
 #include "core/ops/checks.h"
 #include "core/ops/primitives.h"
 #include "core/roles/roles.h"
+#include "quorem/dtype_functions.h"
 #include "quorem/elementwise.h"
 #include "quorem/errors.h"
 #include "quorem/manipulation.h"
@@ -39,8 +40,14 @@ Tensor frequencies_for(const Tensor& x, const RopeOptions& options) {
 }
 
 Tensor positions_for(const Tensor& x, const Operand& offset, const RopeOptions& options) {
+  // In a narrow dtype of their own, the sum of the two would wrap or round.
+  const auto widened = [&x](const Tensor& given) {
+    return given.astype(is_floating(given.dtype()) ? result_type(given.dtype(), x.dtype())
+                                                   : DType::Int64);
+  };
   const Tensor positions =
-      add(options.positions ? *options.positions : Tensor::arange(x.shape(-2), x.device()), offset);
+      add(widened(options.positions ? *options.positions : Tensor::arange(x.shape(-2), x.device())),
+          offset.tensor() != nullptr ? Operand(widened(*offset.tensor())) : offset);
   const Shape rows(x.shape().begin(), x.shape().end() - 1);
   if (!ops::broadcasts_to(positions.shape(), rows)) {
     throw ShapeError(message("rope: the positions with their offset have shape ", positions.shape(),

@@ -1,8 +1,13 @@
+#include <algorithm>
 #include <limits>
 #include <numeric>
+#include <optional>
+#include <span>
 
+#include "core/gradients/tape.h"
 #include "core/graph/sizes.h"
 #include "core/message.h"
+#include "core/nn/gradient_rules.h"
 #include "core/nn/precision.h"
 #include "core/nn/spatial/windows.h"
 #include "core/ops/blame.h"
@@ -12,6 +17,7 @@
 #include "quorem/creation.h"
 #include "quorem/elementwise.h"
 #include "quorem/errors.h"
+#include "quorem/gradients.h"
 #include "quorem/manipulation.h"
 #include "quorem/nn.h"
 #include "quorem/reductions.h"
@@ -33,7 +39,7 @@ std::vector<int> tap_axes(int rank) {
   return axes;
 }
 
-/// `values`, which has one axis, made to broadcast along the axis that has `trailing` after it.
+/// `values`, made to broadcast along the axes that have `trailing` more after them.
 Tensor along(const Tensor& values, int trailing) {
   return values.reshape(ops::splice(Shape(trailing + 1, 1), 0, values.shape()));
 }
@@ -68,10 +74,28 @@ std::vector<Slide> slides_of(std::string_view name, int rank, const Tensor& inpu
   return slides;
 }
 
+/// The maximum over the last `rank` axes, among the taps where `is_inside` holds. The others hold
+/// the lowest value.
+Tensor largest_tap(const Tensor& windows, const std::optional<Tensor>& is_inside, int rank) {
+  Tensor peak = max(windows, tap_axes(rank));
+  if (!is_inside || !gradients::is_recorded(peak)) return peak;
+  // In a window of -inf the taps outside tie too, so the shares of the others are scaled up.
+  const Scalar taps = symbolic::element_count(std::span(windows.shape()).last(rank));
+  const Tensor scale = where(stop_gradient(peak) == -std::numeric_limits<double>::infinity(),
+                             divide(taps, maximum(sum(*is_inside, tap_axes(rank)), 1)), 1);
+  return with_gradient(peak, [scale](const Tensor& g) { return g * scale; });
+}
+
 Tensor max_pool(std::string_view name, int rank, const Tensor& input, const PerAxis& kernel_size,
                 const MaxPoolOptions& options) try {
   const auto slides = slides_of(name, rank, input, kernel_size, options, options.dilation);
-  return max(windows_of(name, input, slides, lowest(input.dtype())), tap_axes(rank));
+  const Tensor windows = windows_of(name, input, slides, lowest(input.dtype()));
+  std::optional<Tensor> is_inside;
+  if (std::ranges::any_of(slides, [](const Slide& slide) { return slide.after != 0; })) {
+    const Shape cells(input.shape().end() - rank, input.shape().end());
+    is_inside = windows_of(name, ones(cells, DType::Bool, input.device()), slides, false);
+  }
+  return largest_tap(windows, is_inside, rank);
 } catch (...) {
   ops::blame(name);
 }
@@ -107,25 +131,59 @@ Tensor average_pool(std::string_view name, int rank, const Tensor& input,
 
 enum class Pool : uint8_t { Largest, Average };
 
-/// Both kinds of pool over a box are the same pool over each of its axes in turn.
-Tensor adapt_axis(Pool pool, const Tensor& x, int axis, const Size& count) {
+/// One axis cut into windows, whose taps are a new axis after it.
+struct Windows {
+  Tensor cells;
+  /// Of shape (windows, taps), unless all the windows have one length.
+  std::optional<Tensor> is_inside;
+  /// Of shape (windows,), likewise.
+  std::optional<Tensor> lengths;
+};
+
+Windows adaptive_windows(const Tensor& x, int axis, const Size& count) {
   const Size& size = x.shape(axis);
   const Size even = symbolic::simplify(floor_divide(size, count));
   if (graph::provably_equal(even * count, size)) {
-    const Tensor windows = x.reshape(ops::splice(x.shape(), axis, {count, even}));
-    return pool == Pool::Largest ? max(windows, axis + 1) : mean(windows, axis + 1);
+    return {.cells = x.reshape(ops::splice(x.shape(), axis, {count, even}))};
   }
   const Tensor outputs = Tensor::arange(count, x.device());
   const Tensor starts = floor_divide(outputs * Scalar(size), Scalar(count));
   const Tensor stops = floor_divide((outputs + 1) * Scalar(size) - 1, Scalar(count)) + 1;
   const Tensor cells = expand_dims(starts, 1) + Tensor::arange(even + 2, x.device());
-  const Tensor windows = take(x, minimum(cells, Scalar(size - 1)), axis);
-  const int trailing = x.ndim() - 1 - axis;
-  Shape aligned = cells.shape();
-  aligned.insert(aligned.end(), trailing, 1);
-  const Tensor is_inside = (cells < expand_dims(stops, 1)).reshape(aligned);
-  if (pool == Pool::Largest) return max(where(is_inside, windows, lowest(x.dtype())), axis + 1);
-  return sum(where(is_inside, windows, 0), axis + 1) / along(stops - starts, trailing);
+  return {take(x, minimum(cells, Scalar(size - 1)), axis), cells < expand_dims(stops, 1),
+          stops - starts};
+}
+
+/// An average over a box is the average over each of its axes in turn.
+Tensor adaptive_average(Tensor x, const Shape& counts) {
+  for (int trailing = 0; trailing < std::ssize(counts); ++trailing) {
+    const int axis = x.ndim() - 1 - trailing;
+    const auto [cells, is_inside, lengths] = adaptive_windows(x, axis, counts.rbegin()[trailing]);
+    x = is_inside ? sum(where(along(*is_inside, trailing), cells, 0), axis + 1) /
+                        along(*lengths, trailing)
+                  : mean(cells, axis + 1);
+  }
+  return x;
+}
+
+/// A maximum is taken over the whole box at once, so that all its tied cells get equal shares.
+Tensor adaptive_maximum(Tensor x, const Shape& counts) {
+  const int rank = static_cast<int>(counts.size());
+  const int first = x.ndim() - rank;
+  std::optional<Tensor> is_inside;
+  for (int k = 0; k < rank; ++k) {
+    const Windows windows = adaptive_windows(x, first + k, counts[k]);
+    x = moveaxis(windows.cells, {first + k + 1}, {-1});
+    if (!windows.is_inside) continue;
+    Shape aligned(2 * counts.size(), 1);
+    aligned[k] = counts[k];
+    aligned[rank + k] = x.shape(-1);
+    const Tensor own = windows.is_inside->reshape(aligned);
+    is_inside = is_inside ? *is_inside & own : own;
+  }
+  if (!is_inside) return largest_tap(x, {}, rank);
+  const Shape box(x.shape().begin() + first, x.shape().end());
+  return largest_tap(where(*is_inside, x, lowest(x.dtype())), broadcast_to(*is_inside, box), rank);
 }
 
 Tensor adaptive_pool(std::string_view name, Pool pool, int rank, const Tensor& input,
@@ -135,17 +193,19 @@ Tensor adaptive_pool(std::string_view name, Pool pool, int rank, const Tensor& i
     throw ShapeError(message(name, ": output_size is ", output_size,
                              ", but must have one size, or one for each of ", rank, " axes"));
   }
-  const Precision precision(input.dtype());
-  Tensor x = pool == Pool::Average ? precision.widen(input) : input;
-  for (int back = 1; back <= rank; ++back) {
-    const Size& count = output_size[output_size.size() == 1 ? 0 : rank - back];
-    if (!graph::provably_at_most(1, count) || !graph::provably_at_most(1, x.shape(-back))) {
+  const Shape counts = output_size.size() == 1 ? Shape(rank, output_size[0]) : output_size;
+  for (int k = 0; k < rank; ++k) {
+    if (!graph::provably_at_most(1, counts[k]) ||
+        !graph::provably_at_most(1, input.shape(k - rank))) {
       throw ShapeError(message(name, ": the spatial sizes of the input, ", input.shape(),
                                ", and output_size, ", output_size, ", must be at least 1"));
     }
-    x = adapt_axis(pool, x, x.ndim() - back, count);
   }
-  return roles::follow_resampling(pool == Pool::Average ? precision.round(x) : x, input, rank);
+  const Precision precision(input.dtype());
+  const Tensor pooled = pool == Pool::Largest
+                            ? adaptive_maximum(input, counts)
+                            : precision.round(adaptive_average(precision.widen(input), counts));
+  return roles::follow_resampling(pooled, input, rank);
 } catch (...) {
   ops::blame(name);
 }

@@ -97,7 +97,7 @@ Tensor variance(std::string_view name, const Tensor& x, const Axes& axes, bool k
                 double correction) {
   const std::vector<int> resolved = ops::resolve_axes(name, axes, x.shape());
   const Tensor wide = to_accumulator(x);
-  return average(square(wide - average(wide, resolved, true)), resolved, keepdims, correction);
+  return average(square(wide - ops::center(wide, resolved)), resolved, keepdims, correction);
 }
 
 }  // namespace
@@ -185,8 +185,12 @@ Tensor diff(const Tensor& x, int64_t n, int axis, const std::optional<Operand>& 
   axis = ops::resolve_axis("diff", axis, x.shape());
   if (n < 0) throw ShapeError(message("diff: n is ", n, ", and must not be negative"));
   if (n == 0) return x;
+  DType dtype = x.dtype();
   const auto border = [&](const Operand& given) {
-    const Tensor cells = ops::to_tensor("diff", given, ops::promote("diff", x, given), x.device());
+    const DType common = ops::promote("diff", x, given);
+    dtype = ops::promote("diff", dtype, common);
+    const Tensor cells =
+        ops::to_tensor("diff", given, ops::arithmetic_type(common, x, given), x.device());
     return cells.ndim() > 0 ? cells
                             : primitives::broadcast(cells, ops::splice(x.shape(), axis, {1}));
   };
@@ -204,7 +208,7 @@ Tensor diff(const Tensor& x, int64_t n, int axis, const std::optional<Operand>& 
     const Tensor earlier = part({.stop = -1});
     result = result.dtype() == DType::Bool ? later != earlier : later - earlier;
   }
-  return result;
+  return result.astype(dtype);
 } catch (...) {
   ops::blame("diff");
 }

@@ -90,14 +90,18 @@ Tensor number_count(const Reduction& reduction) {
   return reduction.total(~isnan(reduction.cells())).astype(reduction.floats().dtype());
 }
 
-Tensor mean_of_numbers(const Reduction& reduction) {
-  const Tensor x = reduction.floats();
-  return reduction.total(where(isnan(x), 0, x)) / number_count(reduction);
+/// Of the `values` at the cells that are not NaN.
+Tensor mean_of_numbers(const Reduction& reduction, const Tensor& values) {
+  return reduction.total(where(isnan(reduction.cells()), 0, values)) / number_count(reduction);
 }
 
 Tensor variance_of_numbers(const Reduction& reduction, double correction) {
   const Tensor x = reduction.floats();
-  const Tensor deviations = where(isnan(x), 0, x - mean_of_numbers(reduction));
+  // Less one of their own, equal values are exactly zero, and so is their mean.
+  const Tensor largest =
+      reduction.by(Operation::Maximum, where(isnan(x), -HUGE_VAL, stop_gradient(x)));
+  const Tensor center = mean_of_numbers(reduction, x - largest) + largest;
+  const Tensor deviations = where(isnan(x), 0, x - center);
   const Tensor freedom = number_count(reduction) - correction;
   return where(freedom > 0, reduction.total(square(deviations)) / freedom, kNan);
 }
@@ -169,7 +173,7 @@ Tensor nansum(const Tensor& x, const Axes& axes, bool keepdims) {
 
 Tensor nanmean(const Tensor& x, const Axes& axes, bool keepdims) {
   const Reduction reduction("nanmean", x, axes, keepdims);
-  return reduction.finish_float(mean_of_numbers(reduction));
+  return reduction.finish_float(mean_of_numbers(reduction, reduction.floats()));
 }
 
 Tensor nanvar(const Tensor& x, const Axes& axes, bool keepdims, double correction) {
@@ -187,7 +191,11 @@ Tensor logsumexp(const Tensor& x, const Axes& axes, bool keepdims) {
   const Tensor cells = reduction.floats();
   const Tensor peak = reduction.by(Operation::Maximum, stop_gradient(cells));
   const Tensor shift = where(isfinite(peak), peak, 0);
-  return reduction.finish_float(log(reduction.total(exp(cells - shift))) + shift);
+  const Tensor total = reduction.total(exp(cells - shift));
+  // A row of -inf takes no gradient, where that of the logarithm would be 0/0.
+  const Tensor is_impossible = total == 0;
+  return reduction.finish_float(log(total + is_impossible) +
+                                where(is_impossible, -HUGE_VAL, shift));
 }
 
 Tensor vector_norm(const Tensor& x, const Axes& axes, bool keepdims, double order) {
