@@ -16,6 +16,7 @@
 #include "quorem/manipulation.h"
 #include "quorem/random.h"
 #include "quorem/reductions.h"
+#include "quorem/sorting.h"
 #include "quorem/symbolic/simplify.h"
 
 namespace quorem::random {
@@ -62,6 +63,43 @@ Tensor scaled(const Tensor& first, const Tensor& second, const Tensor& span) {
   const Tensor lower = first * span;
   const Tensor carries = lower + upper_product(second, span) < lower;
   return upper_product(first, span) + carries.astype(first.dtype());
+}
+
+/// Up to so many classes, or so many draws from each row, noise for every class of every draw costs
+/// little more than the logits and the draws themselves. Streams depend on this number.
+constexpr int64_t kFewClassesOrDraws = 32;
+
+/// The largest of the logits plus Gumbel noise falls as their softmax does.
+Tensor draw_by_gumbel_max(const Tensor& key, const Tensor& logits, const Shape& shape) {
+  Shape cells = shape;
+  cells.push_back(logits.shape(-1));
+  const Tensor unit = unit_interval(draw("categorical", key, cells));
+  return argmax(
+      primitives::broadcast(logits, cells) + gumbel_quantile(unit + constant_like(unit, 0x1p-24)),
+      -1);
+}
+
+/// Inverse transform sampling, for logits whose largest is 0 in each row. The weights are in fixed
+/// point, so that their running sums are exact, and those of all the rows make one rising line.
+Tensor draw_by_inversion(const Tensor& key, const Tensor& logits, const Shape& shape) {
+  const Device device = key.device();
+  const Tensor count =
+      ops::to_tensor("categorical", symbolic::element_count(logits.shape()), DType::Int64, device);
+  const Tensor scale = floor_divide(int64_t{1} << 62, count).astype(DType::Float32);
+  const Tensor weights = (exponential(logits.unnamed()) * scale).astype(DType::Int64);
+  const Tensor line = primitives::scan(codegen::Operation::Add, ravel(weights), 0);
+  const Tensor sums = primitives::reshape(line, logits.shape());
+  const auto column = [](const Tensor& x, const Size& position) {
+    return squeeze(primitives::narrow(x, x.ndim() - 1, position, position + 1), -1);
+  };
+  const Tensor start = column(sums - weights, 0);
+  const Tensor total = column(sums, logits.shape(-1) - 1) - start;
+  const Tensor share =
+      upper_product(joined(draw("categorical", key, shape)), total.astype(DType::UInt64));
+  const Tensor place = searchsorted(line, start + share.astype(DType::Int64), Side::Right);
+  const Tensor places = Tensor::arange(line.shape(0), device);
+  // A row with NaN has no weight, and gives 0 as `argmax` does.
+  return where(total > 0, place - column(primitives::reshape(places, logits.shape()), 0), 0);
 }
 
 /// Holds each bound of every integer dtype, and the distance between two.
@@ -196,8 +234,11 @@ Tensor bernoulli(const Tensor& key, const Operand& p, const std::optional<Shape>
   }
   const Tensor chance = ops::to_tensor("bernoulli", p, DType::Float32, key.device());
   const Shape cells = shape.value_or(chance.shape());
-  return unit_interval(draw("bernoulli", key, cells)) <
-         ops::checked_broadcast("bernoulli", chance, cells);
+  const Words words = draw("bernoulli", key, cells);
+  // 23 more bits decide within the last step, so that a tiny chance is not rounded up to a step.
+  const Tensor fine = bitcast((words.low >> 9) | 0x3F800000, DType::Float32) - 1;
+  return fine * constant_like(fine, 0x1p-23) <
+         ops::checked_broadcast("bernoulli", chance, cells) - unit_interval(words);
 } catch (...) {
   ops::blame("bernoulli");
 }
@@ -206,17 +247,31 @@ Tensor categorical(const Tensor& key, const Tensor& logits, int axis,
                    const std::optional<Shape>& shape) try {
   const Tensor rows =
       moveaxis(logits, {ops::resolve_axis("categorical", axis, logits.shape())}, {-1});
-  Shape cells = shape.value_or(Shape(rows.shape().begin(), rows.shape().end() - 1));
-  cells.push_back(rows.shape(-1));
-  const Tensor unit = unit_interval(draw("categorical", key, cells));
-  // The largest of the logits plus Gumbel noise falls as their softmax does. The shift keeps large
-  // logits from rounding the noise away.
+  const Shape cells = shape.value_or(Shape(rows.shape().begin(), rows.shape().end() - 1));
+  ops::check_shape("categorical", cells);
+  // The shift keeps large logits from rounding the noise away, or overflowing as weights.
   const Tensor wide = rows.astype(ops::accumulator(ops::floating(rows.dtype())));
   const Tensor peak = max(wide, -1, true);
   const Tensor shifted = where(wide == peak, 0, wide - peak).astype(DType::Float32);
-  return argmax(ops::checked_broadcast("categorical", shifted, cells) +
-                    gumbel_quantile(unit + constant_like(unit, 0x1p-24)),
-                -1);
+  const Tensor drawn = ops::checked_broadcast("categorical", squeeze(peak, -1), cells);
+
+  const Size& classes = rows.shape(-1);
+  Size draws = 1;
+  for (int back = 1; back <= std::ssize(cells); ++back) {
+    if (back >= rows.ndim() || rows.shape(-1 - back) == 1) draws = draws * cells.end()[-back];
+  }
+  const Size fewer = symbolic::minimum(classes, draws);
+  if (graph::provably_at_most(fewer, kFewClassesOrDraws)) {
+    return draw_by_gumbel_max(key, shifted, cells);
+  }
+  Tensor many(draw_by_inversion(key, shifted, cells).node(), drawn.roles());
+  if (graph::provably_at_most(kFewClassesOrDraws + 1, fewer)) return many;
+  // A Dim decides, as it would outside jit. Where there are many, the noise is for one class alone.
+  const Size is_few = symbolic::minimum(symbolic::maximum(kFewClassesOrDraws + 1 - fewer, 0), 1);
+  const Size kept = symbolic::minimum(classes, 1 + is_few * symbolic::bounds(classes).upper);
+  const Tensor few =
+      draw_by_gumbel_max(key, primitives::narrow(shifted, rows.ndim() - 1, 0, kept), cells);
+  return where(ops::to_tensor("categorical", is_few, DType::Int64, key.device()) == 1, few, many);
 } catch (...) {
   ops::blame("categorical");
 }

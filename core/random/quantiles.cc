@@ -99,4 +99,16 @@ Tensor normal_quantile(const Tensor& u) {
 
 Tensor gumbel_quantile(const Tensor& u) { return negated_log(negated_log(u)); }
 
+// Cody and Waite's reduction by log 2 in two parts, and then Taylor's series.
+Tensor exponential(const Tensor& x) {
+  constexpr double kLeadingLog2 = 0.693359375;
+  constexpr std::array kSeries{1.0,      1.0,       1.0 / 2,   1.0 / 6,
+                               1.0 / 24, 1.0 / 120, 1.0 / 720, 1.0 / 5040};
+  const Tensor whole = floor(x * constant_like(x, std::numbers::log2e) + constant_like(x, 0.5));
+  const Tensor rest = (x - whole * constant_like(x, kLeadingLog2)) -
+                      whole * constant_like(x, std::numbers::ln2 - kLeadingLog2);
+  const Tensor power = bitcast((whole.astype(DType::Int32) + 127) << 23, DType::Float32);
+  return where(x >= constant_like(x, -64), polynomial(kSeries, rest) * power, 0);
+}
+
 }  // namespace quorem::random

@@ -19,4 +19,7 @@ Tensor normal_quantile(const Tensor& u);
 /// `-log(-log(u))`, for a normal number `0 < u < 1`.
 Tensor gumbel_quantile(const Tensor& u);
 
+/// `exp(x)` for `x <= 0`. It is 0 below -64, and for NaN.
+Tensor exponential(const Tensor& x);
+
 }  // namespace quorem::random

@@ -158,3 +158,53 @@ def test_a_jitted_call_draws_afresh_for_each_key_and_compiles_once():
         seen.update(found.tolist())
     assert len(seen) == 100
     assert counters.compilations == 0
+
+
+def test_many_draws_from_many_classes_invert_the_running_sum(device):
+    key, count = random.key(2**40 + 7), 1501
+    logits = np.random.default_rng(3).normal(50, 3, (2, 1, 307)).astype(np.float32)
+    logits[0, 0, [0, 100, 306]] = -np.inf
+    high, low = threefry([2**8, 7], range(2 * count))
+    unit = ((high.astype(np.uint64) << 32 | low) / 2**64).reshape(2, count)
+    sums = np.exp(logits[:, 0].astype(float)).cumsum(1)
+    expected = [np.searchsorted(sums[k] / sums[k, -1], unit[k], "right") for k in (0, 1)]
+    with Batch() as batch:
+        batch.expect("rows", random.categorical(key, logits, shape=(2, count)), expected)
+
+
+def test_many_draws_from_rows_that_are_not_finite():
+    logits = np.zeros((3, 1, 41), np.float32)
+    logits[0, 0, [5, 33]], logits[1, 0, 7], logits[2] = np.inf, np.nan, -np.inf
+    for count in (9, 2003):
+        drawn = random.categorical(random.key(1), logits, shape=(3, count)).tolist()
+        assert [set(drawn[0]), set(drawn[1])] == [{5, 33}, {0}]
+    assert set(drawn[2]) == set(range(41))
+
+
+def test_the_cost_of_draws_is_not_their_number_times_the_classes():
+    count = 300_007
+    drawn = random.categorical(random.key(0), np.zeros(count, np.float32), shape=count)
+    assert f"{count}, {count}" not in _core._program(drawn)
+    assert qm.plan(drawn).temporary_bytes < 64 * count
+    assert abs(np.unique(drawn).size / count - (1 - 1 / math.e)) < 0.003
+
+
+def test_draws_over_dims_are_those_of_fixed_sizes():
+    def draw(key, logits, like):
+        return random.categorical(key, logits, shape=like.shape)
+
+    jitted = qm.jit(draw, shapes=[(2,), (qm.Dim("k", 1, 10**5),), (qm.Dim("n", 1, 10**5),)])
+    for classes, count in [(32, 99), (33, 33), (99, 32), (1, 1), (701, 53)]:
+        arguments = random.key(4), qm.linspace(0.0, 2.0, classes), qm.zeros(count)
+        assert jitted(*arguments).tolist() == interpreted(draw(*arguments)).tolist()
+
+
+def test_a_tiny_chance_is_not_rounded_up(device):
+    key, count = random.key(2**40 + 7), 1001
+    high, low = threefry([2**8, 7], range(count))
+    unit = ((high ^ low) >> 9) / 2**23
+    # Each chance lies within the step that the first 23 bits fall in.
+    chances = np.float32(unit + 2**-24)
+    expected = unit + (low >> 9) / 2**46 < chances
+    assert 0.4 < expected.mean() < 0.6
+    assert_matches(random.bernoulli(key, chances), expected)
