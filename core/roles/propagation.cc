@@ -6,6 +6,7 @@
 
 #include "codegen/overloaded.h"
 #include "core/message.h"
+#include "core/roles/origin.h"
 
 namespace quorem::roles {
 namespace {
@@ -41,6 +42,52 @@ Axis resized(Axis axis, const Size& shift, const Size& size) {
   return disordered(std::move(axis), size);
 }
 
+/// Whether `size` cells from `offset` on are certain to run from one block of a pack into the next.
+bool crosses_blocks(Factors pack, const Size& offset, const Size& size) {
+  std::erase_if(pack, [](const Factor& factor) { return factor.size == 1; });
+  const auto is_role = [](const Factor& x) {
+    return x.is_known() && !x.is_fragment() && !x.is_cut();
+  };
+  if (pack.size() < 2 || !std::ranges::all_of(pack, is_role)) return false;
+  const Size block = size_of(std::span(pack).subspan(1));
+  return block.is_constant() && block != 0 && offset.is_constant() && size.is_constant() &&
+         remainder(offset, block).offset() + size.offset() > block.offset();
+}
+
+/// The axis's origin, or else the axis as its own. A roll's serves only another roll.
+Origin place_of(const Axis& axis, bool is_rolled = false) {
+  const Origin* origin = origin_of(axis.factors);
+  if (origin == nullptr || (origin->is_rolled && !is_rolled)) {
+    return {.source = axis.factors, .is_rolled = is_rolled};
+  }
+  return {.source = origin->source, .offset = origin->offset, .is_rolled = is_rolled};
+}
+
+/// As `resized`, for an axis that is then `size` cells of `origin`. Where those are the whole
+/// source, or whole blocks of it, the roles that an earlier slice or padding took come back.
+Axis placed(const Axis& axis, const Size& shift, const Size& size, Origin origin) {
+  if (origin.offset == 0 && size == size_of(origin.source)) return {origin.source, axis.history};
+  Axis result = resized(axis, shift, size);
+  if (is_scrambled(result.factors)) {
+    result = resized({origin.source, axis.history}, origin.offset, size);
+  }
+  origin.is_misaligned =
+      is_scrambled(result.factors) && crosses_blocks(origin.source, origin.offset, size);
+  return {with_origin(std::move(result.factors), std::move(origin)), result.history};
+}
+
+/// A slice that begins at `start`, or if that is negative, a padding.
+Axis sliced(Axis axis, const Size& start, const Size& size) {
+  const Factor& only = axis.factors.front();
+  const bool is_plain = axis.factors.size() == 1 && !only.is_cut();
+  if (is_plain || (start == 0 && size == size_of(axis.factors))) {
+    return resized(std::move(axis), start, size);
+  }
+  Origin origin = place_of(axis);
+  origin.offset = origin.offset + start;
+  return placed(axis, start, size, std::move(origin));
+}
+
 Axis strided(Axis axis, const Size& size) {
   if (size != 1) std::erase_if(axis.factors, [](const Factor& factor) { return factor.size == 1; });
   return axis.factors.empty() ? unknown_axis(size) : disordered(std::move(axis), size);
@@ -48,6 +95,7 @@ Axis strided(Axis axis, const Size& size) {
 
 /// Each digit is reversed where it stands, but the digits of a cut are not its roles' own.
 void flip(Axis& axis) {
+  axis.factors = without_origins(std::move(axis.factors));
   for (Factor& factor : axis.factors) {
     if (factor.is_cut()) factor = scramble({factor}, factor.size);
   }
@@ -69,12 +117,12 @@ std::vector<Axis> moved(const symbolic::Movement& movement, const Tensor& x, con
                  },
                  [&](const symbolic::Shrink& shrink) {
                    each_axis([&](Axis axis, size_t k) {
-                     return resized(std::move(axis), shrink.ranges[k].first, shape[k]);
+                     return sliced(std::move(axis), shrink.ranges[k].first, shape[k]);
                    });
                  },
                  [&](const symbolic::Pad& pad) {
                    each_axis([&](Axis axis, size_t k) {
-                     return resized(std::move(axis), pad.widths[k].first, shape[k]);
+                     return sliced(std::move(axis), -pad.widths[k].first, shape[k]);
                    });
                  },
                  [&](const symbolic::Expand&) {
@@ -102,11 +150,17 @@ void merge(std::string_view operation, size_t position, Axis& expected, const Ax
   expected = std::move(*both);
 }
 
+bool any_origins(const Roles& roles) {
+  return std::ranges::any_of(roles.axes,
+                             [](const Axis& axis) { return has_origins(axis.factors); });
+}
+
 RolesPointer aligned(codegen::Operation operation, std::span<const Tensor> operands) {
   RolesPointer result;
   for (const Tensor& operand : operands) {
     if (result == nullptr) result = operand.roles();
-    if (operand.roles() == nullptr || same(result, operand.roles())) continue;
+    if (operand.roles() == nullptr || operand.roles() == result) continue;
+    if (same(result, operand.roles()) && !any_origins(*result)) continue;
     std::vector<Axis> axes = result->axes;
     for (size_t k = 0; k < axes.size(); ++k) {
       merge(to_string(operation), k, axes[k], operand.roles()->axes[k]);
@@ -116,8 +170,25 @@ RolesPointer aligned(codegen::Operation operation, std::span<const Tensor> opera
   return result;
 }
 
+/// Whether `parts` are slices of one source, each beginning where the last ends.
+bool are_successive(const std::vector<Axis>& parts) {
+  const Origin* first = origin_of(parts.front().factors);
+  if (first == nullptr) return false;
+  Size offset = first->offset;
+  return std::ranges::all_of(parts, [&](const Axis& part) {
+    const Origin* origin = origin_of(part.factors);
+    const Size start = std::exchange(offset, offset + size_of(part.factors));
+    return origin != nullptr && !origin->is_rolled && origin->offset == start &&
+           same(origin->source, first->source);
+  });
+}
+
 /// The axis along which `parts` are joined. Each is stretched to the whole, and they must agree.
 Axis joined(std::vector<Axis> parts, int position, const Size& total) {
+  if (are_successive(parts)) {
+    const Origin origin = place_of(parts.front());
+    return placed({origin.source, parts.front().history}, origin.offset, total, origin);
+  }
   const auto is_unit = [](const Axis& part) { return size_of(part.factors) == 1; };
   const auto leader = [](const Axis& part) { return part.factors.front().name; };
   // (b:1 t:5) beside (b:2 t:5) adds to b, and beside t:3 to t.
@@ -131,20 +202,31 @@ Axis joined(std::vector<Axis> parts, int position, const Size& total) {
 
   Axis result = unknown_axis(total);
   const Axis* first_known = nullptr;
+  std::optional<Axis> cut;
+  bool is_misaligned = false;
   Size start = 0;
   for (Axis& part : parts) {
     const Size shift = std::exchange(start, start + size_of(part.factors));
     if (!any_known(part.factors) || (!shares_leader && is_unit(part))) continue;
+    const Axis whole = sliced(part, -shift, total);
+    const Origin* origin = origin_of(whole.factors);
+    is_misaligned = is_misaligned || (origin != nullptr && origin->is_misaligned);
+    part.factors = without_origins(std::move(part.factors));
     while ((!shares_leader || !shares_block) && part.factors.size() > 1 &&
            part.factors.front().size == 1) {
       part.factors.erase(part.factors.begin());
     }
-    std::optional<Axis> both = unify(result, resized(part, shift, total));
+    const Axis stretched = resized(part, shift, total);
+    if (!cut && is_scrambled(stretched.factors)) cut = stretched;
+    std::optional<Axis> both = unify(result, stretched);
     if (!both) throw RoleError(conflict(message("concat: axis ", position), *first_known, part));
     if (first_known == nullptr) first_known = &part;
     result = std::move(*both);
   }
-  return result;
+  if (!cut) return result;
+  // The other parts do not put a cut one in step.
+  return {with_origin(cut->factors, {.source = cut->factors, .is_misaligned = is_misaligned}),
+          cut->history};
 }
 
 std::vector<Axis> concatenated(int along, std::span<const Tensor> operands, const Shape& shape) {
@@ -182,13 +264,14 @@ void check_update(const graph::Update& update, const Tensor& base, const Tensor&
     const Axis& whole = base.roles()->axes[k];
     const Size& count = values.shape()[k];
     Axis part =
-        update.steps[k] == 1 ? resized(whole, update.starts[k], count) : strided(whole, count);
+        update.steps[k] == 1 ? sliced(whole, update.starts[k], count) : strided(whole, count);
     merge("assignment", k, part, values.roles()->axes[k]);
   }
 }
 
 Factors substituted(Factors factors, const symbolic::Substitution& values) {
   for (Factor& factor : factors) {
+    factor.origin = nullptr;
     for (Size* size : {&factor.size, &factor.stride, &factor.whole})
       *size = substitute(*size, values);
     if (factor.parts != nullptr) {
@@ -263,7 +346,15 @@ Tensor follow_removal(const Tensor& view, const Tensor& x, const std::vector<int
 
 Tensor follow_roll(const Tensor& view, const Tensor& x, int axis, const Size& start) {
   std::vector<Axis> axes = x.roles()->axes;
-  axes[axis] = resized(std::move(axes[axis]), start, x.shape()[axis]);
+  const Size& size = x.shape()[axis];
+  Origin origin = place_of(axes[axis], /*is_rolled=*/true);
+  origin.offset = origin.offset + start;
+  if (size == size_of(origin.source) && size.is_constant() && size != 0) {
+    origin.offset = remainder(origin.offset, size);
+    axes[axis] = placed(axes[axis], start, size, std::move(origin));
+  } else {
+    axes[axis] = resized({without_origins(axes[axis].factors), axes[axis].history}, start, size);
+  }
   return with_roles(view, std::move(axes));
 }
 
@@ -293,10 +384,12 @@ void check_matmul(const Tensor& left, const Tensor& right) {
 }
 
 RolesPointer generalize(const RolesPointer& roles, const Shape& shape) {
-  if (roles == nullptr || std::ranges::all_of(shape, &Size::is_constant)) return roles;
+  if (roles == nullptr) return roles;
+  if (std::ranges::all_of(shape, &Size::is_constant) && !any_origins(*roles)) return roles;
   std::vector<Axis> axes = roles->axes;
   for (size_t k = 0; k < axes.size(); ++k) {
-    axes[k] = resized(std::move(axes[k]), 0, shape[k]);
+    // One trace serves the slices from every place.
+    axes[k] = resized({without_origins(axes[k].factors), axes[k].history}, 0, shape[k]);
     // Which factor of a pack a Dim varies is not known, and that is no fault of the caller's.
     if (!shape[k].is_constant() && axes[k].factors.front().is_cut())
       axes[k] = unknown_axis(shape[k]);

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/message.h"
+#include "core/roles/origin.h"
 #include "symbolic/expression/polynomial.h"
 
 namespace quorem::roles {
@@ -53,27 +54,82 @@ int depth_of_cuts(const Factors& factors) {
   return depth;
 }
 
-/// `cut(a b)`, with each role that went into any of them once.
-std::string name_of_cut(const Factors& factors) {
-  std::string names = " ";
+/// Each role that went into any of them, once and in order.
+std::vector<std::string> roles_in(const Factors& factors) {
+  std::vector<std::string> names;
   for (const Factor& factor : factors) {
     std::string_view rest = factor.name;
     if (factor.is_cut())
       rest = rest.substr(kCutOpening.size(), rest.size() - kCutOpening.size() - 1);
     while (!rest.empty()) {
       const std::string name(rest.substr(0, rest.find(' ')));
-      if (names.find(' ' + name + ' ') == std::string::npos) names += name + ' ';
+      if (std::ranges::count(names, name) == 0) names.push_back(name);
       rest.remove_prefix(std::min(rest.size(), name.size() + 1));
     }
   }
-  return message(kCutOpening, names.substr(1, names.size() - 2), ")");
+  return names;
+}
+
+/// `cut(a b)`.
+std::string name_of_cut(const Factors& factors) {
+  std::string names;
+  for (const std::string& name : roles_in(factors)) names += (names.empty() ? "" : " ") + name;
+  return message(kCutOpening, names, ")");
+}
+
+/// Whether the roles of one are among those of the other, in the same order.
+bool have_one_order(const Factors& first, const Factors& second) {
+  std::vector<std::string> fewer = roles_in(first);
+  std::vector<std::string> more = roles_in(second);
+  if (fewer.size() > more.size()) std::swap(fewer, more);
+  std::erase_if(more,
+                [&](const std::string& name) { return std::ranges::count(fewer, name) == 0; });
+  // The fragments of a cut may have been permuted, and its roles with them.
+  const auto is_piece = [](const Factor& factor) {
+    return factor.is_cut() && factor.is_fragment();
+  };
+  const bool has_pieces =
+      std::ranges::any_of(first, is_piece) || std::ranges::any_of(second, is_piece);
+  return has_pieces ? fewer.size() == more.size() : fewer == more;
+}
+
+/// Whether it is not known where the roles of `factors` lie, beside those of `other`.
+bool is_vague(const Factors& factors, const Factors& other) {
+  if (const Origin* origin = origin_of(factors); origin != nullptr && origin->is_misaligned) {
+    return false;
+  }
+  // The fragments of one cut can still be compared with each other.
+  return std::ranges::any_of(factors, [&](const Factor& factor) {
+    const auto is_sibling = [&](const Factor& x) {
+      return x.is_fragment() && same_role(factor, x);
+    };
+    return is_scrambled({factor}) &&
+           !(factor.is_fragment() && std::ranges::any_of(other, is_sibling));
+  });
+}
+
+/// Whether two digits may be one, of a role that a slice has given two sizes. A slice with a step
+/// keeps the slow digits, and one without keeps the fast ones.
+bool is_resampled(const Factor& first, const Factor& second) {
+  if (first.name != second.name || first.whole == second.whole || first.is_cut()) return false;
+  return !first.is_fragment() || !second.is_fragment() || first.stride == second.stride ||
+         first.whole * second.stride == second.whole * first.stride;
 }
 
 /// Digit by digit, splitting whichever is the larger.
-std::optional<Factors> overlay(Factors first, Factors second) {
+std::optional<Factors> overlay(const Factors& left, const Factors& right) {
+  Factors first = left;
+  Factors second = right;
   Factors digits;
+  bool has_two_sizes = false;
   // The digits of one instance of a role must meet those of one instance.
   std::vector<std::pair<Factor, int>> met;
+  std::vector<std::string> split_roles;
+  for (const Factors* factors : {&first, &second}) {
+    for (const Factor& factor : *factors) {
+      if (factor.is_fragment()) split_roles.push_back(factor.name);
+    }
+  }
   for (size_t i = 0, j = 0; i < first.size() && j < second.size();) {
     const bool first_ends = quotient(second[j].size, first[i].size).has_value();
     const bool second_ends = quotient(first[i].size, second[j].size).has_value();
@@ -81,8 +137,12 @@ std::optional<Factors> overlay(Factors first, Factors second) {
     const Size size = first_ends ? first[i].size : second[j].size;
     const Factor one = first_ends ? first[i++] : split_off(first[i], size);
     const Factor other = second_ends ? second[j++] : split_off(second[j], size);
-    if (one.is_known() && other.is_known() && !same_digit(one, other)) return std::nullopt;
     digits.push_back(one.is_known() ? one : other);
+    if (one.is_known() && other.is_known() && !same_digit(one, other)) {
+      has_two_sizes = std::ranges::count(split_roles, one.name) > 0 && is_resampled(one, other);
+      if (!has_two_sizes) return std::nullopt;
+      continue;
+    }
     for (const auto& [earlier, partner] : met) {
       if (earlier.name != other.name) continue;
       const bool continues = partner == other.instance;
@@ -92,7 +152,9 @@ std::optional<Factors> overlay(Factors first, Factors second) {
     if (one.is_known() && other.is_known() && one.is_fragment())
       met.emplace_back(one, other.instance);
   }
-  return rejoin(digits);
+  if (!has_two_sizes) return rejoin(digits);
+  // The digits of one size would not rejoin with those of the other.
+  return std::ranges::all_of(left, &Factor::is_known) ? left : right;
 }
 
 /// `factors`, with each `(d:4 _:2)` as the `d:8` that `other` has. That is what the strided slices
@@ -204,6 +266,12 @@ Factor scramble(const Factors& factors, const Size& size) {
   return {.name = any_known(factors) ? name_of_cut(factors) : "", .size = size};
 }
 
+bool is_scrambled(const Factors& factors) {
+  return std::ranges::any_of(factors, [](const Factor& factor) {
+    return factor.parts != nullptr ? is_scrambled(*factor.parts) : factor.is_cut();
+  });
+}
+
 Axis unknown_axis(const Size& size) { return {.factors = {Factor{.size = size}}}; }
 
 std::vector<Axis> axes_of(const Tensor& x) {
@@ -240,7 +308,13 @@ bool same(const RolesPointer& first, const RolesPointer& second) {
 std::optional<Axis> unify(const Axis& first, const Axis& second) {
   if (!any_known(second.factors)) return first;
   if (!any_known(first.factors)) return second;
-  if (same(first.factors, second.factors)) return first;
+  if (same(first.factors, second.factors)) {
+    // Slices from two places, as in a difference of neighbours, leave the result with neither.
+    const Origin* one = origin_of(first.factors);
+    const Origin* other = origin_of(second.factors);
+    const bool differ = one != nullptr && other != nullptr && one->offset != other->offset;
+    return differ ? Axis{without_origins(first.factors), first.history} : first;
+  }
   const Factors one = rejoin(without_units(first.factors));
   const Factors other = rejoin(without_units(second.factors));
   if (!any_known(other)) return first;
@@ -252,7 +326,12 @@ std::optional<Axis> unify(const Axis& first, const Axis& second) {
   }
   std::optional<Factors> both = overlay(one, other);
   if (!both) both = overlay(interleaved(one, other), interleaved(other, one));
-  if (!both) return std::nullopt;
+  if (!both) {
+    // Only what is known to be wrong is refused, so a vague axis yields as an unknown one does.
+    if (!have_one_order(one, other)) return std::nullopt;
+    if (is_vague(second.factors, first.factors)) return first;
+    return is_vague(first.factors, second.factors) ? std::optional(second) : std::nullopt;
+  }
   if (same(*both, one)) return first;
   if (same(*both, other)) return second;
   // (h _) and (_ h) do not overlap, and yet they put one role in two places.

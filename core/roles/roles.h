@@ -16,6 +16,8 @@
 
 namespace quorem::roles {
 
+struct Origin;
+
 /// One digit of an axis's coordinate. It holds `role // stride % size`, of a role that has `whole`
 /// values: all of the role, or a fragment.
 ///
@@ -31,6 +33,8 @@ struct Factor {
   int instance = 0;
   /// What a cut was fused from. Null once it cannot be undone.
   std::shared_ptr<const std::vector<Factor>> parts;
+  /// Of the axis that this factor ended, if that was sliced or padded. It is no part of the claim.
+  std::shared_ptr<const Origin> origin;
 
   bool is_known() const { return !name.empty(); }
   bool is_fragment() const { return size != whole; }
@@ -94,6 +98,8 @@ Factors rejoin(const Factors& factors);
 Factor fuse(Factors factors);
 /// A cut of `size` values that only remembers which roles went into it.
 Factor scramble(const Factors& factors, const Size& size);
+/// Whether any is such a cut, or was fused from one.
+bool is_scrambled(const Factors& factors);
 
 // Axes.
 
