@@ -1,6 +1,7 @@
 #include "core/equations/indices.h"
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <utility>
 
@@ -8,6 +9,7 @@
 #include "core/message.h"
 #include "quorem/symbolic/prove.h"
 #include "quorem/symbolic/simplify.h"
+#include "symbolic/bounds/divisors.h"
 #include "symbolic/bounds/enumeration.h"
 
 namespace quorem::equations {
@@ -173,7 +175,11 @@ Search search_by_prover(const Index& index, const Predicate& facts,
       std::chrono::ceil<symbolic::Timeout>(std::chrono::duration<double>(std::min(seconds, 1e6)));
   symbolic::Verdict verdict;
   try {
-    verdict = prove_equal(Predicate({question.index}), Predicate(), question.facts, timeout);
+    // A size that divides is zero only in a view without cells.
+    const Predicate has_cells = symbolic::positive_divisors(
+        std::array<symbolic::Expression, 2>{question.index, question.facts});
+    verdict =
+        prove_equal(Predicate({question.index}), Predicate(), question.facts & has_cells, timeout);
   } catch (const symbolic::ProverError&) {
     return {};  // Z3 is not installed.
   }

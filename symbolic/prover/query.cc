@@ -1,5 +1,8 @@
 #include "symbolic/prover/query.h"
 
+#include <array>
+
+#include "symbolic/bounds/divisors.h"
 #include "symbolic/expression/traversal.h"
 
 namespace quorem::symbolic {
@@ -115,14 +118,22 @@ Verdict Query::prove(const std::string& claim, Solver& solver) const {
 
 Verdict prove_equal(const Expression& left, const Expression& right, const Predicate& facts,
                     Timeout timeout) {
-  Query query;
-  const std::string claim = query.same(left, right);
-  query.assume(query.formula(facts));
-  for (const Expression& part : {left, right, Expression(facts)}) {
-    query.assume(query.divisors_are_positive(part));
-  }
   Solver solver(timeout);
-  return query.prove(claim, solver);
+  const auto prove = [&](const Expression& first, const Expression& second,
+                         const Predicate& given) {
+    Query query;
+    const std::string claim = query.same(first, second);
+    query.assume(query.formula(given));
+    return query.prove(claim, solver);
+  };
+  bool is_undecided = false;
+  require_positive_divisors(
+      std::array{left, right}, facts, [&](const Index& divisor, const Predicate& known) {
+        const Verdict::Status status = prove(less(0, divisor), Predicate(), known).status;
+        is_undecided = is_undecided || status == Verdict::Status::Unknown;
+        return status != Verdict::Status::Refuted;
+      });
+  return is_undecided ? Verdict() : prove(left, right, facts);
 }
 
 }  // namespace quorem::symbolic

@@ -1,6 +1,9 @@
 #include "viz/record/proofs.h"
 
 #include <algorithm>
+#include <array>
+
+#include "symbolic/bounds/divisors.h"
 
 namespace quorem::viz {
 
@@ -13,8 +16,11 @@ Status Proofs::prove(const Claim& claim) {
   const auto start = std::chrono::steady_clock::now();
   try {
     constexpr symbolic::Timeout kLongestProof{500};
-    known_.emplace_back(claim,
-                        prove_equal(claim.before, claim.after, claim.facts, kLongestProof).status);
+    // A size that divides is zero only in an empty loop, where nothing is computed.
+    const symbolic::Predicate facts =
+        claim.facts & symbolic::positive_divisors(std::array<symbolic::Expression, 3>{
+                          claim.before, claim.after, claim.facts});
+    known_.emplace_back(claim, prove_equal(claim.before, claim.after, facts, kLongestProof).status);
   } catch (const symbolic::ProverError&) {
     time_left_ = {};
     return Status::Unknown;

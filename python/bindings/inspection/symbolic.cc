@@ -13,6 +13,7 @@
 #include "quorem/symbolic/parse.h"
 #include "quorem/symbolic/prove.h"
 #include "quorem/symbolic/simplify.h"
+#include "symbolic/bounds/divisors.h"
 
 namespace quorem::python {
 namespace {
@@ -168,6 +169,13 @@ class StepCollector : public symbolic::Listener {
   py::list steps;
 };
 
+void check_divisors(const symbolic::Expression& expression, const Predicate& facts) {
+  symbolic::require_positive_divisors(
+      {&expression, 1}, facts, [](const Index& divisor, const Predicate& known) {
+        return bounds(divisor, known).lower >= 1 || simplify(less(0, divisor), known).is_true();
+      });
+}
+
 py::object simplified(py::handle expression, const Predicate& facts) {
   return to_object(
       std::visit([&](const auto& x) -> symbolic::Expression { return simplify(x, facts); },
@@ -253,13 +261,18 @@ void bind_symbolic(py::module_& module) {
       throw py::error_already_set();
     }
   });
-  module.def("_simplify", &simplified);
+  module.def("_simplify", [](py::handle expression, const Predicate& facts) {
+    check_divisors(to_expression(expression), facts);
+    return simplified(expression, facts);
+  });
   module.def("_steps", [](py::handle expression, const Predicate& facts) {
+    check_divisors(to_expression(expression), facts);
     StepCollector collector;
     simplified(expression, facts);
     return collector.steps;
   });
   module.def("_bounds", [](py::handle index, const Predicate& facts) {
+    check_divisors(to_index(index), facts);
     return to_object(bounds(to_index(index), facts));
   });
 }

@@ -189,3 +189,32 @@ def test_proofs_go_on_in_a_forked_child():
         os.wait()
     """
     assert words_printed(script) == ["proven", "unknown"]
+
+
+@pytest.mark.parametrize(
+    ("text", "where"),
+    [
+        ("x // n", "-7 <= n <= -2"),
+        ("x % n", "-1 <= n <= 9"),
+        ("x // n", "0 <= n <= 9"),
+        ("x // (n - 4)", "1 <= n <= 9"),
+        ("x // n", None),
+        ("x", "x >= 0 and x // n < 0"),
+        ("x // (9 // n)", "-3 <= n <= 3"),
+    ],
+)
+def test_a_divisor_that_may_not_be_positive_is_refused(text, where):
+    for ask in (symbolic.simplify, symbolic.steps, symbolic.bounds):
+        with pytest.raises(ValueError, match="a divisor must be positive, and .*n.* may not be"):
+            ask(text, where)
+    with pytest.raises(ValueError, match="a divisor must be positive"):
+        symbolic.prove_equal(text, "77", where)
+
+
+def test_divisors_in_bounds_and_divisors_that_conditions_make_positive():
+    n = symbolic.variable("n", -4, 4)
+    with pytest.raises(ValueError, match="a divisor must be positive"):
+        symbolic.prove_equal(symbolic.variable("i", 12 // n, 12), 12)
+    assert symbolic.bounds(12 // n, where=n >= 2) == (3, 6)
+    assert symbolic.prove_equal("x // m", "0", where="n >= 1 and 0 <= x < m and m <= 8 // n")
+    assert not symbolic.prove_equal(5 // (n * n + 1), 0)

@@ -38,8 +38,9 @@ struct Verdict {
 /// `proven`, `unknown`, or `false at i = 3, j = 0`.
 std::string to_string(const Verdict& verdict);
 
-/// Whether two indices, or two predicates, agree wherever `facts` hold, the variables are within
-/// their bounds and the divisors are positive. No rule of the simplifier is used.
+/// Whether two indices, or two predicates, agree wherever `facts` hold and the variables are
+/// within their bounds. No rule of the simplifier is used. Throws std::invalid_argument if a
+/// divisor may be zero or negative there.
 Verdict prove_equal(const Expression& left, const Expression& right, const Predicate& facts = {},
                     Timeout timeout = kDefaultTimeout);
 
