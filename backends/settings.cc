@@ -1,5 +1,9 @@
 #include "backends/settings.h"
 
+#include <pwd.h>
+#include <unistd.h>
+
+#include <algorithm>
 #include <charconv>
 #include <cstdlib>
 #include <stdexcept>
@@ -23,6 +27,30 @@ std::optional<std::string> read(const char* name) {
 [[noreturn]] void refuse(const char* name, const std::string& value, const std::string& expected) {
   throw std::invalid_argument(
       absl::StrCat(name, " is '", value, "'; set it to ", expected, ", or unset it"));
+}
+
+/// Of the named user, or with no name, of this process's.
+std::optional<std::string> home_of(const std::string& user) {
+  if (const auto home = read("HOME"); home && user.empty()) return home;
+  passwd entry{};
+  passwd* found = nullptr;
+  std::string room(size_t{1} << 16, '\0');
+  if (user.empty()) {
+    getpwuid_r(geteuid(), &entry, room.data(), room.size(), &found);
+  } else {
+    getpwnam_r(user.c_str(), &entry, room.data(), room.size(), &found);
+  }
+  return found != nullptr ? std::optional<std::string>(found->pw_dir) : std::nullopt;
+}
+
+/// Expands a leading `~` or `~user`, which no shell has done if the value comes from a file.
+std::optional<std::string> read_path(const char* name) {
+  std::optional<std::string> path = read(name);
+  if (!path || !path->starts_with('~')) return path;
+  const size_t end = std::min(path->find('/'), path->size());
+  const std::optional<std::string> home = home_of(path->substr(1, end - 1));
+  if (!home) refuse(name, *path, "a path without a ~ that stands for no home folder");
+  return *home + path->substr(end);
 }
 
 std::optional<bool> parse_switch(const std::string& value) {
@@ -66,7 +94,7 @@ std::optional<int> threads() {
   return count;
 }
 
-std::optional<std::string> c_compiler() { return read("QUOREM_CC"); }
+std::optional<std::string> c_compiler() { return read_path("QUOREM_CC"); }
 
 Vulkan vulkan() {
   const std::string value = read("QUOREM_VULKAN").value_or("");
@@ -90,12 +118,12 @@ std::vector<std::string> program_folders() {
   return absl::StrSplit(path, ':', absl::SkipEmpty());
 }
 
-std::string temporary_folder() { return read("TMPDIR").value_or("/tmp"); }
+std::string temporary_folder() { return read_path("TMPDIR").value_or("/tmp"); }
 
 std::string cache_folder() {
-  if (const auto folder = read("QUOREM_CACHE_DIR")) return *folder;
+  if (const auto folder = read_path("QUOREM_CACHE_DIR")) return *folder;
   // The XDG specification has relative paths ignored.
-  if (const auto base = read("XDG_CACHE_HOME"); base && base->starts_with('/')) {
+  if (const auto base = read_path("XDG_CACHE_HOME"); base && base->starts_with('/')) {
     return *base + "/quorem";
   }
   if (const auto home = read("HOME")) return *home + "/.cache/quorem";
@@ -107,7 +135,7 @@ bool verify() { return read_switch("QUOREM_VERIFY"); }
 bool search() { return read_switch("QUOREM_SEARCH"); }
 
 std::optional<std::string> viz() {
-  std::string value = read("QUOREM_VIZ").value_or("0");
+  std::string value = read_path("QUOREM_VIZ").value_or("0");
   const auto on = parse_switch(value);
   if (!on) return value;
   if (*on) return "quorem-trace.html";

@@ -10,6 +10,7 @@
 #include <new>
 
 #include "absl/strings/str_cat.h"
+#include "backends/cpu/cgroup.h"
 #include "quorem/errors.h"
 #include "symbolic/process/locks.h"
 
@@ -37,10 +38,13 @@ size_t capacity_of(size_t bin) {
   return ((bin - (4 * shift) + 1) << shift) * Allocator::kAlignment;
 }
 
-size_t memory_and_swap() {
+/// `memory` is the most of the machine's that counts.
+size_t memory_and_swap(std::optional<int64_t> memory = {}) {
   struct sysinfo system{};
-  if (sysinfo(&system) != 0) return std::numeric_limits<size_t>::max() / 4;
-  return (system.totalram + system.totalswap) * system.mem_unit;
+  if (sysinfo(&system) != 0) return memory.value_or(std::numeric_limits<int64_t>::max() / 2);
+  const size_t installed = system.totalram * system.mem_unit;
+  return std::min<size_t>(installed, memory.value_or(installed)) +
+         (system.totalswap * system.mem_unit);
 }
 
 std::byte* take_from_system(size_t capacity, Allocator::Use use) {
@@ -83,14 +87,22 @@ void return_to_system(std::byte* data, size_t capacity) {
 
 }  // namespace
 
-Allocator& Allocator::shared() {
-  return process::made_once(
-      [] { return new Allocator(std::min(memory_and_swap() / 16, size_t{1} << 30)); });
+size_t Allocator::cache_limit_for(std::optional<int64_t> memory_limit) {
+  const size_t machine = memory_and_swap();
+  return std::min(std::min<size_t>(machine, memory_limit.value_or(machine)) / 16, size_t{1} << 30);
 }
 
-Allocator::Allocator(size_t cache_limit)
+Allocator& Allocator::shared() {
+  return process::made_once([] {
+    const std::optional<int64_t> limit = cgroup_memory("/");
+    return new Allocator(cache_limit_for(limit), limit);
+  });
+}
+
+Allocator::Allocator(size_t cache_limit, std::optional<int64_t> memory_limit)
     : cache_limit_(cache_limit),
       system_bytes_(memory_and_swap()),
+      resident_bytes_(memory_and_swap(memory_limit)),
       bins_(2 * (bin_of(system_bytes_) + 1)) {}
 
 Allocator::~Allocator() { shrink_cache(0); }
@@ -102,7 +114,7 @@ Allocator::Bin& Allocator::bin_for(size_t bytes, Use use) {
 Allocator::Block Allocator::allocate(size_t bytes, Use use) {
   const auto lock = process::lock(process::Lock::Memory);
   // A system that overcommits would grant this, and kill the process when it was written.
-  if (bytes > system_bytes_) refuse(bytes, live_bytes_);
+  if (bytes > (use == Use::Whole ? resident_bytes_ : system_bytes_)) refuse(bytes, live_bytes_);
 
   const size_t capacity = capacity_of(bin_of(bytes));
   std::vector<std::byte*>& blocks = bin_for(bytes, use).blocks;

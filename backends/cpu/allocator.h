@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "backends/device.h"
@@ -28,8 +29,12 @@ class Allocator {
   /// The process's allocator, which is never destroyed and works after a fork.
   static Allocator& shared();
 
+  /// How much freed memory is worth keeping on this machine, under a container's limit if any.
+  static size_t cache_limit_for(std::optional<int64_t> memory_limit);
+
   /// It keeps at most `cache_limit` bytes of freed blocks, and must outlive those in use.
-  explicit Allocator(size_t cache_limit);
+  /// `memory_limit` is a container's.
+  explicit Allocator(size_t cache_limit, std::optional<int64_t> memory_limit = {});
   Allocator(const Allocator&) = delete;
   Allocator& operator=(const Allocator&) = delete;
   ~Allocator();
@@ -55,6 +60,8 @@ class Allocator {
 
   const size_t cache_limit_;
   const size_t system_bytes_;
+  /// The part of those that this process may fill.
+  const size_t resident_bytes_;
   /// Two for each capacity, one for each use.
   std::vector<Bin> bins_;
   uint64_t clock_ = 0;

@@ -6,14 +6,9 @@
 
 #include <algorithm>
 #include <array>
-#include <fstream>
-#include <limits>
 #include <string>
-#include <vector>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
 #include "backends/settings.h"
 #include "quorem/errors.h"
 
@@ -25,7 +20,6 @@ namespace quorem::backends::cpu {
 namespace {
 
 using codegen::InstructionSet;
-namespace fs = std::filesystem;
 
 InstructionSet widest_instructions() {
   using enum InstructionSet;
@@ -43,20 +37,6 @@ bool dots_bytes([[maybe_unused]] InstructionSet instructions) {
 #else
   return false;
 #endif
-}
-
-/// Version 2 keeps both numbers in one file, and version 1 in two. No limit is `max` or -1.
-std::optional<int> quota_of_group(const fs::path& group) {
-  int64_t quota = 0;
-  int64_t period = 0;
-  if (std::ifstream file(group / "cpu.max"); file) {
-    file >> quota >> period;
-  } else {
-    std::ifstream(group / "cpu.cfs_quota_us") >> quota;
-    std::ifstream(group / "cpu.cfs_period_us") >> period;
-  }
-  if (quota <= 0 || period <= 0) return std::nullopt;
-  return std::min<int64_t>(((quota - 1) / period) + 1, std::numeric_limits<int>::max());
 }
 
 int usable_threads() {
@@ -98,29 +78,6 @@ std::string processor_features() {
 #else
   return absl::StrCat(getauxval(AT_HWCAP), " ", getauxval(AT_HWCAP2), "\n");
 #endif
-}
-
-std::optional<int> cgroup_quota(const fs::path& root) {
-  std::optional<int> tightest;
-  std::ifstream groups(root / "proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    // Each line is `id:controllers:path`, and version 2 names no controller.
-    const std::vector<std::string> fields = absl::StrSplit(line, absl::MaxSplits(':', 2));
-    if (fields.size() != 3) continue;
-    fs::path mount = root / "sys/fs/cgroup";
-    if (absl::StrContains(absl::StrCat(",", fields[1], ","), ",cpu,")) {
-      mount /= "cpu";
-    } else if (!fields[1].empty()) {
-      continue;
-    }
-    for (fs::path group = fs::path(fields[2]).relative_path();; group = group.parent_path()) {
-      if (const auto quota = quota_of_group(mount / group)) {
-        tightest = std::min(*quota, tightest.value_or(*quota));
-      }
-      if (group.empty()) break;
-    }
-  }
-  return tightest;
 }
 
 codegen::Target detect_target() {

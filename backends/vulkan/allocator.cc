@@ -4,6 +4,7 @@
 #include <iterator>
 #include <string>
 
+#include "backends/cpu/cgroup.h"
 #include "quorem/errors.h"
 
 namespace quorem::backends::vulkan {
@@ -18,6 +19,15 @@ constexpr VkDeviceSize kMostCachedBytes = VkDeviceSize{1} << 30;
 }
 
 }  // namespace
+
+Allocator::Allocator(Context& context)
+    : context_(context), cache_limit_(std::min(kMostCachedBytes, context.heap_size() / 4)) {
+  // Any other device uses the host's memory, which counts toward a container's limit.
+  if (context.adapter().properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU) return;
+  if (const std::optional<int64_t> limit = cpu::cgroup_memory("/")) {
+    cache_limit_ = std::min<VkDeviceSize>(cache_limit_, *limit / 16);
+  }
+}
 
 Allocator::RegionPointer Allocator::allocate(size_t bytes, bool is_counted) {
   context_.check_process();
@@ -87,7 +97,7 @@ void Allocator::release(Pool& pool, VkDeviceSize offset, VkDeviceSize size, int6
     gap->second += next->second;
     next = pool.gaps.erase(next);
   }
-  if (pool.is_unused()) trim(std::min(kMostCachedBytes, context_.heap_size() / 4));
+  if (pool.is_unused()) trim(cache_limit_);
 }
 
 void Allocator::trim(VkDeviceSize kept) {

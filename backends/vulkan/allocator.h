@@ -24,7 +24,7 @@ class Allocator {
   };
   using RegionPointer = std::shared_ptr<const Region>;
 
-  explicit Allocator(Context& context) : context_(context) {}
+  explicit Allocator(Context& context);
 
   /// Throws MemoryError. A region that is not `is_counted` stays out of the statistics.
   RegionPointer allocate(size_t bytes, bool is_counted = true);
@@ -48,6 +48,8 @@ class Allocator {
   void trim(VkDeviceSize kept);
 
   Context& context_;
+  /// The most bytes that unused pools keep.
+  VkDeviceSize cache_limit_;
   mutable std::mutex mutex_;
   std::list<Pool> pools_;
   VkDeviceSize reserved_ = 0;

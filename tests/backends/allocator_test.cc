@@ -1,6 +1,7 @@
 #include "backends/cpu/allocator.h"
 
 #include <sys/mman.h>
+#include <sys/sysinfo.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -89,6 +90,19 @@ TEST(Allocator, RefusesTooMuchWithItsSizeAndCarriesOn) {
   EXPECT_THROW(allocator.allocate(std::numeric_limits<size_t>::max()), MemoryError);
   EXPECT_NE(allocator.allocate(8), nullptr);
   EXPECT_EQ(allocator.statistics().peak_bytes, 8);
+}
+
+TEST(Allocator, KeepsWithinAContainersLimit) {
+  constexpr int64_t kLimit = 160 * kMebibyte;
+  Allocator allocator(Allocator::cache_limit_for(kLimit), kLimit);
+  std::vector<Allocator::Block> blocks(37);
+  for (Allocator::Block& block : blocks) block = allocator.allocate(kMebibyte);
+  blocks.clear();
+  EXPECT_EQ(allocator.statistics().cached_bytes, 10 * kMebibyte);
+
+  struct sysinfo system{};
+  ASSERT_EQ(sysinfo(&system), 0);
+  EXPECT_THROW(allocator.allocate(kLimit + (system.totalswap * system.mem_unit) + 1), MemoryError);
 }
 
 TEST(Allocator, WorksInAChildForkedWhileAnotherThreadAllocates) {

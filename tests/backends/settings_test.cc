@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <stdexcept>
 
+#include "backends/cpu/cgroup.h"
 #include "backends/cpu/processor.h"
 #include "backends/cpu/toolchain/files.h"
 #include "quorem/errors.h"
@@ -41,6 +42,19 @@ TEST(Settings, CacheFolderFollowsTheMostSpecificVariable) {
   EXPECT_EQ(settings::cache_folder(), "/c");
 }
 
+TEST(Settings, PathsExpandATilde) {
+  const ScopedVariable home("HOME", "/home/a");
+  const ScopedVariable unset("QUOREM_CACHE_DIR", nullptr);
+  const ScopedVariable base("XDG_CACHE_HOME", "~");
+  EXPECT_EQ(settings::cache_folder(), "/home/a/quorem");
+  const ScopedVariable folder("QUOREM_CACHE_DIR", "~/b/~c");
+  EXPECT_EQ(settings::cache_folder(), "/home/a/b/~c");
+  const ScopedVariable compiler("QUOREM_CC", "~root/cc");
+  EXPECT_EQ(settings::c_compiler(), "/root/cc");
+  const ScopedVariable page("QUOREM_VIZ", "~no such user/page.html");
+  EXPECT_THAT(settings::viz, throws<std::invalid_argument>("QUOREM_VIZ is '~no such user"));
+}
+
 TEST(Processor, TakesTheWidestVectorsUnlessToldOtherwise) {
   using enum InstructionSet;
   const ScopedVariable unset("QUOREM_CPU", nullptr);
@@ -75,6 +89,7 @@ class Cgroup : public testing::Test {
     ASSERT_TRUE(write_file(root_.path() / name, contents));
   }
   std::optional<int> quota() const { return cgroup_quota(root_.path()); }
+  std::optional<int64_t> memory() const { return cgroup_memory(root_.path()); }
 
  private:
   TemporaryFolder root_;
@@ -89,6 +104,18 @@ TEST_F(Cgroup, Version2TakesTheTightestAncestorRoundedUp) {
   EXPECT_EQ(quota(), 8);
   write("sys/fs/cgroup/outer/cpu.max", "250000 100000\n");
   EXPECT_EQ(quota(), 3);
+}
+
+TEST_F(Cgroup, MemoryIsTheTightestLimitOfEitherVersion) {
+  write("proc/self/cgroup", "4:memory:/pod/job\n2:cpu:/other\n0::/slice/unit\n");
+  write("sys/fs/cgroup/slice/unit/memory.max", "max\n");
+  write("sys/fs/cgroup/memory/pod/job/memory.limit_in_bytes", "9223372036854771712\n");
+  write("sys/fs/cgroup/memory/other/memory.limit_in_bytes", "4096\n");
+  EXPECT_EQ(memory(), std::nullopt);
+  write("sys/fs/cgroup/slice/memory.max", "7516192768\n");
+  EXPECT_EQ(memory(), int64_t{7} << 30);
+  write("sys/fs/cgroup/memory/memory.limit_in_bytes", "314572800\n");
+  EXPECT_EQ(memory(), 300 << 20);
 }
 
 TEST_F(Cgroup, Version1ReadsOnlyTheCpuController) {

@@ -146,6 +146,29 @@ TEST_F(ToolchainTest, TakesNothingThatOthersCouldHaveWritten) {
   }
 }
 
+TEST_F(ToolchainTest, ASharedFolderHasAPrivateOneForEachUser) {
+  fs::create_directories(cache);
+  const DiskCache entries(cache);
+  for (const int mode : {0775, 01777}) {
+    fs::permissions(cache, static_cast<fs::perms>(mode));
+    entries.store("key", "library");
+    EXPECT_EQ(entries.read("key"), "library");
+    EXPECT_EQ(entries.obstacle(), std::nullopt);
+    const fs::path own = cached_files().at(0).parent_path().parent_path();
+    EXPECT_EQ(own.parent_path(), cache);
+    EXPECT_EQ(fs::status(own).permissions(), fs::perms::owner_all);
+    EXPECT_EQ(entries.clear().entries, 1);
+  }
+}
+
+TEST_F(ToolchainTest, LinksWithALinkerThatLacksAKeyword) {
+  const fs::path picky = script(
+      "case \"$*\" in *noseparate-code*) echo 'noseparate-code: unknown -z option'; exit 1;; esac\n"
+      "exec cc \"$@\"");
+  Toolchain other(picky, DiskCache(cache));
+  EXPECT_EQ(other.load("int seven(void) { return 7; }", {}).function<int (*)()>("seven")(), 7);
+}
+
 TEST_F(ToolchainTest, DoesWithoutACacheThatCannotBeWritten) {
   for (const fs::path& folder : {fs::path(), script("") / "under a file"}) {
     Toolchain uncached(std::nullopt, DiskCache(folder));

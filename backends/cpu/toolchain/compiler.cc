@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <system_error>
 #include <utility>
 #include <vector>
@@ -22,6 +23,9 @@ namespace fs = std::filesystem;
 constexpr size_t kMostOutputShown = 4000;
 /// More than the object file and the library take, beyond twice the size of their source.
 constexpr size_t kRoomToCompile = size_t{1} << 18;
+/// One segment for code and constants makes fewer mappings, of which a process may have only
+/// 65,530. A linker that does not know this keyword, such as gold, makes one segment anyway.
+constexpr std::string_view kOneSegment = "noseparate-code";
 constexpr auto kHowToInstall =
     "install GCC or Clang (on Debian or Ubuntu: sudo apt-get install gcc), and set QUOREM_CC to "
     "its name or path if it is not on the PATH as cc, gcc or clang";
@@ -57,9 +61,8 @@ fs::path find_compiler(const std::optional<std::string>& name) {
 
 std::vector<std::string> command_for(const fs::path& program, std::span<const std::string> flags) {
   std::vector<std::string> command = {program, "-pipe", "-fPIC", "-shared"};
-  // Kernels need no start-up code or library, and the linker is quicker without them. One segment
-  // for code and constants makes fewer mappings, of which a process may have only 65,530.
-  command.insert(command.end(), {"-nostdlib", "-Wl,-z,noseparate-code"});
+  // Kernels need no start-up code or library, and the linker is quicker without them.
+  command.emplace_back("-nostdlib");
 #ifdef ABSL_HAVE_ADDRESS_SANITIZER
   command.insert(command.end(), {"-fsanitize=address,undefined", "-fno-sanitize-recover=all"});
 #elif defined(ABSL_HAVE_THREAD_SANITIZER)
@@ -77,7 +80,15 @@ std::optional<std::string> compile_in(const fs::path& folder, std::vector<std::s
   const fs::path output = folder / "kernels.so";
   if (!write_file(input, source)) return std::nullopt;
   command.insert(command.end(), {input, "-o", output});
-  const std::optional<std::string> failure = run_program(command, log, check);
+  static constinit std::atomic<bool> knows_keyword = true;
+  const bool asks = knows_keyword;
+  if (asks) command.insert(command.begin() + 1, "-Wl,-z," + std::string(kOneSegment));
+  std::optional<std::string> failure = run_program(command, log, check);
+  if (asks && failure && read_file(log).value_or("").find(kOneSegment) != std::string::npos) {
+    command.erase(command.begin() + 1);
+    failure = run_program(command, log, check);
+    if (!failure) knows_keyword = false;
+  }
   if (auto library = read_file(output); library && !failure) return library;
   // What a compiler prints of a full disk depends on its language, and may have had no room either.
   if (!write_file(folder / "probe", std::string(kRoomToCompile + (2 * source.size()), 'x'))) {

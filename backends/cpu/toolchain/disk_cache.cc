@@ -5,7 +5,9 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
+#include <cstdio>
 #include <cstdlib>
 #include <string>
 #include <system_error>
@@ -55,6 +57,20 @@ bool make_private_folder(const fs::path& path) {
   return is_private(path, S_IFDIR);
 }
 
+/// Where the entries are. A folder that is shared, with a group or as /tmp is, has a private one
+/// for each user. One in which anybody could replace that is left as it is, and so is not used.
+fs::path root_of(const fs::path& folder) {
+  struct stat status{};
+  if (stat(folder.c_str(), &status) != 0 || !S_ISDIR(status.st_mode) ||
+      (status.st_mode & (S_IWGRP | S_IWOTH)) == 0 ||
+      (status.st_mode & (S_IWOTH | S_ISVTX)) == S_IWOTH) {
+    return folder;
+  }
+  std::error_code ignored;
+  const fs::path own = folder / absl::StrCat("user-", geteuid());
+  return fs::is_symlink(own, ignored) ? folder : own;
+}
+
 /// An entry, or the draft of one that a killed process left. The folder may hold others' files too.
 bool is_ours(const std::string& name) {
   return name.find_first_not_of("0123456789abcdef") == kDigestLength &&
@@ -79,9 +95,10 @@ std::vector<EntryFile> entries_in(const fs::path& subfolder) {
 }
 
 std::vector<fs::path> subfolders_of(const fs::path& folder) {
+  const fs::path root = root_of(folder);
   std::vector<fs::path> subfolders;
   for (uintmax_t digit = 0; digit < kSubfolders && !folder.empty(); ++digit) {
-    subfolders.push_back(folder / absl::StrCat(absl::Hex(digit)));
+    subfolders.push_back(root / absl::StrCat(absl::Hex(digit)));
   }
   return subfolders;
 }
@@ -109,12 +126,13 @@ DiskCache::DiskCache(const fs::path& folder, uintmax_t limit) : limit_(limit) {
 
 fs::path DiskCache::entry_for(std::string_view key) const {
   const std::string name = digest(key);
-  return folder_ / name.substr(0, 1) / (name + ".so");
+  return root_of(folder_) / name.substr(0, 1) / (name + ".so");
 }
 
 std::optional<std::string> DiskCache::read(std::string_view key) const {
   const fs::path entry = entry_for(key);
-  if (!is_private(folder_, S_IFDIR) || !is_private(entry.parent_path(), S_IFDIR)) {
+  const fs::path subfolder = entry.parent_path();
+  if (!is_private(subfolder.parent_path(), S_IFDIR) || !is_private(subfolder, S_IFDIR)) {
     return std::nullopt;
   }
   // The file that is checked must be the one that is read, whatever is renamed meanwhile.
@@ -132,21 +150,33 @@ std::optional<std::string> DiskCache::read(std::string_view key) const {
   return std::string(library);
 }
 
-void DiskCache::store(std::string_view key, std::string_view library) const {
+bool DiskCache::try_store(std::string_view key, std::string_view library) const {
   const fs::path entry = entry_for(key);
+  const fs::path subfolder = entry.parent_path();
   std::error_code ignored;
   fs::create_directories(folder_.parent_path(), ignored);
-  if (!make_private_folder(folder_) || !make_private_folder(entry.parent_path())) return;
+  if (!make_private_folder(subfolder.parent_path()) || !make_private_folder(subfolder))
+    return false;
 
   std::string draft = entry.string() + ".XXXXXX";
   const Descriptor file(mkostemp(draft.data(), O_CLOEXEC));
-  if (file.number() < 0) return;
+  if (file.number() < 0) return false;
   // There is no fsync: what a power cut tears fails its checksum.
-  if (!file.write(std::string(library) + checksum(key, library)) ||
-      rename(draft.c_str(), entry.c_str()) != 0) {
-    unlink(draft.c_str());
+  const bool is_stored = file.write(std::string(library) + checksum(key, library)) &&
+                         rename(draft.c_str(), entry.c_str()) == 0;
+  if (!is_stored) unlink(draft.c_str());
+  trim(subfolder, limit_ / kSubfolders);
+  return is_stored;
+}
+
+void DiskCache::store(std::string_view key, std::string_view library) const {
+  static constinit std::atomic<bool> has_warned = false;
+  if (try_store(key, library) || has_warned) return;
+  // There is no obstacle if the store only lost a race with a process that clears the cache.
+  if (const auto reason = obstacle(); reason && !has_warned.exchange(true)) {
+    std::fprintf(stderr, "quorem: compiled kernels are not kept, so each run compiles them: %s\n",
+                 reason->c_str());
   }
-  trim(entry.parent_path(), limit_ / kSubfolders);
 }
 
 DiskCache::Usage DiskCache::usage() const {
@@ -163,11 +193,11 @@ DiskCache::Usage DiskCache::usage() const {
 std::optional<std::string> DiskCache::obstacle() const {
   if (folder_.empty()) return "there is no home folder; set QUOREM_CACHE_DIR";
   constexpr std::string_view kProbe = "a probe";
-  store(kProbe, kProbe);
+  try_store(kProbe, kProbe);
   std::error_code ignored;
   const bool works = read(kProbe) && fs::remove(entry_for(kProbe), ignored);
   std::vector<fs::path> folders = subfolders_of(folder_);
-  folders.insert(folders.begin(), folder_);
+  folders.insert(folders.begin(), root_of(folder_));
   for (const fs::path& folder : folders) {
     if (!fs::is_directory(folder, ignored) || is_private(folder, S_IFDIR)) continue;
     return folder.string() +

@@ -28,6 +28,7 @@ class DiskCache {
   /// The bytes stored under `key`.
   std::optional<std::string> read(std::string_view key) const;
 
+  /// The first time in a process that this fails, it says why on standard error.
   void store(std::string_view key, std::string_view library) const;
 
   const std::filesystem::path& folder() const { return folder_; }
@@ -39,6 +40,7 @@ class DiskCache {
 
  private:
   std::filesystem::path entry_for(std::string_view key) const;
+  bool try_store(std::string_view key, std::string_view library) const;
 
   std::filesystem::path folder_;
   uintmax_t limit_;

@@ -77,6 +77,15 @@ def test_the_cache_command_says_when_the_folder_is_not_used(cache, capsys):
     assert capsys.readouterr().out.count("chmod go-w") == 1
 
 
+def test_a_program_says_once_that_its_kernels_are_not_kept(cache):
+    cache.mkdir()
+    cache.chmod(0o777)
+    code = "import quorem as qm; print([(qm.arange(n) * 2).sum().item() for n in (3, 5)])"
+    run = run_python("-c", code)
+    assert run.stdout == "[6, 20]\n"
+    assert run.stderr.count("kernels are not kept") == run.stderr.count("chmod go-w") == 1
+
+
 def test_clearing_the_cache_removes_its_entries_alone(cache, capsys):
     def command(*arguments):
         assert _cli.main(["cache", *arguments]) == 0
