@@ -238,6 +238,8 @@ SizePairs Arguments::widths(py::handle object, int ndim) const {
 }
 
 int Arguments::axis(py::handle object) const {
+  // A bool here was meant for another argument, as in PyTorch's `x.var(False)`.
+  if (PyBool_Check(object.ptr())) refuse(object, "an integer for an axis");
   const int64_t value = integer(object);
   if (!std::in_range<int>(value)) {
     throw ShapeError(message(operation_, ": axis ", value, " is out of range"));

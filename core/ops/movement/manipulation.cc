@@ -75,6 +75,26 @@ std::vector<Tensor> with_at_least(int count, std::vector<Tensor> tensors) {
   return tensors;
 }
 
+/// Parts between positions that go backwards would overlap. Such a list is usually one of sizes.
+void require_rising(const std::vector<Size>& positions, const Size& size) {
+  const auto from_start = [&size](const Size& position) {
+    return graph::provably_at_most(position, -1) ? position + size : position;
+  };
+  const auto clamped = [&size](const Size& position) {
+    return symbolic::minimum(symbolic::maximum(position, 0), size);
+  };
+  for (size_t k = 1; k < positions.size(); ++k) {
+    const Size start = from_start(positions[k - 1]);
+    const Size stop = from_start(positions[k]);
+    if (graph::provably_at_most(start, stop)) continue;
+    const bool is_certain = graph::provably_at_most(stop + 1, start);
+    if (!is_certain && graph::provably_at_most(clamped(start), clamped(stop))) continue;
+    throw ShapeError(message("split: position ", positions[k], is_certain ? " comes" : " may come",
+                             " before ", positions[k - 1], " on an axis of size ", size,
+                             "; give the positions of the cuts in order, not the parts' sizes"));
+  }
+}
+
 void require_sections(std::string_view name, int64_t sections) {
   if (sections < 1) throw ShapeError(message(name, ": needs 1 section or more, not ", sections));
 }
@@ -268,7 +288,9 @@ std::vector<Tensor> split(const Tensor& x, int64_t sections, int axis) {
 }
 
 std::vector<Tensor> split(const Tensor& x, const std::vector<Size>& positions, int axis) {
-  std::vector<Subscript> subscripts(ops::resolve_axis("split", axis, x.shape()) + 1, Slice{});
+  axis = ops::resolve_axis("split", axis, x.shape());
+  require_rising(positions, x.shape(axis));
+  std::vector<Subscript> subscripts(axis + 1, Slice{});
   auto& slice = std::get<Slice>(subscripts.back());
   std::vector<Tensor> parts;
   for (size_t k = 0; k <= positions.size(); ++k) {

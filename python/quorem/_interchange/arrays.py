@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import functools
+import sys
+from collections import UserString
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,10 +17,27 @@ from quorem._interchange.dlpack import from_dlpack
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
 
+
+@functools.cache
+def _hash_of(name: str) -> int:
+    """That of NumPy's dtype, which equals Quorem's."""
+    if name != "bfloat16":
+        return hash(np.dtype(name))
+    try:
+        from ml_dtypes import bfloat16
+    except ImportError:
+        return hash(name)
+    return hash(np.dtype(bfloat16))
+
+
+setattr(DType, "__hash__", lambda dtype: _hash_of(dtype._name_))  # noqa: B010
+
 _TO_NUMPY: dict[DType, np.dtype[Any]] = {
     dtype: np.dtype(dtype.name) for dtype in DType if dtype is not DType.bfloat16
 }
 _FROM_NUMPY = {theirs: ours for ours, theirs in _TO_NUMPY.items()}
+#: Sequences that hold no arrays.
+_FLAT = str, bytes, bytearray, memoryview, range, UserString
 
 
 def to_dtype(dtype: Any, operation: str) -> DType:
@@ -55,6 +76,8 @@ def _is_dtype(dtype: DType, other: object) -> Any:
     """A dtype equals whatever may be given in its place, as NumPy's do."""
     if not isinstance(other, DType | np.dtype | type | str):
         return NotImplemented
+    if isinstance(other, np.dtype) and not other.isnative:
+        return False
     try:
         return dtype is to_dtype(other, "==")
     except (TypeError, ValueError, SyntaxError):  # NumPy parses strings.
@@ -141,12 +164,23 @@ def asarray(
     return tensor if wanted is None else tensor.astype(wanted)
 
 
-def _refuse_masked(array: NDArray[Any]) -> None:
-    if type(array) is not np.ndarray and np.ma.is_masked(array):
-        raise ValueError(
-            "asarray: a tensor has no mask, so the masked values would count; "
-            "choose what stands for them with the array's filled()"
-        )
+def _refuse_masked(obj: object) -> None:
+    """Looks through nested sequences too, in which NumPy would drop the masks."""
+    if type(obj) is np.ndarray or "numpy.ma" not in sys.modules:
+        return
+    pending, seen = [obj], set()
+    while pending:
+        item = pending.pop()
+        if isinstance(item, np.ma.MaskedArray) and np.ma.is_masked(item):
+            raise ValueError(
+                "asarray: a tensor has no mask, so the masked values would count; "
+                "choose what stands for them with the array's filled()"
+            )
+        if isinstance(item, _FLAT) or not isinstance(item, Sequence) or id(item) in seen:
+            continue
+        seen.add(id(item))  # A list may hold itself.
+        if not set(map(type, item)) <= {bool, int, float}:
+            pending.extend(item)
 
 
 def _by_dlpack(obj: object, wanted: DType | None, device: Device, copy: bool | None) -> Tensor:
@@ -170,6 +204,7 @@ def _to_array(obj: object, wanted: DType | None) -> NDArray[Any]:
     """Python's numbers take Quorem's default dtypes, or else are checked against `wanted`."""
     if isinstance(obj, np.ndarray):
         return obj
+    _refuse_masked(obj)
     first = obj
     for _ in range(64):  # A list may hold itself.
         if not isinstance(first, list | tuple | range):
@@ -178,7 +213,7 @@ def _to_array(obj: object, wanted: DType | None) -> NDArray[Any]:
     holds_arrays = isinstance(first, np.generic) or not isinstance(first, int | float)
     is_exact = wanted is not None and "int" in wanted.name and not holds_arrays
     try:
-        array = np.asarray(obj, dtype=wanted.name if wanted and is_exact else None)
+        array = np.asanyarray(obj, dtype=wanted.name if wanted and is_exact else None)
     except OverflowError as error:
         raise DTypeError(f"asarray: {error}; ask for a dtype that holds it") from None
     except ShapeError:
@@ -187,6 +222,7 @@ def _to_array(obj: object, wanted: DType | None) -> NDArray[Any]:
         if is_exact and "NaN" in str(error):
             raise DTypeError(f"asarray: {error}; ask for a float dtype") from None
         raise ShapeError(f"asarray: the lists do not form a rectangle: {error}") from None
+    _refuse_masked(array)  # What an object's `__array__` gave.
     if holds_arrays or wanted is not None or array.dtype.kind not in "uf":
         return array
     if isinstance(first, int) and all(isinstance(v, int) for v in np.asarray(obj, object).flat):

@@ -67,7 +67,7 @@ def test_manipulation(device):
             "xp.hstack([x[0, 0], x[1, 1, 1]])",
             "xp.vstack([x[0, 0], x[1]])",
             "xp.concat(xp.split(x, 3, axis=1)[::-1], axis=2)",
-            "xp.concat(xp.split(x, [3, 1, -1, 9], axis=-1), axis=2)",
+            "xp.concat(xp.split(x, [1, 3, -1, 9], axis=-1), axis=2)",
             "xp.concat(xp.split(x, np.array([2]), axis=-1)[::-1], axis=2)",
             "xp.concat(xp.array_split(x, 3, axis=2)[::-1], axis=2)",
             "xp.concat(xp.array_split(x, 4)[::-1])",

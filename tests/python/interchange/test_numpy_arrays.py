@@ -1,5 +1,6 @@
 import gc
 import sys
+from collections import deque
 
 import numpy as np
 import pytest
@@ -178,3 +179,28 @@ def test_python_numbers():
 )
 def test_repr(tensor, text):
     assert repr(tensor) == text
+
+
+def test_equal_dtypes_hash_alike():
+    for theirs in [*DTYPES, np.dtype(np.longlong)]:
+        ours = qm.DType(theirs)
+        assert ours in {theirs}
+        assert theirs in {ours}
+    assert qm.int32 != np.dtype(np.int32).newbyteorder()
+
+
+def test_masked_values_are_refused_wherever_they_lie():
+    holed = np.ma.array([1.5, 2.5, 4.0], mask=[False, True, False])
+
+    class Variable:
+        def __array__(self, dtype=None, copy=None):
+            return holed
+
+    for given in ([holed], ([[0, 1, 2]], [holed]), [1.0, np.ma.masked], deque([holed]), Variable()):
+        with pytest.raises(ValueError, match="a tensor has no mask"):
+            qm.asarray(given)
+    with pytest.raises(ValueError, match="a tensor has no mask"):
+        qm.add(qm.ones(3), [holed])
+    with pytest.raises(ValueError, match="a tensor has no mask"):
+        qm.from_dlpack(holed)
+    assert qm.asarray([np.ma.array([1, 2], mask=False)]).tolist() == [[1, 2]]

@@ -164,3 +164,38 @@ def test_without_a_compiler_the_error_says_what_to_install(tmp_path):
     assert "quorem.CompileError" in run.stderr
     assert "install" in run.stderr.lower()
     assert "gcc" in run.stderr.lower()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x.std(True)",
+        "x.sum((0, True))",
+        "x.argmax(False)",
+        "qm.sort(x, True)",
+        "qm.concat([x, x], True)",
+        "x.transpose(True, False)",
+        "qm.flip(x, np.array([True]))",
+        "qm.nn.softmax(x, True)",
+        "x.mean(np.True_)",
+    ],
+)
+def test_a_bool_is_no_axis(text):
+    with pytest.raises(TypeError, match="expected an integer.*bool"):
+        eval(text, {"qm": qm, "np": np, "x": qm.ones((3, 5))})
+
+
+def test_split_positions_that_go_backwards():
+    x = qm.arange(11)
+    for split in (qm.split, qm.array_split):
+        for positions in ([5, 4, 2], [-2, 3], [10, -3], np.array([6, 5])):
+            with pytest.raises(qm.ShapeError, match="comes before.*not the parts' sizes"):
+                split(x, positions)
+        assert [len(part) for part in split(x, [2, 2, -4, 30])] == [2, 0, 5, 4, 0]
+
+    def middle(x):
+        return qm.split(x, [2, -2])[1]
+
+    assert qm.jit(middle, shapes=[(qm.Dim("n", 4, 20),)])(x).shape == (7,)
+    with pytest.raises(qm.ShapeError, match="may come before"):
+        qm.jit(middle, shapes=[(qm.Dim("n", 3, 20),)])(x)
