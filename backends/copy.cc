@@ -1,7 +1,7 @@
 #include "backends/copy.h"
 
-#include <vector>
 #include <algorithm>
+#include <vector>
 
 namespace quorem::backends {
 

@@ -9,9 +9,9 @@
 #include "core/message.h"
 #include "core/ops/checks.h"
 #include "core/ops/primitives.h"
+#include "core/runtime/realize.h"
 #include "quorem/creation.h"
 #include "quorem/errors.h"
-#include "core/runtime/realize.h"
 
 namespace quorem {
 namespace {

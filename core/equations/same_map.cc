@@ -4,13 +4,13 @@
 #include <utility>
 
 #include "core/equations/indices.h"
+#include "core/graph/lineage.h"
 #include "core/graph/sizes.h"
 #include "core/message.h"
 #include "core/runtime/view_chain.h"
 #include "quorem/equations.h"
 #include "quorem/symbolic/index_map.h"
 #include "quorem/symbolic/simplify.h"
-#include "core/graph/lineage.h"
 
 namespace quorem {
 namespace {

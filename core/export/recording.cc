@@ -7,10 +7,10 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "core/graph/sizes.h"
+#include "core/graph/view_writes.h"
 #include "core/message.h"
 #include "core/runtime/realize.h"
 #include "core/runtime/trace.h"
-#include "core/graph/view_writes.h"
 
 namespace quorem::exporting {
 namespace {

@@ -8,9 +8,9 @@
 
 #include "core/files/parts.h"
 #include "core/files/weights.h"
+#include "core/ops/primitives.h"
 #include "quorem/creation.h"
 #include "quorem/quantization.h"
-#include "core/ops/primitives.h"
 
 namespace quorem {
 namespace {
@@ -30,7 +30,8 @@ Tensor place(const Part& part, std::string_view characters, const Shape& shape, 
   const auto bytes = std::as_bytes(std::span(characters));
   const bool is_aligned = reinterpret_cast<uintptr_t>(bytes.data()) % itemsize(dtype) == 0;
   if (!is_aligned || device != Device("cpu")) return from_bytes(bytes, shape, dtype, device);
-  backends::BufferPointer buffer = backends::borrow_host_memory(bytes.data(), bytes.size(), part.file);
+  backends::BufferPointer buffer =
+      backends::borrow_host_memory(bytes.data(), bytes.size(), part.file);
   buffer->mapping = part.file.get();
   return primitives::input(std::move(buffer), dtype, shape);
 }

@@ -9,8 +9,8 @@
 #include <system_error>
 #include <utility>
 
-#include "core/files/parsers/header.h"
 #include "absl/cleanup/cleanup.h"
+#include "core/files/parsers/header.h"
 
 namespace quorem::files {
 namespace {

@@ -1,9 +1,9 @@
 #pragma once
 
+#include <cerrno>
 #include <cstddef>
 #include <filesystem>
 #include <string_view>
-#include <cerrno>
 
 /// All here throws filesystem_error.
 namespace quorem::files {

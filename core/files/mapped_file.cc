@@ -3,16 +3,16 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <chrono>
 #include <csignal>
 #include <ctime>
 #include <thread>
-#include <algorithm>
-#include <array>
 
+#include "absl/hash/hash.h"
 #include "core/files/parsers/header.h"
 #include "symbolic/process/locks.h"
-#include "absl/hash/hash.h"
 
 namespace quorem::files {
 
@@ -76,8 +76,8 @@ int64_t nanoseconds(const timespec& time) {
   return time.tv_sec * kNanosecondsInSecond + time.tv_nsec;
 }
 
-/// A file's times come from a clock that ticks every few milliseconds, or on some file systems every
-/// second or two. A write within the tick of the last one would leave them as they are.
+/// A file's times come from a clock that ticks every few milliseconds, or on some file systems
+/// every second or two. A write within the tick of the last one would leave them as they are.
 void wait_for_next_tick(const timespec& changed) {
   timespec tick = {};
   clock_getres(CLOCK_REALTIME_COARSE, &tick);
@@ -130,8 +130,8 @@ bool MappedFile::has_changed() const {
     return true;
   }
   if (nanoseconds(now.st_ctim) == status_time_) return false;
-  // A rename, a link or a chmod changes the status alone. So does `cp -p` of a file of the same size
-  // and age, which only the bytes give away.
+  // A rename, a link or a chmod changes the status alone. So does `cp -p` of a file of the same
+  // size and age, which only the bytes give away.
   if (sample_digest(file_.descriptor(), size_) != digest_) return true;
   status_time_ = nanoseconds(now.st_ctim);
   return false;

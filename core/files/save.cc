@@ -5,8 +5,8 @@
 #include "core/files/disk.h"
 #include "core/files/parsers/safetensors.h"
 #include "core/files/parts.h"
-#include "quorem/checkpoint.h"
 #include "core/runtime/realize.h"
+#include "quorem/checkpoint.h"
 
 namespace quorem {
 namespace {

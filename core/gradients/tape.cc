@@ -83,7 +83,9 @@ void refuse_recorded(std::string_view operation, const Tensor& x) {
               "have no gradient; read stop_gradient(x) if that is meant, or return it as aux"));
 }
 
-Tensor alias(const Tensor& x) { return Tensor(graph::alias(runtime::as_operand(x.node())), x.roles()); }
+Tensor alias(const Tensor& x) {
+  return Tensor(graph::alias(runtime::as_operand(x.node())), x.roles());
+}
 
 std::shared_ptr<Tape> innermost_tape(std::span<const Tensor> tensors) {
   if (open_count == 0) return nullptr;

@@ -5,13 +5,13 @@
 #include <absl/hash/hash.h>
 
 #include <algorithm>
-#include <utility>
 #include <set>
+#include <utility>
 
-#include "core/graph/sizes.h"
-#include "core/roles/roles.h"
 #include "core/graph/lineage.h"
+#include "core/graph/sizes.h"
 #include "core/graph/view_writes.h"
+#include "core/roles/roles.h"
 
 namespace quorem::graph {
 namespace {

@@ -5,8 +5,9 @@
 #include "core/graph/node.h"
 
 // A realised view lets go of its source, but `explain`, `index_map` and `same_map` must still see
-// its movements. So it keeps its lineage: a chain of nodes that describe the view and its ancestors,
-// hold no memory, and refer weakly to those that they describe. All here needs `lock_graphs`.
+// its movements. So it keeps its lineage: a chain of nodes that describe the view and its
+// ancestors, hold no memory, and refer weakly to those that they describe. All here needs
+// `lock_graphs`.
 
 namespace quorem::graph {
 

@@ -4,8 +4,8 @@
 #include <iterator>
 #include <utility>
 
-#include "symbolic/process/locks.h"
 #include "absl/container/flat_hash_set.h"
+#include "symbolic/process/locks.h"
 
 namespace quorem::graph {
 namespace {

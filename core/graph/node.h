@@ -5,8 +5,8 @@
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <vector>
 #include <span>
+#include <vector>
 
 #include "backends/device.h"
 #include "core/graph/program.h"

@@ -21,6 +21,8 @@ constexpr int kOneStep = 8;
 /// if it is no larger than an input, or after more of them, whatever its size.
 constexpr int kLikelyLoop = 2;
 constexpr int kCertainLoop = 6;
+/// In reads. A chain that holds little memory is left until it is this long.
+constexpr int kLongestChain = 512;
 
 template <class... Kinds>
 bool is_one_of(const Node& node) {
@@ -148,12 +150,18 @@ std::vector<NodePointer> worth_storing(std::span<const NodePointer> outputs) {
 bool is_overdue(const NodePointer& node) {
   const std::vector<const NodePointer*> order = post_order({&node, 1});
   absl::flat_hash_set<uint64_t> reads;
+  double held = 0;
   for (const NodePointer* each : order) {
-    if (!(*each)->is_realized()) reads.insert((*each)->made_after());
+    if ((*each)->is_realized()) {
+      held += bytes_of(**each);
+    } else {
+      reads.insert((*each)->made_after());
+    }
   }
-  const bool is_long = std::ssize(reads) >= kMostReadsSpanned;
-  node->set_reads_spanned(is_long ? 0 : static_cast<int>(reads.size()));
-  return is_long && bytes_of(*node) <= std::max(kSmall, largest_input(order));
+  node->set_reads_spanned(0);
+  const double usual = std::max(kSmall, largest_input(order));
+  const bool is_heavy = 2 * std::ssize(reads) >= kReadsBetweenChecks && held > 4 * usual;
+  return (is_heavy || std::ssize(reads) >= kLongestChain) && bytes_of(*node) <= usual;
 }
 
 bool is_cheaper_pending(const NodePointer& node) {

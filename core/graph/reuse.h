@@ -15,12 +15,12 @@ namespace quorem::graph {
 /// can still read, and whose memory is in line with that of the inputs.
 std::vector<NodePointer> worth_storing(std::span<const NodePointer> outputs);
 
-/// A pending chain that has grown across so many reads, and that none of them needed, is the state
-/// of a loop, such as a running total. It holds memory from every turn until it is computed.
-constexpr int kMostReadsSpanned = 32;
+/// A pending chain that grows across reads which do not need it is the state of a loop, such as a
+/// running total, and holds memory from every turn. It is looked at after so many.
+constexpr int kReadsBetweenChecks = 32;
 
-/// Whether `node`, whose `reads_spanned` has reached that limit, should be computed now. Corrects
-/// its count, which may include ancestors that have been realised since.
+/// Whether `node`, whose `reads_spanned` has reached that count, should be computed now. Starts the
+/// count again.
 bool is_overdue(const NodePointer& node);
 
 /// Whether realising `node` would take much more memory than what it is computed from.

@@ -68,7 +68,8 @@ class ViewWrite {
 /// Whether any target has its flag raised.
 bool has_lost_writes();
 
-/// Throws std::invalid_argument, once, if one of `nodes` is computed from a target that lost a write.
+/// Throws std::invalid_argument, once, if one of `nodes` is computed from a target that lost a
+/// write.
 void refuse_lost_writes(std::span<const NodePointer> nodes);
 
 /// Throws that error, for an assignment at `line`.

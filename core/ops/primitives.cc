@@ -8,9 +8,9 @@
 #include "core/graph/sizes.h"
 #include "core/message.h"
 #include "core/roles/propagation.h"
+#include "core/runtime/operands.h"
 #include "core/runtime/realize.h"
 #include "quorem/errors.h"
-#include "core/runtime/operands.h"
 
 namespace quorem::primitives {
 namespace {
@@ -156,7 +156,8 @@ Tensor reduce(Operation operation, const Tensor& x, std::vector<int> axes) {
   Shape shape = x.shape();
   for (const int axis : axes) shape[axis] = 1;
   if (is_empty(x.shape())) {
-    Tensor neutral = broadcast(constant(codegen::identity(operation, x.dtype()), x.device()), shape);
+    Tensor neutral =
+        broadcast(constant(codegen::identity(operation, x.dtype()), x.device()), shape);
     if (x.roles() == nullptr) return neutral;
     return Tensor(neutral.node(), roles::propagate(graph::Reduce{operation, axes}, {&x, 1}, shape));
   }
@@ -204,7 +205,7 @@ Tensor update(const Tensor& base, const Tensor& values, std::vector<Size> starts
     graph::NodePointer whole = runtime::as_operand(values.node());
     if (base.roles() == nullptr) return Tensor(std::move(whole));
     return Tensor(std::move(whole), roles::propagate(graph::Update{starts, steps},
-                                                  std::vector{base, values}, base.shape()));
+                                                     std::vector{base, values}, base.shape()));
   }
   return make(graph::Update{std::move(starts), std::move(steps)}, base.dtype(), base.shape(),
               {base, values});

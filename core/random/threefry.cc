@@ -93,6 +93,11 @@ Words words_of(const Tensor& x) {
   return {(x.astype(DType::Int32) >> 31).astype(DType::UInt32), low};
 }
 
+/// Not in a trace, which a read would tie to this one key.
+bool is_derived_at_once(const Tensor& key) {
+  return runtime::ReadLog::current() == nullptr && runtime::has_value(key);
+}
+
 }  // namespace
 
 Words draw(std::string_view operation, const Tensor& key, const Shape& shape) {
@@ -115,7 +120,7 @@ Tensor key(const Scalar& seed, const Device& device) {
 Tensor split(const Tensor& key, int64_t num) {
   check_key("split", key);
   ops::check_shape("split", {num, 2});
-  if (runtime::has_value(key)) return derive_now(key, 0, {num, 2});
+  if (is_derived_at_once(key)) return derive_now(key, 0, {num, 2});
   return as_keys(draw("split", key, {num}));
 }
 
@@ -124,7 +129,7 @@ Tensor fold_in(const Tensor& key, const Operand& data) try {
   const Scalar* number = data.scalar();
   if (number != nullptr && !std::holds_alternative<Size>(number->value())) {
     const uint64_t counter = bits_of("fold_in", *number);
-    if (runtime::has_value(key)) return derive_now(key, counter, {2});
+    if (is_derived_at_once(key)) return derive_now(key, counter, {2});
     const auto word = [&key](uint32_t bits) {
       return primitives::parameter({DType::UInt32, bits}, key.device());
     };
@@ -141,9 +146,7 @@ Tensor fold_in(const Tensor& key, const Operand& data) try {
                              counter.shape(), "; use split for several keys"));
   }
   const Tensor folded = as_keys(encrypt(key, words_of(counter)));
-  // In a trace, a read would tie it to this one key.
-  const bool is_tracing = runtime::ReadLog::current() != nullptr;
-  return !is_tracing && runtime::has_value(folded) ? folded.realize() : folded;
+  return is_derived_at_once(folded) ? folded.realize() : folded;
 } catch (...) {
   ops::blame("fold_in");
 }

@@ -1,10 +1,10 @@
 #include "quorem/jit.h"
 
 #include <algorithm>
+#include <atomic>
 #include <memory>
 #include <utility>
 #include <vector>
-#include <atomic>
 
 #include "core/runtime/realize.h"
 #include "core/runtime/trace.h"
@@ -68,8 +68,8 @@ std::vector<Tensor> detail::Traces::call(std::span<const Tensor> arguments,
                                          const Function& function) const {
   if (runtime::TraceCache::is_nested(arguments)) return function(arguments);
   const std::vector<uint64_t> dim_values = cache_->bind_dims(arguments);
-  runtime::TraceCache::TracePointer trace =
-      cache_->find(arguments, [](const runtime::Trace& known) { return captured_by(known).hold(); });
+  runtime::TraceCache::TracePointer trace = cache_->find(
+      arguments, [](const runtime::Trace& known) { return captured_by(known).hold(); });
   if (trace == nullptr) {
     const auto captured = std::make_shared<CapturedNodes>();
     const uint64_t start = graph::begin_read();
@@ -80,7 +80,8 @@ std::vector<Tensor> detail::Traces::call(std::span<const Tensor> arguments,
       return traced;
     });
     if (captured->settle(start)) {
-      cache_->insert(trace, [](const runtime::Trace& known) { return captured_by(known).is_stale(); });
+      cache_->insert(trace,
+                     [](const runtime::Trace& known) { return captured_by(known).is_stale(); });
     }
   }
   return trace->replay(arguments, dim_values);

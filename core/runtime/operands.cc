@@ -21,6 +21,11 @@ constexpr double kWorthAKernel = 1 << 18;
 /// where reading it would otherwise make a second copy.
 constexpr double kHuge = 1 << 28;
 
+/// Not in a trace, which would then depend on the values.
+bool is_worth_a_kernel(const graph::Node& node) {
+  return graph::bytes_of(node) >= kWorthAKernel && ReadLog::current() == nullptr;
+}
+
 /// Ops on memory that has not changed in between share one snapshot, so that they are fused as ops
 /// on one tensor are. It is borrowed, so no run writes over it while it is compared.
 graph::NodePointer snapshot_of_buffer(const graph::NodePointer& node) {
@@ -30,11 +35,13 @@ graph::NodePointer snapshot_of_buffer(const graph::NodePointer& node) {
     const auto lock = graph::lock_graphs();
     last = node->edit_notes().snapshot.lock();
   }
-  if (last != nullptr && std::memcmp(last->buffer()->host_data(), live.host_data(), live.size()) == 0) {
+  if (last != nullptr &&
+      std::memcmp(last->buffer()->host_data(), live.host_data(), live.size()) == 0) {
     return last;
   }
   const backends::BufferPointer copy = backends::copy_of(live);
-  backends::BufferPointer fixed = backends::borrow_host_memory(copy->host_data(), copy->size(), copy);
+  backends::BufferPointer fixed =
+      backends::borrow_host_memory(copy->host_data(), copy->size(), copy);
   const auto lock = graph::lock_graphs();
   graph::NodePointer made = graph::stand_in(node, std::move(fixed));
   made->edit_notes().lost_write = node->notes()->lost_write;
@@ -47,8 +54,7 @@ graph::NodePointer snapshot_of(const graph::NodePointer& node) {
   graph::NodePointer operand;
   if (const auto lock = graph::lock_graphs(); !node->is_realized()) operand = node->operands()[0];
   if (operand == nullptr) return node->is_volatile() ? snapshot_of_buffer(node) : node;
-  const double spanned = graph::bytes_of(*operand);
-  if (spanned >= kWorthAKernel && 2 * graph::bytes_of(*node) < spanned) {
+  if (is_worth_a_kernel(*operand) && 2 * graph::bytes_of(*node) < graph::bytes_of(*operand)) {
     return computed(Tensor(graph::alias(node))).node();
   }
   auto made = std::make_shared<graph::Node>(node->primitive(), node->dtype(), node->shape(),
@@ -69,7 +75,7 @@ void compute_if_overdue(const graph::NodePointer& node) {
 graph::NodePointer as_operand(const graph::NodePointer& node) {
   if (node->view_write() != nullptr) node->view_write()->mark_read();
   if (node->is_volatile() && !graph::is_empty(node->shape())) return snapshot_of(node);
-  if (node->reads_spanned() >= graph::kMostReadsSpanned && !node->is_realized() &&
+  if (node->reads_spanned() >= graph::kReadsBetweenChecks && !node->is_realized() &&
       !node->is_traced()) {
     compute_if_overdue(node);
   }
@@ -79,7 +85,7 @@ graph::NodePointer as_operand(const graph::NodePointer& node) {
 bool is_cheaper_than_snapshot(const graph::Primitive& primitive, const Shape& shape,
                               const std::vector<Tensor>& operands) {
   const graph::Node& source = *operands.front().node();
-  if (!source.is_volatile() || graph::bytes_of(source) < kWorthAKernel) return false;
+  if (!source.is_volatile() || !is_worth_a_kernel(source)) return false;
   const auto* move = std::get_if<graph::Move>(&primitive);
   const bool selects = move != nullptr ? !symbolic::pads(move->movement)
                                        : std::holds_alternative<graph::Reduce>(primitive) ||
@@ -94,7 +100,8 @@ bool is_cheaper_than_snapshot(const graph::Primitive& primitive, const Shape& sh
 Tensor unshared(const Tensor& x) {
   const graph::NodePointer& stored = graph::storage(x.node());
   // A trace must see through to a captured tensor, which may be another at the next call.
-  if (!stored->is_realized() || stored->buffer()->mapping == nullptr || ReadLog::current() != nullptr) {
+  if (!stored->is_realized() || stored->buffer()->mapping == nullptr ||
+      ReadLog::current() != nullptr) {
     return Tensor(as_operand(x.node()), x.roles());
   }
   auto copy = std::make_shared<graph::Node>(backends::copy_of(*stored->buffer()), stored->dtype(),

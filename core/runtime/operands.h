@@ -8,8 +8,8 @@
 
 namespace quorem::runtime {
 
-/// The node for a new one to read in place of `node`: itself, or if it is volatile a snapshot of its
-/// present values. Computes a node that has been pending for too long; see graph::is_overdue.
+/// The node for a new one to read in place of `node`: itself, or if it is volatile a snapshot of
+/// its present values. Computes a node that has been pending for too long; see graph::is_overdue.
 graph::NodePointer as_operand(const graph::NodePointer& node);
 
 /// Whether `primitive` takes so little of a large, volatile operand that its result, of `shape`,

@@ -3,20 +3,20 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
+#include <iterator>
 #include <stdexcept>
 #include <string>
 #include <thread>
-#include <iterator>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
+#include "core/graph/reuse.h"
+#include "core/graph/view_writes.h"
 #include "core/plan/observer.h"
 #include "core/runtime/plan_cache.h"
 #include "quorem/errors.h"
 #include "symbolic/process/interruption.h"
 #include "symbolic/process/locks.h"
-#include "core/graph/reuse.h"
-#include "core/graph/view_writes.h"
 
 namespace quorem {
 namespace runtime {

@@ -1,13 +1,13 @@
 #pragma once
 
+#include <set>
 #include <span>
 #include <string_view>
 #include <vector>
-#include <set>
 
 #include "core/graph/flatten.h"
-#include "quorem/tensor.h"
 #include "core/graph/lineage.h"
+#include "quorem/tensor.h"
 
 namespace quorem::runtime {
 

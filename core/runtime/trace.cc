@@ -4,14 +4,17 @@
 #include <absl/container/fixed_array.h>
 
 #include <algorithm>
-#include <stdexcept>
-#include <utility>
 #include <map>
 #include <set>
+#include <stdexcept>
+#include <utility>
 
 #include "backends/copy.h"
 #include "core/gradients/tape.h"
+#include "core/graph/lineage.h"
+#include "core/graph/reuse.h"
 #include "core/graph/sizes.h"
+#include "core/graph/view_writes.h"
 #include "core/message.h"
 #include "core/ops/primitives.h"
 #include "core/plan/observer.h"
@@ -19,9 +22,6 @@
 #include "core/runtime/realize.h"
 #include "quorem/errors.h"
 #include "symbolic/process/locks.h"
-#include "core/graph/lineage.h"
-#include "core/graph/reuse.h"
-#include "core/graph/view_writes.h"
 
 namespace quorem::runtime {
 namespace {
@@ -122,7 +122,8 @@ Trace::Trace(std::span<const Tensor> placeholders, std::span<const Size> dims,
   main_ = plan(std::move(flat), given, donated, device);
   if (may_fail && !main_.donated.empty()) {
     const graph::NodePointer checks = nothing_of(outputs);
-    index_checks_ = plan(snapshot({&checks, 1}, graph::Purpose::Replay, captured), given, {}, device);
+    index_checks_ =
+        plan(snapshot({&checks, 1}, graph::Purpose::Replay, captured), given, {}, device);
   }
 }
 

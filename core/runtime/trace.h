@@ -7,17 +7,18 @@
 #include <span>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "core/graph/flatten.h"
 #include "core/runtime/plan_cache.h"
 #include "quorem/jit.h"
-#include "absl/functional/function_ref.h"
 
 namespace quorem::runtime {
 
 /// All of a tensor but its values.
 struct TensorType {
   explicit TensorType(const Tensor& tensor);
-  /// A size that depends on a Dim matches any. Roles may choose what a function does, so they count.
+  /// A size that depends on a Dim matches any. Roles may choose what a function does, so they
+  /// count.
   bool matches(const Tensor& tensor) const;
 
   DType dtype;
@@ -97,7 +98,8 @@ class Trace {
   std::vector<Size> dims_;
   /// Without a plan if there are no results.
   Launch main_;
-  /// Computes only the indices that `main_` checks. Without a plan unless that may write over inputs.
+  /// Computes only the indices that `main_` checks. Without a plan unless that may write over
+  /// inputs.
   Launch index_checks_;
 };
 

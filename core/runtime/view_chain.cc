@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "core/graph/lineage.h"
 #include "core/message.h"
 #include "core/roles/roles.h"
-#include "core/graph/lineage.h"
 
 namespace quorem::runtime {
 namespace {
@@ -36,9 +36,9 @@ ViewChain::ViewChain(std::string_view operation, const Tensor& view,
     if (!wanted && stop == Stop::AtNames && source.roles() && source.roles()->declared) break;
   }
   if (wanted && !is_wanted()) {
-    throw std::invalid_argument(message(
-        operation, ": the tensor of shape ", view.shape(), " is not a view of the source, ",
-        wanted->shape(), "; only movements may lie between them, with no call of realize"));
+    throw std::invalid_argument(
+        message(operation, ": the tensor of shape ", view.shape(), " is not a view of the source, ",
+                wanted->shape(), "; only movements may lie between them, with no call of realize"));
   }
   lock.unlock();
   if (wanted) source = *wanted;

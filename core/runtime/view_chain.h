@@ -22,7 +22,8 @@ struct ViewChain {
   enum class Stop : uint8_t { AtNames, AtRoot };
 
   /// Without a source, it starts at the nearest ancestor that is not a view, was passed to
-  /// `realize`, or if `stop` says so, is named. Throws std::invalid_argument if the source is no such ancestor.
+  /// `realize`, or if `stop` says so, is named. Throws std::invalid_argument if the source is no
+  /// such ancestor.
   ViewChain(std::string_view operation, const Tensor& view, const std::optional<Tensor>& wanted,
             Stop stop = Stop::AtNames);
 

@@ -5,14 +5,14 @@
 #include <string>
 #include <utility>
 
+#include "core/graph/view_writes.h"
 #include "core/message.h"
 #include "core/ops/blame.h"
-#include "python/bindings/gil.h"
-#include "quorem/errors.h"
 #include "core/runtime/operands.h"
 #include "core/runtime/realize.h"
+#include "python/bindings/gil.h"
 #include "python/bindings/view_writes.h"
-#include "core/graph/view_writes.h"
+#include "quorem/errors.h"
 
 namespace quorem::python {
 namespace {

@@ -28,7 +28,9 @@ py::tuple call_vjp(const py::object& function, py::handle arguments) {
 
 py::tuple call_value_and_grad(py::handle function, py::handle arguments) {
   const auto [value, gradients] = detail::value_and_grad(
-      [&](const std::vector<Tensor>& x) { return Arguments("grad").tensor(function(to_python(x))); },
+      [&](const std::vector<Tensor>& x) {
+        return Arguments("grad").tensor(function(to_python(x)));
+      },
       tensors_of(arguments));
   return py::make_tuple(Tensor(value), to_python(gradients));
 }

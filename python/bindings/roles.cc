@@ -5,9 +5,9 @@
 #include "core/roles/roles.h"
 #include "python/bindings/arguments.h"
 #include "python/bindings/gil.h"
+#include "python/bindings/view_writes.h"
 #include "quorem/contract.h"
 #include "quorem/equations.h"
-#include "python/bindings/view_writes.h"
 
 namespace quorem::python {
 namespace {
@@ -81,7 +81,8 @@ void bind_methods(py::module_& module) {
       [](const Tensor& x, const auto& text, const auto& sizes) { return x.rearrange(text, sizes); },
       "The view with its roles in this order: `x.rearrange('b h t d')`. `before -> after` names "
       "them first.");
-  type.def("rename", &rename, ReturnsViews(), "Replaces roles: all by a pattern, or some by `old='new'`.")
+  type.def("rename", &rename, ReturnsViews(),
+           "Replaces roles: all by a pattern, or some by `old='new'`.")
       .def("unnamed", &Tensor::unnamed, ReturnsViews(), "The same values with no roles.")
       .def(
           "axis", [](const Tensor& x, handle role) { return x.axis(Arguments("axis").text(role)); },

@@ -1,17 +1,17 @@
+#include <algorithm>
 #include <memory>
 #include <string>
-#include <algorithm>
 
+#include "backends/copy.h"
 #include "core/gradients/tape.h"
 #include "core/graph/node.h"
 #include "core/message.h"
-#include "python/bindings/arguments.h"
-#include "python/bindings/gil.h"
-#include "quorem/quorem.h"
-#include "backends/copy.h"
 #include "core/runtime/operands.h"
 #include "core/runtime/realize.h"
+#include "python/bindings/arguments.h"
+#include "python/bindings/gil.h"
 #include "python/bindings/view_writes.h"
+#include "quorem/quorem.h"
 
 namespace quorem::python {
 namespace {
@@ -45,7 +45,7 @@ class Memory {
 };
 
 py::object from_buffer(const py::buffer& source, py::handle shape, DType dtype, py::handle device,
-                   bool share) {
+                       bool share) {
   const Arguments read("asarray");
   // The last owner may be a thread that runs kernels.
   const std::shared_ptr<const py::buffer_info> view(new py::buffer_info(source.request()),
@@ -101,7 +101,8 @@ void set(Tensor& x, py::handle key, py::handle values) {
   const std::vector<Subscript> subscripts = read.subscripts(key);
   if (!is_sequence(values)) return x.set(subscripts, read.operand(values));
   // By way of the default dtypes, floats would be rounded and integers would wrap.
-  x.set(subscripts, read.tensor(interchange("asarray")(values, x.dtype(), "device"_a = x.device())));
+  x.set(subscripts,
+        read.tensor(interchange("asarray")(values, x.dtype(), "device"_a = x.device())));
 }
 
 // A slot, since a method's own arguments would hide how many references the caller holds.
@@ -157,8 +158,12 @@ void bind_properties(py::class_<Tensor>& type) {
       .def_property_readonly("is_realized", &Tensor::is_realized,
                              "Whether its values have been computed.")
       .def_property_readonly(
-          "T", py::cpp_function([](const Tensor& x) { return transpose(x, py::args()); }, ReturnsViews()), "With the axes reversed.")
-      .def_property_readonly("mT", py::cpp_function(&matrix_transpose, ReturnsViews()), "With the last two axes swapped.")
+          "T",
+          py::cpp_function([](const Tensor& x) { return transpose(x, py::args()); },
+                           ReturnsViews()),
+          "With the axes reversed.")
+      .def_property_readonly("mT", py::cpp_function(&matrix_transpose, ReturnsViews()),
+                             "With the last two axes swapped.")
       .def("__len__", [](const Tensor& x) {
         if (x.ndim() == 0) throw py::type_error("a tensor of shape () has no length");
         return py::int_(to_python(x.shape(0)));
@@ -171,21 +176,23 @@ void bind_view_methods(py::class_<Tensor>& type) {
           [](const Tensor& x, const py::args& shape) {
             return x.reshape(Arguments("reshape").shape(spread(shape)));
           },
-          ReturnsViews(), "The same elements in row-major order. One size may be -1, for whatever is left.")
+          ReturnsViews(),
+          "The same elements in row-major order. One size may be -1, for whatever is left.")
       .def(
           "permute",
           [](const Tensor& x, const py::args& axes) {
             return x.permute(Arguments("permute").axis_list(spread(axes)));
           },
           ReturnsViews(), "Axis k of the result is axis axes[k].")
-      .def("transpose", &transpose,
-           ReturnsViews(), "Two ints swap those axes; a tuple, or three or more, permute; none reverse them all.")
+      .def("transpose", &transpose, ReturnsViews(),
+           "Two ints swap those axes; a tuple, or three or more, permute; none reverse them all.")
       .def(
           "expand",
           [](const Tensor& x, const py::args& shape) {
             return x.expand(Arguments("expand").shape(spread(shape)));
           },
-          ReturnsViews(), "Repeats axes of size 1 and adds leading ones. A size of -1 keeps its axis.")
+          ReturnsViews(),
+          "Repeats axes of size 1 and adds leading ones. A size of -1 keeps its axis.")
       .def(
           "unsqueeze",
           [](const Tensor& x, py::handle axis) {
@@ -241,10 +248,9 @@ void bind_values(py::class_<Tensor>& type) {
           "Computes the values now, lets go of what they came from, and returns this tensor.")
       .def("contiguous", &Tensor::contiguous,
            "The same values, given a buffer of their own when they are computed.")
-      .def(
-          "copy", &runtime::unshared,
-          "The same values in another object, for assigning to one alone. It copies no memory, "
-          "unless that is another library's or a file's.")
+      .def("copy", &runtime::unshared,
+           "The same values in another object, for assigning to one alone. It copies no memory, "
+           "unless that is another library's or a file's.")
       .def(
           "to_device",
           [](const Tensor& x, py::handle name, py::handle stream) {
@@ -320,7 +326,8 @@ void bind_values(py::class_<Tensor>& type) {
              return to_string(x);
            })
       .def("__copy__", &runtime::unshared)
-      .def("__deepcopy__", [](const Tensor& x, py::handle /*memo*/) { return runtime::unshared(x); });
+      .def("__deepcopy__",
+           [](const Tensor& x, py::handle /*memo*/) { return runtime::unshared(x); });
 }
 
 }  // namespace
@@ -347,12 +354,12 @@ void bind_tensor(py::module_& module) {
   py::class_<Memory>(module, "_Memory", py::buffer_protocol())
       .def(py::init<const Tensor&>())
       .def_buffer(&Memory::info);
-  module.def("_has_value", [](const Tensor& x) { return runtime::has_value(x) && !gradients::is_recorded(x); });
+  module.def("_has_value",
+             [](const Tensor& x) { return runtime::has_value(x) && !gradients::is_recorded(x); });
   module.def("_has_users", [](const Tensor& x) { return x.node().use_count() > 1; });
   module.def("_from_buffer", &from_buffer);
   module.def(
-      "realize",
-      [](const py::args& args) { realize_without_gil(tensors_in(args)); },
+      "realize", [](const py::args& args) { realize_without_gil(tensors_in(args)); },
       "Computes tensors, or lists, tuples and dicts of them, in one plan, so that they share "
       "work.");
 }

@@ -4,10 +4,10 @@
 
 #include "core/graph/sizes.h"
 #include "core/message.h"
+#include "core/runtime/trace.h"
 #include "python/bindings/arguments.h"
 #include "quorem/errors.h"
 #include "quorem/symbolic/simplify.h"
-#include "core/runtime/trace.h"
 
 namespace quorem::python {
 namespace {

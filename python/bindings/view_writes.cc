@@ -132,7 +132,8 @@ py::object rows_of(py::handle tensor) {
 
 Assignment::Assignment(py::handle target) : target_(target) {
   const Tensor* tensor = as_tensor(target);
-  if (tensor == nullptr || (targets_of(target).empty() && !shares_an_array(*tensor->node()))) return;
+  if (tensor == nullptr || (targets_of(target).empty() && !shares_an_array(*tensor->node())))
+    return;
   const std::shared_ptr<graph::ViewWrite>& write = make_links(target).write;
   if (write != nullptr && write->is_used()) return;
   before_ = *tensor;
@@ -203,7 +204,8 @@ void bind_view_writes(py::module_& module) {
   });
   module.def("_refuse_lost_writes", [](py::handle tensors) {
     if (!graph::has_lost_writes()) return;
-    for (const Tensor& x : Arguments("grad").tensors(tensors)) graph::refuse_lost_writes({&x.node(), 1});
+    for (const Tensor& x : Arguments("grad").tensors(tensors))
+      graph::refuse_lost_writes({&x.node(), 1});
   });
 }
 

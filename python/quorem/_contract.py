@@ -57,7 +57,11 @@ class _Loan:
         else:
             kind, items = type(original), map(self.lend, original)
             lent = kind(*items) if hasattr(kind, "_fields") else kind(items)
-        self._copies[id(lent)] = lent, original, lent._alias() if type(lent) is Tensor else copy.copy(lent)
+        self._copies[id(lent)] = (
+            lent,
+            original,
+            lent._alias() if type(lent) is Tensor else copy.copy(lent),
+        )
         return lent
 
     def pass_changes_back(self) -> None:

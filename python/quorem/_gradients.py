@@ -166,12 +166,17 @@ class custom_vjp(Generic[P, R]):  # noqa: N801
             result = function(*nests, **kwargs)
             _nests.require_unchanged("custom_vjp", nests, layout, tensors)
             assigned = _writes.assigned(tensors, before)
-            if any(not _core._is_same_value(_core._stop_gradient(x), x) for x in map(arguments.__getitem__, assigned)):
+            if any(
+                not _core._is_same_value(_core._stop_gradient(x), x)
+                for x in map(arguments.__getitem__, assigned)
+            ):
                 raise RuntimeError(
                     "custom_vjp: the function assigns to an argument that is being differentiated, "
                     "which its rule does not cover; assign to a copy, and return that"
                 )
-            _writes.pass_back("custom_vjp", [arrays.get(k, x) for k, x in enumerate(arguments)], assigned)
+            _writes.pass_back(
+                "custom_vjp", [arrays.get(k, x) for k, x in enumerate(arguments)], assigned
+            )
             return result
 
         def with_rule(tensors: Tensors) -> tuple[Tensors, Callable[[Tensors], Tensors]]:
@@ -274,7 +279,11 @@ def _flatten_cotangent(
         elif keys is None and isinstance(given, list | tuple) and len(given) == len(children):
             items = list(given)
         else:
-            contents = f"the keys {tuple(keys)}" if isinstance(keys, tuple) and keys else f"length {len(children)}"
+            contents = (
+                f"the keys {tuple(keys)}"
+                if isinstance(keys, tuple) and keys
+                else f"length {len(children)}"
+            )
             raise ShapeError(
                 f"{operation}: the cotangent of a {kind.__name__} with {contents} must be nested "
                 f"like it, not be {_nests.describe(given)}"

@@ -25,6 +25,7 @@ FLOATS = (float, np.floating)
 
 _ATOMS = {NoneType, EllipsisType, bool, int, float, str, bytes, range, Device, DType}
 _ONLY_STRINGS = {str}
+_NO_OBJECTS: Iterator[object] = iter(())
 
 
 def is_atom(value: object) -> bool:
@@ -34,8 +35,8 @@ def is_atom(value: object) -> bool:
 
 
 class _Header(tuple[Any, ...]):
-    """The keys of a container for which they are not enough: 2 and 2.0 are equal keys, and a subclass
-    may have attributes. An attribute is a layout, or the position of the item that it is."""
+    """The keys of a container for which they are not enough: 2 and 2.0 are equal keys, and a
+    subclass may have attributes. Each is a layout, or the position of the item that it is."""
 
     keys: tuple[Layout, ...]
     attributes: tuple[tuple[str, Layout | int], ...]
@@ -71,7 +72,11 @@ def flatten(
         items = nest.values() if isinstance(nest, dict) else nest
         if kind not in (list, tuple, dict) or (keys and set(map(type, keys)) != _ONLY_STRINGS):
             keys = _header(nest, keys or (), list(items), convert is not None, objects)
-        return kind, keys, tuple([flatten(each, tensors, convert, arrays, objects) for each in items])
+        return (
+            kind,
+            keys,
+            tuple([flatten(each, tensors, convert, arrays, objects) for each in items]),
+        )
     if kind not in _ATOMS and (isinstance(nest, Size) or hasattr(kind, "__dlpack__")):
         if arrays is not None and not isinstance(nest, Size):
             arrays[len(tensors)] = nest
@@ -149,7 +154,9 @@ def _holds_tensor(value: object, seen: set[int]) -> bool:
     return any(_holds_tensor(part, seen) for part in parts)
 
 
-def unflatten(layout: Layout, tensors: Iterator[Tensor], objects: Iterator[object] = iter(())) -> Any:
+def unflatten(
+    layout: Layout, tensors: Iterator[Tensor], objects: Iterator[object] = _NO_OBJECTS
+) -> Any:
     kind: Any
     fixed: Any
     kind, fixed, children = layout

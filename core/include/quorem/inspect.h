@@ -20,8 +20,8 @@ struct FlatGraph;
 
 /// Which cell of `source` each cell of `view` reads. Runs and allocates nothing.
 ///
-/// The source defaults to the nearest ancestor that is named, not a view, or was passed to `realize`. Throws
-/// std::invalid_argument if `view` does not come from `source` by views alone.
+/// The source defaults to the nearest ancestor that is named, not a view, or was passed to
+/// `realize`. Throws std::invalid_argument if `view` does not come from `source` by views alone.
 symbolic::IndexMap index_map(const Tensor& view, const std::optional<Tensor>& source = {});
 
 /// What realising some tensors would run. It keeps the tensors that they read alive.

@@ -60,7 +60,8 @@ void bind_index_map(py::module_& module) {
       },
       "view"_a, "source"_a = py::none(),
       "Which cell of the source each cell of the view reads. The source defaults to the nearest "
-      "ancestor that is named, not a view, or was passed to `realize`. Runs and allocates nothing.");
+      "ancestor that is named, not a view, or was passed to `realize`. Runs and allocates "
+      "nothing.");
 }
 
 void bind_plan(py::module_& module) {

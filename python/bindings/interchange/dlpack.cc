@@ -9,7 +9,9 @@
 #include <utility>
 #include <vector>
 
+#include "backends/copy.h"
 #include "core/gradients/tape.h"
+#include "core/graph/lineage.h"
 #include "core/graph/node.h"
 #include "core/message.h"
 #include "core/ops/checks.h"
@@ -20,8 +22,6 @@
 #include "quorem/creation.h"
 #include "quorem/elementwise.h"
 #include "quorem/symbolic/simplify.h"
-#include "backends/copy.h"
-#include "core/graph/lineage.h"
 
 namespace quorem::python {
 namespace {
@@ -55,7 +55,9 @@ void release(Managed* managed) {
 
 template <class Managed>
 struct Loan {
-  explicit Loan(backends::BufferPointer lent) : buffer(std::move(lent)) { ++buffer->outside_writers; }
+  explicit Loan(backends::BufferPointer lent) : buffer(std::move(lent)) {
+    ++buffer->outside_writers;
+  }
   Loan(const Loan&) = delete;
   Loan& operator=(const Loan&) = delete;
   ~Loan() { --buffer->outside_writers; }
@@ -273,8 +275,8 @@ Tensor take(py::handle capsule, const Device& device, std::optional<bool> copy) 
 }
 
 py::object from_capsule(py::handle capsule, const Device& device, py::handle copy) {
-  const std::optional<bool> wanted =
-      copy.is_none() ? std::nullopt : std::optional(copy.cast<bool>());
+  std::optional<bool> wanted;
+  if (!copy.is_none()) wanted = copy.cast<bool>();
   if (PyCapsule_IsValid(capsule.ptr(), Versioned::kName) != 0) {
     return sharing(take<Versioned>(capsule, device, wanted));
   }

@@ -97,7 +97,8 @@ bool is_identical(py::handle first, py::handle second) {
     };
     return std::ranges::equal(items(one), items(other), &is_identical);
   }
-  if (!owned_or_missing(PyObject_RichCompare(one, other, Py_EQ)).equal(py::bool_(true))) return false;
+  if (!owned_or_missing(PyObject_RichCompare(one, other, Py_EQ)).equal(py::bool_(true)))
+    return false;
   return PyLong_Check(one) || PyUnicode_Check(one) || PyBytes_Check(one) ||
          py::repr(first).equal(py::repr(second));
 }
@@ -149,7 +150,8 @@ bool Guards::passes(const Guard& guard, py::handle value, const Values& values) 
     case Test::Type:
       return py::type::handle_of(value).is(guard.expected);
     case Test::Code:
-      return PyFunction_Check(value.ptr()) && guard.expected.ptr() == PyFunction_GET_CODE(value.ptr());
+      return PyFunction_Check(value.ptr()) &&
+             guard.expected.ptr() == PyFunction_GET_CODE(value.ptr());
     case Test::Same:
       return value.is(values[PyLong_AsSsize_t(guard.expected.ptr())]);
     case Test::Tensor:

@@ -11,10 +11,21 @@ namespace quorem::python {
 struct TensorGuard;
 
 /// Checks that the Python state which a trace read is as it was. Each guard fetches one value, from
-/// that of an earlier guard, and tests it. `quorem._jit.guards` writes them, and explains the kinds.
+/// that of an earlier guard, and tests it. `quorem._jit.guards` writes them, and explains the
+/// kinds.
 class Guards {
  public:
-  enum class Access : uint8_t { Argument, Constant, Item, Attribute, Names, Count, Slot, Cell, Call };
+  enum class Access : uint8_t {
+    Argument,
+    Constant,
+    Item,
+    Attribute,
+    Names,
+    Count,
+    Slot,
+    Cell,
+    Call
+  };
   enum class Test : uint8_t { Is, Refers, Equal, Digest, Type, Code, Same, Tensor };
   using Values = absl::InlinedVector<py::object, 8>;
 

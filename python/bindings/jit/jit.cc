@@ -4,17 +4,17 @@
 #include <memory>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "core/message.h"
 #include "core/runtime/trace.h"
 #include "python/bindings/arguments.h"
 #include "python/bindings/gil.h"
 #include "python/bindings/interruption.h"
+#include "python/bindings/jit/guards.h"
+#include "python/bindings/view_writes.h"
 #include "quorem/creation.h"
 #include "quorem/errors.h"
 #include "quorem/symbolic/simplify.h"
-#include "absl/container/flat_hash_map.h"
-#include "python/bindings/jit/guards.h"
-#include "python/bindings/view_writes.h"
 
 namespace quorem::python {
 namespace {
@@ -89,8 +89,8 @@ class JittedCall {
   JittedCall(py::handle self, const py::tuple& tensors, py::handle objects, py::handle arrays)
       : self_(self), tensors_(tensors), objects_(objects), arrays_(arrays) {}
 
-  /// `inputs` has the values of `tensors`. Traces hold Python objects, so they are found and dropped
-  /// with the GIL.
+  /// `inputs` has the values of `tensors`. Traces hold Python objects, so they are found and
+  /// dropped with the GIL.
   py::object run(std::vector<Tensor> inputs) {
     abandon_dead_views();
     auto& cache = self_.cast<TraceCache&>();
@@ -224,9 +224,10 @@ void bind_jit(py::module_& module) {
   py::class_<TraceCache>(module, "_TraceCache", py::custom_type_setup(&allow_collection))
       .def(py::init(&make_cache))
       .def("__call__", &call)
-      .def("_run", [](py::handle self, const py::tuple& tensors, py::handle objects, py::handle arrays) {
-        return JittedCall(self, tensors, objects, arrays).run(tensors_among(tensors));
-      });
+      .def("_run",
+           [](py::handle self, const py::tuple& tensors, py::handle objects, py::handle arrays) {
+             return JittedCall(self, tensors, objects, arrays).run(tensors_among(tensors));
+           });
   module.def("_is_nested",
              [](const py::args& tensors) { return TraceCache::is_nested(tensors_among(tensors)); });
   module.def("_carrier", &carrier);

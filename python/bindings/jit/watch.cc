@@ -47,7 +47,8 @@ class Watch {
   }
 
   bool enters(PyFrameObject* frame) {
-    auto code = py::reinterpret_steal<py::object>(reinterpret_cast<PyObject*>(PyFrame_GetCode(frame)));
+    auto code =
+        py::reinterpret_steal<py::object>(reinterpret_cast<PyObject*>(PyFrame_GetCode(frame)));
     auto globals = py::reinterpret_steal<py::object>(PyFrame_GetGlobals(frame));
     const Key key(code.ptr(), globals.ptr());
     if (const auto known = answers_.find(key); known != answers_.end()) return known->second;

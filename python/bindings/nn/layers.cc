@@ -1,9 +1,9 @@
 #include <optional>
 
 #include "python/bindings/arguments.h"
+#include "python/bindings/view_writes.h"
 #include "quorem/elementwise.h"
 #include "quorem/nn.h"
-#include "python/bindings/view_writes.h"
 
 namespace quorem::python {
 namespace {
@@ -190,10 +190,10 @@ void bind_norms(py::module_& module) {
       const Arguments read(name, {input, mean, variance, weight, bias});
       std::optional<Tensor> converted[2];
       Assignment assignments[] = {Assignment(mean), Assignment(variance)};
-      Tensor result = normalize(read.tensor(input), running(read, mean, measures, converted[0]),
-                       running(read, variance, measures, converted[1]),
-                       read.optional_tensor(weight), read.optional_tensor(bias), measures,
-                       read.real(momentum), read.real(eps));
+      Tensor result =
+          normalize(read.tensor(input), running(read, mean, measures, converted[0]),
+                    running(read, variance, measures, converted[1]), read.optional_tensor(weight),
+                    read.optional_tensor(bias), measures, read.real(momentum), read.real(eps));
       for (Assignment& assignment : assignments) assignment.finish();
       return result;
     };

@@ -4,10 +4,10 @@
 
 #include "core/message.h"
 #include "core/ops/promotion.h"
+#include "core/runtime/operands.h"
 #include "python/bindings/arguments.h"
 #include "quorem/dtype_functions.h"
 #include "quorem/elementwise.h"
-#include "core/runtime/operands.h"
 
 namespace quorem::python {
 namespace {

@@ -1,8 +1,8 @@
 #include <vector>
 
 #include "python/bindings/arguments.h"
-#include "quorem/manipulation.h"
 #include "python/bindings/view_writes.h"
+#include "quorem/manipulation.h"
 
 namespace quorem::python {
 

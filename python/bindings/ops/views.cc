@@ -4,8 +4,8 @@
 #include "core/message.h"
 #include "core/ops/blame.h"
 #include "python/bindings/arguments.h"
-#include "quorem/manipulation.h"
 #include "python/bindings/view_writes.h"
+#include "quorem/manipulation.h"
 
 namespace quorem::python {
 namespace {
@@ -51,8 +51,8 @@ void bind_views(py::module_& module) {
         const Arguments read("reshape");
         return read.tensor(x).reshape(read.shape(shape));
       },
-      "x"_a, py::pos_only(), "shape"_a, py::kw_only(), or_none("copy"),
-      ReturnsViews(), "The same elements in row-major order. Tensors are values, so `copy` changes nothing.");
+      "x"_a, py::pos_only(), "shape"_a, py::kw_only(), or_none("copy"), ReturnsViews(),
+      "The same elements in row-major order. Tensors are values, so `copy` changes nothing.");
   by_shape("broadcast_to", broadcast_to, "shape", "Repeats axes of size 1 and adds leading ones.");
   by_shape("tile", tile, "repetitions", "Repeats the whole tensor along each axis.");
   const auto by_axes = [&](const char* name, Tensor (*view)(const Tensor&, const Axes&),
@@ -85,7 +85,8 @@ void bind_views(py::module_& module) {
         const Arguments read("moveaxis");
         return moveaxis(read.tensor(x), read.axis_list(source), read.axis_list(destination));
       },
-      "x"_a, py::pos_only(), "source"_a, "destination"_a, ReturnsViews(), "The other axes keep their order.");
+      "x"_a, py::pos_only(), "source"_a, "destination"_a, ReturnsViews(),
+      "The other axes keep their order.");
   module.def(
       "matrix_transpose",
       [](handle x) { return matrix_transpose(Arguments("matrix_transpose").tensor(x)); }, "x"_a,
@@ -96,8 +97,8 @@ void bind_views(py::module_& module) {
         const Arguments read("expand_dims");
         return expand_dims(read.tensor(x), read.axis_list(axis));
       },
-      "x"_a, py::pos_only(), "axis"_a = 0,
-      ReturnsViews(), "Adds axes of size 1, at these positions in the result.");
+      "x"_a, py::pos_only(), "axis"_a = 0, ReturnsViews(),
+      "Adds axes of size 1, at these positions in the result.");
   module.def(
       "broadcast_arrays",
       [](const py::args& tensors) {
@@ -149,8 +150,8 @@ void bind_views(py::module_& module) {
         const Arguments read("flatten");
         return flatten(read.tensor(x), read.axis(first), read.axis(last));
       },
-      "x"_a, py::pos_only(), "start_dim"_a = 0, "end_dim"_a = -1,
-      ReturnsViews(), "Merges the axes from start_dim to end_dim, both included, into one.");
+      "x"_a, py::pos_only(), "start_dim"_a = 0, "end_dim"_a = -1, ReturnsViews(),
+      "Merges the axes from start_dim to end_dim, both included, into one.");
   module.def(
       "ravel", [](handle x) { return ravel(Arguments("ravel").tensor(x)); }, "x"_a, py::pos_only(),
       ReturnsViews(), "The elements as a vector, in row-major order.");
@@ -179,8 +180,8 @@ void bind_views(py::module_& module) {
         const Arguments read("sliding_window_view");
         return sliding_window_view(read.tensor(x), read.shape(window), read.axes(axis));
       },
-      "x"_a, py::pos_only(), "window_shape"_a, or_none("axis"),
-      ReturnsViews(), "Every window that fits along the given axes, or all. The axes within a window come last.");
+      "x"_a, py::pos_only(), "window_shape"_a, or_none("axis"), ReturnsViews(),
+      "Every window that fits along the given axes, or all. The axes within a window come last.");
   for (const char* name : {"flatten", "ravel", "squeeze", "swapaxes"}) add_method(module, name);
 }
 

@@ -75,7 +75,9 @@ def from_dlpack(
             return x.unnamed().to_device(target)
         if copy:
             return x.unnamed().copy()
-        return _core._as_view_of(x, x.unnamed() if any(name != "_" for name in x.names) else x._alias())
+        return _core._as_view_of(
+            x, x.unnamed() if any(name != "_" for name in x.names) else x._alias()
+        )
     if not hasattr(x, "__dlpack__"):
         raise AttributeError(
             f"from_dlpack: {type(x).__name__} has no __dlpack__; pass the array itself and not a "

@@ -1,17 +1,15 @@
-"""Operators whose left operand is another library's array: `array + x` is a tensor, and `array += x`
-writes to the array."""
+"""Operators whose left operand is another library's array: `array + x` is a tensor, and
+`array += x` writes to the array."""
 
 from __future__ import annotations
 
-import dis
 import sys
 from collections.abc import Callable, Iterable
-from types import FrameType
 from typing import Any
 
 import numpy as np
 
-from quorem import _core
+from quorem._bytecode import callee
 from quorem._core import Tensor
 from quorem._interchange.arrays import to_numpy
 
@@ -38,14 +36,15 @@ _REFLECTED = {
     "right_shift": "__rrshift__",
     "subtract": "__rsub__",
 }
-_OPERATOR_OPCODES = {dis.opmap["BINARY_OP"], dis.opmap["COMPARE_OP"]}
 
 
 def call_ufunc(ufunc: np.ufunc, method: str, /, *inputs: Any, **kwargs: Any) -> Any:
     """`Tensor.__array_ufunc__`."""
     if method == "__call__" and not kwargs and ufunc.__name__ in _REFLECTED:
         left, right = inputs
-        if type(left) is not Tensor and not _is_called_by_name(ufunc, right, sys._getframe().f_back):
+        # `np.add(array, x)` gives an array, as all of NumPy's functions do. But `array + x` arrives
+        # with the same arguments, so only the calling code tells them apart.
+        if type(left) is not Tensor and callee(sys._getframe().f_back) is not ufunc:
             return getattr(right, _REFLECTED[ufunc.__name__])(left)
     targets = [*kwargs.get("out", ()), *inputs[: method == "at"]]
     if any(type(target) is Tensor for target in targets):
@@ -61,27 +60,19 @@ def call_ufunc(ufunc: np.ufunc, method: str, /, *inputs: Any, **kwargs: Any) -> 
     return getattr(ufunc, method)(*map(read, inputs), **keywords)
 
 
-def _is_called_by_name(ufunc: np.ufunc, tensor: Tensor, caller: FrameType | None) -> bool:
-    """`np.add(array, x)` gives an array, as all of NumPy's functions do. But `array + x` arrives
-    with the same arguments, so only the calling code tells them apart."""
-    if caller is None or caller.f_code.co_code[caller.f_lasti] in _OPERATOR_OPCODES:
-        return False
-    names = caller.f_code.co_names
-    spellings = (name for name in names if vars(np).get(name) is ufunc)
-    return any(spellings) and "operator" not in names and _core._has_value(tensor)
-
-
 def call_torch(
     function: Callable[..., Any],
     _: Iterable[type],
     args: tuple[Any, ...] = (),
     kwargs: dict[str, Any] | None = None,
 ) -> Any:
-    """`Tensor.__torch_function__`. Declining an in-place operator would make Python fall back on the
-    plain one, and bind the name to a tensor."""
+    """`Tensor.__torch_function__`. Declining an in-place operator would make Python fall back on
+    the plain one, and bind the name to a tensor."""
     name = getattr(function, "__name__", "")
     is_in_place = name.startswith("__i") or (name.endswith("_") and not name.endswith("__"))
-    if not (is_in_place or name in ("__setitem__", "__getitem__", "as_tensor", "asarray", "tensor")):
+    if not (
+        is_in_place or name in ("__setitem__", "__getitem__", "as_tensor", "asarray", "tensor")
+    ):
         return NotImplemented
 
     def read(value: Any) -> Any:

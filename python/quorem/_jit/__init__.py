@@ -54,7 +54,10 @@ class _Jitted(_core._TraceCache):
         return name if found is self else (_wrap, (self._function, self._options))
 
     def _trace(
-        self, placeholders: Sequence[Tensor], tensors: Sequence[Tensor], objects: list[object] | None
+        self,
+        placeholders: Sequence[Tensor],
+        tensors: Sequence[Tensor],
+        objects: list[object] | None,
     ) -> Traced:
         for argument in objects or ():
             if isinstance(argument, set | bytearray):

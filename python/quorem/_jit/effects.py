@@ -51,7 +51,10 @@ def bind(guard: Guard, parent: Any, value: object) -> None:
         put, delete = partial(key.__set__, parent), partial(key.__delete__, parent)
     elif guard.access is Access.CELL:
         cell = parent.__closure__[key]
-        put, delete = partial(setattr, cell, "cell_contents"), partial(delattr, cell, "cell_contents")
+        put, delete = (
+            partial(setattr, cell, "cell_contents"),
+            partial(delattr, cell, "cell_contents"),
+        )
     elif guard.access is Access.ATTRIBUTE and isinstance(parent, type):
         put, delete = partial(setattr, parent, key), partial(delattr, parent, key)
     else:
@@ -78,7 +81,8 @@ def take_effects(recorder: Recorder) -> Effects:
     changes = [
         (number, guard, now)
         for number, guard in enumerate(recorder.guards)
-        if guard.parent >= 0 and _differs(guard, recorder.values[number], now := recorder.fetch(guard))
+        if guard.parent >= 0
+        and _differs(guard, recorder.values[number], now := recorder.fetch(guard))
     ]
     reshaped = {guard.parent for _, guard, _ in changes if guard.access not in _VARIABLES}
     for number, guard, now in changes:

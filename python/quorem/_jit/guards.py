@@ -1,4 +1,4 @@
-"""Guards, as in TorchDynamo: the Python state that a trace read, as tests that a later call repeats.
+"""Guards, as in TorchDynamo: the Python state that a trace read, as tests for later calls.
 
 A function reads state by name, through its globals, its closure and attributes. So the guards walk
 the objects that it can reach, and follow a name only once code that has that name starts to run.
@@ -8,7 +8,6 @@ as a list of losses on `self`. Containers are followed whole.
 
 from __future__ import annotations
 
-import dataclasses
 import gc
 import io
 import operator
@@ -54,9 +53,9 @@ class Guard(NamedTuple):
     The key of an access is a position, a dict's key, an attribute's name, a slot's descriptor, a
     function to call on the parent, or a CONSTANT itself. NAMES and COUNT are of its attributes.
 
-    A value IS the expected object, or the one that a weak reference REFERS to; is EQUAL to it and of
-    the same types; has its TYPE or its CODE; or is the SAME as the value of an earlier guard. DIGEST
-    is EQUAL for data that the trace embeds, so that a trace which fails it is dropped.
+    A value IS the expected object, or the one that a weak reference REFERS to; is EQUAL to it and
+    of the same types; has its TYPE or its CODE; or is the SAME as the value of an earlier guard.
+    DIGEST is EQUAL for data that the trace embeds, so that a trace which fails it is dropped.
     """
 
     parent: int
@@ -151,14 +150,17 @@ class Recorder:
         if not outside.is_library(module):
             self._enter_users(names, namespace)
         if names.reflects and (module in ("copy", "dataclasses") or not outside.is_library(module)):
-            self.reflects = True
-            self._of_users.name_all()
+            self._reflect()
         if code not in self._started:
             self._started.add(code)
             self._nested_code.update(each for each in code.co_consts if isinstance(each, CodeType))
-            # A closure that was neither reached nor made in the trace has variables that no guard sees.
+            # No guard sees the variables of a closure that was neither reached nor made here.
             is_hidden = code not in self._functions and code not in self._nested_code
-            if is_hidden and set(code.co_freevars) - {"__class__"} and not outside.is_library(module):
+            if (
+                is_hidden
+                and set(code.co_freevars) - {"__class__"}
+                and not outside.is_library(module)
+            ):
                 self._is_pure = False
             for number in self._functions.pop(code, ()):
                 self._open_function(number)
@@ -183,6 +185,10 @@ class Recorder:
         parent = self._arguments if place.parent < 0 else self.values[place.parent]
         return _core._fetch(parent, place.access, place.key)[0]
 
+    def _reflect(self) -> None:
+        self.reflects = True
+        self._of_users.name_all()
+
     def _enter_users(self, names: Names, namespace: dict[str, Any]) -> None:
         self.stored |= names.stored
         self._read |= names.read | names.strings
@@ -192,7 +198,9 @@ class Recorder:
         self._of_modules.name(names.attributes)
         self._follow_globals(namespace, names.globals)
         if "globals" in names.globals:
-            self._follow_globals(namespace, [name for name in namespace if name.isidentifier() and name[0] != "_"])
+            self._follow_globals(
+                namespace, [name for name in namespace if name.isidentifier() and name[0] != "_"]
+            )
         packages = {name.partition(".")[0] for name in names.modules}
         self._follow_globals(sys.modules, names.modules | packages)
         for number, length in list(self.logs.items()):
@@ -204,7 +212,9 @@ class Recorder:
     def _follow_globals(self, namespace: dict[str, Any], names: Iterable[str]) -> None:
         if new := [name for name in names if (id(namespace), name) not in self._globals]:
             self._globals.update((id(namespace), name) for name in new)
-            parent = self._add(_Place(-1, Access.CONSTANT, namespace), namespace, Test.IS, namespace)
+            parent = self._add(
+                _Place(-1, Access.CONSTANT, namespace), namespace, Test.IS, namespace
+            )
             self._queue.extend(_Place(parent, Access.ITEM, name, name) for name in new)
 
     def _open_function(self, number: int) -> None:
@@ -212,7 +222,9 @@ class Recorder:
         for position, name in enumerate(function.__code__.co_freevars):
             self._queue.append(_Place(number, Access.CELL, position, name))
         if not outside.is_library(function.__globals__.get("__name__")):
-            self._queue.extend(_Place(number, Access.CALL, get) for get in _DEFAULTS if get(function))
+            self._queue.extend(
+                _Place(number, Access.CALL, get) for get in _DEFAULTS if get(function)
+            )
 
     def _add(self, place: _Place, value: object, test: Test, expected: object) -> int:
         number = len(self.guards)
@@ -222,7 +234,9 @@ class Recorder:
             self.names[number] = place.name
         return number
 
-    def _add_derived(self, parent: int, access: Access, key: object, test: Test = Test.EQUAL) -> None:
+    def _add_derived(
+        self, parent: int, access: Access, key: object, test: Test = Test.EQUAL
+    ) -> None:
         value = self.fetch(place := _Place(parent, access, key))
         self._is_pure &= value is not MISSING
         self._add(place, value, test, value)
@@ -234,7 +248,10 @@ class Recorder:
                 if place in self._attributes:
                     continue
                 self._attributes.add(place)
-            self._visit(place)
+            try:
+                self._visit(place)
+            except Exception:  # An object that resists inspection may hold anything.
+                self._is_pure = False
             if self.reflects and not self._queue:
                 self._of_modules.name(self._strings)
                 self._strings.clear()
@@ -282,6 +299,7 @@ class Recorder:
 
     def _follow_items(self, number: int) -> None:
         container = self.values[number]
+        items: Callable[[Any], tuple[Any, ...]]
         if isinstance(container, dict):
             self._queue.append(_Place(number, Access.CALL, tuple))
             keys, items = list(container), _values_of
@@ -318,6 +336,8 @@ class Recorder:
             read = operator.methodcaller("get", None)
         elif _is_opaque_container(value):
             read = gc.get_referents
+        if kind in (operator.attrgetter, operator.methodcaller) or value is getattr:
+            self._reflect()
         if read is not None:
             self._queue.append(_Place(number, Access.CALL, read))
 
@@ -338,8 +358,9 @@ class Recorder:
         if names is not MISSING and (names or kind is not FunctionType):
             self._add_derived(number, Access.NAMES, None)
             places |= {name: _Place(number, Access.ATTRIBUTE, name, name) for name in names}
-        # C++ reads the fields of Quorem's own dataclasses, the optimisers.
-        is_read_whole = dataclasses.is_dataclass(kind) and kind.__module__.startswith("quorem.")
+        # A value, such as a frozen dataclass, does not gather unrelated state, and C++ reads the
+        # fields of the optimisers.
+        is_read_whole = isinstance(kind.__eq__, FunctionType) and kind.__hash__ is not None
         has_library_code = any(outside.is_library(each.__module__) for each in classes)
         for name, place in places.items():
             if is_read_whole or not isinstance(name, str):
@@ -354,7 +375,9 @@ class Recorder:
         if kind.__flags__ & _IMMUTABLE_TYPE or outside.is_library(kind.__module__):
             return
         self._add_derived(number, Access.COUNT, None)
-        self._queue.extend(_Place(-1, Access.CONSTANT, base) for base in kind.__bases__ if base is not object)
+        self._queue.extend(
+            _Place(-1, Access.CONSTANT, base) for base in kind.__bases__ if base is not object
+        )
         for name, member in vars(kind).items():
             place = _Place(number, Access.ATTRIBUTE, name, name)
             if name.startswith("__") and callable(member):  # Operators call these with no name.
@@ -389,12 +412,12 @@ def _is_opaque_container(value: object) -> bool:
     if issubclass(kind, (*_TRANSPARENT, io.IOBase, FrameType, FunctionType)):
         return False
     built_in = next(each for each in kind.__mro__ if each.__flags__ & _IMMUTABLE_TYPE)
-    is_standard = built_in.__module__.partition(".")[0] in sys.stdlib_module_names
+    is_standard = str(built_in.__module__).partition(".")[0] in sys.stdlib_module_names
     return is_standard and bool(built_in.__flags__ & _HAS_REFERENTS)
 
 
 def _test_for(value: Any) -> tuple[Test, object]:
-    """A value is tested by its type if guards on its parts say all the rest, and else by identity."""
+    """A value is tested by its type if guards on its parts say the rest, or else by identity."""
     kind = type(value)
     if kind is FunctionType:
         return Test.CODE, value.__code__

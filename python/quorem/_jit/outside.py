@@ -23,6 +23,7 @@ _UNWATCHED = (
     "importlib",
     "linecache",
     "logging",
+    "quorem._bytecode",
     "quorem._liveness",
     "traceback",
     "warnings",
@@ -54,7 +55,9 @@ def is_library(module: object) -> bool:
 
 
 def is_unwatched(module: object) -> bool:
-    return isinstance(module, str) and f"{module}.".startswith(tuple(f"{each}." for each in _UNWATCHED))
+    return isinstance(module, str) and f"{module}.".startswith(
+        tuple(f"{each}." for each in _UNWATCHED)
+    )
 
 
 def is_impure(builtin: Callable[..., Any]) -> bool:
@@ -92,9 +95,12 @@ def random_state(value: Any) -> Callable[[], bytes] | None:
     if isinstance(value, ModuleType):
         return random_state(value.default_generator) if value.__name__ == "torch" else None
     kind = type(value)
-    if kind.__module__.startswith("torch") and kind.__name__ == "Generator":
+    module = str(kind.__module__)
+    if module.startswith("torch") and kind.__name__ == "Generator":
         return lambda: bytes(value.get_state().numpy())
-    is_numpys = kind.__module__.startswith("numpy.random") and not callable(value)
-    if is_numpys or (isinstance(value, random.Random) and not isinstance(value, random.SystemRandom)):
+    is_numpys = module.startswith("numpy.random") and not callable(value)
+    if is_numpys or (
+        isinstance(value, random.Random) and not isinstance(value, random.SystemRandom)
+    ):
         return lambda: pickle.dumps(value)
     return None

@@ -13,7 +13,9 @@ from quorem._jit.effects import Effects, bind, take_effects
 from quorem._jit.guards import Guard, Recorder
 
 #: Takes a replay's results, the call's tensors, what the guards fetched, and the call's arrays.
-Finish = Callable[[Sequence[Tensor], Sequence[Tensor], Sequence[Any], Mapping[int, Any] | None], Any]
+Finish = Callable[
+    [Sequence[Tensor], Sequence[Tensor], Sequence[Any], Mapping[int, Any] | None], Any
+]
 #: Which of the first three of those holds a tensor, and where.
 _Source = tuple[int, int]
 _RESULT, _ARGUMENT, _CAPTURED = range(3)
@@ -66,7 +68,7 @@ class Run:
         objects: Sequence[object],
     ) -> None:
         before = [argument._alias() for argument in arguments]
-        nest = tuple(arguments), {}
+        nest: tuple[Sequence[Any], dict[str, Any]] = arguments, {}
         if signature.layout is not None:
             nest = _nests.unflatten(signature.layout, iter(arguments), iter(objects))
         args = tuple(arg.shape[0] if k in signature.dims else arg for k, arg in enumerate(nest[0]))
@@ -109,7 +111,9 @@ def trace(
     is_reusable = effects.can_repeat and recorder.is_pure()
     guards, inputs = list(recorder.guards), []
     tensor_guards = _core._guard_tensors(list(recorder.tensors.values()))
-    for number, (expected, is_input, can_repeat) in zip(recorder.tensors, tensor_guards, strict=True):
+    for number, (expected, is_input, can_repeat) in zip(
+        recorder.tensors, tensor_guards, strict=True
+    ):
         guards[number] = guards[number]._replace(test=Test.TENSOR, expected=expected)
         inputs += [number] if is_input else []
         is_reusable &= can_repeat
@@ -159,7 +163,12 @@ def _with_writes(
 
     positions = {id(argument): k for k, argument in enumerate(arguments)}
     assignments = [
-        (_ARGUMENT, k, _core._has_users(value) or any(value is x for x in run.returned), computed(value))
+        (
+            _ARGUMENT,
+            k,
+            _core._has_users(value) or any(value is x for x in run.returned),
+            computed(value),
+        )
         for k, value in run.assigned.items()
         if positions[id(value)] == k
     ]
@@ -170,7 +179,9 @@ def _with_writes(
 
     # An object that the function stores is the very one that it was given, or that it returns.
     given = {key: (_ARGUMENT, k) for key, k in positions.items() if k not in signature.donated}
-    given |= {id(run.recorder.values[number]): (_CAPTURED, number) for number in run.recorder.tensors}
+    given |= {
+        id(run.recorder.values[number]): (_CAPTURED, number) for number in run.recorder.tensors
+    }
     made: dict[int, _Source] = {}
 
     def source(tensor: Tensor) -> _Source:
@@ -203,7 +214,11 @@ def _with_writes(
     ) -> Any:
         pools = results, tensors, values
         if arrays:
-            written = [(k, result) for pool, k, _, result in assignments if pool == _ARGUMENT and k in arrays]
+            written = [
+                (k, result)
+                for pool, k, _, result in assignments
+                if pool == _ARGUMENT and k in arrays
+            ]
             for k, _ in written:
                 others = [array for position, array in arrays.items() if position != k]
                 _writes.require_apart("jit", arrays[k], [*others, *values])

@@ -62,7 +62,9 @@ class _Steps:
         self._embed = qm.jit(network.embed, shapes=[(t,), (t,)])
         self.logits = qm.jit(network.logits, shapes=[(t, -1)])
 
-    def decode(self, cache: list[Tensor], past: int, spare: int, token: Tensor, at: Tensor) -> Tensor:
+    def decode(
+        self, cache: list[Tensor], past: int, spare: int, token: Tensor, at: Tensor
+    ) -> Tensor:
         """The logits after one token."""
         logits: Tensor = self._decode(cache, past, spare, self._embed(token, at), at)
         return logits

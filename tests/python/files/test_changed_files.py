@@ -51,7 +51,13 @@ def test_every_read_of_a_changed_file_raises(path, change):
     pending, reshaped, state = w * 2, w.reshape(-1).realize(), qm.ones(257, device="cpu").realize()
     step = qm.jit(lambda state: state + w[-1], donate_argnums=0)
     step(state.copy())
-    kept = [w.numpy(), np.from_dlpack(checkpoint["w"]), w.copy(), copy.deepcopy(w), qm.asarray(w, copy=True)]
+    kept = [
+        w.numpy(),
+        np.from_dlpack(checkpoint["w"]),
+        w.copy(),
+        copy.deepcopy(w),
+        qm.asarray(w, copy=True),
+    ]
     change(path)
     for read in (
         pending.numpy,

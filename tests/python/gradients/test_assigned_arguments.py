@@ -9,7 +9,9 @@ BATCH = np.float32([[2, 1], [6, 5], [7, 0]])
 
 
 def loss(layer):
-    y = qm.nn.batch_norm(qm.asarray(BATCH), layer["mean"], layer["var"], layer["weight"], None, True, 0.5)
+    y = qm.nn.batch_norm(
+        qm.asarray(BATCH), layer["mean"], layer["var"], layer["weight"], None, True, 0.5
+    )
     return (y**3).sum()
 
 
@@ -34,8 +36,8 @@ def with_rule(function):
 def test_running_statistics_among_the_parameters_are_updated(transform, make):
     layer = {"weight": make([1.0, 2.0]), "mean": make([0.0, 4.0]), "var": make([1.0, 3.0])}
     transform(loss)(layer)
-    assert layer["mean"].tolist() == pytest.approx(([0, 4] + BATCH.mean(0)) / 2)
-    assert layer["var"].tolist() == pytest.approx(([1, 3] + BATCH.var(0, ddof=1)) / 2)
+    assert layer["mean"].tolist() == pytest.approx(np.add([0, 4], BATCH.mean(0)) / 2)
+    assert layer["var"].tolist() == pytest.approx(np.add([1, 3], BATCH.var(0, ddof=1)) / 2)
     assert layer["weight"].tolist() == [1, 2]
 
 

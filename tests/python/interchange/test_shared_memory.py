@@ -92,7 +92,9 @@ def test_parts_of_a_large_shared_array_cost_their_own_size():
     assert_matches(uses[9], array + 9)
 
 
-@pytest.mark.parametrize("make", [qm.asarray, lambda array: qm.asarray(array.ravel()).reshape(2, 3)])
+@pytest.mark.parametrize(
+    "make", [qm.asarray, lambda array: qm.asarray(array.ravel()).reshape(2, 3)]
+)
 def test_a_write_to_lent_memory_changes_that_tensor_alone(make):
     x = make(numbered(2, 3))
     others = [x.copy(), x + 0, x.reshape(-1).realize().reshape(2, 3)]

@@ -101,6 +101,11 @@ def through(reach):
     return reach(owner), owner.put
 
 
+def weakly(owner):
+    reference = weakref.ref(owner)
+    return lambda: reference()()
+
+
 def by_a_computed_name():
     owner, number = Box(), 3
     return lambda: getattr(owner, f"w{number}"), lambda value: setattr(owner, "w3", value)
@@ -158,7 +163,7 @@ PLACES = {
     "callable object": lambda: through(lambda owner: owner),
     "bound method": lambda: through(lambda owner: owner.__call__),
     "partial": lambda: through(lambda owner: functools.partial(Private.__call__, owner)),
-    "weak reference": lambda: through(lambda owner, ref=weakref.ref: lambda r=ref(owner): r()()),
+    "weak reference": lambda: through(weakly),
     "inner jit": lambda: through(lambda owner: qm.jit(lambda: owner() + qm.zeros(()))),
     "computed name": by_a_computed_name,
     "default argument": in_a_default,
@@ -207,7 +212,8 @@ def test_a_new_weight_neither_traces_nor_compiles(first, device):
         model.weight = qm.asarray(numbered(37) + k)
         model.losses.append(model.loss(x))
         model.steps += 1
-    assert plain(model.losses) == [plain(numbered(37) @ (numbered(37) + k) + np.zeros((), "f")) for k in range(3)]
+    expected = [numbered(37) @ (numbered(37) + k) for k in range(3)]
+    assert [loss.item() for loss in model.losses] == expected
     assert (len(traces), counters.compilations) == (1, 0)
 
 
@@ -237,7 +243,10 @@ def test_captured_tensors_that_start_as_one_value_part():
 
 def test_a_captured_tensor_that_is_too_large_to_hold_stays_pending():
     positions = qm.arange(10**12)
-    assert qm.jit(lambda x: x + positions[-2:])(qm.asarray([1, 2])).tolist() == [10**12 - 1, 10**12 + 1]
+    assert qm.jit(lambda x: x + positions[-2:])(qm.asarray([1, 2])).tolist() == [
+        10**12 - 1,
+        10**12 + 1,
+    ]
 
 
 @dataclasses.dataclass
@@ -275,7 +284,11 @@ def test_what_a_function_changes_is_changed_by_every_call(step):
 
     def story(jit):
         owner = Box(w=vector(1, 2), v=vector(3, 4), count=0, nest={"a": [vector(5, 6)]}, history=[])
-        owner.state, owner.key, owner.array = State(vector(7, 8)), qm.random.key(0), np.float32([1, 2])
+        owner.state, owner.key, owner.array = (
+            State(vector(7, 8)),
+            qm.random.key(0),
+            np.float32([1, 2]),
+        )
         owner.rng, owner.python_rng = np.random.default_rng(0), random.Random(0)
         owner.numbers = itertools.count(1)
         function = jit(scope["step"])
@@ -292,7 +305,9 @@ def test_stores_of_tensors_are_replayed(step):
     traces = []
     scope = {"qm": qm, "traces": traces}
     exec(f"def step(self, x):\n    traces.append(0)\n    {step}", scope)
-    owner = Box(w=vector(1, 2), v=vector(3, 4), nest={"a": [vector(5, 6)]}, history=[], key=qm.random.key(0))
+    owner = Box(
+        w=vector(1, 2), v=vector(3, 4), nest={"a": [vector(5, 6)]}, history=[], key=qm.random.key(0)
+    )
     function = qm.jit(scope["step"])
     for k in range(4):
         function(owner, vector(k, 2))

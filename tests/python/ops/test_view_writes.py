@@ -74,7 +74,14 @@ def test_a_transform_reports_it_at_that_call(transform, body):
 
 @pytest.mark.parametrize(
     "read",
-    ["x.tolist()", "repr(x)", "x.realize()", "np.from_dlpack(x)", "qm.jit(qm.sum)(x)", "x.sum().item()"],
+    [
+        "x.tolist()",
+        "repr(x)",
+        "x.realize()",
+        "np.from_dlpack(x)",
+        "qm.jit(qm.sum)(x)",
+        "x.sum().item()",
+    ],
 )
 def test_a_view_that_is_still_in_scope_is_reported(read):
     run = compiled(f"row = x[0]\nfor k in range(3): row[k] = 9\n{read}")
@@ -88,12 +95,24 @@ def test_a_view_that_is_still_in_scope_is_reported(read):
         ("row = x[0]\nrow += 1\nx.tolist()\nreturn row", [2, 3, 4]),
         ("row = x[0]\nfill(row)\nx.tolist()\nreturn row", [1, 1, 1]),
         ("total = x[0]\nfor row in x: total += row\nreturn total", [6, 9, 12]),
-        ("rows = list(x)\nfor row in rows: row += 1\nx.tolist()\nreturn rows[1] + rows[0]", [7, 9, 11]),
-        ("out = []\nfor row in x:\n    row *= 2\n    out.append(row)\nreturn qm.stack(out)[1]", [8, 10, 12]),
-        ("h, out = x[0], 0\nfor _ in range(3):\n    out = out + h\n    h += 1\nreturn out", [6, 9, 12]),
+        (
+            "rows = list(x)\nfor row in rows: row += 1\nx.tolist()\nreturn rows[1] + rows[0]",
+            [7, 9, 11],
+        ),
+        (
+            "out = []\nfor row in x:\n    row *= 2\n    out.append(row)\nreturn qm.stack(out)[1]",
+            [8, 10, 12],
+        ),
+        (
+            "h, out = x[0], 0\nfor _ in range(3):\n    out = out + h\n    h += 1\nreturn out",
+            [6, 9, 12],
+        ),
         ("row = x[0]\nrow += 1\nunused = row * 2\nreturn x[1]", [4, 5, 6]),
         ("row = x[0]\nget = lambda: row\nrow += 1\nx.tolist()\nreturn get()", [2, 3, 4]),
-        ("row = x[0]\ntry:\n    row += 1\n    1 / 0\nexcept ZeroDivisionError:\n    return row", [2, 3, 4]),
+        (
+            "row = x[0]\ntry:\n    row += 1\n    1 / 0\nexcept ZeroDivisionError:\n    return row",
+            [2, 3, 4],
+        ),
         ("row = x[0]\nrow += 1\nreturn eval('row')", [2, 3, 4]),
         ("y = x.copy()\ny[0] += 1\ny[:] *= 2\nreturn y[0]", [4, 6, 8]),
         ("y = x.copy()\ny[:] += 1\ny[...] = 0\nreturn x[0]", [1, 2, 3]),
@@ -108,7 +127,9 @@ def test_a_changed_view_that_is_used_is_a_value_of_its_own(body, expected):
 
 
 def test_a_scripts_own_variables_count():
-    start = "import quorem as qm\nx = qm.asarray([[1, 2]])\nrow = x[0]\nrow[1] = 5\nprint(x.tolist())\n"
+    start = (
+        "import quorem as qm\nx = qm.asarray([[1, 2]])\nrow = x[0]\nrow[1] = 5\nprint(x.tolist())\n"
+    )
     assert "is lost" in run_python("-c", start).stderr
     assert run_python("-c", start + "print(row.tolist())").stdout == "[[1, 2]]\n[1, 5]\n"
 
@@ -119,7 +140,22 @@ def test_a_write_that_was_meant_for_a_shared_array_is_reported():
 
 
 @pytest.mark.parametrize(
-    "name", "add sub mul truediv floordiv mod pow matmul and_ or_ xor lshift rshift".split()
+    "name",
+    [
+        "add",
+        "sub",
+        "mul",
+        "truediv",
+        "floordiv",
+        "mod",
+        "pow",
+        "matmul",
+        "and_",
+        "or_",
+        "xor",
+        "lshift",
+        "rshift",
+    ],
 )
 def test_an_operator_in_place_writes_to_an_array(name):
     dtype = np.float64 if name == "truediv" else np.int32
@@ -137,7 +173,9 @@ def test_operators_give_tensors_and_numpys_functions_give_arrays():
     for result in (array - x, np.float32(2) * x, array < x, *divmod(array, x), sum([array, x])):
         assert isinstance(result, qm.Tensor)
     assert (array < x).tolist() == [True, False, False]
-    for result in (np.subtract(array, x), np.subtract(x, array), np.add.accumulate(x), np.exp(x)):
+    less = np.less
+    named = np.subtract(array[::-1] * 2, abs(x)), less(array, x), np.subtract(x, array)
+    for result in (*named, np.add.accumulate(x), np.exp(x)):
         assert type(result) is np.ndarray
     for write in (lambda: np.add(array, 1, out=x), lambda: np.add.at(x, [0], 1)):
         with pytest.raises(TypeError, match="cannot write to a tensor"):

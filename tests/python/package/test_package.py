@@ -14,7 +14,7 @@ from quorem import _core
 from scripts import public_api, write_reference
 
 ROOT = Path(__file__).parents[3]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def has_a_test_of_its_own(page):

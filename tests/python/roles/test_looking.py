@@ -21,7 +21,12 @@ def views():
 def seen(x, y, z):
     explained = [str(qm.explain(view)) for view in (x, y, z)]
     maps = [str(qm.index_map(*pair)) for pair in [(y,), (z,), (z, x), (z, y)]]
-    return explained, maps, bool(qm.same_map(y, x.transpose(0, 1).reshape(3, 8))), bool(qm.same_map(x, x.T.T))
+    return (
+        explained,
+        maps,
+        bool(qm.same_map(y, x.transpose(0, 1).reshape(3, 8))),
+        bool(qm.same_map(x, x.T.T)),
+    )
 
 
 @pytest.mark.parametrize("look", LOOKS)

@@ -60,7 +60,7 @@ LOOPS = {
 def test_a_turn_costs_no_more_than_the_first_ones(loop):
     lengths = []
     for turn, value in zip(range(70), LOOPS[loop](), strict=False):
-        if turn == 35:
+        if turn == 20:
             counters = Counters()
         lengths.append(steps_behind(value))
         value.item()
@@ -69,19 +69,21 @@ def test_a_turn_costs_no_more_than_the_first_ones(loop):
 
 
 def test_what_is_stored_on_the_way_is_right():
-    for _, ours, theirs in zip(range(12), conjugate_gradients(), conjugate_gradients(np), strict=False):
+    for _, ours, theirs in zip(
+        range(12), conjugate_gradients(), conjugate_gradients(np), strict=False
+    ):
         assert ours.item() == pytest.approx(theirs, rel=1e-9)
 
 
 def test_state_that_is_never_read_does_not_hold_every_turn():
     step = qm.jit(lambda w: w + 1)
-    w, total = qm.asarray(numbered(1009)), qm.zeros(1009)
+    w, total = qm.asarray(numbered(200_003) % 7), qm.zeros(200_003)
     counters = Counters()
     for _ in range(300):
         w = step(w)
         total = total + w
     assert counters.peak_bytes < 50 * w.nbytes
-    assert_matches(total, 300 * numbered(1009) + 300 * 301 / 2)
+    assert_matches(total, 300 * (numbered(200_003) % 7) + 300 * 301 / 2)
 
 
 def test_a_large_intermediate_is_not_stored_for_having_a_name():
@@ -102,11 +104,15 @@ def test_a_first_read_stores_only_its_result():
 
 
 @pytest.mark.parametrize("shape", [(23, 7), (1201, 1009)])
-@pytest.mark.parametrize("text", ["xp.cumsum(x, axis=0) + 1", "x - x.max(axis=0)", "xp.sort(x, axis=0)"])
+@pytest.mark.parametrize(
+    "text", ["xp.cumsum(x, axis=0) + 1", "x - x.max(axis=0)", "xp.sort(x, axis=0)"]
+)
 def test_rows_of_a_pending_tensor_do_not_each_compute_it_whole(text, shape):
     array = numbered(*shape) % 13
     rows = iter(eval(text, {"xp": qm, "x": qm.asarray(array)}))
-    for number, (row, expected) in enumerate(zip(rows, eval(text, {"xp": np, "x": array})[:8], strict=False)):
+    for number, (row, expected) in enumerate(
+        zip(rows, eval(text, {"xp": np, "x": array})[:8], strict=False)
+    ):
         whole = [word for word in ("scan", "reduce", "argsort") if word in _core._program(row)]
         assert bool(whole) == (number < 2)
         assert_matches(row, expected)
