@@ -9,8 +9,8 @@
 #include <string_view>
 #include <vector>
 
-#include "codegen/kernel/kernel.h"
-#include "codegen/target.h"
+#include "codegen/ir/kernel/kernel.h"
+#include "codegen/ir/target.h"
 
 namespace quorem::backends {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "codegen/target.h"
+#include "codegen/ir/target.h"
 
 /// The one place where the environment is read. Each call reads it afresh, so a hot path keeps the
 /// answer. An empty variable counts as unset, and a bad value throws std::invalid_argument.

@@ -11,7 +11,7 @@ import mpmath as mp
 
 mp.mp.dps = 50
 Function = Callable[[mp.mpf], mp.mpf]
-OUTPUT = Path(__file__).parents[1] / "codegen/arithmetic/transcendental/polynomials.h"
+OUTPUT = Path(__file__).parents[1] / "codegen/math/transcendental/polynomials.h"
 SAMPLES = 400
 ROUNDS = 7
 HEADER = """#pragma once

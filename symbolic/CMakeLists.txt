@@ -1,2 +1,3 @@
+add_subdirectory(process)
 add_subdirectory(prover)
-quorem_add_layer(symbolic absl::flat_hash_map absl::flat_hash_set absl::strings Threads::Threads)
+quorem_add_layer(symbolic quorem::process absl::flat_hash_map absl::flat_hash_set absl::strings)

@@ -16,7 +16,7 @@
 #include "backends/cpu/executable.h"
 #include "backends/cpu/thread_pool.h"
 #include "backends/cpu/toolchain/toolchain.h"
-#include "codegen/emit/c_emitter.h"
+#include "codegen/emit/c/c_emitter.h"
 #include "quorem/errors.h"
 #include "symbolic/process/interruption.h"
 #include "symbolic/process/locks.h"

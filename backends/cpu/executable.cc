@@ -10,7 +10,7 @@
 
 #include "absl/container/fixed_array.h"
 #include "backends/cpu/allocator.h"
-#include "codegen/emit/c_emitter.h"
+#include "codegen/emit/c/c_emitter.h"
 #include "symbolic/process/interruption.h"
 
 namespace quorem::backends::cpu {

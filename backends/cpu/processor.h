@@ -3,7 +3,7 @@
 #include <string>
 
 #include "backends/cpu/cgroup.h"
-#include "codegen/target.h"
+#include "codegen/ir/target.h"
 
 namespace quorem::backends::cpu {
 

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"
-#include "codegen/kernel/hazards.h"
+#include "codegen/passes/hazards.h"
 #include "quorem/errors.h"
 #include "symbolic/process/interruption.h"
 

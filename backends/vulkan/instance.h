@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "backends/settings.h"
-#include "codegen/spirv/shader.h"
-#include "codegen/target.h"
+#include "codegen/emit/spirv/shader.h"
+#include "codegen/ir/target.h"
 
 namespace quorem::backends::vulkan {
 

@@ -1,17 +1,14 @@
 #pragma once
 
 #include <cstddef>
-#include <functional>
 #include <vector>
 
-#include "codegen/kernel/kernel.h"
-#include "codegen/stage/stage.h"
-#include "codegen/target.h"
+#include "codegen/ir/kernel/kernel.h"
+#include "codegen/ir/stage/stage.h"
+#include "codegen/ir/target.h"
+#include "codegen/schedule/common/scheduler.h"
 
 namespace quorem::codegen {
-
-/// Given the number of a stage, the target with the tuning constants that it is to have.
-using StageTargets = std::function<Target(size_t stage)>;
 
 /// A kernel for each stage, in order, and a second for a reduction with too few outputs to share
 /// out, which combines partial results. The slot of each argument is the number of its array;
@@ -22,5 +19,9 @@ std::vector<Kernel> schedule(Pipeline& pipeline, const Target& target,
 
 /// The kernels of one stage, on a CPU.
 std::vector<Kernel> schedule_one(Pipeline& pipeline, size_t stage, const Target& target);
+
+/// Whether a stage of several definitions runs well as one fused kernel. Scratch arrays have only
+/// the axes that are not shared.
+bool is_worth_fusing(Pipeline& pipeline, const Stage& stage, const Target& target);
 
 }  // namespace quorem::codegen

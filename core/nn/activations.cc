@@ -4,14 +4,14 @@
 #include <numbers>
 #include <stdexcept>
 
-#include "core/graph/sizes.h"
-#include "core/message.h"
+#include "core/ir/message.h"
+#include "core/ir/sizes.h"
 #include "core/nn/exponentials.h"
 #include "core/nn/gradient_rules.h"
 #include "core/nn/precision.h"
-#include "core/ops/blame.h"
-#include "core/ops/checks.h"
-#include "core/ops/primitives.h"
+#include "core/tensor/blame.h"
+#include "core/tensor/checks.h"
+#include "core/tensor/primitives.h"
 #include "quorem/dtype_functions.h"
 #include "quorem/elementwise.h"
 #include "quorem/errors.h"
@@ -141,7 +141,7 @@ Tensor glu(const Tensor& input, int dim) try {
 Tensor softmax(const Tensor& input, int dim) {
   const int axis = ops::resolve_axis("softmax", dim, input.shape());
   return in_floats(input, [axis](const Tensor& x) {
-    const Tensor weights = exp(less_peak(x, axis));
+    const Tensor weights = exp(minus_max(x, axis));
     // A division for each element would take as long as the exponential.
     return weights * reciprocal(sum(weights, axis, true));
   });
@@ -150,7 +150,7 @@ Tensor softmax(const Tensor& input, int dim) {
 Tensor log_softmax(const Tensor& input, int dim) {
   const int axis = ops::resolve_axis("log_softmax", dim, input.shape());
   return in_floats(input, [axis](const Tensor& x) {
-    const Tensor shifted = less_peak(x, axis);
+    const Tensor shifted = minus_max(x, axis);
     return shifted - log(sum(exp(shifted), axis, true));
   });
 }

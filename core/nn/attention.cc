@@ -2,14 +2,14 @@
 #include <limits>
 #include <stdexcept>
 
-#include "core/gradients/tape.h"
-#include "core/graph/sizes.h"
-#include "core/message.h"
+#include "core/ir/message.h"
+#include "core/ir/sizes.h"
 #include "core/nn/precision.h"
-#include "core/ops/blame.h"
-#include "core/ops/checks.h"
-#include "core/ops/primitives.h"
-#include "core/roles/roles.h"
+#include "core/tensor/blame.h"
+#include "core/tensor/checks.h"
+#include "core/tensor/primitives.h"
+#include "core/tensor/roles/roles.h"
+#include "core/tensor/tape.h"
 #include "quorem/creation.h"
 #include "quorem/elementwise.h"
 #include "quorem/errors.h"

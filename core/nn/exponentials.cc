@@ -1,6 +1,6 @@
 #include "core/nn/exponentials.h"
 
-#include "core/ops/primitives.h"
+#include "core/tensor/primitives.h"
 #include "quorem/elementwise.h"
 #include "quorem/gradients.h"
 
@@ -12,7 +12,7 @@ Tensor decay(const Tensor& x) { return exp(where(x > 0, -x, x)); }
 
 }  // namespace
 
-Tensor less_peak(const Tensor& x, int axis) {
+Tensor minus_max(const Tensor& x, int axis) {
   return x - primitives::reduce(codegen::Operation::Maximum, stop_gradient(x), {axis});
 }
 

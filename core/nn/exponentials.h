@@ -6,7 +6,7 @@
 namespace quorem::nn {
 
 /// `x` less its largest value along `axis`, which takes no gradient.
-Tensor less_peak(const Tensor& x, int axis);
+Tensor minus_max(const Tensor& x, int axis);
 /// `1/(1 + exp(-x))`.
 Tensor logistic(const Tensor& x);
 /// `log(1 + exp(x))`.

@@ -2,15 +2,15 @@
 
 #include <algorithm>
 
-#include "core/graph/out_of_range.h"
-#include "core/graph/sizes.h"
-#include "core/message.h"
-#include "core/ops/blame.h"
-#include "core/ops/checks.h"
-#include "core/ops/primitives.h"
-#include "core/ops/promotion.h"
-#include "core/roles/roles.h"
-#include "core/runtime/realize.h"
+#include "core/ir/message.h"
+#include "core/ir/out_of_range.h"
+#include "core/ir/sizes.h"
+#include "core/tensor/blame.h"
+#include "core/tensor/checks.h"
+#include "core/tensor/primitives.h"
+#include "core/tensor/promotion.h"
+#include "core/tensor/reads.h"
+#include "core/tensor/roles/roles.h"
 #include "quorem/elementwise.h"
 #include "quorem/errors.h"
 #include "quorem/gradients.h"
@@ -61,7 +61,7 @@ Tensor embedding(const Tensor& input, const Tensor& weight,
 Tensor one_hot(const Tensor& tensor, const Size& num_classes) try {
   Size count = num_classes;
   if (count == -1) {
-    if (!runtime::has_value(tensor) || tensor.size() == 0) {
+    if (!reads::has_value(tensor) || tensor.size() == 0) {
       throw ShapeError("one_hot: a traced or empty tensor has no largest class; give num_classes");
     }
     count = Size(std::max<int64_t>(max(tensor).item<int64_t>(), 0)) + 1;

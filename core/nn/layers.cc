@@ -1,11 +1,11 @@
 #include <stdexcept>
 
-#include "core/graph/sizes.h"
-#include "core/message.h"
+#include "core/ir/message.h"
+#include "core/ir/sizes.h"
 #include "core/nn/precision.h"
-#include "core/ops/blame.h"
-#include "core/ops/checks.h"
-#include "core/roles/roles.h"
+#include "core/tensor/blame.h"
+#include "core/tensor/checks.h"
+#include "core/tensor/roles/roles.h"
 #include "quorem/elementwise.h"
 #include "quorem/errors.h"
 #include "quorem/manipulation.h"

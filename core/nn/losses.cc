@@ -1,15 +1,15 @@
 #include <stdexcept>
 
-#include "core/graph/sizes.h"
-#include "core/message.h"
+#include "core/ir/message.h"
+#include "core/ir/sizes.h"
 #include "core/nn/exponentials.h"
 #include "core/nn/gradient_rules.h"
 #include "core/nn/labels.h"
 #include "core/nn/precision.h"
-#include "core/ops/blame.h"
-#include "core/ops/checks.h"
-#include "core/ops/primitives.h"
-#include "core/roles/roles.h"
+#include "core/tensor/blame.h"
+#include "core/tensor/checks.h"
+#include "core/tensor/primitives.h"
+#include "core/tensor/roles/roles.h"
 #include "quorem/elementwise.h"
 #include "quorem/errors.h"
 #include "quorem/manipulation.h"
@@ -109,7 +109,7 @@ Tensor cross_entropy(const Tensor& input, const Tensor& target, const ClassLossO
   const bool has_probabilities = is_floating(target.dtype()) && target.ndim() == input.ndim();
   const Precision precision(has_probabilities ? common_dtype("cross_entropy", input, {target})
                                               : input.dtype());
-  const Tensor scores = less_peak(precision.widen(input), classes.axis());
+  const Tensor scores = minus_max(precision.widen(input), classes.axis());
   const Tensor normalizer = log(sum(exp(scores), classes.axis(), true));
   if (!has_probabilities) {
     return precision.round(classes.loss(scores, normalizer, target, label_smoothing));

@@ -3,12 +3,12 @@
 #include <numeric>
 #include <stdexcept>
 
-#include "core/graph/sizes.h"
-#include "core/message.h"
+#include "core/ir/message.h"
+#include "core/ir/sizes.h"
 #include "core/nn/precision.h"
-#include "core/ops/blame.h"
-#include "core/ops/checks.h"
 #include "core/ops/reductions/deviation.h"
+#include "core/tensor/blame.h"
+#include "core/tensor/checks.h"
 #include "quorem/elementwise.h"
 #include "quorem/errors.h"
 #include "quorem/gradients.h"
@@ -151,8 +151,8 @@ Tensor normalize_channels(std::string_view name, const Tensor& input, const Affi
   const Standardized own = standardize(x, axes, eps);
   Tensor result = affine.finish(own.values);
   if (is_tracked && !graph::is_empty(x.shape())) {
-    const Tensor cells = ops::to_tensor(name, count, x.dtype(), x.device());
-    const Tensor unbiased = own.variance * (cells / maximum(cells - 1, 1));
+    const Tensor elements = ops::to_tensor(name, count, x.dtype(), x.device());
+    const Tensor unbiased = own.variance * (elements / maximum(elements - 1, 1));
     const Tensor variance = followed(*running.variance, unbiased, running.momentum);
     *running.mean = followed(*running.mean, own.mean, running.momentum);
     *running.variance = variance;

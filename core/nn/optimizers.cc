@@ -3,11 +3,11 @@
 #include <cmath>
 #include <stdexcept>
 
-#include "core/graph/sizes.h"
-#include "core/message.h"
-#include "core/ops/blame.h"
-#include "core/ops/primitives.h"
-#include "core/ops/promotion.h"
+#include "core/ir/message.h"
+#include "core/ir/sizes.h"
+#include "core/tensor/blame.h"
+#include "core/tensor/primitives.h"
+#include "core/tensor/promotion.h"
 #include "quorem/creation.h"
 #include "quorem/elementwise.h"
 #include "quorem/errors.h"

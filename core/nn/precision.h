@@ -4,7 +4,7 @@
 #include <optional>
 #include <string_view>
 
-#include "core/ops/promotion.h"
+#include "core/tensor/promotion.h"
 
 namespace quorem::nn {
 

@@ -4,14 +4,13 @@
 #include <cmath>
 #include <limits>
 
-#include "core/graph/sizes.h"
-#include "core/message.h"
-#include "core/ops/blame.h"
-#include "core/ops/checks.h"
-#include "core/ops/primitives.h"
-#include "core/ops/promotion.h"
-#include "core/roles/roles.h"
-#include "core/runtime/realize.h"
+#include "core/ir/message.h"
+#include "core/ir/sizes.h"
+#include "core/tensor/blame.h"
+#include "core/tensor/checks.h"
+#include "core/tensor/primitives.h"
+#include "core/tensor/promotion.h"
+#include "core/tensor/roles/roles.h"
 #include "quorem/dtype_functions.h"
 #include "quorem/errors.h"
 
@@ -31,7 +30,7 @@ std::vector<Tensor> align(std::string_view name, DType dtype, const Operand& x1,
   for (const Tensor* tensor : {condition, x1.tensor(), x2.tensor()}) {
     if (tensor != nullptr) tensors.push_back(*tensor);
   }
-  const Device device = tensors.empty() ? Device() : Device(runtime::common_device(name, tensors));
+  const Device device = tensors.empty() ? Device() : Device(ops::common_device(name, tensors));
   Shape shape = tensors.empty() ? Shape() : tensors.front().shape();
   roles::noting({condition, x1.tensor(), x2.tensor()}, [&] {
     for (const Tensor& tensor : tensors) shape = ops::broadcast_shapes(name, shape, tensor.shape());

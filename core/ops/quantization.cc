@@ -4,11 +4,11 @@
 #include <string_view>
 #include <vector>
 
-#include "codegen/quantized/layout.h"
-#include "core/graph/node.h"
-#include "core/message.h"
-#include "core/ops/checks.h"
-#include "core/ops/primitives.h"
+#include "codegen/ir/block_layout.h"
+#include "core/ir/message.h"
+#include "core/runtime/graph/node.h"
+#include "core/tensor/checks.h"
+#include "core/tensor/primitives.h"
 #include "quorem/elementwise.h"
 #include "quorem/errors.h"
 #include "quorem/manipulation.h"

@@ -2,18 +2,18 @@
 
 #include <algorithm>
 
-#include "core/plan/parts/knobs.h"
+#include "core/compiler/parts/specialization.h"
 
 namespace quorem::runtime {
 namespace {
 
 using graph::Program;
-using planning::Knob;
+using planning::SpecializedConstant;
 
 /// Two members are as likely a pair of halves as the start of a loop.
 constexpr int kExactMembers = 2;
 constexpr size_t kMostFamilies = 4096;
-constexpr size_t kMostKnobs = size_t{1} << 20;
+constexpr size_t kMostConstants = size_t{1} << 20;
 /// Every kernel names every size. A program with more is a long chain, whose parts are general.
 constexpr int64_t kMostStarts = 1024;
 
@@ -21,23 +21,26 @@ constexpr int64_t kMostStarts = 1024;
 
 std::optional<Program> Generalizer::generalize(const Program& program,
                                                std::vector<uint64_t>& parameters) {
-  const std::vector<Knob> knobs = planning::find_knobs(program);
-  if (knobs.empty()) return std::nullopt;
-  if (families_.size() == kMostFamilies || knobs_ > kMostKnobs) *this = {};
-  Family& family = families_[planning::hash_without(program, knobs)];
-  if (family.first_values.size() != knobs.size()) {
-    family = {.has_changed = std::vector<bool>(knobs.size())};
-    knobs_ += knobs.size();
-    for (const Knob& knob : knobs) family.first_values.push_back(knob.value);
+  const std::vector<SpecializedConstant> constants = planning::find_specialized_constants(program);
+  if (constants.empty()) return std::nullopt;
+  if (families_.size() == kMostFamilies || constants_ > kMostConstants) *this = {};
+  Family& family = families_[planning::hash_without(program, constants)];
+  if (family.first_values.size() != constants.size()) {
+    family = {.has_changed = std::vector<bool>(constants.size())};
+    constants_ += constants.size();
+    for (const SpecializedConstant& specialized : constants)
+      family.first_values.push_back(specialized.value);
   }
 
-  std::vector<Knob> changed;
-  for (size_t k = 0; k < knobs.size(); ++k) {
-    if (knobs[k].value != family.first_values[k]) family.has_changed[k] = true;
-    if (family.has_changed[k]) changed.push_back(knobs[k]);
+  std::vector<SpecializedConstant> changed;
+  for (size_t k = 0; k < constants.size(); ++k) {
+    if (constants[k].value != family.first_values[k]) family.has_changed[k] = true;
+    if (family.has_changed[k]) changed.push_back(constants[k]);
   }
   family.members = std::min(family.members, kExactMembers) + 1;
-  const auto is_start = [](const Knob& knob) { return knob.axis.has_value(); };
+  const auto is_start = [](const SpecializedConstant& specialized) {
+    return specialized.axis.has_value();
+  };
   if (family.members <= kExactMembers || changed.empty() ||
       std::ranges::count_if(changed, is_start) > kMostStarts) {
     return std::nullopt;

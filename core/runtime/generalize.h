@@ -6,7 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "core/graph/program.h"
+#include "core/ir/program.h"
 
 namespace quorem::runtime {
 
@@ -31,7 +31,7 @@ class Generalizer {
   /// By the hash of the program without its values. A collision costs only speed.
   std::unordered_map<size_t, Family> families_;
   /// How many values they hold.
-  size_t knobs_ = 0;
+  size_t constants_ = 0;
 };
 
 }  // namespace quorem::runtime

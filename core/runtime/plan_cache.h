@@ -6,7 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "core/plan/compiled_plan.h"
+#include "core/runtime/compiled_plan.h"
 #include "core/runtime/generalize.h"
 
 namespace quorem::runtime {

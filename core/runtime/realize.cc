@@ -10,16 +10,14 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
-#include "core/graph/reuse.h"
-#include "core/graph/view_writes.h"
-#include "core/plan/observer.h"
+#include "core/runtime/graph/reuse.h"
+#include "core/runtime/observer.h"
 #include "core/runtime/plan_cache.h"
 #include "quorem/errors.h"
 #include "symbolic/process/interruption.h"
 #include "symbolic/process/locks.h"
 
-namespace quorem {
-namespace runtime {
+namespace quorem::runtime {
 namespace {
 
 using backends::BufferPointer;
@@ -89,7 +87,8 @@ void realize_exactly(std::span<const NodePointer> outputs) {
   }
 }
 
-/// Realises nodes of one device, and with them those that are worth storing.
+}  // namespace
+
 void realize_nodes(std::vector<NodePointer> outputs) {
   graph::begin_read();
   graph::FlatGraph flat = snapshot(outputs, graph::Purpose::Realize);
@@ -109,36 +108,6 @@ void realize_nodes(std::vector<NodePointer> outputs) {
     outputs.resize(wanted);
     realize_exactly(outputs);
   }
-}
-
-void realize_pending(std::span<const Tensor> tensors, bool with_volatile) {
-  if (read_log != nullptr) read_log->add(nodes_of(tensors));
-  if (graph::has_lost_writes()) graph::refuse_lost_writes(nodes_of(tensors));
-  const auto is_wanted = [with_volatile](const Tensor& x) {
-    return !x.is_realized() && (with_volatile || !x.node()->is_volatile());
-  };
-  for (size_t first = 0; first < tensors.size(); ++first) {
-    if (!is_wanted(tensors[first])) continue;
-    std::vector<NodePointer> outputs;
-    for (const Tensor& tensor : tensors.subspan(first)) {
-      if (is_wanted(tensor) && tensor.device() == tensors[first].device()) {
-        outputs.push_back(graph::storage(tensor.node()));
-      }
-    }
-    if (!outputs.empty()) realize_nodes(std::move(outputs));
-  }
-}
-
-}  // namespace
-
-void compute(std::span<const Tensor> tensors) { realize_pending(tensors, false); }
-
-Tensor computed(const Tensor& x) {
-  compute({&x, 1});
-  if (x.is_realized()) return x;
-  Tensor copy(graph::alias(x.node()), x.roles());
-  compute({&copy, 1});
-  return copy;
 }
 
 ReadLog::ReadLog() : outer_(std::exchange(read_log, this)) {}
@@ -172,7 +141,7 @@ graph::FlatGraph snapshot(std::span<const NodePointer> outputs, graph::Purpose p
   }
 }
 
-void refuse_spent(const graph::Node& input) {
+void refuse_donated(const graph::Node& input) {
   const auto* placeholder = std::get_if<graph::Input>(&input.primitive());
   if (placeholder == nullptr || !placeholder->donated) return;
   throw std::logic_error(
@@ -180,14 +149,10 @@ void refuse_spent(const graph::Node& input) {
       "value; use what the function returned, or donate a copy.copy of it");
 }
 
-bool has_value(const Tensor& tensor) {
-  return !tensor.node()->is_traced() && snapshot({&tensor.node(), 1}).program.sizes.empty();
-}
-
 std::vector<BufferPointer> input_buffers(const graph::FlatGraph& flat) {
   if (std::ranges::any_of(flat.inputs, &graph::Node::is_traced)) {
     for (const NodePointer& input : flat.inputs) {
-      refuse_spent(*input);
+      refuse_donated(*input);
       if (const auto lock = graph::lock_graphs();
           input->is_traced() && input->notes() != nullptr && input->notes()->original) {
         throw std::logic_error(
@@ -209,29 +174,4 @@ std::vector<BufferPointer> input_buffers(const graph::FlatGraph& flat) {
   return buffers;
 }
 
-backends::Device& common_device(std::string_view operation, std::span<const Tensor> tensors) {
-  backends::Device& device = tensors.front().node()->device();
-  for (const Tensor& tensor : tensors) {
-    if (&tensor.node()->device() != &device) {
-      throw DeviceError(std::string(operation) + ": the tensors are on " + device.name() + " and " +
-                        tensor.device().name() + "; move one with to_device");
-    }
-  }
-  return device;
-}
-
-std::vector<NodePointer> nodes_of(std::span<const Tensor> tensors) {
-  std::vector<NodePointer> nodes;
-  nodes.reserve(tensors.size());
-  for (const Tensor& tensor : tensors) nodes.push_back(tensor.node());
-  return nodes;
-}
-
-}  // namespace runtime
-
-void realize(std::span<const Tensor> tensors) {
-  runtime::realize_pending(tensors, true);
-  for (const Tensor& tensor : tensors) graph::storage(tensor.node())->mark_source();
-}
-
-}  // namespace quorem
+}  // namespace quorem::runtime

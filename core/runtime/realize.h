@@ -2,12 +2,10 @@
 
 #include <set>
 #include <span>
-#include <string_view>
 #include <vector>
 
-#include "core/graph/flatten.h"
-#include "core/graph/lineage.h"
-#include "quorem/tensor.h"
+#include "core/runtime/graph/flatten.h"
+#include "core/runtime/graph/lineage.h"
 
 namespace quorem::runtime {
 
@@ -16,12 +14,8 @@ graph::FlatGraph snapshot(std::span<const graph::NodePointer> outputs,
                           graph::Purpose purpose = graph::Purpose::Inspect,
                           std::span<const graph::NodePointer> inputs = {});
 
-/// `realize`, for a read on the user's behalf: a view keeps its source. Passes over a strided array
-/// that is shared, which must go on following its memory.
-void compute(std::span<const Tensor> tensors);
-
-/// `x` once it is computed, or for such an array a copy of its present values.
-Tensor computed(const Tensor& x);
+/// Realises nodes of one device, and with them those that are worth storing.
+void realize_nodes(std::vector<graph::NodePointer> outputs);
 
 /// While one exists, it gathers all that this thread's reads are computed from.
 class ReadLog {
@@ -43,17 +37,9 @@ class ReadLog {
 };
 
 /// Throws std::logic_error if an input of a graph stands for a tensor that was donated.
-void refuse_spent(const graph::Node& input);
-
-/// Whether it depends on no placeholder and no Dim, and so can be read.
-bool has_value(const Tensor& tensor);
+void refuse_donated(const graph::Node& input);
 
 /// Throws if the graph has a placeholder or a Dim, and so no value.
 std::vector<backends::BufferPointer> input_buffers(const graph::FlatGraph& flat);
-
-/// Throws DeviceError unless all are on one device, which it returns. There is at least one.
-backends::Device& common_device(std::string_view operation, std::span<const Tensor> tensors);
-
-std::vector<graph::NodePointer> nodes_of(std::span<const Tensor> tensors);
 
 }  // namespace quorem::runtime

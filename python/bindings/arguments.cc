@@ -5,11 +5,11 @@
 #include <string>
 #include <utility>
 
-#include "core/graph/view_writes.h"
-#include "core/message.h"
-#include "core/ops/blame.h"
-#include "core/runtime/operands.h"
-#include "core/runtime/realize.h"
+#include "core/ir/message.h"
+#include "core/runtime/graph/view_writes.h"
+#include "core/tensor/blame.h"
+#include "core/tensor/operands.h"
+#include "core/tensor/reads.h"
 #include "python/bindings/gil.h"
 #include "python/bindings/view_writes.h"
 #include "quorem/errors.h"
@@ -65,7 +65,12 @@ py::object decode_path(const std::string& text) {
 
 Tensor* as_tensor(py::handle object) {
   static auto* const kType = reinterpret_cast<PyTypeObject*>(py::type::of<Tensor>().ptr());
-  return Py_TYPE(object.ptr()) == kType ? &object.cast<Tensor&>() : nullptr;
+  if (Py_TYPE(object.ptr()) != kType) return nullptr;
+  // Every op and every guard asks, and a cast would look the type up again.
+  const auto* instance = reinterpret_cast<py::detail::instance*>(object.ptr());
+  return instance->simple_holder_constructed
+             ? static_cast<Tensor*>(instance->simple_value_holder[0])
+             : &object.cast<Tensor&>();
 }
 
 bool is_sequence(py::handle object) {
@@ -74,7 +79,7 @@ bool is_sequence(py::handle object) {
 
 Tensor as_result(Tensor x) {
   if (!x.node()->is_volatile() && x.node()->view_write() == nullptr) return x;
-  return Tensor(runtime::as_operand(x.node()), x.roles());
+  return Tensor(reads::as_operand(x.node()), x.roles());
 }
 
 py::object sharing(Tensor x) {
@@ -84,11 +89,11 @@ py::object sharing(Tensor x) {
 
 Tensor realized(const Tensor& tensor) {
   abandon_dead_views();
-  if (tensor.is_realized()) return runtime::computed(tensor);
+  if (tensor.is_realized()) return reads::computed(tensor);
   // Another thread may assign to the object once the GIL is free.
   const Tensor copy = tensor;  // NOLINT(performance-unnecessary-copy-initialization)
   const WithoutGil release;
-  return runtime::computed(copy);
+  return reads::computed(copy);
 }
 
 py::object interchange(const char* name) {

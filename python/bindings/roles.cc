@@ -1,8 +1,8 @@
 #include <array>
 #include <string>
 
-#include "core/message.h"
-#include "core/roles/roles.h"
+#include "core/ir/message.h"
+#include "core/tensor/roles/roles.h"
 #include "python/bindings/arguments.h"
 #include "python/bindings/gil.h"
 #include "python/bindings/view_writes.h"

@@ -2,7 +2,7 @@
 #include <string>
 #include <string_view>
 
-#include "core/graph/source_line.h"
+#include "core/ir/source_line.h"
 #include "python/bindings/bindings.h"
 
 namespace quorem::python {

@@ -3,11 +3,11 @@
 #include <string>
 
 #include "backends/copy.h"
-#include "core/gradients/tape.h"
-#include "core/graph/node.h"
-#include "core/message.h"
-#include "core/runtime/operands.h"
-#include "core/runtime/realize.h"
+#include "core/ir/message.h"
+#include "core/runtime/graph/node.h"
+#include "core/tensor/operands.h"
+#include "core/tensor/reads.h"
+#include "core/tensor/tape.h"
 #include "python/bindings/arguments.h"
 #include "python/bindings/gil.h"
 #include "python/bindings/view_writes.h"
@@ -248,7 +248,7 @@ void bind_values(py::class_<Tensor>& type) {
           "Computes the values now, lets go of what they came from, and returns this tensor.")
       .def("contiguous", &Tensor::contiguous,
            "The same values, given a buffer of their own when they are computed.")
-      .def("copy", &runtime::unshared,
+      .def("copy", &reads::unshared,
            "The same values in another object, for assigning to one alone. It copies no memory, "
            "unless that is another library's or a file's.")
       .def(
@@ -325,9 +325,8 @@ void bind_values(py::class_<Tensor>& type) {
              const WithoutGil release;
              return to_string(x);
            })
-      .def("__copy__", &runtime::unshared)
-      .def("__deepcopy__",
-           [](const Tensor& x, py::handle /*memo*/) { return runtime::unshared(x); });
+      .def("__copy__", &reads::unshared)
+      .def("__deepcopy__", [](const Tensor& x, py::handle /*memo*/) { return reads::unshared(x); });
 }
 
 }  // namespace
@@ -355,7 +354,7 @@ void bind_tensor(py::module_& module) {
       .def(py::init<const Tensor&>())
       .def_buffer(&Memory::info);
   module.def("_has_value",
-             [](const Tensor& x) { return runtime::has_value(x) && !gradients::is_recorded(x); });
+             [](const Tensor& x) { return reads::has_value(x) && !gradients::is_recorded(x); });
   module.def("_has_users", [](const Tensor& x) { return x.node().use_count() > 1; });
   module.def("_from_buffer", &from_buffer);
   module.def(

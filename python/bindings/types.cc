@@ -2,9 +2,9 @@
 
 #include <string>
 
-#include "core/graph/sizes.h"
-#include "core/message.h"
-#include "core/runtime/trace.h"
+#include "core/ir/message.h"
+#include "core/ir/sizes.h"
+#include "core/transforms/jit/trace.h"
 #include "python/bindings/arguments.h"
 #include "quorem/errors.h"
 #include "quorem/symbolic/simplify.h"

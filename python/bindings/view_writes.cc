@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
-#include "core/graph/view_writes.h"
-#include "core/ops/primitives.h"
+#include "core/runtime/graph/view_writes.h"
+#include "core/tensor/primitives.h"
 #include "python/bindings/arguments.h"
 
 namespace quorem::python {

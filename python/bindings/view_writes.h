@@ -5,7 +5,7 @@
 #include "python/bindings/bindings.h"
 
 // Which Tensor objects are views of which, so that a write to one does not vanish. See
-// core/graph/view_writes.h.
+// core/runtime/graph/view_writes.h.
 
 namespace quorem::python {
 

@@ -18,7 +18,7 @@ std::vector<Index> divisors_of(std::span<const Expression> expressions) {
     const auto* index = std::get_if<Index>(&expression);
     const std::span<const Index> parts =
         index != nullptr ? std::span(index, 1) : std::get<Predicate>(expression).conditions();
-    for (const Node* atom : atoms_of(parts, /*with_bounds=*/true)) {
+    for (const IndexNode* atom : atoms_of(parts, /*with_bounds=*/true)) {
       if (atom->kind != Kind::Quotient || atom->operands[1].is_constant()) continue;
       if (std::ranges::count(divisors, atom->operands[1]) == 0)
         divisors.push_back(atom->operands[1]);

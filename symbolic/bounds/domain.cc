@@ -18,7 +18,7 @@ Interval intersect(Interval left, Interval right) {
 
 /// The range of a node without facts, which is derived once.
 template <typename Derive>
-Interval remembered(const Node* node, const Derive& derive) {
+Interval remembered(const IndexNode* node, const Derive& derive) {
   if (!node->bounded.load(std::memory_order_acquire)) {
     const Interval range = derive();
     node->lower.store(range.lower, std::memory_order_relaxed);
@@ -30,7 +30,7 @@ Interval remembered(const Node* node, const Derive& derive) {
 
 }  // namespace
 
-Domain::Domain(std::span<const Index> facts) {
+BoundsContext::BoundsContext(std::span<const Index> facts) {
   for (const Index& fact : facts) add_fact(fact);
   given_count_ = facts_.size();
   for (int round = 0; round < kPropagationRounds; ++round) {
@@ -46,13 +46,13 @@ Domain::Domain(std::span<const Index> facts) {
   }
 }
 
-Domain Domain::narrowed(const Index& fact) const {
+BoundsContext BoundsContext::narrowed(const Index& fact) const {
   std::vector<Index> facts = facts_;
   facts.push_back(fact);
-  return Domain(facts);
+  return BoundsContext(facts);
 }
 
-void Domain::add_fact(const Index& fact) {
+void BoundsContext::add_fact(const Index& fact) {
   if (fact.is_constant()) {
     empty_ = empty_ || fact.offset() < 0;
     return;
@@ -63,23 +63,23 @@ void Domain::add_fact(const Index& fact) {
   if (fact.terms().size() > 1) relations_.push_back(fact);
 }
 
-Interval Domain::stated_range(const Node* atom) const {
+Interval BoundsContext::stated_range(const IndexNode* atom) const {
   for (const auto& [named, range] : stated_) {
     if (named == atom) return range;
   }
-  return atom->affine ? atom->range : Domain().atom_range(atom);
+  return atom->affine ? atom->range : BoundsContext().atom_range(atom);
 }
 
-void Domain::tighten(const Index& fact) {
+void BoundsContext::tighten(const Index& fact) {
   for (const auto& [coefficient, atom] : fact.terms()) {
-    const Node* node = Node::of(atom);
+    const IndexNode* node = IndexNode::of(atom);
     if (node->kind == (coefficient > 0 ? Kind::Minimum : Kind::Maximum)) {
       for (const Index& operand : node->operands) add_fact(fact + coefficient * (operand - atom));
     }
     int64_t rest = saturate(fact.offset());
     for (const Term& other : fact.terms()) {
       if (other.atom == atom) continue;
-      rest = add_upper(rest, other.coefficient, stated_range(Node::of(other.atom)));
+      rest = add_upper(rest, other.coefficient, stated_range(IndexNode::of(other.atom)));
     }
     if (rest == kUnbounded) continue;
     const int64_t limit = floor_quotient(rest, magnitude(coefficient));
@@ -91,7 +91,7 @@ void Domain::tighten(const Index& fact) {
       empty_ = true;
       return;
     }
-    auto* entry = std::ranges::find(stated_, node, &std::pair<const Node*, Interval>::first);
+    auto* entry = std::ranges::find(stated_, node, &std::pair<const IndexNode*, Interval>::first);
     entry == stated_.end() ? void(stated_.emplace_back(node, after)) : void(entry->second = after);
     const auto& [first, second] = node->operands;
     if (node->kind == Kind::Quotient) {
@@ -105,13 +105,13 @@ void Domain::tighten(const Index& fact) {
 
 // Only relations shallower than the atom are used, so that no range depends on itself, nor on the
 // order in which ranges are asked for.
-Interval Domain::derive_atom_range(const Node* atom) {
+Interval BoundsContext::derive_atom_range(const IndexNode* atom) {
   uint64_t unusable = 0;
   for (size_t k = 0; k < relations_.size(); ++k) {
-    if (Node::of(relations_[k])->depth >= atom->depth) unusable |= uint64_t{1} << k;
+    if (IndexNode::of(relations_[k])->depth >= atom->depth) unusable |= uint64_t{1} << k;
   }
   const auto operand_range = [&](const Index& operand) {
-    if (atom->kind == Kind::Product) return atom_range(Node::of(operand));
+    if (atom->kind == Kind::Product) return atom_range(IndexNode::of(operand));
     if (!constrains(operand)) return range(operand);
     return add_ranges(point(operand.offset()), 1, derive_range(operand, unusable));
   };
@@ -127,10 +127,10 @@ Interval Domain::derive_atom_range(const Node* atom) {
   return {result.lower, std::max(result.lower, result.upper)};
 }
 
-Interval Domain::atom_range(const Node* atom) {
+Interval BoundsContext::atom_range(const IndexNode* atom) {
   if ((atom->support & support_) == 0) {
     if (atom->depth == 1 && atom->kind == Kind::Variable) return atom->range;
-    return remembered(atom, [&] { return Domain().derive_atom_range(atom); });
+    return remembered(atom, [&] { return BoundsContext().derive_atom_range(atom); });
   }
   if (atom->affine) return stated_range(atom);
   if (const auto found = atom_ranges_.find(atom); found != atom_ranges_.end()) {
@@ -142,7 +142,7 @@ Interval Domain::atom_range(const Node* atom) {
   return range;
 }
 
-Interval Domain::derive_range(const Index& index, uint64_t unusable) {
+Interval BoundsContext::derive_range(const Index& index, uint64_t unusable) {
   Linear form(index);
   form.offset = 0;
   const int64_t upper = maximize(*this, form, unusable);
@@ -150,9 +150,9 @@ Interval Domain::derive_range(const Index& index, uint64_t unusable) {
   return {-maximize(*this, form, unusable), upper};
 }
 
-Interval Domain::range(const Index& index) {
+Interval BoundsContext::range(const Index& index) {
   if (index.is_constant() || (is_affine(index) && !constrains(index))) return plain_range(index);
-  const Node* node = Node::of(index);
+  const IndexNode* node = IndexNode::of(index);
   Interval range;
   if (constrains(index)) {
     const auto found = sum_ranges_.find(node);
@@ -161,17 +161,17 @@ Interval Domain::range(const Index& index) {
   } else if (node->kind != Kind::Sum) {
     range = atom_range(node);
   } else {
-    range = remembered(node, [&] { return Domain().derive_range(index); });
+    range = remembered(node, [&] { return BoundsContext().derive_range(index); });
   }
   return add_ranges(point(index.offset()), 1, range);
 }
 
-bool Domain::never_negative_by_enumeration(const Index& index) const {
+bool BoundsContext::never_negative_by_enumeration(const Index& index) const {
   const auto found = enumerate(index, std::span(facts_).first(given_count_), kMostEnumeratedPoints);
   return found && !found->counterexample;
 }
 
-bool Domain::never_negative(const Index& index) {
+bool BoundsContext::never_negative(const Index& index) {
   return plain_range(index).lower >= 0 || range(index).lower >= 0;
 }
 

@@ -12,21 +12,21 @@ namespace quorem::symbolic {
 /// The points where some facts hold and every variable is within its bounds. It answers what
 /// values an expression takes there, and remembers its answers. A domain with no points may give
 /// any answer.
-class Domain {
+class BoundsContext {
  public:
-  Domain() = default;
+  BoundsContext() = default;
   /// Each fact is an expression that is not negative.
-  explicit Domain(std::span<const Index> facts);
+  explicit BoundsContext(std::span<const Index> facts);
 
   Interval range(const Index& index);
   /// Weaker than `range` only for an atom that facts relate to others.
-  Interval atom_range(const Node* atom);
+  Interval atom_range(const IndexNode* atom);
   bool never_negative(const Index& index);
   /// Exact where the variables repeat soon enough to be enumerated, and much slower.
   bool never_negative_by_enumeration(const Index& index) const;
 
   /// The part of this domain where one more fact holds.
-  Domain narrowed(const Index& fact) const;
+  BoundsContext narrowed(const Index& fact) const;
 
   /// True only if the facts contradict each other.
   bool is_empty() const { return empty_; }
@@ -43,8 +43,8 @@ class Domain {
 
   void add_fact(const Index& fact);
   void tighten(const Index& fact);
-  Interval stated_range(const Node* atom) const;
-  Interval derive_atom_range(const Node* atom);
+  Interval stated_range(const IndexNode* atom) const;
+  Interval derive_atom_range(const IndexNode* atom);
   /// Without its constant, and without the relations whose bits are set in `unusable`.
   Interval derive_range(const Index& index, uint64_t unusable = 0);
 
@@ -55,9 +55,9 @@ class Domain {
   uint64_t support_ = 0;
   bool empty_ = false;
   /// What the facts say of the atoms that they name.
-  absl::InlinedVector<std::pair<const Node*, Interval>, 8> stated_;
-  absl::flat_hash_map<const Node*, Known> atom_ranges_;
-  absl::flat_hash_map<const Node*, Known> sum_ranges_;
+  absl::InlinedVector<std::pair<const IndexNode*, Interval>, 8> stated_;
+  absl::flat_hash_map<const IndexNode*, Known> atom_ranges_;
+  absl::flat_hash_map<const IndexNode*, Known> sum_ranges_;
 };
 
 }  // namespace quorem::symbolic

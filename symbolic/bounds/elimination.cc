@@ -27,7 +27,7 @@ bool is_size(const Index& variable, const Index& divisor, std::span<const Index>
 
 class Search {
  public:
-  explicit Search(Domain& domain) : domain_(domain) {}
+  explicit Search(BoundsContext& domain) : domain_(domain) {}
 
   /// Which relations a branch has used, and how many inequalities.
   struct Path {
@@ -139,7 +139,7 @@ class Search {
         if (second.is_constant()) return by_quotient(form, rest, path);
         return by_factor(form, atom, path);
       case Kind::Product:
-        return by_factor(form, Node::of(second), path);
+        return by_factor(form, IndexNode::of(second), path);
       default: {
         const int64_t one = replaced(rest, coefficient, first, path);
         const int64_t other = replaced(rest, coefficient, second, path);
@@ -166,7 +166,7 @@ class Search {
 
   /// Writes `form` as `factor*cofactor + others`, and bounds the factor where the cofactor's sign
   /// is known.
-  int64_t by_factor(const Linear& form, const Node* factor, Path path) {
+  int64_t by_factor(const Linear& form, const IndexNode* factor, Path path) {
     const Index whole = form.build();
     if (written_size(whole) > kMaxPolynomialSize) return kUnbounded;
     const auto [cofactor, others] = divide_out(whole, factor->share());
@@ -210,12 +210,12 @@ class Search {
     return replaced({}, 1, index, path) <= 0 ? -1 : 0;
   }
 
-  static bool precedes_all(const Index& index, const Node* atom) {
-    return index.is_constant() || precedes(Node::of(index.terms().back().atom), atom);
+  static bool precedes_all(const Index& index, const IndexNode* atom) {
+    return index.is_constant() || precedes(IndexNode::of(index.terms().back().atom), atom);
   }
 
   /// An upper bound of `cofactor*quotient` in which the multiples of the divisor are gone.
-  std::optional<Index> by_remainder(const Node* quotient, const Index& cofactor, Path path) {
+  std::optional<Index> by_remainder(const IndexNode* quotient, const Index& cofactor, Path path) {
     const auto& [numerator, divisor] = quotient->operands;
     Division division{0, cofactor};
     if (!divisor.is_constant()) {
@@ -229,18 +229,18 @@ class Search {
            division.rest * quotient->share();
   }
 
-  Domain& domain_;
+  BoundsContext& domain_;
   int budget_ = kBudget;
 };
 
 }  // namespace
 
-int64_t maximize(Domain& domain, const Linear& form, uint64_t unusable) {
+int64_t maximize(BoundsContext& domain, const Linear& form, uint64_t unusable) {
   return Search(domain).upper(form, {unusable, 0});
 }
 
-std::optional<Index> quotient_ceiling(const Node* quotient) {
-  Domain domain;
+std::optional<Index> quotient_ceiling(const IndexNode* quotient) {
+  BoundsContext domain;
   const auto& [numerator, divisor] = quotient->operands;
   if (quotient->size > kMaxPolynomialSize) return std::nullopt;
   try {
@@ -253,7 +253,7 @@ std::optional<Index> quotient_ceiling(const Node* quotient) {
       corner.emplace_back(variable, falling ? variable.lower() : variable.upper());
     }
     const Index count = divide_out(substitute(numerator, corner) + 1, divisor).quotient;
-    const bool simpler = count.is_constant() || Node::of(count)->depth < quotient->depth;
+    const bool simpler = count.is_constant() || IndexNode::of(count)->depth < quotient->depth;
     if (simpler && domain.never_negative(count * divisor - 1 - numerator)) return count - 1;
     return std::nullopt;
   } catch (const std::overflow_error&) {

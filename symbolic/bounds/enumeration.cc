@@ -17,9 +17,9 @@ struct Repetition {
 /// How the atoms of a tabulator repeat along one variable.
 class Periods {
  public:
-  Periods(std::span<const Node* const> atoms, const Node* variable)
+  Periods(std::span<const IndexNode* const> atoms, const IndexNode* variable)
       : atoms_(atoms), longest_(variable->range.upper - variable->range.lower) {
-    for (const Node* atom : atoms) {
+    for (const IndexNode* atom : atoms) {
       known_.push_back(atom->kind == Kind::Variable ? Repetition{1, atom == variable ? 1 : 0}
                                                     : of_operation(atom, variable));
     }
@@ -29,7 +29,8 @@ class Periods {
   std::optional<Repetition> of(const Index& index) const {
     Repetition total;
     for (const Term& term : index.terms()) {
-      const auto& part = known_[std::ranges::find(atoms_, Node::of(term.atom)) - atoms_.begin()];
+      const auto& part =
+          known_[std::ranges::find(atoms_, IndexNode::of(term.atom)) - atoms_.begin()];
       if (!part) return std::nullopt;
       const int64_t scale = part->period / std::gcd(total.period, part->period);
       if (scale > longest_ / total.period) return std::nullopt;
@@ -42,7 +43,7 @@ class Periods {
   }
 
  private:
-  std::optional<Repetition> of_operation(const Node* atom, const Node* variable) const {
+  std::optional<Repetition> of_operation(const IndexNode* atom, const IndexNode* variable) const {
     if ((atom->support & variable->support) == 0) return Repetition{};
     const int64_t divisor = constant_divisor(atom);
     const std::optional<Repetition> inner = of(atom->operands[0]);
@@ -52,14 +53,14 @@ class Periods {
     return Repetition{inner->period * (divisor / common), inner->rise / common};
   }
 
-  std::span<const Node* const> atoms_;
+  std::span<const IndexNode* const> atoms_;
   int64_t longest_;
   absl::InlinedVector<std::optional<Repetition>, 16> known_;
 };
 
 /// The values of a variable among which a counterexample lies, if there is one at all. Moving one
 /// period towards the end at which the index falls and no fact does keeps a counterexample one.
-Interval values_to_try(const Tabulator& tabulator, const Node* variable,
+Interval values_to_try(const Tabulator& tabulator, const IndexNode* variable,
                        std::span<const Index> facts, const Index& index) {
   const Interval range = variable->range;
   if (range.lower == range.upper) return range;
@@ -138,7 +139,7 @@ std::optional<Enumeration> enumerate(const Index& index, std::span<const Index> 
   const auto variables = tabulator->atoms().first(tabulator->variable_count());
   std::vector<Interval> box;
   int64_t count = 1;
-  for (const Node* variable : variables) {
+  for (const IndexNode* variable : variables) {
     box.push_back(values_to_try(*tabulator, variable, facts, index));
     if (box.back().upper - box.back().lower + 1 > most_points / count) return std::nullopt;
     count *= box.back().upper - box.back().lower + 1;

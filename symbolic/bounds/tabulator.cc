@@ -12,7 +12,7 @@ constexpr int64_t kLargestValue = int64_t{1} << 48;
 
 bool is_small(const Index& index) { return plain_reach(index) < kLargestValue; }
 
-bool can_tabulate(const Node* atom) {
+bool can_tabulate(const IndexNode* atom) {
   if (atom->kind == Kind::Variable) return atom->depth == 1;
   return atom->kind != Kind::Quotient || plain_range(atom->operands[1]).lower >= 1;
 }
@@ -27,11 +27,11 @@ int64_t apply(Kind kind, int64_t first, int64_t second) {
 std::optional<Tabulator> Tabulator::of(std::span<const Index> indices) {
   if (!std::ranges::all_of(indices, is_small)) return std::nullopt;
   Tabulator tabulator;
-  std::vector<const Node*>& atoms = tabulator.atoms_;
+  std::vector<const IndexNode*>& atoms = tabulator.atoms_;
   atoms = atoms_of(indices);
   if (!std::ranges::all_of(atoms, can_tabulate)) return std::nullopt;
   std::ranges::sort(atoms, precedes);
-  tabulator.variable_count_ = std::ranges::count(atoms, Kind::Variable, &Node::kind);
+  tabulator.variable_count_ = std::ranges::count(atoms, Kind::Variable, &IndexNode::kind);
   tabulator.columns_.resize(atoms.size());
   return tabulator;
 }
@@ -41,7 +41,7 @@ Tabulator::Column Tabulator::values(const Index& index) const {
   sum.fill(index.offset());
   auto place = atoms_.begin();
   for (const Term& term : index.terms()) {
-    place = std::find(place, atoms_.end(), Node::of(term.atom));
+    place = std::find(place, atoms_.end(), IndexNode::of(term.atom));
     const Column& column = columns_[place - atoms_.begin()];
     const int64_t coefficient = term.coefficient;
     for (size_t k = 0; k < kBatch; ++k) sum[k] += coefficient * column[k];
@@ -51,7 +51,7 @@ Tabulator::Column Tabulator::values(const Index& index) const {
 
 void Tabulator::run() {
   for (size_t place = variable_count_; place < atoms_.size(); ++place) {
-    const Node* atom = atoms_[place];
+    const IndexNode* atom = atoms_[place];
     const Column first = values(atom->operands[0]);
     const Column second = values(atom->operands[1]);
     Column& result = columns_[place];

@@ -21,7 +21,7 @@ class Tabulator {
   static std::optional<Tabulator> of(std::span<const Index> indices);
 
   /// In structural order, so that the variables come first.
-  std::span<const Node* const> atoms() const { return atoms_; }
+  std::span<const IndexNode* const> atoms() const { return atoms_; }
   size_t variable_count() const { return variable_count_; }
 
   /// The caller fills those of the variables, within their bounds, and then calls `run`.
@@ -31,7 +31,7 @@ class Tabulator {
   Column values(const Index& index) const;
 
  private:
-  std::vector<const Node*> atoms_;
+  std::vector<const IndexNode*> atoms_;
   size_t variable_count_ = 0;
   std::vector<Column> columns_;
 };

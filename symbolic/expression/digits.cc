@@ -2,7 +2,7 @@
 
 namespace quorem::symbolic {
 
-std::optional<Nesting> nest(const Node* coarse, const Node* fine) {
+std::optional<Nesting> nest(const IndexNode* coarse, const IndexNode* fine) {
   const int64_t outer = constant_divisor(coarse);
   const int64_t inner = constant_divisor(fine);
   if (inner == 0 || outer <= inner || outer % inner != 0) return std::nullopt;
@@ -21,7 +21,7 @@ std::optional<Nesting> nest(const Node* coarse, const Node* fine) {
   return std::nullopt;
 }
 
-std::optional<Nesting> nest_in_any(const Node* coarse, std::span<const Addend> others) {
+std::optional<Nesting> nest_in_any(const IndexNode* coarse, std::span<const Addend> others) {
   for (size_t k = others.size(); k-- > 0;) {
     if (auto nesting = nest(coarse, others[k].atom)) return nesting;
   }

@@ -14,9 +14,9 @@ struct Nesting {
 };
 
 /// `coarse` in terms of `fine`, if both are quotients by constants and that holds by algebra alone.
-std::optional<Nesting> nest(const Node* coarse, const Node* fine);
+std::optional<Nesting> nest(const IndexNode* coarse, const IndexNode* fine);
 
 /// `coarse` in terms of the coarsest quotient in `others` that allows it.
-std::optional<Nesting> nest_in_any(const Node* coarse, std::span<const Addend> others);
+std::optional<Nesting> nest_in_any(const IndexNode* coarse, std::span<const Addend> others);
 
 }  // namespace quorem::symbolic

@@ -11,7 +11,7 @@ namespace {
 
 Index shifted(const Index& index, int64_t amount) {
   const int64_t offset = checked_add(index.offset(), amount);
-  return index.is_constant() ? offset : Node::of(index)->share(offset);
+  return index.is_constant() ? offset : IndexNode::of(index)->share(offset);
 }
 
 Index add_scaled(const Index& left, const Index& right, int64_t factor) {
@@ -23,44 +23,44 @@ Index add_scaled(const Index& left, const Index& right, int64_t factor) {
 }
 
 Index extremum(Kind kind, const Index& left, const Index& right) {
-  if (Node::of(left) == Node::of(right)) {
+  if (IndexNode::of(left) == IndexNode::of(right)) {
     return (left.offset() < right.offset()) == (kind == Kind::Minimum) ? left : right;
   }
-  return Index::compare(left, right) > 0 ? Node::atom(kind, left, right)
-                                         : Node::atom(kind, right, left);
+  return Index::compare(left, right) > 0 ? IndexNode::atom(kind, left, right)
+                                         : IndexNode::atom(kind, right, left);
 }
 
 }  // namespace
 
 Index Index::variable(std::string_view name, const Index& lower, const Index& upper) {
-  return Node::atom(Kind::Variable, lower, upper, name);
+  return IndexNode::atom(Kind::Variable, lower, upper, name);
 }
 
 Kind Index::kind() const {
   if (is_constant()) return Kind::Constant;
-  return offset_ == 0 ? Node::of(*this)->kind : Kind::Sum;
+  return offset_ == 0 ? IndexNode::of(*this)->kind : Kind::Sum;
 }
 
 std::span<const Term> Index::terms() const {
   if (is_constant()) return {};
-  return Node::of(*this)->terms;
+  return IndexNode::of(*this)->terms;
 }
 
 std::span<const Index> Index::operands() const {
   if (is_constant() || kind() == Kind::Sum) {
     throw std::invalid_argument(to_string(*this) + " is not an atom");
   }
-  return Node::of(*this)->operands;
+  return IndexNode::of(*this)->operands;
 }
 
 const std::string& Index::name() const {
   if (kind() != Kind::Variable)
     throw std::invalid_argument(to_string(*this) + " is not a variable");
-  return Node::of(*this)->name;
+  return IndexNode::of(*this)->name;
 }
 
 std::strong_ordering Index::compare(const Index& left, const Index& right) {
-  const auto order = compare_structure(Node::of(left), Node::of(right));
+  const auto order = compare_structure(IndexNode::of(left), IndexNode::of(right));
   return order != 0 ? order : left.offset_ <=> right.offset_;
 }
 
@@ -84,7 +84,7 @@ Index floor_divide(const Index& numerator, const Index& divisor) {
     if (divisor == 1) return numerator;
     if (numerator.is_constant()) return floor_quotient(numerator.offset(), divisor.offset());
   }
-  return Node::atom(Kind::Quotient, numerator, divisor);
+  return IndexNode::atom(Kind::Quotient, numerator, divisor);
 }
 
 Index ceil_divide(const Index& numerator, const Index& divisor) {

@@ -4,7 +4,7 @@
 
 namespace quorem::symbolic {
 
-void Linear::add(const Node* atom, int64_t coefficient) {
+void Linear::add(const IndexNode* atom, int64_t coefficient) {
   if (coefficient == 0) return;
   auto* place = addends.end();
   while (place != addends.begin() && precedes(atom, place[-1].atom)) --place;
@@ -25,8 +25,8 @@ void Linear::add(const Node* atom, int64_t coefficient) {
 void Linear::add(const Index& index, int64_t factor) {
   offset = checked_add(offset, checked_multiply(index.offset(), factor));
   if (index.is_constant()) return;
-  for (const Term& term : Node::of(index)->terms) {
-    add(Node::of(term.atom), checked_multiply(term.coefficient, factor));
+  for (const Term& term : IndexNode::of(index)->terms) {
+    add(IndexNode::of(term.atom), checked_multiply(term.coefficient, factor));
   }
 }
 
@@ -45,7 +45,7 @@ void Linear::scale(int64_t factor) {
   }
 }
 
-int64_t Linear::coefficient(const Node* atom) const {
+int64_t Linear::coefficient(const IndexNode* atom) const {
   for (const Addend& addend : addends) {
     if (addend.atom == atom) return addend.coefficient;
   }
@@ -67,9 +67,9 @@ uint64_t Linear::support() const {
   return bits;
 }
 
-int64_t coefficient_of(const Index& index, const Node* atom) {
+int64_t coefficient_of(const Index& index, const IndexNode* atom) {
   for (const Term& term : index.terms()) {
-    if (Node::of(term.atom) == atom) return term.coefficient;
+    if (IndexNode::of(term.atom) == atom) return term.coefficient;
   }
   return 0;
 }

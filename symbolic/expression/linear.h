@@ -15,21 +15,21 @@ struct Linear {
   Linear() = default;
   explicit Linear(const Index& index) { add(index); }
 
-  void add(const Node* atom, int64_t coefficient);
+  void add(const IndexNode* atom, int64_t coefficient);
   void add(const Index& index, int64_t factor = 1);
   void add(const Linear& other, int64_t factor = 1);
   /// `factor` is not zero.
   void scale(int64_t factor);
 
-  int64_t coefficient(const Node* atom) const;
+  int64_t coefficient(const IndexNode* atom) const;
   /// The greatest common divisor of the coefficients, or zero if there are none.
   int64_t content() const;
   uint64_t support() const;
 
-  Index build() const { return Node::sum(addends, offset); }
+  Index build() const { return IndexNode::sum(addends, offset); }
 };
 
 /// The coefficient of `atom` in `index`, or zero.
-int64_t coefficient_of(const Index& index, const Node* atom);
+int64_t coefficient_of(const Index& index, const IndexNode* atom);
 
 }  // namespace quorem::symbolic

@@ -26,30 +26,30 @@ struct Key {
   const Index* second = nullptr;
   std::string_view name;
 
-  bool describes(const Node& node) const {
+  bool describes(const IndexNode& node) const {
     if (hash != node.hash || kind != node.kind) return false;
     if (kind != Kind::Sum) {
       return *first == node.operands[0] && *second == node.operands[1] && name == node.name;
     }
     return std::ranges::equal(addends, node.terms, [](const Addend& addend, const Term& term) {
-      return addend.coefficient == term.coefficient && addend.atom == Node::of(term.atom);
+      return addend.coefficient == term.coefficient && addend.atom == IndexNode::of(term.atom);
     });
   }
 };
 
 struct NodeHash {
   using is_transparent = void;
-  size_t operator()(const Node* node) const { return node->hash; }
+  size_t operator()(const IndexNode* node) const { return node->hash; }
   size_t operator()(const Key& key) const { return key.hash; }
 };
 
 struct NodeEqual {
   using is_transparent = void;
-  bool operator()(const Node* left, const Node* right) const { return left == right; }
-  bool operator()(const Node* node, const Key& key) const { return key.describes(*node); }
+  bool operator()(const IndexNode* left, const IndexNode* right) const { return left == right; }
+  bool operator()(const IndexNode* node, const Key& key) const { return key.describes(*node); }
 };
 
-using Table = absl::flat_hash_set<const Node*, NodeHash, NodeEqual>;
+using Table = absl::flat_hash_set<const IndexNode*, NodeHash, NodeEqual>;
 
 /// Needs Lock::Indices. It is never destroyed, since a static Index may outlive it.
 Table& table() {
@@ -58,7 +58,7 @@ Table& table() {
 }
 
 /// Fails for a node whose last owner is on its way to destroy it.
-bool retain(const Node* node) {
+bool retain(const IndexNode* node) {
   size_t count = node->references.load(std::memory_order_relaxed);
   while (count != 0) {
     if (node->references.compare_exchange_weak(count, count + 1)) return true;
@@ -66,7 +66,7 @@ bool retain(const Node* node) {
   return false;
 }
 
-void describe_sum(Node& node, const Key& key) {
+void describe_sum(IndexNode& node, const Key& key) {
   node.affine = true;
   node.size = 0;
   int64_t total = 0;
@@ -96,9 +96,9 @@ uint64_t name_rank(std::string_view name) {
   return rank;
 }
 
-int depth_of(const Index& index) { return index.is_constant() ? 0 : Node::of(index)->depth; }
+int depth_of(const Index& index) { return index.is_constant() ? 0 : IndexNode::of(index)->depth; }
 
-void describe_atom(Node& node, const Key& key) {
+void describe_atom(IndexNode& node, const Key& key) {
   const Index& first = *key.first;
   const Index& second = *key.second;
   node.depth = 1 + std::max(depth_of(first), depth_of(second));
@@ -134,7 +134,7 @@ Index intern(const Key& key, int64_t offset) {
     table().erase(found);
   }
   // The caller holds every operand, so a throw from here on frees no node under the lock.
-  auto node = std::make_unique<Node>();
+  auto node = std::make_unique<IndexNode>();
   node->kind = key.kind;
   node->hash = key.hash;
   key.kind == Kind::Sum ? describe_sum(*node, key) : describe_atom(*node, key);
@@ -166,7 +166,7 @@ int64_t quotient_lower(int64_t numerator, Interval divisor) {
 
 namespace detail {
 
-Index Node::sum(std::span<const Addend> addends, int64_t offset) {
+Index IndexNode::sum(std::span<const Addend> addends, int64_t offset) {
   if (addends.empty()) return offset;
   if (addends.size() == 1 && addends[0].coefficient == 1) return addends[0].atom->share(offset);
   Key key{.addends = addends};
@@ -178,7 +178,7 @@ Index Node::sum(std::span<const Addend> addends, int64_t offset) {
   return intern(key, offset);
 }
 
-Index Node::atom(Kind kind, const Index& first, const Index& second, std::string_view name) {
+Index IndexNode::atom(Kind kind, const Index& first, const Index& second, std::string_view name) {
   Key key{.kind = kind, .first = &first, .second = &second, .name = name};
   key.hash = mix(mix(static_cast<size_t>(kind), first.hash()), second.hash());
   for (const char letter : name) key.hash = mix(key.hash, static_cast<unsigned char>(letter));
@@ -186,18 +186,18 @@ Index Node::atom(Kind kind, const Index& first, const Index& second, std::string
 }
 
 void destroy(const Counted* counted) noexcept {
-  const auto* node = static_cast<const Node*>(counted);
+  const auto* node = static_cast<const IndexNode*>(counted);
   {
     const auto lock = process::lock(process::Lock::Indices);
     table().erase(node);
   }
-  const std::unique_ptr<Node> owner(const_cast<Node*>(node));
-  if (node->kind != Kind::Sum) Node::release(owner->terms[0].atom);
+  const std::unique_ptr<IndexNode> owner(const_cast<IndexNode*>(node));
+  if (node->kind != Kind::Sum) IndexNode::release(owner->terms[0].atom);
 }
 
 }  // namespace detail
 
-std::strong_ordering compare_structure(const Node* left, const Node* right) {
+std::strong_ordering compare_structure(const IndexNode* left, const IndexNode* right) {
   if (left == right) return std::strong_ordering::equal;
   if (left == nullptr || right == nullptr) return (left != nullptr) <=> (right != nullptr);
   if (const auto order = left->rank <=> right->rank; order != 0) return order;
@@ -236,6 +236,6 @@ size_t interned_count() {
   return table().size();
 }
 
-size_t Index::hash() const { return mix(is_constant() ? 0 : Node::of(*this)->hash, offset_); }
+size_t Index::hash() const { return mix(is_constant() ? 0 : IndexNode::of(*this)->hash, offset_); }
 
 }  // namespace quorem::symbolic

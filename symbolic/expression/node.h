@@ -18,7 +18,7 @@ using Kind = Index::Kind;
 /// A term that borrows its atom. Working on these costs no reference counting and no interning.
 struct Addend {
   int64_t coefficient;
-  const detail::Node* atom;
+  const detail::IndexNode* atom;
 };
 
 using Addends = absl::InlinedVector<Addend, 12>;
@@ -26,7 +26,7 @@ using Addends = absl::InlinedVector<Addend, 12>;
 namespace detail {
 
 /// An interned atom, or a sum of atoms without its constant.
-struct Node : Counted {
+struct IndexNode : Counted {
   Kind kind = Kind::Sum;
   /// Whether every atom is a variable that has constant bounds and more than one value.
   bool affine = false;
@@ -55,7 +55,9 @@ struct Node : Counted {
   mutable std::atomic<int64_t> lower = 0;
   mutable std::atomic<int64_t> upper = 0;
 
-  static const Node* of(const Index& index) { return static_cast<const Node*>(index.node_.node_); }
+  static const IndexNode* of(const Index& index) {
+    return static_cast<const IndexNode*>(index.node_.node_);
+  }
   /// `addends` are sorted, distinct and not zero.
   static Index sum(std::span<const Addend> addends, int64_t offset);
   static Index atom(Kind kind, const Index& first, const Index& second, std::string_view name = {});
@@ -71,43 +73,46 @@ struct Node : Counted {
     return index;
   }
   /// Empties `index` and hands its reference to the caller.
-  static const Node* release(Index& index) {
-    return static_cast<const Node*>(std::exchange(index.node_.node_, nullptr));
+  static const IndexNode* release(Index& index) {
+    return static_cast<const IndexNode*>(std::exchange(index.node_.node_, nullptr));
   }
 };
 
 }  // namespace detail
 
-using detail::Node;
+using detail::IndexNode;
 
-std::strong_ordering compare_structure(const Node* left, const Node* right);
+std::strong_ordering compare_structure(const IndexNode* left, const IndexNode* right);
 
-inline bool precedes(const Node* left, const Node* right) {
+inline bool precedes(const IndexNode* left, const IndexNode* right) {
   if (left->rank != right->rank) return left->rank < right->rank;
   return left != right && compare_structure(left, right) < 0;
 }
 
 inline uint64_t support(const Index& index) {
-  return index.is_constant() ? 0 : Node::of(index)->support;
+  return index.is_constant() ? 0 : IndexNode::of(index)->support;
 }
 
-inline bool is_affine(const Index& index) { return index.is_constant() || Node::of(index)->affine; }
+inline bool is_affine(const Index& index) {
+  return index.is_constant() || IndexNode::of(index)->affine;
+}
 
 /// The range by interval arithmetic alone, which is exact for an affine index.
 inline Interval plain_range(const Index& index) {
   if (index.is_constant()) return point(index.offset());
-  return add_ranges(point(index.offset()), 1, Node::of(index)->range);
+  return add_ranges(point(index.offset()), 1, IndexNode::of(index)->range);
 }
 
 inline int64_t plain_reach(const Index& index) {
-  return add_upper(magnitude(index.offset()), 1, index.is_constant() ? 0 : Node::of(index)->reach);
+  return add_upper(magnitude(index.offset()), 1,
+                   index.is_constant() ? 0 : IndexNode::of(index)->reach);
 }
 
 /// The range of a quotient, product, minimum or maximum, given those of its operands.
 Interval operation_range(Kind kind, Interval first, Interval second);
 
 /// The constant divisor of a quotient, or zero for any other atom.
-inline int64_t constant_divisor(const Node* atom) {
+inline int64_t constant_divisor(const IndexNode* atom) {
   const bool constant = atom->kind == Kind::Quotient && atom->operands[1].is_constant();
   return constant ? atom->operands[1].offset() : 0;
 }

@@ -14,18 +14,18 @@ constexpr size_t kMaxTerms = 4096;
 
 /// By degree and then by factors, an order that multiplication preserves.
 bool monomial_precedes(const Term& left, const Term& right) {
-  const Factors a = factors_of(Node::of(left.atom));
-  const Factors b = factors_of(Node::of(right.atom));
+  const Factors a = factors_of(IndexNode::of(left.atom));
+  const Factors b = factors_of(IndexNode::of(right.atom));
   if (a.size() != b.size()) return a.size() < b.size();
   return std::lexicographical_compare(a.rbegin(), a.rend(), b.rbegin(), b.rend(), precedes);
 }
 
 }  // namespace
 
-Factors factors_of(const Node* atom) {
+Factors factors_of(const IndexNode* atom) {
   Factors factors;
-  for (; atom->kind == Kind::Product; atom = Node::of(atom->operands[0])) {
-    factors.push_back(Node::of(atom->operands[1]));
+  for (; atom->kind == Kind::Product; atom = IndexNode::of(atom->operands[0])) {
+    factors.push_back(IndexNode::of(atom->operands[1]));
   }
   factors.push_back(atom);
   std::ranges::reverse(factors);
@@ -37,7 +37,7 @@ Index monomial(Factors factors) {
   std::ranges::sort(factors, precedes);
   Index product = factors[0]->share();
   for (size_t k = 1; k < factors.size(); ++k) {
-    product = Node::atom(Kind::Product, product, factors[k]->share());
+    product = IndexNode::atom(Kind::Product, product, factors[k]->share());
   }
   return product;
 }
@@ -52,8 +52,8 @@ Index multiply_out(const Index& left, const Index& right) {
   for (const Term& b : right.terms()) {
     product.add(b.atom, checked_multiply(left.offset(), b.coefficient));
     for (const Term& a : left.terms()) {
-      Factors factors = factors_of(Node::of(a.atom));
-      std::ranges::copy(factors_of(Node::of(b.atom)), std::back_inserter(factors));
+      Factors factors = factors_of(IndexNode::of(a.atom));
+      std::ranges::copy(factors_of(IndexNode::of(b.atom)), std::back_inserter(factors));
       monomials.push_back(monomial(std::move(factors)));
       product.add(monomials.back(), checked_multiply(a.coefficient, b.coefficient));
     }
@@ -63,20 +63,20 @@ Index multiply_out(const Index& left, const Index& right) {
 
 Division divide_out(const Index& dividend, const Index& divisor) {
   const Term& leading = *std::ranges::max_element(divisor.terms(), monomial_precedes);
-  const Factors wanted = factors_of(Node::of(leading.atom));
+  const Factors wanted = factors_of(IndexNode::of(leading.atom));
   Division division{0, dividend};
   while (true) {
     const Term* greatest = nullptr;
     for (const Term& term : division.rest.terms()) {
       if (term.coefficient % leading.coefficient == 0 &&
-          std::ranges::includes(factors_of(Node::of(term.atom)), wanted, precedes) &&
+          std::ranges::includes(factors_of(IndexNode::of(term.atom)), wanted, precedes) &&
           (greatest == nullptr || monomial_precedes(*greatest, term))) {
         greatest = &term;
       }
     }
     if (greatest == nullptr) return division;
     Factors others;
-    std::ranges::set_difference(factors_of(Node::of(greatest->atom)), wanted,
+    std::ranges::set_difference(factors_of(IndexNode::of(greatest->atom)), wanted,
                                 std::back_inserter(others), precedes);
     const Index step = greatest->coefficient / leading.coefficient * monomial(std::move(others));
     division = {division.quotient + step, division.rest - step * divisor};

@@ -9,10 +9,10 @@
 
 namespace quorem::symbolic {
 
-using Factors = absl::InlinedVector<const Node*, 4>;
+using Factors = absl::InlinedVector<const IndexNode*, 4>;
 
 /// In ascending order. An atom that is no product is its own one factor.
-Factors factors_of(const Node* atom);
+Factors factors_of(const IndexNode* atom);
 
 /// One for no factors.
 Index monomial(Factors factors);

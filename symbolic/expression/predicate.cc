@@ -15,7 +15,7 @@ Predicate::Predicate(std::vector<Index> nonnegative) : conditions_(std::move(non
   std::ranges::sort(conditions_,
                     [](const Index& a, const Index& b) { return Index::compare(a, b) < 0; });
   // Of conditions that differ only in their constant, the first implies the rest.
-  const auto weaker = std::ranges::unique(conditions_, {}, &Node::of);
+  const auto weaker = std::ranges::unique(conditions_, {}, &IndexNode::of);
   conditions_.erase(weaker.begin(), weaker.end());
 }
 

@@ -16,7 +16,7 @@ class AtomCollector {
 
   void visit(const Index& index) {
     for (const Term& term : index.terms()) {
-      const Node* atom = Node::of(term.atom);
+      const IndexNode* atom = IndexNode::of(term.atom);
       if (!seen_.insert(atom).second) continue;
       if (with_bounds_ || atom->kind != Kind::Variable) {
         for (const Index& operand : atom->operands) visit(operand);
@@ -24,12 +24,12 @@ class AtomCollector {
       atoms_.push_back(atom);
     }
   }
-  std::vector<const Node*> take() { return std::move(atoms_); }
+  std::vector<const IndexNode*> take() { return std::move(atoms_); }
 
  private:
   bool with_bounds_;
-  absl::flat_hash_set<const Node*> seen_;
-  std::vector<const Node*> atoms_;
+  absl::flat_hash_set<const IndexNode*> seen_;
+  std::vector<const IndexNode*> atoms_;
 };
 
 /// Any atom may be replaced, not only a variable.
@@ -46,7 +46,7 @@ class Substituter {
 
  private:
   Index replace(const Index& atom) {
-    const Node* node = Node::of(atom);
+    const IndexNode* node = IndexNode::of(atom);
     if ((node->support & support_) == 0) return atom;
     for (const auto& [old, replacement] : substitution_) {
       if (old == atom) return replacement;
@@ -60,7 +60,7 @@ class Substituter {
 
   const Substitution& substitution_;
   uint64_t support_ = 0;
-  absl::flat_hash_map<const Node*, Index> done_;
+  absl::flat_hash_map<const IndexNode*, Index> done_;
 };
 
 int64_t sum_operators(const Index& index) {
@@ -76,7 +76,7 @@ int64_t sum_operators(const Index& index) {
 
 }  // namespace
 
-std::vector<const Node*> atoms_of(std::span<const Index> indices, bool with_bounds) {
+std::vector<const IndexNode*> atoms_of(std::span<const Index> indices, bool with_bounds) {
   AtomCollector collector(with_bounds);
   for (const Index& index : indices) collector.visit(index);
   return collector.take();
@@ -102,7 +102,7 @@ std::vector<Index> variables(const Index& index) {
     for (const Term& term : index.terms()) found.push_back(term.atom);
     return found;
   }
-  for (const Node* atom : atoms_of({&index, 1})) {
+  for (const IndexNode* atom : atoms_of({&index, 1})) {
     if (atom->kind == Kind::Variable) found.push_back(atom->share());
   }
   return found;
@@ -110,10 +110,10 @@ std::vector<Index> variables(const Index& index) {
 
 bool depends_on(const Index& index, const Index& variable) {
   if ((support(index) & support(variable)) != support(variable)) return false;
-  if (coefficient_of(index, Node::of(variable)) != 0) return true;
+  if (coefficient_of(index, IndexNode::of(variable)) != 0) return true;
   if (is_affine(index)) return false;
-  const std::vector<const Node*> atoms = atoms_of({&index, 1});
-  return std::ranges::find(atoms, Node::of(variable)) != atoms.end();
+  const std::vector<const IndexNode*> atoms = atoms_of({&index, 1});
+  return std::ranges::find(atoms, IndexNode::of(variable)) != atoms.end();
 }
 
 int64_t evaluate(const Index& index, const Substitution& values) {
@@ -124,7 +124,9 @@ int64_t evaluate(const Index& index, const Substitution& values) {
   return value.offset();
 }
 
-int64_t written_size(const Index& index) { return index.is_constant() ? 0 : Node::of(index)->size; }
+int64_t written_size(const Index& index) {
+  return index.is_constant() ? 0 : IndexNode::of(index)->size;
+}
 
 Complexity complexity(std::span<const Index> indices) {
   Complexity total;
@@ -135,7 +137,7 @@ Complexity complexity(std::span<const Index> indices) {
     }
   };
   for (const Index& index : indices) count_sum(index);
-  for (const Node* atom : atoms_of(indices)) {
+  for (const IndexNode* atom : atoms_of(indices)) {
     if (atom->kind == Kind::Variable) continue;
     total.divisions += atom->kind == Kind::Quotient ? 1 : 0;
     total.operators += 1;

@@ -8,7 +8,7 @@
 namespace quorem::symbolic {
 
 /// Each atom of `indices` once, operands first. A variable's bounds are entered only on request.
-std::vector<const Node*> atoms_of(std::span<const Index> indices, bool with_bounds = false);
+std::vector<const IndexNode*> atoms_of(std::span<const Index> indices, bool with_bounds = false);
 
 /// `index` with each of its own atoms replaced by `replace(atom)`.
 template <typename Replace>

@@ -50,18 +50,18 @@ Index IndexMap::unsimplified_index() const {
   return flatten(position.coordinates, source_shape());
 }
 
-std::optional<std::vector<int64_t>> IndexMap::at(std::span<const int64_t> cell,
+std::optional<std::vector<int64_t>> IndexMap::at(std::span<const int64_t> element,
                                                  const Substitution& sizes) const {
-  bool inside = cell.size() == shape().size();
-  for (size_t k = 0; inside && k < cell.size(); ++k) {
-    inside = cell[k] >= 0 && cell[k] < evaluate(shape()[k], sizes);
+  bool inside = element.size() == shape().size();
+  for (size_t k = 0; inside && k < element.size(); ++k) {
+    inside = element[k] >= 0 && element[k] < evaluate(shape()[k], sizes);
   }
   if (!inside) {
-    throw IndexError(absl::StrCat("there is no cell (", absl::StrJoin(cell, ", "), ") in shape ",
+    throw IndexError(absl::StrCat("there is no cell (", absl::StrJoin(element, ", "), ") in shape ",
                                   to_string(shape())));
   }
   Substitution values = sizes;
-  for (size_t k = 0; k < cell.size(); ++k) values.emplace_back(coordinates_[k], cell[k]);
+  for (size_t k = 0; k < element.size(); ++k) values.emplace_back(coordinates_[k], element[k]);
   if (!evaluate(valid_, values)) return std::nullopt;
   std::vector<int64_t> source;
   for (const Index& coordinate : unflatten(evaluate(index_, values), source_shape())) {

@@ -8,7 +8,7 @@
 namespace quorem::symbolic {
 namespace {
 
-/// Flattens and unflattens each run of axes that holds the same cells on both sides by itself,
+/// Flattens and unflattens each run of axes that holds the same elements on both sides by itself,
 /// which spares the rules from finding out that the runs are independent.
 void read_through(const Reshape& reshape, const Shape& input, Position& position) {
   const std::span<const Index> output = reshape.shape;
@@ -84,13 +84,13 @@ void read_through(const Window& window, const Shape& /*input*/, Position& positi
 }
 
 void read_through(const Reindex& reindex, const Shape& /*input*/, Position& position) {
-  Substitution cell;
+  Substitution element;
   for (size_t k = 0; k < reindex.coordinates.size(); ++k) {
-    cell.emplace_back(reindex.coordinates[k], position.coordinates[k]);
+    element.emplace_back(reindex.coordinates[k], position.coordinates[k]);
   }
   position.coordinates = reindex.source.coordinates;
-  for (Index& coordinate : position.coordinates) coordinate = substitute(coordinate, cell);
-  position.valid = position.valid & substitute(reindex.source.valid, cell);
+  for (Index& coordinate : position.coordinates) coordinate = substitute(coordinate, element);
+  position.valid = position.valid & substitute(reindex.source.valid, element);
 }
 
 bool runs_away(std::span<const Index> coordinates, std::span<const int64_t> strides,
@@ -104,8 +104,8 @@ bool runs_away(std::span<const Index> coordinates, std::span<const int64_t> stri
   return false;
 }
 
-/// A cell's address is its own remainder by the number of cells, in which form every coefficient
-/// can be reduced. That costs one division.
+/// An element's address is its own remainder by the number of elements, in which form every
+/// coefficient can be reduced. That costs one division.
 Index wrapped(std::span<const Index> coordinates, std::span<const int64_t> strides, int64_t count) {
   Linear address;
   for (size_t k = 0; k < strides.size(); ++k) {

@@ -7,7 +7,7 @@
 #include "quorem/symbolic/simplify.h"
 #include "symbolic/expression/polynomial.h"
 #include "symbolic/expression/traversal.h"
-#include "symbolic/rules/audience.h"
+#include "symbolic/rules/listeners.h"
 
 namespace quorem::symbolic {
 namespace {
@@ -46,7 +46,7 @@ LoopNest changed(const LoopNest& nest, const Proposal& proposal) {
 }
 
 LoopNest tried(const LoopNest& nest, const Proposal& proposal) {
-  const Audience::Absence absence;
+  const Listeners::Absence absence;
   return changed(nest, proposal);
 }
 
@@ -63,8 +63,8 @@ class Transformation {
 
   void apply(std::string_view name, const Proposal& proposal) {
     LoopNest after = tried(nest_, proposal);
-    if (Audience::present()) {
-      Audience::tell(RangeStep{name, nest_, after, proposal.substitution, proposal.inverse});
+    if (Listeners::present()) {
+      Listeners::tell(RangeStep{name, nest_, after, proposal.substitution, proposal.inverse});
     }
     nest_ = std::move(after);
     for (auto& entry : substitution_)
@@ -97,10 +97,10 @@ std::vector<Index> boundaries(const LoopNest& nest, const Index& loop) {
     }
   };
   const std::vector<Index> all = expressions(nest);
-  for (const Node* atom : atoms_of(all)) {
+  for (const IndexNode* atom : atoms_of(all)) {
     if (atom->kind != Kind::Quotient) continue;
     const auto& [numerator, divisor] = atom->operands;
-    const int64_t weight = coefficient_of(numerator, Node::of(loop));
+    const int64_t weight = coefficient_of(numerator, IndexNode::of(loop));
     if (weight == 0) continue;
     if (divisor.is_constant()) {
       add(divisor.offset() / std::gcd(divisor.offset(), weight));
@@ -166,7 +166,7 @@ bool split_one(Transformation& transformation, const LoopMaker& make_loop) {
 
 bool uses_in_quotient(const LoopNest& nest, const Index& loop) {
   const std::vector<Index> all = expressions(nest);
-  return std::ranges::any_of(atoms_of(all), [&](const Node* atom) {
+  return std::ranges::any_of(atoms_of(all), [&](const IndexNode* atom) {
     return atom->kind == Kind::Quotient && depends_on(atom->share(), loop);
   });
 }
@@ -176,8 +176,8 @@ bool strides_differ(const LoopNest& nest, const Index& outer, const Index& inner
   if (!extent(inner).is_constant() || extent(inner) == 1 || extent(outer) == 1) return false;
   return std::ranges::any_of(nest.accesses, [&](const Access& access) {
     return is_affine(access.address) && access.valid.is_true() &&
-           coefficient_of(access.address, Node::of(outer)) !=
-               extent(inner) * coefficient_of(access.address, Node::of(inner));
+           coefficient_of(access.address, IndexNode::of(outer)) !=
+               extent(inner) * coefficient_of(access.address, IndexNode::of(inner));
   });
 }
 
@@ -200,7 +200,7 @@ std::pair<Index, Index> live_part(const LoopNest& nest, const Index& loop) {
   Index first = std::max<int64_t>(range.lower, 0);
   Index last = range.upper < bounds(loop).upper ? minimum(loop.upper(), range.upper) : loop.upper();
   for (const Index& condition : nest.guard.conditions()) {
-    const int64_t weight = coefficient_of(condition, Node::of(loop));
+    const int64_t weight = coefficient_of(condition, IndexNode::of(loop));
     const Index rest = condition - weight * loop;
     // A limit may use the sizes that the loops' bounds use, which are known before any loop starts.
     const auto is_size = [&](const Index& variable) {
@@ -212,7 +212,7 @@ std::pair<Index, Index> live_part(const LoopNest& nest, const Index& loop) {
     const Index limit = floor_divide(rest, magnitude(weight));
     weight > 0 ? first = maximum(first, -limit) : last = minimum(last, limit);
   }
-  const Audience::Absence absence;
+  const Listeners::Absence absence;
   if (first == 0 && last == loop.upper()) return {0, extent(loop)};
   return {simplify(first), simplify(maximum(last - first + 1, 0))};
 }
@@ -255,8 +255,8 @@ RangeChange remove_loops(const LoopNest& nest) {
   for (size_t place = nest.loops.size(); place-- > 0;) {
     const Index& loop = nest.loops[place];
     const auto uses_loop = [&](const Index& index) {
-      const std::vector<const Node*> atoms = atoms_of({&index, 1}, true);
-      return std::ranges::find(atoms, Node::of(loop)) != atoms.end();
+      const std::vector<const IndexNode*> atoms = atoms_of({&index, 1}, true);
+      return std::ranges::find(atoms, IndexNode::of(loop)) != atoms.end();
     };
     // A loop that may be empty decides whether the body runs at all.
     if (bounds(loop.upper()).lower >= 0 &&

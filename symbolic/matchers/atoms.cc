@@ -9,12 +9,12 @@ namespace quorem::symbolic::match {
 namespace {
 
 bool unnest_with_sign(const Index& quotient, Attempt& attempt, int64_t sign) {
-  const auto& [numerator, divisor] = Node::of(quotient)->operands;
+  const auto& [numerator, divisor] = IndexNode::of(quotient)->operands;
   const std::span<const Term> terms = numerator.terms();
   for (size_t k = terms.size(); k-- > 0;) {
     const auto& [coefficient, atom] = terms[k];
     if (coefficient != sign || atom.kind() != Kind::Quotient) continue;
-    const auto& [x, a] = Node::of(atom)->operands;
+    const auto& [x, a] = IndexNode::of(atom)->operands;
     const Index y = numerator - sign * atom;
     if (depends_on(y, atom)) continue;
 
@@ -25,7 +25,7 @@ bool unnest_with_sign(const Index& quotient, Attempt& attempt, int64_t sign) {
 
 bool cancel_symbolic_factor(const Index& numerator, const Index& divisor, Attempt& attempt) {
   std::vector<Index> strides = likely_strides(numerator);
-  for (const Node* factor : factors_of(Node::of(divisor.terms().back().atom))) {
+  for (const IndexNode* factor : factors_of(IndexNode::of(divisor.terms().back().atom))) {
     strides.push_back(factor->share());
   }
   for (const Index& stride : strides) {
@@ -50,12 +50,12 @@ bool single_value(const Index& atom, Attempt& attempt) {
 }
 
 bool either_operand(const Index& extremum, Attempt& attempt) {
-  const auto& [first, second] = Node::of(extremum)->operands;
+  const auto& [first, second] = IndexNode::of(extremum)->operands;
   return attempt({.x = second, .y = first}) || attempt({.x = first, .y = second});
 }
 
 bool constant_quotient(const Index& quotient, Attempt& attempt) {
-  const auto& [numerator, divisor] = Node::of(quotient)->operands;
+  const auto& [numerator, divisor] = IndexNode::of(quotient)->operands;
   if (!divisor.is_constant()) return attempt({.c = divisor, .k = 0, .x = numerator});
   const Interval range = attempt.domain().range(numerator);
   const int64_t value = floor_quotient(range.lower, divisor.offset());
@@ -64,7 +64,7 @@ bool constant_quotient(const Index& quotient, Attempt& attempt) {
 }
 
 bool extract_multiple(const Index& quotient, Attempt& attempt) {
-  const auto& [numerator, divisor] = Node::of(quotient)->operands;
+  const auto& [numerator, divisor] = IndexNode::of(quotient)->operands;
   if (!divisor.is_constant()) {
     const auto [q, r] = divide_out(numerator, divisor);
     return q != 0 && attempt({.c = divisor, .q = q, .r = r});
@@ -76,16 +76,16 @@ bool extract_multiple(const Index& quotient, Attempt& attempt) {
   r.offset = floor_remainder(numerator.offset(), c);
   for (const auto& [coefficient, atom] : numerator.terms()) {
     const int64_t residue = nearest_remainder(coefficient, c);
-    q.add(Node::of(atom), checked_add(coefficient, -residue) / c);
-    r.add(Node::of(atom), residue);
+    q.add(IndexNode::of(atom), checked_add(coefficient, -residue) / c);
+    r.add(IndexNode::of(atom), residue);
   }
   if (q.addends.empty() && q.offset == 0) return false;
   return attempt({.c = divisor, .q = q.build(), .r = r.build()});
 }
 
 bool mirror(const Index& quotient, Attempt& attempt) {
-  const auto& [numerator, divisor] = Node::of(quotient)->operands;
-  const int64_t c = constant_divisor(Node::of(quotient));
+  const auto& [numerator, divisor] = IndexNode::of(quotient)->operands;
+  const int64_t c = constant_divisor(IndexNode::of(quotient));
   // The signs vote, and the first breaks a tie. Half of the divisor has no sign.
   int64_t votes = 0;
   bool any = false;
@@ -101,7 +101,7 @@ bool mirror(const Index& quotient, Attempt& attempt) {
 }
 
 bool exact_quotient(const Index& quotient, Attempt& attempt) {
-  const auto& [numerator, divisor] = Node::of(quotient)->operands;
+  const auto& [numerator, divisor] = IndexNode::of(quotient)->operands;
   const std::optional<Split> split =
       divisor.is_constant() ? Splitter(numerator, attempt.domain()).split(divisor.offset())
                             : split_by_size(numerator, divisor, attempt.domain());
@@ -109,7 +109,7 @@ bool exact_quotient(const Index& quotient, Attempt& attempt) {
 }
 
 bool cancel_factor(const Index& quotient, Attempt& attempt) {
-  const auto& [numerator, divisor] = Node::of(quotient)->operands;
+  const auto& [numerator, divisor] = IndexNode::of(quotient)->operands;
   if (!divisor.is_constant() && cancel_symbolic_factor(numerator, divisor, attempt)) return true;
   const int64_t content = std::gcd(Linear(divisor).content(), magnitude(divisor.offset()));
   auto strides = divisors_of(content);

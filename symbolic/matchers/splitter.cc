@@ -17,11 +17,11 @@ constexpr double kRoundingError = 1e-9;
 
 }  // namespace
 
-Splitter::Splitter(const Index& sum, Domain& domain) : sum_(sum), domain_(domain) {
+Splitter::Splitter(const Index& sum, BoundsContext& domain) : sum_(sum), domain_(domain) {
   Linear pending(sum);  // Only its order of atoms matters.
   absl::InlinedVector<Nesting, 4> definitions;
   while (!pending.addends.empty() && rows_.size() + pending.addends.size() <= kMaxAtoms) {
-    const Node* atom = pending.addends.back().atom;
+    const IndexNode* atom = pending.addends.back().atom;
     pending.addends.pop_back();
     const Interval range = domain.atom_range(atom);
     Row& row = rows_.emplace_back();
@@ -124,11 +124,12 @@ std::optional<Split> Splitter::split_by_relations() {
   for (const Index& relation : domain_.relations()) {
     // Rewriting ends only because no rule brings in a new atom.
     const auto is_known = [this](const Term& term) {
-      return std::ranges::find(rows_, Node::of(term.atom), &Row::atom) != rows_.end();
+      return std::ranges::find(rows_, IndexNode::of(term.atom), &Row::atom) != rows_.end();
     };
     if (!std::ranges::all_of(relation.terms(), is_known)) continue;
     const Term& last = relation.terms().back();
-    const int64_t residue = nearest_remainder(coefficient_of(sum_, Node::of(last.atom)), stride_);
+    const int64_t residue =
+        nearest_remainder(coefficient_of(sum_, IndexNode::of(last.atom)), stride_);
     for (const int64_t factor : {int64_t{1}, int64_t{-1}, residue / last.coefficient}) {
       if (factor == 0) continue;
       Linear rest(sum_);
@@ -159,7 +160,7 @@ std::optional<Split> Splitter::split(int64_t stride) {
   return std::move(found_);
 }
 
-std::optional<Split> split_by_size(const Index& sum, const Index& stride, Domain& domain) {
+std::optional<Split> split_by_size(const Index& sum, const Index& stride, BoundsContext& domain) {
   const Division division = divide_out(sum, stride);
   for (const int64_t carry : {0, -1, 1}) {
     const Index low = division.rest - carry * stride;
@@ -179,7 +180,7 @@ std::vector<Index> likely_strides(const Index& sum) {
   };
   for (const auto& [coefficient, atom] : sum.terms()) {
     if (atom.kind() != Kind::Product) continue;
-    for (const Node* factor : factors_of(Node::of(atom))) {
+    for (const IndexNode* factor : factors_of(IndexNode::of(atom))) {
       const Index cofactor = divide_out(sum, factor->share()).quotient;
       add(cofactor.is_constant() || cofactor.terms().back().coefficient > 0 ? cofactor : -cofactor);
     }

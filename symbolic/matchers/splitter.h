@@ -23,7 +23,7 @@ struct Split {
 /// outermost quotient inwards, with an estimate of the width that prunes nearly every branch.
 class Splitter {
  public:
-  Splitter(const Index& sum, Domain& domain);
+  Splitter(const Index& sum, BoundsContext& domain);
 
   std::optional<Split> split(int64_t stride);
 
@@ -31,7 +31,7 @@ class Splitter {
   static constexpr size_t kMaxAtoms = 24;
 
   struct Row {
-    const Node* atom = nullptr;
+    const IndexNode* atom = nullptr;
     int64_t coefficient = 0;
     /// Of the atom's range.
     double width = 0;
@@ -54,7 +54,7 @@ class Splitter {
   std::optional<Split> split_by_relations();
 
   const Index& sum_;
-  Domain& domain_;
+  BoundsContext& domain_;
   absl::InlinedVector<Row, 8> rows_;
   int64_t stride_ = 1;
   int steps_left_ = 0;
@@ -64,7 +64,7 @@ class Splitter {
 };
 
 /// For a stride that is not constant.
-std::optional<Split> split_by_size(const Index& sum, const Index& stride, Domain& domain);
+std::optional<Split> split_by_size(const Index& sum, const Index& stride, BoundsContext& domain);
 
 /// The symbolic sizes by which `sum` may have been flattened.
 std::vector<Index> likely_strides(const Index& sum);

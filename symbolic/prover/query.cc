@@ -86,7 +86,7 @@ std::string Query::within_bounds(const Index& variable) {
 std::string Query::divisors_are_positive(const Expression& expression) {
   const auto* index = std::get_if<Index>(&expression);
   std::vector<std::string> formulas;
-  for (const Node* node : atoms_of(
+  for (const IndexNode* node : atoms_of(
            index != nullptr ? std::span(index, 1) : std::get<Predicate>(expression).conditions())) {
     if (node->kind == Kind::Quotient && !node->operands[1].is_constant()) {
       formulas.push_back(call(">=", {term(node->operands[1]), "1"}));

@@ -11,12 +11,12 @@ namespace quorem::symbolic {
 namespace {
 
 /// The facts, and also their normal forms, whose atoms are those that rewriting will meet.
-Domain domain_of(const Predicate& facts) {
-  if (std::ranges::all_of(facts.conditions(), is_affine)) return Domain(facts.conditions());
+BoundsContext domain_of(const Predicate& facts) {
+  if (std::ranges::all_of(facts.conditions(), is_affine)) return BoundsContext(facts.conditions());
   std::vector<Index> all(facts.conditions().begin(), facts.conditions().end());
   Rewriter plain({});
   for (const Index& fact : facts.conditions()) all.push_back(plain.normalize(fact, nullptr));
-  return Domain(all);
+  return BoundsContext(all);
 }
 
 struct NamedRules {
@@ -47,21 +47,21 @@ Rewriter::Rewriter(Predicate facts) : facts_(std::move(facts)), domain_(domain_o
 bool Rewriter::is_known_normal(const Index& index) const {
   return index.is_constant() ||
          (!domain_.constrains(index) &&
-          (is_affine(index) || Node::of(index)->normal.load(std::memory_order_relaxed)));
+          (is_affine(index) || IndexNode::of(index)->normal.load(std::memory_order_relaxed)));
 }
 
 Index Rewriter::normalize_sum(const Index& index) {
   if (is_known_normal(index)) return index;
   Index result = map_terms(index, [this](const Index& atom) { return normalize_atom(atom); });
   if (result == index && !domain_.constrains(index)) {
-    Node::of(index)->normal.store(true, std::memory_order_relaxed);
+    IndexNode::of(index)->normal.store(true, std::memory_order_relaxed);
   }
   return result;
 }
 
 Index Rewriter::normalize_atom(const Index& atom) {
   if (is_known_normal(atom)) return atom;
-  const Node* node = Node::of(atom);
+  const IndexNode* node = IndexNode::of(atom);
   if (const auto found = done_.find(node); found != done_.end()) return found->second.second;
   Index result = atom;
   if (node->kind != Kind::Variable) {
@@ -91,7 +91,7 @@ Index Rewriter::normalize_atom(const Index& atom) {
 Index Rewriter::normalize_stepwise(Index index, std::vector<Rewrite>& steps) {
   for (bool changed = true; changed;) {
     changed = false;
-    for (const Node* node : atoms_of({&index, 1})) {
+    for (const IndexNode* node : atoms_of({&index, 1})) {
       const Index atom = node->share();
       Rewrite step;
       if (normalize_atom(atom) == atom || !apply_first_rule(atom, false, domain_, &step)) continue;
@@ -142,7 +142,7 @@ Index Rewriter::use_equalities(Index index, Steps steps) {
   };
   const auto drop_relation = [&](const Index& relation) {
     return std::ranges::any_of(relation.terms(), [&](const Term& term) {
-      const int64_t weight = coefficient_of(index, Node::of(term.atom));
+      const int64_t weight = coefficient_of(index, IndexNode::of(term.atom));
       return weight != 0 && weight % term.coefficient == 0 &&
              drop(relation, weight / term.coefficient);
     });
@@ -159,9 +159,9 @@ bool Rewriter::remove_dependent_quotient(std::span<Index> indices, std::span<con
   const Rule& rule = named_rules().constant_quotient;
   for (const auto& [atom, value] : guess_dependent_quotients(indices)) {
     Rewrite step;
-    Domain everywhere;
+    BoundsContext everywhere;
     Attempt attempt(rule, atom, everywhere, steps.empty() ? nullptr : &step);
-    const auto& [x, c] = Node::of(atom)->operands;
+    const auto& [x, c] = IndexNode::of(atom)->operands;
     if (!attempt.exhaustive()({.c = c, .k = value, .x = x})) continue;
     const Substitution change = {{atom, std::get<Index>(attempt.take_result())}};
     for (size_t k = 0; k < indices.size(); ++k) {

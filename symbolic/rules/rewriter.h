@@ -31,7 +31,7 @@ class Rewriter {
   std::optional<Predicate> rewrite_condition(const Index& condition, Steps steps);
 
   const Predicate& facts() const { return facts_; }
-  Domain& domain() { return domain_; }
+  BoundsContext& domain() { return domain_; }
 
  private:
   bool remove_dependent_quotient(std::span<Index> indices, std::span<const Steps> steps);
@@ -43,13 +43,13 @@ class Rewriter {
   Index normalize_stepwise(Index index, std::vector<Rewrite>& steps);
 
   Predicate facts_;
-  Domain domain_;
+  BoundsContext domain_;
   /// Each atom, kept alive, and its normal form.
-  absl::flat_hash_map<const Node*, std::pair<Index, Index>> done_;
+  absl::flat_hash_map<const IndexNode*, std::pair<Index, Index>> done_;
 };
 
-/// Puts the coordinates of one cell in normal form, in which they share their quotients, and tells
-/// the listeners.
+/// Puts the coordinates of one element in normal form, in which they share their quotients, and
+/// tells the listeners.
 void normalize_coordinates(std::span<Index> coordinates, Rewriter& rewriter);
 
 /// The normal form of a conjunction.

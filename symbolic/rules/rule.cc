@@ -61,9 +61,9 @@ const Rule& find_rule(std::string_view name) {
   throw std::invalid_argument("there is no rule named " + std::string(name));
 }
 
-Domain& Attempt::domain() {
+BoundsContext& Attempt::domain() {
   if (!rule_.text.guard_assumes_before) return domain_;
-  if (!narrowed_) narrowed_ = std::make_unique<Domain>(domain_.narrowed(subject_));
+  if (!narrowed_) narrowed_ = std::make_unique<BoundsContext>(domain_.narrowed(subject_));
   return *narrowed_;
 }
 
@@ -130,8 +130,8 @@ bool Attempt::operator()(const Bindings& bindings) {
   return true;
 }
 
-std::optional<Expression> apply_first_rule(const Index& subject, bool is_condition, Domain& domain,
-                                           Rewrite* record) {
+std::optional<Expression> apply_first_rule(const Index& subject, bool is_condition,
+                                           BoundsContext& domain, Rewrite* record) {
   // Only a chain far longer than any kernel's gets this large, and rules would make it larger.
   constexpr int64_t kLargestRewritten = 20000;
   if (written_size(subject) > kLargestRewritten) return std::nullopt;

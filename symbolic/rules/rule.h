@@ -64,7 +64,7 @@ class Attempt {
  public:
   /// The subject of a condition is the index that is not negative. If `record` is given, it
   /// receives the rule, the two sides, the bindings and the evidence.
-  Attempt(const Rule& rule, const Index& subject, Domain& domain, Rewrite* record)
+  Attempt(const Rule& rule, const Index& subject, BoundsContext& domain, Rewrite* record)
       : rule_(rule), subject_(subject), domain_(domain), record_(record) {}
 
   /// Accepts `bindings` if they make `before` the subject and the bounds prove the guard.
@@ -77,7 +77,7 @@ class Attempt {
   }
 
   /// Where the guard must hold.
-  Domain& domain();
+  BoundsContext& domain();
   /// After a proposal was accepted.
   Expression take_result() { return std::move(result_); }
 
@@ -87,15 +87,15 @@ class Attempt {
 
   const Rule& rule_;
   const Index& subject_;
-  Domain& domain_;
-  std::unique_ptr<Domain> narrowed_;
+  BoundsContext& domain_;
+  std::unique_ptr<BoundsContext> narrowed_;
   Rewrite* record_;
   bool exhaustive_ = false;
   Expression result_;
 };
 
 /// The outcome of the first rule that applies to an atom, or to the condition `subject >= 0`.
-std::optional<Expression> apply_first_rule(const Index& subject, bool is_condition, Domain& domain,
-                                           Rewrite* record);
+std::optional<Expression> apply_first_rule(const Index& subject, bool is_condition,
+                                           BoundsContext& domain, Rewrite* record);
 
 }  // namespace quorem::symbolic

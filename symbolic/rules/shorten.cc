@@ -27,14 +27,14 @@ struct Variant {
 /// The cheapest way to write `weight * (numerator // divisor)` within `sum`, with this sign.
 Variant best_variant(const Index& sum, const Term& term, bool mirrored, bool may_shift) {
   const Index& numerator = term.atom.operands()[0];
-  const int64_t divisor = constant_divisor(Node::of(term.atom));
+  const int64_t divisor = constant_divisor(IndexNode::of(term.atom));
   const int64_t sign = mirrored ? -1 : 1;
   const int64_t weight = sign * term.coefficient;
   Variant variant{.mirrored = mirrored};
   // A constant costs an addition. Without one, terms that are all negative cost a negation.
   bool needs_operator = true;
   for (const auto& [coefficient, atom] : numerator.terms()) {
-    const int64_t outside = coefficient_of(sum, Node::of(atom));
+    const int64_t outside = coefficient_of(sum, IndexNode::of(atom));
     const auto cost = [&, inside = sign * coefficient](int64_t shift) {
       return term_cost(checked_add(inside, checked_multiply(-shift, divisor)), true) +
              term_cost(checked_add(outside, checked_multiply(shift, weight)), false);
@@ -43,7 +43,7 @@ Variant best_variant(const Index& sum, const Term& term, bool mirrored, bool may
     for (const int64_t shift : {int64_t{-1}, int64_t{1}, -outside / weight}) {
       if (may_shift && cost(shift) < cost(best)) best = shift;
     }
-    variant.extracted.add(Node::of(atom), best);
+    variant.extracted.add(IndexNode::of(atom), best);
     variant.cost += cost(best);
     needs_operator = needs_operator && sign * coefficient - best * divisor < 0;
   }
@@ -59,9 +59,9 @@ class Shortener {
   const Index& index() const { return index_; }
 
   /// Tries the quotients of `sum`, which is a part of the whole.
-  bool improve(const Index& sum, std::span<const Node* const> fixed) {
+  bool improve(const Index& sum, std::span<const IndexNode* const> fixed) {
     return std::ranges::any_of(sum.terms(), [&](const Term& term) {
-      const Node* atom = Node::of(term.atom);
+      const IndexNode* atom = IndexNode::of(term.atom);
       if (constant_divisor(atom) == 0 || std::ranges::find(fixed, atom) != fixed.end())
         return false;
       const Variant plain = best_variant(sum, term, false, true);
@@ -75,7 +75,7 @@ class Shortener {
   /// Applies one rule to `atom` throughout `index`, and gives the quotient that takes its place.
   Index apply(std::string_view name, const Index& atom, const Bindings& bindings, Index& index) {
     Rewrite step;
-    Domain domain;
+    BoundsContext domain;
     Attempt attempt(find_rule(name), atom, domain, steps_ == nullptr ? nullptr : &step);
     if (!attempt(bindings)) return atom;
     const Index after = std::get<Index>(attempt.take_result());
@@ -116,14 +116,14 @@ class Shortener {
 Index shorten(const Index& index, const Predicate& facts, Steps steps) {
   constexpr int64_t kLargestShortened = 2000;
   if (is_affine(index) || written_size(index) > kLargestShortened) return index;
-  const std::vector<const Node*> fixed = atoms_of(facts.conditions());
+  const std::vector<const IndexNode*> fixed = atoms_of(facts.conditions());
   Shortener shortener(index, steps);
   try {
     for (bool changed = true; changed;) {
       const Index whole = shortener.index();
       changed =
           shortener.improve(whole, fixed) ||
-          std::ranges::any_of(atoms_of({&whole, 1}), [&](const Node* atom) {
+          std::ranges::any_of(atoms_of({&whole, 1}), [&](const IndexNode* atom) {
             return atom->kind != Kind::Variable && (shortener.improve(atom->operands[0], fixed) ||
                                                     shortener.improve(atom->operands[1], fixed));
           });

@@ -4,7 +4,7 @@
 #include <limits>
 
 #include "quorem/symbolic/movement.h"
-#include "symbolic/rules/audience.h"
+#include "symbolic/rules/listeners.h"
 #include "symbolic/rules/rewriter.h"
 
 namespace quorem::symbolic {
@@ -49,13 +49,13 @@ void close(Derivation& derivation, const Expression& result) {
 /// Runs `work(steps)`, and tells the listeners if it changed anything.
 template <typename Value, typename Work>
 Value traced(const Value& start, const Predicate& facts, const Work& work) {
-  if (!Audience::present()) return work(nullptr);
+  if (!Listeners::present()) return work(nullptr);
   Derivation derivation{start, facts, {}};
   Value result = work(&derivation.steps);
   if (result != start) {
     if constexpr (std::is_same_v<Value, Predicate>) complete(derivation);
     close(derivation, result);
-    Audience::tell(derivation);
+    Listeners::tell(derivation);
   }
   return result;
 }
@@ -81,8 +81,8 @@ Index normalize_and_shorten(const Index& index, Rewriter& rewriter, Steps steps)
 
 Interval bounds(const Index& index, const Predicate& facts) {
   if (index.is_constant()) return {index.offset(), index.offset()};
-  Interval range =
-      mentions(facts, index) ? Domain(facts.conditions()).range(index) : Domain().range(index);
+  Interval range = mentions(facts, index) ? BoundsContext(facts.conditions()).range(index)
+                                          : BoundsContext().range(index);
   if (range.lower == -kUnbounded) range.lower = std::numeric_limits<int64_t>::min();
   return range;
 }
@@ -103,7 +103,7 @@ Predicate simplify(const Predicate& predicate, const Predicate& facts) {
 }
 
 void normalize_coordinates(std::span<Index> coordinates, Rewriter& rewriter) {
-  if (!Audience::present()) {
+  if (!Listeners::present()) {
     rewriter.normalize_together(coordinates, {});
     return;
   }
@@ -117,7 +117,7 @@ void normalize_coordinates(std::span<Index> coordinates, Rewriter& rewriter) {
   for (size_t k = 0; k < coordinates.size(); ++k) {
     Derivation& derivation = derivations[k];
     close(derivation, coordinates[k]);
-    if (!derivation.steps.empty()) Audience::tell(derivation);
+    if (!derivation.steps.empty()) Listeners::tell(derivation);
   }
 }
 

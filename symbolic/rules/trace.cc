@@ -1,6 +1,6 @@
 #include "quorem/symbolic/trace.h"
 
-#include "symbolic/rules/audience.h"
+#include "symbolic/rules/listeners.h"
 
 namespace quorem::symbolic {
 namespace {
@@ -11,9 +11,9 @@ thread_local Listener* innermost = nullptr;
 
 Listener::Listener() : outer_(std::exchange(innermost, this)) {}
 
-Listener::~Listener() { Audience::leave(this); }
+Listener::~Listener() { Listeners::leave(this); }
 
-void Audience::leave(const Listener* listener) {
+void Listeners::leave(const Listener* listener) {
   for (Listener** link = &innermost; *link != nullptr; link = &(*link)->outer_) {
     if (*link == listener) {
       *link = listener->outer_;
@@ -22,24 +22,24 @@ void Audience::leave(const Listener* listener) {
   }
 }
 
-bool Audience::present() { return innermost != nullptr; }
+bool Listeners::present() { return innermost != nullptr; }
 
 template <typename Record>
-void Audience::broadcast(void (Listener::*hear)(const Record&), const Record& record) {
+void Listeners::broadcast(void (Listener::*hear)(const Record&), const Record& record) {
   Listener* listener = innermost;
   const Absence absence;
   for (; listener != nullptr; listener = listener->outer_) (listener->*hear)(record);
 }
 
-void Audience::tell(const Derivation& derivation) {
+void Listeners::tell(const Derivation& derivation) {
   broadcast(&Listener::on_derivation, derivation);
 }
 
-void Audience::tell(const RangeStep& step) { broadcast(&Listener::on_range_step, step); }
+void Listeners::tell(const RangeStep& step) { broadcast(&Listener::on_range_step, step); }
 
-Audience::Absence::Absence() : hidden_(std::exchange(innermost, nullptr)) {}
+Listeners::Absence::Absence() : hidden_(std::exchange(innermost, nullptr)) {}
 
-Audience::Absence::~Absence() { innermost = hidden_; }
+Listeners::Absence::~Absence() { innermost = hidden_; }
 
 Expression replay(const Rewrite& step, const Expression& expression) {
   if (!step.within && step.before == expression) return step.after;

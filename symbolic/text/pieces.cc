@@ -20,22 +20,23 @@ int64_t piece_cost(const Index& coefficient) {
 int64_t terms_cost(const Index& sum, bool constant_is_free) {
   int64_t cost = sum.offset() != 0 && !constant_is_free ? 1 : 0;
   for (const auto& [coefficient, atom] : sum.terms()) {
-    cost += piece_cost(coefficient) + static_cast<int64_t>(factors_of(Node::of(atom)).size()) - 1;
+    cost +=
+        piece_cost(coefficient) + static_cast<int64_t>(factors_of(IndexNode::of(atom)).size()) - 1;
   }
   return cost;
 }
 
 bool holds_factor(const Index& sum, const Index& atom) {
   return std::ranges::any_of(sum.terms(), [&](const Term& term) {
-    const Factors factors = factors_of(Node::of(term.atom));
-    return std::ranges::find(factors, Node::of(atom)) != factors.end();
+    const Factors factors = factors_of(IndexNode::of(term.atom));
+    return std::ranges::find(factors, IndexNode::of(atom)) != factors.end();
   });
 }
 
 std::vector<Index> quotients_in(const Index& sum) {
   std::vector<Index> found;
   for (const Term& term : sum.terms()) {
-    for (const Node* factor : factors_of(Node::of(term.atom))) {
+    for (const IndexNode* factor : factors_of(IndexNode::of(term.atom))) {
       if (factor->kind == Kind::Quotient && std::ranges::count(found, factor->share()) == 0) {
         found.push_back(factor->share());
       }
@@ -55,7 +56,7 @@ std::vector<Index> multipliers(const Index& rest, const Index& quotient, const F
   };
   add(divide_exactly(-divide_out(rest, quotient).quotient, fraction.divisor));
   for (const auto& [coefficient, atom] : fraction.numerator.terms()) {
-    add(divide_exactly(coefficient_of(rest, Node::of(atom)), coefficient));
+    add(divide_exactly(coefficient_of(rest, IndexNode::of(atom)), coefficient));
     if (!fraction.divisor.is_constant()) {
       add(divide_exactly(divide_out(rest, atom).quotient, coefficient));
     }
@@ -88,8 +89,8 @@ std::vector<Fraction> Arranger::fractions(const Index& quotient, const Index& su
   if (const auto found = settled_.find(quotient); found != settled_.end()) return {found->second};
   std::vector<Fraction> all = {{quotient.operands()[0], quotient.operands()[1]}};
   for (const Term& term : sum.terms()) {
-    if (!precedes(Node::of(term.atom), Node::of(quotient))) break;
-    if (const auto nesting = nest(Node::of(quotient), Node::of(term.atom))) {
+    if (!precedes(IndexNode::of(term.atom), IndexNode::of(quotient))) break;
+    if (const auto nesting = nest(IndexNode::of(quotient), IndexNode::of(term.atom))) {
       all.push_back({nesting->numerator.build(), nesting->divisor});
     }
   }
@@ -154,7 +155,7 @@ Pieces Arranger::arrange(const Index& sum, bool constant_is_free) {
     // A group that comes first needs no brackets. Symbolic strides are the largest.
     const bool is_bare = piece.form == Piece::Form::Group && piece.coefficient == 1;
     const size_t degree = piece.form == Piece::Form::Atom
-                              ? factors_of(Node::of(piece.subject)).size()
+                              ? factors_of(IndexNode::of(piece.subject)).size()
                               : (piece.scale == 1 ? 1 : 2);
     return std::tuple(is_bare, degree, magnitude(piece.coefficient));
   });

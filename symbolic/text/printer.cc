@@ -101,7 +101,7 @@ class Printer {
   Text atom(const Index& atom) {
     if (atom.kind() == Kind::Variable) return {atom.name()};
     if (!names_atoms_) return operation(atom);
-    const auto [entry, is_new] = names_.try_emplace(Node::of(atom), names_.size());
+    const auto [entry, is_new] = names_.try_emplace(IndexNode::of(atom), names_.size());
     const std::string name = absl::StrCat("_", entry->second);
     return {is_new ? "(" + name + " := " + operation(atom).text + ")" : name};
   }
@@ -158,7 +158,7 @@ class Printer {
 
   bool names_atoms_;
   Arranger arranger_;
-  absl::flat_hash_map<const Node*, size_t> names_;
+  absl::flat_hash_map<const IndexNode*, size_t> names_;
 };
 
 bool is_huge(const Index& index) { return written_size(index) > kLargestWrittenOut; }
@@ -179,7 +179,7 @@ std::string conjunction(const Predicate& predicate, Printer& printer) {
   if (predicate.is_false()) return "False";
   std::vector<Index> conditions(predicate.conditions().begin(), predicate.conditions().end());
   std::ranges::stable_sort(conditions, precedes,
-                           [](const Index& x) { return Node::of(x.terms().back().atom); });
+                           [](const Index& x) { return IndexNode::of(x.terms().back().atom); });
 
   std::vector<std::string> parts;
   for (auto next = conditions.begin(); next != conditions.end(); ++next) {

@@ -7,7 +7,7 @@
 
 #include "backends/cpu/cpu_device.h"
 #include "backends/cpu/toolchain/files.h"
-#include "codegen/kernel/builder.h"
+#include "codegen/ir/kernel/builder.h"
 #include "quorem/errors.h"
 #include "tests/backends/support.h"
 

@@ -14,7 +14,7 @@
 #include "backends/cpu/toolchain/files.h"
 #include "backends/vulkan/executable.h"
 #include "backends/vulkan/vulkan_device.h"
-#include "codegen/kernel/builder.h"
+#include "codegen/ir/kernel/builder.h"
 #include "quorem/errors.h"
 #include "tests/backends/support.h"
 
@@ -115,7 +115,7 @@ Kernel add(const Device& device, int from, int to) {
   const int input = builder.declare({Memory::Space::Argument, DType::Int32, count, from});
   const int output = builder.declare({Memory::Space::Argument, DType::Int32, count, to});
   builder.store({output, i},
-                builder.apply(codegen::Primitive::Add,
+                builder.apply(codegen::Opcode::Add,
                               {builder.load({input, i}), builder.parameter(DType::Int32, 1)}));
   return builder.finish("add", {count}, i);
 }

@@ -3,9 +3,9 @@
 #include <cmath>
 #include <stdexcept>
 
-#include "codegen/arithmetic/arithmetic.h"
-#include "codegen/emit/c_emitter.h"
-#include "codegen/kernel/builder.h"
+#include "codegen/emit/c/c_emitter.h"
+#include "codegen/ir/kernel/builder.h"
+#include "codegen/math/arithmetic.h"
 
 namespace quorem::codegen {
 namespace {
@@ -36,8 +36,8 @@ TEST_F(KernelTest, PrintsOnlyWhatAStoreNeeds) {
   const Values sums = builder.loop(i, zeros, [&](Values last) {
     const Value x = builder.load({data, 8 * i, LaneRange{0, size}}, 8);
     // The first is stored, the second only feeds the first, and the third feeds only itself.
-    return Values{builder.apply(Primitive::Add, {last[0], last[1]}), x,
-                  builder.apply(Primitive::Multiply, {last[2], x})};
+    return Values{builder.apply(Opcode::Add, {last[0], last[1]}), x,
+                  builder.apply(Opcode::Multiply, {last[2], x})};
   });
   builder.branch(less(task, 2), [&] { return Values{real(1)}; }, [&] { return Values{real(2)}; });
   builder.branch(less(task, 5),
@@ -68,14 +68,14 @@ TEST_F(KernelTest, ReusesPureValuesOnlyWhileTheyAreInScope) {
   const Value x = builder.load({data, 0});
   EXPECT_NE(x, builder.load({data, 0}));
   EXPECT_NE(real(0.0), real(-0.0));
-  const Value outer = builder.apply(Primitive::Add, {x, x});
+  const Value outer = builder.apply(Opcode::Add, {x, x});
   Value inner;
   builder.loop(i, {}, [&](const Values&) {
-    EXPECT_EQ(builder.apply(Primitive::Add, {x, x}), outer);
-    inner = builder.apply(Primitive::Multiply, {x, x});
+    EXPECT_EQ(builder.apply(Opcode::Add, {x, x}), outer);
+    inner = builder.apply(Opcode::Multiply, {x, x});
     return Values{};
   });
-  EXPECT_NE(builder.apply(Primitive::Multiply, {x, x}), inner);
+  EXPECT_NE(builder.apply(Opcode::Multiply, {x, x}), inner);
 }
 
 TEST_F(KernelTest, BuildsOneSideOfADecidedBranch) {
@@ -92,13 +92,13 @@ TEST_F(KernelTest, PadsEachScratchArrayToACacheLine) {
 }
 
 TEST_F(KernelTest, RefusesOperandsOfTwoTypes) {
-  builder.store({data, 0}, builder.apply(Primitive::Add, {builder.index(task), real(1)}));
+  builder.store({data, 0}, builder.apply(Opcode::Add, {builder.index(task), real(1)}));
   expect_invalid("add cannot make float32 from (int64, float32)");
 }
 
 TEST_F(KernelTest, RefusesSignedDivision) {
   const Value x = builder.load({spare, 0});
-  builder.store({spare, 0}, builder.apply(Primitive::Divide, {x, x}));
+  builder.store({spare, 0}, builder.apply(Opcode::Divide, {x, x}));
   expect_invalid("divide cannot make int8");
 }
 

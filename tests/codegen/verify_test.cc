@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 
-#include "codegen/kernel/builder.h"
-#include "codegen/verify/accesses.h"
+#include "codegen/ir/kernel/builder.h"
+#include "codegen/passes/verify/accesses.h"
 #include "quorem/symbolic/simplify.h"
 #include "symbolic/expression/node.h"
 
@@ -94,7 +94,7 @@ TEST_F(VerifyTest, AVariableThatNamesAnIndexMustHoldIt) {
 TEST_F(VerifyTest, AFaultInTheBoundsCannotChooseTooNarrowAWidth) {
   const Index address = (int64_t{1} << 30) * remainder(i, 5);
   ASSERT_EQ(bounds(address).upper, int64_t{1} << 32);
-  symbolic::Node::of(address)->upper = 1 << 30;
+  symbolic::ExpressionNode::of(address)->upper = 1 << 30;
   EXPECT_THAT([&] { check(int64_t{1} << 33, store({0, address})); },
               ThrowsMessage<ProofError>(HasSubstr("fits 32 bits")));
 }

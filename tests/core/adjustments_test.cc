@@ -1,4 +1,4 @@
-#include "codegen/schedule/adjustments.h"
+#include "codegen/schedule/cpu/adjustments.h"
 
 #include <gtest/gtest.h>
 
@@ -7,9 +7,10 @@
 #include <vector>
 
 #include "backends/cpu/cpu_device.h"
-#include "core/interpreter/interpreter.h"
-#include "core/plan/compiled_plan.h"
+#include "core/ir/interpreter/interpreter.h"
+#include "core/runtime/compiled_plan.h"
 #include "core/runtime/realize.h"
+#include "core/tensor/reads.h"
 #include "quorem/quorem.h"
 
 namespace quorem::codegen {
@@ -55,7 +56,7 @@ TEST(Adjustments, AllGiveTheInterpretersValues) {
       sum(small_numbers({131, 269}), 0),
       nn::conv2d(small_numbers({1, 37, 7, 8}), small_numbers({32, 37, 3, 3})),
   };
-  const graph::FlatGraph flat = runtime::snapshot(runtime::nodes_of(results));
+  const graph::FlatGraph flat = runtime::snapshot(reads::nodes_of(results));
   const auto inputs = runtime::input_buffers(flat);
   const auto expected = interpreter::run(flat.program, inputs, flat.parameters);
 

@@ -5,7 +5,7 @@
 #include <functional>
 #include <stdexcept>
 
-#include "core/graph/flatten.h"
+#include "core/runtime/graph/flatten.h"
 #include "core/runtime/plan_cache.h"
 #include "core/runtime/realize.h"
 #include "quorem/quorem.h"

@@ -8,7 +8,7 @@
 #include <stdexcept>
 #include <type_traits>
 
-#include "core/interpreter/interpreter.h"
+#include "core/tensor/reads.h"
 #include "quorem/quorem.h"
 
 namespace quorem {
@@ -95,7 +95,7 @@ TEST(Tensor, KernelsAgreeWithTheInterpreter) {
   const Tensor features = nn::conv2d(image, cos(numbered({5, 3, 3, 3})), {}, {.padding = {1, 1}});
   const Tensor x = nn::layer_norm(nn::gelu(features), {19});
   const Tensor y = nn::scaled_dot_product_attention(x, x.flip(2), x, {.is_causal = true});
-  const std::vector<float> expected = interpreter::interpret(y).tolist<float>();
+  const std::vector<float> expected = reads::interpret(y).tolist<float>();
   EXPECT_THAT(y.tolist<float>(), Pointwise(FloatNear(1e-4F), expected));
 }
 

@@ -16,8 +16,8 @@ namespace {
 
 constexpr int kThreads = 4;
 /// Enough for the pool's workers to share a kernel, and no multiple of a vector.
-constexpr int64_t kManyCells = (1 << 18) + 3;
-constexpr int64_t kSumOfMany = kManyCells * (kManyCells - 1) / 2;
+constexpr int64_t kManyElements = (1 << 18) + 3;
+constexpr int64_t kSumOfMany = kManyElements * (kManyElements - 1) / 2;
 
 /// Calls `work` from each thread. They all begin each round together.
 void in_rounds(int rounds, const std::function<void(int thread, int round)>& work) {
@@ -41,7 +41,7 @@ Tensor counting_to(int64_t count) {
 }
 
 TEST(Threads, TraceAndReplayOneFunctionOnSharedInputs) {
-  const Tensor x = counting_to(kManyCells);
+  const Tensor x = counting_to(kManyElements);
   const Tensor pending = x + 1;
   const auto weighted = jit([](const Tensor& a, const Tensor& b, const Tensor& weight) {
     return std::vector{a * weight + b, sum(b * weight)};
@@ -49,8 +49,8 @@ TEST(Threads, TraceAndReplayOneFunctionOnSharedInputs) {
   in_rounds(10, [&](int thread, int round) {
     const int64_t weight = (10 * round) + thread;
     const std::vector<Tensor> results = weighted(x, pending, asarray<int64_t>({weight}));
-    EXPECT_EQ(sum(results[0]).item<int64_t>(), ((weight + 1) * kSumOfMany) + kManyCells);
-    EXPECT_EQ(results[1].item<int64_t>(), weight * (kSumOfMany + kManyCells));
+    EXPECT_EQ(sum(results[0]).item<int64_t>(), ((weight + 1) * kSumOfMany) + kManyElements);
+    EXPECT_EQ(results[1].item<int64_t>(), weight * (kSumOfMany + kManyElements));
   });
 }
 
@@ -82,7 +82,7 @@ TEST(Threads, RealiseOnePendingAssignment) {
 }
 
 TEST(Threads, AssignToTheirOwnCopiesOfOneTensor) {
-  std::vector<Tensor> copies(kThreads, counting_to(kManyCells));
+  std::vector<Tensor> copies(kThreads, counting_to(kManyElements));
   in_rounds(10, [&](int thread, int round) {
     Tensor& x = copies[thread];
     x.set({0}, x[0] + asarray<int64_t>({thread + 1})[0]);

@@ -5,9 +5,9 @@
 #include <cstdlib>
 #include <string_view>
 
-#include "core/files/parsers/gguf.h"
-#include "core/files/parsers/recognize.h"
-#include "core/files/parsers/safetensors.h"
+#include "core/io/files/parsers/gguf.h"
+#include "core/io/files/parsers/recognize.h"
+#include "core/io/files/parsers/safetensors.h"
 
 namespace quorem::files {
 namespace {

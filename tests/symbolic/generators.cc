@@ -82,7 +82,7 @@ std::vector<int> random_axes(Random& random, size_t rank) {
   return axes;
 }
 
-/// Kinds up to 5 lose no cell.
+/// Kinds up to 5 lose no element.
 Movement random_movement(Random& random, const Shape& shape, int64_t kind) {
   std::vector<int> axes = random_axes(random, shape.size());
   if (kind <= 1) return Reshape{random_factors(random, element_count(shape).offset())};

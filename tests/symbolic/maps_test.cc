@@ -67,13 +67,13 @@ TEST(IndexMapTest, FindsWhatAFlattenedAddressHides) {
   EXPECT_EQ(text_of({{}, {Reshape{{1, 1}}, Expand{{2, 3}}}}), "0");
 }
 
-TEST(IndexMapTest, GivesTheSourceOfOneCell) {
+TEST(IndexMapTest, GivesTheSourceOfOneElement) {
   const IndexMap map({2, 3, 4}, {Permute{{1, 0, 2}}, Reshape{{3, 8}}, Pad{{{0, 0}, {1, 0}}}});
-  using Cell = std::vector<int64_t>;
-  EXPECT_THAT(map.at(Cell{2, 6}), Optional(ElementsAre(1, 2, 1)));
-  EXPECT_EQ(map.at(Cell{2, 0}), std::nullopt);
-  EXPECT_THROW(map.at(Cell{3, 0}), IndexError);
-  EXPECT_THROW(map.at(Cell{1}), IndexError);
+  using Element = std::vector<int64_t>;
+  EXPECT_THAT(map.at(Element{2, 6}), Optional(ElementsAre(1, 2, 1)));
+  EXPECT_EQ(map.at(Element{2, 0}), std::nullopt);
+  EXPECT_THROW(map.at(Element{3, 0}), IndexError);
+  EXPECT_THROW(map.at(Element{1}), IndexError);
   EXPECT_EQ(simplify(map.unsimplified_index()), map.index());
 }
 
@@ -114,17 +114,18 @@ TEST(IndexMapTest, CoefficientsStaySmallAlongTransposesOfALargeTensor) {
   const std::vector<int64_t> rows = {401 * 6, 409 * 2, 401 * 3, 409 * 5, 401 * 2, 409 * 3};
   Chain chain{{count}};
   std::vector<int64_t> expected = {0, 1, 12345, count / 3, count - 2};
-  const std::vector<int64_t> cells = expected;
+  const std::vector<int64_t> elements = expected;
   for (size_t step = 0; step < 12; ++step) {
     const int64_t height = rows[step % rows.size()];
     const int64_t width = count / height;
     chain.movements.insert(chain.movements.begin(), {Reshape{{height, width}}, Flip{{1}},
                                                      Permute{{1, 0}}, Reshape{{count}}});
-    for (int64_t& cell : expected) cell = cell % height * width + width - 1 - cell / height;
+    for (int64_t& element : expected)
+      element = element % height * width + width - 1 - element / height;
   }
   const IndexMap map(chain.source, chain.movements);
-  for (size_t k = 0; k < cells.size(); ++k) {
-    EXPECT_THAT(map.at({&cells[k], 1}), Optional(ElementsAre(expected[k])));
+  for (size_t k = 0; k < elements.size(); ++k) {
+    EXPECT_THAT(map.at({&elements[k], 1}), Optional(ElementsAre(expected[k])));
   }
 }
 
@@ -142,8 +143,8 @@ TEST(IndexMapTest, ALongChainStaysRightUntilItIsTooDeep) {
   lengthen(40);
   const IndexMap map(chain.source, chain.movements);
   const std::vector<int64_t> expected = addresses_of(chain);
-  for (int64_t cell = 0; cell < 120; ++cell) {
-    EXPECT_THAT(map.at({&cell, 1}), Optional(ElementsAre(expected[cell])));
+  for (int64_t element = 0; element < 120; ++element) {
+    EXPECT_THAT(map.at({&element, 1}), Optional(ElementsAre(expected[element])));
   }
   lengthen(1000);
   EXPECT_THAT([&] { IndexMap(chain.source, chain.movements); },

@@ -55,7 +55,7 @@ TEST(VerifierTest, CatchesAFaultPlantedInTheBounds) {
   const Variables v{"planted 0 40"};
   const Index digit = v.index("planted % 5");
   ASSERT_EQ(bounds(digit), (Interval{0, 4}));
-  Node::of(digit)->upper = 3;
+  IndexNode::of(digit)->upper = 3;
   const Verifier verifier;
   EXPECT_THAT([&] { simplify(floor_divide(digit, 4), v.predicate("True")); },
               ThrowsMessage<ProofError>(

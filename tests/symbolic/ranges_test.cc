@@ -109,7 +109,7 @@ TEST(RangesTest, EachStepIsNamedInTheTrace) {
   EXPECT_THAT(names, ElementsAre("split-loop", "merge-loops", "shrink-loop", "remove-loop"));
 }
 
-TEST(RangesTest, RandomNestsReadTheSameCellsInTheSameOrder) {
+TEST(RangesTest, RandomNestsReadTheSameElementsInTheSameOrder) {
   for (uint64_t seed = 0; seed < 300; ++seed) {
     const Chain chain = random_chain(seed);
     SCOPED_TRACE(to_string(chain));

@@ -124,7 +124,7 @@ TEST(SimplifyTest, EveryRuleHasAnExample) {
 TEST(SimplifyTest, AWrongProposalIsRefused) {
   const Variables v{"i 0 9", "j 0 4"};
   const Index subject = v.index("(4*i + j) // 4");
-  Domain domain;
+  BoundsContext domain;
   Attempt attempt(find_rule("exact-quotient"), subject, domain, nullptr);
   EXPECT_FALSE(attempt({.c = 4, .q = v.index("i"), .r = v.index("j")})) << "the guard fails";
   EXPECT_FALSE(attempt({.c = 4, .q = v.index("i"), .r = 0})) << "the split is of another sum";

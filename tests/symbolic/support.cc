@@ -19,33 +19,33 @@ Integers values_of(const Shape& shape, const Substitution& sizes) {
   return values;
 }
 
-void for_each_cell(const Integers& shape, const std::function<void(const Integers&)>& visit) {
+void for_each_element(const Integers& shape, const std::function<void(const Integers&)>& visit) {
   if (std::ranges::count(shape, 0) > 0) return;
-  Integers cell(shape.size());
+  Integers element(shape.size());
   while (true) {
-    visit(cell);
+    visit(element);
     size_t axis = shape.size();
-    while (axis > 0 && ++cell[axis - 1] == shape[axis - 1]) cell[--axis] = 0;
+    while (axis > 0 && ++element[axis - 1] == shape[axis - 1]) element[--axis] = 0;
     if (axis == 0) return;
   }
 }
 
-/// The cell of the input that a cell of the output reads, which may lie outside the input.
-Integers read_by(const Movement& movement, const Integers& input, const Integers& cell,
+/// The element of the input that an element of the output reads, which may lie outside the input.
+Integers read_by(const Movement& movement, const Integers& input, const Integers& element,
                  const Substitution& sizes) {
-  Integers from = cell;
+  Integers from = element;
   for (size_t k = 0; k < input.size(); ++k) {
-    if (const auto* x = std::get_if<Permute>(&movement)) from[x->axes[k]] = cell[k];
+    if (const auto* x = std::get_if<Permute>(&movement)) from[x->axes[k]] = element[k];
     if (const auto* x = std::get_if<Shrink>(&movement))
       from[k] += evaluate(x->ranges[k].first, sizes);
     if (const auto* x = std::get_if<Pad>(&movement)) from[k] -= evaluate(x->widths[k].first, sizes);
     if (std::holds_alternative<Expand>(movement) && input[k] == 1) from[k] = 0;
   }
   if (const auto* flip = std::get_if<Flip>(&movement)) {
-    for (const int k : flip->axes) from[k] = input[k] - 1 - cell[k];
+    for (const int k : flip->axes) from[k] = input[k] - 1 - element[k];
   }
   if (const auto* window = std::get_if<Window>(&movement)) {
-    from[window->axis] = window->step * cell[window->axis] + window->dilation * cell.back();
+    from[window->axis] = window->step * element[window->axis] + window->dilation * element.back();
   }
   return from;
 }
@@ -131,8 +131,8 @@ std::vector<int64_t> addresses_of(const Chain& chain, const Substitution& sizes)
     shape = moved_shape(movement, shape);
     if (std::holds_alternative<Reshape>(movement)) continue;
     Integers moved;
-    for_each_cell(values_of(shape, sizes), [&](const Integers& cell) {
-      const Integers from = read_by(movement, input, cell, sizes);
+    for_each_element(values_of(shape, sizes), [&](const Integers& element) {
+      const Integers from = read_by(movement, input, element, sizes);
       int64_t place = 0;
       bool inside = true;
       for (size_t k = 0; k < input.size(); ++k) {
@@ -152,8 +152,8 @@ std::vector<int64_t> addresses_of(const IndexMap& map, const Substitution& sizes
   Point point;
   for (const auto& [size, value] : sizes) point[size.name()] = value.offset();
   Integers addresses;
-  for_each_cell(values_of(map.shape(), sizes), [&](const Integers& cell) {
-    for (size_t k = 0; k < cell.size(); ++k) point[map.coordinates()[k].name()] = cell[k];
+  for_each_element(values_of(map.shape(), sizes), [&](const Integers& element) {
+    for (size_t k = 0; k < element.size(); ++k) point[map.coordinates()[k].name()] = element[k];
     addresses.push_back(value_at(valid, point) != 0 ? value_at(index, point) : -1);
   });
   return addresses;

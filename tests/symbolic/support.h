@@ -95,12 +95,12 @@ struct Chain {
 
 std::string to_string(const Chain& chain);
 
-/// Of at most a few thousand cells.
+/// Of at most a few thousand elements.
 Chain random_chain(uint64_t seed);
-/// A chain that loses no cell, followed by its inverse.
+/// A chain that loses no element, followed by its inverse.
 Chain random_round_trip(uint64_t seed);
 
-/// The source's address for each cell of the view in row-major order, or -1 in padding. It is
+/// The source's address for each element of the view in row-major order, or -1 in padding. It is
 /// worked out by moving an array of addresses, with no index expression.
 std::vector<int64_t> addresses_of(const Chain& chain, const Substitution& sizes = {});
 

@@ -19,7 +19,8 @@ namespace quorem::viz::record {
 
 QUOREM_WRITE_FIELDS(Line, file, line, code)
 QUOREM_WRITE_FIELDS(Rule, name, before, after, guard, purpose)
-QUOREM_WRITE_FIELDS(Node, name, operation, operands, dtype, shape, roles, line, storage, reason)
+QUOREM_WRITE_FIELDS(GraphNode, name, operation, operands, dtype, shape, roles, line, storage,
+                    reason)
 QUOREM_WRITE_FIELDS(View, operation, line, shape, address, valid)
 QUOREM_WRITE_FIELDS(Bound, expression, lower, upper)
 QUOREM_WRITE_FIELDS(Rewrite, before, after, bindings, bounds, facts, proof)
@@ -34,7 +35,7 @@ QUOREM_WRITE_FIELDS(Kernel, name, source, seconds)
 QUOREM_WRITE_FIELDS(Stage, kernels, bytes, flops, nodes, loads, loop_steps)
 QUOREM_WRITE_FIELDS(Size, name, lower, upper, value)
 QUOREM_WRITE_FIELDS(Plan, device, runs, sizes, stages)
-QUOREM_WRITE_FIELDS(Trace, format, version, cuts, rules, lines, plans)
+QUOREM_WRITE_FIELDS(TraceRecord, format, version, cuts, rules, lines, plans)
 
 namespace {
 
@@ -47,6 +48,6 @@ std::string dump(const nlohmann::json& json) {
 
 std::string to_json(const Stage& stage) { return dump(stage); }
 
-std::string to_json(const Trace& trace) { return dump(trace); }
+std::string to_json(const TraceRecord& trace) { return dump(trace); }
 
 }  // namespace quorem::viz::record

@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "core/graph/source_line.h"
+#include "core/ir/source_line.h"
 #include "viz/record/proofs.h"
 #include "viz/record/records.h"
 

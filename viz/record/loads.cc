@@ -7,7 +7,7 @@
 #include <utility>
 #include <variant>
 
-#include "codegen/stage/analysis.h"
+#include "codegen/ir/stage/analysis.h"
 #include "quorem/symbolic/index_map.h"
 #include "quorem/symbolic/simplify.h"
 
@@ -232,8 +232,8 @@ std::string operation_of(const graph::Program& program, const Hop& hop) {
   return to_string(program.steps[hop.number].primitive);
 }
 
-/// From the source outwards, as far as the cells keep their meaning: a reduction or a gather starts
-/// a view of its own.
+/// From the source outwards, as far as the elements keep their meaning: a reduction or a gather
+/// starts a view of its own.
 std::vector<record::View> describe_views(const graph::Program& program, const Route& route) {
   std::vector<record::View> views;
   std::vector<Movement> movements;
@@ -318,10 +318,11 @@ record::Load describe_load(const graph::Program& program, const Route& route,
     narrate_hop(narrator, program, route.hops[place - 1], route.hops[place]);
   }
 
-  const Position cell = narrator.position();
-  if (cell.coordinates.size() != 1) {
-    narrator.add({.kind = "address", .name = "flatten", .line = source.line, .tensor = load.source},
-                 {{flatten(cell.coordinates, program.steps[source.number].shape)}, cell.valid});
+  const Position element = narrator.position();
+  if (element.coordinates.size() != 1) {
+    narrator.add(
+        {.kind = "address", .name = "flatten", .line = source.line, .tensor = load.source},
+        {{flatten(element.coordinates, program.steps[source.number].shape)}, element.valid});
   }
   narrator.simplify_address();
   narrate_substitution(narrator, {.kind = "loops", .name = "share-loops"}, route.shared_loops);

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "core/fusion/uses.h"
+#include "core/compiler/fusion/uses.h"
 #include "quorem/symbolic/trace.h"
 #include "viz/record/proofs.h"
 #include "viz/record/records.h"
@@ -18,7 +18,7 @@ struct Hop {
   record::LineNumber line;
 };
 
-/// How a definition comes to read one cell of an array.
+/// How a definition comes to read one element of an array.
 struct Route {
   /// The last is the load.
   std::vector<Hop> hops;

@@ -103,7 +103,7 @@ void Recorder::on_run(const planning::CompiledPlan& plan, std::span<const uint64
   }
 }
 
-record::Trace Recorder::describe() const {
+record::TraceRecord Recorder::describe() const {
   Ledger ledger(max_kernels_);
   std::vector<Sighting> sightings;
   {
@@ -111,7 +111,7 @@ record::Trace Recorder::describe() const {
     sightings = sightings_;
     if (has_dropped_) ledger.note_too_many_kernels();
   }
-  record::Trace trace;
+  record::TraceRecord trace;
   for (const Sighting& sighting : sightings) {
     if (!ledger.has_room()) break;
     record::Plan plan = describe_plan(sighting, ledger);

@@ -6,7 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "core/plan/observer.h"
+#include "core/runtime/observer.h"
 #include "viz/record/records.h"
 
 namespace quorem::viz {
@@ -31,7 +31,7 @@ class Recorder final : public planning::Observer {
   ~Recorder() override;
 
   void stop();
-  record::Trace describe() const;
+  record::TraceRecord describe() const;
 
  private:
   void on_plan(const planning::CompiledPlan& plan, std::span<const graph::SourceLine* const> lines,

@@ -20,7 +20,7 @@ inline constexpr int kVersion = 1;
 using Texts = std::vector<std::string>;
 /// Names, each with an expression.
 using Bindings = std::vector<std::pair<std::string, std::string>>;
-/// A number in Trace::lines.
+/// A number in TraceRecord::lines.
 using LineNumber = std::optional<int>;
 
 struct Line {
@@ -37,7 +37,7 @@ struct Rule {
   std::string purpose;
 };
 
-struct Node {
+struct GraphNode {
   std::string name;
   std::string operation;
   Texts operands;
@@ -73,7 +73,7 @@ struct Rewrite {
   std::string proof;
 };
 
-/// One change to the cell that a load reads, and what that cell is afterwards.
+/// One change to the element that a load reads, and what that element is afterwards.
 struct Step {
   std::string kind;
   std::string name;
@@ -130,7 +130,7 @@ struct Stage {
   std::vector<Kernel> kernels;
   double bytes = 0;
   double flops = 0;
-  std::vector<Node> nodes;
+  std::vector<GraphNode> nodes;
   std::vector<Load> loads;
   std::vector<LoopStep> loop_steps;
 };
@@ -149,7 +149,7 @@ struct Plan {
   std::vector<Stage> stages;
 };
 
-struct Trace {
+struct TraceRecord {
   std::string format = "quorem-trace";
   int version = kVersion;
   /// A sentence for each kind of thing that was left out.
@@ -166,6 +166,6 @@ inline Texts texts(std::span<const symbolic::Index> indices) {
 }
 
 std::string to_json(const Stage& stage);
-std::string to_json(const Trace& trace);
+std::string to_json(const TraceRecord& trace);
 
 }  // namespace quorem::viz::record

@@ -8,8 +8,8 @@
 #include <variant>
 
 #include "codegen/schedule/schedule.h"
-#include "core/fusion/fusion.h"
-#include "core/plan/gather_checks.h"
+#include "core/compiler/fusion/fusion.h"
+#include "core/compiler/gather_checks.h"
 #include "quorem/symbolic/simplify.h"
 #include "viz/record/loads.h"
 #include "viz/record/work.h"
@@ -149,10 +149,11 @@ class PlanDescriber {
       add(describe_kernels(stage));
     }
     // What is left turned out to be the same memory as its source.
-    for (const fusion::Draft& draft : std::views::reverse(placement_.drafts)) {
-      if (computed.contains(draft.definition.origin)) continue;
+    for (const fusion::PendingDefinition& pending :
+         std::views::reverse(placement_.pending_definitions)) {
+      if (computed.contains(pending.definition.origin)) continue;
       if (!ledger_.has_room()) return plan;
-      add(describe_graph({.definitions = {draft.definition}}, {}, "shared"));
+      add(describe_graph({.definitions = {pending.definition}}, {}, "shared"));
     }
     return plan;
   }
@@ -206,20 +207,20 @@ class PlanDescriber {
     std::map<int, std::string> storages;
     for (const Definition& definition : stage.definitions) {
       if (definition.origin < 0) continue;
-      const fusion::Draft& draft = placement_.drafts[definition.origin];
+      const fusion::PendingDefinition& pending = placement_.pending_definitions[definition.origin];
       Parents parents;
-      for (const Use* use : walk(draft.root, parents)) {
+      for (const Use* use : walk(pending.root, parents)) {
         storages.try_emplace(step_of_.at(use), use->expanded ? "inlined" : "loaded");
         if (use->expanded) continue;
         Route route = route_to(use, parents);
         if (&definition != &stage.definitions.back()) {
-          route.shared_loops = renaming(draft.definition.loops, definition.loops);
+          route.shared_loops = renaming(pending.definition.loops, definition.loops);
         }
         if (has_room_for(route, described)) {
           described.loads.push_back(describe_load(program_, route, loop_steps, ledger_.proofs()));
         }
       }
-      storages[draft.step] = &definition == &stage.definitions.back() ? storage : "scratch";
+      storages[pending.step] = &definition == &stage.definitions.back() ? storage : "scratch";
     }
     std::erase_if(storages, [&](const auto& entry) { return !scalars_[entry.first].empty(); });
     if (storages.size() > kMostNodes) {
@@ -287,9 +288,9 @@ class PlanDescriber {
     return true;
   }
 
-  record::Node describe_node(int number, const std::map<int, std::string>& storages) {
+  record::GraphNode describe_node(int number, const std::map<int, std::string>& storages) {
     const graph::Step& step = program_.steps[number];
-    record::Node node{
+    record::GraphNode node{
         .name = name_of(number),
         .operation = to_string(step.primitive),
         .dtype = std::string(to_string(step.dtype)),

@@ -3,19 +3,20 @@
 #include <algorithm>
 #include <map>
 
-#include "codegen/stage/analysis.h"
+#include "codegen/ir/stage/analysis.h"
 
 namespace quorem::viz {
 namespace {
 
 using codegen::Definition;
 using codegen::Expression;
-using codegen::Node;
+using codegen::ExpressionNode;
 using codegen::Operation;
 using symbolic::Index;
 
 bool is_flop(Expression node) {
-  const bool computes = node->kind == Node::Kind::Apply || node->kind == Node::Kind::Reduce;
+  const bool computes =
+      node->kind == ExpressionNode::Kind::Apply || node->kind == ExpressionNode::Kind::Reduce;
   return computes && is_floating(node->dtype) && !node->applies(Operation::Where) &&
          !node->applies(Operation::Cast) && !node->applies(Operation::Bitcast);
 }
@@ -38,22 +39,23 @@ Work work_of(const codegen::Pipeline& pipeline, const codegen::Stage& stage,
   };
 
   Work work;
-  std::map<int, double> cells;
+  std::map<int, double> elements;
   for (const Definition& definition : stage.definitions) {
     const Expression reduction = reduction_of(definition);
     // A gather's variable has a range, but takes one value an iteration.
     const double most =
         iterations(definition.loops) * (reduction != nullptr ? iterations(reduction->indices) : 1);
     for (const Expression node : nodes_of(definition.value)) {
-      const double terms = node->kind == Node::Kind::Reduce ? iterations(node->indices) : 1;
+      const double terms =
+          node->kind == ExpressionNode::Kind::Reduce ? iterations(node->indices) : 1;
       const double count = std::min(most, iterations(node->free) * terms);
-      if (node->kind == Node::Kind::Load) cells[node->number] += count;
+      if (node->kind == ExpressionNode::Kind::Load) elements[node->number] += count;
       if (is_flop(node)) work.flops += count;
     }
   }
-  for (const Definition& definition : stage.definitions) cells.erase(definition.array);
-  cells[stage.definitions.back().array] = iterations(stage.definitions.back().loops);
-  for (const auto& [number, count] : cells) {
+  for (const Definition& definition : stage.definitions) elements.erase(definition.array);
+  elements[stage.definitions.back().array] = iterations(stage.definitions.back().loops);
+  for (const auto& [number, count] : elements) {
     const codegen::Array& array = pipeline.arrays[number];
     double size = 1;
     for (const Index& axis : array.shape) size *= value(axis);

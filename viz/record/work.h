@@ -1,6 +1,6 @@
 #pragma once
 
-#include "codegen/stage/stage.h"
+#include "codegen/ir/stage/stage.h"
 
 namespace quorem::viz {
 
@@ -8,7 +8,7 @@ namespace quorem::viz {
 struct Work {
   /// Each array that is read or written counts once, and scratch not at all.
   double bytes = 0;
-  /// Each operation on floats counts as one, `exp` too, and masked cells count like the rest.
+  /// Each operation on floats counts as one, `exp` too, and masked elements count like the rest.
   double flops = 0;
 };
 

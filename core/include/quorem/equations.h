@@ -42,7 +42,7 @@ Explanation explain(const Tensor& view, const std::optional<Tensor>& source = {}
 /// The equation, and then a line for each step.
 std::string to_string(const Explanation& explanation);
 
-/// Whether two views read the same cells.
+/// Whether two views read the same elements.
 struct MapComparison {
   enum class Method : uint8_t { Shapes, NormalForms, Enumeration, Prover };
 
@@ -50,7 +50,7 @@ struct MapComparison {
   std::optional<bool> same;
   /// The last that was tried.
   Method method = Method::Shapes;
-  /// A cell at which views of one shape differ, and the value there of each Dim.
+  /// An element at which views of one shape differ, and the value there of each Dim.
   std::optional<std::vector<int64_t>> witness;
   NamedSizes sizes;
 
@@ -58,7 +58,7 @@ struct MapComparison {
   explicit operator bool() const;
 };
 
-/// Padding counts as one cell, whatever its value. Runs nothing, and gives Z3 up to `seconds`.
+/// Padding counts as one element, whatever its value. Runs nothing, and gives Z3 up to `seconds`.
 /// Throws std::invalid_argument unless both are views of one tensor.
 MapComparison same_map(const Tensor& first, const Tensor& second, double seconds = 10);
 

@@ -18,7 +18,7 @@ namespace graph {
 struct FlatGraph;
 }
 
-/// Which cell of `source` each cell of `view` reads. Runs and allocates nothing.
+/// Which element of `source` each element of `view` reads. Runs and allocates nothing.
 ///
 /// The source defaults to the nearest ancestor that is named, not a view, or was passed to
 /// `realize`. Throws std::invalid_argument if `view` does not come from `source` by views alone.

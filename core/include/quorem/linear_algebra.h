@@ -30,7 +30,7 @@ Tensor outer(const Tensor& x1, const Tensor& x2);
 /// A block of `x2`, scaled, for each element of `x1`.
 Tensor kron(const Tensor& x1, const Tensor& x2);
 
-/// A view. Drops the two axes, and appends one for the cells `[i, i + offset]`.
+/// A view. Drops the two axes, and appends one for the elements `[i, i + offset]`.
 Tensor diagonal(const Tensor& x, int64_t offset = 0, int axis1 = 0, int axis2 = 1);
 /// The `k`th diagonal of a matrix, or the matrix that has a vector there and zeros elsewhere.
 Tensor diag(const Tensor& x, int64_t k = 0);

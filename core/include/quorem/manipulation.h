@@ -71,7 +71,7 @@ inline std::vector<Tensor> split(const Tensor& x, std::initializer_list<Size> po
                                  int axis = 0) {
   return split(x, std::vector(positions), axis);
 }
-/// Into parts of which the first few may be one cell longer than the rest.
+/// Into parts of which the first few may be one element longer than the rest.
 std::vector<Tensor> array_split(const Tensor& x, int64_t sections, int axis = 0);
 
 /// One shift for each axis, or one for all. With no axes, rolls the flattened tensor.

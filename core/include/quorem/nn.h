@@ -43,8 +43,8 @@ Tensor embedding(const Tensor& input, const Tensor& weight,
                  std::optional<int64_t> padding_idx = {});
 /// int64, with a new last axis. With -1 classes, reads the tensor to find the largest.
 Tensor one_hot(const Tensor& tensor, const Size& num_classes = -1);
-/// Zeroes each cell with probability `p`, and divides the rest by `1 - p`. Training needs a `key`
-/// from `random`.
+/// Zeroes each element with probability `p`, and divides the rest by `1 - p`. Training needs a
+/// `key` from `random`.
 Tensor dropout(const Tensor& input, double p = 0.5, bool training = true,
                const std::optional<Tensor>& key = {});
 
@@ -82,7 +82,7 @@ struct ConvolutionOptions {
   PerAxis padding = {0};
   PerAxis dilation = {1};
   int64_t groups = 1;
-  /// In place of `padding`, as much as keeps the input's size; an odd cell goes at the end.
+  /// In place of `padding`, as much as keeps the input's size; an odd element goes at the end.
   bool same_padding = false;
 };
 
@@ -95,7 +95,7 @@ Tensor conv2d(const Tensor& input, const Tensor& weight, const std::optional<Ten
 struct TransposedConvolutionOptions {
   PerAxis stride = {1};
   PerAxis padding = {0};
-  /// Cells added at the end, to choose among the sizes that a stride maps to one.
+  /// Elements added at the end, to choose among the sizes that a stride maps to one.
   PerAxis output_padding = {0};
   int64_t groups = 1;
   PerAxis dilation = {1};
@@ -137,7 +137,7 @@ Tensor avg_pool1d(const Tensor& input, const PerAxis& kernel_size,
 Tensor avg_pool2d(const Tensor& input, const PerAxis& kernel_size,
                   const AveragePoolOptions& options = {});
 
-// Of `n` cells into `m`, output `i` covers those from floor(i*n/m) up to ceil((i + 1)*n/m).
+// Of `n` elements into `m`, output `i` covers those from floor(i*n/m) up to ceil((i + 1)*n/m).
 // `output_size` has one size for each spatial axis, or one for all.
 
 Tensor adaptive_max_pool1d(const Tensor& input, const Shape& output_size);

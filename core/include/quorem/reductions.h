@@ -44,7 +44,7 @@ Tensor allclose(const Operand& x1, const Operand& x2, double rtol = 1e-5, double
                 bool equal_nan = false);
 Tensor array_equal(const Tensor& x1, const Tensor& x2, bool equal_nan = false);
 
-/// Each cell less the one before it, `n` times over, after joining on what is given. Of bools,
+/// Each element less the one before it, `n` times over, after joining on what is given. Of bools,
 /// whether they differ.
 Tensor diff(const Tensor& x, int64_t n = 1, int axis = -1,
             const std::optional<Operand>& prepend = {}, const std::optional<Operand>& append = {});

@@ -16,7 +16,7 @@ namespace quorem {
 /// An integer, or an expression over Dims. Integers convert to it.
 using Size = symbolic::Index;
 using Shape = std::vector<Size>;
-/// Two sizes for each axis: a start and a stop, or the cells before and after.
+/// Two sizes for each axis: a start and a stop, or the elements before and after.
 using SizePairs = std::vector<std::pair<Size, Size>>;
 /// The sizes of some roles: `{{"h", 8}}`.
 using NamedSizes = std::vector<std::pair<std::string, Size>>;

@@ -35,9 +35,9 @@ Tensor isin(const Operand& x1, const Operand& x2, bool invert = false);
 // The rest have shapes that depend on values. They compute their argument at once, and under `jit`
 // throw std::logic_error.
 
-/// For each axis, the coordinates of the cells that are not zero, in row-major order.
+/// For each axis, the coordinates of the elements that are not zero, in row-major order.
 std::vector<Tensor> nonzero(const Tensor& x);
-/// The same, as a row for each cell.
+/// The same, as a row for each element.
 Tensor argwhere(const Tensor& x);
 /// The same, in the flattened tensor.
 Tensor flatnonzero(const Tensor& x);
@@ -50,7 +50,7 @@ struct Unique {
   Tensor values;
   /// Where each first occurs in the flattened tensor.
   Tensor indices;
-  /// For each cell, which of the values it has.
+  /// For each element, which of the values it has.
   Tensor inverse_indices;
   Tensor counts;
 };

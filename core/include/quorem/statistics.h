@@ -27,7 +27,7 @@ Tensor logsumexp(const Tensor& x, const Axes& axes = {}, bool keepdims = false);
 /// order 0 counts what is not zero.
 Tensor vector_norm(const Tensor& x, const Axes& axes = {}, bool keepdims = false, double order = 2);
 
-/// The value that lies `share` of the way through the sorted cells, on the line between the two
+/// The value that lies `share` of the way through the sorted elements, on the line between the two
 /// nearest. NaN wins.
 Tensor quantile(const Tensor& x, double share, const Axes& axes = {}, bool keepdims = false);
 /// With a first axis for the shares, from one sort.

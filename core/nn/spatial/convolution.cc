@@ -1,13 +1,12 @@
-#include "core/graph/sizes.h"
-#include "core/message.h"
+#include "core/ir/message.h"
+#include "core/ir/sizes.h"
 #include "core/nn/precision.h"
 #include "core/nn/spatial/windows.h"
-#include "core/ops/blame.h"
-#include "core/ops/checks.h"
-#include "core/ops/primitives.h"
-#include "core/roles/propagation.h"
-#include "core/roles/roles.h"
-#include "core/runtime/realize.h"
+#include "core/tensor/blame.h"
+#include "core/tensor/checks.h"
+#include "core/tensor/primitives.h"
+#include "core/tensor/roles/propagation.h"
+#include "core/tensor/roles/roles.h"
 #include "quorem/creation.h"
 #include "quorem/elementwise.h"
 #include "quorem/errors.h"
@@ -33,7 +32,7 @@ class Convolution {
         bias_(bias),
         groups_(groups) {
     check_layout(name, input, rank);
-    runtime::common_device(name, std::vector{input, weight});
+    ops::common_device(name, std::vector{input, weight});
     const auto refuse = [&](const auto&... reason) {
       return ShapeError(message(name, " of ", input.shape(), " by ", weight.shape(), ": ",
                                 reason..., roles::note({input, weight})));

@@ -4,16 +4,16 @@
 #include <optional>
 #include <span>
 
-#include "core/gradients/tape.h"
-#include "core/graph/sizes.h"
-#include "core/message.h"
+#include "core/ir/message.h"
+#include "core/ir/sizes.h"
 #include "core/nn/gradient_rules.h"
 #include "core/nn/precision.h"
 #include "core/nn/spatial/windows.h"
-#include "core/ops/blame.h"
-#include "core/ops/checks.h"
-#include "core/ops/primitives.h"
-#include "core/roles/propagation.h"
+#include "core/tensor/blame.h"
+#include "core/tensor/checks.h"
+#include "core/tensor/primitives.h"
+#include "core/tensor/roles/propagation.h"
+#include "core/tensor/tape.h"
 #include "quorem/creation.h"
 #include "quorem/elementwise.h"
 #include "quorem/errors.h"
@@ -92,8 +92,8 @@ Tensor max_pool(std::string_view name, int rank, const Tensor& input, const PerA
   const Tensor windows = windows_of(name, input, slides, lowest(input.dtype()));
   std::optional<Tensor> is_inside;
   if (std::ranges::any_of(slides, [](const Slide& slide) { return slide.after != 0; })) {
-    const Shape cells(input.shape().end() - rank, input.shape().end());
-    is_inside = windows_of(name, ones(cells, DType::Bool, input.device()), slides, false);
+    const Shape elements(input.shape().end() - rank, input.shape().end());
+    is_inside = windows_of(name, ones(elements, DType::Bool, input.device()), slides, false);
   }
   return largest_tap(windows, is_inside, rank);
 } catch (...) {
@@ -109,12 +109,12 @@ Tensor average_pool(std::string_view name, int rank, const Tensor& input,
     if (*options.divisor_override == 0) throw ShapeError(message(name, ": divisor_override is 0"));
     return precision.round(totals / *options.divisor_override);
   }
-  Tensor cells = ones({}, totals.dtype(), totals.device());
+  Tensor elements = ones({}, totals.dtype(), totals.device());
   for (int k = 0; k < rank; ++k) {
     const Slide& slide = slides[k];
     const Size counted = options.count_include_pad ? slide.before : 0;
     if (slide.after == counted && slide.before == counted) {
-      cells = cells * ops::to_tensor(name, slide.taps, cells.dtype(), cells.device());
+      elements = elements * ops::to_tensor(name, slide.taps, elements.dtype(), elements.device());
       continue;
     }
     const Tensor starts = Tensor::arange(totals.shape(k - rank), input.device()) * slide.stride -
@@ -122,9 +122,9 @@ Tensor average_pool(std::string_view name, int rank, const Tensor& input,
     const Tensor lengths =
         minimum(starts + Scalar(slide.taps), Scalar(input.shape(k - rank) + counted)) -
         maximum(starts, Scalar(-counted));
-    cells = cells * along(lengths, rank - 1 - k);
+    elements = elements * along(lengths, rank - 1 - k);
   }
-  return precision.round(totals / cells);
+  return precision.round(totals / elements);
 } catch (...) {
   ops::blame(name);
 }
@@ -133,7 +133,7 @@ enum class Pool : uint8_t { Largest, Average };
 
 /// One axis cut into windows, whose taps are a new axis after it.
 struct Windows {
-  Tensor cells;
+  Tensor elements;
   /// Of shape (windows, taps), unless all the windows have one length.
   std::optional<Tensor> is_inside;
   /// Of shape (windows,), likewise.
@@ -144,13 +144,13 @@ Windows adaptive_windows(const Tensor& x, int axis, const Size& count) {
   const Size& size = x.shape(axis);
   const Size even = symbolic::simplify(floor_divide(size, count));
   if (graph::provably_equal(even * count, size)) {
-    return {.cells = x.reshape(ops::splice(x.shape(), axis, {count, even}))};
+    return {.elements = x.reshape(ops::splice(x.shape(), axis, {count, even}))};
   }
   const Tensor outputs = Tensor::arange(count, x.device());
   const Tensor starts = floor_divide(outputs * Scalar(size), Scalar(count));
   const Tensor stops = floor_divide((outputs + 1) * Scalar(size) - 1, Scalar(count)) + 1;
-  const Tensor cells = expand_dims(starts, 1) + Tensor::arange(even + 2, x.device());
-  return {take(x, minimum(cells, Scalar(size - 1)), axis), cells < expand_dims(stops, 1),
+  const Tensor elements = expand_dims(starts, 1) + Tensor::arange(even + 2, x.device());
+  return {take(x, minimum(elements, Scalar(size - 1)), axis), elements < expand_dims(stops, 1),
           stops - starts};
 }
 
@@ -158,22 +158,23 @@ Windows adaptive_windows(const Tensor& x, int axis, const Size& count) {
 Tensor adaptive_average(Tensor x, const Shape& counts) {
   for (int trailing = 0; trailing < std::ssize(counts); ++trailing) {
     const int axis = x.ndim() - 1 - trailing;
-    const auto [cells, is_inside, lengths] = adaptive_windows(x, axis, counts.rbegin()[trailing]);
-    x = is_inside ? sum(where(along(*is_inside, trailing), cells, 0), axis + 1) /
+    const auto [elements, is_inside, lengths] =
+        adaptive_windows(x, axis, counts.rbegin()[trailing]);
+    x = is_inside ? sum(where(along(*is_inside, trailing), elements, 0), axis + 1) /
                         along(*lengths, trailing)
-                  : mean(cells, axis + 1);
+                  : mean(elements, axis + 1);
   }
   return x;
 }
 
-/// A maximum is taken over the whole box at once, so that all its tied cells get equal shares.
+/// A maximum is taken over the whole box at once, so that all its tied elements get equal shares.
 Tensor adaptive_maximum(Tensor x, const Shape& counts) {
   const int rank = static_cast<int>(counts.size());
   const int first = x.ndim() - rank;
   std::optional<Tensor> is_inside;
   for (int k = 0; k < rank; ++k) {
     const Windows windows = adaptive_windows(x, first + k, counts[k]);
-    x = moveaxis(windows.cells, {first + k + 1}, {-1});
+    x = moveaxis(windows.elements, {first + k + 1}, {-1});
     if (!windows.is_inside) continue;
     Shape aligned(2 * counts.size(), 1);
     aligned[k] = counts[k];

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "core/graph/sizes.h"
-#include "core/message.h"
-#include "core/ops/checks.h"
-#include "core/ops/primitives.h"
-#include "core/roles/roles.h"
+#include "core/ir/message.h"
+#include "core/ir/sizes.h"
+#include "core/tensor/checks.h"
+#include "core/tensor/primitives.h"
+#include "core/tensor/roles/roles.h"
 #include "quorem/errors.h"
 
 namespace quorem::nn {

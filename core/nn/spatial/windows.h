@@ -24,7 +24,7 @@ struct Slide {
   Size before = 0;
   Size after = 0;
 
-  /// The cells from its first tap to its last.
+  /// The elements from its first tap to its last.
   Size reach() const { return (taps - 1) * dilation + 1; }
 };
 

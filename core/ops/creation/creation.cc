@@ -4,12 +4,12 @@
 #include <stdexcept>
 
 #include "backends/device.h"
-#include "core/graph/sizes.h"
-#include "core/message.h"
-#include "core/ops/blame.h"
-#include "core/ops/checks.h"
-#include "core/ops/primitives.h"
-#include "core/ops/promotion.h"
+#include "core/ir/message.h"
+#include "core/ir/sizes.h"
+#include "core/tensor/blame.h"
+#include "core/tensor/checks.h"
+#include "core/tensor/primitives.h"
+#include "core/tensor/promotion.h"
 #include "quorem/elementwise.h"
 #include "quorem/errors.h"
 #include "quorem/manipulation.h"
@@ -33,8 +33,8 @@ void check_bytes(std::string_view name, std::span<const std::byte> bytes, const 
   }
 }
 
-/// How far above the main diagonal each cell of the last two axes lies.
-Tensor diagonal_of_cells(std::string_view name, const Shape& shape, const Device& device) {
+/// How far above the main diagonal each element of the last two axes lies.
+Tensor diagonal_of_elements(std::string_view name, const Shape& shape, const Device& device) {
   if (shape.size() < 2) {
     throw ShapeError(message(name, ": needs two axes or more, but the shape is ", shape));
   }
@@ -132,16 +132,16 @@ std::vector<Tensor> meshgrid(const std::vector<Tensor>& vectors, GridIndexing in
 }
 
 Tensor eye(const Size& rows, const Size& columns, int64_t k, DType dtype, const Device& device) {
-  return (diagonal_of_cells("eye", {rows, columns}, device) == within_reach(k)).astype(dtype);
+  return (diagonal_of_elements("eye", {rows, columns}, device) == within_reach(k)).astype(dtype);
 }
 
 Tensor tril(const Tensor& x, int64_t k) {
-  return where(diagonal_of_cells("tril", x.shape(), x.device()) <= within_reach(k), x,
+  return where(diagonal_of_elements("tril", x.shape(), x.device()) <= within_reach(k), x,
                zeros_like(x));
 }
 
 Tensor triu(const Tensor& x, int64_t k) {
-  return where(diagonal_of_cells("triu", x.shape(), x.device()) >= within_reach(k), x,
+  return where(diagonal_of_elements("triu", x.shape(), x.device()) >= within_reach(k), x,
                zeros_like(x));
 }
 

@@ -2,10 +2,10 @@
 #include <cmath>
 #include <stdexcept>
 
-#include "core/message.h"
-#include "core/ops/checks.h"
-#include "core/ops/primitives.h"
-#include "core/ops/promotion.h"
+#include "core/ir/message.h"
+#include "core/tensor/checks.h"
+#include "core/tensor/primitives.h"
+#include "core/tensor/promotion.h"
 #include "quorem/creation.h"
 #include "quorem/elementwise.h"
 #include "quorem/errors.h"

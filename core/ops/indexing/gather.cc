@@ -1,11 +1,11 @@
 #include <numeric>
 #include <utility>
 
-#include "core/graph/sizes.h"
-#include "core/message.h"
-#include "core/ops/checks.h"
+#include "core/ir/message.h"
+#include "core/ir/sizes.h"
 #include "core/ops/indexing/indices.h"
-#include "core/ops/primitives.h"
+#include "core/tensor/checks.h"
+#include "core/tensor/primitives.h"
 #include "quorem/creation.h"
 #include "quorem/elementwise.h"
 #include "quorem/errors.h"
@@ -50,16 +50,16 @@ class MergedAxes {
 
     // Taking from 0, 1, ... checks each index against its own axis, and resolves negative ones.
     Tensor address = zeros(index_shape, DType::Int64, x.device());
-    Size cells = 1;
+    Size elements = 1;
     for (const auto& [axis, indices, checked] : picks) {
       const Tensor positions = Tensor::arange(x.shape(axis), x.device());
       address = address * Scalar(x.shape(axis)) +
                 ops::take_along(positions, primitives::broadcast(indices, index_shape), 0, checked);
-      cells = cells * x.shape(axis);
+      elements = elements * x.shape(axis);
     }
     Shape shape = grouped_shape_;
     shape.erase(shape.begin() + position + 1, shape.begin() + position + std::ssize(picks));
-    shape[position] = cells;
+    shape[position] = elements;
     merged_ = {primitives::reshape(grouped, shape), address, false};
   }
 
@@ -104,14 +104,14 @@ Tensor ops::take_along(const Tensor& x, const Tensor& indices, int axis, bool ch
 }
 
 // An empty result may never be computed, so its indices are checked now if they can be.
-Tensor ops::take_cells(const Tensor& x, std::vector<AxisIndices> picks, int position) {
+Tensor ops::take_elements(const Tensor& x, std::vector<AxisIndices> picks, int position) {
   return MergedAxes("indexing", x, std::move(picks), position, is_empty(x.shape())).take();
 }
 
 // A failure at the read would leave `x` with no value, and the chance of one would forbid writing
 // over its buffer.
-Tensor ops::put_cells(const Tensor& x, std::vector<AxisIndices> picks, int position,
-                      const Tensor& values) {
+Tensor ops::put_elements(const Tensor& x, std::vector<AxisIndices> picks, int position,
+                         const Tensor& values) {
   return MergedAxes("assignment", x, std::move(picks), position, true).put(values);
 }
 
@@ -160,7 +160,7 @@ Tensor repeat(const Tensor& x, const Tensor& repeats, std::optional<int> axis) {
   if (counts.size() == 1) return repeat(x, Size(total), along);
   ops::check_shape("repeat", ops::splice(x.shape(), along, {total}), {x.shape()});
 
-  // A cell of the result comes after as many cells of `x` as have ended by then.
+  // An element of the result comes after as many elements of `x` as have ended by then.
   const DType tally = std::in_range<int32_t>(counts.size()) ? DType::Int32 : DType::Int64;
   const Tensor endings =
       primitives::scatter(zeros({Size(total) + 1}, tally, x.device()),

@@ -4,11 +4,11 @@
 #include <limits>
 #include <stdexcept>
 
-#include "core/graph/sizes.h"
-#include "core/message.h"
-#include "core/ops/checks.h"
-#include "core/ops/primitives.h"
-#include "core/runtime/realize.h"
+#include "core/ir/message.h"
+#include "core/ir/sizes.h"
+#include "core/tensor/checks.h"
+#include "core/tensor/primitives.h"
+#include "core/tensor/reads.h"
 #include "quorem/creation.h"
 #include "quorem/elementwise.h"
 #include "quorem/errors.h"
@@ -17,7 +17,7 @@
 namespace quorem::ops {
 
 Tensor as_indices(std::string_view operation, const Tensor& x, const Tensor& indices) {
-  runtime::common_device(operation, std::vector{x, indices});
+  common_device(operation, std::vector{x, indices});
   if (!is_integer(indices.dtype())) {
     throw DTypeError(message(operation, ": indices must be integers, not ", indices.dtype(),
                              indices.dtype() == DType::Bool ? "; select by a mask with `x[mask]`"
@@ -30,7 +30,7 @@ Tensor as_indices(std::string_view operation, const Tensor& x, const Tensor& ind
 }
 
 bool check_now(std::string_view operation, const Tensor& indices, int axis, const Size& size) {
-  if (!size.is_constant() || !runtime::has_value(indices)) return false;
+  if (!size.is_constant() || !reads::has_value(indices)) return false;
   for (const int64_t index : indices.tolist<int64_t>()) {
     if (index < -size.offset() || index >= size.offset()) {
       throw IndexError(message(operation, ": index ", index, " is out of range for axis ", axis,
@@ -41,14 +41,14 @@ bool check_now(std::string_view operation, const Tensor& indices, int axis, cons
 }
 
 Tensor kept_in_sight(const Tensor& indices, const Tensor& x, int axis) {
-  const auto has_cells = [](const Size& size) { return graph::provably_at_most(1, size); };
-  if (std::ranges::all_of(splice(x.shape(), axis, {}), has_cells)) return indices;
+  const auto has_elements = [](const Size& size) { return graph::provably_at_most(1, size); };
+  if (std::ranges::all_of(splice(x.shape(), axis, {}), has_elements)) return indices;
   const Tensor positions = Tensor::arange(x.shape(axis), x.device());
   return Tensor(take_along(positions, indices.unnamed(), 0, true).node(), indices.roles());
 }
 
 void require_value(std::string_view operation, const Tensor& x, std::string_view advice) {
-  if (runtime::has_value(x)) return;
+  if (reads::has_value(x)) return;
   throw std::logic_error(
       message(operation, ": the result's shape depends on values, which are not known under jit; ",
               advice));
@@ -58,7 +58,7 @@ Tensor true_positions(const Tensor& mask) {
   const int64_t size = mask.size();
   if (size == 0) return Tensor::arange(0, mask.device());
   // Nothing here has the count in its shape, so one plan serves every mask of a size. The false
-  // cells all go to a spare one.
+  // elements all go to a spare one.
   const Tensor line = ravel(mask.unnamed());
   const Tensor seen = primitives::scan(codegen::Operation::Add, line.astype(DType::Int64), 0);
   const Tensor positions = primitives::scatter(

@@ -16,7 +16,7 @@ Tensor as_indices(std::string_view operation, const Tensor& x, const Tensor& ind
 bool check_now(std::string_view operation, const Tensor& indices, int axis, const Size& size);
 
 /// Indices for `axis` of `x` that are checked even if they are then spread over other axes that
-/// have no cells.
+/// have no elements.
 Tensor kept_in_sight(const Tensor& indices, const Tensor& x, int axis);
 
 /// Throws, with `advice`, if `x` has no value yet. For ops whose result has a shape that depends on
@@ -39,10 +39,10 @@ struct AxisIndices {
 // NumPy's advanced indexing. The indices broadcast together, and their axes replace the indexed
 // ones, which are sorted, starting at `position` in the result.
 
-Tensor take_cells(const Tensor& x, std::vector<AxisIndices> picks, int position);
-/// `x`, with `values` where `take_cells` would read.
-Tensor put_cells(const Tensor& x, std::vector<AxisIndices> picks, int position,
-                 const Tensor& values);
+Tensor take_elements(const Tensor& x, std::vector<AxisIndices> picks, int position);
+/// `x`, with `values` where `take_elements` would read.
+Tensor put_elements(const Tensor& x, std::vector<AxisIndices> picks, int position,
+                    const Tensor& values);
 
 /// Broadcasts the right side of an assignment, which may have extra leading axes of size 1.
 Tensor as_assigned(Tensor values, const Shape& shape);

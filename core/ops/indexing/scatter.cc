@@ -1,12 +1,11 @@
 #include <algorithm>
 
-#include "core/message.h"
-#include "core/ops/checks.h"
+#include "core/ir/message.h"
 #include "core/ops/indexing/indices.h"
 #include "core/ops/indexing/scatter.h"
-#include "core/ops/primitives.h"
-#include "core/ops/promotion.h"
-#include "core/runtime/realize.h"
+#include "core/tensor/checks.h"
+#include "core/tensor/primitives.h"
+#include "core/tensor/promotion.h"
 #include "quorem/creation.h"
 #include "quorem/elementwise.h"
 #include "quorem/errors.h"
@@ -67,7 +66,7 @@ Tensor scatter_add(const Tensor& x, const Tensor& indices, const Operand& values
                              "; cast it with astype"));
   }
   const Tensor terms = ops::to_tensor(kName, values, ops::accumulator(x.dtype()), x.device());
-  runtime::common_device(kName, std::vector{x, terms});
+  ops::common_device(kName, std::vector{x, terms});
   if (indices.ndim() != x.ndim() || terms.ndim() > x.ndim()) {
     throw ShapeError(message(kName, ": shapes ", x.shape(), ", ", indices.shape(), " and ",
                              terms.shape(), " need the same number of axes; use expand_dims"));

@@ -7,14 +7,13 @@
 #include <optional>
 #include <stdexcept>
 
-#include "core/graph/sizes.h"
-#include "core/message.h"
-#include "core/ops/blame.h"
-#include "core/ops/checks.h"
+#include "core/ir/message.h"
+#include "core/ir/sizes.h"
 #include "core/ops/indexing/indices.h"
-#include "core/ops/primitives.h"
-#include "core/ops/promotion.h"
-#include "core/runtime/realize.h"
+#include "core/tensor/blame.h"
+#include "core/tensor/checks.h"
+#include "core/tensor/primitives.h"
+#include "core/tensor/promotion.h"
 #include "quorem/creation.h"
 #include "quorem/elementwise.h"
 #include "quorem/errors.h"
@@ -105,7 +104,7 @@ std::pair<Tensor, Tensor> promoted(std::string_view name, const Operand& x1, con
   const Device device = any != nullptr ? any->device() : Device();
   const std::vector both = {ops::to_tensor(name, x1, dtype, device),
                             ops::to_tensor(name, x2, dtype, device)};
-  runtime::common_device(name, both);
+  ops::common_device(name, both);
   return {both[0], both[1]};
 }
 

@@ -2,15 +2,14 @@
 #include <cstdlib>
 #include <utility>
 
-#include "core/gradients/forwarding.h"
-#include "core/graph/sizes.h"
-#include "core/message.h"
-#include "core/ops/checks.h"
+#include "core/ir/message.h"
+#include "core/ir/sizes.h"
 #include "core/ops/indexing/indices.h"
-#include "core/ops/primitives.h"
-#include "core/ops/promotion.h"
-#include "core/roles/propagation.h"
-#include "core/runtime/realize.h"
+#include "core/tensor/checks.h"
+#include "core/tensor/forwarding.h"
+#include "core/tensor/primitives.h"
+#include "core/tensor/promotion.h"
+#include "core/tensor/roles/propagation.h"
 #include "quorem/elementwise.h"
 #include "quorem/errors.h"
 #include "quorem/manipulation.h"
@@ -23,7 +22,7 @@ namespace {
 using graph::provably_at_most;
 using symbolic::simplify;
 
-/// Every `step`th of the cells from `start` up to `stop`, perhaps counted from the last.
+/// Every `step`th of the elements from `start` up to `stop`, perhaps counted from the last.
 struct Range {
   Size lowest() const { return reversed ? simplify(stop - 1 - (count - 1) * step) : start; }
 
@@ -107,7 +106,7 @@ Range resolve(const Slice& slice, const Size& size) {
   constexpr int64_t kFar = int64_t{1} << 60;
   const bool reversed = slice.step < 0;
   const int64_t step = std::abs(std::clamp(slice.step, -kFar, kFar));
-  // A reversed slice covers the cells after its stop, up to and including its start.
+  // A reversed slice covers the elements after its stop, up to and including its start.
   const auto edge = [&](const std::optional<Size>& given, const Size& otherwise) {
     if (!given) return otherwise;
     const Size near = given->is_constant() ? std::clamp(given->offset(), -kFar, kFar) : *given;
@@ -142,7 +141,7 @@ int axes_used_by(const Subscript& subscript) {
 
 /// The mask's axes must be those of `x` from `first`. As in NumPy, an empty one fits any.
 void check_mask(const Tensor& mask, const Tensor& x, int first) {
-  runtime::common_device("indexing", std::vector{x, mask});
+  ops::common_device("indexing", std::vector{x, mask});
   for (int axis = 0; axis < mask.ndim(); ++axis) {
     if (mask.shape(axis) == 0) continue;
     if (!graph::provably_equal(mask.shape(axis), x.shape(first + axis))) {
@@ -225,7 +224,7 @@ Tensor flip_reversed(const Tensor& x, const std::vector<Range>& ranges) {
   return x.flip(axes);
 }
 
-/// The cells that integers and slices leave.
+/// The elements that integers and slices leave.
 Tensor view_of(const Tensor& x, const Selection& selection) {
   SizePairs box;
   for (const Range& range : selection.ranges) box.emplace_back(range.start, range.stop);
@@ -266,15 +265,15 @@ std::vector<ops::AxisIndices> as_indices(Tensor& view, const std::vector<Pick>& 
     ops::require_value("indexing by a mask", pick.tensor, "use `where`");
     found.push_back({axis, ops::true_positions(pick.tensor), false});
     const auto first = view.shape().begin() + axis;
-    const Size cells = symbolic::element_count(Shape(first, first + pick.axes));
-    view = primitives::reshape(view, with_one_axis(view.shape(), pick, axis, cells));
+    const Size elements = symbolic::element_count(Shape(first, first + pick.axes));
+    view = primitives::reshape(view, with_one_axis(view.shape(), pick, axis, elements));
     merged += pick.axes - 1;
   }
   return found;
 }
 
 /// An assignment by one mask as a `where`, which needs no value of the mask. Nothing unless all the
-/// cells that the mask picks get the same values.
+/// elements that the mask picks get the same values.
 std::optional<Tensor> blend(const Tensor& view, const Selection& selection, const Tensor& values) {
   const Pick& pick = selection.picks.front();
   if (selection.picks.size() > 1 || !pick.is_mask() || graph::is_empty(pick.tensor.shape())) {
@@ -294,13 +293,13 @@ std::optional<Tensor> blend(const Tensor& view, const Selection& selection, cons
   return where(primitives::insert_units(pick.tensor, pick.tensor.ndim(), mask_shape), same, view);
 }
 
-/// What an assignment leaves in the cells of `view_of`.
+/// What an assignment leaves in the elements of `view_of`.
 Tensor assigned(const Tensor& x, const Selection& selection, const Tensor& values) {
   if (selection.picks.empty()) return ops::as_assigned(values, selection.shape);
   Tensor view = view_of(x, selection);
   if (std::optional<Tensor> blended = blend(view, selection, values)) return *std::move(blended);
   std::vector<ops::AxisIndices> picks = as_indices(view, selection.picks);
-  return ops::put_cells(view, std::move(picks), selection.position, values).unnamed();
+  return ops::put_elements(view, std::move(picks), selection.position, values).unnamed();
 }
 
 }  // namespace
@@ -310,14 +309,14 @@ Tensor Tensor::operator[](const std::vector<Subscript>& subscripts) const {
   Tensor view = view_of(*this, selection);
   if (selection.picks.empty()) return view;
   std::vector<ops::AxisIndices> picks = as_indices(view, selection.picks);
-  return ops::take_cells(view, std::move(picks), selection.position);
+  return ops::take_elements(view, std::move(picks), selection.position);
 }
 
 void Tensor::set(const std::vector<Subscript>& subscripts, const Operand& values) & {
   constexpr std::string_view kName = "assignment";
   const Selection selection = select(*this, subscripts);
   Tensor source = ops::to_tensor(kName, values, dtype(), device());
-  runtime::common_device(kName, std::vector{*this, source});
+  ops::common_device(kName, std::vector{*this, source});
   source = assigned(*this, selection, source);
 
   Shape counts;

@@ -2,14 +2,13 @@
 
 #include <algorithm>
 
-#include "core/graph/sizes.h"
-#include "core/message.h"
-#include "core/ops/blame.h"
-#include "core/ops/checks.h"
-#include "core/ops/primitives.h"
-#include "core/ops/promotion.h"
-#include "core/roles/propagation.h"
-#include "core/runtime/realize.h"
+#include "core/ir/message.h"
+#include "core/ir/sizes.h"
+#include "core/tensor/blame.h"
+#include "core/tensor/checks.h"
+#include "core/tensor/primitives.h"
+#include "core/tensor/promotion.h"
+#include "core/tensor/roles/propagation.h"
 #include "quorem/errors.h"
 #include "quorem/symbolic/simplify.h"
 
@@ -55,7 +54,7 @@ void require_some(std::string_view name, const std::vector<Tensor>& tensors) {
 
 /// The shapes agree off `axis`.
 Tensor join(std::string_view name, std::vector<Tensor> tensors, int axis) {
-  runtime::common_device(name, tensors);
+  ops::common_device(name, tensors);
   DType dtype = tensors.front().dtype();
   Shape shape = ops::splice(tensors.front().shape(), axis, {0});
   for (const Tensor& tensor : tensors) {

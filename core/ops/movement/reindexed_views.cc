@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "core/graph/sizes.h"
-#include "core/message.h"
-#include "core/ops/checks.h"
-#include "core/ops/primitives.h"
-#include "core/roles/roles.h"
+#include "core/ir/message.h"
+#include "core/ir/sizes.h"
+#include "core/tensor/checks.h"
+#include "core/tensor/primitives.h"
+#include "core/tensor/roles/roles.h"
 #include "quorem/creation.h"
 #include "quorem/errors.h"
 #include "quorem/linear_algebra.h"
@@ -27,18 +27,19 @@ std::vector<Index> coordinates_of(const Shape& shape) {
   return coordinates;
 }
 
-Tensor read_at(const Tensor& x, std::vector<Index> coordinates, std::vector<Index> cell) {
-  // Every cell is valid, so there is no padding to give.
+Tensor read_at(const Tensor& x, std::vector<Index> coordinates, std::vector<Index> element) {
+  // Every element is valid, so there is no padding to give.
   return primitives::reindex(
-      x, {std::move(coordinates), symbolic::simplify(symbolic::Position{std::move(cell), {}})}, x);
+      x, {std::move(coordinates), symbolic::simplify(symbolic::Position{std::move(element), {}})},
+      x);
 }
 
-/// The cell of an axis that `position` shows, which lies beyond it by at most `reach` cells.
+/// The element of an axis that `position` shows, which lies beyond it by at most `reach` elements.
 Index folded(const Index& position, const Size& size, const Size& reach, PadMode mode) {
   if (size == 1) return 0;
   if (mode == PadMode::Edge) return symbolic::minimum(symbolic::maximum(position, 0), size - 1);
   if (mode == PadMode::Wrap) return symbolic::remainder(position, size);
-  // Reflect mirrors about the first cell, and Symmetric about the boundary before it.
+  // Reflect mirrors about the first element, and Symmetric about the boundary before it.
   const int shift = mode == PadMode::Symmetric ? 1 : 0;
   const Size period = 2 * (size - 1 + shift);
   const Index phase = provably_at_most(reach, size - 1 + shift)
@@ -62,13 +63,14 @@ Tensor pad(const Tensor& x, const SizePairs& widths, PadMode mode) {
   if (graph::is_empty(x.shape())) return framed;
 
   const std::vector<Index> coordinates = coordinates_of(framed.shape());
-  std::vector<Index> cell = coordinates;
+  std::vector<Index> element = coordinates;
   for (int axis = 0; axis < x.ndim(); ++axis) {
     if (framed.shape(axis) == x.shape(axis)) continue;
     const auto& [before, after] = widths[axis];
-    cell[axis] = folded(cell[axis] - before, x.shape(axis), symbolic::maximum(before, after), mode);
+    element[axis] =
+        folded(element[axis] - before, x.shape(axis), symbolic::maximum(before, after), mode);
   }
-  return Tensor(read_at(x, coordinates, cell).node(), framed.roles());
+  return Tensor(read_at(x, coordinates, element).node(), framed.roles());
 }
 
 Tensor diagonal(const Tensor& x, int64_t offset, int axis1, int axis2) {
@@ -84,10 +86,10 @@ Tensor diagonal(const Tensor& x, int64_t offset, int axis1, int axis2) {
   if (graph::is_empty(shape)) return zeros(shape, x.dtype(), x.device());
 
   const std::vector<Index> coordinates = coordinates_of(shape);
-  std::vector<Index> cell = coordinates;
-  cell.back() = coordinates.back() + row;
-  cell.push_back(coordinates.back() + column);
-  Tensor view = read_at(matrices, coordinates, cell);
+  std::vector<Index> element = coordinates;
+  element.back() = coordinates.back() + row;
+  element.push_back(coordinates.back() + column);
+  Tensor view = read_at(matrices, coordinates, element);
   if (x.roles() == nullptr) return view;
   std::vector<roles::Axis> kept = roles::axes_of(matrices);
   kept.pop_back();

@@ -1,11 +1,11 @@
 #include <algorithm>
 
-#include "core/graph/sizes.h"
-#include "core/message.h"
-#include "core/ops/checks.h"
-#include "core/ops/primitives.h"
-#include "core/ops/promotion.h"
-#include "core/roles/roles.h"
+#include "core/ir/message.h"
+#include "core/ir/sizes.h"
+#include "core/tensor/checks.h"
+#include "core/tensor/primitives.h"
+#include "core/tensor/promotion.h"
+#include "core/tensor/roles/roles.h"
 #include "quorem/errors.h"
 #include "quorem/symbolic/simplify.h"
 #include "quorem/tensor.h"

@@ -5,10 +5,9 @@
 #include <bitset>
 #include <limits>
 
-#include "core/ops/blame.h"
-#include "core/ops/checks.h"
-#include "core/ops/promotion.h"
-#include "core/runtime/realize.h"
+#include "core/tensor/blame.h"
+#include "core/tensor/checks.h"
+#include "core/tensor/promotion.h"
 #include "quorem/elementwise.h"
 #include "quorem/manipulation.h"
 #include "quorem/reductions.h"
@@ -45,14 +44,14 @@ struct Planner {
     double cost = std::numeric_limits<double>::infinity();
   };
 
-  double cells(const LabelSet& labels) const {
+  double elements(const LabelSet& labels) const {
     double count = 1;
     for (int label = 0; label < kLabelCount; ++label) count *= labels[label] ? sizes[label] : 1;
     return count;
   }
 
   /// Among few factors, the cost is the multiplications of the best order that starts with the
-  /// pair. Among many, it is the pair's own, and what their product adds to the cells held.
+  /// pair. Among many, it is the pair's own, and what their product adds to the elements held.
   Choice choose(const std::vector<LabelSet>& factors) const {
     if (factors.size() == 1) return {.cost = 0};
     Choice best;
@@ -62,9 +61,10 @@ struct Planner {
         std::vector<LabelSet> rest = factors;
         rest[first] = both & needed_after(factors, first, second, output);
         rest.erase(rest.begin() + static_cast<ptrdiff_t>(second));
-        const double growth = cells(rest[first]) - cells(factors[first]) - cells(factors[second]);
+        const double growth =
+            elements(rest[first]) - elements(factors[first]) - elements(factors[second]);
         const double cost =
-            cells(both) + (factors.size() <= kMostSearched ? choose(rest).cost : growth);
+            elements(both) + (factors.size() <= kMostSearched ? choose(rest).cost : growth);
         if (cost < best.cost) best = {first, second, cost};
       }
     }
@@ -135,7 +135,7 @@ Tensor sum_of_products(std::string_view operation, std::vector<Labelled> factors
   Planner planner{.output = set_of(output)};
   DType dtype = factors.front().tensor.dtype();
   for (const auto& [tensor, labels] : factors) {
-    runtime::common_device(operation, std::vector{factors.front().tensor, tensor});
+    common_device(operation, std::vector{factors.front().tensor, tensor});
     dtype = promote(operation, dtype, tensor.dtype());
     for (int axis = 0; axis < tensor.ndim(); ++axis) {
       double& size = planner.sizes.at(labels[axis]);

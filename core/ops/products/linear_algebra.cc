@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <numeric>
 
-#include "core/graph/sizes.h"
-#include "core/message.h"
-#include "core/ops/blame.h"
-#include "core/ops/checks.h"
+#include "core/ir/message.h"
+#include "core/ir/sizes.h"
 #include "core/ops/products/labelled.h"
-#include "core/roles/roles.h"
+#include "core/tensor/blame.h"
+#include "core/tensor/checks.h"
+#include "core/tensor/roles/roles.h"
 #include "quorem/creation.h"
 #include "quorem/elementwise.h"
 #include "quorem/errors.h"
@@ -90,16 +90,16 @@ Tensor outer(const Tensor& x1, const Tensor& x2) {
 
 Tensor kron(const Tensor& x1, const Tensor& x2) try {
   Shape blocks;
-  Shape cells;
+  Shape elements;
   Shape shape;
   for (int axis = -std::max(x1.ndim(), x2.ndim()); axis < 0; ++axis) {
     const auto size = [axis](const Tensor& x) { return -axis > x.ndim() ? 1 : x.shape(axis); };
     blocks.insert(blocks.end(), {size(x1), 1});
-    cells.insert(cells.end(), {1, size(x2)});
+    elements.insert(elements.end(), {1, size(x2)});
     ops::check_shape("kron", {size(x1), size(x2)});
     shape.push_back(size(x1) * size(x2));
   }
-  return (x1.unnamed().reshape(blocks) * x2.unnamed().reshape(cells)).reshape(shape);
+  return (x1.unnamed().reshape(blocks) * x2.unnamed().reshape(elements)).reshape(shape);
 } catch (...) {
   ops::blame("kron");
 }

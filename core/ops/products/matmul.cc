@@ -1,10 +1,9 @@
-#include "core/graph/sizes.h"
-#include "core/message.h"
-#include "core/ops/checks.h"
-#include "core/ops/primitives.h"
-#include "core/ops/promotion.h"
-#include "core/roles/propagation.h"
-#include "core/runtime/realize.h"
+#include "core/ir/message.h"
+#include "core/ir/sizes.h"
+#include "core/tensor/checks.h"
+#include "core/tensor/primitives.h"
+#include "core/tensor/promotion.h"
+#include "core/tensor/roles/propagation.h"
 #include "quorem/elementwise.h"
 #include "quorem/errors.h"
 #include "quorem/manipulation.h"
@@ -20,7 +19,7 @@ Tensor matmul(const Tensor& x1, const Tensor& x2) {
   if (x1.ndim() == 0 || x2.ndim() == 0) {
     throw refuse(" must each have an axis; use multiply to scale");
   }
-  runtime::common_device("matmul", std::vector{x1, x2});
+  ops::common_device("matmul", std::vector{x1, x2});
   const DType dtype = ops::promote("matmul", x1.dtype(), x2.dtype());
   const auto widen = [&](const Tensor& x) { return x.astype(ops::accumulator(dtype)); };
   const Tensor left = widen(x1.ndim() == 1 ? expand_dims(x1, 0) : x1);

@@ -1,14 +1,14 @@
 #include "core/ops/reductions/deviation.h"
 
-#include "core/graph/sizes.h"
-#include "core/ops/primitives.h"
-#include "quorem/gradients.h"
+#include "core/ir/sizes.h"
+#include "core/tensor/primitives.h"
+#include "core/tensor/tape.h"
 #include "quorem/reductions.h"
 
 namespace quorem::ops {
 namespace {
 
-/// The first or the last cell along `axes`, or 0 if they are empty.
+/// The first or the last element along `axes`, or 0 if they are empty.
 Tensor corner(Tensor x, const std::vector<int>& axes, bool is_last) {
   for (const int axis : axes) {
     if (!graph::provably_at_most(1, x.shape(axis))) {
@@ -27,7 +27,7 @@ Tensor corner(Tensor x, const std::vector<int>& axes, bool is_last) {
 // The shifted-data algorithm. Of two candidates for the shift it takes the smaller, since
 // subtracting an outlier would round away the digits of the other values.
 Tensor center(const Tensor& x, const std::vector<int>& axes) {
-  const Tensor values = stop_gradient(x.unnamed());
+  const Tensor values = gradients::detached(x.unnamed());
   const Tensor first = corner(values, axes, false);
   const Tensor last = corner(values, axes, true);
   const Tensor shift = where(abs(first) < abs(last), first, last);

@@ -2,14 +2,14 @@
 
 #include <algorithm>
 
-#include "core/graph/sizes.h"
-#include "core/message.h"
-#include "core/ops/blame.h"
-#include "core/ops/checks.h"
-#include "core/ops/primitives.h"
-#include "core/ops/promotion.h"
+#include "core/ir/message.h"
+#include "core/ir/sizes.h"
 #include "core/ops/reductions/deviation.h"
-#include "core/roles/pattern.h"
+#include "core/ops/roles/pattern.h"
+#include "core/tensor/blame.h"
+#include "core/tensor/checks.h"
+#include "core/tensor/primitives.h"
+#include "core/tensor/promotion.h"
 #include "quorem/creation.h"
 #include "quorem/elementwise.h"
 #include "quorem/errors.h"
@@ -74,7 +74,7 @@ Tensor position_of_extreme(std::string_view name, Operation operation, const Ten
                 keepdims);
 }
 
-/// The sum over `axes`, divided by their cells less `correction`.
+/// The sum over `axes`, divided by their elements less `correction`.
 Tensor average(const Tensor& x, const std::vector<int>& axes, bool keepdims,
                double correction = 0) {
   Size count = 1;
@@ -84,8 +84,8 @@ Tensor average(const Tensor& x, const std::vector<int>& axes, bool keepdims,
     const double divisor = std::max(static_cast<double>(count.offset()) - correction, 0.0);
     return total / primitives::constant_like(total, divisor);
   }
-  const Tensor cells = ops::to_tensor("mean", count, x.dtype(), x.device());
-  return total / (correction == 0 ? cells : maximum(cells - correction, 0));
+  const Tensor elements = ops::to_tensor("mean", count, x.dtype(), x.device());
+  return total / (correction == 0 ? elements : maximum(elements - correction, 0));
 }
 
 Tensor to_accumulator(const Tensor& x) {
@@ -189,10 +189,10 @@ Tensor diff(const Tensor& x, int64_t n, int axis, const std::optional<Operand>& 
   const auto border = [&](const Operand& given) {
     const DType common = ops::promote("diff", x, given);
     dtype = ops::promote("diff", dtype, common);
-    const Tensor cells =
+    const Tensor elements =
         ops::to_tensor("diff", given, ops::arithmetic_type(common, x, given), x.device());
-    return cells.ndim() > 0 ? cells
-                            : primitives::broadcast(cells, ops::splice(x.shape(), axis, {1}));
+    return elements.ndim() > 0 ? elements
+                               : primitives::broadcast(elements, ops::splice(x.shape(), axis, {1}));
   };
   std::vector<Tensor> parts{x};
   if (prepend) parts.insert(parts.begin(), border(*prepend));

@@ -1,9 +1,9 @@
 #include "quorem/scans.h"
 
-#include "core/message.h"
-#include "core/ops/checks.h"
-#include "core/ops/primitives.h"
-#include "core/ops/promotion.h"
+#include "core/ir/message.h"
+#include "core/tensor/checks.h"
+#include "core/tensor/primitives.h"
+#include "core/tensor/promotion.h"
 #include "quorem/errors.h"
 #include "quorem/manipulation.h"
 #include "quorem/reductions.h"

@@ -5,17 +5,17 @@
 #include <stdexcept>
 #include <utility>
 
-#include "core/graph/sizes.h"
-#include "core/message.h"
-#include "core/ops/blame.h"
-#include "core/ops/checks.h"
-#include "core/ops/primitives.h"
-#include "core/ops/promotion.h"
+#include "core/ir/message.h"
+#include "core/ir/sizes.h"
 #include "core/ops/reductions/deviation.h"
-#include "core/roles/pattern.h"
+#include "core/ops/roles/pattern.h"
+#include "core/tensor/blame.h"
+#include "core/tensor/checks.h"
+#include "core/tensor/primitives.h"
+#include "core/tensor/promotion.h"
+#include "core/tensor/tape.h"
 #include "quorem/elementwise.h"
 #include "quorem/errors.h"
-#include "quorem/gradients.h"
 #include "quorem/manipulation.h"
 #include "quorem/reductions.h"
 #include "quorem/sorting.h"
@@ -28,14 +28,14 @@ using codegen::Operation;
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
 /// What is reduced and over which axes, be they given by position or by role. Every step on the way
-/// keeps the axes, so that it broadcasts against the cells.
+/// keeps the axes, so that it broadcasts against the elements.
 class Reduction {
  public:
   Reduction(std::string_view name, const Tensor& x, const Axes& axes, bool keepdims)
-      : name_(name), cells_(x), keepdims_(keepdims) {
+      : name_(name), elements_(x), keepdims_(keepdims) {
     if (axes.roles()) {
       const roles::Reduction& split = split_.emplace(name, x, axes);
-      cells_ = split.operand();
+      elements_ = split.operand();
       axes_ = split.axes();
     } else {
       axes_ = ops::resolve_axes(name, axes, x.shape());
@@ -43,8 +43,10 @@ class Reduction {
   }
 
   const std::vector<int>& axes() const { return axes_; }
-  const Tensor& cells() const { return cells_; }
-  Tensor floats() const { return cells_.astype(ops::accumulator(ops::floating(cells_.dtype()))); }
+  const Tensor& elements() const { return elements_; }
+  Tensor floats() const {
+    return elements_.astype(ops::accumulator(ops::floating(elements_.dtype())));
+  }
 
   Tensor by(Operation operation, const Tensor& values) const {
     return primitives::reduce(operation, values, axes_);
@@ -53,9 +55,9 @@ class Reduction {
 
   void refuse_empty() const {
     for (const int axis : axes_) {
-      if (graph::provably_at_most(1, cells_.shape(axis))) continue;
-      throw ShapeError(message(name_, ": axis ", axis, " of shape ", cells_.shape(),
-                               cells_.shape(axis) == 0 ? " is" : " may be",
+      if (graph::provably_at_most(1, elements_.shape(axis))) continue;
+      throw ShapeError(message(name_, ": axis ", axis, " of shape ", elements_.shape(),
+                               elements_.shape(axis) == 0 ? " is" : " may be",
                                " empty, and then there is no answer"));
     }
   }
@@ -65,41 +67,41 @@ class Reduction {
     return keepdims_ ? result : squeeze(result, axes_);
   }
   Tensor finish_float(const Tensor& result) const {
-    return finish(result.astype(ops::floating(cells_.dtype())));
+    return finish(result.astype(ops::floating(elements_.dtype())));
   }
 
  private:
   std::string_view name_;
   std::optional<roles::Reduction> split_;
-  Tensor cells_;
+  Tensor elements_;
   std::vector<int> axes_;
   bool keepdims_;
 };
 
 Tensor extreme_number(const Reduction& reduction, Operation operation) {
   reduction.refuse_empty();
-  const Tensor& x = reduction.cells();
+  const Tensor& x = reduction.elements();
   if (!is_floating(x.dtype())) return reduction.finish(reduction.by(operation, x));
   const double loser = operation == Operation::Maximum ? -HUGE_VAL : HUGE_VAL;
   return reduction.finish(where(reduction.by(Operation::Minimum, isnan(x)), kNan,
                                 reduction.by(operation, where(isnan(x), loser, x))));
 }
 
-/// How many cells are not NaN.
+/// How many elements are not NaN.
 Tensor number_count(const Reduction& reduction) {
-  return reduction.total(~isnan(reduction.cells())).astype(reduction.floats().dtype());
+  return reduction.total(~isnan(reduction.elements())).astype(reduction.floats().dtype());
 }
 
-/// Of the `values` at the cells that are not NaN.
+/// Of the `values` at the elements that are not NaN.
 Tensor mean_of_numbers(const Reduction& reduction, const Tensor& values) {
-  return reduction.total(where(isnan(reduction.cells()), 0, values)) / number_count(reduction);
+  return reduction.total(where(isnan(reduction.elements()), 0, values)) / number_count(reduction);
 }
 
 Tensor variance_of_numbers(const Reduction& reduction, double correction) {
   const Tensor x = reduction.floats();
   // Less one of their own, equal values are exactly zero, and so is their mean.
   const Tensor largest =
-      reduction.by(Operation::Maximum, where(isnan(x), -HUGE_VAL, stop_gradient(x)));
+      reduction.by(Operation::Maximum, where(isnan(x), -HUGE_VAL, gradients::detached(x)));
   const Tensor center = mean_of_numbers(reduction, x - largest) + largest;
   const Tensor deviations = where(isnan(x), 0, x - center);
   const Tensor freedom = number_count(reduction) - correction;
@@ -167,8 +169,8 @@ Tensor nanmin(const Tensor& x, const Axes& axes, bool keepdims) {
 
 Tensor nansum(const Tensor& x, const Axes& axes, bool keepdims) {
   const Reduction reduction("nansum", x, axes, keepdims);
-  const Tensor& cells = reduction.cells();
-  return reduction.finish(reduction.total(where(isnan(cells), false, cells)));
+  const Tensor& elements = reduction.elements();
+  return reduction.finish(reduction.total(where(isnan(elements), false, elements)));
 }
 
 Tensor nanmean(const Tensor& x, const Axes& axes, bool keepdims) {
@@ -188,10 +190,10 @@ Tensor nanstd(const Tensor& x, const Axes& axes, bool keepdims, double correctio
 
 Tensor logsumexp(const Tensor& x, const Axes& axes, bool keepdims) {
   const Reduction reduction("logsumexp", x, axes, keepdims);
-  const Tensor cells = reduction.floats();
-  const Tensor peak = reduction.by(Operation::Maximum, stop_gradient(cells));
+  const Tensor elements = reduction.floats();
+  const Tensor peak = reduction.by(Operation::Maximum, gradients::detached(elements));
   const Tensor shift = where(isfinite(peak), peak, 0);
-  const Tensor total = reduction.total(exp(cells - shift));
+  const Tensor total = reduction.total(exp(elements - shift));
   // A row of -inf takes no gradient, where that of the logarithm would be 0/0.
   const Tensor is_impossible = total == 0;
   return reduction.finish_float(log(total + is_impossible) +

@@ -2,9 +2,9 @@
 
 #include "backends/default_device.h"
 #include "backends/device.h"
-#include "core/interpreter/interpreter.h"
-#include "core/message.h"
+#include "core/ir/message.h"
 #include "core/runtime/realize.h"
+#include "core/tensor/reads.h"
 #include "python/bindings/arguments.h"
 #include "python/bindings/inspection/symbolic.h"
 #include "quorem/inspect.h"
@@ -15,7 +15,7 @@ namespace {
 using py::literals::operator""_a;
 using symbolic::IndexMap;
 
-py::object source_cell(const IndexMap& map, const py::args& cell, const py::kwargs& named) {
+py::object source_element(const IndexMap& map, const py::args& element, const py::kwargs& named) {
   const Arguments read("at");
   symbolic::Substitution sizes;
   for (const Shape* shape : {&map.source_shape(), &map.shape()}) {
@@ -26,7 +26,7 @@ py::object source_cell(const IndexMap& map, const py::args& cell, const py::kwar
       }
     }
   }
-  const std::optional<std::vector<int64_t>> found = map.at(read.integers(cell), sizes);
+  const std::optional<std::vector<int64_t>> found = map.at(read.integers(element), sizes);
   return found ? py::object(to_python(Shape(found->begin(), found->end()))) : py::none();
 }
 
@@ -43,7 +43,7 @@ void bind_index_map(py::module_& module) {
       .def_property_readonly("unsimplified_index", &IndexMap::unsimplified_index,
                              "The address as the movements give it, before any rule.")
       .def_property_readonly("valid", &IndexMap::valid, "False in padding.")
-      .def("at", &source_cell,
+      .def("at", &source_element,
            "The source's coordinates for one cell, or None in padding. Keywords give Dims values.")
       .def("__repr__",
            [](const IndexMap& map) {
@@ -117,10 +117,10 @@ void bind_probes(py::module_& module) {
   module.def("_set_default_device", [](py::handle device) {
     backends::set_default_device(Arguments("_set_default_device").device(device).backend());
   });
-  module.def("_interpret", &interpreter::interpret);
+  module.def("_interpret", &reads::interpret);
   module.def("_program", [](const py::args& args) {
     return to_string(
-        runtime::snapshot(runtime::nodes_of(Arguments("_program").tensors(args))).program);
+        runtime::snapshot(reads::nodes_of(Arguments("_program").tensors(args))).program);
   });
   module.def(
       "_statistics",

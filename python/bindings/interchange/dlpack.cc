@@ -10,12 +10,12 @@
 #include <vector>
 
 #include "backends/copy.h"
-#include "core/gradients/tape.h"
-#include "core/graph/lineage.h"
-#include "core/graph/node.h"
-#include "core/message.h"
-#include "core/ops/checks.h"
-#include "core/ops/primitives.h"
+#include "core/ir/message.h"
+#include "core/runtime/graph/lineage.h"
+#include "core/runtime/graph/node.h"
+#include "core/tensor/checks.h"
+#include "core/tensor/primitives.h"
+#include "core/tensor/tape.h"
 #include "python/bindings/arguments.h"
 #include "python/bindings/gil.h"
 #include "python/bindings/interchange/dlpack_abi.h"
@@ -154,7 +154,7 @@ class Strided {
         strides_(row_major_strides(sizes_)) {
     constexpr int64_t kFarthest = int64_t{1} << 52;
     for (int axis = 0; axis < array.ndim && array.strides != nullptr; ++axis) {
-      // The stride of an axis of one cell means nothing, and may be anything.
+      // The stride of an axis of one element means nothing, and may be anything.
       if (sizes_[axis] == 1) continue;
       const int64_t limit = kFarthest / sizes_[axis];
       if (array.strides[axis] > limit || array.strides[axis] < -limit) {
@@ -187,8 +187,8 @@ class Strided {
         backends::borrow_host_memory(bytes.data(), bytes.size(), std::move(owner));
     Tensor x = primitives::input(buffer, stored, is_dense ? shape() : Shape{count});
     if (!is_dense) {
-      const symbolic::Position cell{{address - lowest}, {}};
-      x = primitives::reindex(x, {std::move(coordinates), symbolic::simplify(cell)}, x);
+      const symbolic::Position element{{address - lowest}, {}};
+      x = primitives::reindex(x, {std::move(coordinates), symbolic::simplify(element)}, x);
     }
     Tensor typed = x.astype(dtype_);
     // Only now, or these ops would take a snapshot.
@@ -210,13 +210,13 @@ class Strided {
     std::vector<std::byte> gathered;
     if (outer > 0) {
       gathered.resize(count * width);
-      std::vector<int64_t> cell(outer);
+      std::vector<int64_t> element(outer);
       for (int64_t done = 0, offset = 0; done < count; done += run) {
         std::memcpy(&gathered[done * width], first_ + offset * width, run * width);
         for (size_t axis = outer; axis-- > 0;) {
           offset += strides_[axis];
-          if (++cell[axis] < sizes_[axis]) break;
-          offset -= strides_[axis] * std::exchange(cell[axis], 0);
+          if (++element[axis] < sizes_[axis]) break;
+          offset -= strides_[axis] * std::exchange(element[axis], 0);
         }
       }
       bytes = gathered;

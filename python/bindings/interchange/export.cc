@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "core/export/formats.h"
-#include "core/runtime/trace.h"
+#include "core/io/export/formats.h"
+#include "core/transforms/jit/trace.h"
 #include "python/bindings/arguments.h"
 #include "python/bindings/gil.h"
 
@@ -36,10 +36,10 @@ void export_function(const std::string& path, py::handle function,
                               results[2].cast<std::vector<std::string>>()};
   };
   const std::vector<Tensor> arguments = read.tensors(examples);
-  const exporting::Recording recording =
+  const exporting::ExportedGraph exported =
       exporting::record(trace, {arguments, names, jitted.shapes(), jitted.donated()});
   const WithoutGil release;
-  exporting::write(path, recording, name, target);
+  exporting::write(path, exported, name, target);
 }
 
 }  // namespace

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "core/graph/node.h"
-#include "core/message.h"
-#include "core/roles/roles.h"
+#include "core/ir/message.h"
+#include "core/runtime/graph/node.h"
+#include "core/tensor/roles/roles.h"
 #include "python/bindings/arguments.h"
 #include "quorem/errors.h"
 

@@ -9,7 +9,7 @@
 #include <string_view>
 
 #include "absl/hash/hash.h"
-#include "core/runtime/trace.h"
+#include "core/transforms/jit/trace.h"
 #include "python/bindings/arguments.h"
 
 namespace quorem::python {

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "core/message.h"
-#include "core/runtime/trace.h"
+#include "core/ir/message.h"
+#include "core/transforms/jit/trace.h"
 #include "python/bindings/arguments.h"
 #include "python/bindings/gil.h"
 #include "python/bindings/interruption.h"
@@ -79,7 +79,7 @@ struct Replay {
   std::vector<int> traced_aliasing;
 };
 
-const Replay& replay_of(const runtime::Trace& trace) {
+const Replay& replay_of(const runtime::JitTrace& trace) {
   return *static_cast<const Replay*>(trace.payload());
 }
 
@@ -95,8 +95,8 @@ class JittedCall {
     abandon_dead_views();
     auto& cache = self_.cast<TraceCache&>();
     const std::vector<uint64_t> dim_values = cache.bind_dims(inputs);
-    TraceCache::TracePointer trace =
-        cache.find(inputs, [this](const runtime::Trace& known) { return holds(replay_of(known)); });
+    TraceCache::TracePointer trace = cache.find(
+        inputs, [this](const runtime::JitTrace& known) { return holds(replay_of(known)); });
     if (trace == nullptr) trace = trace_anew(cache, inputs);
     const Replay& replay = replay_of(*trace);
     add_captured(replay, inputs);
@@ -143,21 +143,22 @@ class JittedCall {
       return made;
     });
     if (replay_of(*trace).is_reusable) {
-      cache.insert(trace,
-                   [](const runtime::Trace& known) { return replay_of(known).guards.is_stale(); });
+      cache.insert(
+          trace, [](const runtime::JitTrace& known) { return replay_of(known).guards.is_stale(); });
     }
     return trace;
   }
 
   /// Takes the donated tensors from the caller's objects, so that a replay may be their only owner.
-  std::vector<Tensor> replay_donating(const runtime::Trace& trace, std::span<const Tensor> inputs,
+  std::vector<Tensor> replay_donating(const runtime::JitTrace& trace,
+                                      std::span<const Tensor> inputs,
                                       std::span<const size_t> donated,
                                       std::span<const uint64_t> dim_values) const {
     {
       const WithoutGil release;
       trace.check(inputs, dim_values);
     }
-    for (const size_t k : donated) *as_tensor(tensors_[k]) = runtime::spent(inputs[k]);
+    for (const size_t k : donated) *as_tensor(tensors_[k]) = runtime::after_donation(inputs[k]);
     try {
       const WithoutGil release;
       return trace.replay(inputs, dim_values);

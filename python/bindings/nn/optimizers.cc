@@ -2,7 +2,7 @@
 #include <utility>
 #include <vector>
 
-#include "core/message.h"
+#include "core/ir/message.h"
 #include "python/bindings/arguments.h"
 #include "quorem/optimizers.h"
 

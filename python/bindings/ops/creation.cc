@@ -1,5 +1,5 @@
 #include "quorem/creation.h"
-#include "core/ops/checks.h"
+#include "core/tensor/checks.h"
 #include "python/bindings/arguments.h"
 #include "quorem/manipulation.h"
 
@@ -31,10 +31,10 @@ void bind_creation(py::module_& module) {
       "full",
       [](handle shape, handle value, handle dtype, handle device) {
         const Arguments read("full");
-        if (const Tensor* cells = as_tensor(value)) {
-          return filled_with(*cells, read.shape(shape),
-                             read.optional_dtype(dtype).value_or(cells->dtype()),
-                             read.optional_device(device).value_or(cells->device()));
+        if (const Tensor* elements = as_tensor(value)) {
+          return filled_with(*elements, read.shape(shape),
+                             read.optional_dtype(dtype).value_or(elements->dtype()),
+                             read.optional_device(device).value_or(elements->device()));
         }
         return full(read.shape(shape), read.scalar(value), read.optional_dtype(dtype),
                     read.device(device));
@@ -45,9 +45,9 @@ void bind_creation(py::module_& module) {
       "full_like",
       [](handle x, handle value, handle dtype, handle device) {
         const Arguments read("full_like", {value});
-        if (const Tensor* cells = as_tensor(value)) {
+        if (const Tensor* elements = as_tensor(value)) {
           const Tensor like = read.tensor(x);
-          return filled_with(*cells, like.shape(),
+          return filled_with(*elements, like.shape(),
                              read.optional_dtype(dtype).value_or(like.dtype()),
                              read.optional_device(device).value_or(like.device()));
         }

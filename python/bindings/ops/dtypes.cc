@@ -2,9 +2,9 @@
 #include <string>
 #include <vector>
 
-#include "core/message.h"
-#include "core/ops/promotion.h"
-#include "core/runtime/operands.h"
+#include "core/ir/message.h"
+#include "core/tensor/operands.h"
+#include "core/tensor/promotion.h"
 #include "python/bindings/arguments.h"
 #include "quorem/dtype_functions.h"
 #include "quorem/elementwise.h"
@@ -97,7 +97,7 @@ void bind_casts(py::module_& module) {
         }
         const bool is_same = !copy && as_tensor(x) != nullptr && result.node() == tensor.node();
         if (is_same) return x;
-        return py::cast(result.node() == tensor.node() ? runtime::unshared(result) : result);
+        return py::cast(result.node() == tensor.node() ? reads::unshared(result) : result);
       },
       "x"_a, py::pos_only(), "dtype"_a, py::kw_only(), "copy"_a = true, or_none("device"),
       "Casts. A float that an integer type cannot hold saturates, and NaN gives 0. With "

@@ -1,7 +1,7 @@
 #include <string>
 #include <utility>
 
-#include "core/message.h"
+#include "core/ir/message.h"
 #include "python/bindings/arguments.h"
 #include "quorem/elementwise.h"
 #include "quorem/manipulation.h"

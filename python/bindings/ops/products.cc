@@ -1,6 +1,6 @@
 #include <string>
 
-#include "core/message.h"
+#include "core/ir/message.h"
 #include "python/bindings/arguments.h"
 #include "python/bindings/view_writes.h"
 #include "quorem/errors.h"

@@ -1,7 +1,7 @@
 #include <string>
 #include <vector>
 
-#include "core/message.h"
+#include "core/ir/message.h"
 #include "python/bindings/arguments.h"
 #include "quorem/elementwise.h"
 #include "quorem/reductions.h"

@@ -1,8 +1,8 @@
 #include <array>
 #include <vector>
 
-#include "core/message.h"
-#include "core/ops/blame.h"
+#include "core/ir/message.h"
+#include "core/tensor/blame.h"
 #include "python/bindings/arguments.h"
 #include "python/bindings/view_writes.h"
 #include "quorem/manipulation.h"

@@ -3,7 +3,7 @@
 #include <cstdio>
 #include <numbers>
 
-#include "codegen/arithmetic/arithmetic.h"
+#include "codegen/math/arithmetic.h"
 #include "tests/codegen/generated/reference.h"
 
 namespace quorem::codegen {

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <random>
 
-#include "codegen/quantized/layout.h"
+#include "codegen/ir/block_layout.h"
 #include "codegen/schedule/schedule.h"
 #include "tests/codegen/generated/machine.h"
 
@@ -91,16 +91,16 @@ Product add_product(Program& program, Pipeline& pipeline, BlockFormat format, in
 }
 
 void check(const Product& product, const Elements& found) {
-  for (size_t cell = 0; cell < found.elements.size(); ++cell) {
+  for (size_t point = 0; point < found.elements.size(); ++point) {
     double sum = 0;
     double size = 0;
     for (int64_t k = 0; k < product.depth; ++k) {
-      const double term = product.activations[(cell / kRows * product.depth) + k] *
-                          product.weights[(cell % kRows * product.depth) + k];
+      const double term = product.activations[(point / kRows * product.depth) + k] *
+                          product.weights[(point % kRows * product.depth) + k];
       sum += term;
       size += std::abs(term);
     }
-    ASSERT_NEAR(found[cell].to_double(), sum, 5e-7 * size) << "in cell " << cell;
+    ASSERT_NEAR(found[point].to_double(), sum, 5e-7 * size) << "in cell " << point;
   }
 }
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "codegen/arithmetic/number.h"
+#include "codegen/math/number.h"
 #include "tests/codegen/generated/machine.h"
 
 namespace quorem::codegen {
@@ -41,10 +41,10 @@ TEST_P(Control, IndicesRoundDownAndSurviveAnEmptyAxis) {
          {builder.index(floor_divide(i, 7)), builder.index(remainder(i, 8)),
           builder.index(floor_divide(i, size)), builder.index(floor_divide(task, 3) * size),
           builder.index(minimum(maximum(i, -size), 3)),
-          builder.apply(Primitive::Select,
+          builder.apply(Opcode::Select,
                         {builder.condition(less(i, size) & less_equal(-2, i) & less(i, 5)),
                          builder.index(1), builder.index(0)}),
-          builder.apply(Primitive::Select,
+          builder.apply(Opcode::Select,
                         {builder.condition(less(task, empty)),
                          builder.index(floor_divide(task, empty)), builder.index(-1)})}) {
       builder.store(program.at(output, (7 * task) + k++), value);
@@ -104,7 +104,7 @@ TEST_P(Control, LoopsCarryValuesAllAtOnce) {
     // The name is also the task's, and the loop is empty for the first two tasks.
     const Values pair = builder.loop(
         Index::variable("t", 2, task), {integer(1), integer(0)},
-        [&](Values last) { return Values{builder.apply(Primitive::Add, last), last[0]}; });
+        [&](Values last) { return Values{builder.apply(Opcode::Add, last), last[0]}; });
     builder.store(program.at(output, lanes * task), pair[0]);
   });
   program.run();
@@ -129,7 +129,7 @@ TEST_P(Control, MasksOfDifferentWidthsMeetAndCrossBlocks) {
       const Number x(builder, builder.load(program.at(wide, 0), lanes));
       const Number is_third = x.with(builder.load(program.at(narrow, 0), lanes)) == 0;
       const Number matches = x == x.with(builder.index(task)).convert(DType::Float64);
-      const Value any = builder.apply(Primitive::Any, {matches.value()});
+      const Value any = builder.apply(Opcode::Any, {matches.value()});
       const Values flipped =
           builder.loop(Index::variable("k", 0, 2), {is_third.value()}, [&](Values last) {
             return builder.branch(
@@ -203,7 +203,7 @@ TEST_P(Control, ARegisterTileNeverTouchesTheStack) {
         const Value scalar = builder.load(program.at(left, (rows * k) + i));
         for (int j = 0; j < columns; ++j) {
           Value& sum = sums[(i * columns) + j];
-          sum = builder.apply(Primitive::MultiplyAdd, {scalar, row[j], sum});
+          sum = builder.apply(Opcode::MultiplyAdd, {scalar, row[j], sum});
         }
       }
       return sums;

@@ -10,7 +10,7 @@
 #include <stdexcept>
 #include <utility>
 
-#include "codegen/emit/c_emitter.h"
+#include "codegen/emit/c/c_emitter.h"
 
 namespace quorem::codegen {
 namespace {

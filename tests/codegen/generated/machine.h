@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "codegen/kernel/builder.h"
+#include "codegen/ir/kernel/builder.h"
 
 namespace quorem::codegen {
 

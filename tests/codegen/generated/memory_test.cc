@@ -204,7 +204,7 @@ TEST_P(Memories, LanesMoveBetweenVectorsOfAnyWidth) {
 
         Values scalars;
         for (const int pick : inserted) scalars.push_back(builder.load(program.at(source, pick)));
-        expect(builder.apply(Primitive::Build, scalars), inserted);
+        expect(builder.apply(Opcode::Build, scalars), inserted);
         expect(builder.broadcast(scalars[lane], lanes), std::vector(lanes, inserted[lane]));
       });
     }

@@ -3,7 +3,7 @@
 #include <map>
 #include <optional>
 
-#include "codegen/arithmetic/arithmetic.h"
+#include "codegen/math/arithmetic.h"
 #include "tests/codegen/generated/reference.h"
 
 namespace quorem::codegen {
@@ -160,13 +160,12 @@ TEST_P(Operations, ConvertEveryHalfAndEveryTieBetweenTwo) {
       };
       const Value x = builder.load(program.at(input, lanes * task), lanes);
       const Value bits = builder.bitcast(x, DType::UInt16);
-      const Value next =
-          builder.apply(Primitive::Add, {bits, builder.constant({DType::UInt16, 1})});
+      const Value next = builder.apply(Opcode::Add, {bits, builder.constant({DType::UInt16, 1})});
       const Value low = compute(builder, Cast, DType::Float32, {x});
       const Value high = compute(builder, Cast, DType::Float32, {builder.bitcast(next, half)});
-      const Value gap = builder.apply(Primitive::Subtract, {high, low});
+      const Value gap = builder.apply(Opcode::Subtract, {high, low});
       const Value middle =
-          builder.apply(Primitive::MultiplyAdd,
+          builder.apply(Opcode::MultiplyAdd,
                         {gap, builder.constant(Literal::from_double(DType::Float32, 0.5)), low});
       store(low);
       store(compute(builder, Cast, half, {middle}));

@@ -3,7 +3,7 @@
 #include <random>
 #include <vector>
 
-#include "codegen/operation.h"
+#include "codegen/ir/operation.h"
 #include "tests/codegen/generated/machine.h"
 
 namespace quorem::codegen {

@@ -15,7 +15,7 @@ namespace quorem::symbolic {
 
 namespace detail {
 
-struct Node;
+struct IndexNode;
 
 struct Counted {
   mutable std::atomic<size_t> references = 1;
@@ -46,7 +46,7 @@ class Handle {
   bool operator==(const Handle&) const = default;
 
  private:
-  friend struct Node;
+  friend struct IndexNode;
 
   const Counted* node_ = nullptr;
 };
@@ -104,7 +104,7 @@ class Index {
   static std::strong_ordering compare(const Index& left, const Index& right);
 
  private:
-  friend struct detail::Node;
+  friend struct detail::IndexNode;
 
   int64_t offset_ = 0;
   detail::Handle node_;

@@ -9,7 +9,7 @@
 
 namespace quorem::symbolic {
 
-/// Which cell of a contiguous source each cell of a view reads.
+/// Which element of a contiguous source each element of a view reads.
 class IndexMap {
  public:
   /// The view that `movements`, in order, make of `source`. Throws ShapeError if one cannot apply.
@@ -28,9 +28,9 @@ class IndexMap {
   /// False in padding.
   const Predicate& valid() const { return valid_; }
 
-  /// The source's coordinates for one cell of the view, or nothing in padding. `sizes` gives each
-  /// symbolic size a value. Throws IndexError if the view has no such cell.
-  std::optional<std::vector<int64_t>> at(std::span<const int64_t> cell,
+  /// The source's coordinates for one element of the view, or nothing in padding. `sizes` gives
+  /// each symbolic size a value. Throws IndexError if the view has no such element.
+  std::optional<std::vector<int64_t>> at(std::span<const int64_t> element,
                                          const Substitution& sizes = {}) const;
 
  private:

@@ -30,7 +30,7 @@ struct Shrink {
   bool operator==(const Shrink&) const = default;
 };
 
-/// The cells added before and after each axis.
+/// The elements added before and after each axis.
 struct Pad {
   std::vector<std::pair<Index, Index>> widths;
   bool operator==(const Pad&) const = default;
@@ -47,8 +47,9 @@ struct Flip {
   bool operator==(const Flip&) const = default;
 };
 
-/// Turns `axis` into every window that fits, and appends an axis of `size` cells within a window:
-/// cell `k` of window `i` reads `step*i + dilation*k`. Windows of size 1 are a strided slice.
+/// Turns `axis` into every window that fits, and appends an axis of `size` elements within a
+/// window: element `k` of window `i` reads `step*i + dilation*k`. Windows of size 1 are a strided
+/// slice.
 struct Window {
   int axis = 0;
   Index size = 1;
@@ -57,7 +58,7 @@ struct Window {
   bool operator==(const Window&) const = default;
 };
 
-/// A cell of a tensor. The coordinates mean something only where `valid` holds.
+/// An element of a tensor. The coordinates mean something only where `valid` holds.
 struct Position {
   std::vector<Index> coordinates;
   Predicate valid;
@@ -67,9 +68,9 @@ struct Position {
 /// Any map at all, for the equations that no other movements make: a diagonal, or a div that splits
 /// no axis evenly. The input has an axis.
 struct Reindex {
-  /// A variable for each axis of the output, from zero to its last cell.
+  /// A variable for each axis of the output, from zero to its last element.
   std::vector<Index> coordinates;
-  /// The cell that they read, which is inside the input wherever it is valid.
+  /// The element that they read, which is inside the input wherever it is valid.
   Position source;
   bool operator==(const Reindex&) const = default;
 };
@@ -77,21 +78,22 @@ struct Reindex {
 /// Axes are counted from zero; front ends resolve negative ones.
 using Movement = std::variant<Reshape, Permute, Shrink, Pad, Expand, Flip, Window, Reindex>;
 
-/// Whether some cells of the output may read no cell of the input.
+/// Whether some elements of the output may read no element of the input.
 bool pads(const Movement& movement);
 
 /// Throws ShapeError, naming both shapes, if `movement` cannot apply to `input`.
 Shape moved_shape(const Movement& movement, const Shape& input);
 
-/// The cell of the input that the output's cell `output` reads, not yet simplified. The output
-/// must have cells, and so must the input.
+/// The element of the input that the output's element `output` reads, not yet simplified. The
+/// output must have elements, and so must the input.
 Position pull_back(const Movement& movement, const Shape& input, const Position& output);
 
 /// Simplifies the validity, and then the coordinates given that they are valid.
 Position simplify(const Position& position);
 
 Index element_count(std::span<const Index> shape);
-/// The row-major address of a cell, not yet simplified. It means something only inside the shape.
+/// The row-major address of an element, not yet simplified. It means something only inside the
+/// shape.
 Index flatten(std::span<const Index> coordinates, std::span<const Index> shape);
 std::vector<Index> unflatten(const Index& address, std::span<const Index> shape);
 

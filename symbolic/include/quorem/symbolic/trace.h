@@ -80,7 +80,7 @@ class Listener {
   virtual void on_range_step(const RangeStep& step) = 0;
 
  private:
-  friend class Audience;
+  friend class Listeners;
 
   Listener* outer_;
 };

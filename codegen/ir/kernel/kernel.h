@@ -1,0 +1,223 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "codegen/ir/literal.h"
+#include "codegen/ir/target.h"
+#include "quorem/symbolic/predicate.h"
+
+// The kernel IR: structured SSA with explicit vectors. Addresses, loop bounds and branch conditions
+// stay index expressions, so that they can be proven in bounds and printed readably.
+
+namespace quorem::codegen {
+
+using symbolic::Index;
+using symbolic::Predicate;
+
+struct Type {
+  DType dtype = DType::Bool;
+  /// A power of two; 1 is a scalar. A vector may be narrower or wider than a register.
+  int lanes = 1;
+  bool operator==(const Type&) const = default;
+};
+
+constexpr int size_in_bytes(Type type) { return itemsize(type.dtype) * type.lanes; }
+
+struct Value {
+  int id = -1;
+  Type type;
+  bool operator==(const Value&) const = default;
+};
+
+/// What a machine does in about one instruction. Half types are only moved, selected and bitcast,
+/// except that float16 converts to and from float32 where `converts_float16` says so.
+enum class Opcode : uint8_t {
+  Add,  // Integers wrap.
+  Subtract,
+  Multiply,
+  Divide,       // Integers must be unsigned, and the divisor not zero.
+  MultiplyAdd,  // a*b + c, fused if the target can. Nothing else is ever fused.
+  SquareRoot,
+  Min,  // a < b ? a : b
+  Max,  // a > b ? a : b
+  And,
+  Or,
+  Xor,
+  ShiftLeft,  // The count is less than the width.
+  ShiftRight,
+  Equal,
+  NotEqual,
+  Less,
+  LessEqual,
+  Select,     // The condition may be a scalar though the values are vectors.
+  Convert,    // Not from or to bool. A float must fit the integer type that it becomes.
+  Bitcast,    // The lanes may change in size and number.
+  Broadcast,  // A scalar to every lane.
+  Build,      // One scalar for each lane.
+  // c, plus the products of those lanes of a and b that lie within each of its own, in whole
+  // registers. Either a and b are int16 and c int32; or a is uint8, b int8, and c int16, where each
+  // pair of products must fit; or, if the target `dots_bytes`, a and b are bytes and c int32. A GPU
+  // takes only the last, always, for four int8s.
+  Dot,
+  Any,  // Whether any lane of a bool vector is set.
+};
+
+constexpr bool converts_float16(const Target& target) {
+  return target.instructions != InstructionSet::Sse2 && !target.is_gpu();
+}
+
+constexpr bool is_comparison(Opcode opcode) {
+  return opcode >= Opcode::Equal && opcode <= Opcode::LessEqual;
+}
+
+/// An array that a kernel reads or writes.
+struct Memory {
+  enum class Space : uint8_t { Argument, Scratch };
+
+  Space space = Space::Argument;
+  DType dtype = DType::Bool;
+  /// In elements. Constant for scratch, which is private to one task and starts undefined.
+  Index size;
+  /// For an argument, its slot among the buffers of the plan.
+  int slot = -1;
+};
+
+/// The lanes from `first` up to but not including `last`. Either may lie outside the vector.
+struct LaneRange {
+  Index first;
+  Index last;
+};
+
+/// Consecutive elements from `address`. Lanes outside `mask` touch no memory, and load as zero.
+struct Location {
+  int memory = -1;
+  Index address;
+  std::optional<LaneRange> mask;
+};
+
+struct Instruction;
+
+struct Block {
+  std::vector<Value> arguments;
+  std::vector<Instruction> instructions;
+  std::vector<Value> yields;
+};
+
+namespace instruction {
+
+/// In every lane.
+struct Constant {
+  Literal literal;
+};
+/// A scalar whose bits are the low end of a launch's parameter word.
+struct Parameter {
+  int word = -1;
+};
+/// The value of an index, wrapped to the result's integer type.
+struct IndexValue {
+  Index index;
+};
+struct Condition {
+  Predicate predicate;
+};
+struct Apply {
+  Opcode opcode = Opcode::Add;
+};
+/// Picks from the lanes of two vectors of one type, numbered through both; -1 is any value.
+struct Shuffle {
+  std::vector<int> lanes;
+};
+struct Extract {
+  Index lane;
+};
+/// The first operand with one lane replaced by the second.
+struct Insert {
+  Index lane;
+};
+struct Load {
+  Location location;
+};
+struct Store {
+  Location location;
+  /// A hint that nothing reads the elements soon, so that they may bypass the caches.
+  bool streaming = false;
+  /// Add, or Max of signed integers: combines a scalar of 32 or 64 bits with the element that
+  /// is there, while other invocations may do the same. Only for a GPU's arguments.
+  std::optional<Opcode> atomic = std::nullopt;
+};
+/// A hint, whose address may be out of bounds.
+struct Prefetch {
+  Location location;
+};
+/// Gives `variable`, for the rest of the block, the value of an int32 or int64 that is within its
+/// bounds. Like a loop's, the variable must not be in scope already.
+struct Bind {
+  Index variable;
+};
+/// Runs `variable` through its own bounds, which may be empty. The operands are the body's first
+/// arguments, its yields are the next, and the last yields are the results.
+struct Loop {
+  Index variable;
+  Block body;
+};
+/// Branches on `predicate` and, if there is one, a scalar bool operand. Gives the block's yields.
+struct Branch {
+  Predicate predicate;
+  Block taken;
+  Block otherwise;
+};
+/// Waits for all the invocations of the task, and shows each what the others stored in scratch.
+/// Every one of them must reach it, and likewise a SubgroupShuffle.
+struct Barrier {};
+/// The operand as the invocation numbered `invocation ^ distance` has it. The distance is less than
+/// the target's subgroup.
+struct SubgroupShuffle {
+  int distance = 0;
+};
+
+using Action =
+    std::variant<Constant, Parameter, IndexValue, Condition, Apply, Shuffle, Extract, Insert, Load,
+                 Store, Prefetch, Bind, Loop, Branch, Barrier, SubgroupShuffle>;
+
+}  // namespace instruction
+
+struct Instruction {
+  instruction::Action action;
+  std::vector<Value> operands;
+  std::vector<Value> results;
+};
+
+struct Kernel {
+  /// A C identifier, made by the schedule and never from a user's text.
+  std::string name;
+  /// No two overlap.
+  std::vector<Memory> memories;
+  /// The symbolic sizes. Size `k` is parameter word `k`. Their names are users' text.
+  std::vector<Index> sizes;
+  /// The body runs once for each value of this variable, in any order or at once. It starts at
+  /// zero, and its upper bound uses only `sizes`.
+  Index task;
+  /// Kernels that differ only in their names and slots may share one.
+  std::shared_ptr<const Block> body;
+  /// On a GPU a task is a workgroup: the body runs for all values of this variable at once, and
+  /// they share the task's scratch. Its bounds are constant. Elsewhere it is the constant zero.
+  Index invocation;
+  /// Where its parameter words, its sizes' too, start among those of the plan.
+  int first_word = 0;
+};
+
+std::string_view to_string(Opcode opcode);
+/// `float32`, or `float32x8`.
+std::string to_string(Type type);
+std::string to_string(const Kernel& kernel);
+
+/// Throws std::logic_error if a type is wrong, or a value or variable is used out of scope.
+void validate(const Kernel& kernel);
+
+}  // namespace quorem::codegen

@@ -1,0 +1,117 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "codegen/ir/operation.h"
+#include "quorem/block_format.h"
+#include "quorem/symbolic/predicate.h"
+
+namespace quorem::codegen {
+
+using symbolic::Index;
+using symbolic::Predicate;
+
+struct ExpressionNode;
+
+/// One scalar, as a function of loop variables. Equal expressions of one pool are the same pointer.
+using Expression = const ExpressionNode*;
+
+struct ExpressionNode {
+  enum class Kind : uint8_t {
+    Constant,    // `literal`.
+    Parameter,   // The launch's word `number`.
+    IndexValue,  // `indices[0]`.
+    Condition,   // `predicate`.
+    Load,        // Array `number` at `indices` where `predicate` holds, and anything elsewhere.
+    Apply,       // `operation` of `operands`.
+    Reduce,      // `operands[0]` over the variables `indices` where `predicate` holds.
+    Lookup,      // `operands[1]`, with the variable `indices[0]` set to `operands[0]`, clamped.
+    // The rest are *ordered*: they go along `indices[0]`, a loop of the definition that they are
+    // the whole value of.
+    Scan,     // `operation` over `operands[0]` so far.
+    Argsort,  // Where along the loop `operands[0]`, an unsigned integer, has this rank.
+    Scatter,  // `operands[1]`, stored with the variable `indices[1]` set to `operands[0]`, clamped.
+    ScatterAdd,  // The same, added to what is there.
+  };
+
+  Kind kind = Kind::Constant;
+  DType dtype = DType::Bool;
+  Operation operation = Operation::Add;
+  Literal literal;
+  int number = -1;
+  /// A Load with one decodes a float32 from an array of bytes. Its one index counts elements.
+  std::optional<BlockFormat> format;
+  std::vector<Index> indices;
+  Predicate predicate;
+  std::vector<Expression> operands;
+  /// The variables that its value depends on. The pool fills this in.
+  std::vector<Index> free;
+
+  bool depends_on(const Index& variable) const;
+  bool applies(Operation wanted) const { return kind == Kind::Apply && operation == wanted; }
+  bool is_ordered() const { return kind >= Kind::Scan; }
+  bool scatters() const { return kind == Kind::Scatter || kind == Kind::ScatterAdd; }
+};
+
+/// Owns expressions, and names variables so that no two are confused.
+class ExpressionPool {
+ public:
+  explicit ExpressionPool(std::span<const Index> sizes);
+  ExpressionPool(const ExpressionPool&) = delete;
+  ExpressionPool& operator=(const ExpressionPool&) = delete;
+  ~ExpressionPool();
+
+  Index variable(std::string_view prefix, const Index& lower, const Index& upper);
+  /// From zero to `extent - 1`.
+  Index loop(std::string_view prefix, const Index& extent);
+
+  Expression constant(const Literal& literal);
+  Expression parameter(DType dtype, int word);
+  Expression index_value(const Index& index);
+  Expression condition(const Predicate& predicate);
+  Expression load(DType dtype, int array, std::vector<Index> coordinates, Predicate valid = {});
+  Expression decode(BlockFormat format, int array, const Index& element, Predicate valid = {});
+  Expression apply(Operation operation, DType dtype, std::vector<Expression> operands);
+  Expression cast(Expression operand, DType dtype);
+  Expression where(const Predicate& predicate, Expression taken, Expression otherwise);
+  Expression reduce(Operation operation, std::vector<Index> loops, Expression term,
+                    Predicate guard = {});
+  Expression lookup(const Index& variable, Expression value, Expression body);
+  Expression scan(Operation operation, const Index& loop, Expression term);
+  Expression argsort(const Index& loop, Expression key);
+  Expression scatter(bool adds, const Index& loop, const Index& variable, Expression position,
+                     Expression value);
+
+  /// Rebuilds `root` from the leaves up. `change` edits a copy of each node, whose operands are
+  /// already rebuilt.
+  Expression rewrite(Expression root, const std::function<void(ExpressionNode&)>& change);
+  Expression replace(Expression root, Expression old, Expression replacement);
+  /// Simplifies each index that changes. Variables that `root` binds are not replaced.
+  Expression substitute(Expression root, const symbolic::Substitution& substitution);
+
+ private:
+  /// Folds what has become plain, and interns the rest.
+  Expression make(ExpressionNode node);
+  Expression intern(ExpressionNode node);
+
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+/// Each node under `root` once, operands first.
+std::vector<Expression> nodes_of(Expression root);
+
+/// A node that is used twice is named, on a line of its own.
+std::string to_string(Expression root);
+
+/// As `i, j + 1`.
+std::string join_indices(std::span<const Index> indices);
+
+}  // namespace quorem::codegen

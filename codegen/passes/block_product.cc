@@ -1,0 +1,84 @@
+#include "codegen/passes/block_product.h"
+
+#include <algorithm>
+
+#include "codegen/ir/stage/analysis.h"
+#include "codegen/passes/decode.h"
+#include "codegen/passes/loops.h"
+#include "quorem/symbolic/simplify.h"
+
+namespace quorem::codegen {
+namespace {
+
+/// A result gathers its terms in one float32, which would round a longer sum too often.
+constexpr int64_t kDeepest = int64_t{1} << 16;
+
+bool runs_along_blocks(Expression factor, const Index& depth) {
+  if (!factor->format || !factor->predicate.is_true() || !extent(depth).is_constant()) return false;
+  const int size = block_size(*factor->format);
+  const Index start = factor->indices[0] - depth;
+  return extent(depth).offset() % size == 0 && !depends_on(start, depth) &&
+         simplify(remainder(start, size)) == Index(0);
+}
+
+/// The longest of `loops` that `factor` uses and `other` does not.
+std::optional<Index> own_loop(const std::vector<Index>& loops, Expression factor,
+                              Expression other) {
+  std::optional<Index> longest;
+  for (const Index& loop : loops) {
+    if (!factor->depends_on(loop) || other->depends_on(loop)) continue;
+    if (!longest || largest(extent(loop)) >= largest(extent(*longest))) longest = loop;
+  }
+  return longest;
+}
+
+std::optional<BlockProduct> with_weights(const Definition& definition, Expression weights,
+                                         Expression activations, const Target& target) {
+  const Index depth = reduction_of(definition)->indices[0];
+  const bool are_bytes =
+      activations->format == BlockFormat::Q8_0 && runs_along_blocks(activations, depth);
+  if (!runs_along_blocks(weights, depth) || (decodes(activations) && !are_bytes))
+    return std::nullopt;
+  const std::optional<Index> row = own_loop(definition.loops, weights, activations);
+  if (!row || !extent(*row).is_constant() || extent(*row).offset() < target.vector_bytes / 4) {
+    return std::nullopt;
+  }
+  const std::optional<Index> token = own_loop(definition.loops, activations, weights);
+  std::vector<Index> batch = definition.loops;
+  std::erase_if(batch, [&](const Index& loop) { return loop == row || loop == token; });
+  return BlockProduct{definition, weights, activations, depth, *row, token, batch};
+}
+
+}  // namespace
+
+bool sums_along_blocks(const Definition& definition) {
+  const Expression sum = reduction_of(definition);
+  if (sum == nullptr || sum->operation != Operation::Add || sum->indices.size() != 1 ||
+      !sum->predicate.is_true() || !sum->operands[0]->applies(Operation::Multiply)) {
+    return false;
+  }
+  const Index& depth = sum->indices[0];
+  return largest(extent(depth)) <= kDeepest &&
+         std::ranges::any_of(sum->operands[0]->operands,
+                             [&](Expression factor) { return runs_along_blocks(factor, depth); });
+}
+
+std::optional<BlockProduct> as_block_product(Pipeline& pipeline, const Definition& definition,
+                                             const Target& target) {
+  if (!sums_along_blocks(definition)) return std::nullopt;
+  const Definition normal =
+      normalise_loops(pipeline, definition, reduction_of(definition)->indices);
+  const std::vector<Expression>& factors = reduction_of(normal)->operands[0]->operands;
+  const std::optional<BlockProduct> right = with_weights(normal, factors[1], factors[0], target);
+  const std::optional<BlockProduct> left = with_weights(normal, factors[0], factors[1], target);
+  if (!left || !right) return left ? left : right;
+  // The activations are copied, so they had better be the smaller factor.
+  return extent(left->row).offset() > 2 * extent(right->row).offset() ? left : right;
+}
+
+Index first_byte(Expression load, const Index& depth) {
+  const Layout& layout = layout_of(load->format.value());
+  return simplify(floor_divide(load->indices[0] - depth, layout.size)) * layout.bytes;
+}
+
+}  // namespace quorem::codegen

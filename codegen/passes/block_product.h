@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "codegen/ir/block_layout.h"
+#include "codegen/ir/stage/stage.h"
+#include "codegen/ir/target.h"
+
+namespace quorem::codegen {
+
+/// A sum of products that runs along the blocks of one factor, the *weights*. The other factor is
+/// the *activations*.
+struct BlockProduct {
+  Definition definition;
+  /// A load that has a format.
+  Expression weights = nullptr;
+  /// Either a load of whole Q8_0 blocks, or floats that decode nothing.
+  Expression activations = nullptr;
+  /// The loop of the sum.
+  Index depth;
+  /// A loop that only the weights use. It is constant, and fills a register.
+  Index row;
+  /// A loop that only the activations use, if there is one.
+  std::optional<Index> token;
+  /// The definition's other loops.
+  std::vector<Index> batch;
+
+  const Layout& layout() const { return layout_of(weights->format.value()); }
+};
+
+/// Whether a factor of the definition's sum is read along whole blocks. Its accesses must be flat.
+bool sums_along_blocks(const Definition& definition);
+
+/// Nothing if the definition is no such product, or has too few rows.
+std::optional<BlockProduct> as_block_product(Pipeline& pipeline, const Definition& definition,
+                                             const Target& target);
+
+/// The byte at which a load's first block starts, when the sum's loop is `depth`.
+Index first_byte(Expression load, const Index& depth);
+
+}  // namespace quorem::codegen

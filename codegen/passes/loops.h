@@ -1,0 +1,25 @@
+#pragma once
+
+#include <vector>
+
+#include "codegen/ir/stage/stage.h"
+
+// The range steps of symbolic/ranges.h, applied to definitions. Loops in `fixed` are left alone.
+
+namespace quorem::codegen {
+
+/// Splits loops at div and mod boundaries.
+Definition split_loops(Pipeline& pipeline, Definition definition, const std::vector<Index>& fixed);
+
+/// Orders loops by falling stride, and then splits, merges, shrinks and removes what it can, in
+/// reductions too. Every load and the store must have one flat coordinate.
+Definition normalise_loops(Pipeline& pipeline, Definition definition,
+                           const std::vector<Index>& fixed);
+
+/// Merges the shared loops that every definition can merge.
+Stage merge_shared_loops(Pipeline& pipeline, Stage stage);
+
+/// Gives every load and the store one flat coordinate.
+Definition flatten_accesses(Pipeline& pipeline, Definition definition);
+
+}  // namespace quorem::codegen

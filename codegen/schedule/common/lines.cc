@@ -1,0 +1,121 @@
+#include "codegen/schedule/common/lines.h"
+
+#include <algorithm>
+#include <iterator>
+
+#include "codegen/math/arithmetic.h"
+#include "codegen/math/number.h"
+#include "codegen/schedule/common/loop_partitioning.h"
+#include "codegen/schedule/common/transfer.h"
+#include "quorem/symbolic/simplify.h"
+
+namespace quorem::codegen {
+namespace {
+
+/// The totals of one scan, as a loop carries them. On a CPU a float sum has twice its own
+/// precision: float32's is a float64, and float64's has its rounding errors summed beside it.
+class Totals {
+ public:
+  Totals(Builder& builder, Expression scan)
+      : builder_(builder),
+        scan_(scan),
+        widens_(is_floating(scan->dtype) && scan->operation == Operation::Add &&
+                !builder.target().is_gpu()),
+        dtype_(widens_ ? DType::Float64 : scan->dtype) {}
+
+  /// A total and its error. The kernel drops an error that nothing reads.
+  Values start(int lanes) const {
+    // Only the negative zero leaves every first term as it is.
+    const Literal neutral =
+        Literal::from_double(dtype_, scan_->operation == Operation::Add ? -0.0 : 1.0);
+    return {builder_.constant(neutral, lanes), builder_.constant({.dtype = dtype_}, lanes)};
+  }
+
+  /// Moves `total` and `error` on by `term`, and returns the scan's value.
+  Value advance(Value& total, Value& error, Value term) const {
+    const Number before(builder_, total);
+    const Number added = before.with(term).convert(dtype_);
+    total = compute(builder_, scan_->operation, dtype_, {total, added.value()});
+    if (!widens_ || scan_->dtype != dtype_) return builder_.convert(total, scan_->dtype);
+    const Number sum = before.with(total);
+    const Number taken = sum - before;
+    const Number lost = before.with(error) + ((before - (sum - taken)) + (added - taken));
+    error = lost.value();
+    // The error is NaN once the sum is infinite.
+    return select(absolute(lost) > 0, sum + lost, sum).value();
+  }
+
+ private:
+  Builder& builder_;
+  Expression scan_;
+  bool widens_;
+  DType dtype_;
+};
+
+}  // namespace
+
+void scan_elements(const EmitContext& context, const Definition& scan, const Index& begin,
+                   const Index& count) {
+  const Totals totals(context.builder(), scan.value);
+  const std::vector<int> points = context.points(scan.value);
+  Values initial;
+  for (size_t k = 0; k < points.size(); ++k) {
+    std::ranges::copy(totals.start(context.width(scan.value)), std::back_inserter(initial));
+  }
+  const Index step = context.workspace().pool().loop("j", count);
+  context.builder().loop(step, initial, [&](Values carried) {
+    EmitContext element = context.inner({.loop = line_of(scan), .base = begin + step});
+    for (size_t k = 0; k < points.size(); ++k) {
+      const Value term = element.value(scan.value->operands[0], points[k]);
+      element.remember(scan.value, points[k],
+                       totals.advance(carried[2 * k], carried[2 * k + 1], term));
+    }
+    store(element, scan);
+    return carried;
+  });
+}
+
+std::vector<Index> loops_across(const Definition& definition) {
+  std::vector<Index> loops = definition.loops;
+  std::erase(loops, line_of(definition));
+  return loops;
+}
+
+void partition_loops(EmitContext& context, std::span<const Axis> axes, const ContextWriter& body) {
+  if (axes.empty()) return body(context);
+  partition_loop(context, {axes.front()}, {}, [&](EmitContext& inner, const Values&) {
+    partition_loops(inner, axes.subspan(1), body);
+    return Values();
+  });
+}
+
+void at_position(EmitContext& context, Expression scatter, const std::function<void()>& body) {
+  Builder& builder = context.builder();
+  const Index& variable = scatter->indices[1];
+  const auto taken = [&] {
+    builder.bind(variable, context.clamped(scatter->operands[0], variable, 0));
+    body();
+    return Values();
+  };
+  builder.branch(simplify(less(Index(0), extent(variable))), taken, {});
+}
+
+Definition store_of(ExpressionPool& pool, Definition scatter) {
+  const bool adds = scatter.value->kind == ExpressionNode::Kind::ScatterAdd;
+  const DType dtype = scatter.value->dtype;
+  scatter.value = scatter.value->operands[1];
+  if (!adds) return scatter;
+  const Expression old = pool.load(dtype, scatter.array, scatter.coordinates);
+  scatter.value = pool.apply(Operation::Add, dtype, {old, scatter.value});
+  return scatter;
+}
+
+Index bind_below(Workspace& workspace, const Index& count, Value value) {
+  Builder& builder = workspace.builder();
+  Index variable = workspace.pool().loop("g", count);
+  builder.bind(variable,
+               value.type.dtype == DType::Int32 ? value : builder.convert(value, DType::Int64));
+  return variable;
+}
+
+}  // namespace quorem::codegen

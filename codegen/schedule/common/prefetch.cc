@@ -1,0 +1,111 @@
+#include "codegen/schedule/common/prefetch.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <utility>
+#include <vector>
+
+#include "codegen/ir/stage/analysis.h"
+
+namespace quorem::codegen {
+
+namespace {
+
+/// What is fetched past a loop's end is wasted, so the loop must be this many lookaheads long.
+constexpr int64_t kLongLoop = 12;
+/// A plan whose inputs would fill the second cache this many times finds none of them there.
+constexpr int64_t kCrowd = 32;
+
+bool is_larger(const Memory& memory, int64_t bytes) {
+  return largest(memory.size) > bytes / itemsize(memory.dtype);
+}
+
+/// Whether the plan only reads `array`, and so much besides that nothing stays in the second cache
+/// from one run to the next, as with a model's weights.
+bool is_crowded_out(const Pipeline& pipeline, int array, const Target& target) {
+  std::vector<bool> is_written(pipeline.arrays.size());
+  for (const Stage& stage : pipeline.stages) {
+    for (const Definition& definition : stage.definitions) is_written[definition.array] = true;
+  }
+  if (is_written[array]) return false;
+  auto room = static_cast<double>(kCrowd * target.level2_bytes);
+  for (size_t other = 0; other < is_written.size() && room >= 0; ++other) {
+    const Array& described = pipeline.arrays[other];
+    if (!is_written[other]) room -= largest_count(described.shape) * itemsize(described.dtype);
+  }
+  return room < 0;
+}
+
+}  // namespace
+
+bool is_far(Workspace& workspace, int array) {
+  const Memory memory = workspace.builder().memory(workspace.memory(array));
+  const Target& target = workspace.target();
+  if (memory.space != Memory::Space::Argument) return false;
+  return is_larger(memory, target.level2_bytes) ||
+         (is_larger(memory, target.level1_bytes) &&
+          is_crowded_out(workspace.pipeline(), array, target));
+}
+
+int64_t lookahead(const EmitContext& context, int array, const Index& address) {
+  Workspace& workspace = context.workspace();
+  const Target& target = workspace.target();
+  const Blocking& blocking = context.blocking();
+  if (target.is_gpu() || !blocking.peel || workspace.is_fetched(array)) return 0;
+  const Memory memory = context.builder().memory(workspace.memory(array));
+  const bool is_panel = array == blocking.panel && is_larger(memory, target.level1_bytes);
+  if (!is_panel && !is_far(workspace, array)) return 0;
+
+  std::vector<std::pair<Axis, int64_t>> moving;
+  int64_t bytes = itemsize(memory.dtype);
+  for (const auto* axes : {&blocking.loops, &blocking.reduction}) {
+    for (const Axis& axis : *axes) {
+      const int64_t size = context.domain()[axis.loop].size;
+      const Stride stride = stride_of(address, axis.loop);
+      if (size == 1 || stride.is_zero()) continue;
+      if (stride.regular) {
+        moving.emplace_back(axis, stride.step);
+      } else {
+        moving.clear();
+      }
+      bytes *= std::min<int64_t>(axis.step(), size);
+    }
+  }
+  // The innermost loop that is long or that the next carries on, or else the outermost.
+  int64_t distance = 0;
+  while (!moving.empty()) {
+    const auto [axis, stride] = moving.back();
+    moving.pop_back();
+    const int64_t size = context.domain()[axis.loop].size;
+    const int64_t blocks = divide_up(target.prefetch_bytes, bytes);
+    const int64_t trips = divide_up(size, axis.step());
+    distance = stride * axis.step() * blocks;
+    const bool is_carried_on = trips > 1 && !moving.empty() && stride == 1 &&
+                               moving.back().first.step() == 1 &&
+                               std::abs(moving.back().second - size) <= axis.lanes;
+    if (is_carried_on || trips >= kLongLoop * blocks) break;
+    bytes *= trips;
+  }
+  return distance;
+}
+
+void prefetch(EmitContext& context, int memory, const Index& address) {
+  const Memory described = context.builder().memory(memory);
+  // Scratch is no further than the second cache, where a hint for every other line is enough.
+  const int64_t lines = described.space == Memory::Space::Scratch ? 2 : 1;
+  const int64_t line = lines * kLineBytes / itemsize(described.dtype);
+  // A vector that straddles two lines shares the first with the vector before it.
+  const int64_t last = round_up(address.offset() + 1, line) - 1;
+  const Index fetched = address - address.offset() + last;
+  if (context.note_prefetch(memory, fetched)) context.builder().prefetch({memory, fetched});
+}
+
+void prefetch_listed(EmitContext& context) {
+  for (const auto& [array, address] : context.blocking().prefetches) {
+    const Index placed = context.at(address, 0);
+    prefetch(context, context.workspace().memory(array),
+             placed - part_with(placed, context.lanes(0).variable));
+  }
+}
+
+}  // namespace quorem::codegen

@@ -1,0 +1,202 @@
+#include "codegen/schedule/common/quantized/unpacker.h"
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+#include <stdexcept>
+#include <utility>
+
+#include "codegen/math/arithmetic.h"
+#include "codegen/schedule/common/domain.h"
+
+namespace quorem::codegen {
+namespace {
+
+/// Every machine shuffles cheaply within this many bytes, which are four words.
+constexpr int kWindowBytes = 16;
+constexpr int kPairBytes = 2 * kWindowBytes;
+
+/// Where a register holds four windows, two at a time take a third fewer instructions to load.
+bool loads_pairs(const Target& target) { return target.vector_bytes == 2 * kPairBytes; }
+
+Value concatenate(Builder& builder, std::span<const Value> parts) {
+  if (parts.size() == 1) return parts[0];
+  const Value low = concatenate(builder, parts.first(parts.size() / 2));
+  const Value high = concatenate(builder, parts.last(parts.size() / 2));
+  std::vector<int> lanes(size_t{2} * low.type.lanes);
+  std::iota(lanes.begin(), lanes.end(), 0);
+  return builder.shuffle(low, high, std::move(lanes));
+}
+
+/// Within each window, lanes of `dtype` from one half of `left` and of `right` in turn.
+Value interleave(Builder& builder, Value left, Value right, int half, DType dtype) {
+  const int width = size_in_bytes(left.type) / itemsize(dtype);
+  const int window = kWindowBytes / itemsize(dtype);
+  std::vector<int> lanes(width);
+  for (int lane = 0; lane < width; ++lane) {
+    lanes[lane] =
+        (lane % 2 * width) + (lane / window * window) + ((half * window + lane % window) / 2);
+  }
+  const Value mixed = builder.shuffle(builder.bitcast(left, dtype), builder.bitcast(right, dtype),
+                                      std::move(lanes));
+  return builder.bitcast(mixed, DType::UInt32);
+}
+
+/// Four vectors hold a window from each row, and this gives its four words.
+std::vector<Number> transpose(Builder& builder, const Values& vectors) {
+  std::vector<Number> words;
+  for (int word = 0; word < 4; ++word) {
+    const Value early = interleave(builder, vectors[0], vectors[1], word / 2, DType::UInt32);
+    const Value late = interleave(builder, vectors[2], vectors[3], word / 2, DType::UInt32);
+    words.emplace_back(builder, interleave(builder, early, late, word % 2, DType::UInt64));
+  }
+  return words;
+}
+
+Number shift_left(Number bits, int count) {
+  if (count == 0) return bits;
+  return count > 0 ? bits << count : bits >> -count;
+}
+
+/// The bits under `mask` change places with those that are `distance` higher.
+Number exchange_bits(Number bits, uint64_t mask, int distance) {
+  const Number change = ((bits >> distance) ^ bits) & mask;
+  return bits ^ change ^ (change << distance);
+}
+
+}  // namespace
+
+Unpacker::Unpacker(Builder& builder, const Layout& layout, int memory, std::vector<Index> starts,
+                   bool follows_block)
+    : builder_(builder),
+      layout_(layout),
+      memory_(memory),
+      starts_(std::move(starts)),
+      earliest_(follows_block && reaches_back(layout, builder.target()) ? -layout.bytes : 0) {}
+
+bool Unpacker::reaches_back(const Layout& layout, const Target& target) {
+  return loads_pairs(target) && layout.bytes < kPairBytes;
+}
+
+Value Unpacker::load_rows(std::span<const size_t> rows, int start, int count) {
+  Values parts;
+  for (const size_t row : rows) {
+    const Value bytes = builder_.load({memory_, starts_[row] + start}, count);
+    parts.push_back(builder_.bitcast(bytes, DType::UInt32));
+  }
+  return concatenate(builder_, parts);
+}
+
+void Unpacker::load_window(int start) {
+  if (starts_.size() == 1) {
+    for (int byte = start; byte < start + kWindowBytes; byte += 4) {
+      windows_[start].emplace_back(builder_, load_rows(std::array<size_t, 1>{0}, byte, 4));
+    }
+    return;
+  }
+  Values vectors;
+  for (size_t first = 0; first < 4; ++first) {
+    std::vector<size_t> rows;
+    for (size_t row = first; row < starts_.size(); row += 4) rows.push_back(row);
+    vectors.push_back(load_rows(rows, start, kWindowBytes));
+  }
+  windows_[start] = transpose(builder_, vectors);
+}
+
+void Unpacker::load_pair(int start) {
+  std::array<Values, 2> vectors;
+  for (size_t first = 0; first < 4; ++first) {
+    const Value early = load_rows(std::array{first, first + 4}, start, kPairBytes);
+    const Value late = load_rows(std::array{first + 8, first + 12}, start, kPairBytes);
+    for (int window = 0; window < 2; ++window) {
+      std::vector<int> lanes(starts_.size());
+      for (int lane = 0; lane < std::ssize(lanes); ++lane) {
+        lanes[lane] = (lane / 4 * 8) + (4 * window) + (lane % 4);
+      }
+      vectors.at(window).push_back(builder_.shuffle(early, late, std::move(lanes)));
+    }
+  }
+  windows_[start] = transpose(builder_, vectors[0]);
+  windows_[start + kWindowBytes] = transpose(builder_, vectors[1]);
+}
+
+// Windows line up with the last byte that holds quants, as far as the block's ends allow.
+Unpacker::Word Unpacker::word_with(int byte) {
+  int end = 0;
+  for (const Bits& part : layout_.quant.parts) {
+    end = std::max(end, layout_.at(part.byte, layout_.size - 1) + 1);
+  }
+  const auto lined_up = [&](int length) {
+    return end - static_cast<int>(round_up(end - byte, length));
+  };
+  const int start = std::clamp(lined_up(kWindowBytes), earliest_, layout_.bytes - kWindowBytes);
+  if (!windows_.contains(start)) {
+    const int pair = lined_up(kPairBytes);
+    const bool fits = pair >= earliest_ && byte < end;
+    fits&& loads_pairs(builder_.target()) ? load_pair(pair) : load_window(start);
+  }
+  return {windows_.at(start)[(byte - start) / 4], 8 * ((byte - start) % 4)};
+}
+
+Number Unpacker::word_at(int byte) {
+  const Word low = word_with(byte);
+  if (low.shift == 0) return low.bits;
+  return (low.bits >> low.shift) | (word_with(byte + 3).bits << (32 - low.shift));
+}
+
+Number Unpacker::four(const Bits& part, int place, int first, int step) {
+  const int byte = layout_.at(part.byte, first);
+  const int shift = layout_.at(part.shift, first);
+  const auto are_apart = [&](int bytes, int bits) {
+    return std::ranges::all_of(std::vector{1, 2, 3}, [&](int k) {
+      return layout_.at(part.byte, first + (k * step)) == byte + (k * bytes) &&
+             layout_.at(part.shift, first + (k * step)) == shift + (k * bits);
+    });
+  };
+  const Word word = word_with(byte);
+  const uint64_t mask = in_each_byte(((1 << part.count) - 1) << place);
+  if (word.shift == 0 && are_apart(1, 0)) {
+    return part.count == 8 ? word.bits : shift_left(word.bits, place - shift) & mask;
+  }
+  if (part.count == 1 && are_apart(0, 1)) {
+    // Two exchanges take bit 4*j + k of the 32 to byte k, where it is bit 4*(j % 2) + j/2.
+    const int j = first % 32 / 4;
+    const Number plane = word_at(layout_.at(part.byte, first - (4 * j)));
+    const Number unrolled = exchange_bits(exchange_bits(plane, 0x0000cccc, 14), 0x00aa00aa, 7);
+    return shift_left(unrolled, place - (4 * (j % 2)) - (j / 2)) & mask;
+  }
+  throw std::logic_error("a field of a block format is neither in bytes nor in bits of a word");
+}
+
+Number Unpacker::four(const Field& field, int first, int step) {
+  Number bytes = four(field.parts.front(), 0, first, step);
+  int place = field.parts.front().count;
+  for (const Bits& part : std::span(field.parts).subspan(1)) {
+    bytes = bytes | four(part, place, first, step);
+    place += part.count;
+  }
+  return field.is_signed ? bytes ^ in_each_byte(field.flipped_bits()) : bytes;
+}
+
+Number Unpacker::quants(int first) { return four(layout_.quant, first, 1); }
+
+Number Unpacker::coefficient(const Coefficient& coefficient, int element) {
+  const Word word = word_with(coefficient.byte);
+  const Number half =
+      shift_left(word.bits, -word.shift).convert(DType::UInt16).bitcast(DType::Float16);
+  Number value = half.with(compute(builder_, Operation::Cast, DType::Float32, {half.value()}));
+  if (coefficient.is_negated) value = -value;
+  const Field& multiplier = coefficient.multiplier;
+  if (multiplier.parts.empty()) return value;
+  const int group = element / layout_.group;
+  const Number multipliers = four(multiplier, group / 4 * 4 * layout_.group, layout_.group);
+  return value * byte_value(multipliers, group % 4, multiplier.zero);
+}
+
+Number byte_value(Number word, int byte, int zero) {
+  const Number shifted = shift_left(word, -8 * byte);
+  const Number biased = (byte == 3 ? shifted : shifted & 255).bitcast(DType::Int32);
+  return (zero == 0 ? biased : biased - zero).convert(DType::Float32);
+}
+
+}  // namespace quorem::codegen

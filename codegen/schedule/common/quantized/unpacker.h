@@ -1,0 +1,64 @@
+#pragma once
+
+#include <map>
+#include <span>
+#include <vector>
+
+#include "codegen/ir/block_layout.h"
+#include "codegen/math/number.h"
+
+namespace quorem::codegen {
+
+/// Reads one block from each of several rows into registers, a row to each 32-bit lane. Every lane
+/// then takes the same steps, so nothing is ever summed across lanes.
+class Unpacker {
+ public:
+  /// `starts` are the blocks' addresses in `memory`, as many as a register has lanes: on a
+  /// GPU, one.
+  Unpacker(Builder& builder, const Layout& layout, int memory, std::vector<Index> starts,
+           bool follows_block);
+
+  /// Whether a block that follows another is quicker to read, by loads that begin in that one.
+  static bool reaches_back(const Layout& layout, const Target& target);
+
+  /// The quants of four neighbouring elements, each plus the field's zero, in the bytes of a lane.
+  Number quants(int first);
+  /// The float32 scale or offset of the group that holds `element`.
+  Number coefficient(const Coefficient& coefficient, int element);
+
+ private:
+  /// A lane's four bytes, and the bit at which a wanted byte starts in them.
+  struct Word {
+    Number bits;
+    int shift = 0;
+  };
+
+  Word word_with(int byte);
+  /// The four bytes from `byte` on.
+  Number word_at(int byte);
+  /// `count` bytes of each of the rows, one after another.
+  Value load_rows(std::span<const size_t> rows, int start, int count);
+  void load_window(int start);
+  void load_pair(int start);
+  /// As `quants`, of any field, for elements that are `step` apart.
+  Number four(const Field& field, int first, int step);
+  /// One part of that, at bit `place` of each byte.
+  Number four(const Bits& part, int place, int first, int step);
+
+  Builder& builder_;
+  const Layout& layout_;
+  int memory_;
+  std::vector<Index> starts_;
+  /// The first byte that may be read.
+  int earliest_;
+  /// The four words of each window that has been loaded, by its first byte.
+  std::map<int, std::vector<Number>> windows_;
+};
+
+/// One byte of each lane less `zero`, as a float32.
+Number byte_value(Number word, int byte, int zero);
+
+/// `value` in each byte of a lane.
+constexpr uint64_t in_each_byte(int value) { return uint64_t{0x01010101} * value; }
+
+}  // namespace quorem::codegen

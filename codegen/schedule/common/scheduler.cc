@@ -1,0 +1,48 @@
+#include "codegen/schedule/common/scheduler.h"
+
+#include <utility>
+
+#include "codegen/passes/decode.h"
+#include "codegen/passes/loops.h"
+#include "codegen/schedule/common/lines.h"
+#include "codegen/schedule/common/repeats.h"
+
+namespace quorem::codegen {
+
+std::vector<Kernel> Scheduler::run(const StageTargets& targets) && {
+  Repeats repeats(pipeline_, kernels_);
+  for (size_t stage = 0; stage < pipeline_.stages.size(); ++stage) {
+    repeats.add(pipeline_.stages[stage], [&] {
+      if (targets) target_ = targets(stage);
+      schedule_stage(pipeline_.stages[stage]);
+    });
+  }
+  return std::move(kernels_);
+}
+
+std::vector<Kernel> Scheduler::run_one(size_t stage) && {
+  schedule_stage(pipeline_.stages[stage]);
+  return std::move(kernels_);
+}
+
+void Scheduler::schedule_stage(Stage stage) {
+  for (Definition& definition : stage.definitions) {
+    definition = flatten_accesses(pipeline_, std::move(definition));
+  }
+  const bool is_alone = stage.definitions.size() == 1;
+  const Definition& first = stage.definitions.front();
+  if (is_alone) {
+    const auto product = as_block_product(pipeline_, first, target_);
+    if (product && schedule_block_product(*product)) return;
+  }
+  expand_decodes(pipeline_.pool, stage);
+  if (first.value->is_ordered()) {
+    schedule_ordered(normalise_loops(pipeline_, first, {line_of(first)}));
+  } else if (is_alone) {
+    schedule_alone(first);
+  } else {
+    schedule_fused(std::move(stage));
+  }
+}
+
+}  // namespace quorem::codegen

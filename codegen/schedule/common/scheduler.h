@@ -1,0 +1,49 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "codegen/ir/kernel/kernel.h"
+#include "codegen/ir/stage/stage.h"
+#include "codegen/ir/target.h"
+#include "codegen/passes/block_product.h"
+
+namespace quorem::codegen {
+
+/// Given the number of a stage, the target with the tuning constants that it is to have.
+using StageTargets = std::function<Target(size_t stage)>;
+
+/// Sorts each stage into one of four kinds. A subclass writes the kernels of each kind for its
+/// processor, and is given flat accesses.
+class Scheduler {
+ public:
+  Scheduler(Pipeline& pipeline, const Target& target) : pipeline_(pipeline), target_(target) {}
+  Scheduler(const Scheduler&) = delete;
+  Scheduler& operator=(const Scheduler&) = delete;
+  virtual ~Scheduler() = default;
+
+  std::vector<Kernel> run(const StageTargets& targets = {}) &&;
+  std::vector<Kernel> run_one(size_t stage) &&;
+
+ protected:
+  /// Returns false to have the blocks decoded by plain loads, for one of the other three.
+  virtual bool schedule_block_product(const BlockProduct& product) = 0;
+  /// A scan, a sort or a scatter, with normalised loops.
+  virtual void schedule_ordered(const Definition& definition) = 0;
+  /// Any other stage of one definition.
+  virtual void schedule_alone(const Definition& definition) = 0;
+  virtual void schedule_fused(Stage stage) = 0;
+
+  /// Ends the name of the next kernel.
+  std::string suffix() const { return "_" + std::to_string(kernels_.size()); }
+
+  Pipeline& pipeline_;
+  Target target_;
+  std::vector<Kernel> kernels_;
+
+ private:
+  void schedule_stage(Stage stage);
+};
+
+}  // namespace quorem::codegen

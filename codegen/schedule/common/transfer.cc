@@ -1,0 +1,251 @@
+#include "codegen/schedule/common/transfer.h"
+
+#include <algorithm>
+#include <map>
+#include <vector>
+
+#include "codegen/schedule/common/prefetch.h"
+#include "codegen/schedule/common/regroup.h"
+#include "quorem/symbolic/simplify.h"
+
+namespace quorem::codegen {
+
+namespace {
+
+/// Elements that lie within one vector's length of `address`.
+struct Window {
+  Index address;
+  /// For each offset, the lanes of the context that are there, each as a point's number and a lane.
+  std::vector<Picks> positions;
+};
+
+struct Cover {
+  std::vector<Window> windows;
+  size_t elements = 0;
+
+  /// Whether moving single elements would take no more instructions.
+  bool is_sparse() const { return 2 * windows.size() > elements; }
+};
+
+/// Nothing unless every lane's address is a known distance from the first's. `dense` allows no gap
+/// in a window.
+std::optional<Cover> cover(const EmitContext& context, const Index& index,
+                           const std::vector<int>& points, bool dense) {
+  // Addresses that differ by a constant form a row. Rows stay in order of appearance.
+  std::vector<std::pair<Index, std::map<int64_t, Picks>>> rows;
+  for (size_t number = 0; number < points.size(); ++number) {
+    const Lanes lanes = context.lanes(points[number]);
+    const Index address = context.at(index, points[number]);
+    const Index moving = part_with(address, lanes.variable);
+    if (!is_tabular(moving, lanes.variable, context.workspace())) return std::nullopt;
+    for (int lane = 0; lane < lanes.live; ++lane) {
+      const Index element = address - moving + substitute(moving, {{lanes.variable, lane}});
+      const Index start = element - element.offset();
+      auto row = std::ranges::find_if(rows, [&](const auto& old) { return old.first == start; });
+      if (row == rows.end()) row = rows.insert(row, {start, {}});
+      row->second[element.offset()].push_back({static_cast<int>(number), lane});
+    }
+  }
+  const int width = context.lanes(0).width;
+  Cover result;
+  for (auto& [start, positions] : rows) {
+    const size_t before = result.windows.size();
+    for (auto& [offset, picks] : positions) {
+      int64_t distance = width;
+      if (result.windows.size() > before) {
+        const Window& last = result.windows.back();
+        distance = offset - last.address.offset();
+        if (dense && std::cmp_not_equal(distance, last.positions.size())) distance = width;
+      }
+      if (distance >= width) {
+        result.windows.push_back({start + offset, {}});
+        distance = 0;
+      }
+      result.windows.back().positions.resize(distance + 1);
+      result.windows.back().positions.back() = std::move(picks);
+      ++result.elements;
+    }
+  }
+  return result;
+}
+
+/// `width` elements from `address`, of which the first `sure` are known to be in the array.
+Value read(const EmitContext& context, int memory, const Index& address, int width, int sure) {
+  Builder& builder = context.builder();
+  if (sure == width) return builder.load({memory, address}, width);
+  const Memory described = builder.memory(memory);
+  const Predicate inside = simplify(
+      less_equal(Index(0), address) & less_equal(address + width, described.size), context.facts());
+  if (inside.is_true()) return builder.load({memory, address}, width);
+  if (sure > 0) return builder.load({memory, address, LaneRange{0, sure}}, width);
+  if (width == 1) {
+    return builder.branch(
+        inside, [&] { return Values{builder.load({memory, address})}; },
+        [&] { return Values{builder.constant({.dtype = described.dtype})}; })[0];
+  }
+  const Index first = simplify(maximum(-address, 0), context.facts());
+  const Index last = simplify(minimum(described.size - address, width), context.facts());
+  return builder.load({memory, address, LaneRange{first, last}}, width);
+}
+
+bool is_sure(const EmitContext& context, Expression source, int point) {
+  const bool may_overrun = context.lanes(point).active && context.width(source) > 1;
+  return !may_overrun && context.at(source->predicate, point).is_true();
+}
+
+void load_together(EmitContext& context, Expression source, const std::vector<int>& points,
+                   const Cover& cover) {
+  const int memory = context.workspace().memory(source->number);
+  const int width = context.lanes(0).width;
+  const bool sure =
+      std::ranges::all_of(points, [&](int point) { return is_sure(context, source, point); });
+  const int64_t ahead = lookahead(context, source->number, source->indices[0]);
+  Values loaded;
+  std::vector<Picks> wanted(points.size(), Picks(width));
+  for (const Window& window : cover.windows) {
+    const int used = static_cast<int>(window.positions.size());
+    if (!cover.is_sparse()) {
+      if (ahead != 0) prefetch(context, memory, window.address + ahead);
+      loaded.push_back(read(context, memory, window.address, width, sure ? used : 0));
+    }
+    for (int offset = 0; offset < used; ++offset) {
+      if (window.positions[offset].empty()) continue;
+      if (cover.is_sparse()) {
+        loaded.push_back(read(context, memory, window.address + offset, 1, sure ? 1 : 0));
+      }
+      for (const Pick& user : window.positions[offset]) {
+        wanted[user.source][user.lane] = {static_cast<int>(loaded.size()) - 1, offset};
+      }
+    }
+  }
+  Values results;
+  if (cover.is_sparse()) {
+    for (const Picks& picks : wanted) {
+      Values scalars;
+      for (const Pick& pick : picks) scalars.push_back(loaded[std::max(pick.source, 0)]);
+      results.push_back(context.builder().apply(Opcode::Build, scalars));
+    }
+  } else {
+    results = regroup(context.builder(), loaded, wanted);
+  }
+  for (size_t number = 0; number < points.size(); ++number) {
+    context.remember(source, points[number], results[number]);
+  }
+}
+
+/// The first `count` lanes of `value`, to `address` in the array of `definition`.
+void write(EmitContext& context, const Definition& definition, const Index& address, Value value,
+           const Index& count) {
+  Builder& builder = context.builder();
+  const int memory = context.workspace().memory(definition.array);
+  const Memory described = builder.memory(memory);
+  const int bytes = itemsize(described.dtype);
+  const bool is_whole = count == Index(value.type.lanes);
+  const bool is_large = context.blocking().scatters ||
+                        bounds(described.size).lower >= builder.target().streaming_bytes / bytes;
+  // Part of a line that is streamed costs more than a whole one, so alignment must be plain.
+  if (is_whole && is_large && described.space == Memory::Space::Argument &&
+      value.type.lanes * bytes == kLineBytes &&
+      simplify(remainder(address, value.type.lanes)) == Index(0) && !reads_itself(definition)) {
+    return builder.stream({memory, address}, value);
+  }
+  if (const int64_t ahead = lookahead(context, definition.array, definition.coordinates[0])) {
+    prefetch(context, memory, address + ahead);
+  }
+  if (is_whole) return builder.store({memory, address}, value);
+  builder.store({memory, address, LaneRange{0, count}}, value);
+}
+
+void store_together(EmitContext& context, const Definition& definition, const Values& values,
+                    const Cover& cover) {
+  Builder& builder = context.builder();
+  const int memory = context.workspace().memory(definition.array);
+  std::vector<Picks> wanted;
+  for (const Window& window : cover.windows) {
+    Picks& picks = wanted.emplace_back(values.front().type.lanes);
+    for (size_t offset = 0; offset < window.positions.size(); ++offset) {
+      const Pick pick = picks[offset] = window.positions[offset].front();
+      if (!cover.is_sparse()) continue;
+      builder.store({memory, window.address + static_cast<int64_t>(offset)},
+                    builder.extract(values[pick.source], pick.lane));
+    }
+  }
+  if (cover.is_sparse()) return;
+  const Values vectors = regroup(builder, values, wanted);
+  for (size_t number = 0; number < vectors.size(); ++number) {
+    const Window& window = cover.windows[number];
+    write(context, definition, window.address, vectors[number],
+          static_cast<int64_t>(window.positions.size()));
+  }
+}
+
+void store_each_lane(const EmitContext& context, int memory, const Index& index, int point,
+                     Value value) {
+  const Lanes lanes = context.lanes(point);
+  const Index lane =
+      context.workspace().pool().loop("l", minimum(lanes.active.value_or(lanes.live), lanes.live));
+  context.builder().loop(lane, {}, [&](const Values&) {
+    context.builder().store({memory, context.pinned(point, lane).at(index, 0)},
+                            context.builder().extract(value, lane));
+    return Values();
+  });
+}
+
+}  // namespace
+
+Value load(EmitContext& context, Expression source, int point) {
+  const int memory = context.workspace().memory(source->number);
+  const Lanes lanes = context.lanes(point);
+  const Index address = context.at(source->indices[0], point);
+  const Index moving = part_with(address, lanes.variable);
+  const bool sure = is_sure(context, source, point);
+  if (moving.is_constant()) return read(context, memory, address, 1, sure ? 1 : 0);
+  if (moving == lanes.variable) {
+    if (const int64_t ahead = lookahead(context, source->number, source->indices[0])) {
+      prefetch(context, memory, address - moving + ahead);
+    }
+    return read(context, memory, address - moving, lanes.width, sure ? lanes.live : 0);
+  }
+  const std::vector<int> points = context.points(source);
+  const std::optional<Cover> found = cover(context, source->indices[0], points, false);
+  if (!found) return context.each_lane(source, point);
+  load_together(context, source, points, *found);
+  return context.value(source, point);
+}
+
+bool reads_itself(const Definition& definition) {
+  return std::ranges::count(loads_of(definition), definition.array, &ExpressionNode::number) != 0;
+}
+
+void store(EmitContext& context, const Definition& definition) {
+  Builder& builder = context.builder();
+  const int memory = context.workspace().memory(definition.array);
+  const Index& index = definition.coordinates[0];
+  std::vector<int> scattered;
+  Values values;
+  for (const int point : context.points()) {
+    const Lanes lanes = context.lanes(point);
+    const Value value = builder.broadcast(context.value(definition.value, point), lanes.width);
+    const Index address = context.at(index, point);
+    if (lanes.width == 1) {
+      builder.store({memory, address}, value);
+    } else if (part_with(address, lanes.variable) == lanes.variable) {
+      write(context, definition, address - lanes.variable, value,
+            lanes.active.value_or(lanes.live));
+    } else {
+      scattered.push_back(point);
+      values.push_back(value);
+    }
+  }
+  if (scattered.empty()) return;
+  if (!context.lanes(0).active) {
+    if (const std::optional<Cover> found = cover(context, index, scattered, true)) {
+      return store_together(context, definition, values, *found);
+    }
+  }
+  for (size_t number = 0; number < scattered.size(); ++number) {
+    store_each_lane(context, memory, index, scattered[number], values[number]);
+  }
+}
+
+}  // namespace quorem::codegen

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <set>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "codegen/ir/kernel/builder.h"
+#include "codegen/ir/stage/stage.h"
+#include "codegen/schedule/common/domain.h"
+
+namespace quorem::codegen {
+
+constexpr int kLineBytes = 64;
+
+/// Scratch that holds one value for each iteration of some loops in a domain.
+struct TileStorage {
+  int array = -1;
+  Index address;
+};
+
+/// One kernel while it is written. The slot of an argument is the number of its array.
+class Workspace {
+ public:
+  Workspace(Pipeline& pipeline, const Target& target);
+
+  Pipeline& pipeline() const { return *pipeline_; }
+  ExpressionPool& pool() const { return pipeline_->pool; }
+  Builder& builder() { return builder_; }
+  const Target& target() const { return builder_.target(); }
+  bool is_size(const Index& variable) const;
+
+  /// The kernel's memory for an array.
+  int memory(int array);
+  /// A new array of `count` elements that each task has to itself.
+  int scratch(DType dtype, int64_t count);
+  /// The last loop is contiguous, and its rows are padded to a multiple of `lanes`. What is read
+  /// an element at a time, from several rows at once, has its rows set apart in the cache.
+  TileStorage scratch(DType dtype, std::span<const Index> loops, const IterationDomain& domain,
+                      int lanes);
+
+  /// Says that one loop fetches `array` ahead for the whole kernel, so that no other need.
+  void set_fetched(int array) { fetched_.insert(array); }
+  bool is_fetched(int array) const { return fetched_.contains(array); }
+
+  /// Makes each tile a task, the last loop fastest, and returns the domain of one task.
+  IterationDomain distribute(const Tiling& tiling);
+  /// Writes loops over the tiles, the last one innermost.
+  void for_tiles(std::span<const Tile> tiling, const IterationDomain& domain,
+                 const std::function<void(const IterationDomain&)>& body);
+
+  Kernel finish(std::string name);
+
+ private:
+  Pipeline* pipeline_;
+  Builder builder_;
+  std::map<int, int> memories_;
+  std::set<int> fetched_;
+  Index task_;
+};
+
+}  // namespace quorem::codegen

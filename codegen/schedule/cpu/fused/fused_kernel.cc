@@ -1,0 +1,213 @@
+#include "codegen/schedule/cpu/fused/fused_kernel.h"
+
+#include <algorithm>
+#include <span>
+#include <utility>
+
+#include "codegen/ir/stage/analysis.h"
+#include "codegen/passes/loops.h"
+#include "codegen/schedule/cpu/fused/tile.h"
+#include "codegen/schedule/cpu/strategies/blocking.h"
+
+namespace quorem::codegen {
+
+namespace {
+
+/// The factor that is not tiled is read again for each tile, straight from its array. That is cheap
+/// only while it is this narrow one way or the other, as attention's keys and values are.
+constexpr double kWidestReread = 256;
+/// An array of this many elements is worth some speed to do without.
+constexpr double kMostElements = 1 << 26;
+/// Rereading a wider factor costs up to a third of the speed. That is paid for such an array if it
+/// is this many times each factor and the stage's result, so attention's memory is linear.
+constexpr double kMostGrowth = 8;
+/// A chunk is a multiple of this, which whole vectors and the usual register blocks divide.
+constexpr int64_t kChunkStep = 48;
+/// Rows of fewer chunks are not worth their running totals.
+constexpr int64_t kFewestChunks = 8;
+
+std::span<const Definition> producers(const Stage& stage) {
+  return std::span(stage.definitions).first(stage.definitions.size() - 1);
+}
+
+bool is_scratch(const Stage& stage, int array) {
+  return std::ranges::count(producers(stage), array, &Definition::array) != 0;
+}
+
+std::vector<Index> shared_among(const Stage& stage, const std::vector<Index>& loops) {
+  std::vector<Index> found;
+  std::ranges::copy_if(loops, std::back_inserter(found),
+                       [&](const Index& loop) { return std::ranges::count(stage.shared, loop); });
+  return found;
+}
+
+/// The shared loop along which a contraction reuses a factor, if any does.
+std::optional<Index> reused_loop(const Stage& stage) {
+  for (const Definition& definition : stage.definitions) {
+    const std::optional<Factors> factors = factors_of(definition);
+    if (!factors) continue;
+    for (const auto* side : {&factors->left_loops, &factors->right_loops}) {
+      const std::vector<Index> shared = shared_among(stage, *side);
+      if (!shared.empty()) return shared.back();
+    }
+  }
+  return std::nullopt;
+}
+
+/// The shared loop to tile, if single rows would leave vectors or cache lines mostly unused.
+std::optional<Index> tiled_loop(const Stage& stage, const Target& target) {
+  if (stage.shared.empty()) return std::nullopt;
+  if (const std::optional<Index> reused = reused_loop(stage)) return reused;
+  std::vector<double> contiguous(stage.shared.size());
+  double traffic = 0;
+  double longest_row = 0;
+  for (const Definition& definition : stage.definitions) {
+    const auto count = [&](int array, const Index& address) {
+      if (is_scratch(stage, array)) return;
+      const double touched = iterations(variables(address));
+      traffic += touched;
+      longest_row = std::max(longest_row, touched / iterations(stage.shared));
+      for (size_t axis = 0; axis < stage.shared.size(); ++axis) {
+        if (stride_of(address, stage.shared[axis]).is_unit()) contiguous[axis] += touched;
+      }
+    };
+    count(definition.array, definition.coordinates[0]);
+    for (const Expression load : loads_of(definition)) count(load->number, load->indices[0]);
+  }
+  const auto best = std::ranges::max_element(contiguous);
+  if (*best * 4 >= traffic) return stage.shared[best - contiguous.begin()];
+  if (longest_row < 2 * lanes_for(stage.definitions.back(), target)) return stage.shared.back();
+  return std::nullopt;
+}
+
+int64_t rows_in(const Tiling& tiling) {
+  int64_t rows = 1;
+  for (const Tile& tile : tiling) rows *= std::min(tile.size, IterationDomain()[tile.loop].size);
+  return rows;
+}
+
+/// Streams the long rows of a tile of contractions. A chunk of them fits the first cache beside as
+/// many rows of the factor that they are multiplied by.
+void consider_stream(Pipeline& pipeline, const Stage& stage, const Target& target,
+                     RowLayout& layout) {
+  const int64_t rows = rows_in(layout.tiling);
+  const Definition& last = stage.definitions.back();
+  if (!reused_loop(stage) || rows < lanes_for(last, target)) return;
+  const auto elements = [&](const Definition& definition) {
+    return largest_count(pipeline.arrays[definition.array].shape);
+  };
+  const Array longest = pipeline.arrays[std::ranges::max(producers(stage), {}, elements).array];
+  const double outputs = iterations(last.loops) / std::max(iterations(stage.shared), 1.0);
+  const double step_bytes = (static_cast<double>(rows) + outputs) * itemsize(longest.dtype);
+  const auto fitting = static_cast<int64_t>(static_cast<double>(target.level1_bytes) / step_bytes);
+  layout.chunk = std::max<int64_t>(fitting / kChunkStep, 1) * kChunkStep;
+  const Index length = symbolic::element_count(longest.shape);
+  if (largest(length) < kFewestChunks * layout.chunk) return;
+  const bool is_deep = largest(length) / layout.chunk > target.contraction_depth;
+  layout.stream = stream_of(pipeline, stage, length, is_deep);
+}
+
+void measure_scratch(const Pipeline& pipeline, const Stage& stage, RowLayout& layout) {
+  const auto note = [&](std::span<const Definition> definitions) {
+    for (const Definition& definition : definitions) {
+      if (definition.array == stage.definitions.back().array) continue;
+      const Array& array = pipeline.arrays[definition.array];
+      const bool is_chunked = layout.stream && layout.stream->chunked.contains(definition.array);
+      const double elements =
+          is_chunked ? static_cast<double>(layout.chunk) : largest_count(array.shape);
+      if (layout.elements.emplace(definition.array, elements).second) {
+        layout.row_bytes += elements * itemsize(array.dtype);
+      }
+    }
+  };
+  if (layout.stream) {
+    note(layout.stream->before);
+    note(layout.stream->scoring);
+    note(layout.stream->summing);
+    note(layout.stream->after);
+  } else {
+    note(stage.definitions);
+  }
+}
+
+double work(const Stage& stage) {
+  double total = 0;
+  for (const Definition& definition : stage.definitions) total += work(definition);
+  return total;
+}
+
+bool occupies_threads(const Stage& stage, const Tiling& tiling, const Target& target) {
+  const double useful_tasks = work(stage) / 4 / static_cast<double>(target.task_work);
+  return tile_count(tiling, {}) >= std::min(2.0 * target.threads, useful_tasks);
+}
+
+RowLayout lay_out_rows(Pipeline& pipeline, const Stage& stage, const Target& target) {
+  RowLayout layout{.tiling = unit_tiles(stage.shared)};
+  const std::optional<Index> loop = tiled_loop(stage, target);
+  if (!loop) {
+    measure_scratch(pipeline, stage, layout);
+    return layout;
+  }
+  const int lanes = lanes_for(stage.definitions.back(), target);
+  int64_t& size = std::ranges::find(layout.tiling, *loop, &Tile::loop)->size;
+  size = int64_t{lanes} * target.vector_registers / 8;
+  consider_stream(pipeline, stage, target, layout);
+  // Smaller tiles reread more, which pays only if long rows then never reach memory.
+  const bool has_short_results =
+      iterations(stage.definitions.back().loops) <= kWidestReread * iterations(stage.shared);
+  while (has_short_results && size > lanes && !occupies_threads(stage, layout.tiling, target)) {
+    size /= 2;
+  }
+  measure_scratch(pipeline, stage, layout);
+  const double fitting = static_cast<double>(target.scratch_bytes) / layout.row_bytes;
+  while (size > lanes && static_cast<double>(size) > fitting) size /= 2;
+  return layout;
+}
+
+bool keeps_reuse(const Stage& stage, const Definition& definition, const Tiling& tiling) {
+  const std::optional<Factors> factors = factors_of(definition);
+  if (!factors) return true;
+  const std::vector<Index> left = shared_among(stage, factors->left_loops);
+  const std::vector<Index> right = shared_among(stage, factors->right_loops);
+  if (left.empty() && right.empty()) return true;
+  if (!left.empty() && !right.empty()) return false;
+  const std::vector<Index>& cut = left.empty() ? right : left;
+  const std::vector<Index>& other = left.empty() ? factors->left_loops : factors->right_loops;
+  const int64_t size = std::ranges::find(tiling, cut.back(), &Tile::loop)->size;
+  const double depth = iterations(reduction_of(definition)->indices);
+  const auto [width, length] = std::minmax({depth, iterations(other)});
+  const double saved = iterations(definition.loops) * depth / width;
+  const bool saves_memory =
+      std::min(length, iterations(cut)) >= kMostGrowth * width &&
+      saved >= std::max(kMostElements, kMostGrowth * iterations(stage.definitions.back().loops));
+  return size > 1 && 2 * largest(extent(cut.back())) > size / 2 &&
+         (width <= kWidestReread || saves_memory);
+}
+
+}  // namespace
+
+bool fits_one_kernel(Pipeline& pipeline, const Stage& stage, const Target& target) {
+  const RowLayout layout = lay_out_rows(pipeline, stage, target);
+  const Tiling& tiling = layout.tiling;
+  const double bytes = layout.row_bytes * static_cast<double>(rows_in(tiling));
+  return bytes <= static_cast<double>(target.scratch_bytes) &&
+         occupies_threads(stage, tiling, target) &&
+         std::ranges::all_of(stage.definitions, [&](const Definition& definition) {
+           return keeps_reuse(stage, definition, tiling);
+         });
+}
+
+void write_fused_kernel(Workspace& workspace, Stage stage) {
+  Pipeline& pipeline = workspace.pipeline();
+  const Target& target = workspace.target();
+  stage = merge_shared_loops(pipeline, std::move(stage));
+  const RowLayout layout = lay_out_rows(pipeline, stage, target);
+  const double row_work = work(stage) / std::max(iterations(stage.shared), 1.0);
+  const IterationDomain task = workspace.distribute(
+      grow(layout.tiling, {}, static_cast<double>(target.task_work) / row_work));
+  workspace.for_tiles(layout.tiling, task, [&](const IterationDomain& tile) {
+    write_tile(workspace, stage, layout, tile);
+  });
+}
+
+}  // namespace quorem::codegen

@@ -1,0 +1,68 @@
+#include "codegen/schedule/cpu/fused/row_fetcher.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "codegen/ir/stage/analysis.h"
+#include "codegen/passes/loops.h"
+#include "codegen/schedule/common/prefetch.h"
+#include "codegen/schedule/cpu/strategies/blocking.h"
+
+namespace quorem::codegen {
+
+namespace {
+
+/// Has `fetcher` fetch the elements of `address`, `rows_on` rows later, if they are a run that is
+/// as long as its own.
+void fetch_row(Workspace& workspace, const Stage& stage, RowFetcher& fetcher, int array,
+               const Index& address, int rows_on) {
+  if (workspace.is_fetched(array) || !is_far(workspace, array)) return;
+  const Axis axis = fetcher.blocking.loops.back();
+  std::vector<Index> own = variables(address);
+  std::erase_if(own, [&](const Index& loop) { return std::ranges::count(stage.shared, loop); });
+  if (own.size() != 1 || extent(own[0]) != extent(axis.loop) ||
+      part_with(address, own[0]) != own[0]) {
+    return;
+  }
+  const Index later = address + rows_on * stride_of(address, stage.shared.back()).step;
+  for (int lane = 0; lane < axis.step(); lane += axis.lanes) {
+    fetcher.blocking.prefetches.push_back({array, later - own[0] + axis.loop + lane});
+  }
+  workspace.set_fetched(array);
+}
+
+}  // namespace
+
+std::optional<RowFetcher> choose_row_fetcher(Workspace& workspace, const Stage& stage,
+                                             const IterationDomain& row) {
+  const Target& target = workspace.target();
+  const auto busyness = [](const Definition& definition) {
+    return reduction_of(definition) == nullptr ? work(definition) : 0;
+  };
+  const Definition& busiest = *std::ranges::max_element(stage.definitions, {}, busyness);
+  if (stage.shared.empty() || busyness(busiest) == 0) return std::nullopt;
+  RowFetcher fetcher{
+      .original = &busiest,
+      .normalised = normalise_loops(workspace.pipeline(), busiest, row.partial_loops())};
+  fetcher.blocking = choose_blocking(fetcher.normalised, row, target);
+  if (fetcher.blocking.loops.empty() || fetcher.blocking.loops.back().lanes == 1)
+    return std::nullopt;
+  // This row and the next, read and written, must all fit.
+  const double row_bytes = row.volume(fetcher.normalised.loops) * itemsize(busiest.value->dtype);
+  if (4 * row_bytes > static_cast<double>(target.level2_bytes)) return std::nullopt;
+
+  for (const Definition& definition : stage.definitions) {
+    for (const Expression load : loads_of(definition)) {
+      fetch_row(workspace, stage, fetcher, load->number, load->indices[0], 1);
+    }
+  }
+  const Definition& last = stage.definitions.back();
+  const double written = iterations(last.loops) * itemsize(last.value->dtype);
+  if (written < static_cast<double>(target.streaming_bytes)) {
+    fetch_row(workspace, stage, fetcher, last.array, last.coordinates[0],
+              &last == &busiest ? 1 : 0);
+  }
+  return fetcher;
+}
+
+}  // namespace quorem::codegen

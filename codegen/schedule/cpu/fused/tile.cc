@@ -1,0 +1,218 @@
+#include "codegen/schedule/cpu/fused/tile.h"
+
+#include <algorithm>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "codegen/ir/stage/analysis.h"
+#include "codegen/schedule/common/loop_nest.h"
+#include "codegen/schedule/common/prefetch.h"
+#include "codegen/schedule/cpu/fused/online_softmax.h"
+#include "codegen/schedule/cpu/fused/row_fetcher.h"
+#include "codegen/schedule/cpu/gemm/packing.h"
+#include "codegen/schedule/cpu/strategies/blocking.h"
+#include "codegen/schedule/cpu/strategies/strategy.h"
+#include "quorem/symbolic/simplify.h"
+
+namespace quorem::codegen {
+
+namespace {
+
+/// A stream's totals lie row by row if that fills this share of their vectors. Sums then end for a
+/// few rows at a time, where a mask on a whole tile would let them run on, and need no transposing.
+constexpr double kFullEnough = 0.9;
+
+class TileWriter {
+ public:
+  TileWriter(Workspace& workspace, const Stage& stage, const RowLayout& layout,
+             const IterationDomain& tile)
+      : workspace_(workspace),
+        stage_(stage),
+        layout_(layout),
+        tile_(tile),
+        loops_(stage.shared),
+        rows_(static_cast<int64_t>(tile.volume(stage.shared))) {
+    std::ranges::stable_partition(loops_, [&](const Index& loop) { return tile[loop].size == 1; });
+    for (const auto& [array, elements] : layout.elements) {
+      const DType dtype = workspace.pipeline().arrays[array].dtype;
+      auto count = static_cast<int64_t>(elements);
+      if (const int lanes = workspace.target().vector_bytes / itemsize(dtype);
+          is_total(array) && occupancy(count, lanes) >= kFullEnough) {
+        count = row_strides_[array] = round_up(count, lanes);
+      }
+      scratch_[array] = workspace.scratch(dtype, std::max<int64_t>(count * rows_, 1));
+    }
+  }
+
+  void write_whole() const {
+    Stage stage = stage_;
+    for (Definition& definition : stage.definitions) definition = placed(definition, tile_);
+    const std::optional<RowFetcher> fetcher =
+        rows_ == 1 ? choose_row_fetcher(workspace_, stage, tile_) : std::nullopt;
+    for (const Definition& definition : stage.definitions) {
+      if (fetcher && fetcher->original == &definition) {
+        write_loop_nest(workspace_, fetcher->normalised, tile_, fetcher->blocking);
+      } else {
+        write_definition(workspace_, definition, tile_);
+      }
+    }
+  }
+
+  void write_stream(Stream stream) const {
+    write_each(stream.before, tile_);
+    for (Definition& definition : stream.scoring) pack_lasting_factor(definition, stream.loop);
+    const Index number = chunk_number(stream);
+    workspace_.builder().loop(number, {}, [&](const Values&) {
+      const IterationDomain chunk = tile_.narrowed({stream.loop, layout_.chunk}, number);
+      write_each(stream.scoring, chunk);
+      if (std::optional<OnlineSoftmax> softmax = stream.softmax) {
+        for (Expression* elements : {&softmax->scores, &softmax->running_max, &softmax->rescale}) {
+          *elements = placed(*elements, chunk);
+        }
+        write_online_softmax(workspace_, *softmax, loops_, stream.loop, chunk, fetches(stream));
+      }
+      write_each(stream.summing, chunk);
+      return Values();
+    });
+    write_each(stream.after, tile_);
+  }
+
+ private:
+  bool is_total(int array) const {
+    return layout_.stream && !layout_.stream->chunked.contains(array) &&
+           std::ranges::count(layout_.stream->summing, array, &Definition::array) != 0;
+  }
+
+  /// Moves an element to scratch if it belongs there.
+  void place(int& array, Index& address, const IterationDomain& domain) const {
+    const auto found = scratch_.find(array);
+    if (found == scratch_.end()) return;
+    if (layout_.stream && layout_.stream->chunked.contains(array)) {
+      address = address - domain[layout_.stream->loop].begin;
+    }
+    if (rows_ > 1) {
+      const Index row = loops_.back() - domain[loops_.back()].begin;
+      const auto stride = row_strides_.find(array);
+      address =
+          stride == row_strides_.end() ? address * rows_ + row : address + row * stride->second;
+    }
+    array = found->second;
+  }
+
+  Expression placed(Expression root, const IterationDomain& domain) const {
+    return workspace_.pool().rewrite(root, [&](ExpressionNode& node) {
+      if (node.kind == ExpressionNode::Kind::Load) place(node.number, node.indices[0], domain);
+    });
+  }
+
+  Definition placed(Definition definition, const IterationDomain& domain) const {
+    place(definition.array, definition.coordinates[0], domain);
+    definition.value = placed(definition.value, domain);
+    return definition;
+  }
+
+  void write_each(std::span<const Definition> definitions, const IterationDomain& domain) const {
+    for (const Definition& definition : definitions) {
+      write_definition(workspace_, placed(definition, domain), domain);
+    }
+  }
+
+  /// Runs through the chunks in which some row of the tile has a term.
+  Index chunk_number(const Stream& stream) const {
+    const Blocking none;
+    const EmitContext context(workspace_, tile_, none);
+    Index first = 0;
+    Index last = stream.loop.upper();
+    for (const Index& condition : stream.guard.conditions()) {
+      const std::optional<Threshold> found = context.threshold(condition, stream.loop);
+      if (!found || found->coefficient == 0) continue;
+      if (found->coefficient > 0) {
+        first = maximum(first, ceil_divide(-found->most, found->coefficient));
+      } else {
+        last = minimum(last, floor_divide(found->most, -found->coefficient));
+      }
+    }
+    return workspace_.pool().variable("t", simplify(floor_divide(first, layout_.chunk)),
+                                      simplify(floor_divide(last, layout_.chunk)));
+  }
+
+  /// A contraction would pack the factor that is the same in all chunks once for each of them.
+  void pack_lasting_factor(Definition& row, const Index& streamed) const {
+    const std::optional<Factors> factors = factors_of(row);
+    if (!factors || row.coordinates[0] != streamed) return;
+    const Expression sum = reduction_of(row);
+    Product product = product_of(sum).value();
+    Expression& lasting = product.factors[factors->left->depends_on(streamed) ? 1 : 0];
+    const double bytes =
+        iterations(sum->indices) * static_cast<double>(rows_) * itemsize(sum->dtype);
+    if (bytes > static_cast<double>(workspace_.target().level2_bytes) / 2) return;
+    Packing packing{.order = sum->indices,
+                    .fixed = {loops_.begin(), loops_.end() - 1},
+                    .lanes = workspace_.target().vector_bytes / itemsize(sum->dtype)};
+    packing.order.push_back(loops_.back());
+    lasting = pack(workspace_, placed(lasting, tile_), packing, tile_);
+    ExpressionPool& pool = workspace_.pool();
+    row.value = pool.replace(row.value, sum, with_product(pool, sum, product));
+  }
+
+  /// Memory is idle during a weighing, which so fetches for the sums that follow it, and for the
+  /// next chunk's scores where a contraction would not.
+  std::vector<Fetch> fetches(const Stream& stream) const {
+    std::vector<Fetch> found;
+    const auto add = [&](const Definition& definition, int64_t ahead) {
+      for (const Expression load : loads_of(definition)) {
+        const Index& address = load->indices[0];
+        std::vector<Index> own = variables(address);
+        std::erase_if(own, [&](const Index& loop) {
+          return workspace_.is_size(loop) || (loop != stream.loop && tile_[loop].size == 1);
+        });
+        if (layout_.elements.contains(load->number) || std::erase(own, stream.loop) == 0 ||
+            own.size() != 1 || own[0] == loops_.back() || part_with(address, own[0]) != own[0]) {
+          continue;
+        }
+        const int64_t run = largest(extent(own[0]));
+        const int64_t bytes = itemsize(load->dtype);
+        const bool is_dense = stride_of(address, stream.loop).step == run;
+        if ((is_dense && ahead > 0) || run * bytes > workspace_.target().prefetch_bytes ||
+            !is_far(workspace_, load->number)) {
+          continue;
+        }
+        const Index start = substitute(address - own[0], {{stream.loop, stream.loop + ahead}});
+        // Memory gives lines in pairs.
+        for (int64_t element = 0; element < run; element += 2 * kLineBytes / bytes) {
+          found.push_back({load->number, start + element});
+        }
+        if (ahead == 0) workspace_.set_fetched(load->number);
+      }
+    };
+    for (const Definition& definition : stream.summing) add(definition, 0);
+    for (const Definition& definition : stream.scoring) add(definition, layout_.chunk);
+    return found;
+  }
+
+  Workspace& workspace_;
+  const Stage& stage_;
+  const RowLayout& layout_;
+  const IterationDomain& tile_;
+  /// The shared loops, with the tiled one last.
+  std::vector<Index> loops_;
+  int64_t rows_;
+  std::map<int, int> scratch_;
+  /// Of the arrays of scratch in which the tiled loop is outermost. In the rest it is innermost.
+  std::map<int, int64_t> row_strides_;
+};
+
+}  // namespace
+
+void write_tile(Workspace& workspace, const Stage& stage, const RowLayout& layout,
+                const IterationDomain& tile) {
+  const TileWriter writer(workspace, stage, layout, tile);
+  if (layout.stream) {
+    writer.write_stream(*layout.stream);
+  } else {
+    writer.write_whole();
+  }
+}
+
+}  // namespace quorem::codegen

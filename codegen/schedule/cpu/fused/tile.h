@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+
+#include "codegen/schedule/common/workspace.h"
+#include "codegen/schedule/cpu/fused/stream.h"
+
+namespace quorem::codegen {
+
+/// How a stage of several definitions takes its rows.
+struct RowLayout {
+  /// One tile for each shared loop, of which at most one is more than a single row.
+  Tiling tiling;
+  std::optional<Stream> stream;
+  /// The iterations of the stream's loop that go together.
+  int64_t chunk = 0;
+  /// The elements that a row has in each array of scratch.
+  std::map<int, double> elements;
+  double row_bytes = 0;
+};
+
+/// Writes the definitions of `stage` for one tile of its rows.
+void write_tile(Workspace& workspace, const Stage& stage, const RowLayout& layout,
+                const IterationDomain& tile);
+
+}  // namespace quorem::codegen

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+
+#include "codegen/ir/stage/analysis.h"
+#include "codegen/schedule/cpu/quantized/activations.h"
+
+namespace quorem::codegen {
+
+/// What the kernels for one token and for many both work with.
+class ProductWriter {
+ protected:
+  ProductWriter(Workspace& workspace, const BlockProduct& product, const Activations& activations)
+      : workspace_(workspace), product_(product), spans_(activations.spans()) {}
+
+  Workspace& workspace_;
+  Builder& builder_ = workspace_.builder();
+  const BlockProduct& product_;
+  const Spans& spans_;
+  const Layout& layout_ = product_.layout();
+  /// The rows that one register holds.
+  const int lanes_ = workspace_.target().vector_bytes / 4;
+  const int64_t rows_ = extent(product_.row).offset();
+  /// In each row.
+  const int64_t blocks_ = extent(product_.depth).offset() / layout_.size;
+};
+
+}  // namespace quorem::codegen

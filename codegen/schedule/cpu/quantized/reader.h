@@ -1,0 +1,37 @@
+#pragma once
+
+#include <vector>
+
+#include "codegen/schedule/cpu/quantized/activations.h"
+
+namespace quorem::codegen {
+
+/// Reads both factors of a product, in a task that has one value of each batch loop.
+class Reader {
+ public:
+  Reader(Workspace& workspace, const BlockProduct& product, const Activations& activations,
+         const IterationDomain& task);
+
+  /// `index`, which may use the batch loops, for one row.
+  Index at(const Index& index, const Index& row) const;
+  /// Where a row's weights start. It may lie outside the matrix.
+  Index row_start(const Index& row) const { return at(first_byte_, row); }
+  void prefetch(const Index& address) const;
+
+  /// Of one block of a register's worth of rows.
+  Unpacker unpacker(const std::vector<Index>& rows, const Index& block) const;
+  /// `sums`, plus the products of unpacked weights and a token's span of that number.
+  Value add(const Numbers& weights, const Index& span, const Index& token, Value sums) const;
+
+ private:
+  Workspace& workspace_;
+  const BlockProduct& product_;
+  const Activations& activations_;
+  Index first_byte_;
+  symbolic::Substitution batch_values_;
+};
+
+/// How many rows make a task worth handing to another thread.
+int64_t rows_in_task(const BlockProduct& product, const Target& target);
+
+}  // namespace quorem::codegen

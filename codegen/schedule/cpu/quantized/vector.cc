@@ -1,0 +1,128 @@
+#include <vector>
+
+#include "codegen/ir/stage/analysis.h"
+#include "codegen/passes/decode.h"
+#include "codegen/schedule/cpu/quantized/multiply.h"
+#include "codegen/schedule/cpu/quantized/product_writer.h"
+#include "codegen/schedule/cpu/quantized/reader.h"
+#include "quorem/symbolic/simplify.h"
+
+namespace quorem::codegen {
+namespace {
+
+/// How far ahead each lane's stream is fetched.
+constexpr int64_t kAheadBytes = 320;
+/// Streams that are nearly a multiple of this apart crowd into a few sets of the first cache.
+constexpr int64_t kSetPeriod = 2048;
+constexpr int64_t kNearBytes = 128;
+/// Runs are lengthened by at most one part in this many to avoid that.
+constexpr int64_t kSlack = 8;
+
+/// How many rows each lane takes.
+int64_t run_length(int64_t rows, int64_t row_bytes, int lanes) {
+  const int64_t least = divide_up(rows, lanes);
+  for (int64_t run = least; run <= least + (least / kSlack); ++run) {
+    if (((run * row_bytes) + kNearBytes) % kSetPeriod >= 2 * kNearBytes) return run;
+  }
+  return least;
+}
+
+class VectorWriter : ProductWriter {
+ public:
+  VectorWriter(Workspace& workspace, const BlockProduct& product, const Activations& activations)
+      : ProductWriter(workspace, product, activations),
+        run_(run_length(rows_, blocks_ * layout_.bytes, lanes_)),
+        step_(workspace.pool().loop("i", run_)),
+        task_(workspace.distribute(task_tiles())),
+        reader_(workspace, product, activations, task_) {}
+
+  /// Stores each sum at `address`, which uses the definition's loops.
+  void write(int array, const Index& address) {
+    for_each(workspace_, task_, {&step_, 1}, [&](const symbolic::Substitution& values) {
+      const Index& step = values.front().second;
+      const Value sums = sum_rows(step);
+      for (int lane = 0; lane < lanes_; ++lane) {
+        const Index row = step + lane * run_;
+        const auto store = [&] {
+          builder_.store({workspace_.memory(array), reader_.at(address, row)},
+                         builder_.extract(sums, lane));
+          return Values();
+        };
+        builder_.branch(simplify(less(row, rows_)), store, {});
+      }
+    });
+  }
+
+ private:
+  Tiling task_tiles() const {
+    Tiling tiles = unit_tiles(product_.batch);
+    tiles.push_back({step_, divide_up(rows_in_task(product_, workspace_.target()), lanes_)});
+    return tiles;
+  }
+
+  Value sum_rows(const Index& step) {
+    // A lane that has run past the end repeats the last row.
+    std::vector<Index> rows(lanes_);
+    for (int lane = 0; lane < lanes_; ++lane) {
+      rows[lane] = simplify(minimum(step + lane * run_, rows_ - 1));
+    }
+    const auto add_block = [&](const Index& block, Value sums) {
+      Unpacker unpacker = reader_.unpacker(rows, block);
+      for (int span = 0; span < spans_.in_block(); ++span) {
+        prefetch(step, block, span);
+        sums =
+            reader_.add(spans_.unpack(unpacker, span), block * spans_.in_block() + span, 0, sums);
+      }
+      return Values{sums};
+    };
+    const Value zeros = builder_.constant({DType::Float32}, lanes_);
+    const bool peels = Unpacker::reaches_back(layout_, workspace_.target()) && blocks_ > 1;
+    const Index block = workspace_.pool().variable("b", peels ? 1 : 0, blocks_ - 1);
+    return builder_.loop(block, peels ? add_block(0, zeros) : Values{zeros},
+                         [&](const Values& sums) { return add_block(block, sums[0]); })[0];
+  }
+
+  /// One span's share of a block's hints. Where a block is less than a line, halves of the lanes
+  /// take turns.
+  void prefetch(const Index& step, const Index& block, int span) const {
+    const int turns = layout_.bytes < kLineBytes ? 2 : 1;
+    const int64_t lanes = lanes_ / turns;
+    const int64_t hints = lanes * divide_up(layout_.bytes, kLineBytes);
+    const int spans = spans_.in_block();
+    for (int64_t hint = hints * span / spans; hint < hints * (span + 1) / spans; ++hint) {
+      const Index lane = remainder(block, turns) * lanes + (hint % lanes);
+      reader_.prefetch(reader_.row_start(step + lane * run_) + block * layout_.bytes +
+                       (kAheadBytes + (hint / lanes * kLineBytes)));
+    }
+  }
+
+  int64_t run_;
+  /// Goes along a run.
+  Index step_;
+  IterationDomain task_;
+  Reader reader_;
+};
+
+}  // namespace
+
+std::optional<Definition> write_vector_product(Workspace& workspace, const BlockProduct& product,
+                                               const Activations& activations) {
+  VectorWriter writer(workspace, product, activations);
+  Definition rest = product.definition;
+  const Expression sum = reduction_of(rest);
+  if (rest.value == sum) {
+    writer.write(rest.array, rest.coordinates[0]);
+    return std::nullopt;
+  }
+  Shape shape;
+  for (const Index& loop : rest.loops) shape.push_back(extent(loop));
+  const int sums = workspace.pipeline().add_array(DType::Float32, shape);
+  const Index address = symbolic::flatten(rest.loops, shape);
+  writer.write(sums, address);
+  ExpressionPool& pool = workspace.pool();
+  rest.value = expand_decodes(
+      pool, pool.replace(rest.value, sum, pool.load(DType::Float32, sums, {address})));
+  return rest;
+}
+
+}  // namespace quorem::codegen

@@ -1,0 +1,137 @@
+#include "codegen/schedule/cpu/scheduler.h"
+
+#include <algorithm>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "codegen/ir/stage/analysis.h"
+#include "codegen/passes/loops.h"
+#include "codegen/schedule/cpu/fused/fused_kernel.h"
+#include "codegen/schedule/cpu/ordered/ordered.h"
+#include "codegen/schedule/cpu/quantized/multiply.h"
+#include "codegen/schedule/cpu/strategies/strategy.h"
+
+namespace quorem::codegen {
+
+namespace {
+
+/// A reduction is split to reach this many tasks. It does not depend on the number of threads, so
+/// neither does the order of a sum.
+constexpr double kEnoughTasks = 32;
+/// Terms for each partial result, so that writing those is a small part of the traffic.
+constexpr double kLeastTerms = 128;
+
+class CpuScheduler final : public Scheduler {
+ public:
+  using Scheduler::Scheduler;
+
+ private:
+  bool schedule_block_product(const BlockProduct& product) override {
+    const Activations activations(pipeline_, product, target_);
+    Workspace copying(pipeline_, target_);
+    activations.write(copying);
+    finish(copying, "activations");
+    Workspace multiplying(pipeline_, target_);
+    std::optional<Definition> rest;
+    if (product.token) {
+      write_matrix_product(multiplying, product, activations);
+    } else {
+      rest = write_vector_product(multiplying, product, activations);
+    }
+    finish(multiplying, "block_product");
+    if (rest) schedule_alone(*rest);
+    return true;
+  }
+
+  void schedule_fused(Stage stage) override {
+    Workspace workspace(pipeline_, target_);
+    write_fused_kernel(workspace, std::move(stage));
+    finish(workspace, "group");
+  }
+
+  void finish(Workspace& workspace, const std::string& kind) {
+    kernels_.push_back(workspace.finish(kind + suffix()));
+  }
+
+  void schedule_ordered(const Definition& definition) override {
+    Workspace workspace(pipeline_, target_);
+    if (definition.value->scatters()) {
+      write_scatter(workspace, definition);
+      finish(workspace, "scatter");
+    } else if (definition.value->kind == ExpressionNode::Kind::Scan) {
+      write_scan(workspace, definition);
+      finish(workspace, "scan");
+    } else {
+      write_argsort(workspace, definition);
+      finish(workspace, "sort");
+    }
+  }
+
+  void schedule_alone(const Definition& written) override {
+    const Definition definition = normalise_loops(pipeline_, written, {});
+    const std::unique_ptr<Strategy> strategy = choose_strategy(definition, {}, target_);
+    const auto task_work = static_cast<double>(target_.task_work);
+    const Tiling tiles =
+        grow(strategy->output_tiles(), {}, task_work / (work(definition.value) + 1));
+    const Expression reduction = reduction_of(definition);
+    if (reduction != nullptr && tile_count(tiles, {}) * 4 < kEnoughTasks) {
+      const double terms = iterations(reduction->indices);
+      const double parts = std::min({kEnoughTasks, work(definition) / task_work}) /
+                           std::max(tile_count(tiles, {}), 1.0);
+      const Tiling chunks = grow(strategy->term_tiles(), {}, std::max(terms / parts, kLeastTerms));
+      if (tile_count(chunks, {}) >= 4) return split_reduction(definition, *strategy, tiles, chunks);
+    }
+    Workspace workspace(pipeline_, target_);
+    strategy->write(workspace, definition, workspace.distribute(tiles));
+    finish(workspace, strategy->name());
+  }
+
+  void split_reduction(const Definition& definition, const Strategy& strategy, const Tiling& tiles,
+                       const Tiling& chunks) {
+    ExpressionPool& pool = pipeline_.pool;
+    const Expression reduction = reduction_of(definition);
+    Tiling tasks = chunks;
+    tasks.insert(tasks.end(), tiles.begin(), tiles.end());
+    Workspace workspace(pipeline_, target_);
+    const IterationDomain domain = workspace.distribute(tasks);
+
+    Shape shape;
+    std::vector<Index> written;
+    std::vector<Index> parts;
+    for (const Tile& chunk : chunks) {
+      const Range range = domain[chunk.loop];
+      shape.push_back(IterationDomain().tile_count(chunk));
+      written.push_back(floor_divide(range.begin, range.size));
+      parts.push_back(pool.loop("r", shape.back()));
+    }
+    std::vector<Index> read = parts;
+    for (const Tile& tile : tiles) {
+      shape.push_back(extent(tile.loop));
+      written.push_back(tile.loop);
+      read.push_back(tile.loop);
+    }
+    const int partials = pipeline_.add_array(reduction->dtype, shape);
+    const Definition first{partials, definition.loops, written, reduction, definition.needed};
+    strategy.write(workspace, flatten_accesses(pipeline_, first), domain);
+    finish(workspace, strategy.name());
+
+    const bool rounds =
+        reduction->dtype == DType::Float32 && reduction->operation == Operation::Add;
+    const Expression part =
+        pool.load(reduction->dtype, partials, {address_of(pipeline_.arrays[partials], read)});
+    const Expression total =
+        pool.reduce(reduction->operation, parts, rounds ? pool.cast(part, DType::Float64) : part);
+    Definition second = definition;
+    second.value = pool.replace(definition.value, reduction, pool.cast(total, reduction->dtype));
+    schedule_alone(second);
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Scheduler> make_cpu_scheduler(Pipeline& pipeline, const Target& target) {
+  return std::make_unique<CpuScheduler>(pipeline, target);
+}
+
+}  // namespace quorem::codegen

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "codegen/ir/kernel/kernel.h"
+#include "codegen/ir/stage/stage.h"
+
+// A sum of products in which each factor is reused along loops of the other. A workgroup evaluates
+// a slab of each factor into shared memory, so transposes, padding and windows need nothing of
+// their own, and each invocation keeps a block of sums in registers. Accesses must be flat.
+
+namespace quorem::codegen::gpu {
+
+struct ContractionTiles {
+  /// One factor, and the loops that only it uses.
+  struct Side {
+    Expression factor = nullptr;
+    std::vector<Index> loops;
+    /// Along these loops: the invocations of a workgroup, and the sums that each holds.
+    int invocations = 1;
+    int held = 1;
+
+    int tile() const { return invocations * held; }
+  };
+
+  /// The rows and then the columns, which neighbouring invocations store.
+  std::array<Side, 2> sides;
+  std::vector<Index> batch;
+  /// The terms in a slab.
+  int depth = 1;
+  /// The most terms that one kernel should add up.
+  double most_terms = 0;
+};
+
+/// Nothing for another kind of definition, or where there is too little reuse.
+std::optional<ContractionTiles> choose_tiles(const Definition& definition, const Target& target);
+
+Kernel write_contraction(Pipeline& pipeline, const Definition& definition,
+                         const ContractionTiles& tiles, const Target& target,
+                         const std::string& name);
+
+}  // namespace quorem::codegen::gpu

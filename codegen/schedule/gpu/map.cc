@@ -1,0 +1,148 @@
+#include "codegen/schedule/gpu/map.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <optional>
+#include <vector>
+
+#include "codegen/ir/kernel/analysis.h"
+#include "codegen/ir/stage/analysis.h"
+#include "codegen/schedule/gpu/workgroup.h"
+
+namespace quorem::codegen::gpu {
+namespace {
+
+constexpr int kTile = 32;
+/// The odd length puts each element of a tile's column in another bank.
+constexpr int kTileRow = kTile + 1;
+/// Along shorter loops, neighbouring invocations share cache lines anyway.
+constexpr int64_t kShortestTiledLoop = 8;
+/// Fewer elements leave too many invocations idle to give each more than one.
+constexpr double kFewestTunedElements = 1024;
+
+/// Loads that are contiguous along `loop`, where the store is contiguous along the last loop.
+struct Crossing {
+  Index loop;
+  std::vector<Expression> loads;
+};
+
+std::optional<Crossing> find_crossing(const Pipeline& pipeline, const Definition& definition,
+                                      const Gpu& gpu) {
+  const std::vector<Index>& loops = definition.loops;
+  const auto is_long = [](const Index& loop) {
+    return largest(extent(loop)) >= kShortestTiledLoop;
+  };
+  if (!is_long(loops.back()) || loop_weight(definition.value) > 1) return std::nullopt;
+  const auto is_known = [&](const Index& variable) {
+    return std::ranges::count(loops, variable) + std::ranges::count(pipeline.sizes, variable) > 0;
+  };
+  std::optional<Crossing> found;
+  int64_t bytes = 0;
+  for (const Expression load : loads_of(definition)) {
+    const Stride along_store = stride_of(load->indices[0], loops.back());
+    if (std::abs(along_store.step) < kShortestTiledLoop) continue;
+    const auto loop = std::ranges::find_if(loops, [&](const Index& other) {
+      return is_long(other) && stride_of(load->indices[0], other).is_unit();
+    });
+    if (loop == loops.end() || !std::ranges::all_of(load->free, is_known)) continue;
+    if (found && found->loop != *loop) continue;
+    bytes += int64_t{kTile} * kTileRow * scratch_itemsize(load->dtype);
+    if (bytes > gpu.shared_bytes) break;
+    if (!found) found = Crossing{.loop = *loop};
+    found->loads.push_back(load);
+  }
+  return found;
+}
+
+Kernel write_transpose(Pipeline& pipeline, const Definition& definition, const Crossing& crossing,
+                       const Target& target, const std::string& name) {
+  // The tiled loops come last: the loads' and then the store's.
+  std::vector<Index> loops = definition.loops;
+  std::erase(loops, crossing.loop);
+  loops.insert(loops.end() - 1, crossing.loop);
+  const size_t tiled = loops.size() - 2;
+  Shape tiles = shape_of(loops);
+  for (Index& count : std::span(tiles).last(2)) count = ceil_divide(count, kTile);
+
+  const int invocations = target.gpu.invocations;
+  Workgroup group(pipeline, target, symbolic::element_count(tiles), invocations);
+  Builder& builder = group.builder();
+  const std::vector<Index> tile = group.coordinates(group.task(), tiles);
+  std::vector<int> memories;
+  memories.reserve(crossing.loads.size());
+  for (const Expression load : crossing.loads) {
+    memories.push_back(group.shared(load->dtype, int64_t{kTile} * kTileRow));
+  }
+
+  // Neighbouring invocations are neighbours along the tiled loop numbered `fast`.
+  const auto partition_loop = [&](size_t fast,
+                                  const std::function<void(EmitContext&, const Index&)>& body) {
+    const int rows = invocations / kTile;
+    const Index step = pipeline.pool.loop("s", kTile / rows);
+    builder.loop(step, {}, [&](const Values&) {
+      std::array<Index, 2> offsets;
+      offsets[fast] = remainder(group.invocation(), kTile);
+      offsets[1 - fast] = step * rows + floor_divide(group.invocation(), kTile);
+      std::vector<Index> values = tile;
+      Predicate inside;
+      for (size_t axis = tiled; axis < loops.size(); ++axis) {
+        values[axis] = tile[axis] * kTile + offsets[axis - tiled];
+        inside = inside & less(values[axis], extent(loops[axis]));
+      }
+      group.when(inside, [&] {
+        for (size_t axis = tiled; axis < loops.size(); ++axis) {
+          values[axis] = group.name(values[axis], extent(loops[axis]));
+        }
+        Element element(group.root(), loops, values);
+        body(element.context(), offsets[0] * kTileRow + offsets[1]);
+      });
+      return Values();
+    });
+  };
+  partition_loop(0, [&](EmitContext& context, const Index& address) {
+    for (size_t k = 0; k < memories.size(); ++k) {
+      builder.store({memories[k], address}, context.value(crossing.loads[k], 0));
+    }
+  });
+  builder.barrier();
+  partition_loop(1, [&](EmitContext& context, const Index& address) {
+    for (size_t k = 0; k < memories.size(); ++k) {
+      context.remember(crossing.loads[k], 0, builder.load({memories[k], address}));
+    }
+    store_if_needed(context, definition);
+  });
+  return group.finish(name);
+}
+
+}  // namespace
+
+Kernel write_map(Pipeline& pipeline, const Definition& definition, const Target& target,
+                 const std::string& suffix) {
+  const std::vector<Index>& loops = definition.loops;
+  int lanes = 1;
+  if (!target.gpu.plain && iterations(loops) >= kFewestTunedElements) {
+    if (const auto crossing = find_crossing(pipeline, definition, target.gpu)) {
+      return write_transpose(pipeline, definition, *crossing, target, "transpose" + suffix);
+    }
+    lanes = vector_lanes(pipeline.pool, definition, loops.back());
+  }
+  return write_elements(pipeline, loops, lanes, target, "map" + suffix,
+                        [&](EmitContext& context) { store_if_needed(context, definition); });
+}
+
+Kernel write_elements(Pipeline& pipeline, const std::vector<Index>& loops, int lanes,
+                      const Target& target, const std::string& name,
+                      const std::function<void(EmitContext&)>& body) {
+  const int invocations = power_of_two(iterations(loops) / lanes, target.gpu.invocations);
+  Workgroup group(pipeline, target, ceil_divide(total_elements(loops, lanes), invocations),
+                  invocations);
+  group.at(group.root(), loops, lanes, group.task() * invocations + group.invocation(), {},
+           [&](EmitContext& context, const Values&) {
+             body(context);
+             return Values();
+           });
+  return group.finish(name);
+}
+
+}  // namespace quorem::codegen::gpu

@@ -1,0 +1,131 @@
+#include "codegen/schedule/gpu/schedule.h"
+
+#include <algorithm>
+#include <string>
+#include <utility>
+
+#include "codegen/ir/stage/analysis.h"
+#include "codegen/passes/loops.h"
+#include "codegen/schedule/common/scheduler.h"
+#include "codegen/schedule/gpu/dots.h"
+#include "codegen/schedule/gpu/gemm.h"
+#include "codegen/schedule/gpu/map.h"
+#include "codegen/schedule/gpu/ordered/ordered.h"
+#include "codegen/schedule/gpu/rows.h"
+#include "codegen/schedule/gpu/workgroup.h"
+#include "quorem/symbolic/simplify.h"
+
+namespace quorem::codegen::gpu {
+namespace {
+
+class GpuScheduler final : public Scheduler {
+ public:
+  using Scheduler::Scheduler;
+
+ private:
+  bool schedule_block_product(const BlockProduct& product) override {
+    if (!suits_dots(product, target_)) return false;
+    kernels_.push_back(write_dots(pipeline_, product, target_, "block_product" + suffix()));
+    return true;
+  }
+
+  void schedule_ordered(const Definition& definition) override {
+    KernelList list(pipeline_, target_, kernels_);
+    if (definition.value->scatters()) return add_scatter(list, definition);
+    if (definition.value->kind == ExpressionNode::Kind::Scan) return add_scan(list, definition);
+    add_argsort(list, definition);
+  }
+
+  void schedule_fused(Stage stage) override {
+    // The layout comes first, so that it is the one by which the stage was judged.
+    const RowLayout layout = choose_layout(pipeline_, stage, target_);
+    stage = merge_shared_loops(pipeline_, std::move(stage));
+    for (Definition& definition : stage.definitions) {
+      definition = normalise_loops(pipeline_, std::move(definition), stage.shared);
+    }
+    kernels_.push_back(
+        write_rows(pipeline_, std::move(stage), layout, target_, "group" + suffix()));
+  }
+
+  void schedule_alone(const Definition& definition) override {
+    schedule_normalised(normalise_loops(pipeline_, definition, {}));
+  }
+
+  void schedule_normalised(const Definition& definition) {
+    const Expression reduction = reduction_of(definition);
+    if (reduction == nullptr) {
+      kernels_.push_back(write_map(pipeline_, definition, target_, suffix()));
+      return;
+    }
+    const double terms = iterations(reduction->indices);
+    if (const std::optional<ContractionTiles> tiles = choose_tiles(definition, target_)) {
+      if (terms > tiles->most_terms) return split(definition, tiles->most_terms);
+      kernels_.push_back(
+          write_contraction(pipeline_, definition, *tiles, target_, "contraction" + suffix()));
+      return;
+    }
+    const Stage stage{definition.loops, {definition}};
+    const RowLayout layout = choose_layout(pipeline_, stage, target_);
+    const double most = most_terms(definition, layout, target_);
+    if (terms > most) return split(definition, most);
+    kernels_.push_back(write_rows(pipeline_, stage, layout, target_, "row" + suffix()));
+  }
+
+  /// Reduces at most `most` terms at a time into an array, and then reduces that.
+  void split(const Definition& definition, double most) {
+    ExpressionPool& pool = pipeline_.pool;
+    const Expression reduction = reduction_of(definition);
+    std::vector<Index> parts = reduction->indices;
+    std::vector<Index> inner;
+    while (iterations(inner) * iterations({&parts.back(), 1}) <= most) {
+      inner.insert(inner.begin(), parts.back());
+      parts.pop_back();
+    }
+    const Index cut = parts.back();
+    const auto length = static_cast<int64_t>(most / iterations(inner));
+    Expression term = reduction->operands[0];
+    Predicate guard = reduction->predicate;
+    if (length > 1) {
+      parts.back() = pool.loop("i", simplify(ceil_divide(extent(cut), length)));
+      inner.insert(inner.begin(), pool.loop("r", length));
+      const symbolic::Substitution value = {{cut, parts.back() * length + inner.front()}};
+      // The last part runs past the end. A load must be safe whichever of the guard is tested.
+      term = pool.rewrite(term, [&](ExpressionNode& node) {
+        if (node.kind != ExpressionNode::Kind::Load || !node.depends_on(cut)) return;
+        node.predicate = node.predicate & less(cut, extent(cut));
+      });
+      term = pool.substitute(term, value);
+      guard = simplify(substitute(guard & less(cut, extent(cut)), value));
+    }
+
+    Definition first{.loops = parts,
+                     .value = pool.reduce(reduction->operation, inner, term, guard),
+                     .needed = definition.needed};
+    first.loops.insert(first.loops.end(), definition.loops.begin(), definition.loops.end());
+    first.array = pipeline_.add_array(reduction->dtype, shape_of(first.loops));
+    first.coordinates = {address_of(pipeline_.arrays[first.array], first.loops)};
+    schedule_normalised(first);
+
+    const Expression partial = pool.load(reduction->dtype, first.array, first.coordinates);
+    Definition second = definition;
+    second.value = pool.replace(definition.value, reduction,
+                                pool.reduce(reduction->operation, parts, partial));
+    schedule_normalised(second);
+  }
+};
+
+}  // namespace
+
+std::vector<Kernel> schedule(Pipeline& pipeline, const Target& target) {
+  return GpuScheduler(pipeline, target).run();
+}
+
+bool is_worth_fusing(const Pipeline& pipeline, const Stage& stage, const Target& target) {
+  const auto is_tiled = [&](const Definition& definition) {
+    return choose_tiles(definition, target).has_value();
+  };
+  return !target.gpu.plain && std::ranges::none_of(stage.definitions, is_tiled) &&
+         suits_rows(pipeline, stage, target);
+}
+
+}  // namespace quorem::codegen::gpu

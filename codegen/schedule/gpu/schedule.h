@@ -1,0 +1,17 @@
+#pragma once
+
+#include <vector>
+
+#include "codegen/ir/kernel/kernel.h"
+#include "codegen/ir/stage/stage.h"
+
+// What codegen::schedule and codegen::is_worth_fusing do for a GPU.
+
+namespace quorem::codegen::gpu {
+
+std::vector<Kernel> schedule(Pipeline& pipeline, const Target& target);
+
+/// The stage's accesses must be flat.
+bool is_worth_fusing(const Pipeline& pipeline, const Stage& stage, const Target& target);
+
+}  // namespace quorem::codegen::gpu

@@ -1,0 +1,105 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "codegen/schedule/common/emit_context.h"
+
+// What the GPU's schedules are written with. A nest of loops is a row-major list of *elements*,
+// which are dealt out to invocations. An element is one iteration, or `lanes` of the innermost
+// loop's.
+
+namespace quorem::codegen::gpu {
+
+/// Lavapipe silently ends every loop once an invocation has tested this many loop conditions.
+/// Schedules stay below it on all devices, which also keeps each launch short.
+constexpr double kMostLoopSteps = 65535;
+
+/// The elements in a vector access.
+constexpr int kLanes = 4;
+
+/// Invocations that share some work, and which of them this one is.
+struct Team {
+  Index member;
+  int size = 1;
+};
+
+/// One GPU kernel while it is written.
+class Workgroup {
+ public:
+  using Body = std::function<Values(EmitContext&, Values)>;
+
+  Workgroup(Pipeline& pipeline, const Target& target, const Index& tasks, int invocations);
+
+  Workspace& workspace() { return workspace_; }
+  Builder& builder() { return workspace_.builder(); }
+  const Index& task() const { return task_; }
+  const Index& invocation() const { return invocation_; }
+  const EmitContext& root() const { return root_; }
+
+  /// A variable below `count` that holds `value`, so that its div and mod are computed only once.
+  Index name(const Index& value, const Index& count);
+  /// The named coordinates of a position that is within `shape`.
+  std::vector<Index> coordinates(Index position, const Shape& shape);
+
+  /// Declares an array in shared memory, and returns its memory.
+  int shared(DType dtype, int64_t count);
+  void when(const Predicate& predicate, const std::function<void()>& body);
+
+  /// Runs `body` at the element `position` of `loops`. If there is none, gives back `carried`.
+  Values at(const EmitContext& outer, std::span<const Index> loops, int lanes,
+            const Index& position, Values carried, const Body& body);
+  /// Runs `body` at this member's share of the elements of `loops`: every `team.size`th.
+  Values share(const EmitContext& outer, std::span<const Index> loops, int lanes, const Team& team,
+               Values carried, const Body& body);
+
+  /// Throws DeviceError if the kernel has too many loop steps.
+  Kernel finish(std::string name);
+
+ private:
+  Workspace workspace_;
+  Index task_;
+  Index invocation_;
+  IterationDomain domain_;
+  Blocking blocking_;
+  EmitContext root_;
+};
+
+/// A context at which some more loops have values.
+class Element {
+ public:
+  /// With `lanes`, the last value counts vectors.
+  Element(const EmitContext& outer, std::span<const Index> loops, std::span<const Index> values,
+          int lanes = 1);
+
+  EmitContext& context() { return contexts_.back(); }
+
+ private:
+  std::deque<EmitContext> contexts_;
+};
+
+Shape shape_of(std::span<const Index> loops, int lanes = 1);
+Index total_elements(std::span<const Index> loops, int lanes = 1);
+
+/// Runs `body` if `predicate`, which all lanes agree on, holds at `context`; else gives `carried`.
+Values where(EmitContext& context, const Predicate& predicate, Values carried,
+             const Workgroup::Body& body);
+/// Stores the element of `definition` at `context`, if it is needed.
+void store_if_needed(EmitContext& context, const Definition& definition);
+
+/// kLanes if every access under `root` then moves whole, aligned vectors along `loop`, and all the
+/// lanes agree on each condition. Otherwise 1.
+int vector_lanes(Expression root, const Index& loop);
+/// The same for the value, the store and the needed elements of `definition`.
+int vector_lanes(ExpressionPool& pool, const Definition& definition, const Index& loop);
+
+/// One more than the most loop steps that the operations under `root` take by themselves.
+double loop_weight(Expression root);
+
+/// The least power of two that is at least `count`, but no more than `most`.
+int power_of_two(double count, int most);
+
+}  // namespace quorem::codegen::gpu

@@ -1,0 +1,63 @@
+#include "core/compiler/execution_plan.h"
+
+#include <span>
+#include <unordered_set>
+#include <utility>
+
+#include "codegen/passes/verify/accesses.h"
+#include "codegen/passes/verify/overflow.h"
+#include "codegen/schedule/schedule.h"
+#include "core/compiler/fusion/fusion.h"
+#include "core/compiler/parts/concats.h"
+#include "core/compiler/parts/cuts.h"
+#include "core/compiler/parts/link.h"
+#include "core/compiler/proofs.h"
+#include "core/compiler/search.h"
+
+namespace quorem::planning {
+namespace {
+
+void check_kernels(std::span<const codegen::Kernel> kernels) {
+  symbolic::Verifier* verifier = symbolic::Verifier::current();
+  std::unordered_set<const codegen::Block*> bodies;
+  for (const codegen::Kernel& kernel : kernels) {
+    if (!bodies.insert(kernel.body.get()).second) continue;
+    refuse_overflow(kernel);
+    if (verifier != nullptr) verify_accesses(kernel, *verifier);
+  }
+}
+
+/// If there are parts, `program` may have become an equal one, which they refer to.
+std::vector<Part> cut_if_long(graph::Program& program) {
+  std::optional<graph::Program> chained = with_concats_as_chains(program);
+  std::vector<Part> parts = cut_into_parts(chained ? *chained : program);
+  if (chained && !parts.empty()) program = *std::move(chained);
+  return parts;
+}
+
+}  // namespace
+
+ExecutionPlan make_execution_plan(const graph::Program& program, const codegen::Target& target,
+                                  backends::Device* device) {
+  const ProofsBySetting proofs;
+  ExecutionPlan execution;
+  graph::Program checked = program;
+  execution.checks = add_gather_checks(checked);
+  codegen::Pipeline pipeline(program.sizes);
+  fusion::Arrays arrays;
+  const auto parts = device != nullptr ? cut_if_long(checked) : std::vector<Part>();
+  if (parts.empty()) {
+    arrays = fusion::fuse(checked, target, pipeline);
+    execution.kernels = schedule(pipeline, target, search_by_setting(checked, pipeline, device));
+  } else {
+    Linked linked = link_parts(checked, parts, target, pipeline);
+    arrays = std::move(linked.arrays);
+    execution.kernels = std::move(linked.kernels);
+    execution.words = std::move(linked.words);
+  }
+  check_kernels(execution.kernels);
+  execution.slots = assign_slots(checked, pipeline, arrays, execution.kernels);
+  return execution;
+}
+
+}  // namespace quorem::planning

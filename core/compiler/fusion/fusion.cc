@@ -1,0 +1,49 @@
+#include "core/compiler/fusion/fusion.h"
+
+#include <variant>
+
+#include "core/compiler/fusion/definitions.h"
+#include "core/compiler/fusion/grouping.h"
+#include "core/compiler/fusion/in_place.h"
+
+namespace quorem::fusion {
+
+// An array that takes another over comes after it, so each owner is known by the time it is needed.
+std::vector<int> owners_of(const Arrays& arrays, size_t count) {
+  std::vector<int> owners;
+  owners.reserve(count);
+  for (size_t array = 0; array < count; ++array) {
+    const int earlier = array < arrays.taken_over.size() ? arrays.taken_over[array] : -1;
+    owners.push_back(earlier >= 0 ? owners[earlier] : static_cast<int>(array));
+  }
+  return owners;
+}
+
+Arrays fuse(const graph::Program& program, const codegen::Target& target,
+            codegen::Pipeline& pipeline) {
+  Placement placement = place(program, pipeline.pool, target);
+  Arrays arrays{.reasons = placement.reasons};
+  arrays.of_step = build_definitions(program, placement, pipeline);
+
+  std::vector<bool> kept(pipeline.arrays.size());
+  std::vector<bool> expendable(pipeline.arrays.size(), true);
+  for (size_t step = 0; step < program.steps.size(); ++step) {
+    const Reason reason = arrays.reasons[step];
+    if (reason == Reason::Requested || reason == Reason::TooComplex) {
+      kept[arrays.of_step[step]] = true;
+    }
+    const auto* input = std::get_if<graph::Input>(&program.steps[step].primitive);
+    if (input != nullptr && !input->donated) expendable[arrays.of_step[step]] = false;
+  }
+  for (const int output : program.outputs) {
+    kept[arrays.of_step[output]] = true;
+    expendable[arrays.of_step[output]] = false;
+  }
+  group_stages(pipeline, kept, target);
+  expendable.resize(pipeline.arrays.size());
+  arrays.taken_over = update_in_place(pipeline, expendable);
+  validate(pipeline);
+  return arrays;
+}
+
+}  // namespace quorem::fusion

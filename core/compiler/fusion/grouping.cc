@@ -1,0 +1,301 @@
+#include "core/compiler/fusion/grouping.h"
+
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <ranges>
+#include <set>
+#include <unordered_map>
+#include <utility>
+
+#include "codegen/ir/stage/analysis.h"
+#include "codegen/passes/loops.h"
+#include "codegen/schedule/schedule.h"
+
+namespace quorem::fusion {
+
+namespace {
+
+using codegen::Definition;
+using codegen::Expression;
+using codegen::ExpressionNode;
+using codegen::Index;
+using codegen::Pipeline;
+using codegen::Stage;
+
+constexpr size_t kMostDefinitions = 12;
+
+/// A stage that is being put together. Its definitions still have their own loops and whole arrays.
+struct Group {
+  /// The last to run is the first here.
+  std::vector<Definition> definitions;
+  /// For each shared loop of the first definition, the loop that stands for it in each.
+  std::vector<std::vector<Index>> shared;
+};
+
+/// The newest member's loop along the axis that every load reads at the shared loop, if any.
+std::optional<Index> matching_loop(const Group& group, const std::vector<Index>& aliases) {
+  const Definition& producer = group.definitions.back();
+  std::vector<Index> candidates = producer.coordinates;
+  for (size_t member = 0; member + 1 < group.definitions.size(); ++member) {
+    for (const Expression load : loads_of(group.definitions[member])) {
+      if (load->number != producer.array) continue;
+      for (size_t axis = 0; axis < candidates.size(); ++axis) {
+        if (load->indices[axis] != aliases[member]) candidates[axis] = 0;
+      }
+    }
+  }
+  for (const Index& loop : candidates) {
+    if (loop.kind() == Index::Kind::Variable && loop.upper() == aliases[0].upper()) return loop;
+  }
+  return std::nullopt;
+}
+
+/// The shared loops, slowest first, that `index` counts through as digits. None unless there are
+/// several, and they cover `size` exactly.
+std::vector<Index> digits_of(const Index& index, const Index& size, const Group& group,
+                             size_t member) {
+  std::vector<symbolic::Term> terms(index.terms().begin(), index.terms().end());
+  std::ranges::sort(terms, {}, &symbolic::Term::coefficient);
+  std::vector<Index> digits;
+  Index covered = 1;
+  for (const auto& [coefficient, atom] : terms) {
+    const auto is_alias = [&](const std::vector<Index>& aliases) {
+      return aliases[member] == atom;
+    };
+    if (covered != Index(coefficient) || std::ranges::none_of(group.shared, is_alias)) return {};
+    covered = covered * codegen::extent(atom);
+    digits.insert(digits.begin(), atom);
+  }
+  if (digits.size() < 2 || index.offset() != 0 || covered != size) return {};
+  return digits;
+}
+
+/// Splits an axis of the newest member's array, and its loop, if every load goes along it with
+/// several shared loops, as when query heads are grouped by the values that they share.
+void split_like_readers(Pipeline& pipeline, Group& group, size_t axis) {
+  Definition& producer = group.definitions.back();
+  codegen::Array array = pipeline.arrays[producer.array];
+  const auto loop = std::ranges::find(producer.loops, producer.coordinates[axis]);
+  if (loop == producer.loops.end() || codegen::extent(*loop) != array.shape[axis]) return;
+  std::unordered_map<Index, std::vector<Index>> found;
+  codegen::Shape sizes;
+  for (size_t member = 0; member + 1 < group.definitions.size(); ++member) {
+    for (const Expression load : loads_of(group.definitions[member])) {
+      if (load->number != producer.array) continue;
+      const Index& index = load->indices[axis];
+      const std::vector<Index> digits = digits_of(index, array.shape[axis], group, member);
+      codegen::Shape own;
+      std::ranges::transform(digits, std::back_inserter(own), codegen::extent);
+      if (digits.empty() || (!sizes.empty() && own != sizes)) return;
+      sizes = std::move(own);
+      found[index] = digits;
+    }
+  }
+  if (sizes.empty()) return;
+
+  const auto spliced = [](std::vector<Index>& all, auto position, const std::vector<Index>& parts) {
+    all.insert(all.erase(position), parts.begin(), parts.end());
+  };
+  std::vector<Index> parts;
+  for (const Index& size : sizes) parts.push_back(pipeline.pool.loop("i", size));
+  const symbolic::Substitution by_parts = {{*loop, symbolic::flatten(parts, sizes)}};
+  spliced(producer.loops, loop, parts);
+  producer = substitute(pipeline.pool, producer, by_parts);
+  const auto offset = static_cast<ptrdiff_t>(axis);
+  spliced(producer.coordinates, producer.coordinates.begin() + offset, parts);
+  spliced(array.shape, array.shape.begin() + offset, sizes);
+  const int old = std::exchange(producer.array, pipeline.add_array(array.dtype, array.shape));
+  for (Definition& reader : group.definitions) {
+    reader.value = pipeline.pool.rewrite(reader.value, [&](ExpressionNode& node) {
+      if (node.kind != ExpressionNode::Kind::Load || node.number != old) return;
+      node.number = producer.array;
+      spliced(node.indices, node.indices.begin() + offset, found.at(node.indices[axis]));
+    });
+  }
+}
+
+template <class Element>
+std::vector<Element> without(const std::vector<Element>& elements, const std::set<size_t>& axes) {
+  std::vector<Element> kept;
+  for (size_t axis = 0; axis < elements.size(); ++axis) {
+    if (!axes.contains(axis)) kept.push_back(elements[axis]);
+  }
+  return kept;
+}
+
+/// Gives the definitions common loops, and new arrays without the shared axes.
+Stage to_stage(Pipeline& pipeline, const Group& group) {
+  if (group.definitions.size() == 1) return {.definitions = group.definitions};
+  Stage stage;
+  for (const std::vector<Index>& aliases : group.shared) stage.shared.push_back(aliases[0]);
+  std::map<int, std::pair<int, std::set<size_t>>> scratch;
+  for (size_t member = group.definitions.size(); member-- > 0;) {
+    Definition definition = group.definitions[member];
+    symbolic::Substitution renaming;
+    std::set<size_t> dropped;
+    for (const std::vector<Index>& aliases : group.shared) {
+      if (member == 0) break;
+      renaming.emplace_back(aliases[member], aliases[0]);
+      std::ranges::replace(definition.loops, aliases[member], aliases[0]);
+      dropped.insert(std::ranges::find(definition.coordinates, aliases[member]) -
+                     definition.coordinates.begin());
+    }
+    definition = substitute(pipeline.pool, std::move(definition), renaming);
+    definition.value = pipeline.pool.rewrite(definition.value, [&](ExpressionNode& node) {
+      const auto found = scratch.find(node.number);
+      if (node.kind != ExpressionNode::Kind::Load || found == scratch.end()) return;
+      node.number = found->second.first;
+      node.indices = without(node.indices, found->second.second);
+    });
+    if (member > 0) {
+      const codegen::Array whole = pipeline.arrays[definition.array];
+      const int array = pipeline.add_array(whole.dtype, without(whole.shape, dropped));
+      scratch[std::exchange(definition.array, array)] = {array, dropped};
+      definition.coordinates = without(definition.coordinates, dropped);
+    }
+    stage.definitions.push_back(std::move(definition));
+  }
+  return stage;
+}
+
+Group begin_group(Pipeline& pipeline, const Definition& definition) {
+  if (definition.value->is_ordered()) return {.definitions = {definition}};
+  Group group{.definitions = {split_loops(pipeline, definition, {})}};
+  for (const Index& loop : group.definitions[0].loops) group.shared.push_back({loop});
+  return group;
+}
+
+/// Whether the newest member is too small to be worth the shared loops that it takes away. The
+/// first may take the inner ones, which only says what a row is.
+bool costs_rows(const Group& before, const Group& after, const codegen::Target& target) {
+  double heaviest = 0;
+  for (const Definition& member : before.definitions) heaviest = std::max(heaviest, work(member));
+  if (after.shared.size() == before.shared.size() ||
+      heaviest < static_cast<double>(target.task_work) ||
+      32 * work(after.definitions.back()) > heaviest) {
+    return false;
+  }
+  const auto same_loop = [](const auto& left, const auto& right) { return left[0] == right[0]; };
+  return before.definitions.size() > 1 || after.shared.empty() ||
+         !std::equal(after.shared.begin(), after.shared.end(), before.shared.begin(), same_loop);
+}
+
+/// Whether the newest member is a batch of contractions that outweighs the rest, and that would
+/// have its whole batch in each row. It does better at the head of a group of its own.
+bool loses_batch(const Group& group) {
+  const Definition& newest = group.definitions.back();
+  const std::optional<codegen::Factors> factors = factors_of(newest);
+  if (!factors || 32 * work(group.definitions[0]) > work(newest)) return false;
+  return std::ranges::any_of(newest.loops, [&](const Index& loop) {
+    const auto is_alias = [&](const std::vector<Index>& aliases) { return aliases.back() == loop; };
+    return factors->left->depends_on(loop) && factors->right->depends_on(loop) &&
+           std::ranges::none_of(group.shared, is_alias);
+  });
+}
+
+/// Whether a map reads some array, or the given one, across its rows.
+bool transposes(const Pipeline& pipeline, const Definition& map, std::optional<int> array = {}) {
+  if (map.loops.empty() || reduction_of(map) != nullptr) return false;
+  return std::ranges::any_of(loads_of(map), [&](Expression load) {
+    if (load->format || load->number != array.value_or(load->number)) return false;
+    const codegen::Stride stride = codegen::stride_of(
+        address_of(pipeline.arrays[load->number], load->indices, load->predicate),
+        map.loops.back());
+    return !stride.is_zero() && !stride.is_unit();
+  });
+}
+
+/// A transposition is a great deal of code. A run of them compiles it once only if they stay apart.
+bool piles_up_transposes(const Pipeline& pipeline, const Group& group, const Definition& producer) {
+  if (!transposes(pipeline, producer)) return false;
+  const auto is_transposed = [&](const Definition& source) {
+    return std::ranges::any_of(group.definitions, [&](const Definition& reader) {
+      return transposes(pipeline, reader, source.array);
+    });
+  };
+  return is_transposed(producer) || std::ranges::any_of(group.definitions, is_transposed);
+}
+
+/// `larger` has one more member than `group`, and is yet to have its shared loops.
+std::optional<Group> if_good(Pipeline& pipeline, const Group& group, Group larger,
+                             const codegen::Target& target) {
+  larger.shared.clear();
+  for (std::vector<Index> aliases : group.shared) {
+    if (const std::optional<Index> loop = matching_loop(larger, aliases)) {
+      aliases.push_back(*loop);
+      larger.shared.push_back(std::move(aliases));
+    }
+  }
+  if (costs_rows(group, larger, target) || loses_batch(larger)) return std::nullopt;
+  const size_t arrays = pipeline.arrays.size();
+  const bool good = is_worth_fusing(pipeline, to_stage(pipeline, larger), target);
+  pipeline.arrays.resize(arrays);
+  return good ? std::optional(std::move(larger)) : std::nullopt;
+}
+
+std::optional<Group> joined(Pipeline& pipeline, const Group& group, const Definition& producer,
+                            const codegen::Target& target) {
+  if (group.definitions.size() == kMostDefinitions) return std::nullopt;
+  if (producer.value->is_ordered() || group.definitions[0].value->is_ordered()) return std::nullopt;
+  if (piles_up_transposes(pipeline, group, producer)) return std::nullopt;
+  Group larger = group;
+  larger.definitions.push_back(producer);
+  Group split = larger;
+  for (size_t axis = producer.coordinates.size(); axis-- > 0;) {
+    split_like_readers(pipeline, split, axis);
+  }
+  if (split.definitions.back().array != producer.array) {
+    if (auto found = if_good(pipeline, group, std::move(split), target)) return found;
+  }
+  return if_good(pipeline, group, std::move(larger), target);
+}
+
+/// Whether a contraction would be cut into rows only to keep a few values in scratch. That cannot
+/// be told as they join, since one of them may be what lets a large array join too.
+bool saves_too_little(const Group& group) {
+  double saved = 0;
+  for (const Definition& producer : group.definitions | std::views::drop(1)) {
+    saved += codegen::iterations(producer.loops);
+  }
+  const Definition& last = group.definitions[0];
+  return 8 * saved < codegen::iterations(last.loops) && factors_of(last).has_value();
+}
+
+}  // namespace
+
+void group_stages(Pipeline& pipeline, const std::vector<bool>& kept,
+                  const codegen::Target& target) {
+  std::vector<int> writers(pipeline.arrays.size());
+  for (const Stage& stage : pipeline.stages) ++writers[stage.definitions[0].array];
+  std::vector<std::set<size_t>> readers(pipeline.arrays.size());
+  std::vector<Group> groups;
+  for (auto stage = pipeline.stages.rbegin(); stage != pipeline.stages.rend(); ++stage) {
+    const Definition& definition = stage->definitions[0];
+    const std::set<size_t>& own_readers = readers[definition.array];
+    if (own_readers.empty() && !kept[definition.array]) continue;
+    size_t home = groups.size();
+    if (!kept[definition.array] && writers[definition.array] == 1 && own_readers.size() == 1) {
+      if (auto larger = joined(pipeline, groups[*own_readers.begin()], definition, target)) {
+        home = *own_readers.begin();
+        groups[home] = *std::move(larger);
+      }
+    }
+    if (home == groups.size()) groups.push_back(begin_group(pipeline, definition));
+    for (const Expression load : loads_of(groups[home].definitions.back())) {
+      readers[load->number].insert(home);
+    }
+  }
+  pipeline.stages.clear();
+  for (auto group = groups.rbegin(); group != groups.rend(); ++group) {
+    if (!saves_too_little(*group)) {
+      pipeline.stages.push_back(to_stage(pipeline, *group));
+      continue;
+    }
+    for (const Definition& member : group->definitions | std::views::reverse) {
+      pipeline.stages.push_back({.definitions = {member}});
+    }
+  }
+}
+
+}  // namespace quorem::fusion

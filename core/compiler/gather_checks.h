@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "core/ir/program.h"
+
+// Kernels clamp the positions that they gather from or scatter to, and so never fail. Whether any
+// position was out of range is one more output of the program, which the host reads after the run.
+
+namespace quorem::planning {
+
+struct GatherCheck {
+  int axis = 0;
+  symbolic::Index size;
+  /// Of the positions. Where there are none, the output means nothing.
+  symbolic::Index count;
+};
+
+/// Appends to `program` a uint64 output for each checked gather or scatter, and returns their
+/// checks in the same order. A program that can fail donates no input.
+std::vector<GatherCheck> add_gather_checks(graph::Program& program);
+
+/// Throws IndexError unless `result`, the output of a check, shows every position within `size`.
+void check_gather(uint64_t result, int axis, int64_t size);
+
+}  // namespace quorem::planning

@@ -1,0 +1,55 @@
+#include "core/compiler/overwrites.h"
+
+#include <algorithm>
+#include <set>
+#include <unordered_map>
+#include <variant>
+
+#include "codegen/ir/kernel/analysis.h"
+#include "codegen/ir/stage/analysis.h"
+
+namespace quorem::planning {
+namespace {
+
+/// In steps of loops, each of which takes from one to ten nanoseconds.
+constexpr double kLongRun = 1 << 27;
+constexpr double kStepsForEachByteCopied = 16;
+
+bool is_donated_input(const graph::Step& step) {
+  const auto* input = std::get_if<graph::Input>(&step.primitive);
+  return input != nullptr && input->donated;
+}
+
+}  // namespace
+
+Overwrites find_overwrites(const graph::Program& program, const ExecutionPlan& execution,
+                           const codegen::Target& target) {
+  if (std::ranges::none_of(program.steps, is_donated_input)) return {};
+  const std::vector<Slot>& slots = execution.slots.slots;
+  std::unordered_map<const codegen::Block*, codegen::Effects> by_body;
+  std::set<int> written;
+  double steps = 0;
+  for (const codegen::Kernel& kernel : execution.kernels) {
+    const auto [known, is_new] = by_body.try_emplace(kernel.body.get());
+    if (is_new) known->second = effects_of(kernel);
+    const codegen::Effects& effects = known->second;
+    steps += effects.loop_steps * codegen::iterations({&kernel.task, 1});
+    for (size_t number = 0; number < kernel.memories.size(); ++number) {
+      const codegen::Memory& memory = kernel.memories[number];
+      if (memory.space == codegen::Memory::Space::Argument && effects.written[number] &&
+          slots[memory.slot].input >= 0) {
+        written.insert(memory.slot);
+      }
+    }
+  }
+  double bytes = 0;
+  for (const int slot : written) bytes += static_cast<double>(slots[slot].bytes.offset());
+  // Steps are counted at the largest sizes, which a run may be far from. A GPU cannot be stopped.
+  if (program.sizes.empty() && !target.is_gpu() &&
+      steps >= std::max(kLongRun, kStepsForEachByteCopied * bytes)) {
+    return {.copied = {written.begin(), written.end()}};
+  }
+  return {.is_in_place = !written.empty()};
+}
+
+}  // namespace quorem::planning

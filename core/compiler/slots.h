@@ -1,0 +1,31 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "codegen/ir/kernel/kernel.h"
+#include "codegen/ir/stage/stage.h"
+#include "core/compiler/fusion/fusion.h"
+
+namespace quorem::planning {
+
+/// One buffer of a run.
+struct Slot {
+  /// The number of the input that it is, or -1 if the run allocates it.
+  int input = -1;
+  symbolic::Index bytes;
+  bool is_output = false;
+};
+
+struct Slots {
+  std::vector<Slot> slots;
+  /// For each output of the program.
+  std::vector<int> of_output;
+};
+
+/// Gives each array a slot, one that an earlier array has finished with where possible, and puts
+/// the slots in place of the arrays' numbers in `kernels`.
+Slots assign_slots(const graph::Program& program, const codegen::Pipeline& pipeline,
+                   const fusion::Arrays& arrays, std::span<codegen::Kernel> kernels);
+
+}  // namespace quorem::planning

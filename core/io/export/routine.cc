@@ -1,0 +1,165 @@
+#include "core/io/export/routine.h"
+
+#include <algorithm>
+#include <span>
+#include <utility>
+
+#include "codegen/ir/stage/analysis.h"
+#include "core/compiler/execution_plan.h"
+#include "core/io/export/names.h"
+#include "core/ir/sizes.h"
+#include "quorem/errors.h"
+
+namespace quorem::exporting {
+namespace {
+
+class RoutineMaker {
+ public:
+  RoutineMaker(const ExportedGraph& exported, const codegen::Target& target)
+      : exported_(exported),
+        execution_(planning::make_execution_plan(exported.graph.program, target)),
+        routine_{.target = target, .ports = exported.ports} {}
+
+  Routine run() && {
+    name_arguments();
+    place_slots();
+    for (codegen::Kernel& kernel : execution_.kernels) {
+      for (codegen::Memory& memory : kernel.memories) {
+        if (memory.space == codegen::Memory::Space::Argument) memory.slot = buffers_[memory.slot];
+      }
+    }
+    routine_.kernels = std::move(execution_.kernels);
+    const std::vector<Size>& sizes = exported_.graph.program.sizes;
+    for (const uint64_t word : exported_.graph.parameters) {
+      const size_t number = routine_.words.size();
+      routine_.words.push_back(number < sizes.size() ? renamed(sizes[number])
+                                                     : Size(static_cast<int64_t>(word)));
+    }
+    add_checks();
+    deliver_results();
+    return std::move(routine_);
+  }
+
+ private:
+  Size renamed(const Size& size) const { return symbolic::substitute(size, renaming_); }
+
+  void name_arguments() {
+    Identifiers identifiers;
+    for (const Size& dim : exported_.dims) {
+      routine_.dims.push_back(
+          Size::variable(identifiers.add(dim.name()), dim.lower(), dim.upper()));
+      renaming_.emplace_back(dim, routine_.dims.back());
+    }
+    for (Port& port : routine_.ports) {
+      routine_.identifiers.push_back(identifiers.add(port.name));
+      for (Size& size : port.shape) size = renamed(size);
+      add_buffer({port.bytes()});
+    }
+  }
+
+  int add_buffer(Routine::Buffer buffer) {
+    routine_.buffers.push_back(std::move(buffer));
+    return static_cast<int>(routine_.buffers.size()) - 1;
+  }
+
+  bool has_role(int buffer, Port::Role role) const {
+    return buffer < std::ssize(routine_.ports) && routine_.ports[buffer].role == role;
+  }
+
+  /// Kernels write an output where the caller wants it, unless that may be where they still read.
+  void place_slots() {
+    const std::vector<planning::Slot>& slots = execution_.slots.slots;
+    buffers_.assign(slots.size(), -1);
+    const bool may_overlap =
+        std::ranges::count(routine_.ports, Port::Role::Donated, &Port::role) > 0;
+    for (size_t k = 0; k < exported_.output_ports.size() && !may_overlap; ++k) {
+      const int port = exported_.output_ports[k];
+      const int slot = execution_.slots.of_output[k];
+      if (has_role(port, Port::Role::Output) && slots[slot].input < 0 &&
+          graph::provably_equal(renamed(slots[slot].bytes), routine_.buffers[port].bytes)) {
+        buffers_[slot] = port;
+      }
+    }
+    for (size_t slot = 0; slot < slots.size(); ++slot) {
+      const int input = slots[slot].input;
+      if (input >= 0) buffers_[slot] = exported_.input_ports[input];
+      if (buffers_[slot] >= 0) continue;
+      Routine::Buffer buffer{renamed(slots[slot].bytes)};
+      if (input >= 0 && buffer.bytes != 0) buffer.values = exported_.graph.inputs[input]->buffer();
+      buffers_[slot] = add_buffer(std::move(buffer));
+    }
+  }
+
+  int set_aside(int buffer, const Size& bytes) {
+    routine_.copies.push_back({buffer, add_buffer({bytes}), bytes});
+    return routine_.copies.back().to;
+  }
+
+  void add_checks() {
+    size_t output = exported_.output_ports.size();
+    for (const planning::GatherCheck& check : execution_.checks) {
+      int buffer = buffers_[execution_.slots.of_output[output++]];
+      if (has_role(buffer, Port::Role::Updated)) buffer = set_aside(buffer, sizeof(uint64_t));
+      routine_.checks.push_back({{check.axis, renamed(check.size), renamed(check.count)}, buffer});
+    }
+  }
+
+  /// A result may lie in memory that another is bound for, as when two arguments are swapped.
+  void deliver_results() {
+    std::vector<Routine::Copy> outputs;
+    std::vector<Routine::Copy> updates;
+    for (size_t k = 0; k < exported_.output_ports.size(); ++k) {
+      const int port = exported_.output_ports[k];
+      const Size bytes = routine_.buffers[port].bytes;
+      int source = buffers_[execution_.slots.of_output[k]];
+      if (source == port || bytes == 0) continue;
+      const bool is_update = has_role(port, Port::Role::Updated);
+      if (has_role(source, Port::Role::Donated) ||
+          (is_update && has_role(source, Port::Role::Updated))) {
+        source = set_aside(source, bytes);
+      }
+      (is_update ? updates : outputs).push_back({source, port, bytes});
+    }
+    routine_.copies.insert(routine_.copies.end(), outputs.begin(), outputs.end());
+    routine_.copies.insert(routine_.copies.end(), updates.begin(), updates.end());
+  }
+
+  const ExportedGraph& exported_;
+  planning::ExecutionPlan execution_;
+  Routine routine_;
+  symbolic::Substitution renaming_;
+  /// For each slot of the execution plan.
+  std::vector<int> buffers_;
+};
+
+}  // namespace
+
+std::string Routine::Buffer::read() const {
+  std::string contents(bytes.offset(), '\0');
+  values->read(std::as_writable_bytes(std::span(contents)));
+  return contents;
+}
+
+Size Routine::tasks(const codegen::Kernel& kernel) const {
+  symbolic::Substitution values;
+  for (size_t k = 0; k < kernel.sizes.size(); ++k) {
+    values.emplace_back(kernel.sizes[k], words[k]);
+  }
+  return symbolic::substitute(kernel.task.upper(), values) + 1;
+}
+
+Routine make_routine(const ExportedGraph& exported, const codegen::Target& target) {
+  Routine routine = RoutineMaker(exported, target).run();
+  double bytes = 0;
+  for (const Routine::Buffer& buffer : routine.buffers) {
+    bytes += static_cast<double>(codegen::largest(buffer.bytes));
+  }
+  if (bytes > 0x1p62) {
+    throw ShapeError(
+        "export: at their largest the tensors take more than 2**62 bytes; give each Dim a tighter "
+        "upper bound");
+  }
+  return routine;
+}
+
+}  // namespace quorem::exporting

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "backends/device.h"
+#include "core/compiler/gather_checks.h"
+#include "core/io/export/exported_graph.h"
+
+namespace quorem::exporting {
+
+/// All that one call of an export does, in either format: it launches the kernels, makes the
+/// copies, and then reads the checks.
+struct Routine {
+  struct Buffer {
+    Size bytes;
+    /// Of a constant. Null for a port or a temporary.
+    backends::BufferPointer values;
+
+    /// The bytes of a constant.
+    std::string read() const;
+  };
+  struct Copy {
+    int from = -1;
+    int to = -1;
+    Size bytes;
+  };
+  struct Check : planning::GatherCheck {
+    int buffer = -1;
+  };
+
+  codegen::Target target;
+  /// Named by `identifiers`, so they print as no user's text.
+  std::vector<Size> dims;
+  std::vector<Port> ports;
+  /// Of the ports: distinct, and safe in C and C++.
+  std::vector<std::string> identifiers;
+  /// Those of the ports come first.
+  std::vector<Buffer> buffers;
+  /// Their slots are the numbers of buffers.
+  std::vector<codegen::Kernel> kernels;
+  /// The kernels' parameter words: Dims, and the bits of scalars.
+  std::vector<Size> words;
+  std::vector<Copy> copies;
+  std::vector<Check> checks;
+
+  /// May be negative where a Dim leaves it nothing to do.
+  Size tasks(const codegen::Kernel& kernel) const;
+};
+
+/// Throws ShapeError if the Dims' bounds allow more bytes than can be counted.
+Routine make_routine(const ExportedGraph& exported, const codegen::Target& target);
+
+}  // namespace quorem::exporting

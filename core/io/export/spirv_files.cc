@@ -1,0 +1,283 @@
+#include <algorithm>
+#include <deque>
+#include <map>
+#include <nlohmann/json.hpp>
+#include <set>
+#include <span>
+#include <stdexcept>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "codegen/emit/spirv/shader.h"
+#include "codegen/ir/kernel/analysis.h"
+#include "codegen/ir/stage/analysis.h"
+#include "codegen/passes/hazards.h"
+#include "core/io/export/formats.h"
+#include "core/io/files/disk.h"
+#include "core/ir/message.h"
+
+namespace quorem::exporting {
+namespace {
+
+using Json = nlohmann::ordered_json;
+using codegen::spirv::Feature;
+
+/// Raised when a host that follows docs/export.md would misread a new description.
+constexpr int kDescriptionVersion = 1;
+
+/// An integer, the name of a size, or `[operator, left, right]`.
+Json expression(const Size& size) {
+  switch (size.kind()) {
+    case Size::Kind::Constant:
+      return size.offset();
+    case Size::Kind::Variable:
+      return size.name();
+    case Size::Kind::Sum:
+      break;
+    default:
+      static const std::map<Size::Kind, const char*> kOperators = {{Size::Kind::Quotient, "//"},
+                                                                   {Size::Kind::Product, "*"},
+                                                                   {Size::Kind::Minimum, "min"},
+                                                                   {Size::Kind::Maximum, "max"}};
+      return Json::array({kOperators.at(size.kind()), expression(size.operands()[0]),
+                          expression(size.operands()[1])});
+  }
+  Json sum;
+  for (const auto& [coefficient, atom] : size.terms()) {
+    Json term = expression(atom);
+    if (coefficient != 1) term = Json::array({"*", coefficient, term});
+    sum = sum.is_null() ? term : Json::array({"+", sum, term});
+  }
+  return size.offset() == 0 ? sum : Json::array({"+", sum, size.offset()});
+}
+
+/// Bits are text, since many parsers would round a number of 64 bits.
+Json describe_word(const Size& word) {
+  if (!word.is_constant()) return {{"size", expression(word)}};
+  return {{"bits", absl::StrCat(absl::Hex(word.offset()))}};
+}
+
+/// A line for each key, and for each item of a list.
+std::string print_by_lines(const Json& description) {
+  const auto compact = [](const Json& value) {
+    return value.dump(-1, ' ', true, Json::error_handler_t::replace);
+  };
+  std::vector<std::string> entries;
+  for (const auto& [key, value] : description.items()) {
+    std::string text;
+    if (value.is_array()) {
+      for (const Json& item : value)
+        text += message(text.empty() ? "[" : ",", "\n    ", compact(item));
+    }
+    entries.push_back(message("  \"", key, "\": ", text.empty() ? compact(value) : text + "\n  ]"));
+  }
+  return "{\n" + absl::StrJoin(entries, ",\n") + "\n}\n";
+}
+
+/// What the names of the files beside the description start with. It is the description's own, so
+/// that two exports in one folder share no file.
+std::string stem_of(const std::filesystem::path& path) try {
+  std::ignore = Json(path.stem().native()).dump();
+  return path.stem();
+} catch (const Json::type_error&) {
+  throw std::invalid_argument(message("export: the file name '",
+                                      absl::CHexEscape(path.filename().native()),
+                                      "' is not UTF-8, so JSON cannot hold it; choose another"));
+}
+
+class SpirvWriter {
+ public:
+  SpirvWriter(const std::filesystem::path& path, const Routine& routine, const std::string& name)
+      : path_(path),
+        stem_(stem_of(path)),
+        routine_(routine),
+        gpu_(routine.target.gpu),
+        name_(name) {}
+
+  void write() {
+    files::ReplacementFile description(path_);
+    Json steps = Json::array();
+    codegen::Hazards hazards;
+    for (const codegen::Kernel& kernel : routine_.kernels) {
+      steps.push_back(dispatch(kernel, hazards.add(kernel)));
+    }
+    for (const auto& [from, to, bytes] : routine_.copies) {
+      steps.push_back({{"kind", "copy"},
+                       {"barrier", true},
+                       {"from", from},
+                       {"to", to},
+                       {"bytes", expression(bytes)}});
+    }
+    description.write(print_by_lines({{"format", "quorem-spirv"},
+                                      {"version", kDescriptionVersion},
+                                      {"name", name_},
+                                      {"requires", requirements()},
+                                      {"sizes", sizes()},
+                                      {"buffers", buffers()},
+                                      {"modules", modules_},
+                                      {"steps", steps},
+                                      {"checks", checks()}}));
+    description.finish();
+    for (files::ReplacementFile& file : files_) file.finish();
+    for (files::ReplacementFile& file : files_) file.commit();
+    description.commit();
+  }
+
+ private:
+  files::ReplacementFile& add_file(const std::string& name) {
+    return files_.emplace_back(path_.parent_path() / name);
+  }
+
+  /// Kernels with the same words share a file.
+  size_t module_of(const codegen::Kernel& kernel, const codegen::spirv::Shader& shader) {
+    const auto [found, is_new] = numbers_.emplace(shader.words, modules_.size());
+    if (!is_new) return found->second;
+    const std::string file = message(stem_, ".", found->second, ".spv");
+    files::ReplacementFile& written = add_file(file);
+    written.write(
+        {reinterpret_cast<const char*>(shader.words.data()), std::span(shader.words).size_bytes()});
+    written.finish();
+    modules_.push_back(
+        {{"file", file}, {"full_subgroups", shader.features.contains(Feature::Subgroups)}});
+    features_.insert(shader.features.begin(), shader.features.end());
+    invocations_ = std::max(invocations_, codegen::largest(kernel.invocation) + 1);
+    shared_bytes_ = std::max(shared_bytes_, codegen::effects_of(kernel).scratch_bytes);
+    return found->second;
+  }
+
+  Json grid_of(const codegen::Kernel& kernel) {
+    const Size tasks = symbolic::maximum(routine_.tasks(kernel), 0);
+    const bool is_one_row = codegen::largest(tasks) <= gpu_.grid_width;
+    const Size width = is_one_row ? tasks : symbolic::minimum(tasks, gpu_.grid_width);
+    const Size height = is_one_row ? 1 : symbolic::ceil_divide(tasks, gpu_.grid_width);
+    width_ = std::max(width_, codegen::largest(width));
+    height_ = std::max(height_, codegen::largest(height));
+    return Json::array({expression(width), expression(height), 1});
+  }
+
+  Json dispatch(const codegen::Kernel& kernel, bool waits) {
+    const codegen::spirv::Shader shader = codegen::spirv::emit(kernel, routine_.target);
+    const std::vector<Size>& words = routine_.words;
+    Json table = Json::array();
+    for (const auto& [kind, number] : shader.table) {
+      table.push_back(kind == codegen::spirv::TableEntry::Kind::Address
+                          ? Json{{"address", number}}
+                          : describe_word(words[number]));
+    }
+    // As in PushConstants.
+    Json pushed = Json::array({Json{{"address", "table"}}, describe_word(0)});
+    for (size_t k = 0; k < std::min(kernel.sizes.size(), codegen::spirv::kMostPushedSizes); ++k) {
+      pushed.push_back(describe_word(words[k]));
+    }
+    return {{"kind", "dispatch"},
+            {"barrier", waits},
+            {"module", module_of(kernel, shader)},
+            {"grid", grid_of(kernel)},
+            {"push_constants", pushed},
+            {"table", table}};
+  }
+
+  Json requirements() const {
+    Json features = Json::array({"bufferDeviceAddress"});
+    for (const Feature feature : features_) features.push_back(to_string(feature));
+    Json properties = Json::object();
+    const bool has_subgroups = features_.contains(Feature::Subgroups);
+    if (has_subgroups) properties["subgroupSize"] = gpu_.subgroup;
+    for (const auto& [is_demanded, control] :
+         {std::pair{gpu_.keeps_special_values, "shaderSignedZeroInfNanPreserveFloat"},
+          {gpu_.keeps_subnormals, "shaderDenormPreserveFloat"},
+          {gpu_.rounds_to_even, "shaderRoundingModeRTEFloat"}}) {
+      if (!is_demanded) continue;
+      properties[message(control, 32)] = true;
+      if (features_.contains(Feature::Float64)) properties[message(control, 64)] = true;
+    }
+    return {{"vulkan", has_subgroups || features_.contains(Feature::Dots) ? "1.3" : "1.2"},
+            {"features", features},
+            {"properties", properties},
+            {"limits",
+             {{"maxComputeWorkGroupCount", {width_, height_, 1}},
+              {"maxComputeWorkGroupSize", {invocations_, 1, 1}},
+              {"maxComputeWorkGroupInvocations", invocations_},
+              {"maxComputeSharedMemorySize", shared_bytes_}}}};
+  }
+
+  Json sizes() const {
+    Json list = Json::array();
+    for (const Size& dim : routine_.dims) {
+      list.push_back(
+          {{"name", dim.name()}, {"lower", dim.lower().offset()}, {"upper", dim.upper().offset()}});
+    }
+    return list;
+  }
+
+  Json describe_port(size_t number) const {
+    static constexpr const char* kKinds[] = {"input", "donated", "updated", "output"};
+    const Port& port = routine_.ports[number];
+    Json shape = Json::array();
+    for (const Size& size : port.shape) shape.push_back(expression(size));
+    return {{"kind", kKinds[static_cast<int>(port.role)]},
+            {"name", routine_.identifiers[number]},
+            {"place", port.name},
+            {"dtype", port.format ? to_string(*port.format) : to_string(port.dtype)},
+            {"shape", shape}};
+  }
+
+  /// Writes the constants too.
+  Json buffers() {
+    const std::string file = stem_ + ".constants";
+    files::ReplacementFile* constants = nullptr;
+    int64_t offset = 0;
+    Json list = Json::array();
+    for (const Routine::Buffer& buffer : routine_.buffers) {
+      Json entry = {{"kind", "temporary"}};
+      if (list.size() < routine_.ports.size()) entry = describe_port(list.size());
+      if (buffer.values) {
+        entry = {{"kind", "constant"}, {"file", file}, {"offset", offset}};
+        if (constants == nullptr) constants = &add_file(file);
+        constants->write(buffer.read());
+        offset += buffer.bytes.offset();
+      }
+      entry["bytes"] = expression(buffer.bytes);
+      list.push_back(std::move(entry));
+    }
+    return list;
+  }
+
+  Json checks() const {
+    Json list = Json::array();
+    for (const Routine::Check& check : routine_.checks) {
+      list.push_back({{"buffer", check.buffer},
+                      {"indices", expression(check.count)},
+                      {"size", expression(check.size)}});
+    }
+    return list;
+  }
+
+  const std::filesystem::path& path_;
+  std::string stem_;
+  const Routine& routine_;
+  const codegen::Gpu& gpu_;
+  const std::string& name_;
+  std::deque<files::ReplacementFile> files_;
+  std::map<std::vector<uint32_t>, size_t> numbers_;
+  Json modules_ = Json::array();
+  // What the steps so far ask of a device.
+  std::set<Feature> features_;
+  int64_t invocations_ = 1;
+  int64_t shared_bytes_ = 0;
+  int64_t width_ = 1;
+  int64_t height_ = 1;
+};
+
+}  // namespace
+
+void write_spirv(const std::filesystem::path& path, const Routine& routine,
+                 const std::string& name) {
+  SpirvWriter(path, routine, name).write();
+}
+
+}  // namespace quorem::exporting

@@ -1,0 +1,351 @@
+#include "core/ir/interpreter/interpreter.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstring>
+#include <functional>
+#include <numeric>
+#include <string>
+
+#include "codegen/ir/block_layout.h"
+#include "codegen/ir/overloaded.h"
+#include "core/ir/interpreter/elements.h"
+#include "core/ir/out_of_range.h"
+#include "core/ir/sizes.h"
+#include "quorem/errors.h"
+
+namespace quorem::interpreter {
+namespace {
+
+using codegen::Literal;
+using codegen::Operation;
+using Element = std::vector<int64_t>;
+
+static_assert(std::endian::native == std::endian::little, "elements are the low bytes of a word");
+
+/// Each element's bits, in row-major order.
+struct Array {
+  std::vector<int64_t> shape;
+  std::vector<uint64_t> elements;
+
+  size_t address(const Element& point) const {
+    int64_t total = 0;
+    for (size_t axis = 0; axis < shape.size(); ++axis) total = total * shape[axis] + point[axis];
+    return total;
+  }
+  bool contains(const Element& point) const {
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      if (point[axis] < 0 || point[axis] >= shape[axis]) return false;
+    }
+    return true;
+  }
+  uint64_t& at(const Element& point) { return elements.at(address(point)); }
+  uint64_t at(const Element& point) const { return elements.at(address(point)); }
+
+  /// Calls `visit` with an element that it may change, and that element's address.
+  void for_each(const std::function<void(Element&, size_t)>& visit) const {
+    Element point(shape.size());
+    Element copy;
+    for (size_t position = 0; position < elements.size(); ++position) {
+      visit(copy = point, position);
+      for (size_t axis = shape.size(); axis-- > 0;) {
+        if (++point[axis] < shape[axis]) break;
+        point[axis] = 0;
+      }
+    }
+  }
+};
+
+/// One element of a block, which is given as a word for each byte.
+float decode_element(const codegen::Layout& layout, const uint64_t* block, int element) {
+  const auto integer = [&](const codegen::Field& field) {
+    int bits = 0;
+    int width = 0;
+    for (const codegen::Bits& part : field.parts) {
+      const uint64_t shifted =
+          block[layout.at(part.byte, element)] >> layout.at(part.shift, element);
+      bits += static_cast<int>(shifted) % (1 << part.count) << width;
+      width += part.count;
+    }
+    return width == 0 ? 1.0F : static_cast<float>((bits ^ field.flipped_bits()) - field.zero);
+  };
+  const auto real = [&](const codegen::Coefficient& coefficient) {
+    const Literal half{DType::Float16,
+                       block[coefficient.byte] + (256 * block[coefficient.byte + 1])};
+    const float value = static_cast<float>(half.to_double()) * integer(coefficient.multiplier);
+    return coefficient.is_negated ? -value : value;
+  };
+  const float scaled = real(layout.scale) * integer(layout.quant);
+  return layout.offset ? scaled + real(*layout.offset) : scaled;
+}
+
+/// Computes one step from the steps before it.
+class StepInterpreter {
+ public:
+  StepInterpreter(const graph::Program& program, const std::vector<Array>& earlier,
+                  std::span<const backends::BufferPointer> inputs,
+                  std::span<const uint64_t> parameters)
+      : program_(program),
+        step_(program.steps[earlier.size()]),
+        earlier_(earlier),
+        inputs_(inputs),
+        parameters_(parameters) {}
+
+  Array run() && {
+    for (const graph::Index& size : step_.shape) result_.shape.push_back(value_of(size));
+    result_.elements.resize(
+        std::reduce(result_.shape.begin(), result_.shape.end(), int64_t{1}, std::multiplies()));
+    std::visit(*this, step_.primitive);
+    return std::move(result_);
+  }
+
+  void operator()(const graph::Input& input) {
+    const size_t width = itemsize(step_.dtype);
+    std::vector<std::byte> bytes(result_.elements.size() * width);
+    if (!bytes.empty()) inputs_[input.number]->read(bytes);
+    for (size_t k = 0; k < result_.elements.size(); ++k) {
+      std::memcpy(&result_.elements[k], &bytes[k * width], width);
+    }
+  }
+
+  void operator()(const graph::Constant& constant) { result_.elements = {constant.literal.bits}; }
+  void operator()(const graph::Parameter& parameter) {
+    result_.elements = {parameters_[parameter.word]};
+  }
+  void operator()(const graph::Iota& iota) {
+    std::iota(result_.elements.begin(), result_.elements.end(),
+              static_cast<uint64_t>(value_of(iota.start)));
+  }
+  void operator()(const graph::Contiguous& /*contiguous*/) { result_ = operand(0); }
+
+  void operator()(const graph::Decode& decode) {
+    const codegen::Layout& layout = codegen::layout_of(decode.format);
+    for (size_t k = 0; k < result_.elements.size(); ++k) {
+      const uint64_t* block = &operand(0).elements[k / layout.size * layout.bytes];
+      result_.elements[k] =
+          std::bit_cast<uint32_t>(decode_element(layout, block, static_cast<int>(k % layout.size)));
+    }
+  }
+
+  void operator()(const graph::Move& move) {
+    const Array& source = operand(0);
+    if (std::holds_alternative<symbolic::Reshape>(move.movement)) {
+      result_.elements = source.elements;
+      return;
+    }
+    result_.for_each([&](Element& point, size_t position) {
+      move_to_source(move.movement, source.shape, point);
+      result_.elements[position] = source.contains(point) ? source.at(point) : operand(1).at({});
+    });
+  }
+
+  void operator()(const graph::Elementwise& elementwise) {
+    std::vector<Literal> operands;
+    operands.reserve(step_.operands.size());
+    for (const int source : step_.operands) operands.push_back({program_.steps[source].dtype});
+    for (size_t position = 0; position < result_.elements.size(); ++position) {
+      for (size_t k = 0; k < operands.size(); ++k) operands[k].bits = operand(k).elements[position];
+      result_.elements[position] = apply(elementwise.operation, step_.dtype, operands).bits;
+    }
+  }
+
+  void operator()(const graph::Reduce& reduce) {
+    const DType dtype = step_.dtype;
+    const bool adds = reduce.operation == Operation::Add;
+    const bool rounds = is_floating(dtype) && (adds || reduce.operation == Operation::Multiply);
+    std::ranges::fill(result_.elements, identity(reduce.operation, dtype).bits);
+    std::vector<long double> totals(rounds ? result_.elements.size() : 0, adds ? 0 : 1);
+    operand(0).for_each([&](Element& point, size_t position) {
+      for (const int axis : reduce.axes) point[axis] = 0;
+      const Literal element = {dtype, operand(0).elements[position]};
+      if (rounds) {
+        long double& total = totals[result_.address(point)];
+        total = adds ? total + element.to_double() : total * element.to_double();
+      } else {
+        result_.at(point) = combine(reduce.operation, result_.at(point), element.bits);
+      }
+    });
+    for (size_t k = 0; k < totals.size(); ++k) {
+      result_.elements[k] = Literal::from_double(dtype, static_cast<double>(totals[k])).bits;
+    }
+  }
+
+  void operator()(const graph::Gather& gather) {
+    result_.for_each([&](Element& point, size_t position) {
+      point[gather.axis] = index_at(position, gather.axis, gather.checked);
+      result_.elements[position] = operand(0).at(point);
+    });
+  }
+
+  void operator()(const graph::Scatter& scatter) {
+    result_ = operand(0);
+    const Array& values = operand(2);
+    values.for_each([&](Element& point, size_t position) {
+      point[scatter.axis] = index_at(position, scatter.axis, scatter.checked);
+      const uint64_t value = values.elements[position];
+      result_.at(point) = scatter.adds ? combine(Operation::Add, result_.at(point), value) : value;
+    });
+  }
+
+  void operator()(const graph::Scan& scan) {
+    const DType dtype = step_.dtype;
+    const bool rounds = is_floating(dtype) && scan.operation == Operation::Add;
+    result_ = operand(0);
+    std::vector<long double> sums(result_.elements.size());
+    result_.for_each([&](Element& point, size_t position) {
+      uint64_t& element = result_.elements[position];
+      if (rounds) sums[position] = Literal{dtype, element}.to_double();
+      if (point[scan.axis]-- == 0) return;
+      if (rounds) {
+        sums[position] += sums[result_.address(point)];
+        element = Literal::from_double(dtype, static_cast<double>(sums[position])).bits;
+      } else {
+        element = combine(scan.operation, result_.at(point), element);
+      }
+    });
+  }
+
+  void operator()(const graph::Argsort& sort) {
+    std::vector<uint64_t> keys(result_.shape[sort.axis]);
+    std::vector<uint64_t> order(keys.size());
+    result_.for_each([&](Element& point, size_t /*position*/) {
+      int64_t& along = point[sort.axis];
+      if (along != 0) return;
+      for (; along < std::ssize(keys); ++along) keys[along] = operand(0).at(point);
+      std::iota(order.begin(), order.end(), 0);
+      std::ranges::stable_sort(order, {}, [&](uint64_t place) { return keys[place]; });
+      for (along = 0; along < std::ssize(keys); ++along) result_.at(point) = order[along];
+    });
+  }
+
+  void operator()(const graph::Concat& concat) {
+    int64_t start = 0;
+    for (const int number : step_.operands) {
+      const Array& part = earlier_[number];
+      part.for_each([&](Element& point, size_t position) {
+        point[concat.axis] += start;
+        result_.at(point) = part.elements[position];
+      });
+      start += part.shape[concat.axis];
+    }
+  }
+
+  void operator()(const graph::Update& update) {
+    result_ = operand(0);
+    operand(1).for_each([&](Element& point, size_t position) {
+      for (size_t axis = 0; axis < point.size(); ++axis) {
+        point[axis] = value_of(update.starts[axis]) + update.steps[axis] * point[axis];
+      }
+      result_.at(point) = operand(1).elements[position];
+    });
+  }
+
+ private:
+  const Array& operand(size_t position) const { return earlier_[step_.operands.at(position)]; }
+  int64_t value_of(const graph::Index& size) const {
+    return graph::evaluate(size, {program_.sizes, parameters_});
+  }
+
+  uint64_t combine(Operation operation, uint64_t left, uint64_t right) const {
+    const std::array pair = {Literal{step_.dtype, left}, Literal{step_.dtype, right}};
+    return apply(operation, step_.dtype, pair).bits;
+  }
+
+  /// An element of the second operand, as a place on an axis of the first.
+  int64_t index_at(size_t position, int axis, bool checked) const {
+    const int64_t size = operand(0).shape[axis];
+    const auto index = static_cast<int64_t>(operand(1).elements[position]);
+    if (size == 0 || (checked && (index < -size || index >= size))) {
+      throw graph::out_of_range(index, axis, size);
+    }
+    return std::clamp<int64_t>(index < 0 ? index + size : index, 0, size - 1);
+  }
+
+  Element source_element(const symbolic::Reindex& reindex, const Element& point) const {
+    std::vector<graph::Index> variables = reindex.coordinates;
+    variables.insert(variables.end(), program_.sizes.begin(), program_.sizes.end());
+    std::vector<uint64_t> values(point.begin(), point.end());
+    values.insert(values.end(), parameters_.begin(), parameters_.end());
+    const auto at = [&](const graph::Index& index) {
+      return graph::evaluate(index, {variables, values});
+    };
+    const bool is_valid =
+        std::ranges::all_of(reindex.source.valid.conditions(),
+                            [&](const graph::Index& index) { return at(index) >= 0; });
+    Element source;
+    for (const graph::Index& index : reindex.source.coordinates)
+      source.push_back(is_valid ? at(index) : -1);
+    return source;
+  }
+
+  /// Padding moves to an element outside the source.
+  void move_to_source(const symbolic::Movement& movement, const std::vector<int64_t>& source,
+                      Element& point) const {
+    const size_t rank = source.size();
+    std::visit(
+        Overloaded{
+            [](const symbolic::Reshape&) {},
+            [&](const symbolic::Permute& permute) {
+              const Element output = point;
+              for (size_t k = 0; k < rank; ++k) point[permute.axes[k]] = output[k];
+            },
+            [&](const symbolic::Shrink& shrink) {
+              for (size_t k = 0; k < rank; ++k) point[k] += value_of(shrink.ranges[k].first);
+            },
+            [&](const symbolic::Pad& pad) {
+              for (size_t k = 0; k < rank; ++k) point[k] -= value_of(pad.widths[k].first);
+            },
+            [&](const symbolic::Expand&) {
+              for (size_t k = 0; k < rank; ++k) point[k] = source[k] == 1 ? 0 : point[k];
+            },
+            [&](const symbolic::Flip& flip) {
+              for (const int axis : flip.axes) point[axis] = source[axis] - 1 - point[axis];
+            },
+            [&](const symbolic::Window& window) {
+              int64_t& along = point[window.axis];
+              along = window.step * along + window.dilation * point.back();
+              point.pop_back();
+            },
+            [&](const symbolic::Reindex& reindex) { point = source_element(reindex, point); },
+        },
+        movement);
+  }
+
+  const graph::Program& program_;
+  const graph::Step& step_;
+  const std::vector<Array>& earlier_;
+  std::span<const backends::BufferPointer> inputs_;
+  std::span<const uint64_t> parameters_;
+  Array result_;
+};
+
+backends::BufferPointer to_buffer(const Array& array, DType dtype) {
+  const size_t width = itemsize(dtype);
+  std::vector<std::byte> bytes(array.elements.size() * width);
+  for (size_t k = 0; k < array.elements.size(); ++k) {
+    std::memcpy(&bytes[k * width], &array.elements[k], width);
+  }
+  backends::BufferPointer buffer = backends::cpu_device().allocate(bytes.size());
+  if (!bytes.empty()) buffer->write(bytes);
+  return buffer;
+}
+
+}  // namespace
+
+std::vector<backends::BufferPointer> run(const graph::Program& program,
+                                         std::span<const backends::BufferPointer> inputs,
+                                         std::span<const uint64_t> parameters) {
+  std::vector<Array> arrays;
+  while (arrays.size() < program.steps.size()) {
+    arrays.push_back(StepInterpreter(program, arrays, inputs, parameters).run());
+  }
+  std::vector<backends::BufferPointer> outputs;
+  outputs.reserve(program.outputs.size());
+  for (const int output : program.outputs) {
+    outputs.push_back(to_buffer(arrays[output], program.steps[output].dtype));
+  }
+  return outputs;
+}
+
+}  // namespace quorem::interpreter

@@ -1,0 +1,148 @@
+#include "core/ir/program.h"
+
+#include "codegen/ir/overloaded.h"
+
+namespace quorem::graph {
+namespace {
+
+size_t mix(size_t seed, size_t value) {
+  const size_t product = (seed ^ value) * 0x9e3779b97f4a7c15;
+  return product ^ (product >> 29);
+}
+
+size_t hash_of(const Index& index) {
+  return index.is_constant() ? static_cast<size_t>(index.offset()) : index.hash();
+}
+size_t hash_of(int value) { return static_cast<size_t>(value); }
+size_t hash_of(const std::pair<Index, Index>& pair) {
+  return mix(hash_of(pair.first) + 1, hash_of(pair.second));
+}
+template <class T>
+size_t hash_of(const std::vector<T>& values) {
+  size_t seed = values.size();
+  for (const T& value : values) seed = mix(seed + 1, hash_of(value));
+  return seed;
+}
+
+// What the step's shape already shows is left out.
+size_t hash_of(const symbolic::Movement& movement) {
+  return mix(movement.index() + 1,
+             std::visit(Overloaded{
+                            [](const symbolic::Permute& move) { return hash_of(move.axes); },
+                            [](const symbolic::Flip& move) { return hash_of(move.axes); },
+                            [](const symbolic::Shrink& move) { return hash_of(move.ranges); },
+                            [](const symbolic::Pad& move) { return hash_of(move.widths); },
+                            [](const auto&) { return size_t{0}; },
+                        },
+                        movement));
+}
+
+size_t hash_of(const Primitive& primitive) {
+  return std::visit(
+      Overloaded{
+          [](const Input& input) { return hash_of(input.number); },
+          [](const Constant& constant) -> size_t { return constant.literal.bits; },
+          [](const Parameter& parameter) { return hash_of(parameter.word); },
+          [](const Iota& iota) { return hash_of(iota.start); },
+          [](const Move& move) { return hash_of(move.movement); },
+          [](const Elementwise& elementwise) { return static_cast<size_t>(elementwise.operation); },
+          [](const Reduce& reduce) { return static_cast<size_t>(reduce.operation); },
+          [](const Update& update) { return hash_of(update.starts); },
+          [](const auto&) { return size_t{0}; },
+      },
+      primitive);
+}
+
+template <class T, class Print>
+std::string join(const std::vector<T>& values, Print print) {
+  std::string text;
+  for (const T& value : values) text += (text.empty() ? "" : ", ") + print(value);
+  return text;
+}
+
+template <class T>
+std::string as_tuple(const std::vector<T>& values) {
+  return symbolic::to_string(Shape(values.begin(), values.end()));
+}
+
+std::string describe(int axis, bool checked) {
+  return "(axis=" + std::to_string(axis) + (checked ? ")" : ", unchecked)");
+}
+
+std::string name_of(int step) { return "%" + std::to_string(step); }
+
+}  // namespace
+
+size_t hash(const Step& step) {
+  const size_t kind = (step.primitive.index() << 8) + static_cast<size_t>(step.dtype);
+  return mix(mix(mix(mix(1, kind), hash_of(step.primitive)), hash_of(step.shape)),
+             hash_of(step.operands));
+}
+
+size_t hash(const Program& program) {
+  size_t seed = hash_of(program.outputs);
+  for (const Step& step : program.steps) seed = mix(seed, hash(step));
+  return seed;
+}
+
+std::string to_string(const Primitive& primitive) {
+  using std::string;
+  return std::visit(
+      Overloaded{
+          [](const Input& input) {
+            return "input " + std::to_string(input.number) + (input.donated ? " donated" : "");
+          },
+          [](const Constant& constant) { return "constant " + to_string(constant.literal); },
+          [](const Parameter& parameter) { return "parameter " + std::to_string(parameter.word); },
+          [](const Iota& iota) { return "iota from " + to_string(iota.start); },
+          [](const Move& move) { return symbolic::to_string(move.movement); },
+          [](const Elementwise& elementwise) { return string(to_string(elementwise.operation)); },
+          [](const Reduce& reduce) {
+            return "reduce(" + string(to_string(reduce.operation)) +
+                   ", axes=" + as_tuple(reduce.axes) + ")";
+          },
+          [](const Gather& gather) { return "gather" + describe(gather.axis, gather.checked); },
+          [](const Scatter& scatter) {
+            return (scatter.adds ? "scatter_add" : "scatter") +
+                   describe(scatter.axis, scatter.checked);
+          },
+          [](const Scan& scan) {
+            return "scan(" + string(to_string(scan.operation)) +
+                   ", axis=" + std::to_string(scan.axis) + ")";
+          },
+          [](const Argsort& sort) { return "argsort(axis=" + std::to_string(sort.axis) + ")"; },
+          [](const Concat& concat) { return "concat(axis=" + std::to_string(concat.axis) + ")"; },
+          [](const Update& update) {
+            return "update(starts=" + as_tuple(update.starts) +
+                   ", steps=" + as_tuple(update.steps) + ")";
+          },
+          [](const Contiguous&) { return string("contiguous"); },
+          [](const Decode& decode) { return "decode(" + string(to_string(decode.format)) + ")"; },
+      },
+      primitive);
+}
+
+std::string to_string(const Program& program) {
+  std::string text;
+  for (const Index& size : program.sizes) {
+    text += "size " + size.name() + " from " + to_string(size.lower()) + " to " +
+            to_string(size.upper()) + "\n";
+  }
+  int number = 0;
+  for (const Step& step : program.steps) {
+    text += name_of(number++) + ": " + std::string(to_string(step.dtype)) +
+            symbolic::to_string(step.shape) + " = " + to_string(step.primitive);
+    if (!step.operands.empty()) text += " " + join(step.operands, name_of);
+    text += "\n";
+  }
+  return text + "return " + join(program.outputs, name_of) + "\n";
+}
+
+std::optional<int> checked_axis(const Primitive& primitive) {
+  const auto* gather = std::get_if<Gather>(&primitive);
+  if (gather != nullptr && gather->checked) return gather->axis;
+  const auto* scatter = std::get_if<Scatter>(&primitive);
+  return scatter != nullptr && scatter->checked ? std::optional(scatter->axis) : std::nullopt;
+}
+
+}  // namespace quorem::graph

@@ -1,0 +1,163 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "codegen/ir/operation.h"
+#include "quorem/block_format.h"
+#include "quorem/symbolic/movement.h"
+
+namespace quorem::graph {
+
+using symbolic::Index;
+using symbolic::Shape;
+
+/// A contiguous buffer that a run is given.
+struct Input {
+  int number = -1;
+  /// Nothing else can see the buffer, so the run may write over it.
+  bool donated = false;
+  bool operator==(const Input&) const = default;
+};
+
+/// A 0-d value that is compiled in.
+struct Constant {
+  codegen::Literal literal;
+  bool operator==(const Constant&) const = default;
+};
+
+/// A 0-d value that a run is given, so that changing it compiles nothing.
+struct Parameter {
+  int word = -1;
+  bool operator==(const Parameter&) const = default;
+};
+
+/// The 1-d int64 tensor `start, start + 1, ...`.
+struct Iota {
+  Index start;
+  bool operator==(const Iota&) const = default;
+};
+
+/// A movement that pads has a second operand: the 0-d value of the padding.
+struct Move {
+  symbolic::Movement movement;
+  bool operator==(const Move&) const = default;
+};
+
+/// Every operand has the result's shape.
+struct Elementwise {
+  codegen::Operation operation = codegen::Operation::Add;
+  bool operator==(const Elementwise&) const = default;
+};
+
+/// By Add, Multiply, Maximum or Minimum, in the operand's dtype, which for the first two is neither
+/// bool nor a half type. The axes are sorted, and stay with size 1. No elements give the identity.
+struct Reduce {
+  codegen::Operation operation = codegen::Operation::Add;
+  std::vector<int> axes;
+  bool operator==(const Reduce&) const = default;
+};
+
+/// NumPy's take_along_axis of (source, indices). The indices are int64 and have the result's shape,
+/// and so has the source off `axis`. Negative ones count from the end. The source has elements.
+struct Gather {
+  int axis = 0;
+  /// Whether an index out of range fails the run. If not, it stands for the nearer end.
+  bool checked = true;
+  bool operator==(const Gather&) const = default;
+};
+
+/// The inverse, of (base, indices, values): the base, with each value put where a Gather would take
+/// it from. The indices have the values' shape, and both have elements. Of equal indices the last
+/// wins.
+struct Scatter {
+  int axis = 0;
+  bool checked = true;
+  /// Whether every value is added to its element instead. The dtype then has 32 or 64 bits.
+  bool adds = false;
+  bool operator==(const Scatter&) const = default;
+};
+
+/// Each element combined with all those before it along `axis`, by Add or Multiply, in the
+/// operand's dtype, which is neither bool nor a half type.
+struct Scan {
+  codegen::Operation operation = codegen::Operation::Add;
+  int axis = 0;
+  bool operator==(const Scan&) const = default;
+};
+
+/// The int64 positions along `axis` that put unsigned integers in rising order, equal ones in the
+/// order that they have.
+struct Argsort {
+  int axis = 0;
+  bool operator==(const Argsort&) const = default;
+};
+
+struct Concat {
+  int axis = 0;
+  bool operator==(const Concat&) const = default;
+};
+
+/// (base, values) of one rank: the base, with `values[i]` at `starts + steps*i`. Steps are
+/// positive.
+struct Update {
+  std::vector<Index> starts;
+  std::vector<int64_t> steps;
+  bool operator==(const Update&) const = default;
+};
+
+/// The operand, given a buffer of its own.
+struct Contiguous {
+  bool operator==(const Contiguous&) const = default;
+};
+
+/// The float32 elements that the blocks along the last axis of a uint8 operand encode. They are
+/// decoded wherever they are read.
+struct Decode {
+  BlockFormat format = BlockFormat::Q8_0;
+  bool operator==(const Decode&) const = default;
+};
+
+using Primitive = std::variant<Input, Constant, Parameter, Iota, Move, Elementwise, Reduce, Gather,
+                               Scatter, Scan, Argsort, Concat, Update, Contiguous, Decode>;
+
+struct Step {
+  Primitive primitive;
+  DType dtype = DType::Float32;
+  Shape shape;
+  /// Earlier steps.
+  std::vector<int> operands;
+  bool operator==(const Step&) const = default;
+};
+
+/// A graph laid flat, with no data: what plans are made from and looked up by.
+struct Program {
+  /// Each is needed by an output.
+  std::vector<Step> steps;
+  std::vector<int> outputs;
+  /// The variables in the shapes. Size `k` is parameter word `k`; Parameter steps come after them.
+  std::vector<Index> sizes;
+  bool operator==(const Program&) const = default;
+};
+
+/// Of a gather or a scatter whose indices can fail a run.
+std::optional<int> checked_axis(const Primitive& primitive);
+
+/// Equal values have equal hashes.
+size_t hash(const Step& step);
+size_t hash(const Program& program);
+
+/// Without its operands: `permute(1, 0)`.
+std::string to_string(const Primitive& primitive);
+
+/// One line for each step: `%2: float32(3, 4) = add %0, %1`.
+std::string to_string(const Program& program);
+
+/// Throws std::logic_error if a step breaks the contract of its primitive.
+void validate(const Program& program);
+
+}  // namespace quorem::graph

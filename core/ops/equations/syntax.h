@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/ops/roles/scanner.h"
+#include "quorem/scalar.h"
+
+namespace quorem::equations {
+
+using roles::Text;
+
+/// A value, an index or a condition, as it was written.
+struct Syntax {
+  enum class Form : uint8_t {
+    Number,
+    /// Where a coordinate is introduced, its range may be the operand.
+    Name,
+    Brackets,
+    Negation,
+    /// `name` is the operator: `+ - * / // %`.
+    Binary,
+    Call,
+    /// `name[operands]`.
+    Access,
+    /// `name[coordinates](body)`. The body is the last operand.
+    Reduction,
+    /// A value, its comparisons joined in an All, and perhaps the value otherwise.
+    Where,
+    All,
+    /// A chain. `relations` stand between the operands.
+    Comparison,
+  };
+
+  Form form = Form::Number;
+  size_t position = 0;
+  std::string name;
+  Scalar number = 0;
+  std::vector<Syntax> operands;
+  std::vector<std::string_view> relations;
+  int height = 1;
+
+  bool is_operator(std::string_view symbol) const { return form == Form::Binary && name == symbol; }
+  /// Calls `visit` with this and all that is in it, outermost first.
+  template <class Visit>
+  void for_each(const Visit& visit) const {
+    visit(*this);
+    for (const Syntax& operand : operands) operand.for_each(visit);
+  }
+  bool mentions(std::string_view word) const;
+};
+
+/// Whether they are written alike, but for spacing.
+bool same_text(const Syntax& first, const Syntax& second);
+/// The operands of a chain of `*`.
+std::vector<const Syntax*> factors_of(const Syntax& product);
+bool is_reserved(std::string_view word);
+
+struct Equation {
+  /// An Access.
+  Syntax left;
+  Syntax right;
+};
+
+/// Throws RoleError.
+Equation parse(const Text& text);
+
+}  // namespace quorem::equations

@@ -1,0 +1,190 @@
+#include "core/runtime/compiled_plan.h"
+
+#include <malloc.h>
+
+#include <algorithm>
+#include <atomic>
+#include <optional>
+#include <unordered_set>
+#include <utility>
+
+#include "absl/container/inlined_vector.h"
+#include "backends/copy.h"
+#include "codegen/ir/stage/analysis.h"
+#include "core/compiler/execution_plan.h"
+#include "core/compiler/overwrites.h"
+#include "core/runtime/observer.h"
+#include "symbolic/process/interruption.h"
+
+namespace quorem::planning {
+namespace {
+
+/// Tracing and planning a long program free megabytes in small pieces, which glibc keeps resident.
+void return_free_memory([[maybe_unused]] size_t kernels) {
+#ifdef __GLIBC__
+  constexpr size_t kManyKernels = 256;
+  if (kernels >= kManyKernels) malloc_trim(0);
+#endif
+}
+
+size_t count_instructions(const codegen::Block& block) {
+  size_t count = block.instructions.size();
+  for (const codegen::Instruction& instruction : block.instructions) {
+    if (const auto* loop = std::get_if<codegen::instruction::Loop>(&instruction.action)) {
+      count += count_instructions(loop->body);
+    } else if (const auto* branch =
+                   std::get_if<codegen::instruction::Branch>(&instruction.action)) {
+      count += count_instructions(branch->taken) + count_instructions(branch->otherwise);
+    }
+  }
+  return count;
+}
+
+}  // namespace
+
+struct CompiledPlan::State : ExecutionPlan {
+  explicit State(ExecutionPlan execution) : ExecutionPlan(std::move(execution)) {}
+  State(const State&) = delete;
+  State& operator=(const State&) = delete;
+  ~State() { delete executable.load(); }
+
+  /// Threads that race both compile, and one result is dropped. A lock would stay held for ever in
+  /// a process that forked meanwhile.
+  const backends::Executable& compiled() {
+    const backends::Executable* current = executable.load(std::memory_order_acquire);
+    if (current != nullptr) return *current;
+    std::unique_ptr<backends::Executable> made = device->compile(kernels, target);
+    return_free_memory(kernels.size());
+    return executable.compare_exchange_strong(current, made.get()) ? *made.release() : *current;
+  }
+
+  int64_t value(const symbolic::Index& index, std::span<const uint64_t> parameters) const {
+    if (index.is_constant()) return index.offset();
+    symbolic::Substitution values;
+    for (size_t word = 0; word < program.sizes.size(); ++word) {
+      values.emplace_back(program.sizes[word], static_cast<int64_t>(parameters[word]));
+    }
+    return evaluate(index, values);
+  }
+
+  /// Empty unless it is in parts.
+  std::vector<uint64_t> own_words(std::span<const uint64_t> parameters) const {
+    std::vector<uint64_t> values;
+    if (!words) return values;
+    values.reserve(words->size());
+    for (const Word& word : *words) {
+      values.push_back(word.source >= 0 ? parameters[word.source] : word.value);
+    }
+    return values;
+  }
+
+  backends::Device* device = nullptr;
+  codegen::Target target;
+  graph::Program program;
+  Overwrites overwrites;
+  std::atomic<const backends::Executable*> executable = nullptr;
+};
+
+CompiledPlan::CompiledPlan(const graph::Program& program, backends::Device& device)
+    : state_(std::make_unique<State>(make_execution_plan(program, device.target(), &device))) {
+  state_->device = &device;
+  state_->target = device.target();
+  state_->program = program;
+  state_->overwrites = find_overwrites(program, *state_, state_->target);
+}
+
+CompiledPlan::~CompiledPlan() = default;
+
+const graph::Program& CompiledPlan::program() const { return state_->program; }
+
+const backends::Device& CompiledPlan::device() const { return *state_->device; }
+
+std::span<const codegen::Kernel> CompiledPlan::kernels() const { return state_->kernels; }
+
+bool CompiledPlan::is_in_parts() const { return state_->words.has_value(); }
+
+size_t CompiledPlan::weight() const {
+  size_t total = state_->program.steps.size() + state_->kernels.size();
+  std::unordered_set<const codegen::Block*> bodies;
+  for (const codegen::Kernel& kernel : state_->kernels) {
+    if (bodies.insert(kernel.body.get()).second) total += count_instructions(*kernel.body);
+  }
+  return total;
+}
+
+std::string CompiledPlan::source(int kernel) const {
+  return state_->device->source(state_->kernels.at(kernel), state_->target);
+}
+
+std::vector<uint32_t> CompiledPlan::words(int kernel) const {
+  return state_->device->words(state_->kernels.at(kernel), state_->target);
+}
+
+int64_t CompiledPlan::temporary_bytes() const {
+  int64_t total = 0;
+  for (const Slot& slot : state_->slots.slots) {
+    if (slot.input < 0 && !slot.is_output) total += codegen::largest(slot.bytes);
+  }
+  return total;
+}
+
+bool CompiledPlan::runs_in_place() const { return state_->overwrites.is_in_place; }
+
+void CompiledPlan::compile() const {
+  if (!state_->kernels.empty()) state_->compiled();
+}
+
+std::vector<backends::BufferPointer> CompiledPlan::run(
+    std::span<const backends::BufferPointer> inputs, std::span<const uint64_t> parameters) const {
+  State& state = *state_;
+  // All is allocated before anything runs, so that a failure leaves donated inputs as they were.
+  absl::InlinedVector<backends::BufferPointer, 8> buffers;
+  buffers.reserve(state.slots.slots.size());
+  for (const Slot& slot : state.slots.slots) {
+    buffers.push_back(slot.input >= 0
+                          ? inputs[slot.input]
+                          : state.device->allocate(state.value(slot.bytes, parameters)));
+  }
+  for (const int slot : state.overwrites.copied) buffers[slot] = backends::copy_of(*buffers[slot]);
+  std::optional<process::Uninterrupted> uninterrupted;
+  if (state.overwrites.is_in_place) {
+    compile();
+    backends::check_mappings(inputs);
+    uninterrupted.emplace();
+  }
+  const std::vector<uint64_t> own_words = state.own_words(parameters);
+  const std::span<const uint64_t> words = state.words ? own_words : parameters;
+  if (is_observed()) [[unlikely]] {
+    report_run(
+        *this, parameters,
+        state.kernels.empty() ? std::vector<double>() : state.compiled().run_timed(buffers, words));
+  } else if (!state.kernels.empty()) {
+    state.compiled().run(buffers, words);
+  }
+
+  backends::check_mappings(inputs);
+
+  const std::span<const int> slots = state.slots.of_output;
+  const size_t count = slots.size() - state.checks.size();
+  for (size_t number = 0; number < state.checks.size(); ++number) {
+    const GatherCheck& check = state.checks[number];
+    if (state.value(check.count, parameters) == 0) continue;
+    uint64_t result = 0;
+    buffers[slots[count + number]]->read(std::as_writable_bytes(std::span(&result, 1)));
+    check_gather(result, check.axis, state.value(check.size, parameters));
+  }
+  std::vector<backends::BufferPointer> outputs;
+  outputs.reserve(count);
+  for (const int slot : slots.first(count)) {
+    // An output that is an input must not follow what another library writes there later.
+    if (buffers[slot] && buffers[slot]->is_volatile()) {
+      buffers[slot] = backends::copy_of(*buffers[slot]);
+    }
+    // A buffer has been moved out already if an earlier output is the same.
+    outputs.push_back(buffers[slot] ? std::move(buffers[slot])
+                                    : outputs[std::ranges::find(slots, slot) - slots.begin()]);
+  }
+  return outputs;
+}
+
+}  // namespace quorem::planning

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "core/runtime/graph/node.h"
+#include "quorem/tensor.h"
+
+// What becomes of a node as an op takes it. A result is of the values that its operands had when it
+// was made, however late it is computed.
+
+namespace quorem::reads {
+
+/// The node for a new one to read in place of `node`: itself, or if it is volatile a snapshot of
+/// its present values. Computes a node that has been pending for too long; see graph::is_overdue.
+graph::NodePointer as_operand(const graph::NodePointer& node);
+
+/// Whether `primitive` takes so little of a large, volatile operand that its result, of `shape`,
+/// costs less to compute at once than a snapshot would.
+bool is_cheaper_than_snapshot(const graph::Primitive& primitive, const Shape& shape,
+                              const std::vector<Tensor>& operands);
+
+/// The same values in memory that neither another library nor a file can change.
+Tensor unshared(const Tensor& x);
+
+}  // namespace quorem::reads

@@ -1,0 +1,150 @@
+#include "core/tensor/promotion.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "codegen/ir/overloaded.h"
+#include "core/ir/message.h"
+#include "core/tensor/primitives.h"
+#include "quorem/dtype_functions.h"
+#include "quorem/errors.h"
+#include "quorem/symbolic/simplify.h"
+
+namespace quorem::ops {
+namespace {
+
+using codegen::Literal;
+
+bool holds(DType dtype, int64_t value) {
+  return Literal::from_integer(dtype, value).to_integer() == value &&
+         (value >= 0 || is_signed_integer(dtype));
+}
+
+Literal to_literal(const Scalar& scalar, DType dtype) {
+  const Scalar::Value& value = scalar.value();
+  if (const auto* integer = std::get_if<int64_t>(&value)) {
+    return Literal::from_integer(dtype, *integer);
+  }
+  const auto* large = std::get_if<uint64_t>(&value);
+  if (large != nullptr && dtype == DType::UInt64) return {dtype, *large};
+  return Literal::from_double(dtype, to_double(scalar));
+}
+
+// Masks and paddings are made of these, and fusion must see them to use them.
+bool is_landmark(double value) { return value == 0 || value == 1 || !std::isfinite(value); }
+
+/// Whether `dtype` holds the number exactly, or it is a fraction that only loses its last digits.
+bool stands_for_element(const Scalar& scalar, DType dtype) {
+  if (std::holds_alternative<Size>(scalar.value())) return false;
+  const double value = to_double(scalar);
+  const double rounded = Literal::from_double(dtype, value).to_double();
+  return rounded == value || (value != std::trunc(value) && std::isfinite(rounded) &&
+                              std::abs(value) >= finfo(dtype).smallest_normal);
+}
+
+std::string describe(const Scalar& scalar) {
+  return std::visit(Overloaded{
+                        [](double value) { return std::to_string(value); },
+                        [](const auto& value) { return message(value); },
+                    },
+                    scalar.value());
+}
+
+}  // namespace
+
+Kind kind_of(DType dtype) {
+  if (dtype == DType::Bool) return Kind::Bool;
+  return is_floating(dtype) ? Kind::Float : Kind::Integer;
+}
+
+DType default_dtype(const Scalar& scalar) {
+  if (std::holds_alternative<bool>(scalar.value())) return DType::Bool;
+  return std::holds_alternative<double>(scalar.value()) ? DType::Float32 : DType::Int64;
+}
+
+DType floating(DType dtype) { return is_floating(dtype) ? dtype : DType::Float32; }
+
+DType accumulator(DType dtype) { return codegen::is_half(dtype) ? DType::Float32 : dtype; }
+
+DType promote(std::string_view operation, DType first, DType second) {
+  if (first == second) return first;
+  if (kind_of(first) != kind_of(second)) return kind_of(first) > kind_of(second) ? first : second;
+  if (is_floating(first)) return std::max({first, second, DType::Float32});
+  if (is_signed_integer(first) == is_signed_integer(second)) return std::max(first, second);
+  const auto [with_sign, without] = std::minmax(first, second);
+  for (const DType dtype : {DType::Int16, DType::Int32, DType::Int64}) {
+    if (dtype >= with_sign && itemsize(dtype) > itemsize(without)) return dtype;
+  }
+  throw DTypeError(message(operation, ": no dtype holds both ", first, " and ", second,
+                           "; cast one with astype"));
+}
+
+DType promote(std::string_view operation, const Operand& first, const Operand& second) {
+  const auto dtype = [](const Operand& operand) {
+    return operand.tensor() != nullptr ? operand.tensor()->dtype()
+                                       : default_dtype(*operand.scalar());
+  };
+  const bool first_is_tensor = first.tensor() != nullptr;
+  if (first_is_tensor != (second.tensor() != nullptr) &&
+      kind_of(dtype(first)) == kind_of(dtype(second))) {
+    return dtype(first_is_tensor ? first : second);
+  }
+  return promote(operation, dtype(first), dtype(second));
+}
+
+DType arithmetic_type(DType dtype, const Operand& first, const Operand& second) {
+  const auto needs_range = [](const Operand& operand) {
+    return operand.tensor() == nullptr || is_integer(operand.tensor()->dtype());
+  };
+  return needs_range(first) || needs_range(second) ? accumulator(dtype) : dtype;
+}
+
+DType comparison_type(std::string_view operation, const Operand& first, const Operand& second) {
+  const DType dtype = promote(operation, first, second);
+  const Scalar* number = first.scalar() != nullptr ? first.scalar() : second.scalar();
+  if (codegen::is_half(dtype) && number != nullptr && stands_for_element(*number, dtype)) {
+    return dtype;
+  }
+  return arithmetic_type(dtype, first, second);
+}
+
+bool fits(const Scalar& scalar, DType dtype) {
+  if (!is_integer(dtype)) return true;
+  return std::visit(Overloaded{
+                        [&](int64_t value) { return holds(dtype, value); },
+                        [&](uint64_t) { return dtype == DType::UInt64; },
+                        [&](const Size& size) {
+                          const auto [lower, upper] = symbolic::bounds(size);
+                          return holds(dtype, lower) && holds(dtype, upper);
+                        },
+                        [](auto) { return true; },
+                    },
+                    scalar.value());
+}
+
+double to_double(const Scalar& scalar) {
+  return std::visit(Overloaded{
+                        [](const Size& size) { return static_cast<double>(size.offset()); },
+                        [](auto value) { return static_cast<double>(value); },
+                    },
+                    scalar.value());
+}
+
+Tensor to_tensor(std::string_view operation, const Operand& operand, DType dtype,
+                 const Device& device) {
+  if (operand.tensor() != nullptr) return operand.tensor()->astype(dtype);
+  const Scalar& scalar = *operand.scalar();
+  if (!fits(scalar, dtype)) {
+    throw DTypeError(message(operation, ": ", describe(scalar), " is out of range for ", dtype,
+                             "; cast the tensor to a dtype that holds it"));
+  }
+  if (const auto* size = std::get_if<Size>(&scalar.value())) {
+    return primitives::reshape(primitives::iota(*size, 1, device), {}).astype(dtype);
+  }
+  const Literal literal = to_literal(scalar, dtype);
+  return is_floating(dtype) && !is_landmark(literal.to_double())
+             ? primitives::parameter(literal, device)
+             : primitives::constant(literal, device);
+}
+
+}  // namespace quorem::ops

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <unordered_set>
+#include <variant>
+#include <vector>
+
+#include "core/runtime/graph/node.h"
+#include "quorem/tensor.h"
+
+namespace quorem::gradients {
+
+/// From the cotangents of some results to those of their operands.
+using Pullback = std::function<std::vector<Tensor>(const std::vector<Tensor>&)>;
+
+/// The floats that depend on the arguments of one differentiated call, in the order that they were
+/// made. It keeps their operands, which a node lets go of once it is realised.
+struct Tape {
+  struct Entry {
+    /// A primitive, or a pullback of the user's.
+    std::variant<graph::Primitive, Pullback> rule;
+    std::vector<Tensor> operands;
+    std::vector<Tensor> results;
+  };
+
+  bool has(const Tensor& x) const { return nodes.contains(x.node().get()); }
+  void add(Entry entry);
+
+  std::vector<Entry> entries;
+  /// The arguments, and the results of the entries.
+  std::unordered_set<const graph::Node*> nodes;
+  std::vector<Tensor> arguments;
+};
+
+/// While one exists, what any thread makes of its arguments goes on its tape. Each call that is
+/// being differentiated has its own, so that nested ones cannot confuse their arguments.
+class TapeScope {
+ public:
+  explicit TapeScope(std::span<const Tensor> values);
+  ~TapeScope();
+  TapeScope(const TapeScope&) = delete;
+  TapeScope& operator=(const TapeScope&) = delete;
+
+  /// The values, each as a new node: one that is also captured, or given twice, stays apart.
+  const std::vector<Tensor>& arguments() const { return tape_->arguments; }
+  /// To be read once the recording has ended.
+  std::shared_ptr<const Tape> tape() const { return tape_; }
+
+ private:
+  std::shared_ptr<Tape> tape_;
+};
+
+/// Puts a node that is not yet shared on each tape that has one of its operands.
+void record(const graph::NodePointer& node);
+/// Likewise, for a result that no primitive makes.
+void record(const Tensor& result, const Tensor& operand, const Pullback& pullback);
+
+bool is_recorded(const Tensor& x);
+/// Whether this thread is inside a differentiated call, or one of `tensors` belongs to one.
+bool is_differentiating(std::span<const Tensor> tensors);
+/// Throws std::logic_error if `x` is recorded: whatever was made of its bytes would lose its
+/// gradient.
+void refuse_recorded(std::string_view operation, const Tensor& x);
+
+/// The same value as a new node, which is on no tape.
+Tensor alias(const Tensor& x);
+
+/// `stop_gradient`, for the layers below the transforms.
+inline Tensor detached(const Tensor& x) { return is_recorded(x) ? alias(x) : x; }
+
+/// The newest tape that has one of `tensors`, or null.
+std::shared_ptr<Tape> innermost_tape(std::span<const Tensor> tensors);
+/// An alias that every tape but one sees through.
+Tensor hide_from(const Tape& tape, const Tensor& x);
+/// Whether `tape` or a newer one has `x`.
+bool is_recorded_since(const Tape& tape, const Tensor& x);
+
+}  // namespace quorem::gradients

@@ -1,0 +1,239 @@
+#include "quorem/gradients.h"
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "core/ir/message.h"
+#include "core/ir/sizes.h"
+#include "core/tensor/checks.h"
+#include "core/tensor/primitives.h"
+#include "core/tensor/tape.h"
+#include "core/transforms/autodiff/contributions.h"
+#include "core/transforms/autodiff/rules.h"
+#include "quorem/elementwise.h"
+#include "quorem/errors.h"
+
+namespace quorem {
+namespace gradients {
+namespace {
+
+/// Checks what the user's code gave as the cotangents of `values`, and casts it.
+std::vector<Tensor> fitted(std::string_view operation, std::string_view noun,
+                           const std::vector<Tensor>& cotangents,
+                           const std::vector<Tensor>& values) {
+  if (cotangents.size() != values.size()) {
+    throw ShapeError(message(operation, ": got ", cotangents.size(), " cotangents for ",
+                             values.size(), " ", noun, "s; give one for each"));
+  }
+  std::vector<Tensor> checked;
+  for (size_t k = 0; k < values.size(); ++k) {
+    if (!graph::provably_equal(cotangents[k].shape(), values[k].shape())) {
+      throw ShapeError(message(operation, ": ", noun, " ", k, " has shape ", values[k].shape(),
+                               ", so its cotangent must too, not ", cotangents[k].shape()));
+    }
+    ops::common_device(operation, std::vector{values[k], cotangents[k]});
+    checked.push_back(cotangents[k].unnamed().astype(values[k].dtype()));
+  }
+  return checked;
+}
+
+/// The axis that `movement` cuts a run of elements from, if it does only that, at fixed positions.
+std::optional<int> sliced_axis(const symbolic::Movement& movement, const Application& at) {
+  const auto* shrink = std::get_if<symbolic::Shrink>(&movement);
+  if (shrink == nullptr) return std::nullopt;
+  std::optional<int> found;
+  for (int axis = 0; axis < at.result.ndim(); ++axis) {
+    if (at.result.shape(axis) == at.operand().shape(axis)) continue;
+    const auto& [start, stop] = shrink->ranges[axis];
+    if (found || !start.is_constant() || !stop.is_constant()) return std::nullopt;
+    found = axis;
+  }
+  return found;
+}
+
+/// One walk of a tape, from its end to its arguments.
+class BackwardPass {
+ public:
+  explicit BackwardPass(const Tape& tape) : tape_(tape) {
+    for (const Tape::Entry& entry : tape.entries) {
+      const auto* move = std::get_if<graph::Move>(std::get_if<graph::Primitive>(&entry.rule));
+      if (move != nullptr && keeps_products(move->movement, shows_windows(entry.operands[0]))) {
+        window_views_.insert(entry.results[0].node().get());
+      }
+    }
+  }
+
+  std::vector<Tensor> run(const std::vector<Tensor>& results,
+                          const std::vector<Tensor>& cotangents) && {
+    add_all(results, fitted("vjp", "result", cotangents, results), false);
+    for (auto entry = tape_.entries.rbegin(); entry != tape_.entries.rend(); ++entry) {
+      if (std::ranges::none_of(entry->results, [&](const Tensor& x) {
+            return cotangents_.contains(x.node().get());
+          })) {
+        continue;
+      }
+      std::visit([&](const auto& rule) { visit(rule, *entry); }, entry->rule);
+    }
+    std::vector<Tensor> gradients;
+    gradients.reserve(tape_.arguments.size());
+    for (const Tensor& x : tape_.arguments) gradients.push_back(like(x, take(x)));
+    return gradients;
+  }
+
+ private:
+  bool shows_windows(const Tensor& x) const { return window_views_.contains(x.node().get()); }
+  bool wants(const Tensor& x) const { return tape_.has(x) && !graph::is_empty(x.shape()); }
+
+  Contributions& of(const Tensor& x) { return cotangents_[x.node().get()]; }
+
+  /// Zero if nothing has reached `x`.
+  Cotangent take(const Tensor& x) {
+    auto found = cotangents_.extract(x.node().get());
+    if (found) return std::move(found.mapped()).sum(x.shape());
+    return {.value = primitives::constant_like(x.unnamed(), 0), .has_structural_zeros = true};
+  }
+
+  /// With the shape and roles of `x`.
+  static Tensor like(const Tensor& x, const Cotangent& cotangent) {
+    return Tensor(primitives::reshape(cotangent.total(), x.shape()).node(), x.roles());
+  }
+
+  void add_all(const std::vector<Tensor>& values, const std::vector<Tensor>& cotangents,
+               bool has_structural_zeros) {
+    for (size_t k = 0; k < values.size(); ++k) {
+      if (wants(values[k]))
+        of(values[k]).add(
+            Cotangent{.value = cotangents[k], .has_structural_zeros = has_structural_zeros});
+    }
+  }
+
+  /// Slices are joined after a permutation, which puts them in the order that the operand has.
+  bool permute_slices(const symbolic::Movement& movement, const Application& at) {
+    const auto* permute = std::get_if<symbolic::Permute>(&movement);
+    if (permute == nullptr || of(at.result).only_slices().empty()) return false;
+    const Contributions slices = std::move(cotangents_.extract(at.result.node().get()).mapped());
+    for (const Slice& slice : slices.only_slices()) {
+      of(at.operand())
+          .add(Slice{permute->axes[slice.axis], slice.start,
+                     through_movement(movement, at, slice.cotangent)});
+    }
+    return true;
+  }
+
+  void visit(const graph::Primitive& primitive, const Tape::Entry& entry) {
+    Application at{entry.operands, entry.results[0], 0, shows_windows(entry.results[0])};
+    const auto* move = std::get_if<graph::Move>(&primitive);
+    if (move != nullptr && permute_slices(move->movement, at)) return;
+    Cotangent cotangent = take(at.result);
+    const bool keeps_parts =
+        at.shows_windows ||
+        (move != nullptr && std::holds_alternative<symbolic::Expand>(move->movement)) ||
+        (std::holds_alternative<graph::Elementwise>(primitive) && cotangent.is_elementwise());
+    if (!keeps_parts) cotangent = cotangent.settled();
+    if (const auto axis = move != nullptr ? sliced_axis(move->movement, at) : std::nullopt) {
+      const Size& start = std::get<symbolic::Shrink>(move->movement).ranges[*axis].first;
+      return of(at.operand()).add(Slice{*axis, start.offset(), cotangent});
+    }
+    for (; at.wanted < std::ssize(entry.operands); ++at.wanted) {
+      if (!wants(at.operand())) continue;
+      if (const auto found = pull_back(primitive, at, cotangent)) of(at.operand()).add(*found);
+    }
+  }
+
+  void visit(const TensorFunction& pullback, const Tape::Entry& entry) {
+    bool has_structural_zeros = false;
+    std::vector<Tensor> given;
+    for (const Tensor& result : entry.results) {
+      const Cotangent cotangent = take(result);
+      has_structural_zeros = has_structural_zeros || cotangent.any_structural_zeros();
+      given.push_back(like(result, cotangent));
+    }
+    add_all(entry.operands, fitted("custom_vjp", "argument", pullback(given), entry.operands),
+            has_structural_zeros);
+  }
+
+  const Tape& tape_;
+  absl::flat_hash_set<const graph::Node*> window_views_;
+  absl::flat_hash_map<const graph::Node*, Contributions> cotangents_;
+};
+
+Vjp differentiate(std::string_view operation, const TensorFunction& function,
+                  const std::vector<Tensor>& arguments) {
+  for (const Tensor& argument : arguments) {
+    if (is_floating(argument.dtype())) continue;
+    throw DTypeError(message(operation, ": cannot differentiate by a tensor of ", argument.dtype(),
+                             "; cast it to a float dtype, or pass it as another argument"));
+  }
+  const TapeScope recording(arguments);
+  const std::vector<Tensor> results = function(recording.arguments());
+  return {results, [tape = recording.tape(), results](const std::vector<Tensor>& cotangents) {
+            return BackwardPass(*tape).run(results, cotangents);
+          }};
+}
+
+[[noreturn]] void refuse_capture() {
+  throw std::logic_error(
+      "custom_vjp: the function captures a tensor that is being differentiated, whose gradient its "
+      "rule cannot give; pass that tensor as an argument, by position");
+}
+
+/// Only the innermost derivative takes the rule. Outer ones differentiate `forward` and the
+/// pullback, as they do any other code.
+std::vector<Tensor> call_with_rule(Tape& tape,
+                                   const std::function<Vjp(const std::vector<Tensor>&)>& forward,
+                                   const std::vector<Tensor>& arguments) {
+  std::vector<Tensor> hidden = arguments;
+  for (Tensor& argument : hidden) {
+    if (is_recorded(argument)) argument = hide_from(tape, argument);
+  }
+  Vjp found = forward(hidden);
+  for (Tensor& result : found.results) {
+    if (is_recorded_since(tape, result)) refuse_capture();
+    result = hide_from(tape, result);
+  }
+  const auto lock = graph::lock_graphs();
+  tape.add({std::move(found.pullback), arguments, found.results});
+  return found.results;
+}
+
+}  // namespace
+}  // namespace gradients
+
+Vjp vjp(const TensorFunction& function, const std::vector<Tensor>& arguments) {
+  return gradients::differentiate("vjp", function, arguments);
+}
+
+Tensor stop_gradient(const Tensor& x) { return gradients::detached(x); }
+
+TensorFunction custom_vjp(TensorFunction function,
+                          std::function<Vjp(const std::vector<Tensor>&)> forward) {
+  return [function = std::move(function),
+          forward = std::move(forward)](const std::vector<Tensor>& arguments) {
+    const std::shared_ptr<gradients::Tape> tape = gradients::innermost_tape(arguments);
+    if (tape) return gradients::call_with_rule(*tape, forward, arguments);
+    std::vector<Tensor> results = function(arguments);
+    if (gradients::innermost_tape(results)) gradients::refuse_capture();
+    return results;
+  };
+}
+
+std::pair<Tensor, std::vector<Tensor>> detail::value_and_grad(
+    const std::function<Tensor(const std::vector<Tensor>&)>& function,
+    const std::vector<Tensor>& arguments) {
+  const Vjp found = gradients::differentiate(
+      "grad", [&](const std::vector<Tensor>& x) { return std::vector{function(x)}; }, arguments);
+  const Tensor& value = found.results.front();
+  if (value.ndim() != 0) {
+    throw ShapeError(message("grad: the function must return one number, of shape (), not shape ",
+                             value.shape(), "; sum it, or use vjp"));
+  }
+  if (!is_floating(value.dtype())) {
+    throw DTypeError(message("grad: the function must return a float, not ", value.dtype()));
+  }
+  return {value, found.pullback({primitives::constant_like(value, 1)})};
+}
+
+}  // namespace quorem

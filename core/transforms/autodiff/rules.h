@@ -1,0 +1,46 @@
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "core/ir/program.h"
+#include "core/transforms/autodiff/cotangent.h"
+
+/// The derivative of each primitive. Rules are made of primitives, and so have derivatives too.
+namespace quorem::gradients {
+
+/// One use of a primitive, and the operand whose cotangent is wanted. None has roles.
+struct Application {
+  std::span<const Tensor> operands;
+  Tensor result;
+  int wanted = 0;
+  /// The result is a view of windows that `keeps_products` holds for.
+  bool shows_windows = false;
+
+  const Tensor& operand() const { return operands[wanted]; }
+};
+
+/// Nothing if it is zero everywhere. The result and the operand have elements. It may regroup the
+/// parts of `cotangent`, so that the cotangents of all the operands share them.
+std::optional<Cotangent> pull_back(const graph::Primitive& primitive, const Application& at,
+                                   Cotangent& cotangent);
+
+std::optional<Cotangent> through_elementwise(codegen::Operation operation, const Application& at,
+                                             Cotangent& cotangent);
+Cotangent through_movement(const symbolic::Movement& movement, const Application& at,
+                           const Cotangent& cotangent);
+
+/// Whether a product that reaches the result of `movement` is best summed only after it. That makes
+/// the gradient of a convolution one contraction over flipped windows.
+bool keeps_products(const symbolic::Movement& movement, bool operand_shows_windows);
+
+/// Zero wherever `cotangent` has a gap, and elsewhere `product`, which is a multiple of it.
+Tensor keep_structural_zeros(const Cotangent& cotangent, const Tensor& product);
+
+/// The shape that `x` repeats, if it is a broadcast.
+std::optional<Shape> broadcast_from(const Tensor& x);
+
+/// A variable for each axis, named as those of every Reindex are.
+std::vector<Size> coordinates_of(const Shape& shape);
+
+}  // namespace quorem::gradients
