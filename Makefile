@@ -76,7 +76,7 @@ bench-page: ## Rewrite docs/performance.md and its chart from what `make bench` 
 bench-stress: setup ## Time very long chains, and watch the memory of long runs
 	@.venv/bin/python -m bench.stress $(ARGS)
 
-bench-gpu: setup ## Hold Vulkan to copy bandwidth, the vendor's matmul and the plain schedule
+bench-gpu: setup ## Compare Vulkan with copy bandwidth, the vendor's matmul and the plain schedule
 	@.venv/bin/python -m bench.gpu $(ARGS)
 
 test-models: setup .venv/test.stamp .venv-models/stamp ## Check real models against transformers and llama.cpp

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from bench import options, results
 from bench.engines import ENGINES
-from bench.report import goals, table
+from bench.report import table
 from bench.runner import Runner
 from bench.sections import SECTIONS
 from bench.workloads import WORKLOADS
@@ -58,10 +58,12 @@ def main() -> int:
         for name in arguments.sections or (["listed"] if arguments.workloads else SECTIONS):
             section = measured[name] = SECTIONS[name](runner)
             section.machine, section.commit = runner.describe_machine(), _commit()
+            if figures := table.figures(section):
+                print(f"\n{figures}")
             if arguments.json:
                 results.save(arguments.json, {name: section})
     if not arguments.workloads:
-        print(f"\n{table.LEGEND}\n\n{goals.table(measured)}")
+        print(f"\n{table.LEGEND}")
     return int(any(row.errors for section in measured.values() for row in section.rows))
 
 

@@ -1,4 +1,4 @@
-"""Holds the Vulkan schedules to the plain one, to copy bandwidth and to the vendor's matmul."""
+"""Compares the Vulkan schedules with the plain one, copy bandwidth and the vendor's matmul."""
 
 import argparse
 import sys
@@ -16,9 +16,9 @@ _TUNED, _PLAIN, _VENDOR = "vulkan", "vulkan.plain", "torch.gpu"
 _COLUMNS = (f"{_TUNED} ms", "plain ms", "vs plain", "of copy", "of vendor")
 _LEGEND = """
 vs plain   how many times faster than one invocation for each output
-of copy    the speed beside the fastest copy of as many bytes; the goal on a GPU is 80%.
+of copy    the speed beside the fastest copy of as many bytes.
            Unless PyTorch has the GPU, that copy is Quorem's own map kernel
-of vendor  the speed beside PyTorch on the GPU, in float32; the goal for matmul is 50%"""
+of vendor  the speed beside PyTorch on the GPU, in float32"""
 
 
 def _enlarged(workload: Workload) -> Workload:

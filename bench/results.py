@@ -16,7 +16,7 @@ class Section:
     #: Each engine's version, and whatever shows that it ran at its best.
     engines: dict[str, str] = field(default_factory=dict)
     rows: list[Row] = field(default_factory=list)
-    #: Times in seconds, and counts, that belong to no row.
+    #: Times in seconds, counts and ratios that belong to no row.
     figures: dict[str, float] = field(default_factory=dict)
 
     def peers(self) -> list[str]:

@@ -58,7 +58,12 @@ def matmul(runner: Runner) -> Section:
 
 def attention(runner: Runner) -> Section:
     lengths = _workloads("attention:1,2,1024,64 attention:1,2,10240,64")
-    return runner.table("Causal attention", lengths, ["quorem", "torch"])
+    section = runner.table("Causal attention", lengths, ["quorem", "torch"])
+    timings = [row.timings["quorem"] for row in section.rows if "quorem" in row.timings]
+    if len(timings) == len(lengths):
+        short, long = (timing.counts["allocated_bytes"] for timing in timings)
+        section.figures["memory growth"] = long / short
+    return section
 
 
 def threads(runner: Runner) -> Section:

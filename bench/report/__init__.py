@@ -1,1 +1,1 @@
-"""Measurements as tables, as the list of goals, and as the performance page."""
+"""Measurements as tables and as the performance page."""

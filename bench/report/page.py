@@ -5,8 +5,7 @@ import re
 from pathlib import Path
 
 from bench import results
-from bench.report import goals
-from bench.report.table import Table, markdown, number, ratio
+from bench.report.table import Table, figures, markdown, number, ratio
 from bench.results import Results, Section
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -38,6 +37,8 @@ def _rows(section: Section) -> str:
         text += "\n" + table.summary(section.rows)
     if busy := [f"`{row.workload}`" for row in section.rows if row.machine_was_busy]:
         text += f"\n\nOther programs were running beside {', '.join(busy)}."
+    if section.figures:
+        text += f"\n\n{figures(section)}"
     return re.sub(" +", " ", text)
 
 
@@ -57,7 +58,7 @@ def _threads(section: Section) -> str:
 def fill(page: str, saved: Results) -> str:
     """Rewrites what lies between `<!-- name -->` and `<!-- end -->`, for each name."""
     texts = {name: _rows(section) for name, section in saved.items()}
-    texts |= {"setting": _setting(saved), "goals": goals.table(saved)}
+    texts["setting"] = _setting(saved)
     if "threads" in saved:
         texts["threads"] = _threads(saved["threads"])
     return _REGION.sub(lambda m: f"{m[1]}{texts.get(m[2], 'Not measured.')}\n{m[3]}", page)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from bench.engines import is_ours
 from bench.measure import Row
+from bench.results import Section
 
 LEGEND = """\
 Times are in ms, and tiny's in µs; tiny is left out of the means. The last columns are Quorem's:
@@ -12,6 +13,15 @@ Times are in ms, and tiny's in µs; tiny is left out of the means. The last colu
   of limit           the share it reaches of the measured memory bandwidth or arithmetic peak
   memory             its peak bytes over those of the inputs and the output
   first              its first call in ms, compilation included"""
+
+#: The label of each of a section's figures, and the factor to its unit. A count has no factor.
+_FIGURES = {
+    "memory growth": ("Quorem's allocated bytes at ten times the length, over the first", 1),
+    "replay": ("A replay from C++, in µs", 1e6),
+    "import": ("`import quorem` after NumPy, in ms", 1e3),
+    "warm first call": ("Median first call with a warm disk cache, in ms", 1e3),
+    "warm compiler runs": ("Compilers started with a warm disk cache", None),
+}
 
 
 def number(value: float | None) -> str:
@@ -33,17 +43,26 @@ def ratio(row: Row, numerators: Iterable[str], denominators: Iterable[str]) -> f
     return min(above) / min(below) if above and below else None
 
 
-def mean_ratio(rows: list[Row], numerators: list[str], denominators: list[str]) -> float | None:
+def _mean_ratio(rows: list[Row], numerators: list[str], denominators: list[str]) -> float | None:
     """Geometric. Nothing if an engine failed, since leaving out that row would flatter it."""
     ratios = [ratio(row, numerators, denominators) for row in rows]
     known = [each for each in ratios if each is not None]
     return statistics.geometric_mean(known) if known and len(known) == len(rows) else None
 
 
-def median_first_call(rows: list[Row], engine: str) -> float | None:
+def _median_first_call(rows: list[Row], engine: str) -> float | None:
     """In milliseconds."""
     times = [row.timings[engine].first_call for row in rows if engine in row.timings]
     return statistics.median(times) * 1e3 if times else None
+
+
+def figures(section: Section) -> str:
+    """A Markdown list of the measurements that belong to no row."""
+    return "\n".join(
+        f"- {label}: {value if factor is None else number(value * factor)}"
+        for name, (label, factor) in _FIGURES.items()
+        if (value := section.figures.get(name)) is not None
+    )
 
 
 def markdown(head: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
@@ -89,11 +108,11 @@ class Table:
     def summary(self, rows: list[Row]) -> str:
         rows = [row for row in rows if not is_tiny(row)]
         means = {"workload": "geometric mean, to best peer"}
-        means |= {name: number(mean_ratio(rows, [name], self._peers)) for name in self._engines}
+        means |= {name: number(_mean_ratio(rows, [name], self._peers)) for name in self._engines}
         for title, rivals in self._rivals.items():
-            means[title] = number(mean_ratio(rows, rivals, ["quorem"]))
+            means[title] = number(_mean_ratio(rows, rivals, ["quorem"]))
         first_calls = {"workload": "median first call"}
-        first_calls |= {name: number(median_first_call(rows, name)) for name in self._engines}
+        first_calls |= {name: number(_median_first_call(rows, name)) for name in self._engines}
         lines = [means, first_calls] if self._peers else [first_calls]
         return "\n".join(map(self._line, lines))
 

@@ -8,7 +8,7 @@ import pytest
 
 from bench import results
 from bench.measure import Row, Timing, mismatch
-from bench.report import goals, page
+from bench.report import page
 from bench.report.table import Table
 from bench.results import Section
 from bench.sections import SECTIONS
@@ -98,14 +98,14 @@ def test_a_warm_cache_starts_no_compiler(tmp_path):
     assert all(timing.counts["compiler_runs"] <= 1 for timing in calls.rows[0].timings.values())
 
 
-def test_a_goal_is_met_missed_or_not_measured():
-    def verdicts(*rows):
-        lines = goals.table({"awkward": section(*rows)}).splitlines()[2:]
-        return [[cell.strip() for cell in line.split("|")[2:5:2]] for line in lines]
-
-    win, loss = row("a:1", quorem=1, torch=8), row("b:1", quorem=2, torch=1)
-    assert verdicts(win, loss) == [["2.00", "met"], ["0.500", "**missed**"]]
-    assert verdicts(win, row("b:1", torch=1)) == [["", "not measured"]] * 2
+def test_figures_that_belong_to_no_row_follow_their_table():
+    calls = section(row("tiny:1", quorem=1, torch=2))
+    calls.figures = {"import": 0.0206, "warm compiler runs": 0}
+    filled = page.fill("<!-- calls -->\n<!-- end -->", {"calls": calls})
+    assert filled.splitlines()[-3:-1] == [
+        "- `import quorem` after NumPy, in ms: 20.6",
+        "- Compilers started with a warm disk cache: 0",
+    ]
 
 
 def test_the_page_is_filled_from_merged_runs(tmp_path):
