@@ -1,4 +1,4 @@
-"""Each limit in docs/limits.md holds up to its value, and raises beyond it."""
+"""Each limit in docs/settings.md holds up to its value, and raises beyond it."""
 
 import functools
 
