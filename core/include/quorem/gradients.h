@@ -8,7 +8,7 @@
 #include "quorem/tensor.h"
 
 // Gradients are lazy tensors like any other, so they fuse, `jit` and differentiate again. See
-// docs/gradients.md.
+// docs/training.md.
 
 namespace quorem {
 

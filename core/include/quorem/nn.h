@@ -6,8 +6,8 @@
 
 #include "quorem/tensor.h"
 
-/// As in torch.nn.functional; docs/nn.md lists the differences. Half types compute in float32 and
-/// round once.
+/// As in torch.nn.functional; docs/compatibility.md lists the differences. Half types compute in
+/// float32 and round once.
 namespace quorem::nn {
 
 // Activations.

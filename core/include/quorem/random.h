@@ -7,7 +7,7 @@
 
 /// Random numbers as pure functions of a key, which is a uint32 tensor of shape (2,). Use each key
 /// once. Results lie on the key's device, and have the same bits on every device and in every
-/// release; see docs/nn.md.
+/// release; see docs/training.md.
 namespace quorem::random {
 
 /// `seed` is any integer of 64 bits.
