@@ -29,7 +29,7 @@ struct WeightContract {
 };
 
 /// The tensors and metadata of a model's files, which are mapped and read only as they are used.
-/// Tensors may outlive it, and several threads may use it. See docs/files.md.
+/// Tensors may outlive it, and several threads may use it. See docs/models.md.
 class Checkpoint {
  public:
   /// What the header says of one tensor.

@@ -4,7 +4,7 @@
 #include "quorem/tensor.h"
 
 // A quantised tensor is a float32 tensor that is stored in a block format. Kernels decode what they
-// read of it, and it stays packed. See docs/quantisation.md.
+// read of it, and it stays packed. See docs/models.md.
 
 namespace quorem {
 

@@ -249,11 +249,11 @@ def test_run_explains_what_it_refuses(tmp_path, capsys):
         assert re.search(f"^quorem run: .*{message}", err, re.MULTILINE)
 
 
-def test_the_manuals_example_runs_and_has_every_name(tmp_path, monkeypatch):
+def test_the_manuals_examples_run_and_it_has_every_name(tmp_path, monkeypatch):
     write_gguf(tmp_path, LLAMA, metadata={"tokenizer.chat_template": TEMPLATE})
     monkeypatch.chdir(tmp_path)
     text = (Path(__file__).parents[3] / "docs" / "models.md").read_text()
-    (example,) = re.findall(r"```pycon\n(.*?)```", text, re.DOTALL)
-    test = doctest.DocTestParser().get_doctest(example, {}, "models.md", None, 0)
+    examples = "\n".join(re.findall(r"```pycon\n(.*?)```", text, re.DOTALL))
+    test = doctest.DocTestParser().get_doctest(examples, {}, "models.md", None, 0)
     assert tuple(doctest.DocTestRunner().run(test)) == (0, text.count(">>>"))
     assert [name for name in llm.__all__ if f"`{name}" not in text] == []

@@ -129,7 +129,7 @@ def test_weights_are_never_expanded(device):
 
 
 def test_the_manual_runs():
-    page = Path(__file__).parents[3] / "docs" / "quantisation.md"
+    page = Path(__file__).parents[3] / "docs" / "models.md"
     (example,) = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
     exec(example, {})
 
