@@ -37,11 +37,25 @@ def test_the_manuals_examples_run(page, tmp_path, monkeypatch):
     assert attempted == text.count(">>>")
 
 
+def anchors(page):
+    text = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+    headings = re.findall(r"^#+ (.*)", text, re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
 def test_the_manuals_links_lead_somewhere():
-    for page in PAGES:
+    for page in [*PAGES, ROOT / "bench/README.md"]:
         prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.DOTALL)
-        for target in re.findall(r"\]\((?!http)([\w./-]+)[#)]", prose):
-            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+        for path, anchor in re.findall(r"\]\((?!http)([\w./-]*)#?([\w-]*)\)", prose):
+            target = page.parent / path if path else page
+            assert target.exists(), f"{page.name} links to {path}"
+            if anchor:
+                assert anchors(target).count(anchor) == 1, f"{page.name} links to {path}#{anchor}"
+
+
+def test_the_readme_lists_every_page():
+    listed = re.findall(r"\(docs/([\w-]+\.md)\)", (ROOT / "README.md").read_text())
+    assert set(listed) == {page.name for page in (ROOT / "docs").glob("*.md")}
 
 
 def test_everything_public_has_a_declaration_and_a_docstring():
