@@ -4,7 +4,9 @@ The `tokenizers` library cannot say how SentencePiece breaks ties, and takes lon
 tables than a small model takes to answer.
 """
 
+import functools
 import heapq
+import re
 from abc import abstractmethod
 from array import array
 from collections.abc import Callable, Collection, Sequence
@@ -109,8 +111,11 @@ class _Vocabulary(Tokenizer):
         self._chat_opening = self._opening
 
     @abstractmethod
-    def _encode_plain(self, text: str) -> list[int]:
-        """Of a text with no special token."""
+    def _split(self, text: str) -> list[str]:
+        """Splits a text without special tokens into words, which no merge crosses."""
+
+    @abstractmethod
+    def _encode_word(self, word: str) -> list[int]: ...
 
     @abstractmethod
     def _bytes_of(self, token: int) -> bytes: ...
@@ -125,12 +130,12 @@ class _Vocabulary(Tokenizer):
         for piece in self._added:
             if piece not in control and piece in whole:
                 parts = _cut(parts, piece)
-        tokens = []
+        tokens, encode_word = [], functools.cache(self._encode_word)
         for at, part in enumerate(parts):
             if at % 2:
                 tokens.append(self._added[part].id)
             elif text := part.lstrip(_SPACES) if at and parts[at - 1] in self._stripping else part:
-                tokens += self._encode_plain(text)
+                tokens += [token for word in self._split(text) for token in encode_word(word)]
         return tokens
 
     def decode(self, tokens: Sequence[int]) -> str:
@@ -158,20 +163,19 @@ class _BytePairs(_Vocabulary):
         self._letters |= {byte: chr(256 + number) for number, byte in enumerate(unprintable)}
         self._bytes = {letter: bytes([byte]) for byte, letter in self._letters.items()}
 
-    def _encode_plain(self, text: str) -> list[int]:
+    def _split(self, text: str) -> list[str]:
+        return _words.split(text, _words.PATTERNS[self._name])
+
+    def _encode_word(self, word: str) -> list[int]:
         def rank(left: str, right: str) -> int | None:
             position = self._merges.find(f"{left} {right}")
             return None if position is None else -position
 
-        pieces = []
-        for word in _words.split(text, _words.PATTERNS[self._name]):
-            letters = word.encode().decode("latin-1").translate(self._letters)
-            if self._name in _WHOLE_WORDS and self._pieces.find(letters) is not None:
-                pieces.append(letters)
-            else:
-                pieces += _merge(letters, rank)
+        letters = word.encode().decode("latin-1").translate(self._letters)
+        if self._name in _WHOLE_WORDS and (token := self._pieces.find(letters)) is not None:
+            return [token]
         tokens = []
-        for piece in pieces:
+        for piece in _merge(letters, rank):
             if (token := self._pieces.find(piece)) is not None:
                 tokens.append(token)
             elif len(piece) > 1:  # Some vocabularies leave out bytes that their text never had.
@@ -200,14 +204,21 @@ class _SentencePiece(_Vocabulary):
         self._prefix = " " if fields.get("add_space_prefix", bool, True) else ""
         self._byte_tokens = {byte: self._pieces.find(f"<0x{byte:02X}>") for byte in range(256)}
         self._bytes = {token: bytes([byte]) for byte, token in self._byte_tokens.items()}
+        # A word may start at a space only if no piece joins a space to the character before it.
+        before_space = re.compile(".(?=▁)", re.DOTALL).findall
+        joined = {letter for piece in fields.raw("tokens") for letter in before_space(piece)}
+        self._word_start = re.compile(f"(?<![▁{re.escape(''.join(joined))}])(?=▁)")
 
-    def _encode_plain(self, text: str) -> list[int]:
+    def _split(self, text: str) -> list[str]:
+        return self._word_start.split((self._prefix + text).replace(" ", "▁"))
+
+    def _encode_word(self, word: str) -> list[int]:
         def rank(left: str, right: str) -> float | None:
             token = self._pieces.find(left + right)
             return None if token is None else -self._scores[token]
 
         tokens = []
-        for piece in _merge((self._prefix + text).replace(" ", "▁"), rank):
+        for piece in _merge(word, rank):
             if (whole := self._pieces.find(piece)) is not None:
                 tokens.append(whole)
             else:

@@ -110,6 +110,15 @@ def test_sentence_piece_joins_the_best_pair_first(tmp_path):
     assert pieces == ["▁", "<0xC3>", "<0xA9>", "</s>", "▁a"]
 
 
+@pytest.mark.parametrize("letter", "a]^\\\n")
+def test_a_sentence_piece_may_span_a_space(letter, tmp_path):
+    pieces = [*PIECES, f"{letter}▁", f"{letter}▁b"]
+    changes = {"tokens": pieces, "scores": None, "token_type": None, "add_space_prefix": False}
+    metadata = SENTENCE_PIECE | {f"tokenizer.ggml.{k}": v for k, v in changes.items()}
+    tokens = from_gguf(tmp_path, metadata).encode(f"{letter} b b")
+    assert [pieces[token] for token in tokens] == ["<s>", f"{letter}▁b", "▁", "b"]
+
+
 @pytest.mark.parametrize("make", [from_gguf, from_json, lambda f: from_gguf(f, SENTENCE_PIECE)])
 def test_a_stream_has_whole_characters_and_loses_nothing(make, tmp_path):
     tokenizer = make(tmp_path)
