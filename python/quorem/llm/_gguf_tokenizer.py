@@ -12,7 +12,7 @@ from array import array
 from collections.abc import Callable, Collection, Sequence
 
 import quorem as qm
-from quorem.llm import _gguf_special_tokens, _named_templates, _words
+from quorem.llm import _gguf_special_tokens, _named_templates, _pre_tokenizers
 from quorem.llm._fields import Fields
 from quorem.llm._strings import Strings
 from quorem.llm._tokenizer import AddedToken, Tokenizer, check_text
@@ -153,7 +153,7 @@ class _BytePairs(_Vocabulary):
     def __init__(self, metadata: Fields) -> None:
         fields = metadata.within("tokenizer.ggml")
         fields.require({"normalizer.nfc": False, "metaspace.prepend_scheme": "never"})
-        self._name = fields.choice("pre", _words.PATTERNS, "default")
+        self._name = fields.choice("pre", _pre_tokenizers.PATTERNS, "default")
         super().__init__(metadata, adds_bos=self._name in _WHOLE_WORDS)
         self._file = fields.file
         # Reversed, so that the first of two equal merges is the one found.
@@ -164,7 +164,7 @@ class _BytePairs(_Vocabulary):
         self._bytes = {letter: bytes([byte]) for byte, letter in self._letters.items()}
 
     def _split(self, text: str) -> list[str]:
-        return _words.split(text, _words.PATTERNS[self._name])
+        return _pre_tokenizers.split(text, self._name)
 
     def _encode_word(self, word: str) -> list[int]:
         def rank(left: str, right: str) -> int | None:

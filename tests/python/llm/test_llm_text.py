@@ -12,6 +12,7 @@ from tiny_models import LLAMA, VOCAB, write_folder, write_gguf
 import quorem as qm
 from bench.models.convert import made_up_vocabulary
 from quorem import _cli, llm
+from quorem.llm import _pre_tokenizers
 
 TEXT = "abc  it's 12345\n\nnaïve 日本語 🙂! "
 TEMPLATE = (
@@ -92,6 +93,26 @@ def test_each_pre_tokenizer_cuts_numbers_its_own_way(name, words, tmp_path):
     changes = {"pre": name, "tokens": pieces, "merges": ["1 1", "11 11", "11 1"]}
     tokenizer = from_gguf(tmp_path, {f"tokenizer.ggml.{k}": v for k, v in changes.items()})
     assert [pieces[token] for token in tokenizer.encode("1111")] == words
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("gpt-2", ["é日", "'s", " ٣7", "\xa0", "\u2003", "\x1c!", " ", " a", "'", "S"]),
+        ("smollm", ["é日", " ", "٣", "Ⅷ", "a"]),
+        ("default", ["a", "«$", "€", "123", "4"]),
+        ("llama-bpe", ["a", "'S", "a", "¿é", "٣٣٣", "٣", "!\r\n", " \n", " ", " a"]),
+        ("tekken", ["Été", "ÉTÉe\u0301", " ǅa", "!\n/", "a"]),
+    ],
+)
+def test_pre_tokenizers_know_unicode_classes(name, words):
+    assert _pre_tokenizers.split("".join(words), name) == words
+
+
+def test_a_letter_is_what_pythons_unicode_calls_one():
+    for letter in "\U0001e4d0\U0002ebf0\U000105c0\U000323b0":  # Of Unicode 15, 15.1, 16 and 17.
+        words = [f"a{letter}"] if letter.isalpha() else ["a", letter]
+        assert _pre_tokenizers.split(f"a{letter}", "gpt-2") == words
 
 
 def test_sentence_piece_joins_the_best_pair_first(tmp_path):

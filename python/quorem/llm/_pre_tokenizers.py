@@ -1,0 +1,37 @@
+"""GGUF's pre-tokenizers: the regular expressions that split a text into words before BPE."""
+
+import itertools
+import unicodedata
+
+_CONTRACTIONS = "'s|'t|'re|'ve|'m|'ll|'d"
+_SYMBOLS, _SPACES = r" ?[^\s\p{L}\p{N}]+", r"\s*[\r\n]+|\s+(?!\S)|\s+"
+_LEAD = r"[^\r\n\p{L}\p{N}]?"
+_UPPER, _LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+_GPT2 = rf"{_CONTRACTIONS}| ?\p{{L}}+| ?\p{{N}}+|{_SYMBOLS}|\s+(?!\S)"
+_LLAMA3 = rf"(?i:{_CONTRACTIONS})|{_LEAD}\p{{L}}+|\p{{N}}{{1,3}}|{_SYMBOLS}[\r\n]*|{_SPACES}"
+_CASED_WORD = f"{_LEAD}{_UPPER}*{_LOWER}+|{_LEAD}{_UPPER}+{_LOWER}*"
+_TEKKEN = rf"{_CASED_WORD}|\p{{N}}|{_SYMBOLS}[\r\n/]*|{_SPACES}"
+
+#: The patterns of each pre-tokenizer. Each one splits the words that the previous one made.
+PATTERNS = {
+    "default": (r"[\p{P}$+<=>^~|]+", _GPT2, r"\p{N}+", "[0-9]{3}"),
+    "gpt-2": (_GPT2,),
+    **dict.fromkeys(["smollm", "starcoder"], (r"\p{N}", _GPT2)),
+    **dict.fromkeys(["llama-bpe", "llama3", "llama-v3"], (_LLAMA3,)),
+    "tekken": (_TEKKEN,),
+}
+
+
+def split(text: str, pre_tokenizer: str) -> list[str]:
+    """Each match is a word, and so is the text between two matches."""
+    import regex  # Only byte-level BPE needs its 6 MB.
+
+    # `regex` follows the newest Unicode, far ahead of llama.cpp. Characters that Python does not
+    # know are matched as unassigned, so that upgrading `regex` does not make letters of them.
+    unassigned = {ord(each): "\uffff" for each in set(text) if unicodedata.category(each) == "Cn"}
+    words = [text.translate(unassigned)]
+    for pattern in PATTERNS[pre_tokenizer]:
+        split_word = regex.compile(f"({pattern})").split
+        words = [part for word in words for part in split_word(word) if part]
+    offsets = itertools.accumulate(map(len, words), initial=0)
+    return [text[start:end] for start, end in itertools.pairwise(offsets)]
