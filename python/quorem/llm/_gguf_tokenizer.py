@@ -59,17 +59,6 @@ def _merge(text: str, rank: Callable[[str, str], float | None]) -> list[str]:
     return [text[start:end] for start, end in ends.items()]
 
 
-def _cut(parts: Sequence[str], piece: str) -> list[str]:
-    """In the result as in `parts`, those at odd places are tokens, and now `piece` is one."""
-    result = []
-    for at, part in enumerate(parts):
-        first, *rest = [part] if at % 2 else part.split(piece)
-        result.append(first)
-        for text in rest:
-            result += [piece, text]
-    return result
-
-
 class _Vocabulary(Tokenizer):
     """What both kinds do with special tokens."""
 
@@ -83,21 +72,17 @@ class _Vocabulary(Tokenizer):
         special = _gguf_special_tokens.read(fields, pieces)
         for token in special.control:
             self._types[token] = _CONTROL
-        added = {
+        self._added = {
             piece: AddedToken(token, kind != _USER_DEFINED)
             for token, (piece, kind) in enumerate(zip(pieces, self._types, strict=True))
             if _UNKNOWN <= kind <= _USER_DEFINED and piece
         }
-        # llama.cpp finds the longest everywhere in a text before it looks for the next.
-        self._added = dict(
-            sorted(added.items(), key=lambda item: -len(item[0].encode(errors="replace")))
-        )
         self._unknown = special.roles.get("unknown")
 
         # GGUF cannot say that a token takes the white space after it, so the model's name does.
         name = metadata.get("general.name", str, "").lower()
         is_phi3 = "phi-3" in name or "phi3" in name
-        self._stripping = added.keys() - {"<unk>", "<s>", "<|endoftext|>"} if is_phi3 else set()
+        self._rstrip = self._added.keys() - {"<unk>", "<s>", "<|endoftext|>"} if is_phi3 else set()
 
         def end(name: str, is_added: bool) -> tuple[str, list[int]]:
             token = special.roles[name]
@@ -127,14 +112,17 @@ class _Vocabulary(Tokenizer):
 
     def _encode_prompt(self, parts: Sequence[str], control: Collection[str]) -> list[int]:
         whole = "".join(parts)
-        for piece in self._added:
-            if piece not in control and piece in whole:
-                parts = _cut(parts, piece)
+        found = [piece for piece in self._added if piece not in control and piece in whole]
+        # As in llama.cpp, the longest added token is split off everywhere, then the next longest.
+        for piece in sorted(found, key=lambda piece: -len(piece.encode(errors="replace"))):
+            split = re.compile(f"({re.escape(piece)})").split
+            groups = ([part] if at % 2 else split(part) for at, part in enumerate(parts))
+            parts = [part for group in groups for part in group]
         tokens, encode_word = [], functools.cache(self._encode_word)
         for at, part in enumerate(parts):
             if at % 2:
                 tokens.append(self._added[part].id)
-            elif text := part.lstrip(_SPACES) if at and parts[at - 1] in self._stripping else part:
+            elif text := part.lstrip(_SPACES) if at and parts[at - 1] in self._rstrip else part:
                 tokens += [token for word in self._split(text) for token in encode_word(word)]
         return tokens
 
