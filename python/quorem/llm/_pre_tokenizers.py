@@ -26,10 +26,10 @@ def split(text: str, pre_tokenizer: str) -> list[str]:
     """Each match is a word, and so is the text between two matches."""
     import regex  # Only byte-level BPE needs its 6 MB.
 
-    # `regex` follows the newest Unicode, far ahead of llama.cpp. Characters that Python does not
-    # know are matched as unassigned, so that upgrading `regex` does not make letters of them.
+    # `regex` follows the newest Unicode, far ahead of llama.cpp, so stand-ins are matched for what
+    # has changed: characters that Python does not know yet, and ʕ, lower case until Unicode 17.
     unassigned = {ord(each): "\uffff" for each in set(text) if unicodedata.category(each) == "Cn"}
-    words = [text.translate(unassigned)]
+    words = [text.translate(unassigned | {ord("ʕ"): "é"})]
     for pattern in PATTERNS[pre_tokenizer]:
         split_word = regex.compile(f"({pattern})").split
         words = [part for word in words for part in split_word(word) if part]

@@ -102,7 +102,7 @@ def test_each_pre_tokenizer_cuts_numbers_its_own_way(name, words, tmp_path):
         ("smollm", ["é日", " ", "٣", "Ⅷ", "a"]),
         ("default", ["a", "«$", "€", "123", "4"]),
         ("llama-bpe", ["a", "'S", "a", "¿é", "٣٣٣", "٣", "!\r\n", " \n", " ", " a"]),
-        ("tekken", ["Été", "ÉTÉe\u0301", " ǅa", "!\n/", "a"]),
+        ("tekken", ["Été", "ÉTÉe\u0301", " ǅa", "Aʕ", "Aa", "!\n/", "a"]),
     ],
 )
 def test_pre_tokenizers_know_unicode_classes(name, words):
