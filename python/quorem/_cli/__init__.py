@@ -37,7 +37,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         status: int = importlib.import_module(f"{__name__}.{command}").main(arguments[1:])
         sys.stdout.flush()
     except BrokenPipeError:
-        # The reader has gone, and Python's own flush at exit must not fail again.
+        # The pipe was closed. Redirect stdout, or Python's flush at exit would fail again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     return status

@@ -33,11 +33,11 @@ sys.exit(0 if is_right else "a trial kernel gave wrong values")
 class _Finding:
     text: str
     verdict: Literal["ok", "note", "PROBLEM"] = "ok"
-    """A note is of something that Quorem can do without."""
+    """A note reports something optional, and does not fail the command."""
 
 
 def _try_device(name: str, remedy: str) -> Iterator[_Finding]:
-    """In a process of its own, which a driver may crash, and where no kernel is cached."""
+    """Runs a trial kernel with an empty cache, in a subprocess in case the driver crashes."""
     with tempfile.TemporaryDirectory() as cache:
         environment = os.environ | {"QUOREM_CACHE_DIR": cache, "QUOREM_VIZ": "0"}
         try:

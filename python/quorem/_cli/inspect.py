@@ -13,7 +13,7 @@ _MOST_CHARACTERS = 80
 
 
 def _printable(text: str) -> str:
-    """A file's text must not steer the terminal, or pass for another line."""
+    """Escapes control characters, so that a file cannot inject terminal codes or line breaks."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 

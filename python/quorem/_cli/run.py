@@ -16,7 +16,7 @@ _MAX_TOKENS = 256
 
 @contextlib.contextmanager
 def _progress(task: str) -> Iterator[None]:
-    """Names the task and counts its seconds, live on a terminal."""
+    """Prints the task and its elapsed time, which a terminal shows as it runs."""
     start, finished, is_live = time.perf_counter(), threading.Event(), sys.stderr.isatty()
 
     def tick() -> None:
@@ -73,7 +73,7 @@ def _sampler(options: argparse.Namespace) -> llm.Sampler:
 
 
 def _prompt(tokenizer: llm.Tokenizer, options: argparse.Namespace) -> tuple[list[int], bool]:
-    """Its tokens, and whether they are a chat."""
+    """The prompt's tokens, and whether the chat template was applied."""
     if tokenizer.chat_template is None and options.system is not None:
         raise ValueError("this model has no chat template; put the --system text in --prompt")
     if options.raw or tokenizer.chat_template is None:

@@ -38,7 +38,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _run_script(script: Path, arguments: list[str]) -> int:
-    """Runs it as `python` would, and returns its exit status."""
+    """Runs the script as `python` would, and returns its exit status."""
     sys.argv = [str(script), *arguments]
     sys.path.insert(0, str(script.parent))
     try:

@@ -1,4 +1,4 @@
-"""Refusing an argument of the wrong type where it is given, and not where it is first used."""
+"""Type checks of public arguments, so that a wrong type fails at the call and not later."""
 
 from typing import Any
 

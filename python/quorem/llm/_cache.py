@@ -1,4 +1,4 @@
-"""The keys and values of the tokens that have been read."""
+"""The KV cache: the attention keys and values of past tokens."""
 
 import contextlib
 import threading
@@ -10,7 +10,7 @@ import quorem as qm
 from quorem import Tensor
 from quorem.llm._config import Config
 
-#: The fewest slots that a cache has to spare when it has grown.
+#: The minimum number of free slots after the cache grows.
 _SPARE = 64
 
 
@@ -28,7 +28,7 @@ class Cache:
         self._device = device
         self._lock = threading.Lock()
         self._length = 0
-        #: Of the slots, those that hold a token. A window lets the earliest tokens go.
+        #: The slots in use. Fewer than `_length` once a sliding window has evicted tokens.
         self._filled = 0
         self._slots = 0
         empty = qm.asarray(np.empty((config.kv_heads, 0, config.d_head), dtype), device=device)
@@ -51,9 +51,9 @@ class Cache:
 
     @contextlib.contextmanager
     def _transaction(self) -> Iterator[None]:
-        """One thread reads tokens at a time, and all of them or none."""
+        """Locks the cache, and rolls it back if the block raises."""
         with self._lock:
-            # A step writes only after the filled slots, so these stay as they are.
+            # A step writes only past the filled slots, so a rollback needs no copy of the data.
             before = self._tensors, self._length, self._filled, self._slots
             try:
                 yield
@@ -62,7 +62,7 @@ class Cache:
                 raise
 
     def _make_room(self, count: int, coming: int) -> None:
-        """For `count` of the tokens that are coming."""
+        """Grows the cache if the next `count` tokens, of `coming` in all, do not fit."""
         if self._filled + count <= self._slots:
             return
         config = self._config

@@ -1,4 +1,4 @@
-"""From messages to a prompt in which only the template has written control tokens."""
+"""Applying a chat template so that messages cannot inject control tokens into the prompt."""
 
 import contextlib
 import itertools
@@ -11,15 +11,15 @@ from quorem.llm import _template
 
 _Message = dict[str, Any]
 
-#: Without these, a message cannot spell even part of the usual control tokens.
+#: Masks the brackets of the usual control tokens, so that a message cannot spell part of one.
 _BRACKETS = str.maketrans(dict.fromkeys("<>[]|", "*"))
 
 
 def control_tokens(template: str, added: Mapping[str, bool]) -> set[str]:
-    """Of the added tokens, each with whether it is special, those that lay a chat out.
+    """The added tokens that structure a chat. `added` maps each token to whether it is special.
 
-    Some models, such as DeepSeek's, do not call the tokens that begin their turns special. Others
-    name an ordinary character, such as "!", as their padding.
+    That flag is not enough: DeepSeek's turn markers lack it, and some models set it on an ordinary
+    character, such as "!", that they use for padding.
     """
     return {
         token
@@ -50,7 +50,7 @@ def _map_strings(change: Callable[[str], str], value: object) -> Any:
 
 
 def _checked(messages: object) -> list[_Message]:
-    """A template renders what is missing as nothing, and what is not text as Python prints it."""
+    """Validates messages. Jinja would silently skip a missing field and print any non-string."""
     if (
         not isinstance(messages, Sequence)
         or isinstance(messages, str)
@@ -72,7 +72,7 @@ def _checked(messages: object) -> list[_Message]:
 
 
 def _masked(messages: list[_Message], special: Collection[str]) -> list[_Message]:
-    """Messages of the same lengths that spell no control token."""
+    """The messages with their control tokens overwritten by asterisks, at the same lengths."""
     pattern = _any_of(special)
 
     def mask(text: str) -> str:
@@ -81,10 +81,10 @@ def _masked(messages: list[_Message], special: Collection[str]) -> list[_Message
     masked = []
     for message in messages:
         new = {key: _map_strings(mask, value) for key, value in message.items()}
-        # Templates make tokens of roles, and a role may be a token as it is.
+        # A plain role is not masked, since templates build control tokens from it: <|user|>.
         if message["role"].isidentifier():
             new["role"] = message["role"]
-        # A reply keeps the tokens that `decode` left in it, and templates look for them: </think>.
+        # The assistant's brackets stay, since templates search its replies for tags like </think>.
         if message["role"] != "assistant":
             new["content"] = new["content"].translate(_BRACKETS)
         masked.append(new)
@@ -94,7 +94,7 @@ def _masked(messages: list[_Message], special: Collection[str]) -> list[_Message
 def lay_out(
     template: str, named_tokens: Mapping[str, str], added: Mapping[str, bool], messages: object
 ) -> list[str]:
-    """The prompt, cut so that the parts at odd places are the template's own control tokens."""
+    """Renders the prompt, as parts that alternate text and the template's own control tokens."""
 
     def render(chat: list[_Message]) -> str:
         return _template.render(template, {**named_tokens, "messages": chat})
@@ -102,11 +102,11 @@ def lay_out(
     chat = _checked(messages)
     prompt = render(chat)
 
-    # Templates may leave out the content of a call of a tool.
+    # A role is dropped if changing its messages changes nothing. Tool calls may be dropped.
     for role in dict.fromkeys(m["role"] for m in chat if m["content"] and "tool_calls" not in m):
         other = [m | {"content": f"?{m['content']}?"} if m["role"] == role else m for m in chat]
         changed = None
-        with contextlib.suppress(ValueError):  # A template that objects to them has read them.
+        with contextlib.suppress(ValueError):  # A template that raises has read the messages.
             changed = render(other)
         if changed == prompt:
             raise ValueError(
@@ -115,7 +115,7 @@ def lay_out(
                 "a Jinja template that has it"
             )
 
-    # The control tokens that are still there when the messages spell none are the template's.
+    # Render again with the messages masked: the control tokens that remain are the template's.
     control = control_tokens(template, added)
     pattern = _any_of(control)
     parts = pattern.split(prompt)

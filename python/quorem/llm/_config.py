@@ -11,7 +11,7 @@ from quorem.llm import _gguf_special_tokens
 from quorem.llm._fields import Fields
 from quorem.llm._generation import known_ids
 
-#: What transformers takes a size to be when config.json leaves it out.
+#: transformers' defaults for the sizes that config.json leaves out.
 _LLAMA = {"vocab_size": 32000, "hidden_size": 4096, "intermediate_size": 11008}
 _LLAMA |= {"num_hidden_layers": 32, "num_attention_heads": 32, "max_position_embeddings": 2048}
 _DEFAULTS = {
@@ -21,7 +21,7 @@ _DEFAULTS = {
     | {"num_key_value_heads": 8, "sliding_window": 4096},
     "gpt2": {"vocab_size": 50257, "n_positions": 1024, "n_embd": 768, "n_layer": 12, "n_head": 12},
 }
-#: The names that transformers has for GELU by its approximation with tanh.
+#: transformers' names for the tanh approximation of GELU.
 _TANH_GELU = ["gelu_new", "gelu_pytorch_tanh", "gelu_python_tanh", "gelu_fast", "gelu_accurate"]
 
 
@@ -43,17 +43,17 @@ class Config:
     kv_heads: int
     d_head: int
     epsilon: float
-    #: How many tokens a token sees, itself included, if not all that came before.
+    #: The sliding window: how many tokens each attends to, itself included. None means all.
     window: int | None = None
-    #: Radians for each position, for each pair of features. GPT-2 has none.
+    #: RoPE's angle per position, in radians, for each pair of features. GPT-2 has none.
     rope_frequencies: tuple[float, ...] = field(default=(), repr=False)
-    #: Whether a pair is two neighbours, as in GGUF, or one feature from each half of a head.
+    #: Whether RoPE pairs adjacent features, as in GGUF, or one from each half of a head.
     rope_interleaved: bool = False
     stop_tokens: frozenset[int] = frozenset()
 
 
 def _heads(fields: Fields, key: str, heads: int) -> int:
-    """The heads of keys and values."""
+    """The number of key-value heads, for grouped-query attention."""
     if heads % (kv_heads := fields.count(key, heads)) != 0:
         raise fields.error(key, f"it must divide the {heads} heads of queries")
     return kv_heads
@@ -75,12 +75,12 @@ def _frequencies(fields: Fields, d_head: int, base: float, factor: float) -> NDA
 
 
 def _stretched(context: int, factor: float) -> int:
-    """Linear scaling divides positions by the factor, so that as many times more of them fit."""
+    """The context length under linear RoPE scaling, which divides positions by `factor`."""
     return int(min(context * max(factor, 1), 2**31 - 1))
 
 
 def _for_every_layer(fields: Fields, keys: list[str]) -> Fields:
-    """GGUF may give a size once for each layer. Where all are alike, this gives it once."""
+    """Replaces each of GGUF's per-layer lists of sizes by one size, if all layers agree."""
     alike = {
         key: sizes[0]
         for key in keys
@@ -145,7 +145,7 @@ def from_gguf(metadata: Fields, checkpoint: qm.Checkpoint) -> Config:
 
 
 def from_transformers(fields: Fields, generation: Fields) -> Config:
-    """From config.json, and from the fields about generating."""
+    """`fields` is config.json, and `generation` holds the generation settings."""
     architecture = fields.choice("model_type", _DEFAULTS)
     fields = fields.updated(_DEFAULTS[architecture] | fields.entries())
     fields.within("quantization_config").require({"quant_method": None})
@@ -193,8 +193,8 @@ def _window(fields: Fields, context: int) -> int | None:
         )
     if is_mistral and fields.raw("sliding_window") is not None:
         return fields.count("sliding_window")
-    # transformers lets these cut the cache but not the attention within a prompt, so what it
-    # gives depends on how the tokens were handed to it.
+    # Outside Mistral, transformers applies these keys to the KV cache but not to the attention
+    # mask, so its results depend on how a prompt is chunked. They are refused.
     for key in ("sliding_window", "attention_chunk_size"):
         if fields.get(key, int, context) < context:
             raise fields.error(key, "Quorem implements only the sliding_window of a Mistral")
@@ -202,7 +202,7 @@ def _window(fields: Fields, context: int) -> int | None:
 
 
 def _rope(fields: Fields, d_head: int) -> tuple[NDArray[np.float64], int]:
-    """The frequencies, and the context that they allow."""
+    """RoPE's frequencies, and the context length that they allow."""
     context = fields.count("max_position_embeddings")
     rope = fields.within("rope_scaling" if fields.raw("rope_scaling") else "rope_parameters")
     for key, value in rope.entries().items():
@@ -218,7 +218,7 @@ def _rope(fields: Fields, d_head: int) -> tuple[NDArray[np.float64], int]:
     slowed = _frequencies(fields, d_head, base, rope.get("factor", float))
     if kind == "linear":
         return slowed, _stretched(context, rope.get("factor", float))
-    # Pairs that turned few times in the original context are slowed, and quick ones are kept.
+    # Llama 3's scaling: divide low frequencies by the factor, keep high ones, and blend between.
     key = "original_max_position_embeddings"
     turns = plain * fields.count(key, rope.count(key, context)) / (2 * math.pi)
     limits = [rope.get("low_freq_factor", float), rope.get("high_freq_factor", float)]
@@ -228,7 +228,7 @@ def _rope(fields: Fields, d_head: int) -> tuple[NDArray[np.float64], int]:
 
 
 def _gpt2(fields: Fields, stop_tokens: frozenset[int]) -> Config:
-    # transformers takes a LLaMA's names for the sizes too, and prefers them.
+    # transformers also accepts LLaMA's names for GPT-2's sizes, and prefers them.
     names = {"hidden_size": "n_embd", "max_position_embeddings": "n_positions"}
     names |= {"num_attention_heads": "n_head", "num_hidden_layers": "n_layer"}
     fields = fields.updated(

@@ -1,4 +1,4 @@
-"""What a model's files say of it, read with checks."""
+"""Type-checked access to a model's GGUF metadata and JSON files."""
 
 import json
 import reprlib
@@ -21,7 +21,7 @@ class Fields:
 
     @classmethod
     def from_json(cls, file: Path) -> Self:
-        """With no fields if there is no such file."""
+        """Reads a JSON object. A missing file gives no fields."""
         try:
             values = json.loads(file.read_text(encoding="utf-8-sig")) if file.exists() else {}
         except (ValueError, RecursionError) as error:
@@ -79,13 +79,13 @@ class Fields:
         return values
 
     def choice(self, key: str, implemented: Collection[T], default: T | None = None) -> T:
-        """Refuses, by name, whatever would change the model's results and is not implemented."""
+        """The value of `key`. Raises FormatError unless it is one of `implemented`."""
         value: T = default if self.raw(key) is None else self.raw(key)  # type: ignore[assignment]
         if value not in list(implemented):
             raise self.error(key, f"Quorem implements only {', '.join(map(repr, implemented))}")
         return value
 
     def require(self, values: Mapping[str, object]) -> None:
-        """Each of these keys must be absent, or have that value."""
+        """Raises FormatError unless each key is absent or has the given value."""
         for key, value in values.items():
             self.choice(key, [value], value)

@@ -1,4 +1,4 @@
-"""What a model's files say of generating: when to end, and which tokens to favour or forbid."""
+"""A model's generation settings: length limits, and the logits processors of transformers."""
 
 import math
 from collections.abc import Collection, Iterable, Sequence
@@ -12,7 +12,7 @@ from quorem.llm._fields import Fields
 
 _Tokens = tuple[int, ...]
 
-#: Searches, endings and changes to the logits that are not implemented, each with its value if off.
+#: The generation options that are not implemented, each with the value that turns it off.
 _OFF = {
     "num_beams": 1,
     "dola_layers": None,
@@ -31,7 +31,7 @@ _OFF = {
 
 @dataclass(frozen=True, kw_only=True)
 class Generation:
-    """The fields are named as in generation_config.json. How to draw is the sampler's to say."""
+    """The fields are named as in generation_config.json. Sampling is left to the Sampler."""
 
     max_length: int | None = None
     max_new_tokens: int | None = None
@@ -39,7 +39,7 @@ class Generation:
     min_new_tokens: int | None = None
     sequence_bias: tuple[tuple[_Tokens, float], ...] = ()
     repetition_penalty: float = 1.0
-    #: How many of the latest tokens the penalty falls on, if not on all. Only GGUF has it.
+    #: The repetition penalty covers this many recent tokens, or all if None. Only GGUF has it.
     penalty_last_n: int | None = None
     no_repeat_ngram_size: int = 0
     bad_words_ids: tuple[_Tokens, ...] = ()
@@ -49,7 +49,7 @@ class Generation:
     begin_suppress_tokens: _Tokens = ()
 
     def max_tokens(self, prompt: int) -> int | None:
-        """The most that may follow a prompt of that length, if the caller does not say."""
+        """The default limit on new tokens after a prompt of `prompt` tokens."""
         if self.max_new_tokens is not None or self.max_length is None:
             return self.max_new_tokens
         if prompt >= self.max_length:
@@ -67,7 +67,7 @@ class Generation:
         is_last: bool,
         stop_tokens: Collection[int],
     ) -> NDArray[np.float32]:
-        """The logits of what follows `tokens`, of which the last `new` were generated."""
+        """Applies the logits processors. The last `new` of `tokens` were generated."""
         scores = logits.copy()
 
         def would_complete(sequence: _Tokens) -> bool:
@@ -76,7 +76,7 @@ class Generation:
         def forbid(banned: Iterable[int]) -> None:
             scores[np.fromiter(banned, np.int64)] = -np.inf
 
-        # The order is that of transformers.
+        # The processors run in the same order as in transformers.
         for sequence, bias in self.sequence_bias:
             if would_complete(sequence):
                 scores[sequence[-1]] += bias
@@ -110,14 +110,14 @@ class Generation:
 
 
 def _ids(fields: Fields, key: str) -> list[int]:
-    """Of a field that has one, several or none."""
+    """The token ids of a field that is one id, a list of ids, or absent."""
     if fields.raw(key) is None or type(fields.raw(key)) is list:
         return fields.list_of(key, int, [])
     return [fields.get(key, int)]
 
 
 def known_ids(fields: Fields, key: str, vocab: int) -> _Tokens:
-    """Those of a field that are in the vocabulary. No other can be generated."""
+    """A field's token ids, without those outside the vocabulary, which are never generated."""
     return tuple(token for token in _ids(fields, key) if 0 <= token < vocab)
 
 
@@ -136,7 +136,7 @@ def _penalty(fields: Fields, key: str) -> float:
 
 def from_transformers(fields: Fields, vocab: int) -> Generation:
     fields.require(_OFF)
-    # Together they ask for a contrastive search.
+    # With top_k above 1 and no sampling, penalty_alpha selects contrastive search.
     if fields.get("top_k", int, 50) > 1 and not fields.get("do_sample", bool, False):
         fields.require({"penalty_alpha": 0})
     if fields.raw("cache_implementation") == "quantized":
@@ -174,7 +174,7 @@ def from_transformers(fields: Fields, vocab: int) -> Generation:
 
 
 def from_gguf(metadata: Fields, vocab: int) -> Generation:
-    # 0 turns the penalty off, and -1 lays it on every token.
+    # 0 turns the penalty off, and -1 applies it to every token.
     last = metadata.get("general.sampling.penalty_last_n", int, 64)
     return Generation(
         repetition_penalty=_penalty(metadata, "general.sampling.penalty_repeat") if last else 1.0,

@@ -1,11 +1,11 @@
-"""The tokens that llama.cpp takes as special by their text, since many files are wrong."""
+"""GGUF's special tokens. As in llama.cpp, some are known by their text: many files omit them."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from quorem.llm._fields import Fields
 
-#: These end a reply, whatever the metadata says.
+#: End-of-generation tokens, whatever the metadata says.
 _ENDS = frozenset(
     """
     </s> <eos> [EOS] <EOT> _<EOT> [EOT] <|eot|> <|eot_id|> <|eom_id|> <|im_end|> <|ifm|im_end|>
@@ -13,7 +13,7 @@ _ENDS = frozenset(
     <|return|> <|call|> <|calls|> <|flush|> <turn|> <|tool_response> [e~[
     """.split()  # noqa: SIM905
 )
-#: For each role in filling in the middle of a text, its spellings if the metadata gives no id.
+#: The usual spellings of each fill-in-the-middle (FIM) token, for files that give it no id.
 _INFILL = {
     "fim_pre": "<|fim_prefix|> <fim-prefix> <fim_prefix> <｜fim▁begin｜> <PRE> ▁<PRE> "
     "<|code_prefix|> <|prefix|>",
@@ -27,21 +27,21 @@ _INFILL = {
 }
 _OLDER_ROLES = {"fim_pre": "prefix", "fim_suf": "suffix", "fim_mid": "middle"}
 _ENDING_ROLES = ("eos", "eot", "eom", "fim_pad", "fim_rep", "fim_sep")
-#: For each kind of tokenizer, the ids of the roles that the metadata may leave out.
+#: The default ids of special tokens, for each value of `tokenizer.ggml.model`.
 _DEFAULTS = {"llama": {"unknown": 0, "bos": 1, "eos": 2}, "gpt2": {"bos": 11, "eos": 11}}
 
 
 class SpecialTokens(NamedTuple):
-    #: The id of each role that has one, such as "bos".
+    #: The id of each special token by its role, such as "bos".
     roles: dict[str, int]
-    #: Those that are control tokens, whatever type the file gives them.
+    #: The ids to treat as control tokens, whatever type the file gives them.
     control: frozenset[int]
-    #: Those that end a reply.
+    #: The ids that end generation.
     ends: frozenset[int]
 
 
 def read(fields: Fields, pieces: Sequence[str]) -> SpecialTokens:
-    """`fields` are those within `tokenizer.ggml`."""
+    """`fields` is the metadata under `tokenizer.ggml`, and `pieces` the vocabulary."""
     wanted = _ENDS.union(*map(str.split, _INFILL.values()))
     ids = {piece: token for token, piece in enumerate(pieces) if piece in wanted}
     roles = dict(_DEFAULTS.get(fields.get("model", str, ""), {}))
@@ -52,7 +52,7 @@ def read(fields: Fields, pieces: Sequence[str]) -> SpecialTokens:
                 roles[role] = token
 
     ends = {piece for piece in ids if piece in _ENDS}
-    # Where these are tokens too, the one only ends a part of a reply, and the other is markup.
+    # Beside these tokens, <|end|> only ends one message of a reply, and </s> is an HTML tag.
     if ends & {"<|call|>", "<|calls|>"} and ends & {"<|return|>", "<|flush|>"}:
         ends.discard("<|end|>")
     if "<|tool_response>" in ends:

@@ -1,7 +1,7 @@
-"""The tokenizers that GGUF metadata describes. They give the ids that llama.cpp gives.
+"""GGUF's byte-level BPE and SentencePiece tokenizers, which give the same ids as llama.cpp.
 
-The `tokenizers` library cannot say how SentencePiece breaks ties, and takes longer to build its
-tables than a small model takes to answer.
+The `tokenizers` library is not used: its tables take 20 to 140 MB, and its BPE cannot merge the
+leftmost of pairs with equal scores, as SentencePiece does.
 """
 
 import functools
@@ -21,7 +21,7 @@ _NORMAL, _UNKNOWN, _CONTROL, _USER_DEFINED, _UNUSED = range(1, 6)
 _NO_TEXT = (_UNKNOWN, _CONTROL, _UNUSED)
 _SPACES = " \t\n\v\f\r"
 
-#: These look a whole word up before they merge, and begin a text with a token.
+#: With these pre-tokenizers, a word in the vocabulary skips BPE, and BOS is added by default.
 _WHOLE_WORDS = {"llama-bpe", "llama3", "llama-v3", "tekken"}
 
 
@@ -35,8 +35,8 @@ def from_gguf(metadata: Fields) -> Tokenizer:
 
 
 def _merge(text: str, rank: Callable[[str, str], float | None]) -> list[str]:
-    """From single characters, joins the neighbours of lowest rank, and of equals the leftmost."""
-    # Each piece's end by its start, and its start by its end.
+    """BPE with a priority queue: merges the adjacent pair of lowest rank, leftmost on a tie."""
+    # The pieces as a doubly linked list: each start offset maps to its end, and back.
     ends = {start: start + 1 for start in range(len(text))}
     starts = {end: start for start, end in ends.items()}
     queue: list[tuple[float, int, int, int]] = []
@@ -60,7 +60,7 @@ def _merge(text: str, rank: Callable[[str, str], float | None]) -> list[str]:
 
 
 class _Vocabulary(Tokenizer):
-    """What both kinds do with special tokens."""
+    """The vocabulary and special tokens, which byte-level BPE and SentencePiece treat alike."""
 
     def __init__(self, metadata: Fields, adds_bos: bool) -> None:
         fields = metadata.within("tokenizer.ggml")
@@ -79,7 +79,7 @@ class _Vocabulary(Tokenizer):
         }
         self._unknown = special.roles.get("unknown")
 
-        # GGUF cannot say that a token takes the white space after it, so the model's name does.
+        # Phi-3's tokens strip the white space after them. GGUF has no such flag, only the name.
         name = metadata.get("general.name", str, "").lower()
         is_phi3 = "phi-3" in name or "phi3" in name
         self._rstrip = self._added.keys() - {"<unk>", "<s>", "<|endoftext|>"} if is_phi3 else set()
@@ -127,7 +127,7 @@ class _Vocabulary(Tokenizer):
         return tokens
 
     def decode(self, tokens: Sequence[int]) -> str:
-        # A model may have more rows than tokens, and those have no text either.
+        # An embedding may be padded beyond the vocabulary. Those ids have no text.
         return b"".join(
             self._bytes_of(token)
             for token in tokens
@@ -136,7 +136,7 @@ class _Vocabulary(Tokenizer):
 
 
 class _BytePairs(_Vocabulary):
-    """GPT-2's kind. A piece spells each byte as a printable letter."""
+    """GPT-2's byte-level BPE. Its vocabulary writes each byte as a printable character."""
 
     def __init__(self, metadata: Fields) -> None:
         fields = metadata.within("tokenizer.ggml")
@@ -144,7 +144,7 @@ class _BytePairs(_Vocabulary):
         self._name = fields.choice("pre", _pre_tokenizers.PATTERNS, "default")
         super().__init__(metadata, adds_bos=self._name in _WHOLE_WORDS)
         self._file = fields.file
-        # Reversed, so that the first of two equal merges is the one found.
+        # Reversed, because `find` gives the last duplicate, and a merge ranks by its first.
         self._merges = Strings(reversed(fields.list_of("merges", str, [])))
         unprintable = [*range(33), *range(127, 161), 173]
         self._letters = {byte: chr(byte) for byte in range(256)}
@@ -166,7 +166,7 @@ class _BytePairs(_Vocabulary):
         for piece in _merge(letters, rank):
             if (token := self._pieces.find(piece)) is not None:
                 tokens.append(token)
-            elif len(piece) > 1:  # Some vocabularies leave out bytes that their text never had.
+            elif len(piece) > 1:  # A single byte may be missing from a vocabulary, and is dropped.
                 raise qm.FormatError(f"{self._file}: its merges make {piece!r}, which is no token")
         return tokens
 
@@ -178,7 +178,7 @@ class _BytePairs(_Vocabulary):
 
 
 class _SentencePiece(_Vocabulary):
-    """LLaMA's kind. A piece has a score, and a character that is no piece is spelled in bytes."""
+    """LLaMA's SentencePiece BPE: merges by score, with byte fallback for unknown characters."""
 
     def __init__(self, metadata: Fields) -> None:
         super().__init__(metadata, adds_bos=True)
@@ -192,7 +192,7 @@ class _SentencePiece(_Vocabulary):
         self._prefix = " " if fields.get("add_space_prefix", bool, True) else ""
         self._byte_tokens = {byte: self._pieces.find(f"<0x{byte:02X}>") for byte in range(256)}
         self._bytes = {token: bytes([byte]) for byte, token in self._byte_tokens.items()}
-        # A word may start at a space only if no piece joins a space to the character before it.
+        # Split before a space, unless some piece has a space after the same character.
         before_space = re.compile(".(?=▁)", re.DOTALL).findall
         joined = {letter for piece in fields.raw("tokens") for letter in before_space(piece)}
         self._word_start = re.compile(f"(?<![▁{re.escape(''.join(joined))}])(?=▁)")

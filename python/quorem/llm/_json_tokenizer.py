@@ -20,10 +20,10 @@ def _build(description: str) -> Any:
 
 
 class _Renamed:
-    """A tokenizer that knows its control tokens only by names that no text has.
+    """A copy of a tokenizer whose control tokens have random names, which no message can spell.
 
-    Encoding a prompt's parts one by one would lose what depends on their neighbours: the space
-    that is put before a text, and those that a token strips.
+    Encoding a prompt's parts one by one would lose what depends on their neighbours: the prefix
+    space, and the white space that a token strips.
     """
 
     def __init__(self, description: str, control: Collection[str]) -> None:
@@ -79,10 +79,10 @@ class JsonTokenizer(Tokenizer):
     def _encode_prompt(self, parts: Sequence[str], control: Collection[str]) -> list[int]:
         tokens = self.encode("".join(parts), add_special_tokens=False)
         is_spelled = any(text in part for part in parts[::2] for text in control)
-        # A normalizer may make a control token of what does not spell it.
+        # The ids are checked too, since a normalizer may turn other text into a control token.
         if not is_spelled and not self._unwritten(tokens, parts, control):
             return tokens
-        # It takes as long to build as the first did, and few chats need it.
+        # The renamed copy is built on demand: that is slow, and few chats need it.
         if (renamed := self._renamed) is None or renamed[0] != control:
             self._renamed = renamed = control, _Renamed(self._description, control)
         return renamed[1].encode(parts)

@@ -1,4 +1,4 @@
-"""From a path or a name to a Model."""
+"""Loading a Model from a local path or from Hugging Face."""
 
 import os
 import re
@@ -15,7 +15,7 @@ from quorem.llm._packages import optional_module
 _HUB_NAME = re.compile(r"(?P<name>\w[\w.-]*/\w[\w.-]*)(:(?P<file>[\w./-]+\.gguf))?")
 _DESCRIPTIONS = ["config.json", "generation_config.json", "tokenizer*.json", "chat_template.jinja"]
 _DESCRIPTIONS += ["special_tokens_map.json", "added_tokens.json"]
-#: What transformers loads, in the order that it prefers, whatever else lies in the folder.
+#: The weight files that transformers looks for, in its order. It ignores any others.
 _WEIGHTS = ["model.safetensors", "model.safetensors.index.json"]
 
 
@@ -29,7 +29,7 @@ def load(source: str | os.PathLike[str], *, device: qm.Device | str | None = Non
     require("load", "source", source, str | os.PathLike, "a path or a name")
     path = Path(source) if Path(source).exists() else _download(source)
     if path.is_dir() and not _holds_gguf_alone(path):
-        _read_config(path)  # A folder of another architecture may have no safetensors at all.
+        _read_config(path)  # Report an unsupported architecture before any missing weights.
         path = next((path / name for name in _WEIGHTS if (path / name).exists()), path)
     checkpoint = qm.load(path, device=qm.Device(device))
     if checkpoint.format == "gguf":
@@ -52,13 +52,13 @@ def _holds_gguf_alone(folder: Path) -> bool:
 
 
 def _read_config(folder: Path) -> tuple[Fields, _config.Config, _generation.Generation]:
-    """The fields of config.json, and what they and generation_config.json say."""
+    """The raw fields of config.json, the model's Config, and its generation settings."""
     if not (folder / "config.json").exists():
         raise FileNotFoundError(
             f"{folder} has no config.json, which safetensors need; or give the path of a GGUF file"
         )
     fields = Fields.from_json(folder / "config.json")
-    # Where there is such a file, transformers takes nothing about generating from config.json.
+    # If generation_config.json exists, transformers ignores such settings in config.json.
     own_file = folder / "generation_config.json"
     generation = Fields.from_json(own_file) if own_file.exists() else fields
     config = _config.from_transformers(fields, generation)
@@ -82,7 +82,7 @@ def _download(source: str | os.PathLike[str]) -> Path:
     def fetch(*patterns: str) -> Path:
         try:
             return Path(hub.snapshot_download(match["name"], allow_patterns=list(patterns)))
-        except Exception as error:  # Its types are those of whichever HTTP library it uses.
+        except Exception as error:  # The hub raises the exceptions of its HTTP library.
             raise OSError(
                 f"{source} is no local path, and downloading it failed: {error}"
             ) from error

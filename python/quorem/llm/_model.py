@@ -20,7 +20,7 @@ from quorem.llm._sampling import Sampler
 from quorem.llm._tokenizer import Tokenizer
 from quorem.llm._weights import Weights
 
-#: The most tokens that go through the layers together.
+#: The chunk size of prefill: the most prompt tokens that go through the layers together.
 _CHUNK = 128
 
 _Step = Callable[[list[Tensor], int, int, Tensor, Tensor], Tensor]
@@ -33,7 +33,7 @@ class ContextError(ValueError):
 
 
 class _Steps:
-    """A network, jitted over the length of its cache, which it updates in place."""
+    """The jitted prefill and decode steps. They update a KV cache of symbolic length in place."""
 
     def __init__(self, network: Network, layers: Sequence[Weights]) -> None:
         context = network.config.context
@@ -55,9 +55,9 @@ class _Steps:
         ) -> Tensor:
             return network.layer(x, at, pair[0], pair[1], past, weights)
 
-        # One token's layer is over so soon that a call for each would show, so all are one plan.
+        # Decoding jits all layers as one plan, since a call per layer would cost too much.
         self._decode = jit(decode, 1, None, None)
-        # For a chunk it would not, and layers that are alike share a trace, which is made sooner.
+        # Prefill jits one layer and calls it for each, which is quicker to trace.
         self._layer = jit(layer, t, (t, -1), (t,), None)
         self._embed = qm.jit(network.embed, shapes=[(t,), (t,)])
         self.logits = qm.jit(network.logits, shapes=[(t, -1)])
@@ -70,7 +70,7 @@ class _Steps:
         return logits
 
     def read(self, cache: list[Tensor], past: int, spare: int, chunk: Tensor, at: Tensor) -> Tensor:
-        """The last layer's output."""
+        """Prefills one chunk, and returns the last layer's output."""
         x = self._embed(chunk, at)
         for number, weights in enumerate(self._layers):
             x = self._layer(cache[2 * number : 2 * number + 2], past, spare, x, at, weights)
@@ -96,12 +96,12 @@ class Model:
         self._device = network.device
         self._read_tokenizer = read_tokenizer
         self._steps = _Steps(network, layers)
-        # Beside quantised weights, rounding to float16 is lost in the rounding of activations.
+        # Quantised weights round activations to Q8_0, so a float16 KV cache adds little error.
         is_quantised = any(weight.format for weight in layers[0].values())
         self._cache_dtype = np.float16 if is_quantised else np.float32
 
     def __deepcopy__(self, memo: object) -> "Model":
-        # It never changes, and a cache that is copied along with it must still be its own.
+        # A model is immutable, and a cache that is copied along with it must still belong to it.
         return self
 
     @property
@@ -173,8 +173,8 @@ class Model:
     ) -> Iterator[int]:
         cache = self.cache()
         for new in range(count):
-            # The prompt's last token goes alone, as every later one will, so that decoding has
-            # nothing left to compile. No other needs its logits.
+            # Prefill all but the prompt's last token, without logits. That one takes the decode
+            # step, so that nothing is left to compile after the first new token.
             for _ in self._run(self._steps.read, tokens[len(cache) : -1], cache):
                 pass
             (logits,) = self._run(self._steps.decode, tokens[-1:], cache)

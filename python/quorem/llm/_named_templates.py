@@ -18,7 +18,7 @@ def _for_each(opening: str, system: str, user: str, assistant: str) -> str:
 
 
 def _early_mistral(before: str, after: str, reply: str = "m.content") -> str:
-    """A system message is part of the user's turn. The versions differ in their spaces."""
+    """Mistral v1 and v3, which differ in spaces. A system message is part of the user's turn."""
     return _for_each(
         f"'{before}[INST]{after}' if loop.first or loop.previtem.role == 'assistant'",
         "m.content + '\\n\\n'",

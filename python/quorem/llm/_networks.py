@@ -1,7 +1,7 @@
-"""The architectures.
+"""The forward passes of LLaMA, Mistral and GPT-2.
 
 `t` counts the new tokens and `s` the cache's slots. There are `kv` heads of keys and values, each
-with `d` features, and each shared by `g` heads of queries.
+with `d` features, and each shared by `g` heads of queries (grouped-query attention).
 """
 
 from abc import ABC, abstractmethod
@@ -13,7 +13,7 @@ from quorem.llm._weights import Weights
 
 
 def _linear(x: Tensor, weights: Weights, *names: str) -> list[Tensor]:
-    """Quantised weights multiply activations in Q8_0, which makes the products integers."""
+    """Applies each named linear layer. For quantised weights, `x` is quantised to Q8_0 first."""
     matrices = [weights[f"{name}.weight"] for name in names]
     rounded = qm.quantize(x, "Q8_0") if any(matrix.format for matrix in matrices) else x
     return [
@@ -27,7 +27,7 @@ def _linear(x: Tensor, weights: Weights, *names: str) -> list[Tensor]:
 
 
 class Network(ABC):
-    """`weights` are those outside the layers."""
+    """A decoder-only transformer. `weights` has the embeddings, final norm and output matrix."""
 
     def __init__(self, config: Config, weights: Weights) -> None:
         self.config = config
@@ -82,7 +82,7 @@ class Network(ABC):
 
 
 class Llama(Network):
-    """Mistral too, which differs only in the window of its attention."""
+    """LLaMA, and Mistral, which only adds sliding-window attention."""
 
     def __init__(self, config: Config, weights: Weights) -> None:
         super().__init__(config, weights)

@@ -1,4 +1,4 @@
-"""The packages that only some models need."""
+"""Importing the optional dependencies of the extra `llm`."""
 
 import importlib
 from typing import Any

@@ -1,4 +1,4 @@
-"""Choosing the next token."""
+"""Sampling the next token: greedy, or with temperature, top-k and top-p (nucleus) sampling."""
 
 import math
 from numbers import Integral, Real
@@ -57,12 +57,12 @@ class Sampler:
         tokens = np.arange(len(scores))
         if self._top_k is not None and self._top_k < len(scores):
             tokens = np.flatnonzero(scores >= np.partition(scores, -self._top_k)[-self._top_k])
-            # Of equals the first are kept, as the greedy choice is the first.
+            # Ties go to the lowest ids, as in greedy decoding.
             tokens = np.sort(tokens[np.argsort(-scores[tokens], kind="stable")[: self._top_k]])
         weights = np.exp((scores[tokens].astype(np.float64) - scores[best]) / self._temperature)
         if self._top_p < 1:
             weights /= weights.sum()
-            # Those below this hold less than 1 - top_p together, so they need no sorting.
+            # Tokens under this threshold sum to less than 1 - top_p, so they need no sorting.
             likely = np.flatnonzero(weights >= (1 - self._top_p) / len(weights))
             order = likely[np.argsort(-weights[likely], kind="stable")]
             kept = order[: np.searchsorted(weights[order].cumsum(), self._top_p) + 1]

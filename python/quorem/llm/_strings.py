@@ -1,4 +1,4 @@
-"""A vocabulary's strings, in arrays. A list and a dict of them take several times the memory."""
+"""A compact string table for vocabularies. A list and a dict take several times the memory."""
 
 import bisect
 import itertools
@@ -14,7 +14,7 @@ def _encoded(text: str) -> bytes:
 
 
 class Strings:
-    """Finds a string by its position, and a position by its string."""
+    """Strings in one buffer, found by position or by a binary search of their CRC-32 hashes."""
 
     def __init__(self, strings: Iterable[str]) -> None:
         encoded = list(map(_encoded, strings))

@@ -1,4 +1,4 @@
-"""Rendering a chat template in another process, which can be limited from any thread."""
+"""Rendering a chat template in a worker process, with limits on its time and memory."""
 
 import atexit
 import contextlib
@@ -12,13 +12,13 @@ from pathlib import Path
 
 from quorem.llm._packages import optional_module
 
-#: Of processor time, so that a busy machine refuses no more than an idle one.
+#: The limit is on processor time, so that the machine's load does not affect it.
 _SECONDS = 2
 _MEBIBYTES = 256
-#: A template may write so many characters, and so many more for each of its values' as JSON.
+#: The output limit is _CHARACTERS, plus _GROWTH times the length of the input as JSON.
 _CHARACTERS, _GROWTH = 100_000, 4
 
-#: Starting one takes far longer than rendering. A thread takes one out for as long as it uses it.
+#: The pool of idle workers. Starting a worker takes far longer than rendering.
 _idle: list[subprocess.Popen[bytes]] = []
 os.register_at_fork(after_in_child=_idle.clear)
 
@@ -70,7 +70,7 @@ def _ask(request: object) -> dict[str, str]:
 
 
 def render(template: str, values: Mapping[str, object]) -> str:
-    """`values` are what JSON can hold."""
+    """Renders `template` with the variables `values`, which must be serialisable as JSON."""
     optional_module("jinja2", "A chat template")
     characters = _CHARACTERS + _GROWTH * len(json.dumps(values))
     answer = _ask({"template": template, "values": values, "characters": characters})

@@ -18,7 +18,7 @@ from typing import Any, NoReturn
 
 import jinja2.sandbox
 
-#: These tags mark the replies for training, and render as a block that is always taken.
+#: transformers' {% generation %} tags mark replies for training. They become {% if true %}.
 _GENERATION = re.compile(r"(\{%[-+]?\s*)(end)?generation(?=\s*[-+]?%\})")
 
 
@@ -45,7 +45,7 @@ def _compile(template: str) -> jinja2.Template:
     )
     jinja.globals.update(raise_exception=_refuse, strftime_now=lambda f: datetime.now().strftime(f))
     jinja.filters["tojson"] = _to_json
-    # Templates ask `tools is not none`, which holds for a name that is undefined.
+    # Templates test `tools is not none`, which would be true if `tools` were undefined.
     jinja.globals.update(tools=None, documents=None, add_generation_prompt=True)
     return jinja.from_string(
         _GENERATION.sub(lambda tag: tag[1] + ("endif" if tag[2] else "if true"), template)
@@ -62,7 +62,7 @@ def _render(template: str, values: dict[str, Any], characters: int) -> str:
 
 
 def _limit_memory(mebibytes: int) -> None:
-    """To so much more than the interpreter has now, unless a lower limit was inherited."""
+    """Lets the address space grow by `mebibytes`, unless a lower limit was inherited."""
     pages = int(Path("/proc/self/statm").read_text().split()[0])
     wanted = pages * resource.getpagesize() + mebibytes * 2**20
     soft, hard = resource.getrlimit(resource.RLIMIT_AS)

@@ -1,4 +1,4 @@
-"""Text to tokens and back: what every kind of tokenizer does alike."""
+"""The base class of tokenizers, with streaming decoding and the encoding of chats."""
 
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from quorem.llm import _chat
 
-#: What decoding gives for the bytes of a character that is not yet whole.
+#: What an incomplete UTF-8 sequence decodes to.
 _UNFINISHED = "\N{REPLACEMENT CHARACTER}"
 
 
@@ -18,13 +18,13 @@ def check_text(text: object) -> None:
 
 
 def _in_common(first: str, second: str) -> int:
-    """How many characters both begin with."""
+    """The length of the longest common prefix."""
     differing = (at for at, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
     return next(differing, min(len(first), len(second)))
 
 
 class AddedToken(NamedTuple):
-    """A token that is found in a text as a whole, before the rest is cut up."""
+    """A token that is matched literally in a text, before pre-tokenization."""
 
     id: int
     is_special: bool
@@ -37,12 +37,12 @@ class Tokenizer(ABC):
 
     #: The Jinja text that lays a conversation out as the model was trained to see it.
     chat_template: str | None = None
-    #: What a template knows as `bos_token` and its kin.
+    #: The template's variables for special tokens, such as `bos_token`.
     _named_tokens: Mapping[str, str] = {}
     _added: Mapping[str, AddedToken] = {}
-    #: What stands for text that the vocabulary cannot spell.
+    #: The id of the unknown token (UNK).
     _unknown: int | None = None
-    #: The token, if any, that begins a chat even where the template does not write it.
+    #: The BOS token, if every chat begins with it even where the template does not write it.
     _chat_opening: Sequence[int] = ()
 
     @abstractmethod
@@ -58,18 +58,18 @@ class Tokenizer(ABC):
 
     @abstractmethod
     def _encode_prompt(self, parts: Sequence[str], control: Collection[str]) -> list[int]:
-        """The parts at odd places are `control` tokens. In the others, those are plain text."""
+        """`parts` alternate text and control tokens. Inside a text, `control` tokens stay text."""
 
     def stream(self, tokens: Iterable[int], after: Sequence[int] = ()) -> Iterator[str]:
         """The text of tokens as they come, in whole characters. `after` is what they follow."""
-        # A token's text may depend on those before, which are therefore decoded with it.
+        # A token's text may depend on the previous tokens, so `shown` is decoded with it.
         shown, pending = list(after), []
         for token in tokens:
             pending.append(token)
             text = self._continuation(shown, pending)
             if text and not text.endswith(_UNFINISHED):
                 yield text
-                # The middle of a character is no place to start decoding from.
+                # Keep the earlier tokens if `pending` starts inside a UTF-8 sequence.
                 is_cut = self.decode(pending).startswith(_UNFINISHED)
                 shown, pending = shown + pending if is_cut else pending, []
         if rest := self._continuation(shown, pending):
@@ -108,7 +108,7 @@ class Tokenizer(ABC):
     def _unwritten(
         self, tokens: Sequence[int], parts: Sequence[str], control: Collection[str]
     ) -> list[str]:
-        """The control tokens that `tokens` have more of than the template wrote."""
+        """The control tokens that occur in `tokens` more often than the template wrote them."""
         written = Counter(self._added[part].id for part in parts[1::2])
         extra = (Counter(tokens) - written).keys() - {self._unknown}
         return sorted(text for text in control if self._added[text].id in extra)

@@ -1,4 +1,4 @@
-"""What transformers 5 makes of tokenizer.json and of the files beside it."""
+"""Combining tokenizer.json with the tokenizer's other files, as transformers 5 does."""
 
 import itertools
 import json
@@ -28,7 +28,7 @@ def describe(folder: Path, config: Fields) -> tuple[Json, dict[str, str]]:
     """The tokenizer.json to run, and the special tokens by name. `config` is config.json."""
     file = Fields.from_json(folder / "tokenizer.json")
     options = Fields.from_json(folder / "tokenizer_config.json")
-    # Cutting or padding a prompt in silence is for training.
+    # Truncation and padding are for training, and would silently change a prompt.
     described = file.entries() | {"truncation": None, "padding": None}
     model = file.get("model", dict)
     if not isinstance(model.get("vocab"), dict | list):
@@ -37,12 +37,12 @@ def describe(folder: Path, config: Fields) -> tuple[Json, dict[str, str]]:
     kind = _class(options, config, is_byte_level='"ByteLevel"' in steps)
 
     options.require({"split_special_tokens": False})
-    # It takes the spaces before punctuation out of decoded text, but not out of that of byte pairs.
+    # This clean-up removes spaces before punctuation. transformers skips it for BPE by default.
     if "merges" not in model or options.raw(
         "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output"
     ):
         options.require({"clean_up_tokenization_spaces": False})
-    if config.raw("model_type") == "mistral" and "p{Lu}" not in steps:  # Else it has been fixed.
+    if config.raw("model_type") == "mistral" and "p{Lu}" not in steps:  # Only the fix has \p{Lu}.
         options.require({"fix_mistral_regex": False})
 
     in_file = [_token(file, "added_tokens", t) for t in file.list_of("added_tokens", dict, [])]
@@ -72,7 +72,7 @@ def _class(options: Fields, config: Fields, is_byte_level: bool) -> str:
     source = options if options.raw("tokenizer_class") else config
     default = "GPT2Tokenizer" if architecture == "gpt2" else _PLAIN[0]
     kind = source.get("tokenizer_class", str, default).removesuffix("Fast")
-    # Many such models name LlamaTokenizer wrongly, so transformers does not believe them.
+    # Mistral and byte-level models often name LlamaTokenizer wrongly, so transformers ignores it.
     if architecture == "mistral" or (kind == "LlamaTokenizer" and is_byte_level):
         return _PLAIN[0]
     if kind not in _PLAIN and kind not in _DEFAULT_TOKENS:
@@ -85,7 +85,7 @@ def _class(options: Fields, config: Fields, is_byte_level: bool) -> str:
 
 
 def _token(source: Fields, key: str, value: object, is_special: bool = False) -> Json:
-    """As tokenizer.json has it, but with no id, from its text or from some of its fields."""
+    """An entry of `added_tokens` without its id, from a string or from a partial entry."""
     given = {"content": value} if isinstance(value, str) else value
     if not isinstance(given, dict) or not isinstance(given.get("content"), str):
         raise source.error(key, "expected a token's text, or an object with its content")
@@ -103,11 +103,11 @@ def _token(source: Fields, key: str, value: object, is_special: bool = False) ->
 def _special_tokens(
     folder: Path, options: Fields, defaults: dict[str, str]
 ) -> tuple[dict[str, Json], list[Json]]:
-    """Those that have a name such as `bos_token`, and the others."""
+    """The special tokens that have a name such as `bos_token`, and the unnamed ones."""
     sources = [Fields(defaults, options.file), options]
-    if options.raw("added_tokens_decoder") is None:  # Which took the place of the older files.
+    if options.raw("added_tokens_decoder") is None:  # That key supersedes the older files.
         sources.append(Fields.from_json(folder / "special_tokens_map.json"))
-    # transformers numbers the new ones in this order.
+    # transformers gives ids to new special tokens in this order.
     roles = ("bos", "eos", "unk", "sep", "pad", "cls", "mask")
     named: dict[str, Json | None] = {f"{role}_token": None for role in roles}
     unnamed: list[Json] = []
@@ -125,7 +125,7 @@ def _special_tokens(
 
 
 def _listed_tokens(folder: Path, options: Fields, file: Fields, special: list[Json]) -> list[Json]:
-    """The added tokens that the files give ids to, in the order of those."""
+    """The added tokens that have an id in the files, sorted by id."""
     if options.raw(key := "added_tokens_decoder") is not None:
         listed = options.get(key, dict)
         if not all(map(str.isdecimal, listed)):
@@ -141,7 +141,7 @@ def _listed_tokens(folder: Path, options: Fields, file: Fields, special: list[Js
 
 
 def numbered(added: Iterable[Json], model: Json) -> list[Json]:
-    """With the ids that the library gives: the vocabulary's own, or the next after its last."""
+    """Assigns ids as `tokenizers` does: a token's id in the vocabulary, or the next free one."""
     ids = model["vocab"]
     if isinstance(ids, list):  # A unigram model's pieces, each with its score.
         ids = {piece: token for token, (piece, _) in enumerate(ids)}
@@ -153,7 +153,7 @@ def numbered(added: Iterable[Json], model: Json) -> list[Json]:
 
 
 def _set_prefix_space(step: Json | None, is_added: bool) -> None:
-    """Its other steps stay. transformers drops them, but the model was trained with them."""
+    """Sets ByteLevel's `add_prefix_space`. Unlike transformers, keeps the other pre-tokenizers."""
     if isinstance(step, dict):
         if step.get("type") == "ByteLevel":
             step["add_prefix_space"] = is_added
@@ -164,7 +164,7 @@ def _set_prefix_space(step: Json | None, is_added: bool) -> None:
 def _llama_steps(
     kind: str, options: Fields, model: Json, names: dict[str, str], added: list[Json]
 ) -> Json:
-    """These classes take the vocabulary and the merges from the file, and have their own steps."""
+    """The pipeline of (Code)LlamaTokenizer, which keeps only the file's vocabulary and merges."""
     is_code = kind == "CodeLlamaTokenizer"
     has_prefix = options.get("add_prefix_space", bool, True)
     # A legacy tokenizer puts a space after each special token too.

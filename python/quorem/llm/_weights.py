@@ -5,7 +5,7 @@ from typing import NamedTuple
 import quorem as qm
 from quorem.llm._config import Config
 
-#: By their names in GGUF. A matrix's roles tell its inputs from its outputs.
+#: Weights by their GGUF names. A matrix's roles (axis names) tell its inputs from its outputs.
 Weights = dict[str, qm.Tensor]
 
 
@@ -56,7 +56,7 @@ _GPT2_LAYER = [
     *_with_bias("ffn_down", "mlp.c_proj", "d_model", "d_hidden"),
 ]
 
-#: Tables that some checkpoints hold, and that the Config stands for.
+#: RoPE tables and attention masks that some checkpoints store. They follow from the Config.
 _DERIVED = ["rope_freqs.weight", "*.rotary_emb.inv_freq", "*.attn.bias", "*.attn.masked_bias"]
 
 
@@ -78,7 +78,7 @@ def read(checkpoint: qm.Checkpoint, config: Config, tied: bool) -> tuple[Weights
     def named(weights: list[_Weight], prefix: str) -> dict[str, _Weight]:
         return {prefix + (each.gguf if is_gguf else each.transformers): each for each in weights}
 
-    # A count that is far too large must not make an endless list of what is missing.
+    # Cap the layer count, so that a corrupt one cannot list missing weights without end.
     count = min(config.layers, len(checkpoint) + 1)
     output = named([_OUTPUT], "")
     groups = [named(outer, root) | output]
