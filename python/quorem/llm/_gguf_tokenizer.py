@@ -1,16 +1,18 @@
-"""The tokenizers that GGUF metadata describes. They give the ids that llama.cpp gives.
+"""GGUF's byte-level BPE and SentencePiece tokenizers, which give the same ids as llama.cpp.
 
-The `tokenizers` library cannot say how SentencePiece breaks ties, and takes longer to build its
-tables than a small model takes to answer.
+The `tokenizers` library is not used: its tables take 20 to 140 MB, and its BPE cannot merge the
+leftmost of pairs with equal scores, as SentencePiece does.
 """
 
+import functools
 import heapq
+import re
 from abc import abstractmethod
 from array import array
 from collections.abc import Callable, Collection, Sequence
 
 import quorem as qm
-from quorem.llm import _gguf_special_tokens, _named_templates, _words
+from quorem.llm import _gguf_special_tokens, _named_templates, _pre_tokenizers
 from quorem.llm._fields import Fields
 from quorem.llm._strings import Strings
 from quorem.llm._tokenizer import AddedToken, Tokenizer, check_text
@@ -19,7 +21,7 @@ _NORMAL, _UNKNOWN, _CONTROL, _USER_DEFINED, _UNUSED = range(1, 6)
 _NO_TEXT = (_UNKNOWN, _CONTROL, _UNUSED)
 _SPACES = " \t\n\v\f\r"
 
-#: These look a whole word up before they merge, and begin a text with a token.
+#: With these pre-tokenizers, a word in the vocabulary skips BPE, and BOS is added by default.
 _WHOLE_WORDS = {"llama-bpe", "llama3", "llama-v3", "tekken"}
 
 
@@ -33,8 +35,8 @@ def from_gguf(metadata: Fields) -> Tokenizer:
 
 
 def _merge(text: str, rank: Callable[[str, str], float | None]) -> list[str]:
-    """From single characters, joins the neighbours of lowest rank, and of equals the leftmost."""
-    # Each piece's end by its start, and its start by its end.
+    """BPE with a priority queue: merges the adjacent pair of lowest rank, leftmost on a tie."""
+    # The pieces as a doubly linked list: each start offset maps to its end, and back.
     ends = {start: start + 1 for start in range(len(text))}
     starts = {end: start for start, end in ends.items()}
     queue: list[tuple[float, int, int, int]] = []
@@ -57,19 +59,8 @@ def _merge(text: str, rank: Callable[[str, str], float | None]) -> list[str]:
     return [text[start:end] for start, end in ends.items()]
 
 
-def _cut(parts: Sequence[str], piece: str) -> list[str]:
-    """In the result as in `parts`, those at odd places are tokens, and now `piece` is one."""
-    result = []
-    for at, part in enumerate(parts):
-        first, *rest = [part] if at % 2 else part.split(piece)
-        result.append(first)
-        for text in rest:
-            result += [piece, text]
-    return result
-
-
 class _Vocabulary(Tokenizer):
-    """What both kinds do with special tokens."""
+    """The vocabulary and special tokens, which byte-level BPE and SentencePiece treat alike."""
 
     def __init__(self, metadata: Fields, adds_bos: bool) -> None:
         fields = metadata.within("tokenizer.ggml")
@@ -81,21 +72,17 @@ class _Vocabulary(Tokenizer):
         special = _gguf_special_tokens.read(fields, pieces)
         for token in special.control:
             self._types[token] = _CONTROL
-        added = {
+        self._added = {
             piece: AddedToken(token, kind != _USER_DEFINED)
             for token, (piece, kind) in enumerate(zip(pieces, self._types, strict=True))
             if _UNKNOWN <= kind <= _USER_DEFINED and piece
         }
-        # llama.cpp finds the longest everywhere in a text before it looks for the next.
-        self._added = dict(
-            sorted(added.items(), key=lambda item: -len(item[0].encode(errors="replace")))
-        )
         self._unknown = special.roles.get("unknown")
 
-        # GGUF cannot say that a token takes the white space after it, so the model's name does.
+        # Phi-3's tokens strip the white space after them. GGUF has no such flag, only the name.
         name = metadata.get("general.name", str, "").lower()
         is_phi3 = "phi-3" in name or "phi3" in name
-        self._stripping = added.keys() - {"<unk>", "<s>", "<|endoftext|>"} if is_phi3 else set()
+        self._rstrip = self._added.keys() - {"<unk>", "<s>", "<|endoftext|>"} if is_phi3 else set()
 
         def end(name: str, is_added: bool) -> tuple[str, list[int]]:
             token = special.roles[name]
@@ -109,8 +96,11 @@ class _Vocabulary(Tokenizer):
         self._chat_opening = self._opening
 
     @abstractmethod
-    def _encode_plain(self, text: str) -> list[int]:
-        """Of a text with no special token."""
+    def _split(self, text: str) -> list[str]:
+        """Splits a text without special tokens into words, which no merge crosses."""
+
+    @abstractmethod
+    def _encode_word(self, word: str) -> list[int]: ...
 
     @abstractmethod
     def _bytes_of(self, token: int) -> bytes: ...
@@ -122,19 +112,22 @@ class _Vocabulary(Tokenizer):
 
     def _encode_prompt(self, parts: Sequence[str], control: Collection[str]) -> list[int]:
         whole = "".join(parts)
-        for piece in self._added:
-            if piece not in control and piece in whole:
-                parts = _cut(parts, piece)
-        tokens = []
+        found = [piece for piece in self._added if piece not in control and piece in whole]
+        # As in llama.cpp, the longest added token is split off everywhere, then the next longest.
+        for piece in sorted(found, key=lambda piece: -len(piece.encode(errors="replace"))):
+            split = re.compile(f"({re.escape(piece)})").split
+            groups = ([part] if at % 2 else split(part) for at, part in enumerate(parts))
+            parts = [part for group in groups for part in group]
+        tokens, encode_word = [], functools.cache(self._encode_word)
         for at, part in enumerate(parts):
             if at % 2:
                 tokens.append(self._added[part].id)
-            elif text := part.lstrip(_SPACES) if at and parts[at - 1] in self._stripping else part:
-                tokens += self._encode_plain(text)
+            elif text := part.lstrip(_SPACES) if at and parts[at - 1] in self._rstrip else part:
+                tokens += [token for word in self._split(text) for token in encode_word(word)]
         return tokens
 
     def decode(self, tokens: Sequence[int]) -> str:
-        # A model may have more rows than tokens, and those have no text either.
+        # An embedding may be padded beyond the vocabulary. Those ids have no text.
         return b"".join(
             self._bytes_of(token)
             for token in tokens
@@ -143,38 +136,37 @@ class _Vocabulary(Tokenizer):
 
 
 class _BytePairs(_Vocabulary):
-    """GPT-2's kind. A piece spells each byte as a printable letter."""
+    """GPT-2's byte-level BPE. Its vocabulary writes each byte as a printable character."""
 
     def __init__(self, metadata: Fields) -> None:
         fields = metadata.within("tokenizer.ggml")
         fields.require({"normalizer.nfc": False, "metaspace.prepend_scheme": "never"})
-        self._name = fields.choice("pre", _words.PATTERNS, "default")
+        self._name = fields.choice("pre", _pre_tokenizers.PATTERNS, "default")
         super().__init__(metadata, adds_bos=self._name in _WHOLE_WORDS)
         self._file = fields.file
-        # Reversed, so that the first of two equal merges is the one found.
+        # Reversed, because `find` gives the last duplicate, and a merge ranks by its first.
         self._merges = Strings(reversed(fields.list_of("merges", str, [])))
         unprintable = [*range(33), *range(127, 161), 173]
         self._letters = {byte: chr(byte) for byte in range(256)}
         self._letters |= {byte: chr(256 + number) for number, byte in enumerate(unprintable)}
         self._bytes = {letter: bytes([byte]) for byte, letter in self._letters.items()}
 
-    def _encode_plain(self, text: str) -> list[int]:
+    def _split(self, text: str) -> list[str]:
+        return _pre_tokenizers.split(text, self._name)
+
+    def _encode_word(self, word: str) -> list[int]:
         def rank(left: str, right: str) -> int | None:
             position = self._merges.find(f"{left} {right}")
             return None if position is None else -position
 
-        pieces = []
-        for word in _words.split(text, _words.PATTERNS[self._name]):
-            letters = word.encode().decode("latin-1").translate(self._letters)
-            if self._name in _WHOLE_WORDS and self._pieces.find(letters) is not None:
-                pieces.append(letters)
-            else:
-                pieces += _merge(letters, rank)
+        letters = word.encode().decode("latin-1").translate(self._letters)
+        if self._name in _WHOLE_WORDS and (token := self._pieces.find(letters)) is not None:
+            return [token]
         tokens = []
-        for piece in pieces:
+        for piece in _merge(letters, rank):
             if (token := self._pieces.find(piece)) is not None:
                 tokens.append(token)
-            elif len(piece) > 1:  # Some vocabularies leave out bytes that their text never had.
+            elif len(piece) > 1:  # A single byte may be missing from a vocabulary, and is dropped.
                 raise qm.FormatError(f"{self._file}: its merges make {piece!r}, which is no token")
         return tokens
 
@@ -186,7 +178,7 @@ class _BytePairs(_Vocabulary):
 
 
 class _SentencePiece(_Vocabulary):
-    """LLaMA's kind. A piece has a score, and a character that is no piece is spelled in bytes."""
+    """LLaMA's SentencePiece BPE: merges by score, with byte fallback for unknown characters."""
 
     def __init__(self, metadata: Fields) -> None:
         super().__init__(metadata, adds_bos=True)
@@ -200,14 +192,21 @@ class _SentencePiece(_Vocabulary):
         self._prefix = " " if fields.get("add_space_prefix", bool, True) else ""
         self._byte_tokens = {byte: self._pieces.find(f"<0x{byte:02X}>") for byte in range(256)}
         self._bytes = {token: bytes([byte]) for byte, token in self._byte_tokens.items()}
+        # Split before a space, unless some piece has a space after the same character.
+        before_space = re.compile(".(?=▁)", re.DOTALL).findall
+        joined = {letter for piece in fields.raw("tokens") for letter in before_space(piece)}
+        self._word_start = re.compile(f"(?<![▁{re.escape(''.join(joined))}])(?=▁)")
 
-    def _encode_plain(self, text: str) -> list[int]:
+    def _split(self, text: str) -> list[str]:
+        return self._word_start.split((self._prefix + text).replace(" ", "▁"))
+
+    def _encode_word(self, word: str) -> list[int]:
         def rank(left: str, right: str) -> float | None:
             token = self._pieces.find(left + right)
             return None if token is None else -self._scores[token]
 
         tokens = []
-        for piece in _merge((self._prefix + text).replace(" ", "▁"), rank):
+        for piece in _merge(word, rank):
             if (whole := self._pieces.find(piece)) is not None:
                 tokens.append(whole)
             else:
