@@ -1,5 +1,8 @@
 # Each target sets up all that it needs: system packages, .venv and the build.
 
+# Or make would try to build the folder viz/page from viz/page.cc.
+MAKEFLAGS += --no-builtin-rules
+
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
 export PYTHON

@@ -57,6 +57,11 @@ ExecutionPlan make_execution_plan(const graph::Program& program, const codegen::
   }
   check_kernels(execution.kernels);
   execution.slots = assign_slots(checked, pipeline, arrays, execution.kernels);
+  std::vector<int>& outputs = execution.slots.of_output;
+  for (size_t k = 0; k < execution.checks.size(); ++k) {
+    execution.checks[k].slot = outputs[program.outputs.size() + k];
+  }
+  outputs.resize(program.outputs.size());
   return execution;
 }
 

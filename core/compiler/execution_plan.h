@@ -17,7 +17,6 @@ namespace quorem::planning {
 struct ExecutionPlan {
   std::vector<codegen::Kernel> kernels;
   Slots slots;
-  /// Their results are the last outputs.
   std::vector<GatherCheck> checks;
   /// If it is in parts, the words that its kernels take in place of the program's.
   std::optional<std::vector<Word>> words;

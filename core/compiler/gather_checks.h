@@ -15,6 +15,8 @@ struct GatherCheck {
   symbolic::Index size;
   /// Of the positions. Where there are none, the output means nothing.
   symbolic::Index count;
+  /// Where a run leaves the output.
+  int slot = -1;
 };
 
 /// Appends to `program` a uint64 output for each checked gather or scatter, and returns their

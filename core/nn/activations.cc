@@ -9,8 +9,8 @@
 #include "core/nn/exponentials.h"
 #include "core/nn/gradient_rules.h"
 #include "core/nn/precision.h"
-#include "core/tensor/blame.h"
 #include "core/tensor/checks.h"
+#include "core/tensor/operation_scope.h"
 #include "core/tensor/primitives.h"
 #include "quorem/dtype_functions.h"
 #include "quorem/elementwise.h"
@@ -122,20 +122,19 @@ Tensor hardswish(const Tensor& input) {
   return in_floats(input, [](const Tensor& x) { return x * ramp(x); });
 }
 
-Tensor glu(const Tensor& input, int dim) try {
+Tensor glu(const Tensor& input, int dim) {
+  const ops::OperationScope scope("glu");
   const int axis = ops::resolve_axis("glu", dim, input.shape());
   const Size& size = input.shape(axis);
   const Size half = symbolic::simplify(floor_divide(size, 2));
   if (!graph::provably_equal(half * 2, size)) {
-    throw ShapeError(message("glu: axis ", axis, " of shape ", input.shape(),
+    throw ShapeError(message(ops::heading("glu"), "axis ", axis, " of shape ", input.shape(),
                              " is cut in halves, so its size must be even"));
   }
   return in_floats(input, [&](const Tensor& x) {
     return primitives::narrow(x, axis, 0, half) *
            logistic(primitives::narrow(x, axis, half, half * 2));
   });
-} catch (...) {
-  ops::blame("glu");
 }
 
 Tensor softmax(const Tensor& input, int dim) {

@@ -5,8 +5,8 @@
 #include "core/ir/message.h"
 #include "core/ir/sizes.h"
 #include "core/nn/precision.h"
-#include "core/tensor/blame.h"
 #include "core/tensor/checks.h"
+#include "core/tensor/operation_scope.h"
 #include "core/tensor/primitives.h"
 #include "core/tensor/roles/roles.h"
 #include "core/tensor/tape.h"
@@ -29,8 +29,8 @@ Tensor share_heads(const Tensor& query, const Tensor& x) {
   const bool has_heads = query.ndim() >= 3 && x.ndim() >= 3 && query.shape(-3).is_constant() &&
                          x.shape(-3).is_constant() && x.shape(-3) != 0;
   if (!has_heads || query.shape(-3).offset() % x.shape(-3).offset() != 0) {
-    throw ShapeError(message(kName, ": with enable_gqa, the heads at axis -3 of ", x.shape(),
-                             " must divide those of the query, ", query.shape()));
+    throw ShapeError(message(ops::heading(kName), "with enable_gqa, the heads at axis -3 of ",
+                             x.shape(), " must divide those of the query, ", query.shape()));
   }
   const Tensor repeated = repeat(x, query.shape(-3).offset() / x.shape(-3).offset(), -3);
   // Query heads with one role are grouped by this very option, so no role of the keys can be wrong.
@@ -64,15 +64,16 @@ void check(const Tensor& query, const Tensor& key, const Tensor& value) {
   if (query.ndim() < 2 || key.ndim() < 2 || value.ndim() < 2 ||
       !graph::provably_equal(query.shape(-1), key.shape(-1)) ||
       !graph::provably_equal(key.shape(-2), value.shape(-2))) {
-    throw ShapeError(message(kName, ": shapes ", query.shape(), ", ", key.shape(), " and ",
-                             value.shape(), " must be (..., queries, features), ",
+    throw ShapeError(message(ops::heading(kName), "shapes ", query.shape(), ", ", key.shape(),
+                             " and ", value.shape(), " must be (..., queries, features), ",
                              "(..., keys, features) and (..., keys, outputs)",
                              roles::note({query, key, value})));
   }
   if (query.ndim() > 2 && key.ndim() > 2 && graph::provably_at_most(2, key.shape(-3)) &&
       graph::provably_at_most(key.shape(-3) + 1, query.shape(-3))) {
-    throw ShapeError(message(kName, ": the query ", query.shape(), " has more heads than the key ",
-                             key.shape(), " at axis -3; to share them, set enable_gqa"));
+    throw ShapeError(message(ops::heading(kName), "the query ", query.shape(),
+                             " has more heads than the key ", key.shape(),
+                             " at axis -3; to share them, set enable_gqa"));
   }
   ops::broadcast_shapes(kName, query.shape(), key.shape(), 2);
   ops::broadcast_shapes(kName, query.shape(), value.shape(), 2);
@@ -94,7 +95,7 @@ Tensor scores_of(const Tensor& query, const Tensor& key, const AttentionOptions&
   const Tensor mask =
       ops::checked_broadcast(message(kName, "'s mask"), *options.attn_mask, scores.shape());
   if (is_integer(mask.dtype())) {
-    throw DTypeError(message(kName, ": the mask is ", mask.dtype(),
+    throw DTypeError(message(ops::heading(kName), "the mask is ", mask.dtype(),
                              "; give bools to select keys, or floats to add to the scores"));
   }
   return mask.dtype() == DType::Bool ? where(mask, scores, kHidden)
@@ -106,7 +107,8 @@ Tensor with_offset(const Tensor& positions, const AttentionOptions& options) {
   const Tensor* offsets = options.query_offset.tensor();
   if (!is_integer(offsets != nullptr ? offsets->dtype()
                                      : ops::default_dtype(*options.query_offset.scalar()))) {
-    throw DTypeError(message(kName, ": query_offset counts keys, so must be an integer"));
+    throw DTypeError(
+        message(ops::heading(kName), "query_offset counts keys, so must be an integer"));
   }
   if (offsets == nullptr) {
     return is_zero(options.query_offset) ? positions : add(positions, options.query_offset);
@@ -181,7 +183,8 @@ Tensor attend(Tensor scores, const Tensor& value, const AttentionOptions& option
 }  // namespace
 
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
-                                    const AttentionOptions& options) try {
+                                    const AttentionOptions& options) {
+  const ops::OperationScope scope(kName);
   check(options);
   const Tensor keys = options.enable_gqa ? share_heads(query, key) : key;
   const Tensor values = options.enable_gqa ? share_heads(query, value) : value;
@@ -190,8 +193,6 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
   const Tensor scores = scores_of(precision.widen(query),
                                   precision.widen(without_unseen(keys, query, options)), options);
   return precision.round(attend(scores, precision.widen(values), options));
-} catch (...) {
-  ops::blame(kName);
 }
 
 }  // namespace quorem::nn

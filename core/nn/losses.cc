@@ -6,8 +6,8 @@
 #include "core/nn/gradient_rules.h"
 #include "core/nn/labels.h"
 #include "core/nn/precision.h"
-#include "core/tensor/blame.h"
 #include "core/tensor/checks.h"
+#include "core/tensor/operation_scope.h"
 #include "core/tensor/primitives.h"
 #include "core/tensor/roles/roles.h"
 #include "quorem/elementwise.h"
@@ -27,8 +27,9 @@ Tensor reduced(const Tensor& losses, Reduction reduction) {
 /// Broadcasting a column of predictions against a row of targets is a classic silent error.
 void check_same_shape(std::string_view name, const Tensor& input, const Tensor& target) {
   if (!graph::provably_equal(input.shape(), target.shape())) {
-    throw ShapeError(message(name, ": the input has shape ", input.shape(), " and the target ",
-                             target.shape(), "; they must be equal, so reshape or broadcast one",
+    throw ShapeError(message(ops::heading(name), "the input has shape ", input.shape(),
+                             " and the target ", target.shape(),
+                             "; they must be equal, so reshape or broadcast one",
                              roles::note({input, target})));
   }
 }
@@ -45,10 +46,11 @@ class Classes {
   Classes(std::string_view name, const Tensor& input, const ClassLossOptions& options)
       : name_(name), shape_(input.shape()), axis_(input.ndim() > 1 ? 1 : 0), options_(&options) {
     if (input.ndim() == 0) {
-      throw ShapeError(message(name, ": the input must be (classes,) or (batch, classes, ...)"));
+      throw ShapeError(
+          message(ops::heading(name), "the input must be (classes,) or (batch, classes, ...)"));
     }
     if (options.weight && !graph::provably_equal(options.weight->shape(), {count()})) {
-      throw ShapeError(message(name, ": the weight has shape ", options.weight->shape(),
+      throw ShapeError(message(ops::heading(name), "the weight has shape ", options.weight->shape(),
                                ", but needs one value for each of ", count(), " classes"));
     }
   }
@@ -69,9 +71,9 @@ class Classes {
               double smoothing = 0) const {
     if (const Shape rows = ops::splice(shape_, axis_, {});
         !graph::provably_equal(target.shape(), rows)) {
-      throw ShapeError(message(name_, ": the target has shape ", target.shape(), ", but the input ",
-                               shape_, ", whose classes are axis ", axis_, ", needs ", rows,
-                               roles::note({scores, target})));
+      throw ShapeError(message(ops::heading(name_), "the target has shape ", target.shape(),
+                               ", but the input ", shape_, ", whose classes are axis ", axis_,
+                               ", needs ", rows, roles::note({scores, target})));
     }
     const Tensor counts = target != options_->ignore_index;
     const Tensor labels = where(counts, target, primitives::constant_like(target, 0));
@@ -101,7 +103,8 @@ class Classes {
 }  // namespace
 
 Tensor cross_entropy(const Tensor& input, const Tensor& target, const ClassLossOptions& options,
-                     double label_smoothing) try {
+                     double label_smoothing) {
+  const ops::OperationScope scope("cross_entropy");
   if (!(label_smoothing >= 0 && label_smoothing <= 1)) {
     throw std::invalid_argument("cross_entropy: label_smoothing must be from 0 to 1");
   }
@@ -122,29 +125,26 @@ Tensor cross_entropy(const Tensor& input, const Tensor& target, const ClassLossO
     shares = shares * (1 - label_smoothing) + label_smoothing / count;
   }
   return precision.round(reduced(classes.total((normalizer - scores) * shares), options.reduction));
-} catch (...) {
-  ops::blame("cross_entropy");
 }
 
-Tensor nll_loss(const Tensor& input, const Tensor& target, const ClassLossOptions& options) try {
+Tensor nll_loss(const Tensor& input, const Tensor& target, const ClassLossOptions& options) {
+  const ops::OperationScope scope("nll_loss");
   const Precision precision(input.dtype());
   return precision.round(
       Classes("nll_loss", input, options).loss(precision.widen(input), {}, target));
-} catch (...) {
-  ops::blame("nll_loss");
 }
 
-Tensor mse_loss(const Tensor& input, const Tensor& target, Reduction reduction) try {
+Tensor mse_loss(const Tensor& input, const Tensor& target, Reduction reduction) {
+  const ops::OperationScope scope("mse_loss");
   check_same_shape("mse_loss", input, target);
   const Precision precision(common_dtype("mse_loss", input, {target}));
   return precision.round(
       reduced(square(precision.widen(input) - precision.widen(target)), reduction));
-} catch (...) {
-  ops::blame("mse_loss");
 }
 
 Tensor binary_cross_entropy(const Tensor& input, const Tensor& target,
-                            const std::optional<Tensor>& weight, Reduction reduction) try {
+                            const std::optional<Tensor>& weight, Reduction reduction) {
+  const ops::OperationScope scope("binary_cross_entropy");
   constexpr std::string_view kName = "binary_cross_entropy";
   check_same_shape(kName, input, target);
   const Precision precision(common_dtype(kName, input, {target}));
@@ -159,13 +159,12 @@ Tensor binary_cross_entropy(const Tensor& input, const Tensor& target,
   const Tensor if_false = where(x == 1, least, log1p(-where(x == 1, 0, x)));
   return precision.round(
       reduced(weighted(kName, (y - 1) * if_false - y * if_true, weight), reduction));
-} catch (...) {
-  ops::blame("binary_cross_entropy");
 }
 
 Tensor binary_cross_entropy_with_logits(const Tensor& input, const Tensor& target,
                                         const std::optional<Tensor>& weight, Reduction reduction,
-                                        const std::optional<Tensor>& pos_weight) try {
+                                        const std::optional<Tensor>& pos_weight) {
+  const ops::OperationScope scope("binary_cross_entropy_with_logits");
   constexpr std::string_view kName = "binary_cross_entropy_with_logits";
   check_same_shape(kName, input, target);
   const Precision precision(common_dtype(kName, input, {target}));
@@ -177,8 +176,6 @@ Tensor binary_cross_entropy_with_logits(const Tensor& input, const Tensor& targe
   const Tensor losses = (1 - y) * (shared + where(is_positive, x, 0)) +
                         weighted(kName, y * (shared - where(is_positive, 0, x)), pos_weight);
   return precision.round(reduced(weighted(kName, losses, weight), reduction));
-} catch (...) {
-  ops::blame("binary_cross_entropy_with_logits");
 }
 
 }  // namespace quorem::nn

@@ -7,8 +7,8 @@
 #include "core/ir/sizes.h"
 #include "core/nn/precision.h"
 #include "core/ops/reductions/deviation.h"
-#include "core/tensor/blame.h"
 #include "core/tensor/checks.h"
+#include "core/tensor/operation_scope.h"
 #include "quorem/elementwise.h"
 #include "quorem/errors.h"
 #include "quorem/gradients.h"
@@ -41,8 +41,8 @@ Tensor with_trailing_units(Tensor x, int count) {
 void check_operand(std::string_view name, std::string_view what, const Tensor& operand,
                    const Shape& shape) {
   if (!graph::provably_equal(operand.shape(), shape)) {
-    throw ShapeError(
-        message(name, ": the ", what, "'s shape is ", operand.shape(), ", but must be ", shape));
+    throw ShapeError(message(ops::heading(name), "the ", what, "'s shape is ", operand.shape(),
+                             ", but must be ", shape));
   }
 }
 
@@ -89,7 +89,7 @@ Standardized standardize(const Tensor& x, const std::vector<int>& axes, double e
 std::vector<int> last_axes(std::string_view name, const Tensor& input, const Shape& sizes) {
   const int count = std::min(static_cast<int>(sizes.size()), input.ndim());
   if (!graph::provably_equal(Shape(input.shape().end() - count, input.shape().end()), sizes)) {
-    throw ShapeError(message(name, ": the input's shape ", input.shape(),
+    throw ShapeError(message(ops::heading(name), "the input's shape ", input.shape(),
                              " must end with normalized_shape, ", sizes));
   }
   return axes_from(input.ndim() - count, input);
@@ -98,8 +98,8 @@ std::vector<int> last_axes(std::string_view name, const Tensor& input, const Sha
 Affine channel_affine(std::string_view name, const Tensor& input,
                       const std::optional<Tensor>& weight, const std::optional<Tensor>& bias) {
   if (input.ndim() < 2) {
-    throw ShapeError(
-        message(name, ": the input must be (batch, channels, ...), not ", input.shape()));
+    throw ShapeError(message(ops::heading(name), "the input must be (batch, channels, ...), not ",
+                             input.shape()));
   }
   return {name, input, weight, bias, {input.shape(1)}, input.ndim() - 2};
 }
@@ -130,7 +130,8 @@ Tensor normalize_channels(std::string_view name, const Tensor& input, const Affi
     check_operand(name, "running_mean", *running.mean, {input.shape(1)});
     check_operand(name, "running_var", *running.variance, {input.shape(1)});
     if (!is_floating(running.mean->dtype()) || !is_floating(running.variance->dtype())) {
-      throw DTypeError(message(name, ": running_mean and running_var must be floats, not ",
+      throw DTypeError(message(ops::heading(name),
+                               "running_mean and running_var must be floats, not ",
                                running.mean->dtype(), " and ", running.variance->dtype()));
     }
   }
@@ -145,7 +146,7 @@ Tensor normalize_channels(std::string_view name, const Tensor& input, const Affi
   Size count = 1;
   for (const int axis : axes) count = count * x.shape(axis);
   if (count == 1) {
-    throw ShapeError(message(name, ": shape ", x.shape(),
+    throw ShapeError(message(ops::heading(name), "shape ", x.shape(),
                              " has one value for each variance; use the running statistics"));
   }
   const Standardized own = standardize(x, axes, eps);
@@ -164,32 +165,31 @@ Tensor normalize_channels(std::string_view name, const Tensor& input, const Affi
 
 Tensor layer_norm(const Tensor& input, const Shape& normalized_shape,
                   const std::optional<Tensor>& weight, const std::optional<Tensor>& bias,
-                  double eps) try {
+                  double eps) {
+  const ops::OperationScope scope("layer_norm");
   const std::vector<int> axes = last_axes("layer_norm", input, normalized_shape);
   const Affine affine("layer_norm", input, weight, bias, normalized_shape);
   return affine.finish(standardize(affine.widen(input), axes, eps).values);
-} catch (...) {
-  ops::blame("layer_norm");
 }
 
 Tensor rms_norm(const Tensor& input, const Shape& normalized_shape,
-                const std::optional<Tensor>& weight, std::optional<double> eps) try {
+                const std::optional<Tensor>& weight, std::optional<double> eps) {
+  const ops::OperationScope scope("rms_norm");
   const std::vector<int> axes = last_axes("rms_norm", input, normalized_shape);
   const Affine affine("rms_norm", input, weight, {}, normalized_shape);
   const Tensor x = affine.widen(input);
   const double epsilon = x.dtype() == DType::Float64 ? std::numeric_limits<double>::epsilon()
                                                      : std::numeric_limits<float>::epsilon();
   return affine.finish(x * rsqrt(mean(square(x), axes, true) + eps.value_or(epsilon)));
-} catch (...) {
-  ops::blame("rms_norm");
 }
 
 Tensor group_norm(const Tensor& input, int64_t num_groups, const std::optional<Tensor>& weight,
-                  const std::optional<Tensor>& bias, double eps) try {
+                  const std::optional<Tensor>& bias, double eps) {
+  const ops::OperationScope scope("group_norm");
   const Affine affine = channel_affine("group_norm", input, weight, bias);
   const Size& channels = input.shape(1);
   if (num_groups < 1 || !graph::provably_equal(symbolic::remainder(channels, num_groups), 0)) {
-    throw ShapeError(message("group_norm: num_groups is ", num_groups,
+    throw ShapeError(message(ops::heading("group_norm"), "num_groups is ", num_groups,
                              ", but must be positive and divide the channels of ", input.shape()));
   }
   const Size members = symbolic::simplify(floor_divide(channels, num_groups));
@@ -197,28 +197,24 @@ Tensor group_norm(const Tensor& input, int64_t num_groups, const std::optional<T
       affine.widen(input.unnamed()).reshape(ops::splice(input.shape(), 1, {num_groups, members}));
   const Tensor x = standardize(groups, axes_from(2, groups), eps).values.reshape(input.shape());
   return affine.finish(Tensor(x.node(), input.roles()));
-} catch (...) {
-  ops::blame("group_norm");
 }
 
 Tensor batch_norm(const Tensor& input, Tensor* running_mean, Tensor* running_var,
                   const std::optional<Tensor>& weight, const std::optional<Tensor>& bias,
-                  bool training, double momentum, double eps) try {
+                  bool training, double momentum, double eps) {
+  const ops::OperationScope scope("batch_norm");
   const Affine affine = channel_affine("batch_norm", input, weight, bias);
   return normalize_channels("batch_norm", input, affine, all_but_channels(input),
                             {running_mean, running_var, momentum, training}, eps);
-} catch (...) {
-  ops::blame("batch_norm");
 }
 
 Tensor instance_norm(const Tensor& input, Tensor* running_mean, Tensor* running_var,
                      const std::optional<Tensor>& weight, const std::optional<Tensor>& bias,
-                     bool use_input_stats, double momentum, double eps) try {
+                     bool use_input_stats, double momentum, double eps) {
+  const ops::OperationScope scope("instance_norm");
   const Affine affine = channel_affine("instance_norm", input, weight, bias);
   return normalize_channels("instance_norm", input, affine, axes_from(2, input),
                             {running_mean, running_var, momentum, use_input_stats}, eps);
-} catch (...) {
-  ops::blame("instance_norm");
 }
 
 }  // namespace quorem::nn

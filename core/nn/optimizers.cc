@@ -5,7 +5,7 @@
 
 #include "core/ir/message.h"
 #include "core/ir/sizes.h"
-#include "core/tensor/blame.h"
+#include "core/tensor/operation_scope.h"
 #include "core/tensor/primitives.h"
 #include "core/tensor/promotion.h"
 #include "quorem/creation.h"
@@ -37,7 +37,7 @@ void check(const AdamW& adam) {
 void check_floats(std::string_view name, const std::vector<Tensor>& params) {
   for (size_t k = 0; k < params.size(); ++k) {
     if (!is_floating(params[k].dtype())) {
-      throw DTypeError(message(name, ": parameter ", k, " is ", params[k].dtype(),
+      throw DTypeError(message(ops::heading(name), "parameter ", k, " is ", params[k].dtype(),
                                "; leave out what is not a float"));
     }
   }
@@ -58,13 +58,13 @@ OptimizerState start(std::string_view name, const std::vector<Tensor>& params, s
 void check_matches(std::string_view name, std::string_view what, const std::vector<Tensor>& tensors,
                    const std::vector<Tensor>& params) {
   if (tensors.size() != params.size()) {
-    throw ShapeError(message(name, ": there are ", params.size(), " parameters, but ",
+    throw ShapeError(message(ops::heading(name), "there are ", params.size(), " parameters, but ",
                              tensors.size(), " of their ", what, "s"));
   }
   for (size_t k = 0; k < params.size(); ++k) {
     if (!graph::provably_equal(tensors[k].shape(), params[k].shape())) {
-      throw ShapeError(message(name, ": parameter ", k, " has shape ", params[k].shape(),
-                               ", but its ", what, " has ", tensors[k].shape()));
+      throw ShapeError(message(ops::heading(name), "parameter ", k, " has shape ",
+                               params[k].shape(), ", but its ", what, " has ", tensors[k].shape()));
     }
   }
 }
@@ -73,7 +73,8 @@ void check_matches(std::string_view name, std::string_view what, const std::vect
 Tensor rate_for(std::string_view name, const Operand& rate, const Tensor& param) {
   if (const Tensor* tensor = rate.tensor()) {
     if (tensor->ndim() != 0) {
-      throw ShapeError(message(name, ": lr must be one number, but has shape ", tensor->shape()));
+      throw ShapeError(
+          message(ops::heading(name), "lr must be one number, but has shape ", tensor->shape()));
     }
     return tensor->astype(param.dtype());
   }
@@ -96,7 +97,8 @@ struct Slot {
 template <class Rule>
 OptimizerUpdate update_each(std::string_view name, const std::vector<Tensor>& params,
                             const std::vector<Tensor>& grads, const OptimizerState& state,
-                            size_t moments, const Operand& rate, const Rule& rule) try {
+                            size_t moments, const Operand& rate, const Rule& rule) {
+  const ops::OperationScope scope(name);
   check_floats(name, params);
   check_matches(name, "gradient", grads, params);
   require(state.moments.size() == moments && state.step.ndim() == 0, name,
@@ -123,8 +125,6 @@ OptimizerUpdate update_each(std::string_view name, const std::vector<Tensor>& pa
     }
   }
   return next;
-} catch (...) {
-  ops::blame(name);
 }
 
 /// `1 - beta^step`. Rounding a beta of 0.999 to float32 first would leave four digits of it.

@@ -3,8 +3,8 @@
 #include "core/ir/message.h"
 #include "core/ir/sizes.h"
 #include "core/nn/precision.h"
-#include "core/tensor/blame.h"
 #include "core/tensor/checks.h"
+#include "core/tensor/operation_scope.h"
 #include "core/tensor/primitives.h"
 #include "core/tensor/roles/roles.h"
 #include "quorem/dtype_functions.h"
@@ -22,7 +22,7 @@ Tensor frequencies_for(const Tensor& x, const RopeOptions& options) {
   if (options.frequencies) {
     const Tensor& given = *options.frequencies;
     if (given.ndim() != 1 || !graph::provably_at_most(given.shape(0) * 2, features)) {
-      throw ShapeError(message("rope: the frequencies have shape ", given.shape(),
+      throw ShapeError(message(ops::heading("rope"), "the frequencies have shape ", given.shape(),
                                ", but need one axis, with at most one for each pair of the ",
                                features, " features"));
     }
@@ -30,8 +30,8 @@ Tensor frequencies_for(const Tensor& x, const RopeOptions& options) {
   }
   const Size pairs = symbolic::simplify(floor_divide(features, 2));
   if (!graph::provably_equal(pairs * 2, features)) {
-    throw ShapeError(
-        message("rope: features turn in pairs, so the last size of ", x.shape(), " must be even"));
+    throw ShapeError(message(ops::heading("rope"), "features turn in pairs, so the last size of ",
+                             x.shape(), " must be even"));
   }
   if (!(options.base > 0)) throw std::invalid_argument("rope: the base must be positive");
   const Tensor shares = Tensor::arange(pairs, x.device()).astype(x.dtype()) / Scalar(pairs);
@@ -50,17 +50,20 @@ Tensor positions_for(const Tensor& x, const Operand& offset, const RopeOptions& 
           offset.tensor() != nullptr ? Operand(widened(*offset.tensor())) : offset);
   const Shape rows(x.shape().begin(), x.shape().end() - 1);
   if (!ops::broadcasts_to(positions.shape(), rows)) {
-    throw ShapeError(message("rope: the positions with their offset have shape ", positions.shape(),
-                             ", which must broadcast to ", rows, roles::note({x, positions})));
+    throw ShapeError(message(ops::heading("rope"), "the positions with their offset have shape ",
+                             positions.shape(), ", which must broadcast to ", rows,
+                             roles::note({x, positions})));
   }
   return positions.astype(x.dtype());
 }
 
 }  // namespace
 
-Tensor rope(const Tensor& input, const Operand& offset, const RopeOptions& options) try {
+Tensor rope(const Tensor& input, const Operand& offset, const RopeOptions& options) {
+  const ops::OperationScope scope("rope");
   if (input.ndim() < 2) {
-    throw ShapeError(message("rope: the input must be (..., time, features), not ", input.shape()));
+    throw ShapeError(message(ops::heading("rope"), "the input must be (..., time, features), not ",
+                             input.shape()));
   }
   const Precision precision(input.dtype());
   const int last = input.ndim() - 1;
@@ -83,8 +86,6 @@ Tensor rope(const Tensor& input, const Operand& offset, const RopeOptions& optio
                                 primitives::narrow(x, last, pairs * 2, x.shape(last))},
                                last);
   return Tensor(precision.round(result).node(), input.roles());
-} catch (...) {
-  ops::blame("rope");
 }
 
 }  // namespace quorem::nn

@@ -6,8 +6,8 @@
 
 #include "core/ir/message.h"
 #include "core/ir/sizes.h"
-#include "core/tensor/blame.h"
 #include "core/tensor/checks.h"
+#include "core/tensor/operation_scope.h"
 #include "core/tensor/primitives.h"
 #include "core/tensor/promotion.h"
 #include "core/tensor/roles/roles.h"
@@ -45,10 +45,9 @@ std::vector<Tensor> align(std::string_view name, DType dtype, const Operand& x1,
 }
 
 /// Roles that conflict are found by the primitive, which knows only its operation's name.
-Tensor combine(std::string_view name, Operation operation, const std::vector<Tensor>& aligned) try {
+Tensor combine(std::string_view name, Operation operation, const std::vector<Tensor>& aligned) {
+  const ops::OperationScope scope(name);
   return elementwise(operation, aligned);
-} catch (...) {
-  ops::blame(name);
 }
 
 /// The result has `dtype`, and is rounded to it once.
@@ -73,8 +72,8 @@ DType numeric_type(std::string_view name, const Operand& x1, const Operand& x2) 
 
 DType refuse_floats(std::string_view name, DType dtype) {
   if (is_floating(dtype)) {
-    throw DTypeError(
-        message(name, ": takes integers or bools, not ", dtype, "; use astype or bitcast first"));
+    throw DTypeError(message(ops::heading(name), "takes integers or bools, not ", dtype,
+                             "; use astype or bitcast first"));
   }
   return dtype;
 }
@@ -144,14 +143,15 @@ std::optional<Tensor> simple_power(const Tensor& base, double exponent) {
 
 Tensor bitcast(const Tensor& x, DType dtype) {
   if (itemsize(dtype) != itemsize(x.dtype()) || dtype == DType::Bool || x.dtype() == DType::Bool) {
-    throw DTypeError(message("bitcast: cannot take ", x.dtype(), " as ", dtype,
+    throw DTypeError(message(ops::heading("bitcast"), "cannot take ", x.dtype(), " as ", dtype,
                              "; the two must have one size, and neither may be bool"));
   }
   return primitives::convert(Operation::Bitcast, x, dtype);
 }
 
 Tensor negative(const Tensor& x) {
-  if (x.dtype() == DType::Bool) throw DTypeError("negative: does not take bool; use logical_not");
+  if (x.dtype() == DType::Bool)
+    throw DTypeError(ops::heading("negative") + "does not take bool; use logical_not");
   return elementwise(Operation::Negate, {x});
 }
 
@@ -270,7 +270,8 @@ Tensor add(const Operand& x1, const Operand& x2) {
 
 Tensor subtract(const Operand& x1, const Operand& x2) {
   const DType dtype = ops::promote("subtract", x1, x2);
-  if (dtype == DType::Bool) throw DTypeError("subtract: does not take two bools; use logical_xor");
+  if (dtype == DType::Bool)
+    throw DTypeError(ops::heading("subtract") + "does not take two bools; use logical_xor");
   return arithmetic("subtract", Operation::Subtract, dtype, x1, x2);
 }
 
@@ -355,7 +356,8 @@ Tensor greater_equal(const Operand& x1, const Operand& x2) {
   return compare("greater_equal", Operation::LessEqual, x1, x2, /*reversed=*/true);
 }
 
-Tensor isclose(const Operand& x1, const Operand& x2, double rtol, double atol, bool equal_nan) try {
+Tensor isclose(const Operand& x1, const Operand& x2, double rtol, double atol, bool equal_nan) {
+  const ops::OperationScope scope("isclose");
   const DType dtype = ops::comparison_type("isclose", x1, x2);
   const std::vector<Tensor> operands =
       align("isclose", dtype == DType::Bool ? DType::Int8 : dtype, x1, x2);
@@ -369,8 +371,6 @@ Tensor isclose(const Operand& x1, const Operand& x2, double rtol, double atol, b
           : (maximum(a, b) - minimum(a, b)).astype(codegen::unsigned_integer(itemsize(a.dtype())));
   const Tensor close = (a == b) | (isfinite(b) & (distance <= atol + rtol * abs(b.astype(wide))));
   return equal_nan ? close | (isnan(a) & isnan(b)) : close;
-} catch (...) {
-  ops::blame("isclose");
 }
 
 Tensor where(const Tensor& condition, const Operand& x1, const Operand& x2) {

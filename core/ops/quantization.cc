@@ -8,6 +8,7 @@
 #include "core/ir/message.h"
 #include "core/runtime/graph/node.h"
 #include "core/tensor/checks.h"
+#include "core/tensor/operation_scope.h"
 #include "core/tensor/primitives.h"
 #include "quorem/elementwise.h"
 #include "quorem/errors.h"
@@ -23,8 +24,8 @@ using codegen::Layout;
 int64_t count_blocks(std::string_view name, const Tensor& x, BlockFormat format, int length,
                      std::string_view unit) {
   if (x.ndim() == 0 || !x.shape(-1).is_constant() || x.shape(-1).offset() % length != 0) {
-    throw ShapeError(message(name, ": a ", to_string(format), " block is ", length, " ", unit,
-                             ", so the last axis of shape ", x.shape(),
+    throw ShapeError(message(ops::heading(name), "a ", to_string(format), " block is ", length, " ",
+                             unit, ", so the last axis of shape ", x.shape(),
                              " must be a fixed multiple of that; reshape or pad it"));
   }
   return x.shape(-1).offset() / length;
@@ -96,7 +97,7 @@ std::vector<Tensor> encode_unsigned(const Tensor& groups, const Layout& layout) 
 
 Tensor from_blocks(const Tensor& blocks, BlockFormat format) {
   if (blocks.dtype() != DType::UInt8) {
-    throw DTypeError(message("from_blocks: blocks are uint8, not ", blocks.dtype(),
+    throw DTypeError(message(ops::heading("from_blocks"), "blocks are uint8, not ", blocks.dtype(),
                              "; to round floats to a format, use quantize"));
   }
   const int64_t count = count_blocks("from_blocks", blocks, format, block_bytes(format), "bytes");
@@ -109,8 +110,8 @@ Tensor from_blocks(const Tensor& blocks, BlockFormat format) {
 
 Tensor to_blocks(const Tensor& x) {
   if (!x.format()) {
-    throw DTypeError(message("to_blocks: this ", x.dtype(), " tensor of shape ", x.shape(),
-                             " has no block format, and no view has one; use quantize"));
+    throw DTypeError(message(ops::heading("to_blocks"), "this ", x.dtype(), " tensor of shape ",
+                             x.shape(), " has no block format, and no view has one; use quantize"));
   }
   return Tensor(graph::storage(x.node()));
 }
@@ -119,11 +120,12 @@ Tensor quantize(const Tensor& x, BlockFormat format) {
   if (x.format() == format) return x;
   const Layout& layout = codegen::layout_of(format);
   if (layout.group != layout.size) {
-    throw DTypeError(message("quantize: ", layout.name,
+    throw DTypeError(message(ops::heading("quantize"), layout.name,
                              " can be read but not written; use Q4_0, Q4_1, Q5_0, Q5_1 or Q8_0"));
   }
   if (!is_floating(x.dtype())) {
-    throw DTypeError(message("quantize: takes floats, not ", x.dtype(), "; cast with astype"));
+    throw DTypeError(
+        message(ops::heading("quantize"), "takes floats, not ", x.dtype(), "; cast with astype"));
   }
   const int64_t count = count_blocks("quantize", x, format, layout.size, "elements");
   const Tensor groups = with_last_axis(x.unnamed().astype(DType::Float32), {count, layout.size});

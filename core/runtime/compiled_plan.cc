@@ -164,18 +164,16 @@ std::vector<backends::BufferPointer> CompiledPlan::run(
 
   backends::check_mappings(inputs);
 
-  const std::span<const int> slots = state.slots.of_output;
-  const size_t count = slots.size() - state.checks.size();
-  for (size_t number = 0; number < state.checks.size(); ++number) {
-    const GatherCheck& check = state.checks[number];
+  for (const GatherCheck& check : state.checks) {
     if (state.value(check.count, parameters) == 0) continue;
     uint64_t result = 0;
-    buffers[slots[count + number]]->read(std::as_writable_bytes(std::span(&result, 1)));
+    buffers[check.slot]->read(std::as_writable_bytes(std::span(&result, 1)));
     check_gather(result, check.axis, state.value(check.size, parameters));
   }
   std::vector<backends::BufferPointer> outputs;
-  outputs.reserve(count);
-  for (const int slot : slots.first(count)) {
+  const std::span<const int> slots = state.slots.of_output;
+  outputs.reserve(slots.size());
+  for (const int slot : slots) {
     // An output that is an input must not follow what another library writes there later.
     if (buffers[slot] && buffers[slot]->is_volatile()) {
       buffers[slot] = backends::copy_of(*buffers[slot]);

@@ -6,7 +6,7 @@
 #include "core/ir/message.h"
 #include "core/ir/sizes.h"
 #include "core/runtime/graph/node.h"
-#include "core/tensor/blame.h"
+#include "core/tensor/operation_scope.h"
 #include "core/tensor/primitives.h"
 #include "core/tensor/roles/roles.h"
 #include "quorem/errors.h"
@@ -35,7 +35,7 @@ void check_shape(std::string_view operation, const Shape& shape,
     return ShapeError(message(operation, origin, ": the shape ", shape, reason...));
   };
   if (shape.size() > kMostAxes) {
-    throw ShapeError(message(operation, ": ", shape.size(), " axes are more than the limit of ",
+    throw ShapeError(message(heading(operation), shape.size(), " axes are more than the limit of ",
                              kMostAxes, "; merge some with reshape"));
   }
   int64_t count = 1;
@@ -53,15 +53,15 @@ void check_shape(std::string_view operation, const Shape& shape,
 int resolve_axis(std::string_view operation, int axis, const Shape& shape, int added) {
   const int count = static_cast<int>(shape.size()) + added;
   if (axis < -count || axis >= count) {
-    throw AxisError(message(operation, ": axis ", axis, " is out of range for shape ", shape,
+    throw AxisError(message(heading(operation), "axis ", axis, " is out of range for shape ", shape,
                             count == 0 ? ", which has no axes"
                                        : message("; give one from ", -count, " to ", count - 1)));
   }
   return axis < 0 ? axis + count : axis;
 }
 
-std::vector<int> resolve_axes(std::string_view operation, const Axes& axes,
-                              const Shape& shape) try {
+std::vector<int> resolve_axes(std::string_view operation, const Axes& axes, const Shape& shape) {
+  const OperationScope scope(operation);
   std::vector<int> resolved;
   const std::optional<std::vector<int>>& given = axes.list();
   if (!given) {
@@ -72,13 +72,11 @@ std::vector<int> resolve_axes(std::string_view operation, const Axes& axes,
   for (const int axis : *given) {
     resolved.push_back(resolve_axis(operation, axis, shape));
     if (std::ranges::count(resolved, resolved.back()) > 1) {
-      throw ShapeError(message(operation, ": the axes ", *given, " name axis ", resolved.back(),
-                               " of shape ", shape, " twice; name each once"));
+      throw ShapeError(message(heading(operation), "the axes ", *given, " name axis ",
+                               resolved.back(), " of shape ", shape, " twice; name each once"));
     }
   }
   return resolved;
-} catch (...) {
-  blame(operation);
 }
 
 Shape broadcast_shapes(std::string_view operation, const Shape& first, const Shape& second,
@@ -94,7 +92,7 @@ Shape broadcast_shapes(std::string_view operation, const Shape& first, const Sha
     if (shape[axis] == 1) {
       shape[axis] = size;
     } else if (size != 1 && !graph::provably_equal(size, shape[axis])) {
-      throw ShapeError(message(operation, ": shapes ", first, " and ", second,
+      throw ShapeError(message(heading(operation), "shapes ", first, " and ", second,
                                " do not broadcast, since ", first_is_longer ? shape[axis] : size,
                                " meets ", first_is_longer ? size : shape[axis], " at axis ",
                                static_cast<int>(axis) - std::ssize(longer),
@@ -115,8 +113,8 @@ bool broadcasts_to(const Shape& shape, const Shape& target) {
 
 Tensor checked_broadcast(std::string_view operation, const Tensor& x, const Shape& target) {
   if (!broadcasts_to(x.shape(), target)) {
-    throw ShapeError(message(operation, ": shape ", x.shape(), " does not broadcast to ", target,
-                             "; only axes of size 1 can grow, and new axes come first",
+    throw ShapeError(message(heading(operation), "shape ", x.shape(), " does not broadcast to ",
+                             target, "; only axes of size 1 can grow, and new axes come first",
                              roles::note({x})));
   }
   check_shape(operation, target, {x.shape()});
@@ -134,7 +132,7 @@ backends::Device& common_device(std::string_view operation, std::span<const Tens
   backends::Device& device = tensors.front().node()->device();
   for (const Tensor& tensor : tensors) {
     if (&tensor.node()->device() != &device) {
-      throw DeviceError(std::string(operation) + ": the tensors are on " + device.name() + " and " +
+      throw DeviceError(heading(operation) + "the tensors are on " + device.name() + " and " +
                         tensor.device().name() + "; move one with to_device");
     }
   }

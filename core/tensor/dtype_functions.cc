@@ -5,6 +5,7 @@
 
 #include "codegen/ir/literal.h"
 #include "core/ir/message.h"
+#include "core/tensor/operation_scope.h"
 #include "core/tensor/promotion.h"
 #include "quorem/errors.h"
 
@@ -34,7 +35,8 @@ bool isdtype(DType dtype, std::string_view kind) {
 
 FloatInfo finfo(DType dtype) {
   if (!is_floating(dtype)) {
-    throw DTypeError(message("finfo: takes a float dtype, not ", dtype, "; iinfo takes integers"));
+    throw DTypeError(message(ops::heading("finfo"), "takes a float dtype, not ", dtype,
+                             "; iinfo takes integers"));
   }
   using codegen::Literal;
   const auto value = [dtype](uint64_t bits) { return Literal{dtype, bits}.to_double(); };
@@ -50,7 +52,8 @@ FloatInfo finfo(DType dtype) {
 
 IntegerInfo iinfo(DType dtype) {
   if (!is_integer(dtype)) {
-    throw DTypeError(message("iinfo: takes an integer dtype, not ", dtype, "; finfo takes floats"));
+    throw DTypeError(message(ops::heading("iinfo"), "takes an integer dtype, not ", dtype,
+                             "; finfo takes floats"));
   }
   const int bits = 8 * itemsize(dtype);
   const bool is_signed = is_signed_integer(dtype);

@@ -7,6 +7,7 @@
 #include "core/ir/sizes.h"
 #include "core/runtime/graph/node.h"
 #include "core/tensor/operands.h"
+#include "core/tensor/operation_scope.h"
 #include "core/tensor/reads.h"
 #include "core/tensor/roles/propagation.h"
 #include "core/tensor/tape.h"
@@ -52,8 +53,8 @@ bool changes_nothing(const symbolic::Movement& movement, const Shape& before, co
 
 void require_elements(const Tensor& x, const Tensor& indices, int axis) {
   if (is_empty(x.shape()) && !is_empty(indices.shape())) {
-    throw IndexError(message("every index is out of range for axis ", axis, " of shape ", x.shape(),
-                             ", which is empty"));
+    throw IndexError(message(ops::heading({}), "every index is out of range for axis ", axis,
+                             " of shape ", x.shape(), ", which is empty"));
   }
 }
 

@@ -5,6 +5,7 @@
 
 #include "codegen/ir/overloaded.h"
 #include "core/ir/message.h"
+#include "core/tensor/operation_scope.h"
 #include "core/tensor/primitives.h"
 #include "quorem/dtype_functions.h"
 #include "quorem/errors.h"
@@ -75,7 +76,7 @@ DType promote(std::string_view operation, DType first, DType second) {
   for (const DType dtype : {DType::Int16, DType::Int32, DType::Int64}) {
     if (dtype >= with_sign && itemsize(dtype) > itemsize(without)) return dtype;
   }
-  throw DTypeError(message(operation, ": no dtype holds both ", first, " and ", second,
+  throw DTypeError(message(heading(operation), "no dtype holds both ", first, " and ", second,
                            "; cast one with astype"));
 }
 
@@ -135,7 +136,7 @@ Tensor to_tensor(std::string_view operation, const Operand& operand, DType dtype
   if (operand.tensor() != nullptr) return operand.tensor()->astype(dtype);
   const Scalar& scalar = *operand.scalar();
   if (!fits(scalar, dtype)) {
-    throw DTypeError(message(operation, ": ", describe(scalar), " is out of range for ", dtype,
+    throw DTypeError(message(heading(operation), describe(scalar), " is out of range for ", dtype,
                              "; cast the tensor to a dtype that holds it"));
   }
   if (const auto* size = std::get_if<Size>(&scalar.value())) {

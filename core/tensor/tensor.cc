@@ -7,6 +7,7 @@
 #include "core/ir/sizes.h"
 #include "core/runtime/graph/node.h"
 #include "core/tensor/checks.h"
+#include "core/tensor/operation_scope.h"
 #include "core/tensor/primitives.h"
 #include "core/tensor/reads.h"
 #include "core/tensor/tape.h"
@@ -80,7 +81,8 @@ bool Tensor::is_realized() const { return graph::storage(node_)->is_realized(); 
 
 int64_t Tensor::size() const {
   const std::optional<int64_t> count = graph::constant_count(shape());
-  if (!count) throw ShapeError(message("size: the shape ", shape(), " depends on a Dim"));
+  if (!count)
+    throw ShapeError(message(ops::heading("size"), "the shape ", shape(), " depends on a Dim"));
   return *count;
 }
 

@@ -7,8 +7,8 @@
 
 #include "core/ir/message.h"
 #include "core/runtime/graph/view_writes.h"
-#include "core/tensor/blame.h"
 #include "core/tensor/operands.h"
+#include "core/tensor/operation_scope.h"
 #include "core/tensor/reads.h"
 #include "python/bindings/gil.h"
 #include "python/bindings/view_writes.h"
@@ -275,10 +275,9 @@ std::optional<int> Arguments::optional_axis(py::handle object) const {
   return object.is_none() ? std::nullopt : std::optional(axis(object));
 }
 
-int Arguments::axis_of(const Tensor& x, py::handle object) const try {
+int Arguments::axis_of(const Tensor& x, py::handle object) const {
+  const ops::OperationScope scope(operation_);
   return py::isinstance<py::str>(object) ? x.axis(text_of(object)) : axis(object);
-} catch (...) {
-  ops::blame(operation_);
 }
 
 std::optional<int> Arguments::optional_axis_of(const Tensor& x, py::handle object) const {

@@ -69,13 +69,16 @@ Tensor transpose(const Tensor& x, const py::args& args) {
   return x.permute(axes);
 }
 
-std::vector<Tensor> tensors_in(const py::args& nests) {
+std::vector<Tensor> tensors_in(const py::args& trees) {
+  const auto pytrees = [] { return py::module_::import("quorem._pytrees"); };
   py::list found;
-  for (const py::handle nest : nests) {
-    if (is_sequence(nest) || PyDict_Check(nest.ptr())) {
-      py::module_::import("quorem._nests").attr("flatten")(nest, found);
+  for (const py::handle tree : trees) {
+    const bool is_container =
+        as_tensor(tree) == nullptr && !pytrees().attr("children")(tree).is_none();
+    if (is_container) {
+      pytrees().attr("flatten")(tree, found);
     } else {
-      found.append(nest);
+      found.append(tree);
     }
   }
   return Arguments("realize").tensors(found);
@@ -111,7 +114,7 @@ int assign_subscript(PyObject* self, PyObject* key, PyObject* values) {
     PyErr_SetString(PyExc_TypeError, "a Tensor's elements cannot be deleted");
     return -1;
   }
-  mark_stored(values);
+  mark_stored(values, self);
   if (is_temporary(self)) {
     PyErr_SetString(PyExc_ValueError,
                     "assignment to a temporary tensor would be lost, since tensors are values; "

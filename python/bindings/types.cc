@@ -98,6 +98,9 @@ using SizeOperator = py::object (*)(const Size&, const Size&);
 void def_operator(py::class_<SymbolicSize>& type, const std::string& name, SizeOperator apply,
                   bool reflected = false) {
   type.def(name.c_str(), [=](const SymbolicSize& self, py::handle other) {
+    if (PyFloat_Check(other.ptr()) && name == "__eq__") {
+      refuse_to_guess(message("whether ", self.value, " equals a float"));
+    }
     const bool is_size = PyIndex_Check(other.ptr()) != 0 && as_tensor(other) == nullptr;
     if (!is_size) return py::reinterpret_borrow<py::object>(Py_NotImplemented);
     const Size size = Arguments("Size").size(other);
@@ -122,6 +125,15 @@ void bind_sizes(py::module_& module) {
       .def("__index__", [](const SymbolicSize& self) -> int64_t {
         refuse_to_guess(message(self.value, " as an int"));
       });
+
+  // In a trace it stands for an int, and `isinstance` must choose the branch that an int would.
+  const py::cpp_function class_of([](py::handle self) {
+    return runtime::TraceCache::is_nested({}) ? py::type::of(py::int_()) : py::type::of(self);
+  });
+  auto* const type = reinterpret_cast<PyTypeObject*>(size.ptr());
+  py::handle(type->tp_dict)["__class__"] =
+      py::module_::import("builtins").attr("property")(class_of);
+  PyType_Modified(type);
 
   using Pair = std::pair<std::string, SizeOperator>;
   using S = const Size&;

@@ -1,5 +1,6 @@
 #include "python/bindings/view_writes.h"
 
+#include <algorithm>
 #include <memory>
 #include <utility>
 #include <vector>
@@ -24,6 +25,9 @@ struct Links {
   std::shared_ptr<PyObject*> self;
   Bases bases;
   std::shared_ptr<graph::ViewWrite> write;
+  /// How many of its views were assigned to, and not stored back as `x[i] += v` does.
+  int changed_views = 0;
+  bool counts_as_changed = false;
 };
 
 Links*& links_of(PyObject* tensor) {
@@ -65,6 +69,28 @@ std::vector<graph::NodePointer> targets_of(py::handle view) {
     }
   }
   return targets;
+}
+
+/// Not so for the result of indexing by a tensor, which NumPy copies too.
+bool is_view_of_any(const graph::Node& node, const std::vector<graph::NodePointer>& targets) {
+  const auto lock = graph::lock_graphs();
+  for (const graph::Node* each = &node;; each = each->operands().front().get()) {
+    if (std::ranges::count(targets, each, &graph::NodePointer::get) != 0) return true;
+    if (each->is_realized() || !std::holds_alternative<graph::Move>(each->primitive()))
+      return false;
+  }
+}
+
+bool is_object(const std::weak_ptr<PyObject*>& base, py::handle object) {
+  const std::shared_ptr<PyObject*> alive = base.lock();
+  return alive != nullptr && *alive == object.ptr();
+}
+
+void count_as_changed(Links& view, bool is_changed) {
+  if (std::exchange(view.counts_as_changed, is_changed) == is_changed) return;
+  for (const auto& base : {view.bases.parent.lock(), view.bases.root.lock()}) {
+    if (base != nullptr) links_of(*base)->changed_views += is_changed ? 1 : -1;
+  }
 }
 
 bool shares_an_array(const graph::Node& node) {
@@ -145,7 +171,12 @@ void Assignment::finish(bool is_used) {
   Tensor* view = before_ ? as_tensor(target_) : nullptr;
   if (view == nullptr || view->node() == before_->node()) return;
   std::shared_ptr<graph::ViewWrite>& write = make_links(target_).write;
-  if (write == nullptr) write = std::make_shared<graph::ViewWrite>();
+  if (write == nullptr) {
+    write = std::make_shared<graph::ViewWrite>();
+    // NumPy's element is a scalar, and no view.
+    const bool is_view = view->ndim() > 0 && is_view_of_any(*before_->node(), targets_of(target_));
+    count_as_changed(make_links(target_), is_view);
+  }
   if (is_used || view->format()) return write->mark_used();
   if (view->node().use_count() > 1 || view->is_realized()) *view = primitives::identity(*view);
   view->node()->set_view_write(write);
@@ -158,15 +189,19 @@ void Assignment::finish_statement(Py_ssize_t references) {
   // One reference is the statement's own.
   if (was_untouched_ && is_dead(target_, references - 1, "is_dead_after_assignment")) {
     *as_tensor(target_) = *before_;
-    mark_stored(target_);
+    mark_stored(target_, {});
     graph::refuse_lost_write(graph::current_line());
   }
   finish();
 }
 
-void mark_stored(py::handle value) {
-  const Links* links = as_tensor(value) != nullptr ? links_of(value.ptr()) : nullptr;
-  if (links != nullptr && links->write != nullptr) links->write->mark_used();
+void mark_stored(py::handle value, py::handle target) {
+  Links* links = as_tensor(value) != nullptr ? links_of(value.ptr()) : nullptr;
+  if (links == nullptr || links->write == nullptr) return;
+  links->write->mark_used();
+  if (target && (is_object(links->bases.parent, target) || is_object(links->bases.root, target))) {
+    count_as_changed(*links, false);
+  }
 }
 
 void abandon_dead_views() {
@@ -198,6 +233,20 @@ void bind_view_writes(py::module_& module) {
         make_links(row).bases = rows.bases;
         return row;
       });
+  module.def("_has_changed_views", [](py::handle tensor) {
+    const Links* links = as_tensor(tensor) != nullptr ? links_of(tensor.ptr()) : nullptr;
+    return links != nullptr && links->changed_views > 0;
+  });
+  module.def("_shared_bytes", [](const Tensor& x) -> py::tuple {
+    const graph::Node* node = x.node().get();
+    if (!node->is_volatile()) return py::make_tuple(0, 0);
+    auto lock = graph::lock_graphs();
+    while (!node->is_realized()) node = node->operands().front().get();
+    const auto start = reinterpret_cast<uintptr_t>(node->buffer()->host_data());
+    const uintptr_t stop = start + node->buffer()->size();
+    lock.unlock();
+    return py::make_tuple(start, stop);
+  });
   module.def("_as_view_of", [](py::handle base, py::object view) {
     link_views(view, base);
     return view;

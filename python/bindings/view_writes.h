@@ -41,8 +41,8 @@ class Assignment {
   bool was_untouched_ = true;
 };
 
-/// `value` is being assigned to a tensor, which uses it.
-void mark_stored(py::handle value);
+/// `value` is being assigned to a part of `target`, which uses it.
+void mark_stored(py::handle value, py::handle target);
 
 /// To be called before a read. Reports the writes to views that only dead variables hold.
 void abandon_dead_views();

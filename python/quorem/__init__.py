@@ -225,6 +225,7 @@ from quorem._interchange import restore as _restore  # noqa: F401  # Pickles nam
 from quorem._jit import jit
 from quorem._namespace import API_VERSION as _API_VERSION
 from quorem._namespace import NamespaceInfo as _NamespaceInfo
+from quorem._pytrees import register_pytree_node
 from quorem._spellings import missing as _missing
 from quorem._spellings import missing_method as _missing_method
 
@@ -447,6 +448,7 @@ __all__ = [
     "real",
     "realize",
     "reciprocal",
+    "register_pytree_node",
     "remainder",
     "repeat",
     "reshape",

@@ -6,8 +6,8 @@ import bisect
 import dis
 import functools
 import inspect
-from collections.abc import Iterator
-from types import CodeType, FrameType, ModuleType
+from collections.abc import Iterator, Sequence
+from types import CodeType, FrameType
 from typing import Any
 
 _JUMPS = {*dis.hasjrel, *dis.hasjabs}
@@ -80,36 +80,62 @@ def variables_of(frame: FrameType) -> dict[str, Any]:
     return variables
 
 
+#: The value of an expression that is not a constant, a variable or a plain attribute of one.
+UNKNOWN: Any = object()
+
+
 def callee(frame: FrameType | None) -> object:
-    """What a frame is calling, if that is a variable or a module's attribute, or else None."""
-    path = _called_path(frame.f_code, frame.f_lasti) if frame is not None else ()
-    if frame is None or not path:
-        return None
-    found = variables_of(frame).get(path[0], frame.f_globals.get(path[0]))
-    for name in path[1:]:
-        found = vars(found).get(name) if isinstance(found, ModuleType) else None
-    return found
+    """What a frame is calling, or UNKNOWN."""
+    parts = _parts_of_call(frame.f_code, frame.f_lasti) if frame is not None else ()
+    return _evaluate(frame, parts[0]) if frame is not None and parts else UNKNOWN
+
+
+def arguments_of_call(frame: FrameType) -> list[Any]:
+    """Those of the call that a frame is making, each perhaps UNKNOWN."""
+    return [_evaluate(frame, part) for part in _parts_of_call(frame.f_code, frame.f_lasti)[1:]]
+
+
+def _evaluate(frame: FrameType, expression: Sequence[dis.Instruction]) -> Any:
+    """Runs none of the user's code."""
+    if not expression or any(each.is_jump_target for each in expression[1:]):
+        return UNKNOWN
+    root, *steps = expression
+    if root.opname == "LOAD_CONST":
+        value = root.argval
+    elif root.opname.startswith(("LOAD_FAST", "LOAD_DEREF", "LOAD_NAME", "LOAD_GLOBAL")):
+        variables = {} if root.opname == "LOAD_GLOBAL" else variables_of(frame)
+        value = variables.get(root.argval, frame.f_globals.get(root.argval, UNKNOWN))
+    else:
+        return UNKNOWN
+    for step in steps:
+        if step.opname not in ("LOAD_ATTR", "LOAD_METHOD") or value is UNKNOWN:
+            return UNKNOWN
+        value = inspect.getattr_static(value, step.argval, UNKNOWN)
+        if inspect.isdatadescriptor(value) or isinstance(value, functools.cached_property):
+            return UNKNOWN
+    return value
 
 
 @functools.lru_cache(maxsize=4096)
-def _called_path(code: CodeType, offset: int) -> tuple[str, ...]:
+def _parts_of_call(code: CodeType, offset: int) -> tuple[tuple[dis.Instruction, ...], ...]:
+    """The instructions of the function and of each argument. Nothing unless it is a plain call."""
     flow = flow_of(code)
-    call = flow.instructions[flow.at(offset)]
+    *earlier, call = flow.instructions[: flow.at(offset) + 1]
     if call.opname not in ("PRECALL", "CALL"):
         return ()
-    earlier = reversed(
-        flow.instructions[
-            : flow.at(offset) - (flow.instructions[flow.at(offset) - 1].opname == "PRECALL")
-        ]
-    )
-    # No part of an expression leaves a value on the stack until the whole of it does.
-    arguments = call.arg or 0
-    while arguments > 0 and (instruction := next(earlier, None)):
-        arguments -= dis.stack_effect(instruction.opcode, instruction.arg)
-    path: list[str] = []
-    for instruction in earlier:
-        if instruction.opname.startswith("LOAD_") and isinstance(instruction.argval, str):
-            path.insert(0, instruction.argval)
-        if instruction.opname not in ("LOAD_ATTR", "LOAD_METHOD", "PUSH_NULL"):
-            return tuple(path) if instruction.opname.startswith("LOAD_") else ()
-    return ()
+    if earlier[-1].opname == "PRECALL":
+        call = earlier.pop()
+    parts: list[tuple[dis.Instruction, ...]] = []
+    has_joined = call.is_jump_target
+    for _ in range(call.arg or 0):
+        # No tail of an expression leaves a value on the stack until the whole of it does.
+        part: tuple[dis.Instruction, ...] = ()
+        while earlier and sum(dis.stack_effect(each.opcode, each.arg) for each in part) < 1:
+            part = (earlier.pop(), *part)
+        parts.insert(0, () if has_joined else part)
+        has_joined = has_joined or any(each.is_jump_target for each in part)
+    function: tuple[dis.Instruction, ...] = ()
+    while earlier and (not function or function[0].opname in ("LOAD_ATTR", "LOAD_METHOD")):
+        if (each := earlier.pop()).opname != "PUSH_NULL":
+            function = (each, *function)
+    return (() if has_joined else function), *parts

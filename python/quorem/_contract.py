@@ -10,7 +10,7 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
-from quorem import _core, _nests, _writes
+from quorem import _core, _pytrees, _writes
 from quorem._core import Size, Tensor
 
 P = ParamSpec("P")
@@ -18,17 +18,17 @@ R = TypeVar("R")
 _ARRAYS = Tensor, np.ndarray
 
 
-def _items(nest: object) -> list[Any]:
-    if isinstance(nest, dict):
-        return list(nest.values())
-    return list(nest) if isinstance(nest, list | tuple) else []
+def _items(tree: object) -> list[Any]:
+    if isinstance(tree, dict):
+        return list(tree.values())
+    return list(tree) if isinstance(tree, list | tuple) else []
 
 
-def _tensors_in(nest: object) -> list[Any]:
-    """Unlike `_nests.flatten`, this passes over Sizes, which stand for ints."""
-    if isinstance(nest, _ARRAYS):
-        return [nest]
-    return [tensor for item in _items(nest) for tensor in _tensors_in(item)]
+def _tensors_in(tree: object) -> list[Any]:
+    """Unlike `_pytrees.flatten`, this passes over Sizes, which stand for ints."""
+    if isinstance(tree, _ARRAYS):
+        return [tree]
+    return [tensor for item in _items(tree) for tensor in _tensors_in(item)]
 
 
 class _Loan:
@@ -107,11 +107,11 @@ def contract(text: str, /, **sizes: int | Size) -> Callable[[Callable[P, R]], Ca
             keywords = sorted(kwargs, key=lambda name: order.get(name, len(order)))
             values = [*args, *(kwargs[name] for name in keywords)]
             direct: list[Any] = [value for value in values if isinstance(value, _ARRAYS)]
-            skips_nests = len(direct) == patterns
-            named, bound = terms.check_arguments(direct if skips_nests else _tensors_in(values))
+            skips_pytrees = len(direct) == patterns
+            named, bound = terms.check_arguments(direct if skips_pytrees else _tensors_in(values))
             loan = _Loan(named)
             lent = [
-                value if skips_nests and not isinstance(value, _ARRAYS) else loan.lend(value)
+                value if skips_pytrees and not isinstance(value, _ARRAYS) else loan.lend(value)
                 for value in values
             ]
             returned = function(
@@ -119,8 +119,8 @@ def contract(text: str, /, **sizes: int | Size) -> Callable[[Callable[P, R]], Ca
             )
             loan.pass_changes_back()
             results: list[Tensor] = []
-            layout = _nests.flatten(returned, results)
-            return _nests.unflatten(layout, iter(terms.check_results(results, bound)))
+            layout = _pytrees.flatten(returned, results)
+            return _pytrees.unflatten(layout, iter(terms.check_results(results, bound)))
 
         return checked
 

@@ -8,7 +8,7 @@ import types
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from quorem import _core, _nests
+from quorem import _core, _pytrees
 from quorem._core import Device, Plan, Tensor
 from quorem._jit import _Jitted, jit
 from quorem._jit.tracing import Run
@@ -37,7 +37,7 @@ def export(
     processor; for SPIR-V it is a Vulkan device, or by default the limits that all devices meet.
     """
     if not isinstance(path, str | bytes | os.PathLike):
-        raise TypeError(f"export: expected a path first, not {_nests.describe(path)}")
+        raise TypeError(f"export: expected a path first, not {_pytrees.describe(path)}")
     device_or_name = str(target) if isinstance(target, Device) else target
     options = _encode_option("name", name), _encode_option("target", device_or_name)
     if isinstance(source, Plan):
@@ -47,7 +47,7 @@ def export(
         return
     if not callable(source):
         raise TypeError(
-            f"export: expected a function or a plan, not {_nests.describe(source)}; "
+            f"export: expected a function or a plan, not {_pytrees.describe(source)}; "
             "for tensors, give qm.plan of them"
         )
     if isinstance(source, types.MethodType) and isinstance(source.__func__, _Jitted):
@@ -62,7 +62,7 @@ def export(
     tensors = []
     names = _name_arguments(roots, args, kwargs, tensors)
     objects: list[object] = []
-    layout = _nests.flatten((args, kwargs), [], objects=objects)
+    layout = _pytrees.flatten((args, kwargs), [], objects=objects)
     flat = jitted._for_layout(layout, args, len(tensors))
 
     def trace(placeholders: Sequence[Tensor]) -> tuple[list[Tensor], list[int], list[bytes]]:
@@ -82,7 +82,7 @@ def _encode_option(option: str, value: object) -> bytes:
     if value is not None and not (isinstance(value, str) and value):
         raise TypeError(
             f"export: `{option}` must be None or a string that is not empty, not "
-            f"{_nests.describe(value)}; give a function's own `{option}` by position"
+            f"{_pytrees.describe(value)}; give a function's own `{option}` by position"
         )
     return (value or "").encode(errors="backslashreplace")
 
@@ -108,16 +108,14 @@ def _name_arguments(
     named = zip(roots or _numbered("input", len(args)), args, strict=True)
     names: list[bytes] = []
     for root, argument in [*named, *kwargs.items()]:
-        layout = _nests.flatten(argument, tensors)
+        layout = _pytrees.flatten(argument, tensors)
         names += [b""] if root is None else _name_tensors(root, layout)
     return names
 
 
-def _name_tensors(root: str, layout: _nests.Layout) -> Iterator[bytes]:
-    """The way to each tensor of a nest: `layers.0.bias`."""
-    kind, keys, children = layout
-    if kind is Tensor:
-        yield root.encode(errors="backslashreplace")
-    labels: Any = keys if issubclass(kind, dict) else getattr(kind, "_fields", None)
-    for k, child in enumerate(children or ()):
-        yield from _name_tensors(f"{root}.{labels[k] if labels else k}", child)
+def _name_tensors(root: str, layout: _pytrees.Layout) -> Iterator[bytes]:
+    """The way to each tensor of a pytree: `layers.0.bias`."""
+    for accessor, leaf in zip(layout.structure.accessors(), layout.leaves, strict=True):
+        if leaf is Tensor:
+            steps = (getattr(step, "field", step.entry) for step in accessor)
+            yield ".".join([root, *map(str, steps)]).encode(errors="backslashreplace")

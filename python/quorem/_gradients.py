@@ -1,4 +1,4 @@
-"""Gradients over nests. The derivatives themselves are in C++."""
+"""Gradients over pytrees. The derivatives themselves are in C++."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import types
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Generic, ParamSpec, TypeVar
 
-from quorem import _core, _nests, _writes
+from quorem import _core, _pytrees, _writes
 from quorem._core import DTypeError, ShapeError, Tensor
 from quorem._interchange import asarray
 
@@ -18,10 +18,10 @@ Tensors = Sequence[Tensor]
 
 
 def stop_gradient(x: R, /) -> R:
-    """The same tensor, or nest of them, which no gradient passes through."""
+    """The same tensor, or pytree of them, which no gradient passes through."""
     tensors: list[Tensor] = []
-    layout = _nests.flatten_whole("stop_gradient", x, tensors)
-    stopped: R = _nests.unflatten(layout, map(_core._stop_gradient, tensors))
+    layout = _pytrees.flatten_whole("stop_gradient", x, tensors)
+    stopped: R = _pytrees.unflatten(layout, map(_core._stop_gradient, tensors))
     return stopped
 
 
@@ -33,18 +33,18 @@ def value_and_grad(
     With `has_aux` it returns `((value, aux), gradient)`.
     """
     _require_function("grad", function)
-    chosen = _nests.positions("grad", "argnums", argnums)
+    chosen = _pytrees.positions("grad", "argnums", argnums)
 
     @functools.wraps(function, updated=())
     def differentiated(*args: P.args, **kwargs: P.kwargs) -> tuple[Any, Any]:
-        positions = _nests.resolve("grad", "argnums", chosen, len(args))
+        positions = _pytrees.resolve("grad", "argnums", chosen, len(args))
         primals = _Primals("grad", tuple(args[k] for k in positions))
         aux = None
 
         def call(tensors: Tensors) -> Tensor:
             nonlocal aux
-            with primals.standing_in(tensors) as nests:
-                given = dict(zip(positions, nests, strict=True))
+            with primals.standing_in(tensors) as trees:
+                given = dict(zip(positions, trees, strict=True))
                 value = function(*(given.get(k, arg) for k, arg in enumerate(args)), **kwargs)
             if has_aux:
                 value, aux = _split_pair("grad", "with has_aux, the function", "aux", value)
@@ -57,7 +57,7 @@ def value_and_grad(
 
         value, cotangents = _core._value_and_grad(call, primals.tensors)
         primals.pass_back([value], (arg for k, arg in enumerate(args) if k not in positions))
-        gradients = _nests.unflatten(primals.layout, iter(cotangents))
+        gradients = _pytrees.unflatten(primals.layout, iter(cotangents))
         return (
             (value, aux) if has_aux else value,
             gradients if isinstance(argnums, Sequence) else gradients[0],
@@ -96,26 +96,26 @@ def vjp(function: Callable[..., Any], /, *args: Any, has_aux: bool = False) -> t
     _require_function("vjp", function)
     primals = _Primals("vjp", args)
     layout = primals.layout
-    result_layout, aux = _nests.TENSOR, None
+    result_layout, aux = _pytrees.TENSOR, None
 
     def call(tensors: Tensors) -> Tensors:
         nonlocal result_layout, aux
-        with primals.standing_in(tensors) as nests:
-            result = function(*nests)
+        with primals.standing_in(tensors) as trees:
+            result = function(*trees)
         if has_aux:
             result, aux = _split_pair("vjp", "with has_aux, the function", "aux", result)
         flat: list[Tensor] = []
-        result_layout = _nests.flatten_whole("vjp", result, flat)
+        result_layout = _pytrees.flatten_whole("vjp", result, flat)
         return flat
 
     results, pull_back = _core._vjp(call, primals.tensors)
     primals.pass_back(results)
     # The caller may assign to the results, so it gets objects of its own.
-    result = _nests.unflatten(result_layout, map(Tensor._alias, results))
+    result = _pytrees.unflatten(result_layout, map(Tensor._alias, results))
 
     def pullback(cotangent: Any) -> Any:
         flat = _flatten_cotangent("vjp", cotangent, result_layout, results)
-        return _nests.unflatten(layout, iter(pull_back(flat)))
+        return _pytrees.unflatten(layout, iter(pull_back(flat)))
 
     return (result, pullback, aux) if has_aux else (result, pullback)
 
@@ -151,20 +151,20 @@ class custom_vjp(Generic[P, R]):  # noqa: N801
         """Calls the function, or under a gradient the rule's `forward`."""
         arguments: list[Tensor] = []
         arrays: dict[int, Any] = {}
-        layout = _nests.flatten(args, arguments, None, arrays)
-        result_layout = _nests.TENSOR
+        layout = _pytrees.flatten(args, arguments, None, arrays)
+        result_layout = _pytrees.TENSOR
 
         def flattened(result: Any) -> Tensors:
             nonlocal result_layout
             flat: list[Tensor] = []
-            result_layout = _nests.flatten_whole("custom_vjp", result, flat)
+            result_layout = _pytrees.flatten_whole("custom_vjp", result, flat)
             return flat
 
         def call(function: Callable[..., Any], tensors: Tensors) -> Any:
             before = [tensor._alias() for tensor in tensors]
-            nests = _nests.unflatten(layout, iter(tensors))
-            result = function(*nests, **kwargs)
-            _nests.require_unchanged("custom_vjp", nests, layout, tensors)
+            trees = _pytrees.unflatten(layout, iter(tensors))
+            result = function(*trees, **kwargs)
+            _pytrees.require_unchanged("custom_vjp", trees, layout, tensors)
             assigned = _writes.assigned(tensors, before)
             if any(
                 not _core._is_same_value(_core._stop_gradient(x), x)
@@ -188,7 +188,7 @@ class custom_vjp(Generic[P, R]):  # noqa: N801
             result, residuals = _split_pair("custom_vjp", "forward", "residuals", returned)
 
             def pull_back(cotangents: Tensors) -> Tensors:
-                given = backward(residuals, _nests.unflatten(result_layout, iter(cotangents)))
+                given = backward(residuals, _pytrees.unflatten(result_layout, iter(cotangents)))
                 return _flatten_cotangent("custom_vjp", given, layout, primals)
 
             return flattened(result), pull_back
@@ -196,7 +196,7 @@ class custom_vjp(Generic[P, R]):  # noqa: N801
         results = _core._custom_vjp(
             lambda tensors: flattened(call(self._function, tensors)), with_rule, arguments
         )
-        result: R = _nests.unflatten(result_layout, iter(results))
+        result: R = _pytrees.unflatten(result_layout, iter(results))
         return result
 
 
@@ -209,7 +209,7 @@ def _split_pair(operation: str, subject: str, second: str, returned: object) -> 
     if not isinstance(returned, tuple | list) or len(returned) != 2:
         raise TypeError(
             f"{operation}: {subject} must return a pair (result, {second}), not "
-            f"{_nests.describe(returned)}"
+            f"{_pytrees.describe(returned)}"
         )
     return returned[0], returned[1]
 
@@ -217,31 +217,32 @@ def _split_pair(operation: str, subject: str, second: str, returned: object) -> 
 class _Primals:
     """The arguments to differentiate by. The function is given stand-ins for them."""
 
-    def __init__(self, operation: str, nests: tuple[Any, ...]) -> None:
+    def __init__(self, operation: str, trees: tuple[Any, ...]) -> None:
         self._operation = operation
         self._arrays: dict[int, Any] = {}
         self._assigned: dict[int, Tensor] = {}
         self._before: Tensors = ()
         self.tensors: list[Tensor] = []
-        self.layout = _nests.flatten(nests, self.tensors, self._convert, self._arrays)
+        self.layout = _pytrees.flatten(trees, self.tensors, self._convert, self._arrays)
 
     def _convert(self, leaf: object) -> object:
         """Floats become tensors. Any other leaf but None would silently have no gradient."""
-        if leaf is None:
-            return None
-        if isinstance(leaf, _nests.FLOATS):
+        if isinstance(leaf, _pytrees.FLOATS):
             return asarray(leaf)
         raise DTypeError(
-            f"{self._operation}: cannot differentiate by {_nests.describe(leaf)}; give floats or "
-            "float tensors in lists, tuples and dicts, and pass the rest as other arguments"
+            f"{self._operation}: cannot differentiate by {_pytrees.describe(leaf)}; give floats or "
+            "float tensors in lists, tuples, dicts and dataclasses, and pass the rest as other "
+            "arguments"
         )
 
     @contextlib.contextmanager
     def standing_in(self, stand_ins: Tensors) -> Iterator[tuple[Any, ...]]:
         before = [tensor._alias() for tensor in stand_ins]
-        nests = _nests.unflatten(self.layout, iter(stand_ins))
-        yield nests
-        _nests.require_unchanged(self._operation, nests, self.layout, stand_ins)
+        trees = _pytrees.unflatten(self.layout, iter(stand_ins))
+        yield trees
+        _pytrees.require_unchanged(self._operation, trees, self.layout, stand_ins)
+        written = (k for k, x in enumerate(stand_ins) if _core._has_changed_views(x))
+        _writes.refuse_changed_views(self._operation, written, self._arrays)
         self._assigned = _writes.assigned(stand_ins, before)
         self._before = before
 
@@ -250,46 +251,36 @@ class _Primals:
         _core._refuse_lost_writes([*results, *self._before])
         if self._assigned:
             originals = [self._arrays.get(k, tensor) for k, tensor in enumerate(self.tensors)]
-            _nests.flatten(tuple(other_arguments), originals)
+            _pytrees.flatten(tuple(other_arguments), originals)
             _writes.pass_back(self._operation, originals, self._assigned)
 
 
 def _flatten_cotangent(
-    operation: str, cotangent: Any, layout: _nests.Layout, values: Tensors
+    operation: str, cotangent: Any, layout: _pytrees.Layout, values: Tensors
 ) -> list[Tensor]:
     """One tensor for each of `values`, which `layout` nests."""
     flat: list[Tensor] = []
 
-    def walk(given: Any, layout: _nests.Layout) -> None:
-        kind, fixed, children = layout
-        keys = fixed if issubclass(kind, dict) else None
-        if layout == _nests.TENSOR:
-            value = values[len(flat)]
+    def walk(given: Any, like: Any) -> None:
+        if type(like) is Tensor:
             if given is None:
-                given = _core.zeros_like(value)
+                given = _core.zeros_like(like)
             if not isinstance(given, Tensor):
-                given = asarray(given, value.dtype, device=value.device)
+                given = asarray(given, like.dtype, device=like.device)
             flat.append(given)
-        if children is None:
+        if not (parts := _pytrees.children(like)):
             return
-        if given is None:
-            items = [None] * len(children)
-        elif isinstance(keys, tuple) and isinstance(given, dict) and set(given) == set(keys):
-            items = [given[key] for key in keys]
-        elif keys is None and isinstance(given, list | tuple) and len(given) == len(children):
-            items = list(given)
-        else:
+        items = dict.fromkeys(parts) if given is None else _pytrees.children(given)
+        if items is None or items.keys() != parts.keys():
             contents = (
-                f"the keys {tuple(keys)}"
-                if isinstance(keys, tuple) and keys
-                else f"length {len(children)}"
+                f"the keys {tuple(parts)}" if isinstance(like, dict) else f"length {len(parts)}"
             )
             raise ShapeError(
-                f"{operation}: the cotangent of a {kind.__name__} with {contents} must be nested "
-                f"like it, not be {_nests.describe(given)}"
+                f"{operation}: the cotangent of a {type(like).__name__} with {contents} must be "
+                f"nested like it, not be {_pytrees.describe(given)}"
             )
-        for item, child in zip(items, children, strict=True):
-            walk(item, child)
+        for key, part in parts.items():
+            walk(items[key], part)
 
-    walk(cotangent, layout)
+    walk(cotangent, _pytrees.unflatten(layout, iter(values)))
     return flat

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from quorem import _core
 from quorem._core import Tensor
+from quorem._interchange import from_dlpack
 
 
 def assigned(stand_ins: Sequence[Tensor], before: Sequence[Tensor]) -> dict[int, Tensor]:
@@ -47,7 +48,27 @@ def store(target: Any, value: Tensor, is_used: bool) -> None:
         target[...] = library.from_dlpack(_core._stop_gradient(value).to_device("cpu").copy())
 
 
-def _overlap(first: object, second: object) -> bool:
-    if not all(hasattr(type(x), "__dlpack__") and type(x) is not Tensor for x in (first, second)):
+def refuse_changed_views(operation: str, positions: Iterable[int], arrays: Container[int]) -> None:
+    """`positions` are those of the stand-ins whose views were assigned to."""
+    if any(position in arrays for position in positions):
+        raise RuntimeError(
+            f"{operation}: the function writes through a view of an array, which is a tensor "
+            "here, so the array would not change; assign to the argument itself, or to a copy"
+        )
+
+
+def _overlap(target: Any, other: Any) -> bool:
+    if type(target) is Tensor or not hasattr(type(other), "__dlpack__"):
         return False
-    return bool(np.shares_memory(np.asarray(first), np.asarray(second)))
+    if isinstance(target, np.ndarray) and isinstance(other, np.ndarray):
+        return bool(np.shares_memory(target, other))
+    (start, stop), (its_start, its_stop) = _bytes_spanned(target), _bytes_spanned(other)
+    return max(start, its_start) < min(stop, its_stop)
+
+
+def _bytes_spanned(array: Any) -> tuple[int, int]:
+    if isinstance(array, np.ndarray):
+        return np.lib.array_utils.byte_bounds(array)
+    if type(array) is not Tensor:
+        array = from_dlpack(array.detach() if hasattr(array, "detach") else array, device="cpu")
+    return _core._shared_bytes(array)

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "codegen/ir/stage/analysis.h"
-#include "core/compiler/execution_plan.h"
 #include "core/io/export/names.h"
 #include "core/ir/sizes.h"
 #include "quorem/errors.h"
@@ -17,25 +16,25 @@ class RoutineMaker {
  public:
   RoutineMaker(const ExportedGraph& exported, const codegen::Target& target)
       : exported_(exported),
-        execution_(planning::make_execution_plan(exported.graph.program, target)),
-        routine_{.target = target, .ports = exported.ports} {}
+        routine_{planning::make_execution_plan(exported.graph.program, target), target} {
+    routine_.ports = exported.ports;
+  }
 
   Routine run() && {
     name_arguments();
     place_slots();
-    for (codegen::Kernel& kernel : execution_.kernels) {
+    for (codegen::Kernel& kernel : routine_.kernels) {
       for (codegen::Memory& memory : kernel.memories) {
         if (memory.space == codegen::Memory::Space::Argument) memory.slot = buffers_[memory.slot];
       }
     }
-    routine_.kernels = std::move(execution_.kernels);
     const std::vector<Size>& sizes = exported_.graph.program.sizes;
     for (const uint64_t word : exported_.graph.parameters) {
-      const size_t number = routine_.words.size();
-      routine_.words.push_back(number < sizes.size() ? renamed(sizes[number])
-                                                     : Size(static_cast<int64_t>(word)));
+      const size_t number = routine_.arguments.size();
+      routine_.arguments.push_back(number < sizes.size() ? renamed(sizes[number])
+                                                         : Size(static_cast<int64_t>(word)));
     }
-    add_checks();
+    bind_checks();
     deliver_results();
     return std::move(routine_);
   }
@@ -68,13 +67,13 @@ class RoutineMaker {
 
   /// Kernels write an output where the caller wants it, unless that may be where they still read.
   void place_slots() {
-    const std::vector<planning::Slot>& slots = execution_.slots.slots;
+    const std::vector<planning::Slot>& slots = routine_.slots.slots;
     buffers_.assign(slots.size(), -1);
     const bool may_overlap =
         std::ranges::count(routine_.ports, Port::Role::Donated, &Port::role) > 0;
     for (size_t k = 0; k < exported_.output_ports.size() && !may_overlap; ++k) {
       const int port = exported_.output_ports[k];
-      const int slot = execution_.slots.of_output[k];
+      const int slot = routine_.slots.of_output[k];
       if (has_role(port, Port::Role::Output) && slots[slot].input < 0 &&
           graph::provably_equal(renamed(slots[slot].bytes), routine_.buffers[port].bytes)) {
         buffers_[slot] = port;
@@ -95,12 +94,11 @@ class RoutineMaker {
     return routine_.copies.back().to;
   }
 
-  void add_checks() {
-    size_t output = exported_.output_ports.size();
-    for (const planning::GatherCheck& check : execution_.checks) {
-      int buffer = buffers_[execution_.slots.of_output[output++]];
+  void bind_checks() {
+    for (planning::GatherCheck& check : routine_.checks) {
+      int buffer = buffers_[check.slot];
       if (has_role(buffer, Port::Role::Updated)) buffer = set_aside(buffer, sizeof(uint64_t));
-      routine_.checks.push_back({{check.axis, renamed(check.size), renamed(check.count)}, buffer});
+      check = {check.axis, renamed(check.size), renamed(check.count), buffer};
     }
   }
 
@@ -111,7 +109,7 @@ class RoutineMaker {
     for (size_t k = 0; k < exported_.output_ports.size(); ++k) {
       const int port = exported_.output_ports[k];
       const Size bytes = routine_.buffers[port].bytes;
-      int source = buffers_[execution_.slots.of_output[k]];
+      int source = buffers_[routine_.slots.of_output[k]];
       if (source == port || bytes == 0) continue;
       const bool is_update = has_role(port, Port::Role::Updated);
       if (has_role(source, Port::Role::Donated) ||
@@ -125,7 +123,6 @@ class RoutineMaker {
   }
 
   const ExportedGraph& exported_;
-  planning::ExecutionPlan execution_;
   Routine routine_;
   symbolic::Substitution renaming_;
   /// For each slot of the execution plan.
@@ -143,7 +140,7 @@ std::string Routine::Buffer::read() const {
 Size Routine::tasks(const codegen::Kernel& kernel) const {
   symbolic::Substitution values;
   for (size_t k = 0; k < kernel.sizes.size(); ++k) {
-    values.emplace_back(kernel.sizes[k], words[k]);
+    values.emplace_back(kernel.sizes[k], arguments[k]);
   }
   return symbolic::substitute(kernel.task.upper(), values) + 1;
 }

@@ -4,14 +4,15 @@
 #include <vector>
 
 #include "backends/device.h"
-#include "core/compiler/gather_checks.h"
+#include "core/compiler/execution_plan.h"
 #include "core/io/export/exported_graph.h"
 
 namespace quorem::exporting {
 
-/// All that one call of an export does, in either format: it launches the kernels, makes the
-/// copies, and then reads the checks.
-struct Routine {
+/// An execution plan bound to the caller's memory, for either format: the slots of its kernels and
+/// checks are numbers of `buffers`. A call launches the kernels, makes the copies, and then reads
+/// the checks.
+struct Routine : planning::ExecutionPlan {
   struct Buffer {
     Size bytes;
     /// Of a constant. Null for a port or a temporary.
@@ -25,9 +26,6 @@ struct Routine {
     int to = -1;
     Size bytes;
   };
-  struct Check : planning::GatherCheck {
-    int buffer = -1;
-  };
 
   codegen::Target target;
   /// Named by `identifiers`, so they print as no user's text.
@@ -37,12 +35,9 @@ struct Routine {
   std::vector<std::string> identifiers;
   /// Those of the ports come first.
   std::vector<Buffer> buffers;
-  /// Their slots are the numbers of buffers.
-  std::vector<codegen::Kernel> kernels;
-  /// The kernels' parameter words: Dims, and the bits of scalars.
-  std::vector<Size> words;
+  /// The kernels' scalar arguments: Dims, and the bits of scalars.
+  std::vector<Size> arguments;
   std::vector<Copy> copies;
-  std::vector<Check> checks;
 
   /// May be negative where a Dim leaves it nothing to do.
   Size tasks(const codegen::Kernel& kernel) const;

@@ -161,7 +161,7 @@ class SpirvWriter {
 
   Json dispatch(const codegen::Kernel& kernel, bool waits) {
     const codegen::spirv::Shader shader = codegen::spirv::emit(kernel, routine_.target);
-    const std::vector<Size>& words = routine_.words;
+    const std::vector<Size>& words = routine_.arguments;
     Json table = Json::array();
     for (const auto& [kind, number] : shader.table) {
       table.push_back(kind == codegen::spirv::TableEntry::Kind::Address
@@ -249,8 +249,8 @@ class SpirvWriter {
 
   Json checks() const {
     Json list = Json::array();
-    for (const Routine::Check& check : routine_.checks) {
-      list.push_back({{"buffer", check.buffer},
+    for (const planning::GatherCheck& check : routine_.checks) {
+      list.push_back({{"buffer", check.slot},
                       {"indices", expression(check.count)},
                       {"size", expression(check.size)}});
     }

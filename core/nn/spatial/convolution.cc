@@ -2,8 +2,8 @@
 #include "core/ir/sizes.h"
 #include "core/nn/precision.h"
 #include "core/nn/spatial/windows.h"
-#include "core/tensor/blame.h"
 #include "core/tensor/checks.h"
+#include "core/tensor/operation_scope.h"
 #include "core/tensor/primitives.h"
 #include "core/tensor/roles/propagation.h"
 #include "core/tensor/roles/roles.h"
@@ -92,7 +92,7 @@ class Convolution {
     const std::vector<roles::Axis> given = roles::axes_of(input_);
     const std::vector<roles::Axis> known = roles::axes_of(weight_);
     if (!roles::unify(given[1], known[0])) {
-      throw RoleError(roles::conflict(message(name_, ": the channels"), given[1], known[0]));
+      throw RoleError(roles::conflict(ops::heading(name_) + "the channels", given[1], known[0]));
     }
     const auto convolve = [&](const std::vector<Tensor>& x) {
       return std::vector{correlate(x.front(), weight_.unnamed(), slides)};
@@ -138,28 +138,30 @@ std::vector<Slide> slides_of(std::string_view name, const Tensor& weight, const 
 }
 
 Tensor convolve(std::string_view name, int rank, const Tensor& input, const Tensor& weight,
-                const std::optional<Tensor>& bias, const ConvolutionOptions& options) try {
+                const std::optional<Tensor>& bias, const ConvolutionOptions& options) {
+  const ops::OperationScope scope(name);
   const Convolution convolution(name, rank, input, weight, bias, options.groups, false);
   std::vector<Slide> slides = slides_of(name, weight, options);
   if (!options.same_padding) return convolution.forward(slides);
   for (Slide& slide : slides) {
     if (slide.stride != 1 || slide.before != 0) {
-      throw ShapeError(message(name, ": 'same' padding takes a stride of 1 and no other padding"));
+      throw ShapeError(
+          message(ops::heading(name), "'same' padding takes a stride of 1 and no other padding"));
     }
     slide.before = floor_divide(slide.reach() - 1, 2);
     slide.after = slide.reach() - 1 - slide.before;
   }
   return convolution.forward(slides);
-} catch (...) {
-  ops::blame(name);
 }
 
 Tensor convolve_transposed(std::string_view name, int rank, const Tensor& input,
                            const Tensor& weight, const std::optional<Tensor>& bias,
-                           const TransposedConvolutionOptions& options) try {
+                           const TransposedConvolutionOptions& options) {
+  const ops::OperationScope scope(name);
   const Convolution convolution(name, rank, input, weight, bias, options.groups, true);
   if (!is_floating(convolution.input().dtype())) {
-    throw DTypeError(message(name, ": takes floats, not ", input.dtype(), "; cast with astype"));
+    throw DTypeError(
+        message(ops::heading(name), "takes floats, not ", input.dtype(), "; cast with astype"));
   }
   const std::vector<Slide> slides = slides_of(name, weight, options);
   const PerAxis extra = for_each_axis(name, "output_padding", options.output_padding, rank, 0);
@@ -169,7 +171,7 @@ Tensor convolve_transposed(std::string_view name, int rank, const Tensor& input,
   for (int k = 0; k < rank; ++k) {
     const Slide& slide = slides[k];
     if (extra[k] >= std::max(slide.stride, slide.dilation)) {
-      throw ShapeError(message(name, ": output_padding is ", extra[k],
+      throw ShapeError(message(ops::heading(name), "output_padding is ", extra[k],
                                ", but must be less than the stride or the dilation"));
     }
     shape.push_back((x.shape(2 + k) - 1) * slide.stride + slide.reach() - slide.before * 2 +
@@ -181,8 +183,6 @@ Tensor convolve_transposed(std::string_view name, int rank, const Tensor& input,
     unreached.emplace_back(0, extra[k] / slide.stride);
   }
   return roles::follow_resampling(convolution.backward(x.pad(unreached), shape, slides), x, rank);
-} catch (...) {
-  ops::blame(name);
 }
 
 }  // namespace

@@ -9,8 +9,8 @@
 #include "core/nn/gradient_rules.h"
 #include "core/nn/precision.h"
 #include "core/nn/spatial/windows.h"
-#include "core/tensor/blame.h"
 #include "core/tensor/checks.h"
+#include "core/tensor/operation_scope.h"
 #include "core/tensor/primitives.h"
 #include "core/tensor/roles/propagation.h"
 #include "core/tensor/tape.h"
@@ -57,7 +57,7 @@ std::vector<Slide> slides_of(std::string_view name, int rank, const Tensor& inpu
   std::vector<Slide> slides;
   for (int k = 0; k < rank; ++k) {
     if (padding[k] > taps[k] / 2) {
-      throw ShapeError(message(name, ": padding is ", padding[k],
+      throw ShapeError(message(ops::heading(name), "padding is ", padding[k],
                                ", but may be at most half of kernel_size, ", taps[k]));
     }
     Slide slide{taps[k], stride[k], dilation[k], padding[k], padding[k]};
@@ -87,7 +87,8 @@ Tensor largest_tap(const Tensor& windows, const std::optional<Tensor>& is_inside
 }
 
 Tensor max_pool(std::string_view name, int rank, const Tensor& input, const PerAxis& kernel_size,
-                const MaxPoolOptions& options) try {
+                const MaxPoolOptions& options) {
+  const ops::OperationScope scope(name);
   const auto slides = slides_of(name, rank, input, kernel_size, options, options.dilation);
   const Tensor windows = windows_of(name, input, slides, lowest(input.dtype()));
   std::optional<Tensor> is_inside;
@@ -96,17 +97,17 @@ Tensor max_pool(std::string_view name, int rank, const Tensor& input, const PerA
     is_inside = windows_of(name, ones(elements, DType::Bool, input.device()), slides, false);
   }
   return largest_tap(windows, is_inside, rank);
-} catch (...) {
-  ops::blame(name);
 }
 
 Tensor average_pool(std::string_view name, int rank, const Tensor& input,
-                    const PerAxis& kernel_size, const AveragePoolOptions& options) try {
+                    const PerAxis& kernel_size, const AveragePoolOptions& options) {
+  const ops::OperationScope scope(name);
   const std::vector<Slide> slides = slides_of(name, rank, input, kernel_size, options);
   const Precision precision(input.dtype());
   const Tensor totals = sum(windows_of(name, precision.widen(input), slides), tap_axes(rank));
   if (options.divisor_override) {
-    if (*options.divisor_override == 0) throw ShapeError(message(name, ": divisor_override is 0"));
+    if (*options.divisor_override == 0)
+      throw ShapeError(message(ops::heading(name), "divisor_override is 0"));
     return precision.round(totals / *options.divisor_override);
   }
   Tensor elements = ones({}, totals.dtype(), totals.device());
@@ -125,8 +126,6 @@ Tensor average_pool(std::string_view name, int rank, const Tensor& input,
     elements = elements * along(lengths, rank - 1 - k);
   }
   return precision.round(totals / elements);
-} catch (...) {
-  ops::blame(name);
 }
 
 enum class Pool : uint8_t { Largest, Average };
@@ -188,18 +187,20 @@ Tensor adaptive_maximum(Tensor x, const Shape& counts) {
 }
 
 Tensor adaptive_pool(std::string_view name, Pool pool, int rank, const Tensor& input,
-                     const Shape& output_size) try {
+                     const Shape& output_size) {
+  const ops::OperationScope scope(name);
   check_layout(name, input, rank);
   if (output_size.size() != 1 && std::ssize(output_size) != rank) {
-    throw ShapeError(message(name, ": output_size is ", output_size,
+    throw ShapeError(message(ops::heading(name), "output_size is ", output_size,
                              ", but must have one size, or one for each of ", rank, " axes"));
   }
   const Shape counts = output_size.size() == 1 ? Shape(rank, output_size[0]) : output_size;
   for (int k = 0; k < rank; ++k) {
     if (!graph::provably_at_most(1, counts[k]) ||
         !graph::provably_at_most(1, input.shape(k - rank))) {
-      throw ShapeError(message(name, ": the spatial sizes of the input, ", input.shape(),
-                               ", and output_size, ", output_size, ", must be at least 1"));
+      throw ShapeError(message(ops::heading(name), "the spatial sizes of the input, ",
+                               input.shape(), ", and output_size, ", output_size,
+                               ", must be at least 1"));
     }
   }
   const Precision precision(input.dtype());
@@ -207,8 +208,6 @@ Tensor adaptive_pool(std::string_view name, Pool pool, int rank, const Tensor& i
                             ? adaptive_maximum(input, counts)
                             : precision.round(adaptive_average(precision.widen(input), counts));
   return roles::follow_resampling(pooled, input, rank);
-} catch (...) {
-  ops::blame(name);
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include "core/ir/message.h"
 #include "core/ir/sizes.h"
 #include "core/tensor/checks.h"
+#include "core/tensor/operation_scope.h"
 #include "core/tensor/primitives.h"
 #include "core/tensor/roles/roles.h"
 #include "quorem/errors.h"
@@ -13,7 +14,7 @@ namespace quorem::nn {
 
 void check_layout(std::string_view operation, const Tensor& input, int rank) {
   if (input.ndim() != rank + 1 && input.ndim() != rank + 2) {
-    throw ShapeError(message(operation, ": the input must be ([batch,] channels, ",
+    throw ShapeError(message(ops::heading(operation), "the input must be ([batch,] channels, ",
                              rank == 1 ? "length" : "height, width", "), not ", input.shape(),
                              roles::note({input})));
   }
@@ -26,9 +27,9 @@ PerAxis for_each_axis(std::string_view operation, std::string_view option, const
   };
   if ((values.size() != 1 && std::ssize(values) != rank) ||
       !std::ranges::all_of(values, is_within)) {
-    throw ShapeError(message(operation, ": ", option, " is ", Shape(values.begin(), values.end()),
-                             ", but must be one integer", rank == 1 ? "" : " or two", ", at least ",
-                             least, " and below 2**31"));
+    throw ShapeError(message(ops::heading(operation), option, " is ",
+                             Shape(values.begin(), values.end()), ", but must be one integer",
+                             rank == 1 ? "" : " or two", ", at least ", least, " and below 2**31"));
   }
   return values.size() == 1 ? PerAxis(rank, values.front()) : values;
 }
@@ -41,7 +42,7 @@ Tensor windows_of(std::string_view operation, const Tensor& x, const std::vector
     const Size padded = slide.before + x.shape()[widths.size()] + slide.after;
     if (!graph::provably_at_most(1, slide.taps) ||
         !graph::provably_at_most(slide.reach(), padded)) {
-      throw ShapeError(message(operation, ": a window that spans ", slide.reach(),
+      throw ShapeError(message(ops::heading(operation), "a window that spans ", slide.reach(),
                                " cells does not fit an axis of ", padded, " with its padding, in ",
                                x.shape(), roles::note({x})));
     }

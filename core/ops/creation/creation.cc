@@ -6,8 +6,8 @@
 #include "backends/device.h"
 #include "core/ir/message.h"
 #include "core/ir/sizes.h"
-#include "core/tensor/blame.h"
 #include "core/tensor/checks.h"
+#include "core/tensor/operation_scope.h"
 #include "core/tensor/primitives.h"
 #include "core/tensor/promotion.h"
 #include "quorem/elementwise.h"
@@ -23,20 +23,22 @@ void check_bytes(std::string_view name, std::span<const std::byte> bytes, const 
   const std::optional<int64_t> count = graph::constant_count(shape);
   if (!count || !std::ranges::all_of(shape, &Size::is_constant) ||
       *count * itemsize(dtype) != std::ssize(bytes)) {
-    throw ShapeError(message(name, ": ", bytes.size(), " bytes, or ",
+    throw ShapeError(message(ops::heading(name), bytes.size(), " bytes, or ",
                              bytes.size() / itemsize(dtype), " elements of ", dtype,
                              ", do not fill the shape ", shape, " exactly"));
   }
   if (dtype == DType::Bool &&
       std::ranges::any_of(bytes, [](std::byte byte) { return byte > std::byte{1}; })) {
-    throw DTypeError(message(name, ": a bool's byte must be 0 or 1; load them as uint8 and cast"));
+    throw DTypeError(
+        message(ops::heading(name), "a bool's byte must be 0 or 1; load them as uint8 and cast"));
   }
 }
 
 /// How far above the main diagonal each element of the last two axes lies.
 Tensor diagonal_of_elements(std::string_view name, const Shape& shape, const Device& device) {
   if (shape.size() < 2) {
-    throw ShapeError(message(name, ": needs two axes or more, but the shape is ", shape));
+    throw ShapeError(
+        message(ops::heading(name), "needs two axes or more, but the shape is ", shape));
   }
   const Shape matrix(shape.end() - 2, shape.end());
   ops::check_shape(name, matrix);
@@ -95,12 +97,11 @@ Tensor empty(const Shape& shape, DType dtype, const Device& device) {
 }
 
 Tensor full_like(const Tensor& x, const Scalar& value, std::optional<DType> dtype,
-                 std::optional<Device> device) try {
+                 std::optional<Device> device) {
+  const ops::OperationScope scope("full_like");
   const Tensor result =
       full(x.shape(), value, dtype.value_or(x.dtype()), device.value_or(x.device()));
   return Tensor(result.node(), x.roles());
-} catch (...) {
-  ops::blame("full_like");
 }
 Tensor zeros_like(const Tensor& x, std::optional<DType> dtype, std::optional<Device> device) {
   return full_like(x, 0, dtype, device);
@@ -112,14 +113,15 @@ Tensor empty_like(const Tensor& x, std::optional<DType> dtype, std::optional<Dev
   return full_like(x, 0, dtype, device);
 }
 
-std::vector<Tensor> meshgrid(const std::vector<Tensor>& vectors, GridIndexing indexing) try {
+std::vector<Tensor> meshgrid(const std::vector<Tensor>& vectors, GridIndexing indexing) {
+  const ops::OperationScope scope("meshgrid");
   const auto count = static_cast<int>(vectors.size());
   const bool swaps = indexing == GridIndexing::Cartesian && count > 1;
   std::vector<Tensor> lines;
   for (int k = 0; k < count; ++k) {
     if (vectors[k].ndim() > 1) {
-      throw ShapeError(message("meshgrid: takes vectors, but tensor ", k, " has shape ",
-                               vectors[k].shape(), "; ravel it"));
+      throw ShapeError(message(ops::heading("meshgrid"), "takes vectors, but tensor ", k,
+                               " has shape ", vectors[k].shape(), "; ravel it"));
     }
     Shape shape(count, 1);
     shape[swaps && k < 2 ? 1 - k : k] = symbolic::element_count(vectors[k].shape());
@@ -127,8 +129,6 @@ std::vector<Tensor> meshgrid(const std::vector<Tensor>& vectors, GridIndexing in
     lines.push_back(primitives::reshape(vectors[k], shape));
   }
   return broadcast_arrays(lines);
-} catch (...) {
-  ops::blame("meshgrid");
 }
 
 Tensor eye(const Size& rows, const Size& columns, int64_t k, DType dtype, const Device& device) {

@@ -4,6 +4,7 @@
 
 #include "core/ir/message.h"
 #include "core/tensor/checks.h"
+#include "core/tensor/operation_scope.h"
 #include "core/tensor/primitives.h"
 #include "core/tensor/promotion.h"
 #include "quorem/creation.h"
@@ -18,12 +19,13 @@ Size to_size(const Scalar& scalar) {
   if (const auto* size = std::get_if<Size>(&scalar.value())) return *size;
   if (const auto* integer = std::get_if<int64_t>(&scalar.value())) return *integer;
   if (const auto* flag = std::get_if<bool>(&scalar.value())) return *flag ? 1 : 0;
-  throw DTypeError("arange: the bounds must fit int64");
+  throw DTypeError(ops::heading("arange") + "the bounds must fit int64");
 }
 
 Tensor integer_range(const Size& start, const Size& stop, const Size& step, DType dtype,
                      const Device& device) {
-  if (!step.is_constant()) throw ShapeError("arange: the step cannot depend on a Dim");
+  if (!step.is_constant())
+    throw ShapeError(ops::heading("arange") + "the step cannot depend on a Dim");
   const Size steps =
       step.offset() > 0 ? ceil_divide(stop - start, step) : ceil_divide(start - stop, -step);
   const Size count = symbolic::simplify(symbolic::maximum(steps, 0));
@@ -33,7 +35,7 @@ Tensor integer_range(const Size& start, const Size& stop, const Size& step, DTyp
   const Size furthest =
       step.offset() > 0 ? symbolic::maximum(last, start) : symbolic::minimum(last, start);
   if (count != 0 && !(ops::fits(start, dtype) && ops::fits(symbolic::simplify(furthest), dtype))) {
-    throw DTypeError(message("arange: the values from ", start, " to ", last,
+    throw DTypeError(message(ops::heading("arange"), "the values from ", start, " to ", last,
                              " are out of range for ", dtype, "; ask for a wider dtype"));
   }
   if (step == 1) return primitives::iota(start, count, device).astype(dtype);
@@ -72,7 +74,8 @@ Tensor progression(const Tensor& positions, double start, double stop, double st
 Tensor float_range(double start, double stop, double step, DType dtype, const Device& device) {
   const double count = std::ceil((stop - start) / step);
   if (std::isnan(count) || count >= 0x1p63) {
-    throw ShapeError("arange: the number of values overflows; the bounds must be finite");
+    throw ShapeError(ops::heading("arange") +
+                     "the number of values overflows; the bounds must be finite");
   }
   const auto size = static_cast<int64_t>(std::max(count, 0.0));
   ops::check_shape("arange", {size});
@@ -90,10 +93,11 @@ Tensor arange(const Scalar& start, const Scalar& stop, const Scalar& step,
     has_dim |= std::holds_alternative<Size>(scalar->value());
   }
   if (!std::holds_alternative<Size>(step.value()) && ops::to_double(step) == 0) {
-    throw ShapeError("arange: the step is 0");
+    throw ShapeError(ops::heading("arange") + "the step is 0");
   }
   if (has_float && has_dim) {
-    throw DTypeError("arange: a Dim needs integer bounds and step; scale the result instead");
+    throw DTypeError(ops::heading("arange") +
+                     "a Dim needs integer bounds and step; scale the result instead");
   }
   if (has_float) {
     return float_range(ops::to_double(start), ops::to_double(stop), ops::to_double(step),
@@ -103,7 +107,7 @@ Tensor arange(const Scalar& start, const Scalar& stop, const Scalar& step,
     return integer_range(to_size(start), to_size(stop), to_size(step), dtype.value_or(DType::Int64),
                          device);
   } catch (const std::overflow_error&) {
-    throw ShapeError("arange: the distance from start to stop overflows int64");
+    throw ShapeError(ops::heading("arange") + "the distance from start to stop overflows int64");
   }
 }
 

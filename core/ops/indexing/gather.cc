@@ -5,6 +5,7 @@
 #include "core/ir/sizes.h"
 #include "core/ops/indexing/indices.h"
 #include "core/tensor/checks.h"
+#include "core/tensor/operation_scope.h"
 #include "core/tensor/primitives.h"
 #include "quorem/creation.h"
 #include "quorem/elementwise.h"
@@ -125,7 +126,7 @@ Tensor take_along_axis(const Tensor& x, const Tensor& indices, int axis) {
   constexpr std::string_view kName = "take_along_axis";
   axis = ops::resolve_axis(kName, axis, x.shape());
   if (indices.ndim() != x.ndim()) {
-    throw ShapeError(message(kName, ": shapes ", x.shape(), " and ", indices.shape(),
+    throw ShapeError(message(ops::heading(kName), "shapes ", x.shape(), " and ", indices.shape(),
                              " need the same number of axes; use expand_dims, or take"));
   }
   const Shape common = ops::broadcast_shapes(
@@ -142,19 +143,22 @@ Tensor repeat(const Tensor& x, const Tensor& repeats, std::optional<int> axis) {
   if (!axis) return repeat(ravel(x), repeats, 0);
   const int along = ops::resolve_axis("repeat", *axis, x.shape());
   if (!is_integer(repeats.dtype())) {
-    throw DTypeError(message("repeat: counts must be integers, not ", repeats.dtype()));
+    throw DTypeError(
+        message(ops::heading("repeat"), "counts must be integers, not ", repeats.dtype()));
   }
   ops::require_value("repeat", repeats, "give one integer");
   const Tensor counts = ops::as_indices("repeat", x, repeats.unnamed());
   if (counts.ndim() > 1 || (counts.size() != 1 && counts.shape(0) != x.shape(along))) {
-    throw ShapeError(message("repeat: counts of shape ", counts.shape(), " do not fit axis ", along,
-                             " of shape ", x.shape(), "; give one, or one for each cell"));
+    throw ShapeError(message(ops::heading("repeat"), "counts of shape ", counts.shape(),
+                             " do not fit axis ", along, " of shape ", x.shape(),
+                             "; give one, or one for each cell"));
   }
   int64_t total = 0;
   for (const int64_t count : counts.tolist<int64_t>()) {
-    if (count < 0) throw ShapeError(message("repeat: the count ", count, " is negative"));
+    if (count < 0)
+      throw ShapeError(message(ops::heading("repeat"), "the count ", count, " is negative"));
     if (__builtin_add_overflow(total, count, &total)) {
-      throw ShapeError("repeat: the sum of the counts overflows int64");
+      throw ShapeError(ops::heading("repeat") + "the sum of the counts overflows int64");
     }
   }
   if (counts.size() == 1) return repeat(x, Size(total), along);

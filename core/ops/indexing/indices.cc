@@ -7,6 +7,7 @@
 #include "core/ir/message.h"
 #include "core/ir/sizes.h"
 #include "core/tensor/checks.h"
+#include "core/tensor/operation_scope.h"
 #include "core/tensor/primitives.h"
 #include "core/tensor/reads.h"
 #include "quorem/creation.h"
@@ -19,7 +20,7 @@ namespace quorem::ops {
 Tensor as_indices(std::string_view operation, const Tensor& x, const Tensor& indices) {
   common_device(operation, std::vector{x, indices});
   if (!is_integer(indices.dtype())) {
-    throw DTypeError(message(operation, ": indices must be integers, not ", indices.dtype(),
+    throw DTypeError(message(heading(operation), "indices must be integers, not ", indices.dtype(),
                              indices.dtype() == DType::Bool ? "; select by a mask with `x[mask]`"
                                                             : "; cast them with astype"));
   }
@@ -33,8 +34,8 @@ bool check_now(std::string_view operation, const Tensor& indices, int axis, cons
   if (!size.is_constant() || !reads::has_value(indices)) return false;
   for (const int64_t index : indices.tolist<int64_t>()) {
     if (index < -size.offset() || index >= size.offset()) {
-      throw IndexError(message(operation, ": index ", index, " is out of range for axis ", axis,
-                               " of size ", size));
+      throw IndexError(message(heading(operation), "index ", index, " is out of range for axis ",
+                               axis, " of size ", size));
     }
   }
   return true;

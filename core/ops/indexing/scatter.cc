@@ -4,6 +4,7 @@
 #include "core/ops/indexing/indices.h"
 #include "core/ops/indexing/scatter.h"
 #include "core/tensor/checks.h"
+#include "core/tensor/operation_scope.h"
 #include "core/tensor/primitives.h"
 #include "core/tensor/promotion.h"
 #include "quorem/creation.h"
@@ -62,14 +63,15 @@ Tensor scatter_add(const Tensor& x, const Tensor& indices, const Operand& values
   axis = ops::resolve_axis(kName, axis, x.shape());
   const DType given = ops::promote(kName, x, values);
   if (x.dtype() == DType::Bool || ops::kind_of(given) > ops::kind_of(x.dtype())) {
-    throw DTypeError(message(kName, ": cannot add ", given, " to a tensor of ", x.dtype(),
-                             "; cast it with astype"));
+    throw DTypeError(message(ops::heading(kName), "cannot add ", given, " to a tensor of ",
+                             x.dtype(), "; cast it with astype"));
   }
   const Tensor terms = ops::to_tensor(kName, values, ops::accumulator(x.dtype()), x.device());
   ops::common_device(kName, std::vector{x, terms});
   if (indices.ndim() != x.ndim() || terms.ndim() > x.ndim()) {
-    throw ShapeError(message(kName, ": shapes ", x.shape(), ", ", indices.shape(), " and ",
-                             terms.shape(), " need the same number of axes; use expand_dims"));
+    throw ShapeError(message(ops::heading(kName), "shapes ", x.shape(), ", ", indices.shape(),
+                             " and ", terms.shape(),
+                             " need the same number of axes; use expand_dims"));
   }
   const Size count = ops::broadcast_shapes(kName, indices.shape(), terms.shape())[axis];
   const Shape shape = ops::splice(x.shape(), axis, {count});

@@ -10,8 +10,8 @@
 #include "core/ir/message.h"
 #include "core/ir/sizes.h"
 #include "core/ops/indexing/indices.h"
-#include "core/tensor/blame.h"
 #include "core/tensor/checks.h"
+#include "core/tensor/operation_scope.h"
 #include "core/tensor/primitives.h"
 #include "core/tensor/promotion.h"
 #include "quorem/creation.h"
@@ -122,8 +122,9 @@ Tensor sort(const Tensor& x, int axis, bool descending) {
 TopK topk(const Tensor& x, const Size& k, int axis, bool largest) {
   axis = ops::resolve_axis("topk", axis, x.shape());
   if (!graph::provably_at_most(0, k) || !graph::provably_at_most(k, x.shape(axis))) {
-    throw ShapeError(message("topk: k is ", k, ", but must lie from 0 to the size of axis ", axis,
-                             " of shape ", x.shape()));
+    throw ShapeError(message(ops::heading("topk"), "k is ", k,
+                             ", but must lie from 0 to the size of axis ", axis, " of shape ",
+                             x.shape()));
   }
   Tensor indices = primitives::narrow(order_of(x, axis, largest), axis, 0, k);
   if (const auto block = selection_block(x.shape(axis), k); block && !graph::is_empty(x.shape())) {
@@ -137,10 +138,11 @@ TopK topk(const Tensor& x, const Size& k, int axis, bool largest) {
 Tensor searchsorted(const Tensor& x1, const Operand& x2, Side side,
                     const std::optional<Tensor>& sorter) {
   if (x1.ndim() != 1) {
-    throw ShapeError(message("searchsorted: x1 must have one axis, but has shape ", x1.shape()));
+    throw ShapeError(
+        message(ops::heading("searchsorted"), "x1 must have one axis, but has shape ", x1.shape()));
   }
   if (sorter && !graph::provably_equal(sorter->shape(), x1.shape())) {
-    throw ShapeError(message("searchsorted: the sorter has shape ", sorter->shape(),
+    throw ShapeError(message(ops::heading("searchsorted"), "the sorter has shape ", sorter->shape(),
                              ", but x1 has ", x1.shape()));
   }
   const auto [rising, sought] = promoted(
@@ -159,7 +161,8 @@ Tensor searchsorted(const Tensor& x1, const Operand& x2, Side side,
   return Tensor(passed.node(), sought.roles());
 }
 
-Tensor isin(const Operand& x1, const Operand& x2, bool invert) try {
+Tensor isin(const Operand& x1, const Operand& x2, bool invert) {
+  const ops::OperationScope scope("isin");
   const auto [x, given] = promoted("isin", x1, x2);
   const Tensor candidates = ravel(given.unnamed());
   const Size& count = candidates.shape(0);
@@ -171,13 +174,12 @@ Tensor isin(const Operand& x1, const Operand& x2, bool invert) try {
   const Tensor place = searchsorted(rising, x);
   const Tensor found = (place < Scalar(count)) & (ops::take_along(rising, place, 0, false) == x);
   return invert ? ~found : found;
-} catch (...) {
-  ops::blame("isin");
 }
 
 std::vector<Tensor> nonzero(const Tensor& x) {
   if (x.ndim() == 0)
-    throw ShapeError("nonzero: a tensor of shape () has no axes; reshape it to (1,)");
+    throw ShapeError(ops::heading("nonzero") +
+                     "a tensor of shape () has no axes; reshape it to (1,)");
   ops::require_value("nonzero", x, "use `where` with three arguments");
   Tensor rest = ops::true_positions(x.astype(DType::Bool));
   std::vector<Tensor> coordinates(x.ndim(), rest);
@@ -199,12 +201,14 @@ Tensor flatnonzero(const Tensor& x) {
   return ops::true_positions(x.astype(DType::Bool));
 }
 
-Tensor bincount(const Tensor& x, const std::optional<Tensor>& weights, int64_t minlength) try {
+Tensor bincount(const Tensor& x, const std::optional<Tensor>& weights, int64_t minlength) {
+  const ops::OperationScope scope("bincount");
   if (x.ndim() != 1) {
-    throw ShapeError(message("bincount: takes a vector, not shape ", x.shape(), "; ravel it"));
+    throw ShapeError(
+        message(ops::heading("bincount"), "takes a vector, not shape ", x.shape(), "; ravel it"));
   }
   if (weights && !graph::provably_equal(weights->shape(), x.shape())) {
-    throw ShapeError(message("bincount: the weights have shape ", weights->shape(),
+    throw ShapeError(message(ops::heading("bincount"), "the weights have shape ", weights->shape(),
                              ", but need one for each cell of ", x.shape()));
   }
   ops::require_value("bincount", x, "use scatter_add into zeros");
@@ -221,8 +225,6 @@ Tensor bincount(const Tensor& x, const std::optional<Tensor>& weights, int64_t m
   const DType dtype = is_floating(terms.dtype()) ? terms.dtype() : DType::Int64;
   return scatter_add(zeros({std::max(ends[1] + 1, minlength)}, dtype, x.device()), bins.unnamed(),
                      terms.astype(dtype));
-} catch (...) {
-  ops::blame("bincount");
 }
 
 Unique unique_all(const Tensor& x) {

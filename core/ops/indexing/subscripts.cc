@@ -7,6 +7,7 @@
 #include "core/ops/indexing/indices.h"
 #include "core/tensor/checks.h"
 #include "core/tensor/forwarding.h"
+#include "core/tensor/operation_scope.h"
 #include "core/tensor/primitives.h"
 #include "core/tensor/promotion.h"
 #include "core/tensor/roles/propagation.h"
@@ -60,7 +61,8 @@ struct Selection {
 Size from_start(const Size& position, const Size& size) {
   if (provably_at_most(0, position)) return position;
   if (provably_at_most(position, -1)) return position + size;
-  throw ShapeError(message("indexing: ", position, " may or may not be negative; narrow its Dim"));
+  throw ShapeError(
+      message(ops::heading("indexing"), position, " may or may not be negative; narrow its Dim"));
 }
 
 Size lesser(const Size& left, const Size& right) {
@@ -101,7 +103,7 @@ std::pair<Size, Size> overlap(const Size& first, const Size& last, const Size& s
 }
 
 Range resolve(const Slice& slice, const Size& size) {
-  if (slice.step == 0) throw ShapeError("indexing: a slice's step cannot be 0");
+  if (slice.step == 0) throw ShapeError(ops::heading("indexing") + "a slice's step cannot be 0");
   // Nothing larger selects more, and the arithmetic below cannot overflow.
   constexpr int64_t kFar = int64_t{1} << 60;
   const bool reversed = slice.step < 0;
@@ -125,7 +127,7 @@ Range resolve(const Size& position, int axis, const Shape& shape) {
   const Size start = from_start(position, shape[axis]);
   if (!provably_at_most(0, start) || !provably_at_most(start, shape[axis] - 1)) {
     const bool is_certain = position.is_constant() && shape[axis].is_constant();
-    throw IndexError(message("index ", position, is_certain ? " is" : " may be",
+    throw IndexError(message(ops::heading({}), "index ", position, is_certain ? " is" : " may be",
                              " out of range for axis ", axis, " of shape ", shape));
   }
   return {start, start + 1, 1};

@@ -4,8 +4,8 @@
 
 #include "core/ir/message.h"
 #include "core/ir/sizes.h"
-#include "core/tensor/blame.h"
 #include "core/tensor/checks.h"
+#include "core/tensor/operation_scope.h"
 #include "core/tensor/primitives.h"
 #include "core/tensor/promotion.h"
 #include "core/tensor/roles/propagation.h"
@@ -49,7 +49,7 @@ Tensor roll_along(const Tensor& x, int axis, int64_t shift) {
 }
 
 void require_some(std::string_view name, const std::vector<Tensor>& tensors) {
-  if (tensors.empty()) throw ShapeError(message(name, ": needs at least one tensor"));
+  if (tensors.empty()) throw ShapeError(message(ops::heading(name), "needs at least one tensor"));
 }
 
 /// The shapes agree off `axis`.
@@ -88,14 +88,16 @@ void require_rising(const std::vector<Size>& positions, const Size& size) {
     if (graph::provably_at_most(start, stop)) continue;
     const bool is_certain = graph::provably_at_most(stop + 1, start);
     if (!is_certain && graph::provably_at_most(clamped(start), clamped(stop))) continue;
-    throw ShapeError(message("split: position ", positions[k], is_certain ? " comes" : " may come",
-                             " before ", positions[k - 1], " on an axis of size ", size,
+    throw ShapeError(message(ops::heading("split"), "position ", positions[k],
+                             is_certain ? " comes" : " may come", " before ", positions[k - 1],
+                             " on an axis of size ", size,
                              "; give the positions of the cuts in order, not the parts' sizes"));
   }
 }
 
 void require_sections(std::string_view name, int64_t sections) {
-  if (sections < 1) throw ShapeError(message(name, ": needs 1 section or more, not ", sections));
+  if (sections < 1)
+    throw ShapeError(message(ops::heading(name), "needs 1 section or more, not ", sections));
 }
 
 }  // namespace
@@ -138,7 +140,8 @@ Tensor expand_dims(const Tensor& x, const std::vector<int>& axes) {
   }
   std::ranges::sort(added);
   if (std::ranges::adjacent_find(added) != added.end()) {
-    throw ShapeError(message("expand_dims: the axes ", axes, " name one twice; name each once"));
+    throw ShapeError(
+        message(ops::heading("expand_dims"), "the axes ", axes, " name one twice; name each once"));
   }
   Tensor result = x;
   for (const int axis : added) result = expand_dims(result, axis);
@@ -154,8 +157,8 @@ Tensor flatten(const Tensor& x, int first, int last) {
   first = ops::resolve_axis("flatten", first, x.shape());
   last = ops::resolve_axis("flatten", last, x.shape());
   if (first > last) {
-    throw ShapeError(message("flatten: axis ", first, " of shape ", x.shape(), " comes after axis ",
-                             last, "; give the earlier one first"));
+    throw ShapeError(message(ops::heading("flatten"), "axis ", first, " of shape ", x.shape(),
+                             " comes after axis ", last, "; give the earlier one first"));
   }
   Shape shape = x.shape();
   shape[first] = symbolic::element_count(std::span(shape).subspan(first, last - first + 1));
@@ -170,13 +173,13 @@ Tensor squeeze(const Tensor& x, const Axes& axes) {
     const bool is_chosen = std::ranges::count(chosen, axis) != 0;
     if (is_chosen && x.shape(axis) == 1) continue;
     if (is_chosen && axes.list()) {
-      throw ShapeError(message("squeeze: axis ", axis, " of shape ", x.shape(),
+      throw ShapeError(message(ops::heading("squeeze"), "axis ", axis, " of shape ", x.shape(),
                                " does not have size 1; index it or reduce it instead",
                                roles::note({x})));
     }
     if (is_chosen && !graph::provably_at_most(2, x.shape(axis)) && x.shape(axis) != 0) {
-      throw ShapeError(message("squeeze: whether axis ", axis, " of shape ", x.shape(),
-                               " has size 1 depends on a Dim; name the axes to drop"));
+      throw ShapeError(message(ops::heading("squeeze"), "whether axis ", axis, " of shape ",
+                               x.shape(), " has size 1 depends on a Dim; name the axes to drop"));
     }
     shape.push_back(x.shape(axis));
   }
@@ -187,8 +190,8 @@ Tensor squeeze(const Tensor& x, const Axes& axes) {
 Tensor moveaxis(const Tensor& x, const std::vector<int>& source,
                 const std::vector<int>& destination) {
   if (source.size() != destination.size()) {
-    throw ShapeError(
-        message("moveaxis: the axes ", source, " need as many destinations, not ", destination));
+    throw ShapeError(message(ops::heading("moveaxis"), "the axes ", source,
+                             " need as many destinations, not ", destination));
   }
   const std::vector<int> from = ops::resolve_axes("moveaxis", source, x.shape());
   const std::vector<int> to = ops::resolve_axes("moveaxis", destination, x.shape());
@@ -202,33 +205,33 @@ Tensor moveaxis(const Tensor& x, const std::vector<int>& source,
 
 Tensor matrix_transpose(const Tensor& x) {
   if (x.ndim() < 2) {
-    throw ShapeError(
-        message("matrix_transpose: needs two axes or more, but the shape is ", x.shape()));
+    throw ShapeError(message(ops::heading("matrix_transpose"),
+                             "needs two axes or more, but the shape is ", x.shape()));
   }
   return x.transpose(-2, -1);
 }
 
-Tensor sliding_window_view(const Tensor& x, const Shape& window, const Axes& axes) try {
+Tensor sliding_window_view(const Tensor& x, const Shape& window, const Axes& axes) {
+  const ops::OperationScope scope("sliding_window_view");
   constexpr std::string_view kName = "sliding_window_view";
   const std::vector<int> given = axes.list().value_or(ops::resolve_axes(kName, {}, x.shape()));
   if (given.size() != window.size()) {
-    throw ShapeError(message(kName, ": got the window ", window, " for the axes ", given,
-                             " of shape ", x.shape(), "; give one size for each axis"));
+    throw ShapeError(message(ops::heading(kName), "got the window ", window, " for the axes ",
+                             given, " of shape ", x.shape(), "; give one size for each axis"));
   }
   Tensor result = x;
   for (size_t k = 0; k < given.size(); ++k) {
     const int axis = ops::resolve_axis(kName, given[k], x.shape());
     const Size size = result.shape(axis);
     if (!graph::provably_at_most(1, window[k]) || !graph::provably_at_most(window[k], size)) {
-      throw ShapeError(message(kName, ": a window of ", window[k], " does not fit axis ", axis,
-                               " of shape ", result.shape(), "; give a size from 1 to ", size));
+      throw ShapeError(message(ops::heading(kName), "a window of ", window[k],
+                               " does not fit axis ", axis, " of shape ", result.shape(),
+                               "; give a size from 1 to ", size));
     }
     ops::check_shape(kName, ops::splice(result.shape(), axis, {size - window[k] + 1, window[k]}));
     result = primitives::move(result, symbolic::Window{.axis = axis, .size = window[k]});
   }
   return result;
-} catch (...) {
-  ops::blame("sliding_window_view");
 }
 
 Tensor concat(const std::vector<Tensor>& tensors, int axis) {
@@ -238,7 +241,7 @@ Tensor concat(const std::vector<Tensor>& tensors, int axis) {
   for (const Tensor& tensor : tensors) {
     if (tensor.shape().size() != first.size() ||
         !graph::provably_equal(ops::splice(tensor.shape(), axis, {first[axis]}), first)) {
-      throw ShapeError(message("concat: shapes ", first, " and ", tensor.shape(),
+      throw ShapeError(message(ops::heading("concat"), "shapes ", first, " and ", tensor.shape(),
                                " must be equal but for axis ", axis,
                                roles::note({tensors.front(), tensor})));
     }
@@ -246,36 +249,33 @@ Tensor concat(const std::vector<Tensor>& tensors, int axis) {
   return join("concat", tensors, axis);
 }
 
-Tensor stack(const std::vector<Tensor>& tensors, int axis) try {
+Tensor stack(const std::vector<Tensor>& tensors, int axis) {
+  const ops::OperationScope scope("stack");
   require_some("stack", tensors);
   const Shape& first = tensors.front().shape();
   axis = ops::resolve_axis("stack", axis, first, 1);
   std::vector<Tensor> parts;
   for (const Tensor& tensor : tensors) {
     if (!graph::provably_equal(tensor.shape(), first)) {
-      throw ShapeError(message("stack: shapes ", first, " and ", tensor.shape(),
+      throw ShapeError(message(ops::heading("stack"), "shapes ", first, " and ", tensor.shape(),
                                " must be equal; pad them, or use concat",
                                roles::note({tensors.front(), tensor})));
     }
     parts.push_back(expand_dims(tensor, axis));
   }
   return join("stack", std::move(parts), axis);
-} catch (...) {
-  ops::blame("stack");
 }
 
-Tensor hstack(const std::vector<Tensor>& tensors) try {
+Tensor hstack(const std::vector<Tensor>& tensors) {
+  const ops::OperationScope scope("hstack");
   require_some("hstack", tensors);
   return concat(with_at_least(1, tensors), tensors.front().ndim() > 1 ? 1 : 0);
-} catch (...) {
-  ops::blame("hstack");
 }
 
-Tensor vstack(const std::vector<Tensor>& tensors) try {
+Tensor vstack(const std::vector<Tensor>& tensors) {
+  const ops::OperationScope scope("vstack");
   require_some("vstack", tensors);
   return concat(with_at_least(2, tensors));
-} catch (...) {
-  ops::blame("vstack");
 }
 
 std::vector<Tensor> split(const Tensor& x, int64_t sections, int axis) {
@@ -283,7 +283,7 @@ std::vector<Tensor> split(const Tensor& x, int64_t sections, int axis) {
   require_sections("split", sections);
   const Size length = symbolic::simplify(symbolic::floor_divide(x.shape(axis), sections));
   if (!graph::provably_equal(length * sections, x.shape(axis))) {
-    throw ShapeError(message("split: axis ", axis, " of shape ", x.shape(),
+    throw ShapeError(message(ops::heading("split"), "axis ", axis, " of shape ", x.shape(),
                              " does not divide into ", sections,
                              " equal parts; use array_split, or give positions"));
   }
@@ -321,7 +321,7 @@ std::vector<Tensor> array_split(const Tensor& x, int64_t sections, int axis) {
 std::vector<Tensor> unstack(const Tensor& x, int axis) {
   axis = ops::resolve_axis("unstack", axis, x.shape());
   if (!x.shape(axis).is_constant()) {
-    throw ShapeError(message("unstack: axis ", axis, " of shape ", x.shape(),
+    throw ShapeError(message(ops::heading("unstack"), "axis ", axis, " of shape ", x.shape(),
                              " depends on a Dim, so the number of results is not known"));
   }
   std::vector<Tensor> parts;
@@ -332,11 +332,12 @@ std::vector<Tensor> unstack(const Tensor& x, int axis) {
   return parts;
 }
 
-Tensor roll(const Tensor& x, const std::vector<int64_t>& shifts, const Axes& axes) try {
+Tensor roll(const Tensor& x, const std::vector<int64_t>& shifts, const Axes& axes) {
+  const ops::OperationScope scope("roll");
   const std::vector<int> given = axes.list().value_or(std::vector{0});
   if (shifts.size() != 1 && shifts.size() != given.size()) {
-    throw ShapeError(message("roll: got ", shifts.size(), " shifts for ", given.size(),
-                             " axes; give one for each, or one for all"));
+    throw ShapeError(message(ops::heading("roll"), "got ", shifts.size(), " shifts for ",
+                             given.size(), " axes; give one for each, or one for all"));
   }
   Tensor result = axes.list() ? x : ravel(x);
   for (size_t k = 0; k < given.size(); ++k) {
@@ -344,8 +345,6 @@ Tensor roll(const Tensor& x, const std::vector<int64_t>& shifts, const Axes& axe
                         shifts[shifts.size() == 1 ? 0 : k]);
   }
   return primitives::reshape(result, x.shape());
-} catch (...) {
-  ops::blame("roll");
 }
 
 Tensor tile(const Tensor& x, const Shape& repetitions) {

@@ -5,6 +5,7 @@
 #include "core/ir/message.h"
 #include "core/ir/sizes.h"
 #include "core/tensor/checks.h"
+#include "core/tensor/operation_scope.h"
 #include "core/tensor/primitives.h"
 #include "core/tensor/roles/roles.h"
 #include "quorem/creation.h"
@@ -55,7 +56,7 @@ Tensor pad(const Tensor& x, const SizePairs& widths, PadMode mode) {
   if (framed.shape() == x.shape()) return x;
   for (int axis = 0; axis < x.ndim(); ++axis) {
     if (framed.shape(axis) != x.shape(axis) && !provably_at_most(1, x.shape(axis))) {
-      throw ShapeError(message("pad: axis ", axis, " of shape ", x.shape(),
+      throw ShapeError(message(ops::heading("pad"), "axis ", axis, " of shape ", x.shape(),
                                x.shape(axis) == 0 ? " is" : " may be",
                                " empty, and then has no cells to repeat; pad it with a constant"));
     }

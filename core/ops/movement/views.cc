@@ -3,6 +3,7 @@
 #include "core/ir/message.h"
 #include "core/ir/sizes.h"
 #include "core/tensor/checks.h"
+#include "core/tensor/operation_scope.h"
 #include "core/tensor/primitives.h"
 #include "core/tensor/promotion.h"
 #include "core/tensor/roles/roles.h"
@@ -35,7 +36,7 @@ std::optional<Size> missing_size(Shape whole, const Shape& known) {
 
 void check_one_pair_per_axis(std::string_view name, const SizePairs& pairs, const Shape& shape) {
   if (pairs.size() != shape.size()) {
-    throw ShapeError(message(name, ": got ", pairs.size(), " pairs for shape ", shape,
+    throw ShapeError(message(ops::heading(name), "got ", pairs.size(), " pairs for shape ", shape,
                              "; give one for each axis"));
   }
 }
@@ -47,7 +48,7 @@ Tensor Tensor::reshape(const Shape& shape, Caller caller) const {
   const auto name = [&] { return message("reshape from ", this->shape(), " to ", shape); };
   Shape known = shape;
   const size_t unknown_count = std::erase(known, -1);
-  if (unknown_count > 1) throw ShapeError(name() + ": only one size may be -1");
+  if (unknown_count > 1) throw ShapeError(ops::heading(name()) + "only one size may be -1");
   ops::check_shape("reshape", known, {this->shape()});
 
   const Size count = symbolic::element_count(this->shape());
@@ -55,13 +56,13 @@ Tensor Tensor::reshape(const Shape& shape, Caller caller) const {
   if (unknown_count == 1) {
     const std::optional<Size> size = missing_size(this->shape(), known);
     if (!size) {
-      throw ShapeError(message(name(), ": ", count, " elements do not divide into groups of ",
-                               symbolic::element_count(known), ", so -1 stands for no one size",
-                               roles::note({*this})));
+      throw ShapeError(message(
+          ops::heading(name()), count, " elements do not divide into groups of ",
+          symbolic::element_count(known), ", so -1 stands for no one size", roles::note({*this})));
     }
     std::ranges::replace(resolved, Size(-1), *size);
   } else if (!graph::provably_equal(count, symbolic::element_count(shape))) {
-    throw ShapeError(message(name(), ": ", count, " elements cannot become ",
+    throw ShapeError(message(ops::heading(name()), count, " elements cannot become ",
                              symbolic::element_count(shape),
                              "; keep the count, or write -1 for one size", roles::note({*this})));
   }
@@ -71,7 +72,7 @@ Tensor Tensor::reshape(const Shape& shape, Caller caller) const {
 Tensor Tensor::permute(const std::vector<int>& axes, Caller caller) const {
   const graph::CallerScope scope(caller.file, caller.line);
   if (axes.size() != shape().size()) {
-    throw ShapeError(message("permute: got the axes ", axes, " for shape ", shape(),
+    throw ShapeError(message(ops::heading("permute"), "got the axes ", axes, " for shape ", shape(),
                              "; name each of its ", ndim(), " axes once", roles::note({*this})));
   }
   return primitives::move(*this, symbolic::Permute{ops::resolve_axes("permute", axes, shape())});
@@ -107,8 +108,8 @@ Tensor Tensor::shrink(const SizePairs& ranges) const {
     const auto& [start, stop] = ranges[axis];
     if (!provably_at_most(0, start) || !provably_at_most(start, stop) ||
         !provably_at_most(stop, shape(axis))) {
-      throw ShapeError(message("shrink: the range ", Shape{start, stop}, " is not inside axis ",
-                               axis, " of shape ", shape(),
+      throw ShapeError(message(ops::heading("shrink"), "the range ", Shape{start, stop},
+                               " is not inside axis ", axis, " of shape ", shape(),
                                "; keep 0 <= start <= stop <= ", shape(axis), roles::note({*this})));
     }
   }
@@ -121,8 +122,9 @@ Tensor Tensor::pad(const SizePairs& widths, const Scalar& value) const {
   for (int axis = 0; axis < ndim(); ++axis) {
     const auto& [before, after] = widths[axis];
     if (!provably_at_most(0, before) || !provably_at_most(0, after)) {
-      throw ShapeError(message("pad: the widths ", Shape{before, after}, " for axis ", axis,
-                               " of shape ", shape(), " must not be negative; slice to crop"));
+      throw ShapeError(message(ops::heading("pad"), "the widths ", Shape{before, after},
+                               " for axis ", axis, " of shape ", shape(),
+                               " must not be negative; slice to crop"));
     }
     for (const Size& width : {before, after}) {  // Their sum could overflow.
       ops::check_shape("pad", ops::splice(shape(), axis, {width}), {shape()});

@@ -9,6 +9,7 @@
 #include "core/ir/message.h"
 #include "core/ir/sizes.h"
 #include "core/ops/products/labelled.h"
+#include "core/tensor/operation_scope.h"
 #include "quorem/errors.h"
 #include "quorem/linear_algebra.h"
 
@@ -65,7 +66,7 @@ class Einsum {
  private:
   template <class... Parts>
   [[noreturn]] void refuse(const Parts&... parts) const {
-    throw ShapeError(message("einsum: '", subscripts_, "' ", parts...));
+    throw ShapeError(message(ops::heading("einsum"), "'", subscripts_, "' ", parts...));
   }
 
   Term parse(std::string_view text) const {

@@ -5,8 +5,8 @@
 #include <bitset>
 #include <limits>
 
-#include "core/tensor/blame.h"
 #include "core/tensor/checks.h"
+#include "core/tensor/operation_scope.h"
 #include "core/tensor/promotion.h"
 #include "quorem/elementwise.h"
 #include "quorem/manipulation.h"
@@ -131,7 +131,8 @@ std::vector<LabelSet> sets_of(const std::vector<Labelled>& factors) {
 }  // namespace
 
 Tensor sum_of_products(std::string_view operation, std::vector<Labelled> factors,
-                       const std::vector<int>& output) try {
+                       const std::vector<int>& output) {
+  const OperationScope scope(operation);
   Planner planner{.output = set_of(output)};
   DType dtype = factors.front().tensor.dtype();
   for (const auto& [tensor, labels] : factors) {
@@ -154,8 +155,6 @@ Tensor sum_of_products(std::string_view operation, std::vector<Labelled> factors
     factors.erase(factors.begin() + static_cast<ptrdiff_t>(second));
   }
   return align(factors.front(), output).astype(dtype);
-} catch (...) {
-  blame(operation);
 }
 
 }  // namespace quorem::ops

@@ -6,8 +6,8 @@
 #include "core/ir/message.h"
 #include "core/ir/sizes.h"
 #include "core/ops/products/labelled.h"
-#include "core/tensor/blame.h"
 #include "core/tensor/checks.h"
+#include "core/tensor/operation_scope.h"
 #include "core/tensor/roles/roles.h"
 #include "quorem/creation.h"
 #include "quorem/elementwise.h"
@@ -27,16 +27,18 @@ std::vector<int> counting(int first, int count) {
 /// Axes that are summed together do not broadcast.
 void check_pair(std::string_view name, const Tensor& x1, int axis1, const Tensor& x2, int axis2) {
   if (!graph::provably_equal(x1.shape(axis1), x2.shape(axis2))) {
-    throw ShapeError(message(name, ": axis ", axis1, " of shape ", x1.shape(), " and axis ", axis2,
-                             " of shape ", x2.shape(), " are summed together, so their sizes must ",
-                             "be equal", roles::note({x1, x2})));
+    throw ShapeError(message(ops::heading(name), "axis ", axis1, " of shape ", x1.shape(),
+                             " and axis ", axis2, " of shape ", x2.shape(),
+                             " are summed together, so their sizes must ", "be equal",
+                             roles::note({x1, x2})));
   }
 }
 
 Tensor sum_over_pairs(std::string_view name, const Tensor& x1, const Tensor& x2,
                       std::vector<int> axes1, std::vector<int> axes2) {
   if (axes1.size() != axes2.size()) {
-    throw ShapeError(message(name, ": the axes ", axes1, " and ", axes2, " must be equally many"));
+    throw ShapeError(
+        message(ops::heading(name), "the axes ", axes1, " and ", axes2, " must be equally many"));
   }
   axes1 = ops::resolve_axes(name, axes1, x1.shape());
   axes2 = ops::resolve_axes(name, axes2, x2.shape());
@@ -61,8 +63,9 @@ Tensor tensordot(const Tensor& x1, const Tensor& x2, const std::vector<int>& axe
 Tensor tensordot(const Tensor& x1, const Tensor& x2, int count) {
   const int most = std::min(x1.ndim(), x2.ndim());
   if (count < 0 || count > most) {
-    throw ShapeError(message("tensordot: cannot sum over ", count, " axes of shapes ", x1.shape(),
-                             " and ", x2.shape(), "; give from 0 to ", most));
+    throw ShapeError(message(ops::heading("tensordot"), "cannot sum over ", count,
+                             " axes of shapes ", x1.shape(), " and ", x2.shape(),
+                             "; give from 0 to ", most));
   }
   return tensordot(x1, x2, counting(x1.ndim() - count, count), counting(0, count));
 }
@@ -88,7 +91,8 @@ Tensor outer(const Tensor& x1, const Tensor& x2) {
   return sum_over_pairs("outer", ravel(x1), ravel(x2), {}, {});
 }
 
-Tensor kron(const Tensor& x1, const Tensor& x2) try {
+Tensor kron(const Tensor& x1, const Tensor& x2) {
+  const ops::OperationScope scope("kron");
   Shape blocks;
   Shape elements;
   Shape shape;
@@ -100,23 +104,20 @@ Tensor kron(const Tensor& x1, const Tensor& x2) try {
     shape.push_back(size(x1) * size(x2));
   }
   return (x1.unnamed().reshape(blocks) * x2.unnamed().reshape(elements)).reshape(shape);
-} catch (...) {
-  ops::blame("kron");
 }
 
-Tensor diag(const Tensor& x, int64_t k) try {
+Tensor diag(const Tensor& x, int64_t k) {
+  const ops::OperationScope scope("diag");
   if (x.ndim() == 2) return diagonal(x, k);
   if (x.ndim() != 1) {
-    throw ShapeError(message("diag: takes a vector or a matrix, not shape ", x.shape(),
-                             "; diagonal takes more axes"));
+    throw ShapeError(message(ops::heading("diag"), "takes a vector or a matrix, not shape ",
+                             x.shape(), "; diagonal takes more axes"));
   }
   const Size extra = k < 0 ? -Size(k) : k;
   ops::check_shape("diag", {extra, extra});
   const Tensor row =
       x.unnamed().pad({k < 0 ? std::pair<Size, Size>(0, extra) : std::pair<Size, Size>(extra, 0)});
   return where(eye(row.shape(0), row.shape(0), k, DType::Bool, x.device()), row, false);
-} catch (...) {
-  ops::blame("diag");
 }
 
 Tensor trace(const Tensor& x, int64_t offset, int axis1, int axis2) {

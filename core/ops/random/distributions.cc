@@ -7,8 +7,8 @@
 #include "core/ir/sizes.h"
 #include "core/ops/random/quantiles.h"
 #include "core/ops/random/threefry.h"
-#include "core/tensor/blame.h"
 #include "core/tensor/checks.h"
+#include "core/tensor/operation_scope.h"
 #include "core/tensor/primitives.h"
 #include "core/tensor/promotion.h"
 #include "quorem/elementwise.h"
@@ -26,7 +26,7 @@ using primitives::constant_like;
 
 void require_float(std::string_view operation, DType dtype) {
   if (!is_floating(dtype)) {
-    throw DTypeError(message(operation, ": the dtype must be a float, not ", dtype));
+    throw DTypeError(message(ops::heading(operation), "the dtype must be a float, not ", dtype));
   }
 }
 
@@ -114,12 +114,13 @@ struct Bound {
     if (const auto* value = std::get_if<int64_t>(&scalar.value())) return {*value, {}};
     if (const auto* value = std::get_if<uint64_t>(&scalar.value())) return {*value, {}};
     if (const auto* value = std::get_if<Size>(&scalar.value())) return {0, *value};
-    throw DTypeError("integers: low and high must be integers; for floats, use uniform");
+    throw DTypeError(ops::heading("integers") +
+                     "low and high must be integers; for floats, use uniform");
   }
 
   Size as_size() const {
     if (offset > std::numeric_limits<int64_t>::max()) {
-      throw DTypeError("integers: beside a Dim, the other bound must fit int64");
+      throw DTypeError(ops::heading("integers") + "beside a Dim, the other bound must fit int64");
     }
     return size.value_or(static_cast<int64_t>(offset));
   }
@@ -143,14 +144,16 @@ Tensor distance(const Bound& from, const Bound& to, DType word, const Device& de
 
 Tensor bits(const Tensor& key, const Shape& shape, DType dtype) {
   if (!is_unsigned_integer(dtype)) {
-    throw DTypeError(message("bits: the dtype must be an unsigned integer, not ", dtype));
+    throw DTypeError(
+        message(ops::heading("bits"), "the dtype must be an unsigned integer, not ", dtype));
   }
   const Words words = draw("bits", key, shape);
   return dtype == DType::UInt64 ? joined(words) : (words.high ^ words.low).astype(dtype);
 }
 
 Tensor uniform(const Tensor& key, const Shape& shape, DType dtype, const Operand& low,
-               const Operand& high) try {
+               const Operand& high) {
+  const ops::OperationScope scope("uniform");
   require_float("uniform", dtype);
   const std::optional<double> least = known(low);
   const std::optional<double> most = known(high);
@@ -174,8 +177,6 @@ Tensor uniform(const Tensor& key, const Shape& shape, DType dtype, const Operand
   const Tensor step = unit * (stop * half - start * half);
   const Tensor result = (start + step + step).astype(dtype);
   return where(result >= stop, start, result);  // Rounding may reach the end.
-} catch (...) {
-  ops::blame("uniform");
 }
 
 Tensor normal(const Tensor& key, const Shape& shape, DType dtype) {
@@ -193,7 +194,8 @@ Tensor normal(const Tensor& key, const Shape& shape, DType dtype) {
 Tensor integers(const Tensor& key, const Shape& shape, const Scalar& low, const Scalar& high,
                 DType dtype) {
   if (!is_integer(dtype)) {
-    throw DTypeError(message("integers: the dtype must be an integer, not ", dtype));
+    throw DTypeError(
+        message(ops::heading("integers"), "the dtype must be an integer, not ", dtype));
   }
   const Bound start = Bound::of(low);
   const Bound stop = Bound::of(high);
@@ -207,8 +209,9 @@ Tensor integers(const Tensor& key, const Shape& shape, const Scalar& low, const 
   const Scalar last =
       stop.offset > 0 ? Scalar(static_cast<uint64_t>(stop.offset - 1)) : Scalar(stop.as_size() - 1);
   if (!ops::fits(low, dtype) || !ops::fits(last, dtype)) {
-    throw DTypeError(message("integers: the values from ", start.text(), " up to ", stop.text(),
-                             " are out of range for ", dtype, "; ask for a wider dtype"));
+    throw DTypeError(message(ops::heading("integers"), "the values from ", start.text(), " up to ",
+                             stop.text(), " are out of range for ", dtype,
+                             "; ask for a wider dtype"));
   }
   const Words words = draw("integers", key, shape);
   const Device device = key.device();
@@ -228,7 +231,8 @@ Tensor integers(const Tensor& key, const Shape& shape, const Scalar& low, const 
   return from_low(scaled(joined(words), further, distance(start, stop, DType::UInt64, device)));
 }
 
-Tensor bernoulli(const Tensor& key, const Operand& p, const std::optional<Shape>& shape) try {
+Tensor bernoulli(const Tensor& key, const Operand& p, const std::optional<Shape>& shape) {
+  const ops::OperationScope scope("bernoulli");
   if (const std::optional<double> given = known(p); given && !(*given >= 0 && *given <= 1)) {
     throw std::invalid_argument("bernoulli: p is a probability, so must be from 0 to 1");
   }
@@ -239,12 +243,11 @@ Tensor bernoulli(const Tensor& key, const Operand& p, const std::optional<Shape>
   const Tensor fine = bitcast((words.low >> 9) | 0x3F800000, DType::Float32) - 1;
   return fine * constant_like(fine, 0x1p-23) <
          ops::checked_broadcast("bernoulli", chance, elements) - unit_interval(words);
-} catch (...) {
-  ops::blame("bernoulli");
 }
 
 Tensor categorical(const Tensor& key, const Tensor& logits, int axis,
-                   const std::optional<Shape>& shape) try {
+                   const std::optional<Shape>& shape) {
+  const ops::OperationScope scope("categorical");
   const Tensor rows =
       moveaxis(logits, {ops::resolve_axis("categorical", axis, logits.shape())}, {-1});
   const Shape elements = shape.value_or(Shape(rows.shape().begin(), rows.shape().end() - 1));
@@ -272,8 +275,6 @@ Tensor categorical(const Tensor& key, const Tensor& logits, int axis,
   const Tensor few =
       draw_by_gumbel_max(key, primitives::narrow(shifted, rows.ndim() - 1, 0, kept), elements);
   return where(ops::to_tensor("categorical", is_few, DType::Int64, key.device()) == 1, few, many);
-} catch (...) {
-  ops::blame("categorical");
 }
 
 Tensor permutation(const Tensor& key, const Size& count) {
@@ -281,11 +282,10 @@ Tensor permutation(const Tensor& key, const Size& count) {
   return primitives::argsort(joined(draw("permutation", key, {count})), 0);
 }
 
-Tensor permutation(const Tensor& key, const Tensor& x, int axis) try {
+Tensor permutation(const Tensor& key, const Tensor& x, int axis) {
+  const ops::OperationScope scope("permutation");
   axis = ops::resolve_axis("permutation", axis, x.shape());
   return take(x, permutation(key, x.shape(axis)), axis);
-} catch (...) {
-  ops::blame("permutation");
 }
 
 }  // namespace quorem::random

@@ -11,8 +11,8 @@
 #include "core/ir/message.h"
 #include "core/ir/sizes.h"
 #include "core/runtime/realize.h"
-#include "core/tensor/blame.h"
 #include "core/tensor/checks.h"
+#include "core/tensor/operation_scope.h"
 #include "core/tensor/primitives.h"
 #include "core/tensor/promotion.h"
 #include "core/tensor/reads.h"
@@ -47,11 +47,11 @@ std::pair<Word, Word> threefry(const Word& key0, const Word& key1, Word x0, Word
 
 void check_key(std::string_view operation, const Tensor& key) {
   if (key.dtype() != DType::UInt32) {
-    throw DTypeError(
-        message(operation, ": a key is uint32, not ", key.dtype(), "; make one with key(seed)"));
+    throw DTypeError(message(ops::heading(operation), "a key is uint32, not ", key.dtype(),
+                             "; make one with key(seed)"));
   }
   if (key.shape() != Shape{2}) {
-    throw ShapeError(message(operation, ": a key has shape (2,), not ", key.shape(),
+    throw ShapeError(message(ops::heading(operation), "a key has shape (2,), not ", key.shape(),
                              "; make one with key(seed), or take one row of split(key)"));
   }
 }
@@ -79,7 +79,7 @@ Tensor derive_now(const Tensor& key, uint64_t first, const Shape& shape) {
 uint64_t bits_of(std::string_view operation, const Scalar& integer) {
   if (const auto* value = std::get_if<int64_t>(&integer.value())) return *value;
   if (const auto* value = std::get_if<uint64_t>(&integer.value())) return *value;
-  throw DTypeError(message(operation, ": expected a plain integer of at most 64 bits"));
+  throw DTypeError(message(ops::heading(operation), "expected a plain integer of at most 64 bits"));
 }
 
 Tensor key_of_bits(uint64_t bits, const Device& device) {
@@ -125,7 +125,8 @@ Tensor split(const Tensor& key, int64_t num) {
   return as_keys(draw("split", key, {num}));
 }
 
-Tensor fold_in(const Tensor& key, const Operand& data) try {
+Tensor fold_in(const Tensor& key, const Operand& data) {
+  const ops::OperationScope scope("fold_in");
   check_key("fold_in", key);
   const Scalar* number = data.scalar();
   if (number != nullptr && !std::holds_alternative<Size>(number->value())) {
@@ -140,16 +141,16 @@ Tensor fold_in(const Tensor& key, const Operand& data) try {
                              ? *data.tensor()
                              : ops::to_tensor("fold_in", data, DType::Int64, key.device());
   if (!is_integer(counter.dtype())) {
-    throw DTypeError(message("fold_in: the data must be an integer, not ", counter.dtype()));
+    throw DTypeError(
+        message(ops::heading("fold_in"), "the data must be an integer, not ", counter.dtype()));
   }
   if (counter.ndim() != 0) {
-    throw ShapeError(message("fold_in: the data must be one integer, but has shape ",
-                             counter.shape(), "; use split for several keys"));
+    throw ShapeError(message(ops::heading("fold_in"),
+                             "the data must be one integer, but has shape ", counter.shape(),
+                             "; use split for several keys"));
   }
   const Tensor folded = as_keys(encrypt(key, words_of(counter)));
   return is_derived_at_once(folded) ? folded.realize() : folded;
-} catch (...) {
-  ops::blame("fold_in");
 }
 
 }  // namespace quorem::random

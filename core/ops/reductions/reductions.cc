@@ -6,8 +6,8 @@
 #include "core/ir/sizes.h"
 #include "core/ops/reductions/deviation.h"
 #include "core/ops/roles/pattern.h"
-#include "core/tensor/blame.h"
 #include "core/tensor/checks.h"
+#include "core/tensor/operation_scope.h"
 #include "core/tensor/primitives.h"
 #include "core/tensor/promotion.h"
 #include "quorem/creation.h"
@@ -52,7 +52,7 @@ Tensor extreme(std::string_view name, Operation operation, const Tensor& x, cons
   const std::vector<int> resolved = ops::resolve_axes(name, axes, x.shape());
   for (const int axis : resolved) {
     if (!graph::provably_at_most(1, x.shape(axis))) {
-      throw ShapeError(message(name, ": axis ", axis, " of shape ", x.shape(),
+      throw ShapeError(message(ops::heading(name), "axis ", axis, " of shape ", x.shape(),
                                x.shape(axis) == 0 ? " is" : " may be",
                                " empty, and then there is no answer"));
     }
@@ -134,8 +134,8 @@ Tensor detail::position_in_role(bool of_largest, const Tensor& x, const std::str
   const std::string_view name = of_largest ? "argmax" : "argmin";
   const roles::Reduction split(name, x, role);
   if (split.axes().size() != 1) {
-    throw RoleError(
-        message(name, ": '", role, "' must be one role, in one piece", roles::note({x})));
+    throw RoleError(message(ops::heading(name), "'", role, "' must be one role, in one piece",
+                            roles::note({x})));
   }
   return split.finish(
       position_of_extreme(name, of_largest ? Operation::Maximum : Operation::Minimum,
@@ -159,31 +159,30 @@ Tensor count_nonzero(const Tensor& x, const Axes& axes, bool keepdims) {
   return sum(x.astype(DType::Bool), ops::resolve_axes("count_nonzero", axes, x.shape()), keepdims);
 }
 
-Tensor allclose(const Operand& x1, const Operand& x2, double rtol, double atol,
-                bool equal_nan) try {
+Tensor allclose(const Operand& x1, const Operand& x2, double rtol, double atol, bool equal_nan) {
+  const ops::OperationScope scope("allclose");
   return all(isclose(x1, x2, rtol, atol, equal_nan));
-} catch (...) {
-  ops::blame("allclose");
 }
 
-Tensor array_equal(const Tensor& x1, const Tensor& x2, bool equal_nan) try {
+Tensor array_equal(const Tensor& x1, const Tensor& x2, bool equal_nan) {
+  const ops::OperationScope scope("array_equal");
   if (!graph::provably_equal(x1.shape(), x2.shape())) {
     if (x1.ndim() == x2.ndim() &&
         !(graph::constant_count(x1.shape()) && graph::constant_count(x2.shape()))) {
-      throw ShapeError(message("array_equal: the shapes ", x1.shape(), " and ", x2.shape(),
-                               " may or may not be equal; give both the same Dims"));
+      throw ShapeError(message(ops::heading("array_equal"), "the shapes ", x1.shape(), " and ",
+                               x2.shape(), " may or may not be equal; give both the same Dims"));
     }
     return full({}, false, DType::Bool, x1.device());
   }
   return all(equal_nan ? (x1 == x2) | (isnan(x1) & isnan(x2)) : x1 == x2);
-} catch (...) {
-  ops::blame("array_equal");
 }
 
 Tensor diff(const Tensor& x, int64_t n, int axis, const std::optional<Operand>& prepend,
-            const std::optional<Operand>& append) try {
+            const std::optional<Operand>& append) {
+  const ops::OperationScope scope("diff");
   axis = ops::resolve_axis("diff", axis, x.shape());
-  if (n < 0) throw ShapeError(message("diff: n is ", n, ", and must not be negative"));
+  if (n < 0)
+    throw ShapeError(message(ops::heading("diff"), "n is ", n, ", and must not be negative"));
   if (n == 0) return x;
   DType dtype = x.dtype();
   const auto border = [&](const Operand& given) {
@@ -209,8 +208,6 @@ Tensor diff(const Tensor& x, int64_t n, int axis, const std::optional<Operand>& 
     result = result.dtype() == DType::Bool ? later != earlier : later - earlier;
   }
   return result.astype(dtype);
-} catch (...) {
-  ops::blame("diff");
 }
 
 Tensor mean(const Tensor& x, const Axes& axes, bool keepdims) {

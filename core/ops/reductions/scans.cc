@@ -2,6 +2,7 @@
 
 #include "core/ir/message.h"
 #include "core/tensor/checks.h"
+#include "core/tensor/operation_scope.h"
 #include "core/tensor/primitives.h"
 #include "core/tensor/promotion.h"
 #include "quorem/errors.h"
@@ -18,7 +19,7 @@ Tensor running_totals(std::string_view name, Operation operation, const Tensor& 
   if (!axis) {
     if (x.ndim() <= 1) return running_totals(name, operation, ravel(x), 0, dtype, include_initial);
     throw ShapeError(
-        message(name, ": shape ", x.shape(), " has several axes; say which with axis"));
+        message(ops::heading(name), "shape ", x.shape(), " has several axes; say which with axis"));
   }
   const int along = ops::resolve_axis(name, *axis, x.shape());
   const DType result = sum(x, along, true, dtype).dtype();

@@ -9,8 +9,8 @@
 #include "core/ir/sizes.h"
 #include "core/ops/reductions/deviation.h"
 #include "core/ops/roles/pattern.h"
-#include "core/tensor/blame.h"
 #include "core/tensor/checks.h"
+#include "core/tensor/operation_scope.h"
 #include "core/tensor/primitives.h"
 #include "core/tensor/promotion.h"
 #include "core/tensor/tape.h"
@@ -56,7 +56,7 @@ class Reduction {
   void refuse_empty() const {
     for (const int axis : axes_) {
       if (graph::provably_at_most(1, elements_.shape(axis))) continue;
-      throw ShapeError(message(name_, ": axis ", axis, " of shape ", elements_.shape(),
+      throw ShapeError(message(ops::heading(name_), "axis ", axis, " of shape ", elements_.shape(),
                                elements_.shape(axis) == 0 ? " is" : " may be",
                                " empty, and then there is no answer"));
     }
@@ -109,8 +109,8 @@ Tensor variance_of_numbers(const Reduction& reduction, double correction) {
 }
 
 std::vector<Tensor> quantiles(std::string_view name, const Tensor& x,
-                              const std::vector<double>& shares, const Axes& axes,
-                              bool keepdims) try {
+                              const std::vector<double>& shares, const Axes& axes, bool keepdims) {
+  const ops::OperationScope scope(name);
   const Reduction reduction(name, x, axes, keepdims);
   reduction.refuse_empty();
   Tensor lines = reduction.floats();
@@ -122,7 +122,7 @@ std::vector<Tensor> quantiles(std::string_view name, const Tensor& x,
     last.push_back(-1 - static_cast<int>(last.size()));
   }
   if (!count.is_constant()) {
-    throw ShapeError(message(name, ": the number of cells, ", count,
+    throw ShapeError(message(ops::heading(name), "the number of cells, ", count,
                              ", depends on a Dim; sort them, and index the result"));
   }
   const bool is_one_axis = last.size() == 1;
@@ -153,8 +153,6 @@ std::vector<Tensor> quantiles(std::string_view name, const Tensor& x,
     results.push_back(reduction.finish_float(primitives::reshape(value, kept)));
   }
   return results;
-} catch (...) {
-  ops::blame(name);
 }
 
 }  // namespace
@@ -220,7 +218,8 @@ Tensor quantile(const Tensor& x, double share, const Axes& axes, bool keepdims) 
 
 Tensor quantile(const Tensor& x, const std::vector<double>& shares, const Axes& axes,
                 bool keepdims) {
-  if (shares.empty()) throw ShapeError("quantile: q is empty; give one value or more");
+  if (shares.empty())
+    throw ShapeError(ops::heading("quantile") + "q is empty; give one value or more");
   return stack(quantiles("quantile", x, shares, axes, keepdims));
 }
 

@@ -6,6 +6,7 @@
 #include "core/ir/sizes.h"
 #include "core/ops/roles/pattern.h"
 #include "core/tensor/checks.h"
+#include "core/tensor/operation_scope.h"
 #include "core/tensor/primitives.h"
 
 namespace quorem {
@@ -274,8 +275,8 @@ Reduction::Reduction(std::string_view operation, const Tensor& x, const Axes& ax
     const auto& [factor, axis, is_named] = digits.all()[k];
     const bool is_numbered = std::ranges::count(whole, axis) > 0;
     if (is_named && is_numbered) {
-      throw RoleError(message(operation, ": the role ", factor.name, " is in axis ", axis,
-                              ", which is given too; name each once"));
+      throw RoleError(message(ops::heading(operation), "the role ", factor.name, " is in axis ",
+                              axis, ", which is given too; name each once"));
     }
     if (is_named || is_numbered) {
       axes_.push_back(k);

@@ -6,10 +6,17 @@
 
 #include "codegen/ir/overloaded.h"
 #include "core/ir/message.h"
+#include "core/tensor/operation_scope.h"
 #include "core/tensor/roles/origin.h"
 
 namespace quorem::roles {
 namespace {
+
+/// Within another op, the axes are those of an intermediate, which the user never saw.
+std::string at_axis(std::string_view operation, int64_t position) {
+  const std::string_view called = ops::called_operation(operation);
+  return called == operation ? message(operation, ": axis ", position) : std::string(called);
+}
 
 /// The axis with `size` elements, no longer in blocks of any inner factor.
 Axis disordered(Axis axis, const Size& size) {
@@ -147,7 +154,7 @@ std::vector<Axis> moved(const symbolic::Movement& movement, const Tensor& x, con
 
 void merge(std::string_view operation, size_t position, Axis& expected, const Axis& got) {
   std::optional<Axis> both = unify(expected, got);
-  if (!both) throw RoleError(conflict(message(operation, ": axis ", position), expected, got));
+  if (!both) throw RoleError(conflict(at_axis(operation, position), expected, got));
   expected = std::move(*both);
 }
 
@@ -220,7 +227,7 @@ Axis joined(std::vector<Axis> parts, int position, const Size& total) {
     const Axis stretched = resized(part, shift, total);
     if (!cut && is_scrambled(stretched.factors)) cut = stretched;
     std::optional<Axis> both = unify(result, stretched);
-    if (!both) throw RoleError(conflict(message("concat: axis ", position), *first_known, part));
+    if (!both) throw RoleError(conflict(at_axis("concat", position), *first_known, part));
     if (first_known == nullptr) first_known = &part;
     result = std::move(*both);
   }
@@ -373,13 +380,12 @@ void check_matmul(const Tensor& left, const Tensor& right) {
   const auto rows = left.roles()->axes.rbegin();
   const auto columns = right.roles()->axes.rbegin();
   if (!unify(rows[0], columns[1])) {
-    throw RoleError(conflict("matmul: the contracted axis", rows[0], columns[1]));
+    throw RoleError(conflict(ops::heading("matmul") + "the contracted axis", rows[0], columns[1]));
   }
   const int rank = std::max(left.ndim(), right.ndim());
   for (int back = 2; back < std::min(left.ndim(), right.ndim()); ++back) {
     if (!unify(rows[back], columns[back])) {
-      throw RoleError(
-          conflict(message("matmul: axis ", rank - 1 - back), rows[back], columns[back]));
+      throw RoleError(conflict(at_axis("matmul", rank - 1 - back), rows[back], columns[back]));
     }
   }
 }

@@ -1,6 +1,7 @@
 // DLPack's capsules. `quorem._interchange.dlpack` has the protocol's keywords and devices.
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 #include <memory>
 #include <optional>
@@ -55,16 +56,19 @@ void release(Managed* managed) {
 
 template <class Managed>
 struct Loan {
-  explicit Loan(backends::BufferPointer lent) : buffer(std::move(lent)) {
-    ++buffer->outside_writers;
+  Loan(backends::BufferPointer lent, bool may_write)
+      : buffer(std::move(lent)),
+        count(may_write ? buffer->outside_writers : buffer->outside_readers) {
+    ++count;
   }
   Loan(const Loan&) = delete;
   Loan& operator=(const Loan&) = delete;
-  ~Loan() { --buffer->outside_writers; }
+  ~Loan() { --count; }
 
   Managed managed = {};
   /// No kernel reuses a buffer that has another owner.
   backends::BufferPointer buffer;
+  std::atomic<int>& count;
   std::vector<int64_t> shape;
   std::vector<int64_t> strides;
 };
@@ -78,8 +82,8 @@ void release_unless_taken(PyObject* capsule) {
 
 /// `x` is realised, and on the CPU.
 template <class Managed>
-py::capsule lend(const Tensor& x, bool is_copy) {
-  auto loan = std::make_unique<Loan<Managed>>(x.node()->buffer());
+py::capsule lend(const Tensor& x, bool is_copy, bool may_write) {
+  auto loan = std::make_unique<Loan<Managed>>(x.node()->buffer(), may_write);
   for (const Size& size : x.shape()) loan->shape.push_back(size.offset());
   loan->strides = row_major_strides(loan->shape);
   Managed& managed = loan->managed;
@@ -115,11 +119,13 @@ void give_own_memory(Tensor& x) {
   x = Tensor(std::move(node), x.roles());
 }
 
-py::capsule to_capsule(Tensor& tensor, bool versioned, bool copy) {
+py::capsule to_capsule(Tensor& tensor, bool versioned, bool copy, bool may_write) {
   gradients::refuse_recorded("__dlpack__", tensor);
   if (!copy && !tensor.node()->is_volatile()) {
     realized(tensor);
-    if (tensor.is_realized()) give_own_memory(tensor);
+    if (tensor.is_realized() && (may_write || tensor.node()->buffer()->mapping != nullptr)) {
+      give_own_memory(tensor);
+    }
   }
   Tensor x = realized(tensor.format() ? tensor.contiguous() : tensor);
   if (copy) {
@@ -128,7 +134,7 @@ py::capsule to_capsule(Tensor& tensor, bool versioned, bool copy) {
     x.read({static_cast<std::byte*>(buffer->host_data()), bytes});
     x = primitives::input(std::move(buffer), x.dtype(), x.shape());
   }
-  return versioned ? lend<Versioned>(x, copy) : lend<Legacy>(x, copy);
+  return versioned ? lend<Versioned>(x, copy, may_write) : lend<Legacy>(x, copy, may_write);
 }
 
 // Borrowing.

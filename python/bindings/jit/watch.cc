@@ -42,8 +42,8 @@ class Watch {
     if (!PyCFunction_Check(function.ptr())) return true;
     const Key key(reinterpret_cast<PyCFunctionObject*>(function.ptr())->m_ml, nullptr);
     if (const auto known = answers_.find(key); known != answers_.end()) return known->second;
-    const bool answer = listener_.attr("enters_builtin")(function).cast<bool>();
-    return answers_[key] = answer;
+    const py::object answer = listener_.attr("enters_builtin")(function);
+    return answer.is_none() || (answers_[key] = answer.cast<bool>());
   }
 
   bool enters(PyFrameObject* frame) {
@@ -69,7 +69,8 @@ class Watch {
 };
 
 /// `function(*args, **kwargs)`. Before a function first runs, `listener.enters(code, globals)` or
-/// `listener.enters_builtin(function)` says whether to watch inside it.
+/// `listener.enters_builtin(function)` says whether to watch inside it. The second is asked at
+/// every call while it gives None.
 py::object call_watched(py::handle listener, py::handle function, const py::tuple& args,
                         const py::dict& kwargs) {
   Watch watch(listener);

@@ -2,7 +2,7 @@
 #include <vector>
 
 #include "core/ir/message.h"
-#include "core/tensor/blame.h"
+#include "core/tensor/operation_scope.h"
 #include "python/bindings/arguments.h"
 #include "python/bindings/view_writes.h"
 #include "quorem/manipulation.h"
@@ -72,11 +72,8 @@ void bind_views(py::module_& module) {
       "permute_dims",
       [](handle x, handle axes) {
         const Arguments read("permute_dims");
-        try {
-          return permute_dims(read.tensor(x), read.axis_list(axes));
-        } catch (...) {
-          ops::blame("permute_dims");
-        }
+        const ops::OperationScope scope("permute_dims");
+        return permute_dims(read.tensor(x), read.axis_list(axes));
       },
       "x"_a, py::pos_only(), "axes"_a, ReturnsViews(), "Axis k of the result is axis axes[k].");
   module.def(
@@ -167,11 +164,8 @@ void bind_views(py::module_& module) {
       "swapaxes",
       [](handle x, handle first, handle second) {
         const Arguments read("swapaxes");
-        try {
-          return swapaxes(read.tensor(x), read.axis(first), read.axis(second));
-        } catch (...) {
-          ops::blame("swapaxes");
-        }
+        const ops::OperationScope scope("swapaxes");
+        return swapaxes(read.tensor(x), read.axis(first), read.axis(second));
       },
       "x"_a, py::pos_only(), "axis1"_a, "axis2"_a, ReturnsViews(), "Exchanges two axes.");
   module.def(

@@ -6,7 +6,10 @@ import enum
 import sys
 from typing import Any
 
+import numpy as np
+
 from quorem import _core
+from quorem._bytecode import callee
 from quorem._core import Device, Tensor
 
 _VERSION = (1, 0)
@@ -55,7 +58,8 @@ def export(
     if obstacle and copy is not None and not copy:
         raise BufferError(f"__dlpack__: copy=False cannot lend a tensor that is {obstacle}")
     is_versioned = max_version is not None and max_version[0] >= _VERSION[0]
-    return _core._to_capsule(tensor, is_versioned, bool(copy or obstacle))
+    may_write = callee(sys._getframe().f_back) is not np.from_dlpack  # NumPy obeys the flag.
+    return _core._to_capsule(tensor, is_versioned, bool(copy or obstacle), may_write)
 
 
 def from_dlpack(

@@ -68,16 +68,15 @@ def call_torch(
 ) -> Any:
     """`Tensor.__torch_function__`. Declining an in-place operator would make Python fall back on
     the plain one, and bind the name to a tensor."""
+    torch = sys.modules["torch"]
     name = getattr(function, "__name__", "")
     is_in_place = name.startswith("__i") or (name.endswith("_") and not name.endswith("__"))
-    if not (
-        is_in_place or name in ("__setitem__", "__getitem__", "as_tensor", "asarray", "tensor")
+    if (
+        is_in_place
+        and len(args) == 2
+        and isinstance(args[0], torch.Tensor)
+        and type(args[1]) is Tensor
     ):
-        return NotImplemented
-
-    def read(value: Any) -> Any:
-        if type(value) is not Tensor:
-            return type(value)(map(read, value)) if type(value) in (list, tuple) else value
-        return sys.modules["torch"].from_dlpack(value.__dlpack__(dl_device=(1, 0), copy=True))
-
-    return function(*map(read, args), **{key: read(value) for key, value in (kwargs or {}).items()})
+        args = args[0], torch.from_dlpack(args[1].__dlpack__(dl_device=(1, 0), copy=True))
+    with torch._C.DisableTorchFunction():
+        return function(*args, **(kwargs or {}))

@@ -9,7 +9,7 @@ import types
 from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec, TypedDict, TypeVar, Unpack, overload
 
-from quorem import _core, _nests
+from quorem import _core, _pytrees
 from quorem._core import ShapeError, Size, Tensor
 from quorem._jit.tracing import Signature, Traced, trace
 
@@ -39,7 +39,7 @@ class _Jitted(_core._TraceCache):
         self._function = function
         self._signature = signature
         self._options = _Options(tuple(shapes))
-        self._by_layout: dict[_nests.Layout, _Jitted] = {}
+        self._by_layout: dict[_pytrees.Layout, _Jitted] = {}
         self._dims: dict[int, Size] = {}
 
     def __get__(self, instance: object, owner: type | None = None) -> object:
@@ -63,7 +63,7 @@ class _Jitted(_core._TraceCache):
             if isinstance(argument, set | bytearray):
                 raise TypeError(
                     f"jit: an argument that is not a tensor selects the trace, so must hash, which "
-                    f"{_nests.describe(argument)} does not"
+                    f"{_pytrees.describe(argument)} does not"
                 )
         return trace(self._function, self._signature, placeholders, tensors, objects or ())
 
@@ -72,7 +72,7 @@ class _Jitted(_core._TraceCache):
         tensors: list[Tensor] = []
         arrays: dict[int, Any] = {}
         objects: list[object] = []
-        layout = _nests.flatten((args, kwargs), tensors, None, arrays, objects)
+        layout = _pytrees.flatten((args, kwargs), tensors, None, arrays, objects)
         flat = self._by_layout.pop(layout, None)
         if flat is None:
             flat = self._for_layout(layout, args, len(tensors))
@@ -81,17 +81,17 @@ class _Jitted(_core._TraceCache):
         self._by_layout[layout] = flat
         return flat._run(tuple(tensors), objects, arrays)
 
-    def _for_layout(self, layout: _nests.Layout, args: tuple[Any, ...], count: int) -> _Jitted:
+    def _for_layout(self, layout: _pytrees.Layout, args: tuple[Any, ...], count: int) -> _Jitted:
         """What is said of an argument holds for all the tensors in it."""
         entries = self._options.shapes
-        chosen = _nests.resolve("jit", "donate_argnums", self._options.donated, len(args))
+        chosen = _pytrees.resolve("jit", "donate_argnums", self._options.donated, len(args))
         if entries:
             _require_entries(entries, args)
         shapes: list[ArgumentShape] = []
         donated: list[int] = []
         for position, argument in enumerate(args):
             tensors: list[Tensor] = []
-            _nests.flatten(argument, tensors)
+            _pytrees.flatten(argument, tensors)
             if position in chosen:
                 donated += range(len(shapes), len(shapes) + len(tensors))
             entry = entries[position] if entries else None
@@ -135,7 +135,7 @@ class _JittedWithOptions(_Jitted):
 
 def _require_static(argument: object) -> None:
     tensors: list[Tensor] = []
-    _nests.flatten(argument, tensors)
+    _pytrees.flatten(argument, tensors)
     if tensors:
         raise TypeError(
             "jit: a static argument selects the trace by its value, so cannot hold a tensor or an "
@@ -188,9 +188,9 @@ def jit(
     """
     options = _Options(
         tuple(shapes or ()),
-        _nests.positions("jit", "static_argnums", static_argnums),
+        _pytrees.positions("jit", "static_argnums", static_argnums),
         (static_argnames,) if isinstance(static_argnames, str) else tuple(static_argnames),
-        _nests.positions("jit", "donate_argnums", donate_argnums),
+        _pytrees.positions("jit", "donate_argnums", donate_argnums),
     )
     return (
         functools.partial(_wrap, options=options) if function is None else _wrap(function, options)

@@ -14,12 +14,12 @@ from functools import partial
 from types import FunctionType, ModuleType
 from typing import Any
 
-from quorem import _core
+from quorem import _core, _pytrees
 from quorem._core import _MISSING as MISSING
 from quorem._core import Size, Tensor
 from quorem._core import _Access as Access
 from quorem._jit.guards import Guard, Recorder
-from quorem._nests import is_atom
+from quorem._pytrees import is_atom
 
 _VARIABLES = Access.ITEM, Access.ATTRIBUTE, Access.SLOT, Access.CELL
 
@@ -30,7 +30,7 @@ class Effects:
 
     #: The new value of a captured tensor, and whether the function went on to use it.
     assigned: dict[int, tuple[Tensor, bool]] = dataclasses.field(default_factory=dict)
-    #: A nest of tensors that was bound to a variable, an attribute or an item.
+    #: A pytree of tensors that was bound to a variable, an attribute or an item.
     bound: dict[int, Any] = dataclasses.field(default_factory=dict)
     #: Nests that were appended to a list.
     appended: dict[int, list[Any]] = dataclasses.field(default_factory=dict)
@@ -93,7 +93,7 @@ def take_effects(recorder: Recorder) -> Effects:
             effects.stranded += _without_values(new, recorder)
         elif guard.parent in reshaped and isinstance(parent, list):
             continue
-        elif _is_nest_of_tensors(now, recorder) and _could_bind(recorder, number):
+        elif _is_pytree_of_tensors(now, recorder) and _could_bind(recorder, number):
             effects.bound[number] = now
             bind(guard, parent, recorder.values[number])
         else:
@@ -105,7 +105,7 @@ def take_effects(recorder: Recorder) -> Effects:
 
     for number, length in recorder.logs.items():
         log = recorder.values[number]
-        if _is_nest_of_tensors(log[length:], recorder):
+        if _is_pytree_of_tensors(log[length:], recorder):
             effects.appended[number] = log[length:]
             del log[length:]
         elif stranded := _without_values(log[length:], recorder, allows_sizes=True):
@@ -119,7 +119,9 @@ def _differs(guard: Guard, before: Any, now: Any) -> bool:
     if guard.access not in _VARIABLES and type(now) is type(before) and type(now) in (list, tuple):
         pairs = zip(before, now, strict=False)
         return len(now) != len(before) or any(_differs(guard, *pair) for pair in pairs)
-    is_value = is_atom(now) or type(now) is complex
+    is_value = (
+        is_atom(now) or type(now) is complex or (type(now) is tuple and all(map(is_atom, now)))
+    )
     return now is not before and not (is_value and _core._is_identical(before, now))
 
 
@@ -129,21 +131,22 @@ def _could_bind(recorder: Recorder, number: int) -> bool:
     return name is None or name in recorder.stored or recorder.reflects
 
 
-def _is_nest_of_tensors(nest: object, recorder: Recorder) -> bool:
+def _is_pytree_of_tensors(tree: object, recorder: Recorder) -> bool:
     """Whether it has a tensor, and can be built again from its tensors alone."""
-    pending, seen, has_tensor = [nest], set(), False
+    pending, seen, has_tensor = [tree], set(), False
     while pending:
         value = pending.pop()
         if type(value) is Tensor:
             has_tensor = True
-        elif isinstance(value, dict | list | tuple):
+        elif type(value) is _pytrees.Static:
+            pending.append(value.value)
+        elif not is_atom(value):
+            parts = _pytrees.children(value, with_static=True)
             is_shared = id(value) in recorder.numbers or id(value) in seen
-            if (is_shared and not isinstance(value, tuple)) or object.__getstate__(value):
+            if parts is None or (is_shared and not isinstance(value, tuple)):
                 return False
             seen.add(id(value))
-            pending += [*value, *value.values()] if isinstance(value, dict) else value
-        elif not is_atom(value):
-            return False
+            pending += [*parts.values(), *(value if isinstance(value, dict) else ())]
     return has_tensor
 
 

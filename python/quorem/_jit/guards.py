@@ -3,7 +3,8 @@
 A function reads state by name, through its globals, its closure and attributes. So the guards walk
 the objects that it can reach, and follow a name only once code that has that name starts to run.
 That is before the code can change anything, and leaves out what the function never looks at, such
-as a list of losses on `self`. Containers are followed whole.
+as a list of losses on `self`. A container or an array is followed whole, unless all code that names
+it takes only its size or some constant keys, or appends to it.
 """
 
 from __future__ import annotations
@@ -31,19 +32,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from quorem import _core
+from quorem._bytecode import UNKNOWN, arguments_of_call
 from quorem._core import _MISSING as MISSING
 from quorem._core import Tensor
 from quorem._core import _Access as Access
 from quorem._core import _Test as Test
 from quorem._jit import outside
-from quorem._jit.names import Names, names_in
-from quorem._nests import is_atom
+from quorem._jit.names import Names, Use, names_in
+from quorem._pytrees import is_atom
 
 # Flags of a type.
 _IMMUTABLE_TYPE = 1 << 8
 _HAS_REFERENTS = 1 << 14
 #: Built-in types whose state is all in their attributes or items.
 _TRANSPARENT = (SimpleNamespace, threading.local, dict, list, tuple, ModuleType, type)
+_ATTRIBUTE_FUNCTIONS = delattr, getattr, hasattr, setattr
 _DEFAULTS = operator.attrgetter("__defaults__"), operator.attrgetter("__kwdefaults__")
 
 
@@ -93,6 +96,10 @@ class _Attributes:
             self.named.add(name)
             self._release(self._waiting.pop(name, ()))
 
+    def name_those_of(self, parent: int) -> None:
+        for places in self._waiting.values():
+            self._release([place for place in places if place.parent == parent])
+
     def name_all(self) -> None:
         self._takes_all = True
         self.name([name for name in self._waiting if not name.startswith("__")])
@@ -122,9 +129,9 @@ class Recorder:
         self._queue: deque[_Place] = deque()
         self._is_pure = _core._can_watch()
         self._probes: list[tuple[Callable[[], object], object]] = []
-        self._read: set[str] = set()
-        self._appended: set[str] = set()
-        self._strings: set[str] = set()
+        self._uses: defaultdict[str, set[Use | str]] = defaultdict(set)
+        #: By guard, the uses that are covered so far of an object that is not followed whole.
+        self._partial: dict[int, set[Use | str]] = {}
         self._started: set[CodeType] = set()
         self._nested_code: set[CodeType] = set()
         self._functions: defaultdict[CodeType, list[int]] = defaultdict(list)
@@ -136,6 +143,8 @@ class Recorder:
         self._of_libraries = _Attributes(self._queue.extend)
         self._of_modules = _Attributes(self._queue.extend)
 
+        if (generator := outside.global_generator()) is not None:
+            self._probe(generator)
         self._of_libraries.name(["_function"])  # Of a jitted one, which C++ reads.
         self._queue.append(_Place(-1, Access.CONSTANT, function))
         self._queue.extend(_Place(-1, Access.ARGUMENT, k) for k in range(len(arguments)))
@@ -143,14 +152,20 @@ class Recorder:
 
     def enters(self, code: CodeType, namespace: dict[str, Any]) -> bool:
         module = namespace.get("__name__")
-        if outside.is_unwatched(module):
+        reads_globals = (module, code.co_name) in outside.READING_STATE
+        if outside.is_unwatched(module) and not reads_globals:
             return False
+        self._is_pure &= (module, code.co_name) not in outside.READING_FILES
         names = names_in(code)
         self._of_libraries.name(names.attributes)
         if not outside.is_library(module):
             self._enter_users(names, namespace)
-        if names.reflects and (module in ("copy", "dataclasses") or not outside.is_library(module)):
+        elif reads_globals:
+            self._follow_globals(namespace, names.globals)
+        if module == "copy" or (names.reflects and not outside.is_library(module)):
             self._reflect()
+        elif names.reflects and str(module).startswith("torch"):
+            self._of_libraries.name_all()
         if code not in self._started:
             self._started.add(code)
             self._nested_code.update(each for each in code.co_consts if isinstance(each, CodeType))
@@ -167,7 +182,10 @@ class Recorder:
         self._walk()
         return True
 
-    def enters_builtin(self, function: Callable[..., Any]) -> bool:
+    def enters_builtin(self, function: Callable[..., Any]) -> bool | None:
+        if function in _ATTRIBUTE_FUNCTIONS:
+            self._follow_computed_attribute(sys._getframe(1), function)
+            return None
         self._is_pure &= not outside.is_impure(function)
         return function is not print
 
@@ -185,29 +203,89 @@ class Recorder:
         parent = self._arguments if place.parent < 0 else self.values[place.parent]
         return _core._fetch(parent, place.access, place.key)[0]
 
+    def _probe(self, value: object) -> bool:
+        """Whether it is a generator of random numbers. Its state must then not change."""
+        if (probe := outside.random_state(value)) is not None:
+            self._probes.append((probe, probe()))
+        return probe is not None
+
     def _reflect(self) -> None:
         self.reflects = True
         self._of_users.name_all()
+        self._widen()
+
+    def _follow_computed_attribute(self, frame: FrameType, function: object) -> None:
+        """`frame` is about to call `getattr` or its like."""
+        module = frame.f_globals.get("__name__")
+        if str(module).startswith("quorem."):
+            return
+        owner, name, *_ = (*arguments_of_call(frame), UNKNOWN, UNKNOWN)
+        tables = self._of_users, self._of_modules
+        if isinstance(name, str):
+            self._uses[name].add(Use.WHOLE)
+            self.stored.update([name] if function is setattr else [])
+            for table in tables:
+                table.name([name])
+            self._widen()
+        elif owner is not UNKNOWN:
+            self.reflects |= function is setattr
+            for each in (owner, *type(owner).__mro__):
+                for table in tables if id(each) in self.numbers else ():
+                    table.name_those_of(self.numbers[id(each)])
+            self._walk()
+            self._widen(self.numbers.get(id(owner)))
+        elif not outside.is_library(module):
+            self._reflect()
+        self._walk()
 
     def _enter_users(self, names: Names, namespace: dict[str, Any]) -> None:
         self.stored |= names.stored
-        self._read |= names.read | names.strings
-        self._appended |= names.attributes - names.read - names.stored
-        self._strings |= names.strings
+        for name, uses in names.uses.items():
+            self._uses[name] |= uses
         self._of_users.name(names.attributes)
         self._of_modules.name(names.attributes)
         self._follow_globals(namespace, names.globals)
         if "globals" in names.globals:
-            self._follow_globals(
-                namespace, [name for name in namespace if name.isidentifier() and name[0] != "_"]
-            )
+            self._reflect()
+            self._follow_globals(namespace, [name for name in namespace if name[0] != "_"])
         packages = {name.partition(".")[0] for name in names.modules}
         self._follow_globals(sys.modules, names.modules | packages)
-        for number, length in list(self.logs.items()):
-            if self.names[number] in self._read:
-                del self.logs[number]
-                self._is_pure &= len(self.values[number]) == length
-                self._follow_items(number)
+        self._widen()
+
+    def _widen(self, owner: int | None = None) -> None:
+        """Covers the uses that have been seen since. All that `owner` holds is now used whole."""
+        for number in list(self._partial):
+            is_whole = self.guards[number].parent == owner
+            self._cover(number, {Use.WHOLE} if is_whole else self._uses_of(self.names[number]))
+
+    def _uses_of(self, name: str | None) -> set[Use | str]:
+        """Code that has no name for a value may do anything with it."""
+        if name is None or self.reflects:
+            return {Use.WHOLE}
+        return self._uses.get(name) or {Use.WHOLE}
+
+    def _cover(self, number: int, uses: set[Use | str]) -> None:
+        """Adds the guards that those uses of a list, a dict or an array need."""
+        value, covered = self.values[number], self._partial[number]
+        allowed = {Use.SIZE} | ({Use.APPEND} if type(value) is list else set())
+        is_whole = any(
+            not (type(value) is dict if isinstance(use, str) else use in allowed) for use in uses
+        )
+        if (is_whole or Use.SIZE in uses) and number in self.logs:
+            self._is_pure &= len(value) == self.logs.pop(number)
+            is_whole = True
+        if is_whole or {Use.APPEND, Use.SIZE} <= uses:
+            del self._partial[number]
+            self._follow_contents(number)
+            return
+        for use in uses - covered:
+            if use is Use.APPEND:
+                self.logs[number] = len(value)
+            elif use is Use.SIZE:
+                self._add_derived(number, Access.CALL, outside.size_of)
+            else:
+                self._queue.append(_Place(number, Access.ITEM, use, use))
+        covered |= uses
 
     def _follow_globals(self, namespace: dict[str, Any], names: Iterable[str]) -> None:
         if new := [name for name in names if (id(namespace), name) not in self._globals]:
@@ -252,50 +330,50 @@ class Recorder:
                 self._visit(place)
             except Exception:  # An object that resists inspection may hold anything.
                 self._is_pure = False
-            if self.reflects and not self._queue:
-                self._of_modules.name(self._strings)
-                self._strings.clear()
 
     def _visit(self, place: _Place) -> None:
         value = self.fetch(place)
         kind = type(value)
         if value is MISSING or is_atom(value) or (kind is tuple and all(map(is_atom, value))):
             self._add(place, value, Test.EQUAL, value)
-            if kind is str:
-                self._strings.add(value)
             return
         if (earlier := self.numbers.get(id(value))) is not None:
             self._add(place, value, Test.SAME, earlier)
-            if earlier in self.logs and place.name != self.names[earlier]:
-                self._is_pure &= len(value) == self.logs.pop(earlier)
-                self._follow_items(earlier)
+            if earlier in self._partial and place.name != self.names[earlier]:
+                self._cover(earlier, {Use.WHOLE})
+            if earlier == 0 and kind is FunctionType:
+                self._add_derived(earlier, Access.NAMES, None)
             return
         test, expected = _test_for(value)
         number = self.numbers[id(value)] = self._add(place, value, test, expected)
         if test is Test.TYPE and place.access is not Access.CALL and kind is not tuple:
             self.mutables.append(number)
-        if (probe := outside.random_state(value)) is not None:
-            self._probes.append((probe, probe()))
 
         if kind is Tensor:
             self.tensors[number] = value._alias()
-        elif kind is list and self._is_log(place):
-            self.logs[number] = len(value)
         elif issubclass(kind, ModuleType):
             self._follow_module(number)
         elif issubclass(kind, type):
             self._follow_class(number)
-        elif probe is None:
-            self._follow_contents(number)
+        elif not self._probe(value):
+            if self._is_named_by_users(place) and (
+                kind in (dict, list) or outside.has_memory(value)
+            ):
+                self._partial[number] = set()
+                self._cover(number, self._uses_of(place.name))
+            else:
+                self._follow_contents(number)
             self._follow_attributes(number)
 
-    def _is_log(self, place: _Place) -> bool:
-        """Whether the user's code reaches a list only to append to it."""
-        if place.name is None or place.name in self._read:
+    def _is_named_by_users(self, place: _Place) -> bool:
+        """Only the uses in their code are known."""
+        if place.name is None:
             return False
+        parent = self.values[place.parent]
         if place.access is Access.CELL:
-            return not outside.is_library(self.values[place.parent].__globals__.get("__name__"))
-        return place.access is Access.ITEM or place.name in self._appended
+            return not outside.is_library(parent.__globals__.get("__name__"))
+        classes = (each for each in type(parent).__mro__ if not each.__flags__ & _IMMUTABLE_TYPE)
+        return not any(outside.is_library(each.__module__) for each in classes)
 
     def _follow_items(self, number: int) -> None:
         container = self.values[number]
@@ -334,6 +412,8 @@ class Recorder:
             read = operator.call
         elif kind is ContextVar:
             read = operator.methodcaller("get", None)
+        elif hasattr(kind, "cache_info"):  # The order of a cache's entries changes with each use.
+            read = _sorted_referents
         elif _is_opaque_container(value):
             read = gc.get_referents
         if kind in (operator.attrgetter, operator.methodcaller) or value is getattr:
@@ -354,17 +434,19 @@ class Recorder:
             if type(member) is MemberDescriptorType
         }
         names = self.fetch(_Place(number, Access.NAMES, None))
-        # Most functions have none, and guards on them would slow every call.
-        if names is not MISSING and (names or kind is not FunctionType):
+        # The jitted function itself seldom has any, and a guard on them would slow every call.
+        if names is not MISSING and (names or number > 0):
             self._add_derived(number, Access.NAMES, None)
             places |= {name: _Place(number, Access.ATTRIBUTE, name, name) for name in names}
+        if hasattr(kind, "__torch_function__"):
+            places["grad"] = _Place(number, Access.CALL, operator.attrgetter("grad"))
         # A value, such as a frozen dataclass, does not gather unrelated state, and C++ reads the
         # fields of the optimisers.
         is_read_whole = isinstance(kind.__eq__, FunctionType) and kind.__hash__ is not None
         has_library_code = any(outside.is_library(each.__module__) for each in classes)
         for name, place in places.items():
             if is_read_whole or not isinstance(name, str):
-                self._queue.append(place)
+                self._queue.append(place._replace(name=None))
                 continue
             self._of_users.offer(place, name)
             if has_library_code:
@@ -396,6 +478,10 @@ class Recorder:
         for name in list(vars(module)):
             if name != "modules" or module is not sys:
                 self._of_modules.offer(_Place(number, Access.ATTRIBUTE, name, name), name)
+
+
+def _sorted_referents(value: object) -> list[object]:
+    return sorted(gc.get_referents(value), key=id)
 
 
 def _values_of(mapping: dict[Any, Any]) -> tuple[Any, ...]:

@@ -7,16 +7,24 @@ import pickle
 import random
 import sys
 from collections.abc import Callable
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from quorem import _core
-from quorem._interchange import asarray
+from quorem._interchange import from_dlpack
 
 #: Their globals and classes are taken to be constant.
-_LIBRARIES = sys.stdlib_module_names | {"jax", "jaxlib", "ml_dtypes", "numpy", "quorem", "torch"}
+_LIBRARIES = sys.stdlib_module_names | {
+    "einops",
+    "jax",
+    "optree",
+    "jaxlib",
+    "ml_dtypes",
+    "numpy",
+    "quorem",
+    "torch",
+}
 #: What these do is not part of a function's result.
 _UNWATCHED = (
     "_frozen_importlib",
@@ -30,6 +38,7 @@ _UNWATCHED = (
 )
 #: Built-in functions and methods that may give another answer at each call, beside those of `time`.
 _IMPURE = {
+    "fromfile",
     "getpid",
     "getrandom",
     "input",
@@ -47,6 +56,10 @@ _IMPURE = {
     "urandom",
     "utcnow",
 }
+#: Libraries' functions, by module and name, that read settings from their own globals and objects.
+READING_STATE = {("logging", "getEffectiveLevel"), ("logging", "isEnabledFor"), ("os", "getenv")}
+#: And those that open a file out of Python's sight.
+READING_FILES = {("quorem._files", "load")}
 
 
 def is_library(module: object) -> bool:
@@ -77,12 +90,17 @@ def has_memory(value: object) -> bool:
     return True
 
 
+def size_of(value: Any) -> object:
+    """Of a list, a dict or an array."""
+    return (*value.shape, str(value.dtype)) if hasattr(value, "shape") else len(value)
+
+
 def fingerprint(value: Any) -> tuple[object, ...]:
     """Of an object that `has_memory`."""
     if hasattr(value, "detach"):  # PyTorch lends no tensor that has a gradient.
         value = value.detach()
     if hasattr(type(value), "__dlpack__") and not isinstance(value, np.ndarray):
-        tensor = asarray(value, device="cpu")
+        tensor = from_dlpack(value, device="cpu")
         return _core._digest(_core._Memory(tensor)), tensor.shape, tensor.dtype
     array = np.asarray(value)
     contents = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
@@ -90,10 +108,13 @@ def fingerprint(value: Any) -> tuple[object, ...]:
     return _core._digest(contents), array.shape, array.dtype, mask
 
 
+def global_generator() -> object:
+    """PyTorch's, which its compiled functions draw from unseen. None if it is not loaded."""
+    return getattr(sys.modules.get("torch"), "default_generator", None)
+
+
 def random_state(value: Any) -> Callable[[], bytes] | None:
     """What reads the state of a generator of random numbers, or None for any other object."""
-    if isinstance(value, ModuleType):
-        return random_state(value.default_generator) if value.__name__ == "torch" else None
     kind = type(value)
     module = str(kind.__module__)
     if module.startswith("torch") and kind.__name__ == "Generator":

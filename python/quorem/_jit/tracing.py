@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from quorem import _core, _nests, _writes
+from quorem import _core, _pytrees, _writes
 from quorem._core import Tensor
 from quorem._core import _Test as Test
 from quorem._jit.effects import Effects, bind, take_effects
@@ -50,7 +50,7 @@ class Signature:
     """How a function's arguments are made of tensors and objects."""
 
     #: Of `(args, kwargs)`. None if they are the tensors themselves.
-    layout: _nests.Layout | None = None
+    layout: _pytrees.Layout | None = None
     #: The positional arguments that are ints, and that come as the length of an empty tensor.
     dims: frozenset[int] = frozenset()
     #: Positions among the tensors.
@@ -68,21 +68,23 @@ class Run:
         objects: Sequence[object],
     ) -> None:
         before = [argument._alias() for argument in arguments]
-        nest: tuple[Sequence[Any], dict[str, Any]] = arguments, {}
+        tree: tuple[Sequence[Any], dict[str, Any]] = arguments, {}
         if signature.layout is not None:
-            nest = _nests.unflatten(signature.layout, iter(arguments), iter(objects))
-        args = tuple(arg.shape[0] if k in signature.dims else arg for k, arg in enumerate(nest[0]))
+            tree = _pytrees.unflatten(signature.layout, iter(arguments), iter(objects))
+        args = tuple(arg.shape[0] if k in signature.dims else arg for k, arg in enumerate(tree[0]))
         self.recorder = Recorder(function, objects)
         try:
-            returned = _core._call_watched(self.recorder, function, args, nest[1])
+            returned = _core._call_watched(self.recorder, function, args, tree[1])
         finally:
             self.effects = take_effects(self.recorder)
         if signature.layout is not None:
-            _nests.require_unchanged("jit", nest, signature.layout, arguments, objects)
+            _pytrees.require_unchanged("jit", tree, signature.layout, arguments, objects)
         #: By position, the arguments that have new values.
         self.assigned = _writes.assigned(arguments, before)
+        #: And those whose views have.
+        self.written_through = [k for k, x in enumerate(arguments) if _core._has_changed_views(x)]
         self.returned: list[Tensor] = []
-        self.layout = _nests.flatten_whole("jit", returned, self.returned)
+        self.layout = _pytrees.flatten_whole("jit", returned, self.returned)
         _core._refuse_lost_writes([*before, *self.recorder.tensors.values()])
 
 
@@ -118,7 +120,7 @@ def trace(
         inputs += [number] if is_input else []
         is_reusable &= can_repeat
 
-    has_writes = bool(run.assigned) or effects.has_tensors()
+    has_writes = bool(run.assigned or run.written_through) or effects.has_tensors()
     results, finish = _with_writes(run, signature, arguments) if has_writes else _plain(run)
     depends_on_aliasing = has_writes or len(firsts) < len(arguments)
     return Traced(
@@ -134,21 +136,23 @@ def trace(
 
 def _plain(run: Run) -> tuple[list[Tensor], Finish | None]:
     layout = run.layout
-    if layout is _nests.TENSOR:
-        return run.returned, None
-    if layout == (tuple, None, (_nests.TENSOR,) * len(run.returned)):
-        return run.returned, lambda results, *_: results
-    return run.returned, lambda results, *_: _nests.unflatten(layout, iter(results))
+    if layout.leaves == (Tensor,) * len(run.returned):
+        structure = layout.structure
+        if structure.is_leaf():
+            return run.returned, None
+        if structure.type is tuple and structure.is_one_level():
+            return run.returned, lambda results, *_: results
+    return run.returned, lambda results, *_: _pytrees.unflatten(layout, iter(results))
 
 
 class _Template(NamedTuple):
-    """A nest whose tensors are taken from a call."""
+    """A pytree whose tensors are taken from a call."""
 
-    layout: _nests.Layout
+    layout: _pytrees.Layout
     sources: list[_Source]
 
     def fill(self, pools: Sequence[Sequence[Any]]) -> Any:
-        return _nests.unflatten(self.layout, (pools[pool][k] for pool, k in self.sources))
+        return _pytrees.unflatten(self.layout, (pools[pool][k] for pool, k in self.sources))
 
 
 def _with_writes(
@@ -191,15 +195,15 @@ def _with_writes(
             made[id(tensor)] = _RESULT, computed(value)
         return made[id(tensor)]
 
-    def template(nest: object) -> _Template:
+    def template(tree: object) -> _Template:
         tensors: list[Tensor] = []
-        layout = _nests.flatten(nest, tensors)
+        layout = _pytrees.flatten(tree, tensors)
         return _Template(layout, [given.get(id(tensor)) or source(tensor) for tensor in tensors])
 
-    guards = run.recorder.guards
-    bindings = [(guards[number], template(nest)) for number, nest in effects.bound.items()]
+    guards, written_through = run.recorder.guards, run.written_through
+    bindings = [(guards[number], template(tree)) for number, tree in effects.bound.items()]
     bindings += [
-        (guards[number], _Template((object, (value,), None), []))
+        (guards[number], template(_pytrees.Static(value)))
         for number, value in effects.rebound.items()
     ]
     appends = [(number, template(items)) for number, items in effects.appended.items()]
@@ -214,6 +218,7 @@ def _with_writes(
     ) -> Any:
         pools = results, tensors, values
         if arrays:
+            _writes.refuse_changed_views("jit", written_through, arrays)
             written = [
                 (k, result)
                 for pool, k, _, result in assignments
@@ -221,17 +226,17 @@ def _with_writes(
             ]
             for k, _ in written:
                 others = [array for position, array in arrays.items() if position != k]
-                _writes.require_apart("jit", arrays[k], [*others, *values])
+                _writes.require_apart("jit", arrays[k], [*others, *tensors, *values])
             for k, result in written:
                 _writes.store(arrays[k], results[result], True)
         for pool, k, is_used, result in assignments:
             pools[pool][k]._assign(results[result], is_used)
         for tensor, result in stranded:
             tensor._assign(results[result], True)
-        for guard, nest in bindings:
-            bind(guard, values[guard.parent], nest.fill(pools))
-        for number, nest in appends:
-            values[number].extend(nest.fill(pools))
+        for guard, tree in bindings:
+            bind(guard, values[guard.parent], tree.fill(pools))
+        for number, tree in appends:
+            values[number].extend(tree.fill(pools))
         return returned.fill(pools)
 
     return results, finish

@@ -1,14 +1,14 @@
-"""The optimisers over nests. Their arithmetic is in C++, over flat lists."""
+"""The optimisers over pytrees. Their arithmetic is in C++, over flat lists."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
-from quorem import _core, _nests
+from quorem import _core, _pytrees
 from quorem._core import Tensor
 
 Params = TypeVar("Params")
@@ -25,9 +25,9 @@ class _Optimizer:
         type(self)._init(self, [])  # Checks the options.
 
     def init(self, params: object) -> State:
-        """The first state for `params`, a tensor or any nest of lists, tuples and dicts of them."""
+        """The first state for `params`, a tensor or any pytree of them."""
         tensors = self._leaves(params, params, "params")
-        return self._state(_nests.flatten(params, []), type(self)._init(self, tensors))
+        return self._state(_pytrees.flatten(params, []), type(self)._init(self, tensors))
 
     def update(
         self, params: Params, grads: Params, state: State, lr: Tensor | float | None = None
@@ -45,36 +45,30 @@ class _Optimizer:
         tensors = self._leaves(params, params, "params")
         gradients = self._leaves(params, grads, "grads")
         updated, parts = type(self)._update(self, tensors, gradients, state["step"], moments, lr)
-        layout = _nests.flatten(params, [])
-        return _nests.unflatten(layout, iter(updated)), self._state(layout, parts)
+        layout = _pytrees.flatten(params, [])
+        return _pytrees.unflatten(layout, iter(updated)), self._state(layout, parts)
 
-    def _state(self, layout: _nests.Layout, parts: Sequence[Any]) -> State:
-        nests = [_nests.unflatten(layout, iter(moment)) for moment in parts[1:]]
-        return {"step": parts[0], **dict(zip(self._moments, nests, strict=False))}
+    def _state(self, layout: _pytrees.Layout, parts: Sequence[Any]) -> State:
+        trees = [_pytrees.unflatten(layout, iter(moment)) for moment in parts[1:]]
+        return {"step": parts[0], **dict(zip(self._moments, trees, strict=False))}
 
-    def _leaves(self, params: Any, nest: Any, path: str) -> list[Any]:
-        """What `nest` holds for each parameter. Dicts match by key, whatever their order."""
-        if isinstance(params, Tensor | np.ndarray) and isinstance(nest, Tensor | np.ndarray):
-            return [nest]
+    def _leaves(self, params: Any, tree: Any, path: str) -> list[Any]:
+        """What `tree` holds for each parameter. Dicts match by key, whatever their order."""
+        if isinstance(params, Tensor | np.ndarray) and isinstance(tree, Tensor | np.ndarray):
+            return [tree]
         if params is None:
             return []
-        keys = _keys(params)
-        if keys is not None and _keys(nest) == keys:
+        parts, items = _pytrees.children(params), _pytrees.children(tree)
+        if parts is not None and items is not None and items.keys() == parts.keys():
             return [
                 leaf
-                for key in keys
-                for leaf in self._leaves(params[key], nest[key], f"{path}[{key!r}]")
+                for key, part in parts.items()
+                for leaf in self._leaves(part, items[key], f"{path}[{key!r}]")
             ]
-        wanted = "a tensor" if keys is None else _nests.describe(params)
+        wanted = "a tensor" if parts is None else _pytrees.describe(params)
         raise TypeError(
-            f"{type(self).__name__}: {path} is {_nests.describe(nest)}, but must be {wanted}"
+            f"{type(self).__name__}: {path} is {_pytrees.describe(tree)}, but must be {wanted}"
         )
-
-
-def _keys(nest: object) -> Collection[Any] | None:
-    if isinstance(nest, dict):
-        return nest.keys()
-    return range(len(nest)) if isinstance(nest, list | tuple) else None
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 import collections
 import copy
-import dataclasses
 import pickle
 import types
 from concurrent.futures import ThreadPoolExecutor
@@ -277,9 +276,12 @@ def test_a_method_may_have_a_custom_rule():
     assert listed(qm.grad(Layer().apply)(2.5)) == 3
 
 
-@dataclasses.dataclass(slots=True)
 class Holder:
-    held: object
+    def __init__(self, held):
+        self.held = held
+
+    def __eq__(self, other):
+        return self.held == other.held
 
 
 @pytest.mark.parametrize("hide", [Holder, lambda t: types.SimpleNamespace(layers=[{"w": t}])])

@@ -38,6 +38,16 @@ RESULTS = [
 ]
 
 
+class Borrower:
+    """Asks for the memory as a library does that may ignore the read-only flag."""
+
+    def __init__(self, tensor):
+        self.tensor = tensor
+
+    def __dlpack__(self, **keywords):
+        return self.tensor.__dlpack__(**keywords)
+
+
 def assigned(x):
     y = qm.zeros(x.shape)
     y[...] = x
@@ -98,12 +108,19 @@ def test_parts_of_a_large_shared_array_cost_their_own_size():
 def test_a_write_to_lent_memory_changes_that_tensor_alone(make):
     x = make(numbered(2, 3))
     others = [x.copy(), x + 0, x.reshape(-1).realize().reshape(2, 3)]
-    lent = np.from_dlpack(x)
+    lent = np.from_dlpack(Borrower(x))
     others += [x.copy(), x + 0, qm.jit(lambda y: y)(x)]
     ctypes.memset(lent.ctypes.data, 0, 4)  # As PyTorch's in-place ops do.
     assert x.tolist() == [[0, 2, 3], [4, 5, 6]]
     for other in others:
         assert_matches(other, numbered(2, 3))
+
+
+def test_a_loan_to_numpy_costs_no_snapshot():
+    x = qm.asarray(numbered(1000))
+    counters = Counters()
+    lent, pending = np.from_dlpack(x), x + 1
+    assert (counters.peak_bytes, lent[0], pending.shape) == (0, 1, (1000,))
 
 
 def test_any_buffer_may_be_shared():

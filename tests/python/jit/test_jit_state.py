@@ -8,7 +8,9 @@ import enum
 import functools
 import gc
 import itertools
+import logging
 import operator
+import os
 import random
 import sys
 import threading
@@ -17,6 +19,7 @@ import types
 import weakref
 from fractions import Fraction
 
+import einops.array_api
 import numpy as np
 import pytest
 from support import Counters, numbered
@@ -111,6 +114,38 @@ def by_a_computed_name():
     return lambda: getattr(owner, f"w{number}"), lambda value: setattr(owner, "w3", value)
 
 
+def by_a_name_in_a_variable():
+    owner, name = Box(), "w"
+    return lambda: getattr(owner, name, 1), lambda value: setattr(owner, "w", value)
+
+
+def on_the_function_itself():
+    def get():
+        return getattr(get, "value", 1)
+
+    return get, lambda value: setattr(get, "value", value)
+
+
+def under_a_constant_key():
+    state = {"inner": {}}
+    return lambda: state["inner"]["w"], lambda value: state["inner"].update(w=value)
+
+
+def under_a_key_and_then_whole():
+    state = {"size": 1}
+
+    def last():
+        return list(state.values())[-1]
+
+    return lambda: state["size"] * last(), lambda value: state.update(w=value)
+
+
+def in_a_cache():
+    held = Box()
+    cached = functools.lru_cache(lambda: held.value)
+    return lambda: cached(), lambda value: (setattr(held, "value", value), cached.cache_clear())
+
+
 def in_a_default():
     def get(value=None):
         return value
@@ -166,6 +201,11 @@ PLACES = {
     "weak reference": lambda: through(weakly),
     "inner jit": lambda: through(lambda owner: qm.jit(lambda: owner() + qm.zeros(()))),
     "computed name": by_a_computed_name,
+    "name in a variable": by_a_name_in_a_variable,
+    "own attribute": on_the_function_itself,
+    "constant key": under_a_constant_key,
+    "key, then whole": under_a_key_and_then_whole,
+    "lru_cache": in_a_cache,
     "default argument": in_a_default,
     "context variable": in_a_context,
     "import": by_an_import,
@@ -215,6 +255,49 @@ def test_a_new_weight_neither_traces_nor_compiles(first, device):
     expected = [numbered(37) @ (numbered(37) + k) for k in range(3)]
     assert [loss.item() for loss in model.losses] == expected
     assert (len(traces), counters.compilations) == (1, 0)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x * self.w if hasattr(x, 'shape') else x",
+        "getattr(qm.nn, self.activation)(x * self.w)",
+        "x * self.state['w']",
+        "x * self.w * len(self.data) / self.data.shape[0]",
+        "einops.rearrange(x * self.w, 'a -> 1 a')[0]",
+        "setattr(self, 'shape', x.shape) or x * self.w",
+    ],
+)
+def test_state_that_a_function_does_not_read_may_change_freely(text):
+    traces = []
+    scope = {"qm": qm, "traces": traces, "einops": einops.array_api}
+    function = qm.jit(eval(f"lambda self, x: traces.append(0) or ({text})", scope))
+    owner = Box(w=vector(2, 3), activation="relu", steps=0, data=numbered(5), shape=(2,))
+    owner.state = {"w": owner.w, "step": 0}
+    for k in range(4):
+        assert function(owner, vector(k, 1)).tolist() == [2 * k, 3]
+        owner.steps, owner.state["step"] = k + 1, k + 1
+        owner.data += 1
+        einops.array_api.rearrange(vector(1), f"a{k} -> a{k} 1")
+    assert len(traces) == 1
+
+
+def test_sizes_settings_and_loaded_files_are_followed(tmp_path, monkeypatch):
+    def story(jit):
+        items, owner, log = [], Box(), logging.getLogger("scales")
+        sized = jit(lambda x: x * len(items) + float("{0.gain}".format(owner)))  # noqa: UP030, UP032
+        configured = jit(lambda x: x * float(os.getenv("GAIN")) + log.isEnabledFor(25))
+        loaded = jit(lambda x: x * qm.load(tmp_path / "w")["w"] + np.fromfile(tmp_path / "b", "f"))
+        for k in range(4):
+            items += [k] * (k % 2)
+            owner.gain = k // 2
+            monkeypatch.setenv("GAIN", str(k // 2))
+            log.setLevel(20 + 10 * (k % 2))
+            qm.save(tmp_path / "w", {"w": vector(k)})
+            np.float32([k]).tofile(tmp_path / "b")
+            yield [function(vector(10)) for function in (sized, configured, loaded)]
+
+    agree(story)
 
 
 def test_a_captured_value_that_is_read_selects_the_trace():
@@ -300,14 +383,15 @@ def test_what_a_function_changes_is_changed_by_every_call(step):
     agree(story)
 
 
-@pytest.mark.parametrize("step", STEPS[:3] + STEPS[6:8] + STEPS[9:10] + STEPS[13:15])
+@pytest.mark.parametrize("step", STEPS[:3] + STEPS[6:8] + STEPS[9:10] + STEPS[11:12] + STEPS[13:15])
 def test_stores_of_tensors_are_replayed(step):
     traces = []
-    scope = {"qm": qm, "traces": traces}
+    scope = {"qm": qm, "traces": traces, "State": State}
     exec(f"def step(self, x):\n    traces.append(0)\n    {step}", scope)
     owner = Box(
         w=vector(1, 2), v=vector(3, 4), nest={"a": [vector(5, 6)]}, history=[], key=qm.random.key(0)
     )
+    owner.state = State(vector(7, 8))
     function = qm.jit(scope["step"])
     for k in range(4):
         function(owner, vector(k, 2))
@@ -403,6 +487,28 @@ def test_writes_that_a_trace_cannot_see_through_are_refused():
         with pytest.raises(RuntimeError, match="by another name"):
             call()
     assert (x.tolist(), array.tolist()) == ([5, 2], [1, 2, 3])
+
+
+def test_writes_through_views_of_an_array_are_refused():
+    def scaled(x):
+        flat = x.reshape(-1)
+        flat *= 2
+        return flat.sum()
+
+    def by_subscript(x):
+        x[0] += 1
+        picked = x[[1]]
+        picked *= 2
+        return picked.sum()
+
+    array, jitted = numbered(2, 2), qm.jit(scaled)
+    assert jitted(qm.asarray(array)).item() == 20
+    for function in jitted, qm.grad(scaled):
+        with pytest.raises(RuntimeError, match="through a view of an array"):
+            function(array)
+    with pytest.raises(RuntimeError, match="shares memory"):
+        qm.jit(lambda x, shared: x.__iadd__(shared))(array, qm.from_dlpack(array[::-1]))
+    assert (qm.jit(by_subscript)(array).item(), array.tolist()) == (14, [[2, 3], [3, 4]])
 
 
 class Foreign:
@@ -517,6 +623,7 @@ def test_standard_subclasses_keep_their_behaviour():
     [
         ("x * (x.shape[0] in {3, 5})", TypeError),
         ("x * {3: 2.0}.get(x.shape[0], 1.0)", TypeError),
+        ("x * (x.shape[0] == 3.0)", qm.ShapeError),
         ("x.squeeze()", qm.ShapeError),
         ("qm.arange(x.shape[0], dtype='int8')", qm.DTypeError),
         ("qm.arange(0, -x.shape[0], -1, dtype='int8')", qm.DTypeError),
@@ -536,6 +643,8 @@ def test_what_is_the_same_for_all_sizes_of_a_dim_is_not():
         shapes=[(qm.Dim("n", 2, 256),)],
     )
     assert function(vector(5, 6, 7)).tolist() == [0, 6, 14]
+    typed = qm.jit(lambda x: x * isinstance(x.shape[0], int), shapes=[(qm.Dim("n", 1, 9),)])
+    assert typed(vector(5)).tolist() == [5]
 
 
 def test_a_bad_index_leaves_donated_tensors_whole(device):

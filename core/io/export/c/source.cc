@@ -165,8 +165,8 @@ typedef void kernel(void* const* buffers, const uint64* words, void* scratch, in
 
   void define_words(codegen::Writer& writer) const {
     std::vector<std::string> lines;
-    lines.reserve(routine_.words.size());
-    for (const Size& word : routine_.words) {
+    lines.reserve(routine_.arguments.size());
+    for (const Size& word : routine_.arguments) {
       lines.push_back(word.is_constant() ? absl::StrCat("0x", absl::Hex(word.offset()), ",")
                                          : writer.print(word) + ",");
     }
@@ -213,10 +213,10 @@ typedef void kernel(void* const* buffers, const uint64* words, void* scratch, in
       writer.line(Substitute("copy(buffers[$0], buffers[$1], $2);", to, from, writer.print(bytes)));
     }
     writer.line("int status = QUOREM_OK;");
-    for (const Routine::Check& check : routine_.checks) {
+    for (const planning::GatherCheck& check : routine_.checks) {
       const std::string count = writer.print(check.count);
       writer.line(Substitute("if (is_outside(buffers[$0], $1, $2)) status = QUOREM_BAD_INDEX;",
-                             check.buffer, count, writer.print(check.size)));
+                             check.slot, count, writer.print(check.size)));
     }
     writer.line("free(call.allocated);");
     writer.line("return status;");
