@@ -4,9 +4,11 @@
 #include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "codegen/ir/stage/analysis.h"
 #include "codegen/passes/loops.h"
+#include "codegen/passes/rfactor.h"
 #include "codegen/schedule/cpu/fused/fused_kernel.h"
 #include "codegen/schedule/cpu/ordered/ordered.h"
 #include "codegen/schedule/cpu/quantized/multiply.h"
@@ -89,42 +91,27 @@ class CpuScheduler final : public Scheduler {
 
   void split_reduction(const Definition& definition, const Strategy& strategy, const Tiling& tiles,
                        const Tiling& chunks) {
-    ExpressionPool& pool = pipeline_.pool;
     const Expression reduction = reduction_of(definition);
     Tiling tasks = chunks;
     tasks.insert(tasks.end(), tiles.begin(), tiles.end());
     Workspace workspace(pipeline_, target_);
     const IterationDomain domain = workspace.distribute(tasks);
 
-    Shape shape;
-    std::vector<Index> written;
-    std::vector<Index> parts;
+    // The task's domain already confines the reduction to one chunk.
+    ReductionParts parts{.value = reduction};
     for (const Tile& chunk : chunks) {
-      const Range range = domain[chunk.loop];
-      shape.push_back(IterationDomain().tile_count(chunk));
-      written.push_back(floor_divide(range.begin, range.size));
-      parts.push_back(pool.loop("r", shape.back()));
+      parts.loops.push_back(pipeline_.pool.loop("r", IterationDomain().tile_count(chunk)));
+      parts.of_task.push_back(floor_divide(domain[chunk.loop].begin, domain[chunk.loop].size));
     }
-    std::vector<Index> read = parts;
-    for (const Tile& tile : tiles) {
-      shape.push_back(extent(tile.loop));
-      written.push_back(tile.loop);
-      read.push_back(tile.loop);
-    }
-    const int partials = pipeline_.add_array(reduction->dtype, shape);
-    const Definition first{partials, definition.loops, written, reduction, definition.needed};
-    strategy.write(workspace, flatten_accesses(pipeline_, first), domain);
-    finish(workspace, strategy.name());
-
+    std::vector<Index> outputs(tiles.size());
+    std::ranges::transform(tiles, outputs.begin(), &Tile::loop);
     const bool rounds =
         reduction->dtype == DType::Float32 && reduction->operation == Operation::Add;
-    const Expression part =
-        pool.load(reduction->dtype, partials, {address_of(pipeline_.arrays[partials], read)});
-    const Expression total =
-        pool.reduce(reduction->operation, parts, rounds ? pool.cast(part, DType::Float64) : part);
-    Definition second = definition;
-    second.value = pool.replace(definition.value, reduction, pool.cast(total, reduction->dtype));
-    schedule_alone(second);
+    const auto [partial, combine] =
+        rfactor(pipeline_, definition, parts, outputs, rounds ? DType::Float64 : reduction->dtype);
+    strategy.write(workspace, partial, domain);
+    finish(workspace, strategy.name());
+    schedule_alone(combine);
   }
 };
 

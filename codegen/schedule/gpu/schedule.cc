@@ -6,6 +6,7 @@
 
 #include "codegen/ir/stage/analysis.h"
 #include "codegen/passes/loops.h"
+#include "codegen/passes/rfactor.h"
 #include "codegen/schedule/common/scheduler.h"
 #include "codegen/schedule/gpu/dots.h"
 #include "codegen/schedule/gpu/gemm.h"
@@ -13,7 +14,6 @@
 #include "codegen/schedule/gpu/ordered/ordered.h"
 #include "codegen/schedule/gpu/rows.h"
 #include "codegen/schedule/gpu/workgroup.h"
-#include "quorem/symbolic/simplify.h"
 
 namespace quorem::codegen::gpu {
 namespace {
@@ -73,44 +73,12 @@ class GpuScheduler final : public Scheduler {
 
   /// Reduces at most `most` terms at a time into an array, and then reduces that.
   void split(const Definition& definition, double most) {
-    ExpressionPool& pool = pipeline_.pool;
     const Expression reduction = reduction_of(definition);
-    std::vector<Index> parts = reduction->indices;
-    std::vector<Index> inner;
-    while (iterations(inner) * iterations({&parts.back(), 1}) <= most) {
-      inner.insert(inner.begin(), parts.back());
-      parts.pop_back();
-    }
-    const Index cut = parts.back();
-    const auto length = static_cast<int64_t>(most / iterations(inner));
-    Expression term = reduction->operands[0];
-    Predicate guard = reduction->predicate;
-    if (length > 1) {
-      parts.back() = pool.loop("i", simplify(ceil_divide(extent(cut), length)));
-      inner.insert(inner.begin(), pool.loop("r", length));
-      const symbolic::Substitution value = {{cut, parts.back() * length + inner.front()}};
-      // The last part runs past the end. A load must be safe whichever of the guard is tested.
-      term = pool.rewrite(term, [&](ExpressionNode& node) {
-        if (node.kind != ExpressionNode::Kind::Load || !node.depends_on(cut)) return;
-        node.predicate = node.predicate & less(cut, extent(cut));
-      });
-      term = pool.substitute(term, value);
-      guard = simplify(substitute(guard & less(cut, extent(cut)), value));
-    }
-
-    Definition first{.loops = parts,
-                     .value = pool.reduce(reduction->operation, inner, term, guard),
-                     .needed = definition.needed};
-    first.loops.insert(first.loops.end(), definition.loops.begin(), definition.loops.end());
-    first.array = pipeline_.add_array(reduction->dtype, shape_of(first.loops));
-    first.coordinates = {address_of(pipeline_.arrays[first.array], first.loops)};
-    schedule_normalised(first);
-
-    const Expression partial = pool.load(reduction->dtype, first.array, first.coordinates);
-    Definition second = definition;
-    second.value = pool.replace(definition.value, reduction,
-                                pool.reduce(reduction->operation, parts, partial));
-    schedule_normalised(second);
+    const ReductionParts parts = strip_mine(pipeline_.pool, reduction, most);
+    const auto [partial, combine] =
+        rfactor(pipeline_, definition, parts, definition.loops, reduction->dtype);
+    schedule_normalised(partial);
+    schedule_normalised(combine);
   }
 };
 
