@@ -15,15 +15,13 @@ namespace quorem::symbolic {
 namespace {
 
 void* open_library() {
-  // The name in the Python package z3-solver, Debian's, and then those of Z3's own builds.
-  std::vector<std::string> names = {"libz3.so", "libz3.so.4"};
-  for (int minor = 20; minor >= 8; --minor) names.push_back(absl::StrCat("libz3.so.4.", minor));
-  for (const std::string& name : names) {
-    if (void* library = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL)) return library;
+  // The z3-solver wheel and development packages have the first name; Debian's libz3-4 the second.
+  for (const char* name : {"libz3.so", "libz3.so.4"}) {
+    if (void* library = dlopen(name, RTLD_NOW | RTLD_LOCAL)) return library;
   }
   throw ProverError(
-      "proofs need the Z3 library, libz3.so, which was not found. On Debian or Ubuntu, run: "
-      "sudo apt-get install libz3-4 (or, for Python: pip install z3-solver)");
+      "proofs need the Z3 library, and neither libz3.so nor libz3.so.4 was found. On Debian or "
+      "Ubuntu, run: sudo apt-get install libz3-4 (or, for Python: pip install z3-solver)");
 }
 
 /// The few functions of Z3's C interface that running SMT-LIB text takes.

@@ -103,6 +103,25 @@ TEST_F(ToolchainTest, NeitherLoadsNorKeepsALibraryThatIsCutShort) {
   EXPECT_FALSE(fs::exists(cache));
 }
 
+TEST_F(ToolchainTest, ACachedLibraryNeedsNoTemporaryFolder) {
+  answer(8);
+  const ScopedVariable absent("TMPDIR", (scratch / "absent").c_str());
+  EXPECT_EQ(answer(8), 8);
+  EXPECT_EQ(toolchain.compiler_runs(), 1);
+}
+
+TEST_F(ToolchainTest, SaysWhyALibraryCannotBeLoaded) {
+  EXPECT_THAT([&] { toolchain.load("int lost(void); int f(void) { return lost(); }", {}); },
+              throws<CompileError>("undefined symbol: lost"));
+  answer(9);
+  const Child child([&] {
+    const rlimit limit{.rlim_cur = 100, .rlim_max = 100};
+    if (signal(SIGXFSZ, SIG_IGN) == SIG_ERR || setrlimit(RLIMIT_FSIZE, &limit) != 0) return false;
+    return testing::Value([&] { answer(9); }, throws<CompileError>("File too large"));
+  });
+  EXPECT_TRUE(child.succeeded());
+}
+
 TEST_F(ToolchainTest, RemovesOnlyTheDraftsThatWereAbandoned) {
   const DiskCache entries(cache);
   entries.store("key", "library");

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <cstdint>
 #include <system_error>
 #include <utility>
 #include <vector>
@@ -90,10 +91,10 @@ std::optional<std::string> compile_in(const fs::path& folder, std::vector<std::s
     if (!failure) knows_keyword = false;
   }
   if (auto library = read_file(output); library && !failure) return library;
-  // What a compiler prints of a full disk depends on its language, and may have had no room either.
-  if (!write_file(folder / "probe", std::string(kRoomToCompile + (2 * source.size()), 'x'))) {
-    return std::nullopt;
-  }
+  // Ask the file system: a compiler's own message about a full disk is localised, and may be lost.
+  std::error_code is_gone;
+  const uintmax_t room = fs::space(folder, is_gone).available;
+  if (is_gone || room < kRoomToCompile + (2 * source.size())) return std::nullopt;
   throw CompileError(absl::StrCat("the C compiler ", failure.value_or("made no library"), ": ",
                                   absl::StrJoin(command, " "), "\n",
                                   read_file(log).value_or("").substr(0, kMostOutputShown)));
@@ -116,7 +117,9 @@ std::string Compiler::fingerprint(std::string_view source,
 std::string Compiler::compile(std::string_view source, std::span<const std::string> flags,
                               WaitCheck check) const {
   std::string reasons;
-  for (const fs::path& place : temporary_places()) {
+  const std::string preferred = settings::temporary_folder();
+  for (const char* place : {preferred.c_str(), "/tmp", "/var/tmp", "/dev/shm"}) {
+    if (!reasons.empty() && place == preferred) continue;
     std::optional<TemporaryFolder> folder;
     try {
       folder.emplace(place);
@@ -127,7 +130,7 @@ std::string Compiler::compile(std::string_view source, std::span<const std::stri
     if (auto library = compile_in(folder->path(), command_for(path_, flags), source, check)) {
       return *std::move(library);
     }
-    absl::StrAppend(&reasons, "\nthere is no room in ", place.string());
+    absl::StrAppend(&reasons, "\nthere is no room in ", place);
   }
   throw CompileError(
       "there is nowhere to compile kernels; set TMPDIR to a folder that can be written" + reasons);

@@ -10,7 +10,6 @@
 #include <cstdlib>
 #include <system_error>
 
-#include "backends/settings.h"
 #include "quorem/errors.h"
 
 namespace quorem::backends::cpu {
@@ -64,19 +63,12 @@ bool write_file(const fs::path& path, std::string_view contents) {
       .write(contents);
 }
 
-std::vector<fs::path> temporary_places() {
-  std::error_code ignored;
-  std::vector<fs::path> places = {fs::absolute(settings::temporary_folder(), ignored)};
-  for (const char* usual : {"/tmp", "/var/tmp", "/dev/shm"}) {
-    if (places.front() != usual) places.emplace_back(usual);
-  }
-  return places;
-}
-
 TemporaryFolder::TemporaryFolder(const fs::path& place) {
+  std::error_code ignored;
   // Until it is locked, another process may take the folder for an abandoned one.
   do {
-    std::string name = place / std::string(kFolderPrefix).append(kFolderSuffix);
+    std::string name =
+        fs::absolute(place, ignored) / std::string(kFolderPrefix).append(kFolderSuffix);
     if (mkdtemp(name.data()) == nullptr) {
       throw CompileError("cannot make a folder in " + place.string() + " (" +
                          std::generic_category().message(errno) + ")");

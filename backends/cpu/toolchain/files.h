@@ -4,7 +4,8 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <vector>
+
+#include "backends/settings.h"
 
 namespace quorem::backends::cpu {
 
@@ -33,14 +34,11 @@ std::optional<std::string> read_file(const std::filesystem::path& path);
 /// Returns false if not all of it was written.
 bool write_file(const std::filesystem::path& path, std::string_view contents);
 
-/// Where temporary folders may go: TMPDIR, and then the usual places, for when that fails.
-std::vector<std::filesystem::path> temporary_places();
-
 /// A new folder that only this user can enter. It is removed with all that it holds.
 class TemporaryFolder {
  public:
   /// Throws CompileError.
-  explicit TemporaryFolder(const std::filesystem::path& place = temporary_places().front());
+  explicit TemporaryFolder(const std::filesystem::path& place = settings::temporary_folder());
   TemporaryFolder(const TemporaryFolder&) = delete;
   TemporaryFolder& operator=(const TemporaryFolder&) = delete;
   ~TemporaryFolder();

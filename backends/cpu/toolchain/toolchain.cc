@@ -2,6 +2,7 @@
 
 #include "backends/cpu/toolchain/compiler.h"
 #include "backends/cpu/toolchain/files.h"
+#include "backends/settings.h"
 
 namespace quorem::backends::cpu {
 
@@ -11,7 +12,7 @@ Library Toolchain::load(std::string_view source, std::span<const std::string> fl
   const std::string key = processor_ + compiler.fingerprint(source, flags);
   if (const auto image = cache_.read(key)) return Library(*image);
 
-  if (compiler_runs_++ == 0) TemporaryFolder::remove_abandoned(temporary_places().front());
+  if (compiler_runs_++ == 0) TemporaryFolder::remove_abandoned(settings::temporary_folder());
   const std::string image = compiler.compile(source, flags, check);
   Library library(image);
   cache_.store(key, image);
