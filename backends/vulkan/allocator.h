@@ -35,7 +35,7 @@ class Allocator {
 
  private:
   struct Pool {
-    Block block;
+    MemoryBlock block;
     /// The sizes of the free parts, by offset. No two touch.
     std::map<VkDeviceSize, VkDeviceSize> gaps;
 

@@ -97,13 +97,13 @@ void Context::check_process() const {
                     "start processes by spawning them");
 }
 
-Block Context::allocate_block(VkDeviceSize size) const {
+MemoryBlock Context::allocate_block(VkDeviceSize size) const {
   return allocate_block(size, 0, VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT);
 }
 
-Block Context::allocate_block(VkDeviceSize size, VkMemoryPropertyFlags needed,
-                              VkMemoryPropertyFlags wanted) const {
-  Block block{.size = size};
+MemoryBlock Context::allocate_block(VkDeviceSize size, VkMemoryPropertyFlags needed,
+                                    VkMemoryPropertyFlags wanted) const {
+  MemoryBlock block{.size = size};
   try {
     const VkBufferCreateInfo buffer{
         .sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
@@ -133,7 +133,7 @@ Block Context::allocate_block(VkDeviceSize size, VkMemoryPropertyFlags needed,
   return block;
 }
 
-void Context::free_block(const Block& block) const {
+void Context::free_block(const MemoryBlock& block) const {
   vk().DestroyBuffer(device_, block.buffer, nullptr);
   vk().FreeMemory(device_, block.memory, nullptr);
 }

@@ -11,7 +11,7 @@
 namespace quorem::backends::vulkan {
 
 /// One allocation of Vulkan's, all of it in one buffer.
-struct Block {
+struct MemoryBlock {
   VkDeviceMemory memory = VK_NULL_HANDLE;
   VkBuffer buffer = VK_NULL_HANDLE;
   VkDeviceSize size = 0;
@@ -37,8 +37,8 @@ class Context {
   /// Throws DeviceError in the child of a fork.
   void check_process() const;
   /// In the device's own memory. Throws MemoryError.
-  Block allocate_block(VkDeviceSize size) const;
-  void free_block(const Block& block) const;
+  MemoryBlock allocate_block(VkDeviceSize size) const;
+  void free_block(const MemoryBlock& block) const;
   VkDeviceSize heap_size() const;
 
   /// Through the staging buffer.
@@ -62,8 +62,8 @@ class Context {
 
  private:
   void create_device();
-  Block allocate_block(VkDeviceSize size, VkMemoryPropertyFlags needed,
-                       VkMemoryPropertyFlags wanted) const;
+  MemoryBlock allocate_block(VkDeviceSize size, VkMemoryPropertyFlags needed,
+                             VkMemoryPropertyFlags wanted) const;
 
   Instance& instance_;
   const Adapter& adapter_;
@@ -76,7 +76,7 @@ class Context {
   VkCommandPool pool_ = VK_NULL_HANDLE;
   VkCommandBuffer copies_ = VK_NULL_HANDLE;
   VkFence fence_ = VK_NULL_HANDLE;
-  Block staging_;
+  MemoryBlock staging_;
   std::span<std::byte> staged_;
   bool is_lost_ = false;
 };

@@ -20,7 +20,7 @@ using codegen::Kernel;
 using codegen::spirv::TableEntry;
 using symbolic::Index;
 
-struct Launch {
+struct Dispatch {
   PipelinePointer pipeline;
   Index last_task;
   /// Where its part of the table starts, in words.
@@ -31,7 +31,7 @@ struct Launch {
 };
 
 /// The first kernel with some body, which the others are the same as but for their slots and words.
-struct Original {
+struct SharedShader {
   const Kernel* kernel = nullptr;
   PipelinePointer pipeline;
   std::vector<TableEntry> table;
@@ -57,10 +57,10 @@ class VulkanExecutable final : public Executable {
   VulkanExecutable(std::span<const Kernel> kernels, const codegen::Target& target, Runtime& runtime)
       : runtime_(runtime), context_(runtime.context), grid_width_(target.gpu.grid_width) {
     codegen::Hazards hazards;
-    std::unordered_map<const codegen::Block*, Original> originals;
+    std::unordered_map<const codegen::Block*, SharedShader> originals;
     for (const Kernel& kernel : kernels) {
       process::check_interruption();
-      Original& original = originals[kernel.body.get()];
+      SharedShader& original = originals[kernel.body.get()];
       if (original.kernel == nullptr) {
         const codegen::spirv::Shader shader = codegen::spirv::emit(kernel, target);
         original = {&kernel, runtime.pipelines.find(shader), shader.table};
@@ -149,7 +149,7 @@ class VulkanExecutable final : public Executable {
 
   size_t table_bytes() const { return sizeof(uint64_t) * std::max<size_t>(entries_.size(), 1); }
 
-  Grid grid_of(const Launch& launch, std::span<const uint64_t> parameters) const {
+  Grid grid_of(const Dispatch& launch, std::span<const uint64_t> parameters) const {
     symbolic::Substitution sizes;
     for (size_t word = 0; word < launch.sizes.size(); ++word) {
       sizes.emplace_back(launch.sizes[word],
@@ -170,7 +170,7 @@ class VulkanExecutable final : public Executable {
   void record(std::span<const uint64_t> parameters, VkQueryPool clock = VK_NULL_HANDLE) const {
     std::vector<Grid> grids;
     grids.reserve(launches_.size());
-    for (const Launch& launch : launches_) grids.push_back(grid_of(launch, parameters));
+    for (const Dispatch& launch : launches_) grids.push_back(grid_of(launch, parameters));
 
     const Functions& vk = context_.vk();
     context_.record(commands_, [&] {
@@ -183,7 +183,7 @@ class VulkanExecutable final : public Executable {
       };
       if (is_timed) vk.CmdResetQueryPool(commands_, clock, 0, launches_.size() + 1);
       for (size_t number = 0; number < launches_.size(); ++number) {
-        const Launch& launch = launches_[number];
+        const Dispatch& launch = launches_[number];
         if (number == 0 || launch.waits || is_timed) context_.barrier(commands_);
         if (is_timed) note_time(number);
         if (grids[number].width == 0) continue;
@@ -205,7 +205,7 @@ class VulkanExecutable final : public Executable {
   int64_t grid_width_;
   /// The words that are some launch's sizes.
   std::set<int> size_words_;
-  std::vector<Launch> launches_;
+  std::vector<Dispatch> launches_;
   std::vector<TableEntry> entries_;
   Allocator::RegionPointer table_;
   VkCommandBuffer commands_ = VK_NULL_HANDLE;

@@ -13,7 +13,7 @@ namespace {
 
 using symbolic::LoopNest;
 using symbolic::RangeChange;
-using RangeStep = RangeChange (*)(const LoopNest&, const symbolic::LoopMaker&);
+using LoopTransform = RangeChange (*)(const LoopNest&, const symbolic::LoopMaker&);
 
 void add_accesses(const Pipeline& pipeline, Expression root, LoopNest& nest) {
   for (const Expression node : nodes_of(root)) {
@@ -63,7 +63,7 @@ bool is_hopeless(const LoopNest& nest) {
 }
 
 Definition change_loops(Pipeline& pipeline, Definition definition, const std::vector<Index>& fixed,
-                        RangeStep step) {
+                        LoopTransform step) {
   LoopNest nest{.loops = take_free(definition.loops, fixed)};
   add_accesses(pipeline, definition, nest);
   const RangeChange change =
@@ -125,8 +125,8 @@ void remove_repeats(Pipeline& pipeline, ExpressionNode& reduce, const std::vecto
 
 void normalise_reduction(Pipeline& pipeline, ExpressionNode& reduce,
                          const std::vector<Index>& fixed) {
-  for (const RangeStep step : {symbolic::shrink_loops, symbolic::merge_loops, symbolic::split_loops,
-                               symbolic::merge_loops}) {
+  for (const LoopTransform step : {symbolic::shrink_loops, symbolic::merge_loops,
+                                   symbolic::split_loops, symbolic::merge_loops}) {
     if (reduce.predicate.is_false()) return;
     const LoopNest nest = nest_of(pipeline, reduce, fixed);
     apply_change(pipeline, reduce, step(nest, loop_maker(pipeline, "r")));
@@ -144,7 +144,7 @@ Definition normalise_loops(Pipeline& pipeline, Definition definition,
                            const std::vector<Index>& fixed) {
   order_by_stride(definition.loops, {{definition.coordinates[0], {}}});
   // Merging first lets a reshape from (6, 10) to (4, 15) split where its source does.
-  for (const RangeStep step :
+  for (const LoopTransform step :
        {symbolic::merge_loops, symbolic::split_loops, symbolic::merge_loops}) {
     definition = change_loops(pipeline, std::move(definition), fixed, step);
   }

@@ -25,10 +25,10 @@ void* open_library() {
 }
 
 /// The few functions of Z3's C interface that running SMT-LIB text takes.
-class Library {
+class Z3Library {
  public:
-  static const Library& get() {
-    return process::made_once([] { return new Library(open_library()); });
+  static const Z3Library& get() {
+    return process::made_once([] { return new Z3Library(open_library()); });
   }
 
   void* (*make_config)() = nullptr;
@@ -39,7 +39,7 @@ class Library {
   const char* (*evaluate)(void*, const char*) = nullptr;
 
  private:
-  explicit Library(void* handle) {
+  explicit Z3Library(void* handle) {
     const auto load = [handle]<typename Function>(Function& function, const char* name) {
       function = reinterpret_cast<Function>(dlsym(handle, name));
       if (function == nullptr) {
@@ -55,31 +55,31 @@ class Library {
   }
 };
 
-class Context {
+class Z3Context {
  public:
-  Context() {
+  Z3Context() {
     void* config = z3_.make_config();
     context_ = z3_.make_context(config);
     z3_.delete_config(config);
     z3_.set_error_handler(context_, nullptr);  // The default one ends the process.
   }
-  ~Context() {
+  ~Z3Context() {
     const process::ForkDelay delay;
     z3_.delete_context(context_);
   }
-  Context(const Context&) = delete;
-  Context& operator=(const Context&) = delete;
+  Z3Context(const Z3Context&) = delete;
+  Z3Context& operator=(const Z3Context&) = delete;
 
   const char* run(const char* commands) { return z3_.evaluate(context_, commands); }
 
  private:
-  const Library& z3_ = Library::get();
+  const Z3Library& z3_ = Z3Library::get();
   void* context_ = nullptr;
 };
 
 std::string run(const std::string& commands) {
   const process::ForkDelay delay;  // Z3 has locks of its own.
-  thread_local Context context;    // Making one takes longer than most proofs.
+  thread_local Z3Context context;  // Making one takes longer than most proofs.
   return std::string(absl::StripAsciiWhitespace(context.run(commands.c_str())));
 }
 
@@ -99,7 +99,7 @@ constexpr Tactic kNonlinearTactics[] = {
 
 Solver::Solver(Timeout timeout) : timeout_(timeout) {
   if (timeout.count() < 1) throw std::invalid_argument("a proof's timeout must be at least 1 ms");
-  Library::get();
+  Z3Library::get();
 }
 
 Verdict Solver::refute(const Problem& problem) const {

@@ -122,7 +122,7 @@ TEST_F(ToolchainTest, SaysWhyALibraryCannotBeLoaded) {
   EXPECT_TRUE(child.succeeded());
 }
 
-TEST_F(ToolchainTest, RemovesOnlyTheDraftsThatWereAbandoned) {
+TEST_F(ToolchainTest, RemovesOnlyTheTemporaryFilesThatWereAbandoned) {
   const DiskCache entries(cache);
   entries.store("key", "library");
   const std::string entry = cached_files().at(0);

@@ -193,7 +193,7 @@ TEST_F(Vulkan, TheLayersReportAMissingBarrier) {
   Instance& instance = open_instance();
   static Context* const kContext = new Context(instance, instance.adapters().at(0), "vulkan:0");
   Context& context = *kContext;
-  const Block block = context.allocate_block(1024);
+  const MemoryBlock block = context.allocate_block(1024);
   VkCommandBuffer commands = context.allocate_commands();
   const auto copy_twice = [&] {
     context.record(commands, [&] {

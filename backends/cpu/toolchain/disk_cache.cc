@@ -158,13 +158,13 @@ bool DiskCache::try_store(std::string_view key, std::string_view library) const 
   if (!make_private_folder(subfolder.parent_path()) || !make_private_folder(subfolder))
     return false;
 
-  std::string draft = entry.string() + ".XXXXXX";
-  const Descriptor file(mkostemp(draft.data(), O_CLOEXEC));
+  std::string temporary = entry.string() + ".XXXXXX";
+  const Descriptor file(mkostemp(temporary.data(), O_CLOEXEC));
   if (file.number() < 0) return false;
   // There is no fsync: what a power cut tears fails its checksum.
   const bool is_stored = file.write(std::string(library) + checksum(key, library)) &&
-                         rename(draft.c_str(), entry.c_str()) == 0;
-  if (!is_stored) unlink(draft.c_str());
+                         rename(temporary.c_str(), entry.c_str()) == 0;
+  if (!is_stored) unlink(temporary.c_str());
   trim(subfolder, limit_ / kSubfolders);
   return is_stored;
 }

@@ -219,7 +219,7 @@ std::optional<Threshold> EmitContext::threshold(const Index& condition, const In
       const bool is_whole = domain().is_whole(atom);
       low = is_whole ? atom.lower() : range.begin;
       high = is_whole ? atom.upper() : range.end - 1;
-      result.is_blurred |= bounds(high - low).upper > kWidestBorder;
+      result.varies_widely |= bounds(high - low).upper > kWidestBorder;
     } else if (std::ranges::none_of(variables(atom), [&](const Index& v) { return varies(v); })) {
       low = high = at(atom, 0);
     } else {

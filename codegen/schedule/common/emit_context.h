@@ -30,7 +30,7 @@ struct Threshold {
   Index least;
   Index most;
   /// A long loop further in moves it too, so that cutting here would leave next to no interior.
-  bool is_blurred = false;
+  bool varies_widely = false;
 };
 
 /// The lanes at one point of a context.

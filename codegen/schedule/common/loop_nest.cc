@@ -50,7 +50,8 @@ class NestWriter {
     std::vector<Index> uniform;
     for (const Index& condition : conditions_) {
       const std::optional<Threshold> found = context.threshold(condition, axes_.back().loop);
-      if (found && found->coefficient == 0 && !found->is_blurred) uniform.push_back(found->least);
+      if (found && found->coefficient == 0 && !found->varies_widely)
+        uniform.push_back(found->least);
     }
     const Predicate test = compatible(uniform, context.facts());
     if (test.is_true() || tests == 0) return run_innermost(context, true);

@@ -76,8 +76,8 @@ class LoopPartitioner {
 
   void note(const Index& condition) {
     const std::optional<Threshold> found = threshold(condition);
-    if (!found || found->is_blurred ||
-        std::ranges::count(settled_, condition, &Noted::condition) != 0)
+    if (!found || found->varies_widely ||
+        std::ranges::count(settled_, condition, &LinearCondition::condition) != 0)
       return;
     if (!found->least.is_constant() || !found->most.is_constant()) {
       moving_.push_back({condition, *found});
@@ -91,7 +91,7 @@ class LoopPartitioner {
     }
   }
 
-  struct Noted {
+  struct LinearCondition {
     Index condition;
     Threshold threshold;
   };
@@ -108,17 +108,17 @@ class LoopPartitioner {
       return blocks(first, last, {}, std::move(carried));
     }
     const Index probe = outer_.workspace().pool().variable("b", first, last - 1);
-    std::vector<Noted> held;
+    std::vector<LinearCondition> held;
     Predicate together;
     Index from = first;
     Index to = last;
-    for (const Noted& noted : moving_) {
-      const Predicate more = together & Predicate({throughout(noted.threshold, probe)});
+    for (const LinearCondition& linear : moving_) {
+      const Predicate more = together & Predicate({throughout(linear.threshold, probe)});
       if (simplify(more, outer_.facts()).is_false()) continue;
       together = more;
-      held.push_back(noted);
-      const Index point = turning_point(noted.threshold.coefficient, noted.threshold.least);
-      if (noted.threshold.coefficient > 0) {
+      held.push_back(linear);
+      const Index point = turning_point(linear.threshold.coefficient, linear.threshold.least);
+      if (linear.threshold.coefficient > 0) {
         from = simple(maximum(from, ceil_divide(point, step_)));
       } else {
         to = simple(minimum(to, floor_divide(point, step_)));
@@ -130,14 +130,16 @@ class LoopPartitioner {
     return carried;
   }
 
-  Values blocks(const Index& first, const Index& last, std::vector<Noted> held, Values carried) {
+  Values blocks(const Index& first, const Index& last, std::vector<LinearCondition> held,
+                Values carried) {
     const Predicate any = simplify(less(first, last), outer_.facts());
     if (any.is_false()) return carried;
     held.insert(held.end(), settled_.begin(), settled_.end());
     const auto run = [&](const Index& number, const Predicate& known, Values values) {
       std::vector<Index> facts;
       facts.reserve(held.size());
-      for (const Noted& noted : held) facts.push_back(throughout(noted.threshold, number));
+      for (const LinearCondition& linear : held)
+        facts.push_back(throughout(linear.threshold, number));
       const UnrolledLoop unrolled{axis_.loop, origin_ + number * step_, static_cast<int>(step_),
                                   axis_.lanes};
       EmitContext context = outer_.inner(unrolled, known & Predicate(std::move(facts)));
@@ -191,9 +193,9 @@ class LoopPartitioner {
   Index end_;
   /// The blocks at which a condition that nothing outside moves begins or ends its change.
   std::set<int64_t> cuts_;
-  std::vector<Noted> moving_;
+  std::vector<LinearCondition> moving_;
   /// Conditions of the guard that hold in every block that runs.
-  std::vector<Noted> settled_;
+  std::vector<LinearCondition> settled_;
 };
 
 }  // namespace

@@ -14,7 +14,7 @@ namespace {
 /// What is fetched past a loop's end is wasted, so the loop must be this many lookaheads long.
 constexpr int64_t kLongLoop = 12;
 /// A plan whose inputs would fill the second cache this many times finds none of them there.
-constexpr int64_t kCrowd = 32;
+constexpr int64_t kEvictingMultiple = 32;
 
 bool is_larger(const Memory& memory, int64_t bytes) {
   return largest(memory.size) > bytes / itemsize(memory.dtype);
@@ -22,13 +22,13 @@ bool is_larger(const Memory& memory, int64_t bytes) {
 
 /// Whether the plan only reads `array`, and so much besides that nothing stays in the second cache
 /// from one run to the next, as with a model's weights.
-bool is_crowded_out(const Pipeline& pipeline, int array, const Target& target) {
+bool is_evicted_between_runs(const Pipeline& pipeline, int array, const Target& target) {
   std::vector<bool> is_written(pipeline.arrays.size());
   for (const Stage& stage : pipeline.stages) {
     for (const Definition& definition : stage.definitions) is_written[definition.array] = true;
   }
   if (is_written[array]) return false;
-  auto room = static_cast<double>(kCrowd * target.level2_bytes);
+  auto room = static_cast<double>(kEvictingMultiple * target.level2_bytes);
   for (size_t other = 0; other < is_written.size() && room >= 0; ++other) {
     const Array& described = pipeline.arrays[other];
     if (!is_written[other]) room -= largest_count(described.shape) * itemsize(described.dtype);
@@ -38,23 +38,23 @@ bool is_crowded_out(const Pipeline& pipeline, int array, const Target& target) {
 
 }  // namespace
 
-bool is_far(Workspace& workspace, int array) {
+bool is_uncached(Workspace& workspace, int array) {
   const Memory memory = workspace.builder().memory(workspace.memory(array));
   const Target& target = workspace.target();
   if (memory.space != Memory::Space::Argument) return false;
   return is_larger(memory, target.level2_bytes) ||
          (is_larger(memory, target.level1_bytes) &&
-          is_crowded_out(workspace.pipeline(), array, target));
+          is_evicted_between_runs(workspace.pipeline(), array, target));
 }
 
-int64_t lookahead(const EmitContext& context, int array, const Index& address) {
+int64_t prefetch_distance(const EmitContext& context, int array, const Index& address) {
   Workspace& workspace = context.workspace();
   const Target& target = workspace.target();
   const Blocking& blocking = context.blocking();
   if (target.is_gpu() || !blocking.peel || workspace.is_fetched(array)) return 0;
   const Memory memory = context.builder().memory(workspace.memory(array));
   const bool is_panel = array == blocking.panel && is_larger(memory, target.level1_bytes);
-  if (!is_panel && !is_far(workspace, array)) return 0;
+  if (!is_panel && !is_uncached(workspace, array)) return 0;
 
   std::vector<std::pair<Axis, int64_t>> moving;
   int64_t bytes = itemsize(memory.dtype);

@@ -9,23 +9,23 @@ namespace quorem::codegen {
 
 namespace {
 
-std::vector<int> sources_of(const Picks& picks) {
+std::vector<int> sources_of(const LaneSources& picks) {
   std::set<int> found;
-  for (const Pick& pick : picks) {
+  for (const LaneSource& pick : picks) {
     if (pick.source >= 0) found.insert(pick.source);
   }
   return {found.begin(), found.end()};
 }
 
 /// Picks that are narrower than the sources are repeated in each part of that width.
-Value shuffle_two(Builder& builder, const Values& sources, const Picks& picks) {
+Value shuffle_two(Builder& builder, const Values& sources, const LaneSources& picks) {
   const std::vector<int> used = sources_of(picks);
   if (used.empty()) return sources.front();
   const int width = sources.front().type.lanes;
   std::vector<int> lanes;
   bool unmoved = true;
   for (int part = 0; part < width; part += static_cast<int>(picks.size())) {
-    for (const Pick& pick : picks) {
+    for (const LaneSource& pick : picks) {
       const int start = part + (pick.source == used.front() ? 0 : width);
       const int lane = pick.source < 0 ? -1 : start + pick.lane;
       unmoved = unmoved && (lane < 0 || std::cmp_equal(lane, lanes.size()));
@@ -36,20 +36,20 @@ Value shuffle_two(Builder& builder, const Values& sources, const Picks& picks) {
   return builder.shuffle(sources[used.front()], sources[used.back()], std::move(lanes));
 }
 
-Values by_pairs(Builder& builder, const Values& sources, const std::vector<Picks>& wanted);
+Values by_pairs(Builder& builder, const Values& sources, const std::vector<LaneSources>& wanted);
 
 /// Packs what each of `wanted` takes from the sources `first` to `last` into as few intermediate
 /// vectors as will do, adds those to `sources`, and points `routes` at them.
-void gather_half(Builder& builder, Values& sources, const std::vector<Picks>& wanted, int first,
-                 int last, std::vector<Picks>& routes) {
+void gather_half(Builder& builder, Values& sources, const std::vector<LaneSources>& wanted,
+                 int first, int last, std::vector<LaneSources>& routes) {
   const size_t width = wanted.front().size();
   const int start = static_cast<int>(sources.size());
-  std::vector<Picks> packed;
+  std::vector<LaneSources> packed;
   for (size_t number = 0; number < wanted.size(); ++number) {
-    const auto inside = [&](const Pick& pick) {
+    const auto inside = [&](const LaneSource& pick) {
       return pick.source >= first && pick.source <= last;
     };
-    Picks part;
+    LaneSources part;
     std::ranges::copy_if(wanted[number], std::back_inserter(part), inside);
     if (sources_of(part).size() <= 1) continue;
     if (packed.empty() || packed.back().size() + part.size() > width) packed.emplace_back();
@@ -60,12 +60,12 @@ void gather_half(Builder& builder, Values& sources, const std::vector<Picks>& wa
       packed.back().push_back(wanted[number][lane]);
     }
   }
-  for (Picks& picks : packed) picks.resize(width);
+  for (LaneSources& picks : packed) picks.resize(width);
   const Values intermediates = by_pairs(builder, sources, packed);
   sources.insert(sources.end(), intermediates.begin(), intermediates.end());
 }
 
-Values by_pairs(Builder& builder, const Values& sources, const std::vector<Picks>& wanted) {
+Values by_pairs(Builder& builder, const Values& sources, const std::vector<LaneSources>& wanted) {
   Values results(wanted.size());
   for (size_t number = 0; number < wanted.size(); ++number) {
     if (results[number].id >= 0) continue;
@@ -76,14 +76,14 @@ Values by_pairs(Builder& builder, const Values& sources, const std::vector<Picks
     }
     // Results that draw on the same sources share their intermediates.
     std::vector<size_t> members;
-    std::vector<Picks> family;
+    std::vector<LaneSources> family;
     for (size_t other = number; other < wanted.size(); ++other) {
       if (sources_of(wanted[other]) != used) continue;
       members.push_back(other);
       family.push_back(wanted[other]);
     }
     Values extended = sources;
-    std::vector<Picks> routes = family;
+    std::vector<LaneSources> routes = family;
     const int middle = used[(used.size() - 1) / 2];
     gather_half(builder, extended, family, used.front(), middle, routes);
     gather_half(builder, extended, family, middle + 1, used.back(), routes);
@@ -95,10 +95,11 @@ Values by_pairs(Builder& builder, const Values& sources, const std::vector<Picks
 }
 
 /// The vector whose halves are `low` and `high`, each a source and which half of it.
-Value join_halves(Builder& builder, const Values& sources, const Pick& low, const Pick& high) {
+Value join_halves(Builder& builder, const Values& sources, const LaneSource& low,
+                  const LaneSource& high) {
   const int half = sources.front().type.lanes / 2;
-  Picks picks;
-  for (const Pick& part : {low, high}) {
+  LaneSources picks;
+  for (const LaneSource& part : {low, high}) {
     for (int lane = 0; lane < half; ++lane) picks.push_back({part.source, part.lane * half + lane});
   }
   return shuffle_two(builder, sources, picks);
@@ -114,21 +115,21 @@ int place_of(std::vector<Item>& items, const Item& item) {
 /// Shuffles within halves, and then moves whole halves. This suits transposing and interleaving,
 /// where no half of a result draws on both halves of the sources.
 std::optional<Values> halves_last(Builder& builder, const Values& sources,
-                                  const std::vector<Picks>& wanted) {
+                                  const std::vector<LaneSources>& wanted) {
   const int half = sources.front().type.lanes / 2;
-  std::vector<Picks> narrow;
-  Picks halves;
-  for (const Picks& picks : wanted) {
+  std::vector<LaneSources> narrow;
+  LaneSources halves;
+  for (const LaneSources& picks : wanted) {
     for (const int start : {0, half}) {
-      Picks within(picks.begin() + start, picks.begin() + start + half);
+      LaneSources within(picks.begin() + start, picks.begin() + start + half);
       std::optional<int> side;
-      for (Pick& pick : within) {
+      for (LaneSource& pick : within) {
         if (pick.source < 0) continue;
         if (side.value_or(pick.lane / half) != pick.lane / half) return std::nullopt;
         side = pick.lane / half;
         pick.lane %= half;
       }
-      halves.push_back(side ? Pick{place_of(narrow, within), *side} : Pick());
+      halves.push_back(side ? LaneSource{place_of(narrow, within), *side} : LaneSource());
     }
   }
   const Values shuffled = by_pairs(builder, sources, narrow);
@@ -141,19 +142,20 @@ std::optional<Values> halves_last(Builder& builder, const Values& sources,
 
 /// The other way round, for results whose two halves follow one pattern, as deinterleaved ones do.
 std::optional<Values> halves_first(Builder& builder, const Values& sources,
-                                   const std::vector<Picks>& wanted) {
+                                   const std::vector<LaneSources>& wanted) {
   const int half = sources.front().type.lanes / 2;
-  std::vector<std::pair<Pick, Pick>> pairs;
-  std::vector<Picks> narrow;
-  for (const Picks& picks : wanted) {
-    Picks& within = narrow.emplace_back();
+  std::vector<std::pair<LaneSource, LaneSource>> pairs;
+  std::vector<LaneSources> narrow;
+  for (const LaneSources& picks : wanted) {
+    LaneSources& within = narrow.emplace_back();
     for (int lane = 0; lane < half; ++lane) {
-      const Pick low = picks[lane];
-      const Pick high = picks[half + lane];
+      const LaneSource low = picks[lane];
+      const LaneSource high = picks[half + lane];
       if (low.source < 0 || high.source < 0 || low.lane % half != high.lane % half) {
         return std::nullopt;
       }
-      const std::pair pair(Pick{low.source, low.lane / half}, Pick{high.source, high.lane / half});
+      const std::pair pair(LaneSource{low.source, low.lane / half},
+                           LaneSource{high.source, high.lane / half});
       within.push_back({place_of(pairs, pair), low.lane % half});
     }
   }
@@ -164,9 +166,9 @@ std::optional<Values> halves_first(Builder& builder, const Values& sources,
 
 }  // namespace
 
-Values regroup(Builder& builder, const Values& sources, const std::vector<Picks>& wanted) {
+Values regroup(Builder& builder, const Values& sources, const std::vector<LaneSources>& wanted) {
   const Type type = sources.front().type;
-  const auto mixes_many = [](const Picks& picks) { return sources_of(picks).size() > 2; };
+  const auto mixes_many = [](const LaneSources& picks) { return sources_of(picks).size() > 2; };
   if (type.lanes * itemsize(type.dtype) == 2 * builder.target().shuffle_bytes &&
       std::ranges::any_of(wanted, mixes_many)) {
     if (auto results = halves_last(builder, sources, wanted)) return *std::move(results);

@@ -13,18 +13,18 @@ namespace quorem::codegen {
 namespace {
 
 /// Elements that lie within one vector's length of `address`.
-struct Window {
+struct Segment {
   Index address;
   /// For each offset, the lanes of the context that are there, each as a point's number and a lane.
-  std::vector<Picks> positions;
+  std::vector<LaneSources> positions;
 };
 
 struct Cover {
-  std::vector<Window> windows;
+  std::vector<Segment> segments;
   size_t elements = 0;
 
   /// Whether moving single elements would take no more instructions.
-  bool is_sparse() const { return 2 * windows.size() > elements; }
+  bool is_sparse() const { return 2 * segments.size() > elements; }
 };
 
 /// Nothing unless every lane's address is a known distance from the first's. `dense` allows no gap
@@ -32,7 +32,7 @@ struct Cover {
 std::optional<Cover> cover(const EmitContext& context, const Index& index,
                            const std::vector<int>& points, bool dense) {
   // Addresses that differ by a constant form a row. Rows stay in order of appearance.
-  std::vector<std::pair<Index, std::map<int64_t, Picks>>> rows;
+  std::vector<std::pair<Index, std::map<int64_t, LaneSources>>> rows;
   for (size_t number = 0; number < points.size(); ++number) {
     const Lanes lanes = context.lanes(points[number]);
     const Index address = context.at(index, points[number]);
@@ -49,20 +49,20 @@ std::optional<Cover> cover(const EmitContext& context, const Index& index,
   const int width = context.lanes(0).width;
   Cover result;
   for (auto& [start, positions] : rows) {
-    const size_t before = result.windows.size();
+    const size_t before = result.segments.size();
     for (auto& [offset, picks] : positions) {
       int64_t distance = width;
-      if (result.windows.size() > before) {
-        const Window& last = result.windows.back();
+      if (result.segments.size() > before) {
+        const Segment& last = result.segments.back();
         distance = offset - last.address.offset();
         if (dense && std::cmp_not_equal(distance, last.positions.size())) distance = width;
       }
       if (distance >= width) {
-        result.windows.push_back({start + offset, {}});
+        result.segments.push_back({start + offset, {}});
         distance = 0;
       }
-      result.windows.back().positions.resize(distance + 1);
-      result.windows.back().positions.back() = std::move(picks);
+      result.segments.back().positions.resize(distance + 1);
+      result.segments.back().positions.back() = std::move(picks);
       ++result.elements;
     }
   }
@@ -99,30 +99,30 @@ void load_together(EmitContext& context, Expression source, const std::vector<in
   const int width = context.lanes(0).width;
   const bool sure =
       std::ranges::all_of(points, [&](int point) { return is_sure(context, source, point); });
-  const int64_t ahead = lookahead(context, source->number, source->indices[0]);
+  const int64_t ahead = prefetch_distance(context, source->number, source->indices[0]);
   Values loaded;
-  std::vector<Picks> wanted(points.size(), Picks(width));
-  for (const Window& window : cover.windows) {
-    const int used = static_cast<int>(window.positions.size());
+  std::vector<LaneSources> wanted(points.size(), LaneSources(width));
+  for (const Segment& segment : cover.segments) {
+    const int used = static_cast<int>(segment.positions.size());
     if (!cover.is_sparse()) {
-      if (ahead != 0) prefetch(context, memory, window.address + ahead);
-      loaded.push_back(read(context, memory, window.address, width, sure ? used : 0));
+      if (ahead != 0) prefetch(context, memory, segment.address + ahead);
+      loaded.push_back(read(context, memory, segment.address, width, sure ? used : 0));
     }
     for (int offset = 0; offset < used; ++offset) {
-      if (window.positions[offset].empty()) continue;
+      if (segment.positions[offset].empty()) continue;
       if (cover.is_sparse()) {
-        loaded.push_back(read(context, memory, window.address + offset, 1, sure ? 1 : 0));
+        loaded.push_back(read(context, memory, segment.address + offset, 1, sure ? 1 : 0));
       }
-      for (const Pick& user : window.positions[offset]) {
+      for (const LaneSource& user : segment.positions[offset]) {
         wanted[user.source][user.lane] = {static_cast<int>(loaded.size()) - 1, offset};
       }
     }
   }
   Values results;
   if (cover.is_sparse()) {
-    for (const Picks& picks : wanted) {
+    for (const LaneSources& picks : wanted) {
       Values scalars;
-      for (const Pick& pick : picks) scalars.push_back(loaded[std::max(pick.source, 0)]);
+      for (const LaneSource& pick : picks) scalars.push_back(loaded[std::max(pick.source, 0)]);
       results.push_back(context.builder().apply(Opcode::Build, scalars));
     }
   } else {
@@ -149,7 +149,8 @@ void write(EmitContext& context, const Definition& definition, const Index& addr
       simplify(remainder(address, value.type.lanes)) == Index(0) && !reads_itself(definition)) {
     return builder.stream({memory, address}, value);
   }
-  if (const int64_t ahead = lookahead(context, definition.array, definition.coordinates[0])) {
+  if (const int64_t ahead =
+          prefetch_distance(context, definition.array, definition.coordinates[0])) {
     prefetch(context, memory, address + ahead);
   }
   if (is_whole) return builder.store({memory, address}, value);
@@ -160,22 +161,22 @@ void store_together(EmitContext& context, const Definition& definition, const Va
                     const Cover& cover) {
   Builder& builder = context.builder();
   const int memory = context.workspace().memory(definition.array);
-  std::vector<Picks> wanted;
-  for (const Window& window : cover.windows) {
-    Picks& picks = wanted.emplace_back(values.front().type.lanes);
-    for (size_t offset = 0; offset < window.positions.size(); ++offset) {
-      const Pick pick = picks[offset] = window.positions[offset].front();
+  std::vector<LaneSources> wanted;
+  for (const Segment& segment : cover.segments) {
+    LaneSources& picks = wanted.emplace_back(values.front().type.lanes);
+    for (size_t offset = 0; offset < segment.positions.size(); ++offset) {
+      const LaneSource pick = picks[offset] = segment.positions[offset].front();
       if (!cover.is_sparse()) continue;
-      builder.store({memory, window.address + static_cast<int64_t>(offset)},
+      builder.store({memory, segment.address + static_cast<int64_t>(offset)},
                     builder.extract(values[pick.source], pick.lane));
     }
   }
   if (cover.is_sparse()) return;
   const Values vectors = regroup(builder, values, wanted);
   for (size_t number = 0; number < vectors.size(); ++number) {
-    const Window& window = cover.windows[number];
-    write(context, definition, window.address, vectors[number],
-          static_cast<int64_t>(window.positions.size()));
+    const Segment& segment = cover.segments[number];
+    write(context, definition, segment.address, vectors[number],
+          static_cast<int64_t>(segment.positions.size()));
   }
 }
 
@@ -201,7 +202,7 @@ Value load(EmitContext& context, Expression source, int point) {
   const bool sure = is_sure(context, source, point);
   if (moving.is_constant()) return read(context, memory, address, 1, sure ? 1 : 0);
   if (moving == lanes.variable) {
-    if (const int64_t ahead = lookahead(context, source->number, source->indices[0])) {
+    if (const int64_t ahead = prefetch_distance(context, source->number, source->indices[0])) {
       prefetch(context, memory, address - moving + ahead);
     }
     return read(context, memory, address - moving, lanes.width, sure ? lanes.live : 0);

@@ -39,7 +39,7 @@ Predicate conditions_where(const Predicate& predicate, Test test) {
 }
 
 /// The elements of `loops` from `first`, `count` of them.
-struct Span {
+struct LoopSlice {
   const std::vector<Index>* loops;
   Index first;
   int count;
@@ -47,19 +47,19 @@ struct Span {
 
 /// A condition without the loops of `spans`. It is implied by `predicate` at any element of the
 /// spans if `anywhere`, and otherwise implies it at all.
-Predicate over(const Predicate& predicate, const std::vector<Span>& spans, bool anywhere) {
+Predicate over(const Predicate& predicate, const std::vector<LoopSlice>& slices, bool anywhere) {
   std::vector<Index> extremes;
   for (Index condition : predicate.conditions()) {
-    for (const Span& span : spans) {
-      if (!depends_on_any(condition, *span.loops)) continue;
-      const Index& loop = span.loops->front();
+    for (const LoopSlice& slice : slices) {
+      if (!depends_on_any(condition, *slice.loops)) continue;
+      const Index& loop = slice.loops->front();
       const Index part = part_with(condition, loop);
-      if (span.loops->size() > 1 || part.terms().size() > 1 || part.terms()[0].atom != loop) {
+      if (slice.loops->size() > 1 || part.terms().size() > 1 || part.terms()[0].atom != loop) {
         condition = anywhere ? 0 : -1;
       } else {
         const int64_t slope = part.terms()[0].coefficient;
         condition = condition - part +
-                    (span.first + ((slope > 0) == anywhere ? span.count - 1 : 0)) * slope;
+                    (slice.first + ((slope > 0) == anywhere ? slice.count - 1 : 0)) * slope;
       }
     }
     extremes.push_back(condition);
@@ -105,7 +105,7 @@ class ContractionWriter {
       place_[side] = place[side];
       first_[side] = task_[tiles.batch.size() + side] * sides_[side].tile();
       slabs_[side] = group_.shared(sum_->dtype, tiles.depth * slab_row(sides_[side]));
-      spans_.push_back({&sides_[side].loops, first_[side], sides_[side].tile()});
+      slices_.push_back({&sides_[side].loops, first_[side], sides_[side].tile()});
     }
     varying_ = conditions_where(sum_->predicate, [&](const Index& condition) {
       return depends_on_any(condition, sides_[0].loops) ||
@@ -114,7 +114,7 @@ class ContractionWriter {
   }
 
   Kernel run(const std::string& name) && {
-    group_.when(at_batch(over(definition_.needed, spans_, true)), [&] { store(add_all()); });
+    group_.when(at_batch(over(definition_.needed, slices_, true)), [&] { store(add_all()); });
     return group_.finish(name);
   }
 
@@ -153,19 +153,19 @@ class ContractionWriter {
   /// The slab that starts at the term `first`. One that a mask hides wholly is skipped, and only
   /// one that it hides in part is tested term by term.
   Values add_slab(const Index& first, const Values& sums) {
-    std::vector<Span> spans = spans_;
-    spans.push_back({&sum_->indices, first, tiles_.depth});
+    std::vector<LoopSlice> slices = slices_;
+    slices.push_back({&sum_->indices, first, tiles_.depth});
     const auto add = [&] {
       pack(0, first);
       pack(1, first);
       builder_.barrier();
       Values next = builder_.branch(
-          at_batch(over(varying_, spans, false)), [&] { return multiply(first, sums, {}); },
+          at_batch(over(varying_, slices, false)), [&] { return multiply(first, sums, {}); },
           [&] { return multiply(first, sums, varying_); });
       builder_.barrier();
       return next;
     };
-    return builder_.branch(at_batch(over(varying_, spans, true)), add, [&] { return sums; });
+    return builder_.branch(at_batch(over(varying_, slices, true)), add, [&] { return sums; });
   }
 
   /// What is outside the loops, or masked whatever the other side's element, is packed as zero.
@@ -181,7 +181,7 @@ class ContractionWriter {
              !stride_of(node->indices[0], side.loops.back()).is_unit();
     });
     // The slow axis of the walk through the slab, and then the fast one.
-    std::array<Span, 2> axes = {Span{&terms, first_term, tiles_.depth}, spans_[number]};
+    std::array<LoopSlice, 2> axes = {LoopSlice{&terms, first_term, tiles_.depth}, slices_[number]};
     if (along_terms) std::swap(axes[0], axes[1]);
     const Index& fastest = axes[1].loops->back();
     const bool fills = side.tile() * tiles_.depth >= kLanes * invocations_;
@@ -283,14 +283,14 @@ class ContractionWriter {
   Builder& builder_;
   /// The batch's coordinates, and then the number of the tile along each side.
   std::vector<Index> task_;
-  Element batch_;
+  ElementContext batch_;
   Value zero_;
   // For each side: the invocation's number along it, the tile's first element, and the slab's
   // memory.
   std::array<Index, 2> place_;
   std::array<Index, 2> first_;
   std::array<int, 2> slabs_{};
-  std::vector<Span> spans_;
+  std::vector<LoopSlice> slices_;
   /// The conditions of the sum that differ within a tile.
   Predicate varying_;
 };

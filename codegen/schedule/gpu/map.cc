@@ -22,13 +22,13 @@ constexpr int64_t kShortestTiledLoop = 8;
 constexpr double kFewestTunedElements = 1024;
 
 /// Loads that are contiguous along `loop`, where the store is contiguous along the last loop.
-struct Crossing {
+struct TransposedLoads {
   Index loop;
   std::vector<Expression> loads;
 };
 
-std::optional<Crossing> find_crossing(const Pipeline& pipeline, const Definition& definition,
-                                      const Gpu& gpu) {
+std::optional<TransposedLoads> find_transposed_loads(const Pipeline& pipeline,
+                                                     const Definition& definition, const Gpu& gpu) {
   const std::vector<Index>& loops = definition.loops;
   const auto is_long = [](const Index& loop) {
     return largest(extent(loop)) >= kShortestTiledLoop;
@@ -37,7 +37,7 @@ std::optional<Crossing> find_crossing(const Pipeline& pipeline, const Definition
   const auto is_known = [&](const Index& variable) {
     return std::ranges::count(loops, variable) + std::ranges::count(pipeline.sizes, variable) > 0;
   };
-  std::optional<Crossing> found;
+  std::optional<TransposedLoads> found;
   int64_t bytes = 0;
   for (const Expression load : loads_of(definition)) {
     const Stride along_store = stride_of(load->indices[0], loops.back());
@@ -49,18 +49,19 @@ std::optional<Crossing> find_crossing(const Pipeline& pipeline, const Definition
     if (found && found->loop != *loop) continue;
     bytes += int64_t{kTile} * kTileRow * scratch_itemsize(load->dtype);
     if (bytes > gpu.shared_bytes) break;
-    if (!found) found = Crossing{.loop = *loop};
+    if (!found) found = TransposedLoads{.loop = *loop};
     found->loads.push_back(load);
   }
   return found;
 }
 
-Kernel write_transpose(Pipeline& pipeline, const Definition& definition, const Crossing& crossing,
-                       const Target& target, const std::string& name) {
+Kernel write_transpose(Pipeline& pipeline, const Definition& definition,
+                       const TransposedLoads& transposed, const Target& target,
+                       const std::string& name) {
   // The tiled loops come last: the loads' and then the store's.
   std::vector<Index> loops = definition.loops;
-  std::erase(loops, crossing.loop);
-  loops.insert(loops.end() - 1, crossing.loop);
+  std::erase(loops, transposed.loop);
+  loops.insert(loops.end() - 1, transposed.loop);
   const size_t tiled = loops.size() - 2;
   Shape tiles = shape_of(loops);
   for (Index& count : std::span(tiles).last(2)) count = ceil_divide(count, kTile);
@@ -70,14 +71,14 @@ Kernel write_transpose(Pipeline& pipeline, const Definition& definition, const C
   Builder& builder = group.builder();
   const std::vector<Index> tile = group.coordinates(group.task(), tiles);
   std::vector<int> memories;
-  memories.reserve(crossing.loads.size());
-  for (const Expression load : crossing.loads) {
+  memories.reserve(transposed.loads.size());
+  for (const Expression load : transposed.loads) {
     memories.push_back(group.shared(load->dtype, int64_t{kTile} * kTileRow));
   }
 
   // Neighbouring invocations are neighbours along the tiled loop numbered `fast`.
-  const auto partition_loop = [&](size_t fast,
-                                  const std::function<void(EmitContext&, const Index&)>& body) {
+  const auto for_each_in_tile = [&](size_t fast,
+                                    const std::function<void(EmitContext&, const Index&)>& body) {
     const int rows = invocations / kTile;
     const Index step = pipeline.pool.loop("s", kTile / rows);
     builder.loop(step, {}, [&](const Values&) {
@@ -94,21 +95,21 @@ Kernel write_transpose(Pipeline& pipeline, const Definition& definition, const C
         for (size_t axis = tiled; axis < loops.size(); ++axis) {
           values[axis] = group.name(values[axis], extent(loops[axis]));
         }
-        Element element(group.root(), loops, values);
+        ElementContext element(group.root(), loops, values);
         body(element.context(), offsets[0] * kTileRow + offsets[1]);
       });
       return Values();
     });
   };
-  partition_loop(0, [&](EmitContext& context, const Index& address) {
+  for_each_in_tile(0, [&](EmitContext& context, const Index& address) {
     for (size_t k = 0; k < memories.size(); ++k) {
-      builder.store({memories[k], address}, context.value(crossing.loads[k], 0));
+      builder.store({memories[k], address}, context.value(transposed.loads[k], 0));
     }
   });
   builder.barrier();
-  partition_loop(1, [&](EmitContext& context, const Index& address) {
+  for_each_in_tile(1, [&](EmitContext& context, const Index& address) {
     for (size_t k = 0; k < memories.size(); ++k) {
-      context.remember(crossing.loads[k], 0, builder.load({memories[k], address}));
+      context.remember(transposed.loads[k], 0, builder.load({memories[k], address}));
     }
     store_if_needed(context, definition);
   });
@@ -122,8 +123,8 @@ Kernel write_map(Pipeline& pipeline, const Definition& definition, const Target&
   const std::vector<Index>& loops = definition.loops;
   int lanes = 1;
   if (!target.gpu.plain && iterations(loops) >= kFewestTunedElements) {
-    if (const auto crossing = find_crossing(pipeline, definition, target.gpu)) {
-      return write_transpose(pipeline, definition, *crossing, target, "transpose" + suffix);
+    if (const auto transposed = find_transposed_loads(pipeline, definition, target.gpu)) {
+      return write_transpose(pipeline, definition, *transposed, target, "transpose" + suffix);
     }
     lanes = vector_lanes(pipeline.pool, definition, loops.back());
   }

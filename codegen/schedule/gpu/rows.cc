@@ -133,8 +133,8 @@ class RowWriter {
     const Index count = total_elements(stage_.shared);
     const Index row = group_.task() * layout_.rows + slot_;
     const Index taken = group_.name(minimum(row, count - 1), count);
-    Element element(group_.root(), stage_.shared,
-                    group_.coordinates(taken, shape_of(stage_.shared)));
+    ElementContext element(group_.root(), stage_.shared,
+                           group_.coordinates(taken, shape_of(stage_.shared)));
     for (const Definition& definition : producers(stage_)) {
       write(element.context(), definition, {});
       if (team_.size > 1) group_.builder().barrier();

@@ -87,7 +87,7 @@ void Workgroup::when(const Predicate& predicate, const std::function<void()>& bo
 Values Workgroup::at(const EmitContext& outer, std::span<const Index> loops, int lanes,
                      const Index& position, Values carried, const Body& body) {
   const auto taken = [&] {
-    Element element(outer, loops, coordinates(position, shape_of(loops, lanes)), lanes);
+    ElementContext element(outer, loops, coordinates(position, shape_of(loops, lanes)), lanes);
     return body(element.context(), carried);
   };
   return builder().branch(simplify(less(position, total_elements(loops, lanes))), taken,
@@ -121,8 +121,8 @@ Kernel Workgroup::finish(std::string name) {
   return kernel;
 }
 
-Element::Element(const EmitContext& outer, std::span<const Index> loops,
-                 std::span<const Index> values, int lanes) {
+ElementContext::ElementContext(const EmitContext& outer, std::span<const Index> loops,
+                               std::span<const Index> values, int lanes) {
   contexts_.push_back(outer.assuming({}));
   for (size_t axis = 0; axis < loops.size(); ++axis) {
     const int width = axis + 1 == loops.size() ? lanes : 1;

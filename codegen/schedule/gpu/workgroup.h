@@ -69,11 +69,11 @@ class Workgroup {
 };
 
 /// A context at which some more loops have values.
-class Element {
+class ElementContext {
  public:
   /// With `lanes`, the last value counts vectors.
-  Element(const EmitContext& outer, std::span<const Index> loops, std::span<const Index> values,
-          int lanes = 1);
+  ElementContext(const EmitContext& outer, std::span<const Index> loops,
+                 std::span<const Index> values, int lanes = 1);
 
   EmitContext& context() { return contexts_.back(); }
 

@@ -89,7 +89,7 @@ int64_t rows_in(const Tiling& tiling) {
 /// Streams the long rows of a tile of contractions. A chunk of them fits the first cache beside as
 /// many rows of the factor that they are multiplied by.
 void consider_stream(Pipeline& pipeline, const Stage& stage, const Target& target,
-                     RowLayout& layout) {
+                     FusedLayout& layout) {
   const int64_t rows = rows_in(layout.tiling);
   const Definition& last = stage.definitions.back();
   if (!reused_loop(stage) || rows < lanes_for(last, target)) return;
@@ -107,7 +107,7 @@ void consider_stream(Pipeline& pipeline, const Stage& stage, const Target& targe
   layout.stream = stream_of(pipeline, stage, length, is_deep);
 }
 
-void measure_scratch(const Pipeline& pipeline, const Stage& stage, RowLayout& layout) {
+void measure_scratch(const Pipeline& pipeline, const Stage& stage, FusedLayout& layout) {
   const auto note = [&](std::span<const Definition> definitions) {
     for (const Definition& definition : definitions) {
       if (definition.array == stage.definitions.back().array) continue;
@@ -141,8 +141,8 @@ bool occupies_threads(const Stage& stage, const Tiling& tiling, const Target& ta
   return tile_count(tiling, {}) >= std::min(2.0 * target.threads, useful_tasks);
 }
 
-RowLayout lay_out_rows(Pipeline& pipeline, const Stage& stage, const Target& target) {
-  RowLayout layout{.tiling = unit_tiles(stage.shared)};
+FusedLayout lay_out_rows(Pipeline& pipeline, const Stage& stage, const Target& target) {
+  FusedLayout layout{.tiling = unit_tiles(stage.shared)};
   const std::optional<Index> loop = tiled_loop(stage, target);
   if (!loop) {
     measure_scratch(pipeline, stage, layout);
@@ -187,7 +187,7 @@ bool keeps_reuse(const Stage& stage, const Definition& definition, const Tiling&
 }  // namespace
 
 bool fits_one_kernel(Pipeline& pipeline, const Stage& stage, const Target& target) {
-  const RowLayout layout = lay_out_rows(pipeline, stage, target);
+  const FusedLayout layout = lay_out_rows(pipeline, stage, target);
   const Tiling& tiling = layout.tiling;
   const double bytes = layout.row_bytes * static_cast<double>(rows_in(tiling));
   return bytes <= static_cast<double>(target.scratch_bytes) &&
@@ -201,7 +201,7 @@ void write_fused_kernel(Workspace& workspace, Stage stage) {
   Pipeline& pipeline = workspace.pipeline();
   const Target& target = workspace.target();
   stage = merge_shared_loops(pipeline, std::move(stage));
-  const RowLayout layout = lay_out_rows(pipeline, stage, target);
+  const FusedLayout layout = lay_out_rows(pipeline, stage, target);
   const double row_work = work(stage) / std::max(iterations(stage.shared), 1.0);
   const IterationDomain task = workspace.distribute(
       grow(layout.tiling, {}, static_cast<double>(target.task_work) / row_work));

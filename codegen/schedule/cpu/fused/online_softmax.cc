@@ -24,7 +24,7 @@ void write_elements(const EmitContext& context, Expression elements, Number valu
   store(inner, {.array = elements->number, .coordinates = elements->indices, .value = elements});
 }
 
-void weigh_rows(EmitContext& rows, const OnlineSoftmax& softmax, const Index& along) {
+void update_rows(EmitContext& rows, const OnlineSoftmax& softmax, const Index& along) {
   const Predicate& guard = softmax.guard;
   const Number old = read_elements(rows, softmax.running_max);
   const auto raise = [&](EmitContext& context, Values running_maxima) {
@@ -67,7 +67,7 @@ void write_online_softmax(Workspace& workspace, const OnlineSoftmax& softmax,
       static_cast<int>(std::bit_ceil(static_cast<uint64_t>(chunk[rows.back()].size)));
   EmitContext root(workspace, chunk, blocking);
   partition_loops(root, blocking.loops,
-                  [&](EmitContext& context) { weigh_rows(context, softmax, along); });
+                  [&](EmitContext& context) { update_rows(context, softmax, along); });
 }
 
 }  // namespace quorem::codegen

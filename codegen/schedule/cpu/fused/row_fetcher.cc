@@ -16,7 +16,7 @@ namespace {
 /// as long as its own.
 void fetch_row(Workspace& workspace, const Stage& stage, RowFetcher& fetcher, int array,
                const Index& address, int rows_on) {
-  if (workspace.is_fetched(array) || !is_far(workspace, array)) return;
+  if (workspace.is_fetched(array) || !is_uncached(workspace, array)) return;
   const Axis axis = fetcher.blocking.loops.back();
   std::vector<Index> own = variables(address);
   std::erase_if(own, [&](const Index& loop) { return std::ranges::count(stage.shared, loop); });

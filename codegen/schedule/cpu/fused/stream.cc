@@ -131,12 +131,12 @@ class Streamer {
         is_row_max(definition, reduction) ? weights_of(definition, reduction) : nullptr;
     Definition rest = definition;
     rest.value = pool_.replace(definition.value, written,
-                               weights != nullptr ? begin_weighing(*weights, reduction)
+                               weights != nullptr ? begin_softmax(*weights, reduction)
                                                   : accumulate(definition, reduction));
     guards_.push_back(reduction->predicate);
     late_.insert(definition.array);
     stream_.after.push_back(rest);
-    if (weights != nullptr) end_weighing(rest);
+    if (weights != nullptr) end_softmax(rest);
     return !reads_any(rest.value, stream_.chunked);
   }
 
@@ -214,7 +214,7 @@ class Streamer {
   }
 
   /// Returns the running maximum.
-  Expression begin_weighing(const Definition& weights, Expression maximum) {
+  Expression begin_softmax(const Definition& weights, Expression maximum) {
     weights_ = weights.array;
     stream_.chunked.insert(weights_);
     const Expression running_max = new_elements(identity(Operation::Maximum, maximum->dtype));
@@ -224,7 +224,7 @@ class Streamer {
   }
 
   /// The last decay is to the running maximum as the stage has it: 1, unless that is not finite.
-  void end_weighing(const Definition& running_max) {
+  void end_softmax(const Definition& running_max) {
     const DType dtype = running_max.value->dtype;
     const Expression used =
         apply(Operation::Maximum, softmax().running_max, pool_.constant(lowest_running_max(dtype)));

@@ -25,7 +25,7 @@ constexpr double kFullEnough = 0.9;
 
 class TileWriter {
  public:
-  TileWriter(Workspace& workspace, const Stage& stage, const RowLayout& layout,
+  TileWriter(Workspace& workspace, const Stage& stage, const FusedLayout& layout,
              const IterationDomain& tile)
       : workspace_(workspace),
         stage_(stage),
@@ -61,7 +61,7 @@ class TileWriter {
 
   void write_stream(Stream stream) const {
     write_each(stream.before, tile_);
-    for (Definition& definition : stream.scoring) pack_lasting_factor(definition, stream.loop);
+    for (Definition& definition : stream.scoring) pack_invariant_factor(definition, stream.loop);
     const Index number = chunk_number(stream);
     workspace_.builder().loop(number, {}, [&](const Values&) {
       const IterationDomain chunk = tile_.narrowed({stream.loop, layout_.chunk}, number);
@@ -138,12 +138,12 @@ class TileWriter {
   }
 
   /// A contraction would pack the factor that is the same in all chunks once for each of them.
-  void pack_lasting_factor(Definition& row, const Index& streamed) const {
+  void pack_invariant_factor(Definition& row, const Index& streamed) const {
     const std::optional<Factors> factors = factors_of(row);
     if (!factors || row.coordinates[0] != streamed) return;
     const Expression sum = reduction_of(row);
     Product product = product_of(sum).value();
-    Expression& lasting = product.factors[factors->left->depends_on(streamed) ? 1 : 0];
+    Expression& invariant = product.factors[factors->left->depends_on(streamed) ? 1 : 0];
     const double bytes =
         iterations(sum->indices) * static_cast<double>(rows_) * itemsize(sum->dtype);
     if (bytes > static_cast<double>(workspace_.target().level2_bytes) / 2) return;
@@ -151,7 +151,7 @@ class TileWriter {
                     .fixed = {loops_.begin(), loops_.end() - 1},
                     .lanes = workspace_.target().vector_bytes / itemsize(sum->dtype)};
     packing.order.push_back(loops_.back());
-    lasting = pack(workspace_, placed(lasting, tile_), packing, tile_);
+    invariant = pack(workspace_, placed(invariant, tile_), packing, tile_);
     ExpressionPool& pool = workspace_.pool();
     row.value = pool.replace(row.value, sum, with_product(pool, sum, product));
   }
@@ -175,7 +175,7 @@ class TileWriter {
         const int64_t bytes = itemsize(load->dtype);
         const bool is_dense = stride_of(address, stream.loop).step == run;
         if ((is_dense && ahead > 0) || run * bytes > workspace_.target().prefetch_bytes ||
-            !is_far(workspace_, load->number)) {
+            !is_uncached(workspace_, load->number)) {
           continue;
         }
         const Index start = substitute(address - own[0], {{stream.loop, stream.loop + ahead}});
@@ -193,7 +193,7 @@ class TileWriter {
 
   Workspace& workspace_;
   const Stage& stage_;
-  const RowLayout& layout_;
+  const FusedLayout& layout_;
   const IterationDomain& tile_;
   /// The shared loops, with the tiled one last.
   std::vector<Index> loops_;
@@ -205,7 +205,7 @@ class TileWriter {
 
 }  // namespace
 
-void write_tile(Workspace& workspace, const Stage& stage, const RowLayout& layout,
+void write_tile(Workspace& workspace, const Stage& stage, const FusedLayout& layout,
                 const IterationDomain& tile) {
   const TileWriter writer(workspace, stage, layout, tile);
   if (layout.stream) {

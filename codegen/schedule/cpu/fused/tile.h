@@ -10,7 +10,7 @@
 namespace quorem::codegen {
 
 /// How a stage of several definitions takes its rows.
-struct RowLayout {
+struct FusedLayout {
   /// One tile for each shared loop, of which at most one is more than a single row.
   Tiling tiling;
   std::optional<Stream> stream;
@@ -22,7 +22,7 @@ struct RowLayout {
 };
 
 /// Writes the definitions of `stage` for one tile of its rows.
-void write_tile(Workspace& workspace, const Stage& stage, const RowLayout& layout,
+void write_tile(Workspace& workspace, const Stage& stage, const FusedLayout& layout,
                 const IterationDomain& tile);
 
 }  // namespace quorem::codegen

@@ -110,7 +110,7 @@ class DotStrategy final : public Strategy {
     const std::optional<Product> product = product_of(sum);
     if (!product) return;
     const Expression rows = run_along(product->factors[1 - layout_.narrow], terms_.back().loop);
-    if (rows == nullptr || !is_far(workspace, rows->number)) return;
+    if (rows == nullptr || !is_uncached(workspace, rows->number)) return;
     const Index& columns = layout_.columns.back();
     const int64_t share =
         divide_up(layout_.block_rows, divide_up(domain[columns].size, layout_.block_columns));

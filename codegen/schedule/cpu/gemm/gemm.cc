@@ -246,8 +246,8 @@ class ContractionStrategy final : public Strategy {
     const Expression rows = product->factors[1 - layout_.panel];
     if (panel->kind == ExpressionNode::Kind::Load) blocking.panel = panel->number;
     // With few columns, rows are used up as fast as they arrive.
-    if (!is_plain(rows) || !is_far(workspace, rows->number) || workspace.is_fetched(rows->number) ||
-        width_ > int64_t{2} * block_width()) {
+    if (!is_plain(rows) || !is_uncached(workspace, rows->number) ||
+        workspace.is_fetched(rows->number) || width_ > int64_t{2} * block_width()) {
       return;
     }
     const Index& address = rows->indices[0];

@@ -116,8 +116,8 @@ ContractionLayout lay_out(const Definition& definition, const Factors& factors, 
   std::erase_if(layout.panel_overlaps, [](const Overlap& overlap) { return overlap.step != 1; });
 
   const auto waiting = [&](Expression factor, double side) {
-    const bool is_far = side * depth * bytes > static_cast<double>(target.level2_bytes);
-    return is_plain(factor) && is_far ? kMemoryCost : 0;
+    const bool is_uncached = side * depth * bytes > static_cast<double>(target.level2_bytes);
+    return is_plain(factor) && is_uncached ? kMemoryCost : 0;
   };
   const double vectors = width / layout.lanes / occupancy(domain[columns].size, layout.lanes);
   layout.cost = vectors * height * depth * slowdown;

@@ -159,7 +159,7 @@ class MatrixWriter : ProductWriter {
   /// Registers of rows that are computed together.
   int vectors_;
   IterationDomain task_;
-  Reader reader_;
+  FactorReader reader_;
 };
 
 }  // namespace

@@ -16,8 +16,8 @@ constexpr int64_t kLeastRows = 32;
 
 }  // namespace
 
-Reader::Reader(Workspace& workspace, const BlockProduct& product, const Activations& activations,
-               const IterationDomain& task)
+FactorReader::FactorReader(Workspace& workspace, const BlockProduct& product,
+                           const Activations& activations, const IterationDomain& task)
     : workspace_(workspace),
       product_(product),
       activations_(activations),
@@ -25,17 +25,17 @@ Reader::Reader(Workspace& workspace, const BlockProduct& product, const Activati
   for (const Index& loop : product.batch) batch_values_.emplace_back(loop, task[loop].begin);
 }
 
-Index Reader::at(const Index& index, const Index& row) const {
+Index FactorReader::at(const Index& index, const Index& row) const {
   symbolic::Substitution values = batch_values_;
   values.emplace_back(product_.row, row);
   return simplify(substitute(index, values));
 }
 
-void Reader::prefetch(const Index& address) const {
+void FactorReader::prefetch(const Index& address) const {
   workspace_.builder().prefetch({workspace_.memory(product_.weights->number), address});
 }
 
-Unpacker Reader::unpacker(const std::vector<Index>& rows, const Index& block) const {
+Unpacker FactorReader::unpacker(const std::vector<Index>& rows, const Index& block) const {
   std::vector<Index> starts;
   starts.reserve(rows.size());
   for (const Index& row : rows) starts.push_back(row_start(row) + block * product_.layout().bytes);
@@ -43,7 +43,8 @@ Unpacker Reader::unpacker(const std::vector<Index>& rows, const Index& block) co
           std::move(starts), bounds(block).lower > 0};
 }
 
-Value Reader::add(const Numbers& weights, const Index& span, const Index& token, Value sums) const {
+Value FactorReader::add(const Numbers& weights, const Index& span, const Index& token,
+                        Value sums) const {
   Builder& builder = workspace_.builder();
   const int memory = workspace_.memory(activations_.array());
   const Index start = simplify(substitute(activations_.address(span, token), batch_values_));

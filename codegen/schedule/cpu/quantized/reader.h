@@ -7,10 +7,10 @@
 namespace quorem::codegen {
 
 /// Reads both factors of a product, in a task that has one value of each batch loop.
-class Reader {
+class FactorReader {
  public:
-  Reader(Workspace& workspace, const BlockProduct& product, const Activations& activations,
-         const IterationDomain& task);
+  FactorReader(Workspace& workspace, const BlockProduct& product, const Activations& activations,
+               const IterationDomain& task);
 
   /// `index`, which may use the batch loops, for one row.
   Index at(const Index& index, const Index& row) const;

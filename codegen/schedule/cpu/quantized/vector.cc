@@ -100,7 +100,7 @@ class VectorWriter : ProductWriter {
   /// Goes along a run.
   Index step_;
   IterationDomain task_;
-  Reader reader_;
+  FactorReader reader_;
 };
 
 }  // namespace
