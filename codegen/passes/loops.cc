@@ -136,6 +136,17 @@ void normalise_reduction(Pipeline& pipeline, ExpressionNode& reduce,
 
 }  // namespace
 
+Shape extents_of(std::span<const Index> loops) {
+  Shape shape;
+  for (const Index& loop : loops) shape.push_back(extent(loop));
+  return shape;
+}
+
+std::vector<Index> own_loops(const Stage& stage, const Definition& definition) {
+  std::vector<Index> loops = definition.loops;
+  return take_free(loops, stage.shared);
+}
+
 Definition split_loops(Pipeline& pipeline, Definition definition, const std::vector<Index>& fixed) {
   return change_loops(pipeline, std::move(definition), fixed, symbolic::split_loops);
 }

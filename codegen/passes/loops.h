@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "codegen/ir/stage/stage.h"
@@ -7,6 +8,16 @@
 // The range steps of symbolic/ranges.h, applied to definitions. Loops in `fixed` are left alone.
 
 namespace quorem::codegen {
+
+Shape extents_of(std::span<const Index> loops);
+
+/// The loops of `definition` that `stage` does not share.
+std::vector<Index> own_loops(const Stage& stage, const Definition& definition);
+
+/// The definitions that write scratch: all but the last.
+inline std::span<const Definition> producers(const Stage& stage) {
+  return std::span(stage.definitions).first(stage.definitions.size() - 1);
+}
 
 /// Splits loops at div and mod boundaries.
 Definition split_loops(Pipeline& pipeline, Definition definition, const std::vector<Index>& fixed);

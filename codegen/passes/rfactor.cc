@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "codegen/ir/stage/analysis.h"
+#include "codegen/passes/loops.h"
 #include "quorem/symbolic/simplify.h"
 
 namespace quorem::codegen {
@@ -43,8 +44,7 @@ SplitReduction rfactor(Pipeline& pipeline, const Definition& definition,
     part.insert(part.end(), outputs.begin(), outputs.end());
     return part;
   };
-  Shape shape;
-  for (const Index& loop : with_outputs(parts.loops)) shape.push_back(extent(loop));
+  const Shape shape = extents_of(with_outputs(parts.loops));
   const int array = pipeline.add_array(reduction->dtype, shape);
   const Index address = address_of(pipeline.arrays[array], with_outputs(parts.loops));
 

@@ -384,10 +384,8 @@ Value EmitContext::each_lane(Expression expression, int point) const {
   }
   // On a CPU, inserting at a variable lane would go through memory each time, and stall.
   const int elements = workspace_->memory(workspace_->scratch(expression->dtype, here.width));
-  builder().loop(lane, {}, [&](const Values&) {
-    builder().store({elements, lane}, pinned(point, lane).value(expression, 0));
-    return Values();
-  });
+  workspace_->loop(
+      lane, [&] { builder().store({elements, lane}, pinned(point, lane).value(expression, 0)); });
   return builder().load({elements, 0}, here.width);
 }
 

@@ -7,7 +7,6 @@
 #include "codegen/math/number.h"
 #include "codegen/schedule/common/loop_partitioning.h"
 #include "codegen/schedule/common/transfer.h"
-#include "quorem/symbolic/simplify.h"
 
 namespace quorem::codegen {
 namespace {
@@ -90,14 +89,11 @@ void partition_loops(EmitContext& context, std::span<const Axis> axes, const Con
 }
 
 void at_position(EmitContext& context, Expression scatter, const std::function<void()>& body) {
-  Builder& builder = context.builder();
   const Index& variable = scatter->indices[1];
-  const auto taken = [&] {
-    builder.bind(variable, context.clamped(scatter->operands[0], variable, 0));
+  context.workspace().when(less(Index(0), extent(variable)), [&] {
+    context.builder().bind(variable, context.clamped(scatter->operands[0], variable, 0));
     body();
-    return Values();
-  };
-  builder.branch(simplify(less(Index(0), extent(variable))), taken, {});
+  });
 }
 
 Definition store_of(ExpressionPool& pool, Definition scatter) {

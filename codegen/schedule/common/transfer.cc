@@ -185,10 +185,9 @@ void store_each_lane(const EmitContext& context, int memory, const Index& index,
   const Lanes lanes = context.lanes(point);
   const Index lane =
       context.workspace().pool().loop("l", minimum(lanes.active.value_or(lanes.live), lanes.live));
-  context.builder().loop(lane, {}, [&](const Values&) {
+  context.workspace().loop(lane, [&] {
     context.builder().store({memory, context.pinned(point, lane).at(index, 0)},
                             context.builder().extract(value, lane));
-    return Values();
   });
 }
 

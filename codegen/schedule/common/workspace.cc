@@ -55,6 +55,21 @@ TileStorage Workspace::scratch(DType dtype, std::span<const Index> loops,
   return {scratch(dtype, stride), address};
 }
 
+void Workspace::loop(const Index& variable, const std::function<void()>& body) {
+  builder_.loop(variable, {}, [&](const Values&) {
+    body();
+    return Values();
+  });
+}
+
+void Workspace::when(const Predicate& predicate, const std::function<void()>& body) {
+  const auto taken = [&] {
+    body();
+    return Values();
+  };
+  builder_.branch(simplify(predicate), taken, {});
+}
+
 IterationDomain Workspace::distribute(const Tiling& tiling) {
   IterationDomain domain;
   Tiling cut;
@@ -88,10 +103,7 @@ void Workspace::for_tiles(std::span<const Tile> tiling, const IterationDomain& d
   const Index count = domain.tile_count(tile);
   if (count == Index(1)) return for_tiles(tiling.subspan(1), domain.narrowed(tile, 0), body);
   const Index number = pool().loop("t", count);
-  builder_.loop(number, {}, [&](const Values&) {
-    for_tiles(tiling.subspan(1), domain.narrowed(tile, number), body);
-    return Values();
-  });
+  loop(number, [&] { for_tiles(tiling.subspan(1), domain.narrowed(tile, number), body); });
 }
 
 Kernel Workspace::finish(std::string name) {

@@ -45,6 +45,10 @@ class Workspace {
   void set_fetched(int array) { fetched_.insert(array); }
   bool is_fetched(int array) const { return fetched_.contains(array); }
 
+  /// A loop and a branch that carry no values.
+  void loop(const Index& variable, const std::function<void()>& body);
+  void when(const Predicate& predicate, const std::function<void()>& body);
+
   /// Makes each tile a task, the last loop fastest, and returns the domain of one task.
   IterationDomain distribute(const Tiling& tiling);
   /// Writes loops over the tiles, the last one innermost.

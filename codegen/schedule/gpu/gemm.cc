@@ -114,7 +114,8 @@ class ContractionWriter {
   }
 
   Kernel run(const std::string& name) && {
-    group_.when(at_batch(over(definition_.needed, slices_, true)), [&] { store(add_all()); });
+    group_.workspace().when(at_batch(over(definition_.needed, slices_, true)),
+                            [&] { store(add_all()); });
     return group_.finish(name);
   }
 

@@ -81,7 +81,7 @@ Kernel write_transpose(Pipeline& pipeline, const Definition& definition,
                                     const std::function<void(EmitContext&, const Index&)>& body) {
     const int rows = invocations / kTile;
     const Index step = pipeline.pool.loop("s", kTile / rows);
-    builder.loop(step, {}, [&](const Values&) {
+    group.workspace().loop(step, [&] {
       std::array<Index, 2> offsets;
       offsets[fast] = remainder(group.invocation(), kTile);
       offsets[1 - fast] = step * rows + floor_divide(group.invocation(), kTile);
@@ -91,14 +91,13 @@ Kernel write_transpose(Pipeline& pipeline, const Definition& definition,
         values[axis] = tile[axis] * kTile + offsets[axis - tiled];
         inside = inside & less(values[axis], extent(loops[axis]));
       }
-      group.when(inside, [&] {
+      group.workspace().when(inside, [&] {
         for (size_t axis = tiled; axis < loops.size(); ++axis) {
           values[axis] = group.name(values[axis], extent(loops[axis]));
         }
         ElementContext element(group.root(), loops, values);
         body(element.context(), offsets[0] * kTileRow + offsets[1]);
       });
-      return Values();
     });
   };
   for_each_in_tile(0, [&](EmitContext& context, const Index& address) {

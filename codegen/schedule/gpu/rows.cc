@@ -11,6 +11,7 @@
 #include "codegen/ir/kernel/analysis.h"
 #include "codegen/ir/stage/analysis.h"
 #include "codegen/math/arithmetic.h"
+#include "codegen/passes/loops.h"
 #include "codegen/schedule/gpu/workgroup.h"
 
 namespace quorem::codegen::gpu {
@@ -26,16 +27,6 @@ constexpr double kLeastShare = 4;
 constexpr int kRadix = 16;
 /// A stage of several definitions stays whole on an idle device if no member has more to do.
 constexpr double kShortShare = 128;
-
-std::vector<Index> own_loops(const Stage& stage, const Definition& definition) {
-  std::vector<Index> loops = definition.loops;
-  std::erase_if(loops, [&](const Index& loop) { return std::ranges::count(stage.shared, loop); });
-  return loops;
-}
-
-std::span<const Definition> producers(const Stage& stage) {
-  return std::span(stage.definitions).first(stage.definitions.size() - 1);
-}
 
 double terms_of(const Definition& definition) {
   const Expression reduction = reduction_of(definition);
@@ -175,12 +166,13 @@ class RowWriter {
     if (own.empty() && reduction != nullptr) {
       EmitContext context = row.assuming({});
       context.remember(reduction, 0, gather(reduction, accumulate(context, reduction, team_)));
-      group_.when(is_stored & less(team_.member, 1), [&] { store_if_needed(context, definition); });
+      group_.workspace().when(is_stored & less(team_.member, 1),
+                              [&] { store_if_needed(context, definition); });
       return;
     }
     const bool has_vectors = reduction == nullptr && fills_vectors(own, team_);
     const int lanes = has_vectors ? vector_lanes(pipeline_.pool, definition, own.back()) : 1;
-    group_.when(is_stored, [&] {
+    group_.workspace().when(is_stored, [&] {
       group_.share(row, own, lanes, team_, {}, [&](EmitContext& context, const Values&) {
         if (reduction != nullptr)
           context.remember(reduction, 0, accumulate(context, reduction, {}));
@@ -259,8 +251,9 @@ class RowWriter {
     for (int held = team_.size / spacing; held > 1; held /= kRadix, spacing = 1) {
       const int memory = group_.shared(reduction->dtype, int64_t{held} * layout_.rows);
       const Index holder = floor_divide(team_.member, spacing);
-      group_.when(less(remainder(team_.member, spacing), 1) & less(holder, held),
-                  [&] { builder.store({memory, holder * layout_.rows + slot_}, value); });
+      group_.workspace().when(less(remainder(team_.member, spacing), 1) & less(holder, held), [&] {
+        builder.store({memory, holder * layout_.rows + slot_}, value);
+      });
       builder.barrier();
       const int next = std::max(held / kRadix, 1);
       const Index part = pipeline_.pool.loop("s", held / next);

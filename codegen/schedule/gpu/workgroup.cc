@@ -5,6 +5,7 @@
 
 #include "codegen/ir/kernel/analysis.h"
 #include "codegen/ir/stage/analysis.h"
+#include "codegen/passes/loops.h"
 #include "codegen/schedule/common/transfer.h"
 #include "quorem/errors.h"
 #include "quorem/symbolic/simplify.h"
@@ -76,14 +77,6 @@ int Workgroup::shared(DType dtype, int64_t count) {
   return workspace_.memory(workspace_.scratch(dtype, count));
 }
 
-void Workgroup::when(const Predicate& predicate, const std::function<void()>& body) {
-  const auto taken = [&] {
-    body();
-    return Values();
-  };
-  builder().branch(simplify(predicate), taken, {});
-}
-
 Values Workgroup::at(const EmitContext& outer, std::span<const Index> loops, int lanes,
                      const Index& position, Values carried, const Body& body) {
   const auto taken = [&] {
@@ -132,8 +125,7 @@ ElementContext::ElementContext(const EmitContext& outer, std::span<const Index> 
 }
 
 Shape shape_of(std::span<const Index> loops, int lanes) {
-  Shape shape;
-  for (const Index& loop : loops) shape.push_back(extent(loop));
+  Shape shape = extents_of(loops);
   if (lanes > 1) shape.back() = simplify(floor_divide(shape.back(), lanes));
   return shape;
 }

@@ -47,7 +47,6 @@ class Workgroup {
 
   /// Declares an array in shared memory, and returns its memory.
   int shared(DType dtype, int64_t count);
-  void when(const Predicate& predicate, const std::function<void()>& body);
 
   /// Runs `body` at the element `position` of `loops`. If there is none, gives back `carried`.
   Values at(const EmitContext& outer, std::span<const Index> loops, int lanes,

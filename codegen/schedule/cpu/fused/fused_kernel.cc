@@ -26,10 +26,6 @@ constexpr int64_t kChunkStep = 48;
 /// Rows of fewer chunks are not worth their running totals.
 constexpr int64_t kFewestChunks = 8;
 
-std::span<const Definition> producers(const Stage& stage) {
-  return std::span(stage.definitions).first(stage.definitions.size() - 1);
-}
-
 bool is_scratch(const Stage& stage, int array) {
   return std::ranges::count(producers(stage), array, &Definition::array) != 0;
 }

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "codegen/ir/stage/analysis.h"
+#include "codegen/passes/loops.h"
 #include "quorem/symbolic/simplify.h"
 
 namespace quorem::codegen {
@@ -42,19 +43,13 @@ class Streamer {
   }
 
  private:
-  std::vector<Index> own_loops(const Definition& definition) const {
-    std::vector<Index> own = definition.loops;
-    std::erase_if(own, [&](const Index& loop) { return std::ranges::count(stage_.shared, loop); });
-    return own;
-  }
-
   bool is_long(const std::vector<Index>& loops) const {
     return loops.size() == 1 && extent(loops[0]) == extent(stream_.loop);
   }
 
   /// Whether `definition` writes one of the long rows.
   bool is_row(const Definition& definition) const {
-    const std::vector<Index> own = own_loops(definition);
+    const std::vector<Index> own = own_loops(stage_, definition);
     return &definition != &stage_.definitions.back() && is_long(own) &&
            definition.coordinates[0] == own[0];
   }
@@ -83,8 +78,7 @@ class Streamer {
 
   /// An element of new scratch for each value of `loops`, which starts as `value`.
   Expression new_elements(const Literal& value, const std::vector<Index>& loops = {}) {
-    Shape shape;
-    for (const Index& loop : loops) shape.push_back(extent(loop));
+    const Shape shape = extents_of(loops);
     const int array = pipeline_.add_array(value.dtype, shape);
     const Expression elements =
         pool_.load(value.dtype, array, {address_of(pipeline_.arrays[array], loops)});
@@ -146,7 +140,7 @@ class Streamer {
     const bool widens =
         sums_widely_ && operation == Operation::Add && is_floating(reduction->dtype);
     const DType dtype = widens ? DType::Float64 : reduction->dtype;
-    const std::vector<Index> own = own_loops(definition);
+    const std::vector<Index> own = own_loops(stage_, definition);
     const Expression total = new_elements(identity(operation, dtype), own);
     Expression so_far = total;
     if (reads_any(reduction, {weights_})) {
@@ -171,7 +165,7 @@ class Streamer {
     if (stream_.softmax || reduction->operation != Operation::Maximum ||
         !is_floating(reduction->dtype) ||
         reduction->operands[0]->kind != ExpressionNode::Kind::Load ||
-        !own_loops(definition).empty()) {
+        !own_loops(stage_, definition).empty()) {
       return false;
     }
     const Expression value = definition.value;

@@ -63,7 +63,7 @@ class TileWriter {
     write_each(stream.before, tile_);
     for (Definition& definition : stream.scoring) pack_invariant_factor(definition, stream.loop);
     const Index number = chunk_number(stream);
-    workspace_.builder().loop(number, {}, [&](const Values&) {
+    workspace_.loop(number, [&] {
       const IterationDomain chunk = tile_.narrowed({stream.loop, layout_.chunk}, number);
       write_each(stream.scoring, chunk);
       if (std::optional<OnlineSoftmax> softmax = stream.softmax) {
@@ -73,7 +73,6 @@ class TileWriter {
         write_online_softmax(workspace_, *softmax, loops_, stream.loop, chunk, fetches(stream));
       }
       write_each(stream.summing, chunk);
-      return Values();
     });
     write_each(stream.after, tile_);
   }

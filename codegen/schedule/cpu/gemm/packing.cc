@@ -80,10 +80,7 @@ void clear_padding(Workspace& workspace, int array, const Index& start, int64_t 
   const int memory = workspace.memory(array);
   const Value zeros = builder.constant({.dtype = builder.memory(memory).dtype}, lanes);
   const Index row = workspace.pool().loop("j", rows);
-  builder.loop(row, {}, [&](const Values&) {
-    builder.store({memory, start + row * row_size}, zeros);
-    return Values();
-  });
+  workspace.loop(row, [&] { builder.store({memory, start + row * row_size}, zeros); });
 }
 
 /// A part of a loop and the whole one inside it become one loop where they are one run, as a chunk

@@ -2,6 +2,7 @@
 
 #include "codegen/ir/stage/analysis.h"
 #include "codegen/math/number.h"
+#include "codegen/passes/loops.h"
 #include "codegen/schedule/common/transfer.h"
 #include "codegen/schedule/cpu/ordered/ordered.h"
 
@@ -55,10 +56,7 @@ class LineSorter {
 
   void repeat(const Index& count, const std::function<void(const Index&)>& body) const {
     const Index step = workspace_.pool().loop("j", count);
-    builder_.loop(step, {}, [&](const Values&) {
-      body(step);
-      return Values();
-    });
+    workspace_.loop(step, [&] { body(step); });
   }
 
   /// A key's rank is the number of keys that go before it.
@@ -95,8 +93,7 @@ class LineSorter {
       return {scratch(4 * longest_), 0};
     }
     std::vector<Index> element = loops_across(definition_);
-    Shape shape;
-    for (const Index& loop : element) shape.push_back(extent(loop));
+    Shape shape = extents_of(element);
     shape.push_back(length_ * 4);
     element.emplace_back(0);
     return {workspace_.memory(workspace_.pipeline().add_array(word_, shape)),

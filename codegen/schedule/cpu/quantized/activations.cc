@@ -61,12 +61,11 @@ void for_each(Workspace& workspace, const IterationDomain& domain, std::span<con
   if (loops.empty()) return body({});
   const Range range = domain[loops.front()];
   const Index value = workspace.pool().variable("i", range.begin, range.end - 1);
-  workspace.builder().loop(value, {}, [&](const Values&) {
+  workspace.loop(value, [&] {
     for_each(workspace, domain, loops.subspan(1), [&](symbolic::Substitution values) {
       values.emplace_back(loops.front(), value);
       body(values);
     });
-    return Values();
   });
 }
 

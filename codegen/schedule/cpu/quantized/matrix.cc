@@ -86,7 +86,7 @@ class MatrixWriter : ProductWriter {
     int64_t count = 0;
     const Index part = pool.loop("p", vectors_);
     prefetch(first, block);
-    builder_.loop(part, {}, [&](const Values&) {
+    workspace_.loop(part, [&] {
       std::vector<Index> rows(lanes_);
       for (int lane = 0; lane < lanes_; ++lane) rows[lane] = first + part * lanes_ + lane;
       Unpacker unpacker = reader_.unpacker(rows, block);
@@ -103,17 +103,15 @@ class MatrixWriter : ProductWriter {
           address = address + width();
         }
       }
-      return Values();
     });
     const Index span = pool.loop("s", spans_.in_block());
-    builder_.loop(span, {}, [&](const Values&) {
+    workspace_.loop(span, [&] {
       Numbers words;
       for (int word = 0; word < count; ++word) {
         words.emplace_back(builder_,
                            builder_.load({memory, (span * count + word) * width()}, width()));
       }
       use(words, span);
-      return Values();
     });
   }
 
@@ -128,14 +126,13 @@ class MatrixWriter : ProductWriter {
     };
     for_tokens([&](const Index&, const Location& own) { builder_.store(own, zeros()); });
     const Index block = workspace_.pool().loop("b", blocks_);
-    builder_.loop(block, {}, [&](const Values&) {
+    workspace_.loop(block, [&] {
       for_spans(first, block, [&](const Numbers& words, const Index& span) {
         for_tokens([&](const Index& token, const Location& own) {
           const Value so_far = builder_.load(own, width());
           builder_.store(own, reader_.add(words, block * spans_.in_block() + span, token, so_far));
         });
       });
-      return Values();
     });
     for_tokens(
         [&](const Index& token, const Location& own) { keep(token, builder_.load(own, width())); });

@@ -2,6 +2,7 @@
 
 #include "codegen/ir/stage/analysis.h"
 #include "codegen/passes/decode.h"
+#include "codegen/passes/loops.h"
 #include "codegen/schedule/cpu/quantized/multiply.h"
 #include "codegen/schedule/cpu/quantized/product_writer.h"
 #include "codegen/schedule/cpu/quantized/reader.h"
@@ -43,12 +44,10 @@ class VectorWriter : ProductWriter {
       const Value sums = sum_rows(step);
       for (int lane = 0; lane < lanes_; ++lane) {
         const Index row = step + lane * run_;
-        const auto store = [&] {
+        workspace_.when(less(row, rows_), [&] {
           builder_.store({workspace_.memory(array), reader_.at(address, row)},
                          builder_.extract(sums, lane));
-          return Values();
-        };
-        builder_.branch(simplify(less(row, rows_)), store, {});
+        });
       }
     });
   }
@@ -114,8 +113,7 @@ std::optional<Definition> write_vector_product(Workspace& workspace, const Block
     writer.write(rest.array, rest.coordinates[0]);
     return std::nullopt;
   }
-  Shape shape;
-  for (const Index& loop : rest.loops) shape.push_back(extent(loop));
+  const Shape shape = extents_of(rest.loops);
   const int sums = workspace.pipeline().add_array(DType::Float32, shape);
   const Index address = symbolic::flatten(rest.loops, shape);
   writer.write(sums, address);

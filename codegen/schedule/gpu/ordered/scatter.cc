@@ -53,10 +53,9 @@ void add_scatter(KernelList& list, const Definition& definition) {
   if (largest(extent(line)) <= kLongestSerialLine) {
     return list.add("scatter", loops, [&](EmitContext& outer) {
       const Index step = list.pool().loop("s", extent(line));
-      outer.builder().loop(step, {}, [&](const Values&) {
+      outer.workspace().loop(step, [&] {
         EmitContext context = outer.inner({.loop = line, .base = step});
         at_position(context, scatter, [&] { store(context, store_of(list.pool(), definition)); });
-        return Values();
       });
     });
   }
