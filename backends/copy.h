@@ -2,6 +2,8 @@
 
 #include "backends/device.h"
 
+// Operations on any device's buffers.
+
 namespace quorem::backends {
 
 /// A new buffer on the same device, with the same bytes. Throws MemoryError.

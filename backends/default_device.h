@@ -4,7 +4,7 @@
 
 namespace quorem::backends {
 
-/// Replaces what `default_device` gives, so that one process can run its tests on every device.
+/// A hook for tests: overrides `default_device`, so that one process can run them on every device.
 void set_default_device(Device& device);
 
 }  // namespace quorem::backends

@@ -12,11 +12,13 @@
 #include "codegen/ir/kernel/kernel.h"
 #include "codegen/ir/target.h"
 
+// The interface of a backend: a device, its buffers and its compiled kernels.
+
 namespace quorem::backends {
 
 class Device;
 
-/// A file whose pages a buffer borrows.
+/// A memory-mapped file whose pages a buffer borrows.
 class Mapping {
  public:
   Mapping() = default;
@@ -48,10 +50,10 @@ class Buffer {
   /// Whether another library may write to it at any time.
   bool is_volatile() const { return outside_writers.load(std::memory_order_relaxed) != 0; }
 
-  /// The arrays of other libraries that show it: those that may write, and those that cannot.
+  /// How many arrays of other libraries share this memory: writable ones, and read-only ones.
   std::atomic<int> outside_writers = 0;
   std::atomic<int> outside_readers = 0;
-  /// Null unless it lies in a file. Set before the buffer is shared.
+  /// Null unless the buffer is in a mapped file. Set before the buffer is shared.
   const Mapping* mapping = nullptr;
 };
 

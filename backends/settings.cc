@@ -29,7 +29,7 @@ std::optional<std::string> read(const char* name) {
       absl::StrCat(name, " is '", value, "'; set it to ", expected, ", or unset it"));
 }
 
-/// Of the named user, or with no name, of this process's.
+/// The home folder of `user`, or if that is empty, of this process's user.
 std::optional<std::string> home_of(const std::string& user) {
   if (const auto home = read("HOME"); home && user.empty()) return home;
   passwd entry{};

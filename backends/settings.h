@@ -6,8 +6,9 @@
 
 #include "codegen/ir/target.h"
 
-/// The one place where the environment is read. Each call reads it afresh, so a hot path keeps the
-/// answer. An empty variable counts as unset, and a bad value throws std::invalid_argument.
+// The only reader of environment variables. Each call reads afresh, so a hot path should keep the
+// answer. An empty variable counts as unset; a bad value throws std::invalid_argument.
+
 namespace quorem::settings {
 
 /// QUOREM_DEVICE: where new tensors live. `cpu` if unset.

@@ -26,7 +26,7 @@ namespace {
 
 constexpr size_t kHugePage = size_t{2} << 20;
 
-// Capacities count cache lines: 1 to 8, and then four steps to each doubling (10, 12, 14, 16, 20).
+// Size classes, in cache lines: 1 to 8, and then four steps to each doubling (10, 12, 14, 16, 20).
 size_t bin_of(size_t bytes) {
   const size_t last_line = (std::max<size_t>(bytes, 1) - 1) / Allocator::kAlignment;
   const size_t shift = std::bit_width(last_line >> 3);
@@ -38,7 +38,7 @@ size_t capacity_of(size_t bin) {
   return ((bin - (4 * shift) + 1) << shift) * Allocator::kAlignment;
 }
 
-/// `memory` is the most of the machine's that counts.
+/// RAM plus swap, in bytes, with RAM capped at a container's limit `memory`.
 size_t memory_and_swap(std::optional<int64_t> memory = {}) {
   struct sysinfo system{};
   if (sysinfo(&system) != 0) return memory.value_or(std::numeric_limits<int64_t>::max() / 2);

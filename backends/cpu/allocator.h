@@ -10,12 +10,12 @@
 
 namespace quorem::backends::cpu {
 
-/// Keeps freed blocks for reuse, because fresh pages cost more than most kernels. Thread-safe.
+/// A caching allocator, since page faults cost more than most kernels. Thread-safe.
 class Allocator {
  public:
   static constexpr size_t kAlignment = 64;
 
-  /// A huge page is resident as a whole, so a block that may be touched only in parts has none.
+  /// A huge page is resident as a whole, so a block that is only touched sparsely uses none.
   enum class Use : uint8_t { Whole, Sparse };
 
   struct Release {
@@ -42,7 +42,7 @@ class Allocator {
   /// Uninitialised, and never null. Throws MemoryError.
   Block allocate(size_t bytes, Use use = Use::Whole);
 
-  /// Sets only the counts of bytes.
+  /// Only the counts of bytes are filled in.
   Statistics statistics() const;
   void reset_peak_bytes();
 
@@ -60,7 +60,7 @@ class Allocator {
 
   const size_t cache_limit_;
   const size_t system_bytes_;
-  /// The part of those that this process may fill.
+  /// The part of `system_bytes_` that a container lets this process fill.
   const size_t resident_bytes_;
   /// Two for each capacity, one for each use.
   std::vector<Bin> bins_;

@@ -4,8 +4,9 @@
 #include <filesystem>
 #include <optional>
 
-/// The limits that a container sets. Each is the tightest on this process's control group or one
-/// above it, in version 1 or 2. `root` is the folder that holds `proc` and `sys`.
+// A container's CPU and memory limits. Each is the tightest on this process's cgroup or one above
+// it, in version 1 or 2. `root` is the folder that holds `proc` and `sys`.
+
 namespace quorem::backends::cpu {
 
 /// In cores, rounded up.

@@ -144,7 +144,7 @@ class CpuDevice final : public Device {
     std::vector<std::future<void>> others(std::min<size_t>(target_.threads, sources.size()) - 1);
     // If this thread throws, the others kill their compilers before the futures wait for them.
     const absl::Cleanup abandon = [&] { is_abandoned = true; };
-    // Deferred only if the system refuses a thread.
+    // The deferred policy applies only if the system refuses a thread.
     for (auto& other : others)
       other = std::async(std::launch::async | std::launch::deferred, load_rest);
     load_rest();

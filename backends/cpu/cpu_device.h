@@ -8,6 +8,8 @@
 #include "backends/device.h"
 #include "backends/settings.h"
 
+// The CPU backend: a JIT that emits C, compiles it, and runs it on a thread pool.
+
 namespace quorem::backends::cpu {
 
 /// The defaults are those of `cpu_device()`.

@@ -18,7 +18,7 @@ namespace {
 
 using symbolic::Index;
 
-/// Prefetchers run to the end of a page, so threads' scratch lies on different pages.
+/// Hardware prefetchers run to the end of a page, so threads' scratch lies on different pages.
 constexpr int64_t kScratchSpacing = 4096;
 
 /// One kernel's function, and how many tasks it has.
@@ -27,7 +27,7 @@ struct Launch {
   Index last_task;
   std::vector<Index> sizes;
   int first_word = 0;
-  /// If the function is an earlier kernel's: each slot that it reads, and this kernel's for that.
+  /// If it reuses an earlier kernel's function: each slot of that kernel, paired with this one's.
   std::vector<std::pair<int, int>> substitutes;
 
   int64_t tasks(std::span<const uint64_t> parameters) const {
@@ -116,10 +116,10 @@ class CpuExecutable final : public Executable {
     std::ranges::transform(slots, buffers.begin(), [](const BufferPointer& buffer) {
       return buffer ? buffer->host_data() : nullptr;
     });
-    // Taken before any kernel runs, so that a MemoryError leaves every buffer as it was.
+    // Allocated before any kernel runs, so that a MemoryError leaves every buffer as it was.
     Allocator::Block scratch;
     if (scratch_stride_ > 0) {
-      // Scratch has room for the largest value of each symbolic size.
+      // Scratch is sized for the upper bounds of symbolic sizes, so most of it may go unused.
       scratch =
           Allocator::shared().allocate(scratch_stride_ * pool_.threads(),
                                        has_sizes_ ? Allocator::Use::Sparse : Allocator::Use::Whole);

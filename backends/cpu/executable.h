@@ -10,6 +10,8 @@
 #include "backends/cpu/toolchain/library.h"
 #include "backends/device.h"
 
+// Launches a plan's compiled kernels on the CPU.
+
 namespace quorem::backends::cpu {
 
 /// Larger plans are several libraries, so that they can be compiled side by side.

@@ -19,13 +19,13 @@ namespace {
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
-/// Waking a sleeper costs tens of microseconds, so a worker waits this long for the next kernel.
+/// Waking a thread costs tens of microseconds, so a worker spins this long for the next kernel.
 constexpr auto kSpinTime = 500us;
-/// From here on a waiting thread offers its core, which the thread that it waits for may need.
+/// After this long a spinning thread yields its core, which the thread that it waits for may need.
 constexpr auto kYieldAfter = 20us;
-/// A thread claims this fraction of what is left, so that the last claims are the smallest.
+/// Guided self-scheduling: a thread claims this fraction of what is left, so claims shrink.
 constexpr int64_t kClaimDivisor = 4;
-/// Two cache lines, since processors fetch them in pairs.
+/// The spacing that avoids false sharing: two cache lines, since processors fetch them in pairs.
 constexpr size_t kApart = 128;
 
 void relax() {
@@ -51,8 +51,8 @@ bool spin_until(Condition done) {
   return false;
 }
 
-/// Where threads sleep once they have spun. What they wait for must be sequentially consistent:
-/// then either the waker sees the sleeper, or the sleeper sees the change.
+/// A condition variable that spins first. What is waited for must be sequentially consistent: then
+/// either the waker sees the sleeper, or the sleeper sees the change.
 class Signal {
  public:
   template <class Condition>
@@ -82,9 +82,9 @@ class Signal {
 
 /// The workers of one process, which serve one caller at a time.
 ///
-/// Each thread starts on its own share of the tasks, so that from one kernel to the next it meets
-/// the same data in its own cache, and then helps with the others' shares. A worker may join a job
-/// only while it is open, so the caller never waits for one that is slow to wake.
+/// Each thread starts on its own share of the tasks, which keeps its cache warm from one kernel to
+/// the next, and then steals from the others' shares. A worker may join a job only while it is
+/// open, so the caller never waits for one that is slow to wake.
 class ThreadPool::Team {
  public:
   explicit Team(int threads) : shares_(threads) {

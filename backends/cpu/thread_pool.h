@@ -7,8 +7,8 @@
 
 namespace quorem::backends::cpu {
 
-/// Shares tasks between the caller and workers that spin for a moment after each job, then sleep.
-/// Several threads may call it at once, and it works in the child of a fork.
+/// A work-stealing parallel for. The caller works too; workers spin for a moment after each job,
+/// and then sleep. Several threads may call it at once, and it works in the child of a fork.
 class ThreadPool {
  public:
   /// Runs the tasks from `begin` up to `end`, and never throws. Within one `run`, calls that

@@ -10,9 +10,9 @@
 
 namespace quorem::backends::vulkan {
 
-/// Cuts the device's memory out of large blocks, since a driver's allocations are slow and may be
-/// as few as 4096. All blocks are alike (one memory type, one buffer, never mapped), which leaves
-/// nothing of a general allocator but a list of gaps.
+/// Suballocates device memory from large blocks, since a driver's allocations are slow and may be
+/// as few as 4096. All blocks are alike (one memory type, one buffer, never mapped), so a best-fit
+/// free list is enough.
 class Allocator {
  public:
   static constexpr VkDeviceSize kAlignment = 256;
@@ -29,14 +29,14 @@ class Allocator {
   /// Throws MemoryError. A region that is not `is_counted` stays out of the statistics.
   RegionPointer allocate(size_t bytes, bool is_counted = true);
 
-  /// Only the bytes.
+  /// Only the counts of bytes are filled in.
   Statistics statistics() const;
   void reset_peak_bytes();
 
  private:
   struct Pool {
     MemoryBlock block;
-    /// The sizes of the free parts, by offset. No two touch.
+    /// The free list: sizes by offset. Adjacent ranges are coalesced.
     std::map<VkDeviceSize, VkDeviceSize> gaps;
 
     bool is_unused() const { return !gaps.empty() && gaps.begin()->second == block.size; }

@@ -159,7 +159,7 @@ void Context::download(VkBuffer buffer, VkDeviceSize offset, std::span<std::byte
     const VkBufferCopy part{offset + done, 0, std::min(kStagingBytes, bytes.size() - done)};
     record(copies_, [&] {
       vk().CmdCopyBuffer(copies_, buffer, staging_.buffer, 1, &part);
-      // The fence alone would not show the host what was copied.
+      // The fence alone would not make the copy visible to the host.
       const VkMemoryBarrier to_host{.sType = VK_STRUCTURE_TYPE_MEMORY_BARRIER,
                                     .srcAccessMask = VK_ACCESS_TRANSFER_WRITE_BIT,
                                     .dstAccessMask = VK_ACCESS_HOST_READ_BIT};

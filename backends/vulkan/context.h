@@ -8,9 +8,11 @@
 
 #include "backends/vulkan/instance.h"
 
+// A Vulkan logical device: its queue, command buffers, memory and staging copies.
+
 namespace quorem::backends::vulkan {
 
-/// One allocation of Vulkan's, all of it in one buffer.
+/// One VkDeviceMemory, bound whole to one buffer.
 struct MemoryBlock {
   VkDeviceMemory memory = VK_NULL_HANDLE;
   VkBuffer buffer = VK_NULL_HANDLE;
@@ -41,13 +43,13 @@ class Context {
   void free_block(const MemoryBlock& block) const;
   VkDeviceSize heap_size() const;
 
-  /// Through the staging buffer.
+  /// Both copy through the staging buffer.
   void upload(VkBuffer buffer, VkDeviceSize offset, std::span<const std::byte> bytes);
   void download(VkBuffer buffer, VkDeviceSize offset, std::span<std::byte> bytes);
 
   void free_commands(VkCommandBuffer commands);
 
-  /// Held for all that follows.
+  /// The methods below need this lock to be held.
   Lock lock();
   VkCommandBuffer allocate_commands();
   /// Replaces what `commands` holds. What `body` records sees all that earlier submissions wrote.

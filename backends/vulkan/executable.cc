@@ -23,14 +23,14 @@ using symbolic::Index;
 struct Dispatch {
   PipelinePointer pipeline;
   Index last_task;
-  /// Where its part of the table starts, in words.
+  /// Where its arguments start in the table, in 64-bit entries.
   size_t first_entry = 0;
   bool waits = false;
   std::vector<Index> sizes;
   int first_word = 0;
 };
 
-/// The first kernel with some body, which the others are the same as but for their slots and words.
+/// The shader of the first kernel with some body. Later ones differ only in their arguments.
 struct SharedShader {
   const Kernel* kernel = nullptr;
   PipelinePointer pipeline;
@@ -203,7 +203,7 @@ class VulkanExecutable final : public Executable {
   Runtime& runtime_;
   Context& context_;
   int64_t grid_width_;
-  /// The words that are some launch's sizes.
+  /// The scalar arguments that are some dispatch's symbolic sizes.
   std::set<int> size_words_;
   std::vector<Dispatch> launches_;
   std::vector<TableEntry> entries_;

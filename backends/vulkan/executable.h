@@ -10,9 +10,11 @@
 #include "backends/vulkan/allocator.h"
 #include "backends/vulkan/pipelines.h"
 
+// Records and submits a plan's kernels as Vulkan compute dispatches.
+
 namespace quorem::backends::vulkan {
 
-/// All that a device has once it is used.
+/// The state of a Vulkan device, which is made at its first use.
 struct Runtime {
   Runtime(Instance& instance, const Adapter& adapter, std::string name,
           const std::string& cache_folder)

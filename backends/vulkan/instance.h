@@ -13,6 +13,8 @@
 #include "codegen/emit/spirv/shader.h"
 #include "codegen/ir/target.h"
 
+// The Vulkan instance: opens the loader, and lists the physical devices and their limits.
+
 namespace quorem::backends::vulkan {
 
 // clang-format off
@@ -62,7 +64,7 @@ class Instance {
   const Functions& functions() const { return functions_; }
   /// Discrete GPUs first, and software last.
   const std::vector<Adapter>& adapters() const { return adapters_; }
-  /// Why there are no more of them, if there is a reason.
+  /// Why the loader failed or devices were rejected. Empty if none was.
   const std::string& obstacles() const { return obstacles_; }
 
   /// False in the child of a fork, where a driver's threads and handles are gone.

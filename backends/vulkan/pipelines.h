@@ -14,8 +14,8 @@ namespace quorem::backends::vulkan {
 
 using PipelinePointer = std::shared_ptr<VkPipeline_T>;
 
-/// Compiles shaders. Those with the same words share one pipeline while any is in use, and what the
-/// driver made of each is kept on disk.
+/// Compiles SPIR-V to compute pipelines. Equal shaders share one pipeline while any is in use, and
+/// the driver's compiled code is cached on disk.
 class PipelineCache {
  public:
   PipelineCache(Context& context, const std::string& folder) : context_(context), disk_(folder) {}

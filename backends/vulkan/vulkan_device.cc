@@ -50,7 +50,7 @@ class RegionBuffer final : public DeviceBuffer {
   size_t size_;
 };
 
-/// What needs no hardware.
+/// The part of a Vulkan device that needs no hardware: emitting and disassembling SPIR-V.
 class SpirvDevice : public Device {
  public:
   std::string source(const codegen::Kernel& kernel, const codegen::Target& target) const final {
@@ -122,7 +122,7 @@ class VulkanDevice final : public SpirvDevice {
   }
 
  private:
-  /// Listing the devices, or planning for one, starts none of them.
+  /// Made at first use, so that listing the devices or planning for one creates no logical device.
   Runtime& runtime() {
     if (runtime_ == nullptr) {
       const process::ForkDelay delay;

@@ -5,6 +5,8 @@
 
 #include "backends/device.h"
 
+// The GPU backend: a Device for each Vulkan physical device.
+
 namespace quorem::backends::vulkan {
 
 class Instance;
@@ -12,7 +14,7 @@ class Instance;
 struct Devices {
   /// `vulkan:0`, `vulkan:1` and so on. They live as long as the process.
   std::vector<Device*> found;
-  /// Why there are no more, if there is a reason.
+  /// Why the loader failed or devices were rejected. Empty if none was.
   std::string obstacles;
 };
 

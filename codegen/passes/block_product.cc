@@ -10,7 +10,7 @@
 namespace quorem::codegen {
 namespace {
 
-/// A result gathers its terms in one float32, which would round a longer sum too often.
+/// Each result accumulates in one float32, so a longer sum would have too much rounding error.
 constexpr int64_t kDeepest = int64_t{1} << 16;
 
 bool runs_along_blocks(Expression factor, const Index& depth) {
@@ -72,7 +72,7 @@ std::optional<BlockProduct> as_block_product(Pipeline& pipeline, const Definitio
   const std::optional<BlockProduct> right = with_weights(normal, factors[1], factors[0], target);
   const std::optional<BlockProduct> left = with_weights(normal, factors[0], factors[1], target);
   if (!left || !right) return left ? left : right;
-  // The activations are copied, so they had better be the smaller factor.
+  // The activations are repacked, so the smaller factor should take that part.
   return extent(left->row).offset() > 2 * extent(right->row).offset() ? left : right;
 }
 

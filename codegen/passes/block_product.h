@@ -9,17 +9,17 @@
 
 namespace quorem::codegen {
 
-/// A sum of products that runs along the blocks of one factor, the *weights*. The other factor is
-/// the *activations*.
+/// A quantised matmul (GEMM or GEMV): a sum of products that runs along the quantised blocks of one
+/// factor, the *weights*. The other factor is the *activations*.
 struct BlockProduct {
   Definition definition;
-  /// A load that has a format.
+  /// A load with a block format.
   Expression weights = nullptr;
   /// Either a load of whole Q8_0 blocks, or floats that decode nothing.
   Expression activations = nullptr;
   /// The loop of the sum.
   Index depth;
-  /// A loop that only the weights use. It is constant, and fills a register.
+  /// A loop that only the weights use. Its extent is constant, and at least one SIMD vector.
   Index row;
   /// A loop that only the activations use, if there is one.
   std::optional<Index> token;

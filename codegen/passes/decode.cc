@@ -8,7 +8,7 @@
 namespace quorem::codegen {
 namespace {
 
-/// Writes out the value of one load.
+/// Builds the expression that dequantises one element: `scale * quant + offset`.
 class Decoder {
  public:
   Decoder(ExpressionPool& pool, const ExpressionNode& load, const Layout& layout)
@@ -29,7 +29,7 @@ class Decoder {
     return pool_.apply(operation, left->dtype, {left, right});
   }
 
-  /// For the operations that a zero on the right leaves out.
+  /// Applies an operation whose right identity is zero, and omits it if `right` is zero.
   Expression adjust(Operation operation, Expression left, const Index& right) const {
     if (right == Index(0)) return left;
     return apply(operation, left, integer(right));

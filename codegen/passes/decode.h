@@ -2,13 +2,14 @@
 
 #include "codegen/ir/stage/stage.h"
 
+// Dequantisation: lowers loads of quantised blocks to ordinary expressions.
+
 namespace quorem::codegen {
 
-/// Whether any load under `root` has a format.
+/// Whether any load under `root` has a block format.
 bool decodes(Expression root);
 
-/// Replaces each load that has a format by loads of its bytes and arithmetic, which any schedule
-/// can write for any target.
+/// Replaces each such load by byte loads and arithmetic, which every schedule and target supports.
 Expression expand_decodes(ExpressionPool& pool, Expression root);
 void expand_decodes(ExpressionPool& pool, Stage& stage);
 

@@ -6,10 +6,11 @@
 
 namespace quorem::codegen {
 
-/// The slots that have been touched since the last barrier, where kernels may overlap.
+/// Places barriers between GPU dispatches, by finding data hazards (read after write, write after
+/// read or write) on the slots used since the last barrier.
 class Hazards {
  public:
-  /// Whether the kernel must wait for an earlier one. It is then the first after a barrier.
+  /// Records the next kernel, and returns whether it needs a barrier before it.
   bool add(const Kernel& kernel);
 
  private:

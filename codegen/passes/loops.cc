@@ -52,7 +52,8 @@ symbolic::LoopMaker loop_maker(Pipeline& pipeline, const char* prefix) {
   return [&pipeline, prefix](const Index& size) { return pipeline.pool.loop(prefix, size); };
 }
 
-/// A few iterations of addresses so tangled that no loops would make them linear.
+/// Whether the nest is short and its addresses too complex for any change of loops to make them
+/// affine, so that trying would only cost planning time.
 bool is_hopeless(const LoopNest& nest) {
   constexpr double kFewIterations = 4096;
   constexpr int64_t kTangled = 100;
@@ -101,7 +102,7 @@ void apply_change(Pipeline& pipeline, ExpressionNode& reduce, const RangeChange&
   reduce.operands[0] = pipeline.pool.substitute(reduce.operands[0], change.substitution);
 }
 
-/// Along a loop that changes nothing, a maximum is its one term and a sum is a multiple of it.
+/// Removes reduction loops that the term does not use: a maximum stays, and a sum is multiplied.
 void remove_repeats(Pipeline& pipeline, ExpressionNode& reduce, const std::vector<Index>& fixed) {
   if (reduce.operation == Operation::Multiply) return;
   std::vector<Index> kept = fixed;

@@ -5,7 +5,8 @@
 
 #include "codegen/ir/stage/stage.h"
 
-// The range steps of symbolic/ranges.h, applied to definitions. Loops in `fixed` are left alone.
+// Loop normalisation: splits, merges (coalesces), shrinks and reorders a definition's loops, by the
+// transforms of symbolic/ranges.h. Loops in `fixed` are left alone.
 
 namespace quorem::codegen {
 

@@ -8,12 +8,14 @@
 #include "codegen/ir/target.h"
 #include "codegen/schedule/common/scheduler.h"
 
+// Scheduling, in Halide's sense: tiles, vectorises and parallelises stages into kernel IR.
+
 namespace quorem::codegen {
 
-/// A kernel for each stage, in order, and a second for a reduction with too few outputs to share
-/// out, which combines partial results. The slot of each argument is the number of its array;
-/// arrays for partial results are added to `pipeline`. A CPU asks `targets`, if given, about
-/// each stage that does not repeat an earlier one.
+/// The kernels of the stages, in order. A reduction with too few outputs to run in parallel is
+/// split by rfactor, which adds a kernel and an array of `pipeline`. The slot of each argument is
+/// the number of its array. A CPU asks `targets`, if given, about each stage that does not repeat
+/// an earlier one.
 std::vector<Kernel> schedule(Pipeline& pipeline, const Target& target,
                              const StageTargets& targets = {});
 

@@ -22,7 +22,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr size_t kMostOutputShown = 4000;
-/// More than the object file and the library take, beyond twice the size of their source.
+/// The free space that a compilation needs at most, beyond twice the size of its source.
 constexpr size_t kRoomToCompile = size_t{1} << 18;
 /// One segment for code and constants makes fewer mappings, of which a process may have only
 /// 65,530. A linker that does not know this keyword, such as gold, makes one segment anyway.

@@ -10,7 +10,7 @@
 
 namespace quorem::backends::cpu {
 
-/// The system's GCC or Clang.
+/// Runs the system's C compiler, GCC or Clang, to make a shared library.
 class Compiler {
  public:
   /// Finds the program `name`, or else the first of the usual names on the PATH. Starts nothing.
@@ -19,7 +19,7 @@ class Compiler {
 
   const std::filesystem::path& path() const { return path_; }
 
-  /// All that `compile` depends on, as text. It changes when the program is upgraded.
+  /// The cache key: all that `compile` depends on, as text. Upgrading the compiler changes it.
   std::string fingerprint(std::string_view source, std::span<const std::string> flags) const;
 
   /// Returns the contents of a shared library. Throws CompileError with what the compiler printed,

@@ -29,7 +29,7 @@ constexpr size_t kDigestLength = 32;
 /// Entries lie in a subfolder for their first hexadecimal digit. Each has its part of the limit, so
 /// that a store lists only a part of the cache.
 constexpr uintmax_t kSubfolders = 16;
-/// An older draft is one that a killed process left. Removing a live one would only lose its entry.
+/// An older temporary file was left by a killed process. Removing a live one only loses its entry.
 constexpr std::chrono::minutes kLongestWrite(1);
 
 std::string digest(std::string_view bytes) {
@@ -57,8 +57,9 @@ bool make_private_folder(const fs::path& path) {
   return is_private(path, S_IFDIR);
 }
 
-/// Where the entries are. A folder that is shared, with a group or as /tmp is, has a private one
-/// for each user. One in which anybody could replace that is left as it is, and so is not used.
+/// The folder of the entries. A shared folder, a group's or a sticky one like /tmp, has a private
+/// subfolder for each user. If anybody could replace that subfolder, `folder` itself is returned,
+/// and then fails `is_private`.
 fs::path root_of(const fs::path& folder) {
   struct stat status{};
   if (stat(folder.c_str(), &status) != 0 || !S_ISDIR(status.st_mode) ||
@@ -71,7 +72,7 @@ fs::path root_of(const fs::path& folder) {
   return fs::is_symlink(own, ignored) ? folder : own;
 }
 
-/// An entry, or the draft of one that a killed process left. The folder may hold others' files too.
+/// Whether `name` is an entry or an entry's temporary file. The folder may hold other files too.
 bool is_ours(const std::string& name) {
   return name.find_first_not_of("0123456789abcdef") == kDigestLength &&
          name.compare(kDigestLength, 3, ".so") == 0;
@@ -161,7 +162,7 @@ bool DiskCache::try_store(std::string_view key, std::string_view library) const 
   std::string temporary = entry.string() + ".XXXXXX";
   const Descriptor file(mkostemp(temporary.data(), O_CLOEXEC));
   if (file.number() < 0) return false;
-  // There is no fsync: what a power cut tears fails its checksum.
+  // No fsync is needed: an entry that a power cut tears fails its checksum.
   const bool is_stored = file.write(std::string(library) + checksum(key, library)) &&
                          rename(temporary.c_str(), entry.c_str()) == 0;
   if (!is_stored) unlink(temporary.c_str());

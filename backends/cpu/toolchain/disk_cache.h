@@ -8,11 +8,11 @@
 
 namespace quorem::backends::cpu {
 
-/// Compiled libraries, shared among one user's processes without locks. Where the disk fails it,
-/// it does without.
+/// The kernel cache on disk, which one user's processes share without locks. A failure of the disk
+/// is only a cache miss.
 ///
 /// An entry is the library followed by a 128-bit checksum of its key and its bytes, and appears by
-/// an atomic rename. Nothing is taken from a folder or file that another user can write.
+/// an atomic rename. Nothing is read from a folder or file that another user can write.
 class DiskCache {
  public:
   static constexpr uintmax_t kDefaultLimit = uintmax_t{256} << 20;
@@ -33,7 +33,7 @@ class DiskCache {
 
   const std::filesystem::path& folder() const { return folder_; }
   Usage usage() const;
-  /// Why nothing can be stored, and the remedy. It finds out by trying.
+  /// Why nothing can be stored, with the remedy, or nothing if a trial store succeeds.
   std::optional<std::string> obstacle() const;
   /// Removes the entries and no other file, and returns what went.
   Usage clear() const;

@@ -7,6 +7,8 @@
 
 #include "backends/settings.h"
 
+// File descriptors and temporary folders for the compiler and the kernel cache.
+
 namespace quorem::backends::cpu {
 
 /// Owns a file descriptor. A negative one stands for a failure to open.
@@ -20,7 +22,7 @@ class Descriptor {
   int number() const { return number_; }
   void reset(int number);
 
-  /// From the current position to the end.
+  /// Reads from the current position to the end.
   std::optional<std::string> read() const;
   /// Returns false if not all of it was written.
   bool write(std::string_view contents) const;
@@ -50,7 +52,7 @@ class TemporaryFolder {
 
  private:
   std::filesystem::path path_;
-  /// Holds a lock on the folder, which the system lets go of however the process ends.
+  /// An flock that marks the folder as in use. The system releases it however the process ends.
   Descriptor in_use_;
 };
 

@@ -6,8 +6,8 @@
 
 namespace quorem::backends::cpu {
 
-/// A shared library, loaded for as long as this lives. It is a copy that nothing else can reach,
-/// since cutting a file that is loaded ends the process with SIGBUS.
+/// A shared library, loaded with dlopen for as long as this lives. It is a private copy in a memfd,
+/// since truncating a loaded file ends the process with SIGBUS, and its folder may be noexec.
 class Library {
  public:
   /// `image` is the contents of the library's file. Throws CompileError.

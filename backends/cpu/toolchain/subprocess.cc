@@ -60,15 +60,15 @@ int start_program(pid_t& child, std::vector<std::string>& command, const std::fi
 
 std::optional<std::string> run_program(std::vector<std::string> command,
                                        const std::filesystem::path& log, WaitCheck check) {
-  // Where a front end decides what Ctrl-C means, the terminal must not end the program behind its
-  // back. A group also lets one signal reach all that the program starts.
+  // If a front end handles Ctrl-C, a process group keeps the terminal's SIGINT from the program. It
+  // also lets one signal reach all that the program starts.
   const bool has_own_group = process::has_interrupter();
   pid_t child = 0;
   if (const int error = start_program(child, command, log, has_own_group); error != 0) {
     return "could not be started (" + std::generic_category().message(error) + ")";
   }
 
-  // A host that ignores SIGCHLD gets no status, and the caller has only the output to judge by.
+  // If the host ignores SIGCHLD there is no exit status, and the caller must judge by the output.
   int status = 0;
   try {
     while (waitpid(child, &status, WNOHANG) == 0) {

@@ -7,9 +7,11 @@
 
 #include "absl/functional/function_ref.h"
 
+// Runs a subprocess, such as the C compiler, in a way that can be interrupted.
+
 namespace quorem::backends::cpu {
 
-/// Is called often during a wait, and throws to end it.
+/// Polled during a wait. It throws to end the wait.
 using WaitCheck = absl::FunctionRef<void()>;
 
 /// Runs `command` with no shell, with all of its output in `log`, and with the folder of that as

@@ -73,7 +73,7 @@ Stride stride_of(const Index& address, const Index& variable) {
       continue;
     } else if (atom.kind() == Index::Kind::Product) {
       const Index step = substitute(atom, {{variable, 1}}) - substitute(atom, {{variable, 0}});
-      // Never 0 or 1, which would promise more than holds for every size.
+      // A symbolic stride must never pass for 0 or 1, which would hold only for some sizes.
       stride.step += coefficient * std::clamp<int64_t>(largest(step), 64, int64_t{1} << 31);
     } else {
       stride.regular = false;

@@ -8,7 +8,8 @@
 
 #include "codegen/ir/stage/stage.h"
 
-// Estimates that steer fusion and schedules. A symbolic size counts as its upper bound.
+// The cost model's analyses of stages: trip counts, work, strides, and the matching of sums of
+// products (GEMM). A symbolic size counts as its upper bound.
 
 namespace quorem::codegen {
 
@@ -24,13 +25,13 @@ double iterations(std::span<const Index> loops);
 double work(Expression expression);
 double work(const Definition& definition);
 
-/// The bytes in the widest value under `expression`.
+/// The size in bytes of the widest dtype that `expression` computes in, which sets the SIMD width.
 int widest(Expression expression);
 
 /// How far an address moves when a variable grows by one.
 struct Stride {
   int64_t step = 0;
-  /// False if the step is not the same everywhere, leaving aside a few seams.
+  /// False if the step varies, other than at the few points that `seams_of` finds.
   bool regular = true;
 
   bool is_zero() const { return regular && step == 0; }
@@ -39,24 +40,24 @@ struct Stride {
 
 Stride stride_of(const Index& address, const Index& variable);
 
-/// Conditions on `variable` alone that change wherever a quotient in `address` does, for quotients
-/// that take only a few values, as a roll's does.
+/// The *seams* of an address: where a quotient with only a few values steps, as a roll's does when
+/// it wraps. Each is a condition on `variable` alone, at which loop partitioning can cut.
 std::vector<Index> seams_of(const Index& address, const Index& variable);
 
 /// The term of a sum of products.
 struct Product {
   std::array<Expression, 2> factors;
-  /// The term is `where(factor != 0, product, 0)` for the factor on this side, whose zeros so
-  /// absorb infinities and NaN.
+  /// If set, the term is `where(factor != 0, product, 0)` for this factor, so that its zeros give
+  /// zero even against infinities and NaN.
   std::optional<int> absorbing;
 };
 
-/// Nothing if `sum` is null, or another kind of reduction.
+/// Nothing if `sum` is null, or is not a sum of products.
 std::optional<Product> product_of(Expression sum);
-/// `sum`, with other terms.
+/// `sum`, with `product` as its term.
 Expression with_product(ExpressionPool& pool, Expression sum, const Product& product);
 
-/// A sum of products, in which each factor is the same along loops that the other is not.
+/// The operands of a contraction (GEMM): each has loops that the other lacks, and so reuses it.
 struct Factors {
   Expression left = nullptr;
   Expression right = nullptr;

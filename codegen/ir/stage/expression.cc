@@ -230,7 +230,7 @@ Expression ExpressionPool::make(ExpressionNode node) {
   if (node.kind == Kind::Lookup && !node.operands[1]->depends_on(node.indices[0])) {
     return node.operands[1];
   }
-  // So that counting in 32 bits takes no 64-bit lanes, which some GPUs lack.
+  // Folding the cast lets a 32-bit arange run without 64-bit integers, which some GPUs lack.
   if (node.applies(Operation::Cast) && node.operands[0]->kind == Kind::IndexValue &&
       is_integer(node.dtype) && itemsize(node.dtype) == 4) {
     return intern(
@@ -269,7 +269,7 @@ Expression ExpressionPool::rewrite(Expression root,
     const auto found = changed.find(old);
     return found == changed.end() ? old : found->second;
   };
-  // Most nodes stay as they are, and copying one over the last allocates nothing.
+  // Most nodes do not change, so one scratch node is reused to avoid an allocation for each.
   ExpressionNode node;
   for (const Expression old : nodes) {
     node = *old;

@@ -13,6 +13,8 @@
 #include "quorem/block_format.h"
 #include "quorem/symbolic/predicate.h"
 
+// The scalar expressions of the stage IR: a hash-consed DAG of loads, arithmetic and reductions.
+
 namespace quorem::codegen {
 
 using symbolic::Index;
@@ -26,15 +28,14 @@ using Expression = const ExpressionNode*;
 struct ExpressionNode {
   enum class Kind : uint8_t {
     Constant,    // `literal`.
-    Parameter,   // The launch's word `number`.
+    Parameter,   // The scalar argument `number`.
     IndexValue,  // `indices[0]`.
     Condition,   // `predicate`.
     Load,        // Array `number` at `indices` where `predicate` holds, and anything elsewhere.
     Apply,       // `operation` of `operands`.
     Reduce,      // `operands[0]` over the variables `indices` where `predicate` holds.
     Lookup,      // `operands[1]`, with the variable `indices[0]` set to `operands[0]`, clamped.
-    // The rest are *ordered*: they go along `indices[0]`, a loop of the definition that they are
-    // the whole value of.
+    // The rest are *ordered*: each is a definition's whole value, along its loop `indices[0]`.
     Scan,     // `operation` over `operands[0]` so far.
     Argsort,  // Where along the loop `operands[0]`, an unsigned integer, has this rank.
     Scatter,  // `operands[1]`, stored with the variable `indices[1]` set to `operands[0]`, clamped.
@@ -60,7 +61,7 @@ struct ExpressionNode {
   bool scatters() const { return kind == Kind::Scatter || kind == Kind::ScatterAdd; }
 };
 
-/// Owns expressions, and names variables so that no two are confused.
+/// Owns and interns expressions, and gives every variable a unique name.
 class ExpressionPool {
  public:
   explicit ExpressionPool(std::span<const Index> sizes);
@@ -97,7 +98,7 @@ class ExpressionPool {
   Expression substitute(Expression root, const symbolic::Substitution& substitution);
 
  private:
-  /// Folds what has become plain, and interns the rest.
+  /// Folds constant conditions and trivial reductions, and interns the result.
   Expression make(ExpressionNode node);
   Expression intern(ExpressionNode node);
 
@@ -108,7 +109,7 @@ class ExpressionPool {
 /// Each node under `root` once, operands first.
 std::vector<Expression> nodes_of(Expression root);
 
-/// A node that is used twice is named, on a line of its own.
+/// Prints a common subexpression once, as `where v0 = ...` on a line of its own.
 std::string to_string(Expression root);
 
 /// As `i, j + 1`.

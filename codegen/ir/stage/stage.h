@@ -6,8 +6,8 @@
 #include "codegen/ir/stage/expression.h"
 #include "quorem/symbolic/movement.h"
 
-// Stages say what is computed. In what order, and in what vectors, is for codegen/schedule/cpu to
-// say.
+// The stage IR, which is the algorithm in Halide's sense: what each array's elements are. Loop
+// order, tiling and vectorisation are left to codegen/schedule/.
 
 namespace quorem::codegen {
 
@@ -28,7 +28,7 @@ struct Definition {
   Expression value = nullptr;
   /// Elements where this fails are never used, so they may be skipped.
   Predicate needed;
-  /// Its maker's number for it, by which a trace follows it into a kernel. No pass reads it.
+  /// An identifier from fusion, by which a trace matches it to its kernel. No pass reads it.
   int origin = -1;
 };
 

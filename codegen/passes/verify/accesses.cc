@@ -15,7 +15,7 @@ namespace smt = symbolic::smt;
 using symbolic::Query;
 using symbolic::Verdict;
 
-/// The claims of one block, which are proven together unless that fails.
+/// Proves one block's claims in a single query, and one at a time only if that fails.
 class BlockChecker {
  public:
   BlockChecker(const Kernel& kernel, symbolic::Verifier& verifier, Query query)
@@ -92,7 +92,7 @@ class BlockChecker {
     inner.check(block);
   }
 
-  /// Later claims take a variable's bounds for granted, so one that names an index is checked here.
+  /// Later claims assume a variable's bounds, so those of one bound to an index are checked here.
   void binds(const Index& variable, Value value) {
     const auto found = indices_.find(value.id);
     if (found == indices_.end()) return;
@@ -146,7 +146,7 @@ class BlockChecker {
       if (atom.kind() == Index::Kind::Variable) continue;
       for (const Index& operand : atom.operands()) fits(operand);
     }
-    // That each term is small says the same of most sums, and is far easier to prove.
+    // A bound on each term settles most sums, and is far easier to prove than the exact claim.
     const int64_t share = kLargest / std::ssize(terms);
     std::vector<std::string> small;
     std::vector<std::string> negative;
@@ -169,10 +169,10 @@ class BlockChecker {
 
   const Kernel& kernel_;
   symbolic::Verifier& verifier_;
-  /// What holds at the top of the block.
+  /// The assumptions that hold on entry to the block.
   Query query_;
   std::vector<Claim> claims_;
-  /// What the IndexValue instructions in scope hold, by their results.
+  /// The index of each IndexValue instruction in scope, by the id of its result.
   std::map<int, Index> indices_;
   absl::flat_hash_set<Index, std::hash<Index>> fitted_;
 };

@@ -4,8 +4,8 @@
 
 namespace quorem::codegen {
 
-/// Throws ShapeError unless bounds show that every index in the kernel, and every partial sum of
-/// one, fits 64 bits. It needs no prover, so every kernel is checked.
+/// An overflow check by interval arithmetic, cheap enough for every kernel. Throws ShapeError
+/// unless every index in the kernel, and every partial sum of one, fits 64 bits.
 void refuse_overflow(const Kernel& kernel);
 
 }  // namespace quorem::codegen

@@ -5,6 +5,8 @@
 #include "codegen/ir/stage/stage.h"
 #include "codegen/schedule/common/domain.h"
 
+// The schedule of one loop nest: its loop order, SIMD vectorisation, unrolling and prefetches.
+
 namespace quorem::codegen {
 
 /// A loop whose body is `unroll` vectors of `lanes` iterations each.
@@ -16,7 +18,7 @@ struct Axis {
   int step() const { return lanes * unroll; }
 };
 
-/// An element to fetch in each innermost block, for code that runs later.
+/// An element to prefetch in each innermost block, for code that runs later.
 struct Fetch {
   int array = -1;
   Index address;
@@ -26,13 +28,13 @@ struct Fetch {
 struct Blocking {
   /// Outermost first.
   std::vector<Axis> loops;
-  /// Of the definition's reduction. Only the last has lanes or is unrolled.
+  /// The reduction's loops. Only the last is vectorised or unrolled.
   std::vector<Axis> reduction;
-  /// Whether there is enough work to pay for code of its own for the interior and each border.
+  /// Whether there is enough work to pay for peeling the borders off the interior.
   bool peel = false;
-  /// Whether reads are in order and writes are scattered, and so pass the caches by.
+  /// Whether reads are sequential and writes scattered, so that stores should be non-temporal.
   bool scatters = false;
-  /// An array that is read so fast that it must be fetched ahead even from the second cache.
+  /// A GEMM panel's array, which is consumed so fast that it needs prefetching even from L2.
   int panel = -1;
   std::vector<Fetch> prefetches;
 };

@@ -7,6 +7,8 @@
 
 #include "quorem/symbolic/index.h"
 
+// Loop tiling: tile sizes, and the ranges that a task or a tile covers.
+
 namespace quorem::codegen {
 
 using symbolic::Index;
@@ -21,7 +23,7 @@ struct Range {
   bool aligned = true;
 };
 
-/// How many iterations of `loop` go together.
+/// The tile size of `loop`.
 struct Tile {
   Index loop;
   int64_t size = 1;
@@ -51,7 +53,7 @@ class IterationDomain {
 };
 
 /// Enlarges tiles by whole multiples, the last first, until together they hold `volume` iterations.
-/// A loop's tiles come out about equal.
+/// Sizes are balanced, so that a loop's last tile is not much smaller than the others.
 Tiling grow(Tiling tiling, const IterationDomain& domain, double volume);
 
 /// The most tiles that there can be.

@@ -17,7 +17,7 @@ using Kind = ExpressionNode::Kind;
 
 constexpr int64_t kWidestBorder = 32;
 
-/// A dot keeps the name apart from every loop's, and from every size that is an identifier.
+/// The dot keeps this name from clashing with a loop's, or with a size's that is an identifier.
 Index lane_variable(int live) { return Index::variable(".lane", 0, live - 1); }
 
 Value lane_numbers(Builder& builder, DType dtype, int width, int64_t step = 1) {
@@ -34,7 +34,7 @@ Value lane_bound(Builder& builder, const Index& bound, int width, const Predicat
   return builder.index(simplify(minimum(maximum(bound, 0), width), facts), DType::Int32);
 }
 
-/// An expression that waits for the values of its operands.
+/// A frame of the stack in `EmitContext::value`: an expression whose operands are being emitted.
 struct Evaluation {
   Evaluation(const EmitContext& context, Expression wanted, int where)
       : expression(wanted), point(where) {
@@ -53,7 +53,7 @@ struct Evaluation {
 
   Expression expression;
   int point;
-  /// Of a `where` that is decided here, only the side that it takes.
+  /// The operands to emit. For a `where` whose condition is known here, only the side taken.
   std::span<const Expression> needed;
   Values values;
 };
@@ -235,7 +235,7 @@ void EmitContext::remember(Expression expression, int point, Value value) {
   values_[{expression, restricted(point, expression)}] = value;
 }
 
-// An expression may be hundreds of operations deep, and a thread's stack small.
+// Not recursive: an expression may be hundreds of operations deep, and a thread's stack small.
 Value EmitContext::value(Expression expression, int point) {
   const auto find = [&](Expression wanted, int where) -> const Value* {
     const std::pair key(wanted, restricted(where, wanted));
@@ -403,7 +403,7 @@ void EmitContext::hoist(Expression expression, std::span<const Index> loops) {
     const Expression node = pending.back();
     pending.pop_back();
     if (std::ranges::none_of(loops, [&](const Index& loop) { return node->depends_on(loop); })) {
-      // A condition is left where it is used, since facts there may decide it.
+      // Conditions are not hoisted, since the facts where they are used may make them constant.
       if (node->kind == Kind::Condition) continue;
       for (const int point : points(node)) value(node, point);
     } else if (node->kind == Kind::Apply) {

@@ -9,53 +9,56 @@
 #include "codegen/schedule/common/blocking.h"
 #include "codegen/schedule/common/workspace.h"
 
+// The vectoriser: emits a stage's scalar expressions as unrolled SIMD instructions.
+
 namespace quorem::codegen {
 
-/// `count` neighbouring iterations of a loop, written out in vectors of `lanes`.
+/// `count` consecutive iterations of a loop from `base`, unrolled into vectors of `lanes`.
 struct UnrolledLoop {
   Index loop;
   Index base;
   int count = 1;
   int lanes = 1;
-  /// For one vector that may run past the loop's end: how many lanes do not. At least one.
+  /// For a masked tail vector: how many of its lanes are before the loop's end. At least one.
   std::optional<Index> active;
 
   int vectors() const { return static_cast<int>(divide_up(count, lanes)); }
 };
 
-/// A condition `coefficient*loop + rest >= 0`, with the extremes of `rest` over a context and over
-/// the loops inside it.
+/// A condition `coefficient*loop + rest >= 0`, at which loop partitioning can cut. `least` and
+/// `most` bound `rest` over a context and the loops inside it.
 struct Threshold {
   int64_t coefficient = 0;
   Index least;
   Index most;
-  /// A long loop further in moves it too, so that cutting here would leave next to no interior.
+  /// `rest` varies with a long inner loop, so a cut here would leave almost no interior.
   bool varies_widely = false;
 };
 
-/// The lanes at one point of a context.
+/// The SIMD lanes at one point of a context.
 struct Lanes {
   int width = 1;
-  /// Those from here on are past the end of the loop.
+  /// Lanes from this one on are past the end of the loop.
   int live = 1;
   std::optional<Index> active;
-  /// Runs through the live lanes.
+  /// The index variable that ranges over the live lanes.
   Index variable;
 };
 
-/// A place in a kernel, where the enclosing loops have known values and some facts hold.
+/// A position in the kernel being emitted: the enclosing loops' values, the facts that hold, and
+/// the values emitted so far (common subexpressions).
 ///
-/// Its *points* are the combinations of one vector from each unrolled loop. An expression is
-/// evaluated once for each point that it can tell apart, and gives a scalar if it is the same in
-/// all lanes.
+/// Its *points* are the copies of the unrolled body, one for each choice of a vector from every
+/// unrolled loop. Points that differ only in loops that an expression does not use share its value,
+/// which is a scalar if it is the same in all lanes.
 class EmitContext {
  public:
   EmitContext(Workspace& workspace, const IterationDomain& domain, const Blocking& blocking);
 
-  // These see the values of this context, which must outlive them.
+  // Nested contexts reuse the values emitted in this one, which must outlive them.
   EmitContext inner(const UnrolledLoop& unrolled, const Predicate& facts = {}) const;
   EmitContext assuming(const Predicate& facts) const;
-  /// One point alone, or one lane of it.
+  /// A context of only that point, or of one lane of it.
   EmitContext pinned(int point, const std::optional<Index>& lane = std::nullopt) const;
 
   Workspace& workspace() const { return *workspace_; }
@@ -65,18 +68,17 @@ class EmitContext {
   const Predicate& facts() const { return facts_; }
   const UnrolledLoop& innermost() const { return unrolled_.back(); }
 
-  /// The points of an inner context are numbered on from its parent's: its point `p` lies within
-  /// the parent's `p % point_count()`.
+  /// Point `p` of an inner context lies within point `p % point_count()` of its parent.
   int point_count() const;
   std::vector<int> points() const;
   std::vector<int> points(Expression expression) const;
-  /// The first point that `expression` cannot tell from this one.
+  /// The first point at which `expression` has the same value as at `point`.
   int restricted(int point, Expression expression) const;
   Lanes lanes(int point) const;
   /// How many lanes `expression` has here.
   int width(Expression expression) const;
 
-  /// In terms of the kernel's variables and the lane.
+  /// `index` at `point`, in terms of the kernel's variables and the lane.
   Index at(const Index& index, int point) const;
   Predicate at(const Predicate& predicate, int point) const;
   /// Nothing if the condition is not linear in the loops that still vary.
@@ -84,17 +86,17 @@ class EmitContext {
 
   Value value(Expression expression, int point);
   void remember(Expression expression, int point, Value value);
-  /// The value of `position`, brought within the bounds of `variable`.
+  /// The value of `position`, clamped to the bounds of `variable`.
   Value clamped(Expression position, const Index& variable, int point);
-  /// A bool for each lane, or one for all.
+  /// `predicate` as a mask of lanes, or as one bool if it is uniform.
   Value truth(const Predicate& predicate, int point);
-  /// Which lanes are not past the end of the loop. Nothing if none is.
+  /// The tail mask: the lanes before the end of the loop. Nothing if all of them are.
   std::optional<Value> live_lanes(int point) const;
-  /// Evaluates, ahead of `loops`, the parts of `expression` that do not change in them.
+  /// Loop-invariant code motion: emits now the parts of `expression` that do not use `loops`.
   void hoist(Expression expression, std::span<const Index> loops);
-  /// For what no vector instruction can do: a loop over the lanes.
+  /// Scalarises `expression`, as a loop over the lanes, where no vector instruction will do.
   Value each_lane(Expression expression, int point) const;
-  /// Returns false if it was noted here before.
+  /// Records a prefetch, and returns false if this context has already made it.
   bool note_prefetch(int memory, const Index& address);
 
  private:

@@ -11,8 +11,8 @@
 namespace quorem::codegen {
 namespace {
 
-/// The totals of one scan, as a loop carries them. On a CPU a float sum has twice its own
-/// precision: float32's is a float64, and float64's has its rounding errors summed beside it.
+/// The accumulators of a scan. On a CPU a float sum has twice its own precision: float32 adds in
+/// float64, and float64 uses compensated summation (Knuth's TwoSum).
 class Totals {
  public:
   Totals(Builder& builder, Expression scan)
@@ -22,15 +22,15 @@ class Totals {
                 !builder.target().is_gpu()),
         dtype_(widens_ ? DType::Float64 : scan->dtype) {}
 
-  /// A total and its error. The kernel drops an error that nothing reads.
+  /// The first total and its compensation, which is pruned from the kernel if nothing reads it.
   Values start(int lanes) const {
-    // Only the negative zero leaves every first term as it is.
+    // The identity of addition is -0.0, since 0.0 would change a first term of -0.0.
     const Literal neutral =
         Literal::from_double(dtype_, scan_->operation == Operation::Add ? -0.0 : 1.0);
     return {builder_.constant(neutral, lanes), builder_.constant({.dtype = dtype_}, lanes)};
   }
 
-  /// Moves `total` and `error` on by `term`, and returns the scan's value.
+  /// Adds `term` to `total` and `error`, and returns the scan's value.
   Value advance(Value& total, Value& error, Value term) const {
     const Number before(builder_, total);
     const Number added = before.with(term).convert(dtype_);

@@ -6,14 +6,14 @@
 
 #include "codegen/schedule/common/emit_context.h"
 
-// What the CPU's and the GPU's schedules for scans, sorts and scatters share. A *line*
-// is what one of them goes along: the elements at one value of every other loop.
+// Helpers for scans (prefix sums), sorts and scatters on both the CPU and the GPU. A *line* is the
+// 1-D slice that one of them runs along, at one value of every other loop.
 
 namespace quorem::codegen {
 
 /// The loop that an ordered definition goes along.
 inline const Index& line_of(const Definition& definition) { return definition.value->indices[0]; }
-/// The others, in their order.
+/// The definition's other loops, in order.
 std::vector<Index> loops_across(const Definition& definition);
 
 using ContextWriter = std::function<void(EmitContext&)>;
@@ -25,13 +25,13 @@ void partition_loops(EmitContext& context, std::span<const Axis> axes, const Con
 void scan_elements(const EmitContext& context, const Definition& scan, const Index& begin,
                    const Index& count);
 
-/// Runs `body` with the variable of `scatter` set to its position at `context`, unless it has no
-/// values.
+/// Runs `body` with the index variable of `scatter` bound to the clamped position at `context`.
+/// Runs nothing if the target axis is empty.
 void at_position(EmitContext& context, Expression scatter, const std::function<void()>& body);
-/// What a scatter stores in its element, once that variable is set.
+/// The plain store, or load, add and store, that a scatter makes once that variable is bound.
 Definition store_of(ExpressionPool& pool, Definition scatter);
 
-/// Sets a new variable below `count` to `value`, an integer that is certain to lie there.
+/// Binds a new index variable to `value`, which the caller knows to be in [0, `count`).
 Index bind_below(Workspace& workspace, const Index& count, Value value);
 
 }  // namespace quorem::codegen

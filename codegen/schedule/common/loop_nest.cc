@@ -10,7 +10,7 @@ namespace quorem::codegen {
 
 namespace {
 
-/// Each test ahead of the innermost loop repeats that loop in the code.
+/// Each unswitched condition duplicates the innermost loop's code.
 constexpr int kMostTests = 3;
 
 class NestWriter {
@@ -45,7 +45,7 @@ class NestWriter {
     run(context, axes_.size() - 1, peel ? conditions_ : std::vector<Index>());
   }
 
-  /// Tests, ahead of the innermost loop, the conditions that do not change in it.
+  /// Loop unswitching: tests the innermost loop's invariant conditions outside it.
   void unswitch(EmitContext& context, int tests) const {
     std::vector<Index> uniform;
     for (const Index& condition : conditions_) {
@@ -61,7 +61,8 @@ class NestWriter {
       return Values();
     };
     const auto otherwise = [&] {
-      // Only one condition has an opposite that is a fact. Borders of more share one general loop.
+      // Facts are conjunctions, so only a single condition can be negated. Otherwise the borders
+      // share one general loop.
       const bool opposite = test.conditions().size() == 1;
       EmitContext inner = context.assuming(opposite ? less(test.conditions()[0], 0) : Predicate());
       opposite ? unswitch(inner, tests - 1) : run_innermost(inner, false);

@@ -5,7 +5,8 @@
 
 namespace quorem::codegen {
 
-/// Writes the loops of `definition` over `domain`, just as `blocking` has them.
+/// Emits the loop nest of `definition` over `domain`, ordered, vectorised and unrolled as
+/// `blocking` says, with loop partitioning and unswitching.
 void write_loop_nest(Workspace& workspace, const Definition& definition,
                      const IterationDomain& domain, const Blocking& blocking);
 

@@ -12,15 +12,16 @@ namespace quorem::codegen {
 
 namespace {
 
-/// Each piece of a loop repeats its body in the code.
+/// Each partition duplicates the loop's body in the code.
 constexpr size_t kMostCuts = 8;
 
-/// The first iteration at which `coefficient*loop + rest >= 0` is no longer as it was at the start.
+/// The iteration at which `coefficient*loop + rest >= 0` changes its truth value.
 Index turning_point(int64_t coefficient, const Index& rest) {
   return coefficient > 0 ? ceil_divide(-rest, coefficient) : floor_divide(rest, -coefficient) + 1;
 }
 
-/// Blocks are numbered from `origin_`, which is zero whenever that keeps them aligned to the range.
+/// A *block* is one iteration of the unrolled, vectorised loop. Blocks are numbered from `origin_`,
+/// which is zero whenever that keeps them aligned to the range.
 class LoopPartitioner {
  public:
   LoopPartitioner(const EmitContext& outer, const PartitionedLoop& loop, const LoopBody& body)
@@ -96,13 +97,13 @@ class LoopPartitioner {
     Threshold threshold;
   };
 
-  /// That the condition holds all through the block of this number.
+  /// An index that is at least zero if the condition holds throughout the block of this number.
   Index throughout(const Threshold& threshold, const Index& number) const {
     const Index worst = number * step_ + (threshold.coefficient > 0 ? 0 : step_ - 1);
     return worst * threshold.coefficient + threshold.least;
   }
 
-  /// Runs the blocks where the moving conditions all hold apart from those before and after them.
+  /// Emits a prologue, a steady state in which the `moving_` conditions hold, and an epilogue.
   Values peel(const Index& first, const Index& last, Values carried) {
     if (moving_.empty() || largest(last - first) <= 1) {
       return blocks(first, last, {}, std::move(carried));
@@ -147,7 +148,7 @@ class LoopPartitioner {
     };
     if (largest(last - first) <= 1) {
       const symbolic::Interval starts = bounds(first, outer_.facts() & any);
-      // The one block is both the first and the last, and either may be the plainer.
+      // The only block is both `first` and `last - 1`; take the simpler expression.
       Index number = written_size(last) < written_size(first) ? last - 1 : first;
       if (starts.lower == starts.upper) number = starts.lower;
       return builder().branch(
@@ -158,7 +159,7 @@ class LoopPartitioner {
                           [&](Values values) { return run(number, {}, std::move(values)); });
   }
 
-  /// The iterations from `start` on, which are too few for a block.
+  /// The remainder loop: the iterations from `start` on, which are too few for a block.
   Values leftover(const Index& start, Values carried) {
     const Index count = simple(length_ - start);
     if (largest(count) == 0) return carried;
@@ -187,11 +188,11 @@ class LoopPartitioner {
   int64_t step_;
   const LoopBody& body_;
   Index origin_;
-  /// From the origin: where the loop ends, and the part of it to run.
+  /// Relative to the origin: the loop's end, and the range to run.
   Index length_;
   Index begin_;
   Index end_;
-  /// The blocks at which a condition that nothing outside moves begins or ends its change.
+  /// The constant blocks at which to cut, and the conditions whose cuts move with outer loops.
   std::set<int64_t> cuts_;
   std::vector<LinearCondition> moving_;
   /// Conditions of the guard that hold in every block that runs.

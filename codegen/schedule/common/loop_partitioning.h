@@ -5,6 +5,9 @@
 
 #include "codegen/schedule/common/emit_context.h"
 
+// Loop partitioning (index-set splitting): cuts a loop where its boundary conditions change, so
+// that the interior runs without masks or tests.
+
 namespace quorem::codegen {
 
 /// How to run one loop over its range in the domain.
@@ -12,18 +15,18 @@ struct PartitionedLoop {
   Axis axis;
   /// Blocks where this cannot hold are skipped. It may still fail in those that run.
   Predicate guard;
-  /// The loop is cut where these change, so that each is decided in as many blocks as possible.
+  /// The loop is cut where these change, so that each is constant in as many blocks as possible.
   std::vector<Index> conditions;
 };
 
 using LoopBody = std::function<Values(EmitContext&, Values)>;
 
-/// Writes the loop: whole blocks, piece by piece, and then what is left over. `body` is called once
-/// for each piece, and `carried` is threaded through all of them.
+/// Emits each partition of whole unrolled blocks, and then the remainder. `body` is called once for
+/// each, and the loop-carried values are threaded through all of them.
 Values partition_loop(const EmitContext& outer, const PartitionedLoop& loop, Values carried,
                       const LoopBody& body);
 
-/// The conditions under `root`, and the seams of its addresses along `loop`.
+/// The conditions under `root`, and the points along `loop` at which its addresses wrap.
 std::vector<Index> conditions_of(Expression root, const Index& loop);
 
 /// As many of `conditions`, taken in order, as are undecided under `facts` and can hold together.

@@ -11,17 +11,17 @@ namespace quorem::codegen {
 
 namespace {
 
-/// What is fetched past a loop's end is wasted, so the loop must be this many lookaheads long.
+/// Prefetches past a loop's end are wasted, so the loop must be this many prefetch distances long.
 constexpr int64_t kLongLoop = 12;
-/// A plan whose inputs would fill the second cache this many times finds none of them there.
+/// A plan whose inputs are this many times the size of L2 finds none of them still there.
 constexpr int64_t kEvictingMultiple = 32;
 
 bool is_larger(const Memory& memory, int64_t bytes) {
   return largest(memory.size) > bytes / itemsize(memory.dtype);
 }
 
-/// Whether the plan only reads `array`, and so much besides that nothing stays in the second cache
-/// from one run to the next, as with a model's weights.
+/// Whether `array` is an input of a plan that reads so much that nothing stays in L2 from one run
+/// to the next, as with a model's weights.
 bool is_evicted_between_runs(const Pipeline& pipeline, int array, const Target& target) {
   std::vector<bool> is_written(pipeline.arrays.size());
   for (const Stage& stage : pipeline.stages) {
@@ -71,7 +71,8 @@ int64_t prefetch_distance(const EmitContext& context, int array, const Index& ad
       bytes *= std::min<int64_t>(axis.step(), size);
     }
   }
-  // The innermost loop that is long or that the next carries on, or else the outermost.
+  // Prefetch along the innermost loop that is long, or that is contiguous with the loop outside it;
+  // failing that, along the outermost.
   int64_t distance = 0;
   while (!moving.empty()) {
     const auto [axis, stride] = moving.back();
@@ -91,7 +92,7 @@ int64_t prefetch_distance(const EmitContext& context, int array, const Index& ad
 
 void prefetch(EmitContext& context, int memory, const Index& address) {
   const Memory described = context.builder().memory(memory);
-  // Scratch is no further than the second cache, where a hint for every other line is enough.
+  // Scratch is at worst in L2, where a hint for every other line is enough.
   const int64_t lines = described.space == Memory::Space::Scratch ? 2 : 1;
   const int64_t line = lines * kLineBytes / itemsize(described.dtype);
   // A vector that straddles two lines shares the first with the vector before it.

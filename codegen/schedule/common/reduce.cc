@@ -57,8 +57,8 @@ class Reducer {
   }
 
  private:
-  /// A zero factor makes a difference only where the plain product is NaN, which the sum then is
-  /// too. So a CPU adds plain products, and in that rare case starts again with the test.
+  /// The test for an absorbing zero matters only where the plain product is NaN, and then so is the
+  /// sum. So a CPU adds plain products, and redoes the sum with the test only if it is NaN.
   Values add_terms(const Values& initial) {
     Builder& builder = context_.builder();
     const bool has_test = product_ && product_->absorbing && is_floating(term_->dtype);
@@ -76,7 +76,8 @@ class Reducer {
     return builder.branch(builder.apply(Opcode::Any, {is_nan}), again, [&] { return sums; });
   }
 
-  /// The factor with more values is used up one value at a time, and the other stays in registers.
+  /// Orders the outputs so that each value of the larger factor is loaded once and then is dead,
+  /// while the other factor stays in registers.
   void order_by_factor() {
     const Expression factor =
         std::ranges::max(product_.value().factors, {},
@@ -101,11 +102,11 @@ class Reducer {
     return vector;
   }
 
-  /// Folds each vector. Every step puts the halves of two vectors in one, so all the steps together
-  /// take one combination for each vector.
+  /// The horizontal reductions of several vectors at once. Each step packs the halves of two
+  /// vectors into one, so the total is one operation for each vector.
   Values fold_together(Values vectors) const {
     Builder& builder = context_.builder();
-    // For each original, its vector and its first lane.
+    // For each input, the vector and the first lane that now hold its partial results.
     std::vector<std::pair<size_t, int>> places(vectors.size());
     for (size_t number = 0; number < vectors.size(); ++number) places[number].first = number;
     for (int half = width_ / 2; half > 0; half /= 2) {
@@ -187,13 +188,13 @@ class Reducer {
   Expression reduction_;
   Expression term_;
   std::optional<Product> product_;
-  /// Whether the terms that are being written test their absorbing factor.
+  /// Whether the terms now being emitted test their absorbing factor for zero.
   bool absorbs_ = false;
   std::vector<int> outputs_;
   std::vector<Axis> axes_;
   /// Whether this is the reduction that the context's blocking describes.
   bool is_planned_ = false;
-  /// Accumulators for each output.
+  /// Independent accumulators for each output, which hide the latency of the operation.
   int ways_ = 1;
   int width_ = 1;
 };

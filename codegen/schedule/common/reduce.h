@@ -4,8 +4,8 @@
 
 namespace quorem::codegen {
 
-/// Computes `reduction` for every point of `context` in one nest of loops, with the accumulators in
-/// registers, and has the context remember the results.
+/// Emits a register-blocked SIMD reduction, with an accumulator for every point of `context`, and
+/// has the context remember the results. For a sum of products this is the GEMM microkernel.
 void reduce(EmitContext& context, Expression reduction);
 
 }  // namespace quorem::codegen

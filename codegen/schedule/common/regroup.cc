@@ -17,7 +17,7 @@ std::vector<int> sources_of(const LaneSources& picks) {
   return {found.begin(), found.end()};
 }
 
-/// Picks that are narrower than the sources are repeated in each part of that width.
+/// One shuffle of at most two sources. A pattern narrower than the sources is repeated across them.
 Value shuffle_two(Builder& builder, const Values& sources, const LaneSources& picks) {
   const std::vector<int> used = sources_of(picks);
   if (used.empty()) return sources.front();
@@ -112,8 +112,9 @@ int place_of(std::vector<Item>& items, const Item& item) {
   return static_cast<int>(place);
 }
 
-/// Shuffles within halves, and then moves whole halves. This suits transposing and interleaving,
-/// where no half of a result draws on both halves of the sources.
+/// For targets whose shuffles are cheap only within halves, as AVX2's are: shuffles within halves,
+/// and then moves whole halves. This suits transposes and interleaves, where no half of a result
+/// draws on both halves of the sources.
 std::optional<Values> halves_last(Builder& builder, const Values& sources,
                                   const std::vector<LaneSources>& wanted) {
   const int half = sources.front().type.lanes / 2;
@@ -140,7 +141,7 @@ std::optional<Values> halves_last(Builder& builder, const Values& sources,
   return results;
 }
 
-/// The other way round, for results whose two halves follow one pattern, as deinterleaved ones do.
+/// Moves whole halves first, for results whose halves follow one pattern, as a deinterleave's do.
 std::optional<Values> halves_first(Builder& builder, const Values& sources,
                                    const std::vector<LaneSources>& wanted) {
   const int half = sources.front().type.lanes / 2;

@@ -4,9 +4,11 @@
 
 #include "codegen/ir/kernel/builder.h"
 
+// SIMD shuffle networks, for transposes, interleaves and any other permutation in registers.
+
 namespace quorem::codegen {
 
-/// A lane of one of several vectors. The default stands for any value.
+/// A lane of one of several vectors. The default means that any value will do.
 struct LaneSource {
   int source = -1;
   int lane = 0;
@@ -15,9 +17,8 @@ struct LaneSource {
 
 using LaneSources = std::vector<LaneSource>;
 
-/// Builds each wanted vector from the lanes of `sources`, which share its type, with shuffles of
-/// two vectors. Work is shared among the results: n vectors transpose in n·log2(n) shuffles, and
-/// interleaving and reversal come out as a person would write them.
+/// Builds each wanted vector from the lanes of `sources`, which share its type, with two-input
+/// shuffles. The results share intermediates, so n vectors transpose in n·log2(n) shuffles.
 Values regroup(Builder& builder, const Values& sources, const std::vector<LaneSources>& wanted);
 
 }  // namespace quorem::codegen

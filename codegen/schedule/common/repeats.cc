@@ -20,7 +20,7 @@ Repeats::Pattern Repeats::pattern_of(const Stage& stage, std::vector<int>& array
   const auto rename = [&](const Index& index) {
     for (const Index& variable : variables(index)) {
       if (std::ranges::count(renaming, variable, &std::pair<Index, Index>::first) != 0) continue;
-      // A dot keeps the name apart from every size's.
+      // The dot keeps the name from clashing with a size's.
       const std::string name = absl::StrCat(".", renaming.size());
       renaming.emplace_back(variable, Index::variable(name, variable.lower(), variable.upper()));
     }
@@ -44,7 +44,7 @@ Repeats::Pattern Repeats::pattern_of(const Stage& stage, std::vector<int>& array
   for (const Definition& definition : stage.definitions) {
     pattern.first.emplace_back(renumber(definition.array));
     note(rename_all(definition.loops));
-    // Terms are ordered by their variables' names, so these are numbered where they are bound.
+    // An index orders its terms by variable name, so bound variables are numbered at their binder.
     for (const Expression node : nodes_of(definition.value)) {
       if (!node->operands.empty()) rename_all(node->indices);
     }

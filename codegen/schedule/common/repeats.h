@@ -11,22 +11,22 @@
 
 namespace quorem::codegen {
 
-/// Schedules once the stages that differ only in their arrays, as the layers of a model do. The
-/// kernels of the others share its bodies, so those are compiled once too.
+/// Memoises scheduling for stages that differ only in their arrays, as the layers of a model do.
+/// Their kernels share one body, so it is compiled once too.
 class Repeats {
  public:
   Repeats(Pipeline& pipeline, std::vector<Kernel>& kernels)
       : pipeline_(pipeline), kernels_(kernels) {}
 
-  /// Appends the kernels of `stage`: by calling `schedule`, unless it has seen the like before.
+  /// Appends the kernels of `stage`, and calls `schedule` only if no equivalent stage came before.
   void add(const Stage& stage, const std::function<void()>& schedule);
 
  private:
-  /// A stage with its variables and arrays numbered in order of appearance.
+  /// A stage's canonical form: its variables and arrays are numbered in order of appearance.
   using Pattern = std::pair<std::vector<Index>, std::vector<Expression>>;
 
   struct Original {
-    /// In that order.
+    /// The stage's arrays, in order of appearance.
     std::vector<int> arrays;
     size_t first_kernel = 0;
     size_t last_kernel = 0;

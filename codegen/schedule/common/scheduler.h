@@ -9,13 +9,14 @@
 #include "codegen/ir/target.h"
 #include "codegen/passes/block_product.h"
 
+// What the CPU's and the GPU's schedulers share: the choice of a kind of kernel for each stage.
+
 namespace quorem::codegen {
 
-/// Given the number of a stage, the target with the tuning constants that it is to have.
+/// Maps a stage's number to a target with that stage's tuning constants, for autotuning.
 using StageTargets = std::function<Target(size_t stage)>;
 
-/// Sorts each stage into one of four kinds. A subclass writes the kernels of each kind for its
-/// processor, and is given flat accesses.
+/// A subclass emits each of the four kinds of kernel for its processor, and is given flat accesses.
 class Scheduler {
  public:
   Scheduler(Pipeline& pipeline, const Target& target) : pipeline_(pipeline), target_(target) {}
@@ -27,7 +28,7 @@ class Scheduler {
   std::vector<Kernel> run_one(size_t stage) &&;
 
  protected:
-  /// Returns false to have the blocks decoded by plain loads, for one of the other three.
+  /// A quantised matmul. Returns false to have it dequantised and scheduled as any other stage.
   virtual bool schedule_block_product(const BlockProduct& product) = 0;
   /// A scan, a sort or a scatter, with normalised loops.
   virtual void schedule_ordered(const Definition& definition) = 0;
@@ -35,7 +36,7 @@ class Scheduler {
   virtual void schedule_alone(const Definition& definition) = 0;
   virtual void schedule_fused(Stage stage) = 0;
 
-  /// Ends the name of the next kernel.
+  /// The suffix that numbers the next kernel's name.
   std::string suffix() const { return "_" + std::to_string(kernels_.size()); }
 
   Pipeline& pipeline_;

@@ -12,7 +12,7 @@ namespace quorem::codegen {
 
 namespace {
 
-/// Elements that lie within one vector's length of `address`.
+/// Elements that one vector access at `address` covers.
 struct Segment {
   Index address;
   /// For each offset, the lanes of the context that are there, each as a point's number and a lane.
@@ -23,12 +23,12 @@ struct Cover {
   std::vector<Segment> segments;
   size_t elements = 0;
 
-  /// Whether moving single elements would take no more instructions.
+  /// Whether scalar accesses would take no more instructions.
   bool is_sparse() const { return 2 * segments.size() > elements; }
 };
 
-/// Nothing unless every lane's address is a known distance from the first's. `dense` allows no gap
-/// in a window.
+/// Covers the elements of `index` with vector accesses. Nothing unless every lane's address is a
+/// known distance from the first's. With `dense`, as stores need, a segment has no holes.
 std::optional<Cover> cover(const EmitContext& context, const Index& index,
                            const std::vector<int>& points, bool dense) {
   // Addresses that differ by a constant form a row. Rows stay in order of appearance.
@@ -143,7 +143,7 @@ void write(EmitContext& context, const Definition& definition, const Index& addr
   const bool is_whole = count == Index(value.type.lanes);
   const bool is_large = context.blocking().scatters ||
                         bounds(described.size).lower >= builder.target().streaming_bytes / bytes;
-  // Part of a line that is streamed costs more than a whole one, so alignment must be plain.
+  // A non-temporal store of part of a cache line is slow, so it must provably be aligned.
   if (is_whole && is_large && described.space == Memory::Space::Argument &&
       value.type.lanes * bytes == kLineBytes &&
       simplify(remainder(address, value.type.lanes)) == Index(0) && !reads_itself(definition)) {

@@ -2,15 +2,15 @@
 
 #include "codegen/schedule/common/emit_context.h"
 
-// Between memory and the lanes of a context. Where the lanes are not neighbours in memory, all the
-// context's points are moved together, as whole vectors that shuffles then regroup.
+// SIMD loads and stores. A strided access is not a gather or a scatter: all the context's points
+// move together, as contiguous vectors that shuffles rearrange.
 
 namespace quorem::codegen {
 
 /// Never touches memory outside the array, whatever lanes are invalid or past the loop's end.
 Value load(EmitContext& context, Expression source, int point);
 
-/// Whether it loads from its own array, as a schedule's running totals do.
+/// Whether `definition` loads from the array that it writes, as a running total does.
 bool reads_itself(const Definition& definition);
 
 /// Evaluates and stores every point.

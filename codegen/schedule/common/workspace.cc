@@ -10,7 +10,7 @@ namespace quorem::codegen {
 
 namespace {
 
-/// Addresses that are a multiple of this apart compete for a few sets of the first cache.
+/// Addresses that are a multiple of this apart conflict in a few sets of L1.
 constexpr int64_t kSetPeriod = 1024;
 
 }  // namespace
@@ -86,7 +86,7 @@ IterationDomain Workspace::distribute(const Tiling& tiling) {
     Index number = simplify(axis == 0 ? rest : remainder(rest, maximum(counts[axis], 1)));
     rest = floor_divide(rest, maximum(counts[axis], 1));
     if (cut.size() > 1) {
-      // Named once here, the div and mod stay out of every address.
+      // Binding each coordinate to a variable keeps its div and mod out of every address.
       const Index named = pool().loop("t", counts[axis]);
       builder_.bind(named, builder_.index(number));
       number = named;

@@ -11,6 +11,8 @@
 #include "codegen/ir/stage/stage.h"
 #include "codegen/schedule/common/domain.h"
 
+// The state of one kernel while it is emitted: its builder, arguments, scratch and parallel tasks.
+
 namespace quorem::codegen {
 
 constexpr int kLineBytes = 64;
@@ -21,7 +23,7 @@ struct TileStorage {
   Index address;
 };
 
-/// One kernel while it is written. The slot of an argument is the number of its array.
+/// The slot of an argument is the number of its array.
 class Workspace {
  public:
   Workspace(Pipeline& pipeline, const Target& target);
@@ -36,12 +38,12 @@ class Workspace {
   int memory(int array);
   /// A new array of `count` elements that each task has to itself.
   int scratch(DType dtype, int64_t count);
-  /// The last loop is contiguous, and its rows are padded to a multiple of `lanes`. What is read
-  /// an element at a time, from several rows at once, has its rows set apart in the cache.
+  /// Scratch for a tile of `loops`. The last is contiguous, and rows are padded to a multiple of
+  /// `lanes`. With one lane they are padded to avoid cache set conflicts instead.
   TileStorage scratch(DType dtype, std::span<const Index> loops, const IterationDomain& domain,
                       int lanes);
 
-  /// Says that one loop fetches `array` ahead for the whole kernel, so that no other need.
+  /// Records that one loop prefetches `array` for the whole kernel, so that the others do not.
   void set_fetched(int array) { fetched_.insert(array); }
   bool is_fetched(int array) const { return fetched_.contains(array); }
 

@@ -7,10 +7,10 @@
 
 namespace quorem::codegen {
 
-/// Another value for one of a CPU's tuning constants. Schedules are right under any of them, alone
-/// or together, and only the speed and the order of a sum may change.
+/// One step of the autotuner's search space: another value for a CPU's tuning constant. Any
+/// combination is correct, and changes only the speed and the order of a sum.
 struct Adjustment {
-  /// One word, under which a search records it.
+  /// The key under which a search records it. It has no spaces.
   std::string_view name;
   void (*apply)(Target& target);
 };

@@ -21,7 +21,7 @@ namespace {
 /// A reduction is split to reach this many tasks. It does not depend on the number of threads, so
 /// neither does the order of a sum.
 constexpr double kEnoughTasks = 32;
-/// Terms for each partial result, so that writing those is a small part of the traffic.
+/// The fewest terms in a partial result, so that storing those is a small part of the traffic.
 constexpr double kLeastTerms = 128;
 
 class CpuScheduler final : public Scheduler {

@@ -20,11 +20,11 @@ constexpr int kHeldBytes = 32;
 /// With less reuse, or less work, reading a factor again from the cache is as good.
 constexpr double kLeastReuse = 8;
 constexpr double kLeastProducts = 8192;
-/// A term takes less than five loop steps, packing included.
+/// Keeps a kernel within kMostLoopSteps, since a term takes under five steps, packing included.
 constexpr double kMostTerms = 8192;
 constexpr double kFewestSplitTerms = 256;
 
-/// The length of a slab's row: padded, so that a column's elements lie in different banks.
+/// The length of a slab's row, padded to avoid shared-memory bank conflicts.
 int64_t slab_row(const Side& side) { return side.tile() + kLanes; }
 
 bool depends_on_any(const Index& index, const std::vector<Index>& loops) {
@@ -45,8 +45,9 @@ struct LoopSlice {
   int count;
 };
 
-/// A condition without the loops of `spans`. It is implied by `predicate` at any element of the
-/// spans if `anywhere`, and otherwise implies it at all.
+/// Eliminates the loops of `slices` from `predicate`. With `anywhere`, the result holds if
+/// `predicate` does at some element of the slices; otherwise it implies that `predicate` holds at
+/// all of them.
 Predicate over(const Predicate& predicate, const std::vector<LoopSlice>& slices, bool anywhere) {
   std::vector<Index> extremes;
   for (Index condition : predicate.conditions()) {
@@ -67,7 +68,7 @@ Predicate over(const Predicate& predicate, const std::vector<LoopSlice>& slices,
   return Predicate(extremes);
 }
 
-/// The loops' values at the element `position`. They mean nothing if there is no such element.
+/// Adds the loops' values at the row-major `position`. They are meaningless if it is out of range.
 void add_values(symbolic::Substitution& values, const std::vector<Index>& loops, Index position) {
   for (size_t axis = loops.size(); axis-- > 0;) {
     const Index size = maximum(extent(loops[axis]), 1);
@@ -122,8 +123,8 @@ class ContractionWriter {
  private:
   Predicate at_batch(const Predicate& predicate) { return batch_.context().at(predicate, 0); }
 
-  /// Where in the tile the invocation's sum of that number lies. Its sums come in runs of kLanes,
-  /// so that the runs of neighbouring invocations are neighbours.
+  /// The position in the tile of this invocation's accumulator `number`. Accumulators come in runs
+  /// of kLanes, interleaved across invocations so that accesses coalesce.
   Index offset(size_t side, int number) const {
     const int run = std::min(sides_[side].held, kLanes);
     return (place_[side] + int64_t{number / run} * sides_[side].invocations) * run + number % run;
@@ -151,8 +152,8 @@ class ContractionWriter {
     });
   }
 
-  /// The slab that starts at the term `first`. One that a mask hides wholly is skipped, and only
-  /// one that it hides in part is tested term by term.
+  /// Accumulates the slab that starts at the term `first`. A fully masked slab is skipped, and only
+  /// a partly masked one is tested term by term.
   Values add_slab(const Index& first, const Values& sums) {
     std::vector<LoopSlice> slices = slices_;
     slices.push_back({&sum_->indices, first, tiles_.depth});
@@ -169,7 +170,8 @@ class ContractionWriter {
     return builder_.branch(at_batch(over(varying_, slices, true)), add, [&] { return sums; });
   }
 
-  /// What is outside the loops, or masked whatever the other side's element, is packed as zero.
+  /// Packs one factor's slab into shared memory. Elements that are out of range, or masked by a
+  /// condition that does not use the other side's loops, are zero.
   void pack(size_t number, const Index& first_term) {
     const Side& side = sides_[number];
     const std::vector<Index>& terms = sum_->indices;
@@ -323,7 +325,7 @@ std::optional<ContractionTiles> choose_tiles(const Definition& definition, const
     for (const Index& loop : side.loops) std::erase(tiles.batch, loop);
   }
 
-  // An idle device gets smaller tiles first, and then a split sum.
+  // With too few workgroups to fill the device, shrink the tiles, and then split the sum (split-K).
   const auto idleness = [&] {
     return static_cast<double>(gpu.busy_invocations) / gpu.invocations /
            std::max(largest_count(task_shape(tiles)), 1.0);

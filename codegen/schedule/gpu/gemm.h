@@ -8,9 +8,9 @@
 #include "codegen/ir/kernel/kernel.h"
 #include "codegen/ir/stage/stage.h"
 
-// A sum of products in which each factor is reused along loops of the other. A workgroup evaluates
-// a slab of each factor into shared memory, so transposes, padding and windows need nothing of
-// their own, and each invocation keeps a block of sums in registers. Accesses must be flat.
+// Tiled GEMM on the GPU, for any contraction. A workgroup packs a *slab* of each factor, a few
+// terms deep, into shared memory, so transposes, padding and windows need no special cases. Each
+// invocation keeps a block of accumulators in registers. Accesses must be flat.
 
 namespace quorem::codegen::gpu {
 
@@ -19,7 +19,7 @@ struct ContractionTiles {
   struct Side {
     Expression factor = nullptr;
     std::vector<Index> loops;
-    /// Along these loops: the invocations of a workgroup, and the sums that each holds.
+    /// Along this side: the invocations of a workgroup, and the accumulators that each holds.
     int invocations = 1;
     int held = 1;
 
@@ -31,7 +31,7 @@ struct ContractionTiles {
   std::vector<Index> batch;
   /// The terms in a slab.
   int depth = 1;
-  /// The most terms that one kernel should add up.
+  /// A longer sum is split by rfactor.
   double most_terms = 0;
 };
 

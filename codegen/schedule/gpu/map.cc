@@ -14,11 +14,11 @@ namespace quorem::codegen::gpu {
 namespace {
 
 constexpr int kTile = 32;
-/// The odd length puts each element of a tile's column in another bank.
+/// The odd length avoids shared-memory bank conflicts down a tile's columns.
 constexpr int kTileRow = kTile + 1;
 /// Along shorter loops, neighbouring invocations share cache lines anyway.
 constexpr int64_t kShortestTiledLoop = 8;
-/// Fewer elements leave too many invocations idle to give each more than one.
+/// With fewer elements, vectors or tiles would leave too many invocations idle.
 constexpr double kFewestTunedElements = 1024;
 
 /// Loads that are contiguous along `loop`, where the store is contiguous along the last loop.
@@ -76,7 +76,7 @@ Kernel write_transpose(Pipeline& pipeline, const Definition& definition,
     memories.push_back(group.shared(load->dtype, int64_t{kTile} * kTileRow));
   }
 
-  // Neighbouring invocations are neighbours along the tiled loop numbered `fast`.
+  // Consecutive invocations run along the tiled loop numbered `fast`, so its accesses coalesce.
   const auto for_each_in_tile = [&](size_t fast,
                                     const std::function<void(EmitContext&, const Index&)>& body) {
     const int rows = invocations / kTile;

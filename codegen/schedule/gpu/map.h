@@ -8,8 +8,8 @@
 
 namespace quorem::codegen::gpu {
 
-/// For a normalised definition with no reduction. Neighbouring invocations store neighbouring
-/// elements or vectors; loads that run along another loop go through tiles of shared memory.
+/// Elementwise kernels and transposes on the GPU, for a normalised definition with no reduction.
+/// Stores are coalesced; loads that are contiguous along another loop go through shared memory.
 Kernel write_map(Pipeline& pipeline, const Definition& definition, const Target& target,
                  const std::string& suffix);
 

@@ -19,13 +19,13 @@ namespace {
 
 /// This many neighbouring invocations make one memory transaction.
 constexpr int kCoalesced = 32;
-/// A team grows until each member has at most the first of these elements of a row; on a device
-/// that would be idle, until it has the second.
+/// A team grows until each member has at most kAmpleShare elements of a row, or kLeastShare if the
+/// device would otherwise be idle.
 constexpr double kAmpleShare = 32;
 constexpr double kLeastShare = 4;
 /// Partial results that one invocation combines between two barriers.
 constexpr int kRadix = 16;
-/// A stage of several definitions stays whole on an idle device if no member has more to do.
+/// A fused kernel that leaves the device idle is kept if no invocation has more elements than this.
 constexpr double kShortShare = 128;
 
 double terms_of(const Definition& definition) {
@@ -33,13 +33,13 @@ double terms_of(const Definition& definition) {
   return reduction == nullptr ? 1 : iterations(reduction->indices);
 }
 
-/// What a team shares out: the definition's own loops, or if it has none its reduction's.
+/// The iterations that a team divides: the definition's own loops, or else its reduction's.
 double width_of(const Stage& stage, const Definition& definition) {
   const std::vector<Index> own = own_loops(stage, definition);
   return own.empty() ? terms_of(definition) : iterations(own);
 }
 
-/// The shared loop along which most of the traffic is contiguous, unless more is so within rows.
+/// The shared loop with the most contiguous traffic, unless more is contiguous within rows.
 std::optional<Index> contiguous_shared_loop(const Pipeline& pipeline, const Stage& stage) {
   std::vector<double> along(stage.shared.size());
   double within = 0;
@@ -69,7 +69,7 @@ int64_t row_length(const Array& array) {
   return count == 1 ? 1 : round_up(static_cast<int64_t>(count), kLanes);
 }
 
-/// How many members of a team exchange values directly.
+/// How many members of a team can combine their values by subgroup shuffles.
 int reach_of(const RowLayout& layout, const Gpu& gpu) {
   const bool fills_subgroups = layout.rows * layout.team >= gpu.subgroup;
   return layout.is_team_adjacent && fills_subgroups ? std::min(layout.team, gpu.subgroup) : 1;
@@ -240,14 +240,15 @@ class RowWriter {
     return total;
   }
 
-  /// Combines the members' values. Only the first member's result is the whole.
+  /// A tree reduction across the team: subgroup shuffles first, and then shared memory. Only the
+  /// first member gets the total.
   Value gather(Expression reduction, Value value) {
     Builder& builder = group_.builder();
     int spacing = reach_of(layout_, gpu_);
     for (int distance = 1; distance < spacing; distance *= 2) {
       value = combine(reduction, value, builder.exchange(value, distance));
     }
-    // `held` members, `spacing` apart, each hold a part.
+    // At each level, `held` members that are `spacing` apart hold the partial results.
     for (int held = team_.size / spacing; held > 1; held /= kRadix, spacing = 1) {
       const int memory = group_.shared(reduction->dtype, int64_t{held} * layout_.rows);
       const Index holder = floor_divide(team_.member, spacing);

@@ -5,7 +5,7 @@
 #include "codegen/ir/kernel/kernel.h"
 #include "codegen/ir/stage/stage.h"
 
-// What codegen::schedule and codegen::is_worth_fusing do for a GPU.
+// The GPU's scheduler: codegen::schedule and codegen::is_worth_fusing for compute shaders.
 
 namespace quorem::codegen::gpu {
 

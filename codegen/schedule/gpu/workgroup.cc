@@ -13,7 +13,7 @@
 namespace quorem::codegen::gpu {
 namespace {
 
-/// Of the longest loop in codegen/math, which is a float64 remainder's.
+/// The steps of the longest loop in codegen/math, which is a float64 remainder's.
 constexpr double kStepsOfOperation = 90;
 
 bool is_aligned(const Index& address, const Index& loop) {

@@ -8,9 +8,9 @@
 
 #include "codegen/schedule/common/emit_context.h"
 
-// What the GPU's schedules are written with. A nest of loops is a row-major list of *elements*,
-// which are dealt out to invocations. An element is one iteration, or `lanes` of the innermost
-// loop's.
+// Building blocks of GPU kernels: workgroups (CUDA's thread blocks) of invocations (threads). A
+// loop nest is a row-major list of *elements*, which are divided among invocations. An element is
+// one iteration, or `lanes` of the innermost loop's.
 
 namespace quorem::codegen::gpu {
 
@@ -27,7 +27,7 @@ struct Team {
   int size = 1;
 };
 
-/// One GPU kernel while it is written.
+/// The state of one GPU kernel while it is emitted.
 class Workgroup {
  public:
   using Body = std::function<Values(EmitContext&, Values)>;
@@ -42,7 +42,7 @@ class Workgroup {
 
   /// A variable below `count` that holds `value`, so that its div and mod are computed only once.
   Index name(const Index& value, const Index& count);
-  /// The named coordinates of a position that is within `shape`.
+  /// The coordinates of a row-major position within `shape`, each bound to a variable by `name`.
   std::vector<Index> coordinates(Index position, const Shape& shape);
 
   /// Declares an array in shared memory, and returns its memory.
@@ -67,7 +67,7 @@ class Workgroup {
   EmitContext root_;
 };
 
-/// A context at which some more loops have values.
+/// An emission context in which `loops` have the given values.
 class ElementContext {
  public:
   /// With `lanes`, the last value counts vectors.

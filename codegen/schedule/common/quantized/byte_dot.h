@@ -8,23 +8,24 @@
 
 namespace quorem::codegen {
 
-/// Exact sums of products of quants and int8s, in whichever dots the target has.
+/// Exact int8 dot products of quantised values (*quants*) and activations, with the target's
+/// instruction: VNNI, SDOT or SPIR-V's integer dot.
 ///
-/// Without a dot of four bytes, pairs of products go through an int16, which two products of whole
-/// bytes may overflow. Beside such quants an int8 is taken as two *digits*, each from -8 to 8.
+/// Without one, pairs of products are summed in an int16 (as by `pmaddubsw`), which two products of
+/// whole bytes may overflow. So for 8-bit quants each int8 becomes two *digits*, from -8 to 8.
 class ByteDot {
  public:
   ByteDot(const Field& quant, const Target& target);
 
-  /// By how much each quant is too large in the products, which the caller makes up for.
+  /// The bias that each quant still has in the products, which the caller must subtract.
   int excess() const { return quant_.is_signed && is_signed_ ? 0 : quant_.zero; }
   int digit_count() const { return is_direct_ || quant_.width() < 8 ? 1 : 2; }
-  /// Of a vector of int8s, the lowest first.
+  /// The digits of a vector of int8s, the least significant first.
   std::vector<Number> digits(Number bytes) const;
-  /// Of a vector of int8s, as an int32.
+  /// The horizontal sum of a vector of int8s, as an int32.
   static Number sum(Number bytes);
 
-  /// What `add` takes for a word that `Unpacker::quants` gave.
+  /// Converts four packed bytes from `Unpacker::quants` to an operand of `add`.
   Number operand(Number word) const;
   /// The int32 `sum`, plus the products of the bytes of `operands` and those of the scalar `words`,
   /// which hold one of the digits.

@@ -46,7 +46,7 @@ Numbers Spans::unpack_groups(Unpacker& unpacker, int first) const {
   return weights;
 }
 
-// Each weight takes the very value that decoding gives it.
+// Each weight gets exactly the value that plain dequantisation gives it.
 Numbers Spans::unpack_floats(Unpacker& unpacker, int first) const {
   const Number scale = unpacker.coefficient(layout_.scale, first);
   Numbers weights;

@@ -7,16 +7,18 @@
 #include "codegen/schedule/common/quantized/byte_dot.h"
 #include "codegen/schedule/common/quantized/unpacker.h"
 
+// The inner product of a quantised GEMM or GEMV, on any device.
+
 namespace quorem::codegen {
 
 using Numbers = std::vector<Number>;
 
-/// The arithmetic of a block product, on any device. Its sum is cut into *spans*. For each span the
-/// weights are unpacked, a row to each lane, and every token has a *record* of 32-bit words.
+/// The sum is cut into *spans*. For each span the weights are unpacked, a row to each SIMD lane,
+/// and each token's activations are packed as a *record* of 32-bit words.
 ///
-/// A record of floats is those floats. A record of a Q8_0 block is each digit of its bytes, its
-/// scale as a float32, and a word for each of the weights' groups, made from the sum of the group's
-/// bytes: as a float32 if the weights have an offset, and otherwise times minus their excess.
+/// A record of floats is those floats. A record of a Q8_0 block holds the digits of its bytes (see
+/// ByteDot), its scale as a float32, and the sum of the bytes for each scale group of the weights.
+/// That sum is a float32 if the weights have an offset, and is otherwise multiplied by `-excess()`.
 class Spans {
  public:
   Spans(const BlockProduct& product, const Target& target);
@@ -29,7 +31,7 @@ class Spans {
 
   /// The record of the Q8_0 block at `block`, in pieces of int32s.
   Numbers make_record(Builder& builder, const Location& block) const;
-  /// All that `add` needs of one span of a block of weights, as uint32s.
+  /// One span of a block of weights, unpacked for `add`, as uint32s.
   Numbers unpack(Unpacker& unpacker, int span) const;
   /// The float32 `sums`, plus the products of `weights` and the scalar words of `record`.
   Number add(const Numbers& weights, const Numbers& record, Number sums) const;

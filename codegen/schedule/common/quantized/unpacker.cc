@@ -12,11 +12,11 @@
 namespace quorem::codegen {
 namespace {
 
-/// Every machine shuffles cheaply within this many bytes, which are four words.
+/// A *window* is the 128 bits, or four words, within which every processor shuffles cheaply.
 constexpr int kWindowBytes = 16;
 constexpr int kPairBytes = 2 * kWindowBytes;
 
-/// Where a register holds four windows, two at a time take a third fewer instructions to load.
+/// With 512-bit registers, loading two windows at once takes a third fewer instructions.
 bool loads_pairs(const Target& target) { return target.vector_bytes == 2 * kPairBytes; }
 
 Value concatenate(Builder& builder, std::span<const Value> parts) {
@@ -28,7 +28,7 @@ Value concatenate(Builder& builder, std::span<const Value> parts) {
   return builder.shuffle(low, high, std::move(lanes));
 }
 
-/// Within each window, lanes of `dtype` from one half of `left` and of `right` in turn.
+/// Interleaves the low or the high halves of each window of `left` and `right`, as `punpck` does.
 Value interleave(Builder& builder, Value left, Value right, int half, DType dtype) {
   const int width = size_in_bytes(left.type) / itemsize(dtype);
   const int window = kWindowBytes / itemsize(dtype);
@@ -42,7 +42,7 @@ Value interleave(Builder& builder, Value left, Value right, int half, DType dtyp
   return builder.bitcast(mixed, DType::UInt32);
 }
 
-/// Four vectors hold a window from each row, and this gives its four words.
+/// A 4x4 transpose of words within each window: vector k of the result has word k of every row.
 std::vector<Number> transpose(Builder& builder, const Values& vectors) {
   std::vector<Number> words;
   for (int word = 0; word < 4; ++word) {
@@ -58,7 +58,7 @@ Number shift_left(Number bits, int count) {
   return count > 0 ? bits << count : bits >> -count;
 }
 
-/// The bits under `mask` change places with those that are `distance` higher.
+/// A delta swap: exchanges the bits under `mask` with those that are `distance` higher.
 Number exchange_bits(Number bits, uint64_t mask, int distance) {
   const Number change = ((bits >> distance) ^ bits) & mask;
   return bits ^ change ^ (change << distance);
@@ -159,7 +159,7 @@ Number Unpacker::four(const Bits& part, int place, int first, int step) {
     return part.count == 8 ? word.bits : shift_left(word.bits, place - shift) & mask;
   }
   if (part.count == 1 && are_apart(0, 1)) {
-    // Two exchanges take bit 4*j + k of the 32 to byte k, where it is bit 4*(j % 2) + j/2.
+    // Two delta swaps take bit 4*j + k of the 32 to byte k, where it is bit 4*(j % 2) + j/2.
     const int j = first % 32 / 4;
     const Number plane = word_at(layout_.at(part.byte, first - (4 * j)));
     const Number unrolled = exchange_bits(exchange_bits(plane, 0x0000cccc, 14), 0x00aa00aa, 7);

@@ -9,8 +9,8 @@
 
 namespace quorem::codegen {
 
-/// Reads one block from each of several rows into registers, a row to each 32-bit lane. Every lane
-/// then takes the same steps, so nothing is ever summed across lanes.
+/// Unpacks quantised weights in SIMD registers. It transposes one block from each of several rows,
+/// a row to each 32-bit lane, so that a dot product needs no horizontal sum.
 class Unpacker {
  public:
   /// `starts` are the blocks' addresses in `memory`, as many as a register has lanes: on a
@@ -18,7 +18,7 @@ class Unpacker {
   Unpacker(Builder& builder, const Layout& layout, int memory, std::vector<Index> starts,
            bool follows_block);
 
-  /// Whether a block that follows another is quicker to read, by loads that begin in that one.
+  /// Whether a block that has a predecessor is quicker to read by loads that start in that.
   static bool reaches_back(const Layout& layout, const Target& target);
 
   /// The quants of four neighbouring elements, each plus the field's zero, in the bytes of a lane.
@@ -42,7 +42,7 @@ class Unpacker {
   void load_pair(int start);
   /// As `quants`, of any field, for elements that are `step` apart.
   Number four(const Field& field, int first, int step);
-  /// One part of that, at bit `place` of each byte.
+  /// One bit range of such a field, moved to bit `place` of each byte.
   Number four(const Bits& part, int place, int first, int step);
 
   Builder& builder_;
@@ -55,7 +55,7 @@ class Unpacker {
   std::map<int, std::vector<Number>> windows_;
 };
 
-/// One byte of each lane less `zero`, as a float32.
+/// One byte of each lane, minus `zero`, as a float32.
 Number byte_value(Number word, int byte, int zero);
 
 /// `value` in each byte of a lane.

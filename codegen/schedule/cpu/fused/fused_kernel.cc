@@ -13,17 +13,17 @@ namespace quorem::codegen {
 
 namespace {
 
-/// The factor that is not tiled is read again for each tile, straight from its array. That is cheap
-/// only while it is this narrow one way or the other, as attention's keys and values are.
+/// A fused GEMM rereads its untiled factor, unpacked, for each tile. That is cheap only while one
+/// of its dimensions is at most this, as the head size of attention's keys and values is.
 constexpr double kWidestReread = 256;
-/// An array of this many elements is worth some speed to do without.
+/// An intermediate with this many elements is worth avoiding even at some cost in speed.
 constexpr double kMostElements = 1 << 26;
-/// Rereading a wider factor costs up to a third of the speed. That is paid for such an array if it
-/// is this many times each factor and the stage's result, so attention's memory is linear.
+/// Rereading a wider factor costs up to a third of the speed. That is accepted if such an
+/// intermediate is this many times each factor and the result, to keep attention's memory linear.
 constexpr double kMostGrowth = 8;
 /// A chunk is a multiple of this, which whole vectors and the usual register blocks divide.
 constexpr int64_t kChunkStep = 48;
-/// Rows of fewer chunks are not worth their running totals.
+/// Rows of fewer chunks are kept whole, since streaming them costs running totals.
 constexpr int64_t kFewestChunks = 8;
 
 bool is_scratch(const Stage& stage, int array) {
@@ -82,8 +82,8 @@ int64_t rows_in(const Tiling& tiling) {
   return rows;
 }
 
-/// Streams the long rows of a tile of contractions. A chunk of them fits the first cache beside as
-/// many rows of the factor that they are multiplied by.
+/// Streams the long rows of a tile of fused GEMMs, if it can. The chunk is sized to fit L1 together
+/// with the matching rows of the factor that it multiplies.
 void consider_stream(Pipeline& pipeline, const Stage& stage, const Target& target,
                      FusedLayout& layout) {
   const int64_t rows = rows_in(layout.tiling);
@@ -148,7 +148,7 @@ FusedLayout lay_out_rows(Pipeline& pipeline, const Stage& stage, const Target& t
   int64_t& size = std::ranges::find(layout.tiling, *loop, &Tile::loop)->size;
   size = int64_t{lanes} * target.vector_registers / 8;
   consider_stream(pipeline, stage, target, layout);
-  // Smaller tiles reread more, which pays only if long rows then never reach memory.
+  // Smaller tiles occupy more threads but reread more, which pays only for short results.
   const bool has_short_results =
       iterations(stage.definitions.back().loops) <= kWidestReread * iterations(stage.shared);
   while (has_short_results && size > lanes && !occupies_threads(stage, layout.tiling, target)) {

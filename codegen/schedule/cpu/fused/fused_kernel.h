@@ -5,8 +5,9 @@
 
 #include "codegen/schedule/common/workspace.h"
 
-// Stages of several definitions. They take turns on one row, or on one tile of rows; the tiled loop
-// is innermost in scratch, so that reductions across a tile need no shuffles.
+// Fused kernels on the CPU, such as softmax, layer norm and attention. A stage's definitions run in
+// turn on one row or one tile of rows, with intermediates in scratch. The tiled loop is innermost
+// there, so that a tile's reductions need no shuffles.
 
 namespace quorem::codegen {
 

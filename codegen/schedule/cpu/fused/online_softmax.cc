@@ -62,7 +62,7 @@ void write_online_softmax(Workspace& workspace, const OnlineSoftmax& softmax,
                           const IterationDomain& chunk, std::vector<Fetch> fetches) {
   Blocking blocking{.prefetches = std::move(fetches)};
   for (const Index& loop : rows) blocking.loops.push_back({loop});
-  // One vector of several registers has their instructions take turns, which hides the latency.
+  // A vector that spans several registers interleaves their instructions, which hides latency.
   blocking.loops.back().lanes =
       static_cast<int>(std::bit_ceil(static_cast<uint64_t>(chunk[rows.back()].size)));
   EmitContext root(workspace, chunk, blocking);

@@ -12,8 +12,8 @@ namespace quorem::codegen {
 
 namespace {
 
-/// Has `fetcher` fetch the elements of `address`, `rows_on` rows later, if they are a run that is
-/// as long as its own.
+/// Has `fetcher` prefetch the row of `address` that is `rows_on` rows ahead, if that is contiguous
+/// and as long as the fetcher's own loop.
 void fetch_row(Workspace& workspace, const Stage& stage, RowFetcher& fetcher, int array,
                const Index& address, int rows_on) {
   if (workspace.is_fetched(array) || !is_uncached(workspace, array)) return;
@@ -47,7 +47,7 @@ std::optional<RowFetcher> choose_row_fetcher(Workspace& workspace, const Stage& 
   fetcher.blocking = choose_blocking(fetcher.normalised, row, target);
   if (fetcher.blocking.loops.empty() || fetcher.blocking.loops.back().lanes == 1)
     return std::nullopt;
-  // This row and the next, read and written, must all fit.
+  // This row and the next, of both input and output, must fit L2.
   const double row_bytes = row.volume(fetcher.normalised.loops) * itemsize(busiest.value->dtype);
   if (4 * row_bytes > static_cast<double>(target.level2_bytes)) return std::nullopt;
 

@@ -7,15 +7,15 @@
 
 namespace quorem::codegen {
 
-/// Passes over a row that is in the cache would leave memory idle. So the map among them that does
-/// the most arithmetic fetches, as it goes, the rows that the stage reads and writes next.
+/// Prefetching in a fused kernel. Memory would be idle during the passes over a cached row, so the
+/// elementwise pass with the most arithmetic prefetches the rows that are read and written next.
 struct RowFetcher {
   const Definition* original = nullptr;
   Definition normalised;
   Blocking blocking;
 };
 
-/// For a stage that runs one `row` at a time. Tells the workspace which arrays are taken care of.
+/// For a stage that runs one `row` at a time. Marks the arrays as prefetched in the workspace.
 std::optional<RowFetcher> choose_row_fetcher(Workspace& workspace, const Stage& stage,
                                              const IterationDomain& row);
 

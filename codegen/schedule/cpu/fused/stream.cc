@@ -60,7 +60,7 @@ class Streamer {
     return substitute(pool_, std::move(row), {{own, stream_.loop}});
   }
 
-  /// Whether all that `root` reads is there while a chunk is.
+  /// Whether `root` reads only the current chunk and values known before the stream starts.
   bool keeps_in_step(Expression root) const {
     return !reads_any(root, late_) && std::ranges::all_of(nodes_of(root), [&](Expression node) {
       return node->kind != ExpressionNode::Kind::Load || !stream_.chunked.contains(node->number) ||
@@ -76,7 +76,7 @@ class Streamer {
     return pool_.apply(operation, left->dtype, {left, right});
   }
 
-  /// An element of new scratch for each value of `loops`, which starts as `value`.
+  /// Adds scratch with an element for each value of `loops`, set to `value`, and returns its load.
   Expression new_elements(const Literal& value, const std::vector<Index>& loops = {}) {
     const Shape shape = extents_of(loops);
     const int array = pipeline_.add_array(value.dtype, shape);
@@ -134,7 +134,7 @@ class Streamer {
     return !reads_any(rest.value, stream_.chunked);
   }
 
-  /// Returns what stands for the reduction when the row is over.
+  /// Adds a running total for the reduction, and returns the expression of its final value.
   Expression accumulate(const Definition& definition, Expression reduction) {
     const Operation operation = reduction->operation;
     const bool widens =
@@ -155,12 +155,12 @@ class Streamer {
     return pool_.cast(so_far, reduction->dtype);
   }
 
-  // OnlineSoftmax.
+  // The rest matches a softmax, and rewrites it as an online softmax.
 
   const OnlineSoftmax& softmax() const { return stream_.softmax.value(); }
 
-  /// Whether `definition` is the maximum of a row, or a number in place of one that is -inf. A row
-  /// that has no scores needs that number, or its sums would be scaled from zero to NaN.
+  /// Whether `definition` is a row's maximum. If the row may be empty, it must also replace -inf by
+  /// a finite number, or the rescale would turn the row's sums from zero to NaN.
   bool is_row_max(const Definition& definition, Expression reduction) const {
     if (stream_.softmax || reduction->operation != Operation::Maximum ||
         !is_floating(reduction->dtype) ||
@@ -181,8 +181,7 @@ class Streamer {
            std::isfinite(value->operands[1]->literal.to_double());
   }
 
-  /// The row `exp(score - running maximum)`, if it is all that reads the scores or the running
-  /// maximum from here on.
+  /// The definition of `exp(score - max)`, if no other later one reads the scores or the maximum.
   const Definition* weights_of(const Definition& running_max, Expression reduction) const {
     const Expression scores = reduction->operands[0];
     std::vector<const Definition*> readers;
@@ -197,7 +196,7 @@ class Streamer {
     return along_stream(*readers[0]).value == weight ? readers[0] : nullptr;
   }
 
-  /// Whether scaling the weights scales the sum alike, and it has a term for each score.
+  /// Whether the sum can be rescaled: it is linear in the weights, with a term for each score.
   bool is_weighted_sum(Expression sum) const {
     if (sum->operation != Operation::Add || sum->predicate != softmax().guard) return false;
     const std::optional<Product> product = product_of(sum);
@@ -217,7 +216,7 @@ class Streamer {
     return running_max;
   }
 
-  /// The last decay is to the running maximum as the stage has it: 1, unless that is not finite.
+  /// A last rescale converts to the stage's own maximum. It is 1 unless that is not finite.
   void end_softmax(const Definition& running_max) {
     const DType dtype = running_max.value->dtype;
     const Expression used =
@@ -235,9 +234,9 @@ class Streamer {
   Stream stream_;
   /// The arrays that are not known until the row is over.
   std::set<int> late_;
-  /// Of each reduction along the stream.
+  /// The guard of each reduction along the stream.
   std::vector<Predicate> guards_;
-  /// The stage's array for the exponentials, once there is a weighing.
+  /// The stage's array of exponentials, once an online softmax has been matched.
   int weights_ = -1;
 };
 

@@ -6,24 +6,27 @@
 
 #include "codegen/ir/stage/stage.h"
 
+// Flash attention as a transform of stages: long rows are computed and reduced a chunk at a time,
+// and a softmax over them becomes an online softmax.
+
 namespace quorem::codegen {
 
-/// `exp(score - max(score))` along a row that comes in chunks. Each chunk is weighed against the
-/// maximum so far, and the sums of earlier weights are scaled down when that rises.
+/// The state of an online softmax. Each chunk's weights are `exp(score - running max)`, and the
+/// sums of earlier weights are rescaled when that maximum rises.
 struct OnlineSoftmax {
-  /// The first three are loads from scratch. The weights take the place of the scores.
+  /// This and the next two are loads from scratch. The weights overwrite the scores.
   Expression scores = nullptr;
-  /// The largest score so far. It passes over NaN, whose own weight spoils every sum.
+  /// The largest score so far. It ignores NaN, whose own weight makes every sum NaN anyway.
   Expression running_max = nullptr;
-  /// What the chunk asks earlier sums to be multiplied by.
+  /// The factor for earlier sums: `exp(old max - new max)`.
   Expression rescale = nullptr;
-  /// Which scores there are.
+  /// The mask of the scores that take part.
   Predicate guard;
 };
 
 /// A stage whose long rows are made and reduced a chunk at a time, and so never exist whole.
 struct Stream {
-  /// Goes along the long rows.
+  /// The loop along the long rows.
   Index loop;
   /// Where this fails, no reduction has a term.
   Predicate guard;
@@ -38,12 +41,12 @@ struct Stream {
   std::set<int> chunked;
 };
 
-/// The least finite value of a float32 or float64. It stands in for a running maximum of -inf, so
-/// that scores of -inf weigh nothing while there is no other.
+/// The least finite float32 or float64. It replaces a running maximum of -inf, so that a chunk
+/// whose scores are all -inf gets weights of zero, not NaN.
 Literal lowest_running_max(DType dtype);
 
-/// Along the rows of that `length`. Nothing if the stage needs one whole, other than to weigh it
-/// for sums. Its accesses must be flat. Running sums are kept in float64 if `sums_widely`.
+/// Streams the stage's rows of that `length`. Nothing if one is needed whole, other than by a
+/// softmax that feeds sums. Accesses must be flat. Running sums are float64 if `sums_widely`.
 std::optional<Stream> stream_of(Pipeline& pipeline, const Stage& stage, const Index& length,
                                 bool sums_widely);
 

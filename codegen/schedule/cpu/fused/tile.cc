@@ -19,8 +19,8 @@ namespace quorem::codegen {
 
 namespace {
 
-/// A stream's totals lie row by row if that fills this share of their vectors. Sums then end for a
-/// few rows at a time, where a mask on a whole tile would let them run on, and need no transposing.
+/// A stream's totals are stored row-major if that fills this share of their vectors' lanes. They
+/// then need no transpose, and a causal mask can end the sums of a few rows at a time.
 constexpr double kFullEnough = 0.9;
 
 class TileWriter {
@@ -83,7 +83,7 @@ class TileWriter {
            std::ranges::count(layout_.stream->summing, array, &Definition::array) != 0;
   }
 
-  /// Moves an element to scratch if it belongs there.
+  /// Redirects an access to the tile's scratch, if its array is an intermediate.
   void place(int& array, Index& address, const IterationDomain& domain) const {
     const auto found = scratch_.find(array);
     if (found == scratch_.end()) return;
@@ -117,7 +117,7 @@ class TileWriter {
     }
   }
 
-  /// Runs through the chunks in which some row of the tile has a term.
+  /// A loop over the chunks, which skips those that are masked for every row of the tile.
   Index chunk_number(const Stream& stream) const {
     const Blocking none;
     const EmitContext context(workspace_, tile_, none);
@@ -136,7 +136,7 @@ class TileWriter {
                                       simplify(floor_divide(last, layout_.chunk)));
   }
 
-  /// A contraction would pack the factor that is the same in all chunks once for each of them.
+  /// Packs once the factor that all chunks share (attention's queries), not once for each chunk.
   void pack_invariant_factor(Definition& row, const Index& streamed) const {
     const std::optional<Factors> factors = factors_of(row);
     if (!factors || row.coordinates[0] != streamed) return;
@@ -155,8 +155,8 @@ class TileWriter {
     row.value = pool.replace(row.value, sum, with_product(pool, sum, product));
   }
 
-  /// Memory is idle during a weighing, which so fetches for the sums that follow it, and for the
-  /// next chunk's scores where a contraction would not.
+  /// Memory is idle during the online softmax, so it prefetches for the sums that follow
+  /// (attention's values), and for the next chunk's scores (its keys) where their GEMM would not.
   std::vector<Fetch> fetches(const Stream& stream) const {
     std::vector<Fetch> found;
     const auto add = [&](const Definition& definition, int64_t ahead) {
@@ -178,7 +178,7 @@ class TileWriter {
           continue;
         }
         const Index start = substitute(address - own[0], {{stream.loop, stream.loop + ahead}});
-        // Memory gives lines in pairs.
+        // The hardware fetches cache lines in pairs.
         for (int64_t element = 0; element < run; element += 2 * kLineBytes / bytes) {
           found.push_back({load->number, start + element});
         }
@@ -198,7 +198,7 @@ class TileWriter {
   std::vector<Index> loops_;
   int64_t rows_;
   std::map<int, int> scratch_;
-  /// Of the arrays of scratch in which the tiled loop is outermost. In the rest it is innermost.
+  /// The row stride of each row-major array of scratch. In the others the tiled loop is innermost.
   std::map<int, int64_t> row_strides_;
 };
 

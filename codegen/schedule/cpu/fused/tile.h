@@ -9,12 +9,12 @@
 
 namespace quorem::codegen {
 
-/// How a stage of several definitions takes its rows.
+/// The tiling of a fused kernel's rows, and the scratch that each row needs.
 struct FusedLayout {
   /// One tile for each shared loop, of which at most one is more than a single row.
   Tiling tiling;
   std::optional<Stream> stream;
-  /// The iterations of the stream's loop that go together.
+  /// The iterations of the stream's loop in one chunk.
   int64_t chunk = 0;
   /// The elements that a row has in each array of scratch.
   std::map<int, double> elements;

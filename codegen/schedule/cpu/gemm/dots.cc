@@ -13,24 +13,24 @@ namespace quorem::codegen {
 
 namespace {
 
-/// A wider side fills the lanes of a panel well enough.
+/// A wider side fills the lanes of the usual GEMM microkernel well enough.
 constexpr double kWidestDots = 48;
-/// What it costs to sum one result across its lanes and to store it, in multiply-adds.
+/// The cost of one result's horizontal sum and store, in multiply-adds.
 constexpr double kFoldCost = 7;
-/// Both factors are loaded in vectors, and at least one of them not from the first cache.
+/// Both factors are loaded in vectors, and at least one of them from beyond L1.
 constexpr double kDotSlowdown = 1.15;
 /// A tile has enough rows to pay for packing, and more if that still leaves this many tiles.
 constexpr double kLeastDotRows = 48;
 constexpr double kMostDotRows = 512;
 constexpr double kEnoughDotTiles = 32;
 
-/// The load, if `factor` reads neighbours along `term` and at most casts them.
+/// The load, if `factor` is at most a cast of one that is contiguous along `term`.
 Expression run_along(Expression factor, const Index& term) {
   if (factor->applies(Operation::Cast)) factor = factor->operands[0];
   return is_plain(factor) && stride_of(factor->indices[0], term).is_unit() ? factor : nullptr;
 }
 
-/// Sets the block that loads least.
+/// Chooses the register block with the fewest loads for each multiply-add.
 void size_dot_block(DotLayout& layout, const IterationDomain& domain, const Target& target) {
   const int64_t height = domain[layout.rows.back()].size;
   const int64_t width = domain[layout.columns.back()].size;
@@ -45,7 +45,7 @@ void size_dot_block(DotLayout& layout, const IterationDomain& domain, const Targ
     layout.block_rows = static_cast<int>(rows);
     layout.block_columns = static_cast<int>(columns);
   }
-  // Rows that are left over need code of their own, which a somewhat smaller block may save.
+  // Remainder rows need code of their own, so prefer a smaller block that divides the height.
   for (int rows = layout.block_rows; 3 * rows * layout.block_columns >= 2 * sums; --rows) {
     if (height % rows != 0) continue;
     layout.block_rows = rows;
@@ -88,7 +88,7 @@ class DotStrategy final : public Strategy {
     const PartWriter write_part = [&](const Definition& part, const IterationDomain& chunk) {
       write_dots(workspace, layout_.packs ? with_packed(workspace, part, chunk) : part, chunk);
     };
-    // Results come one by one, so a long epilogue waits until it can take them in vectors.
+    // Results come as scalars, so a long epilogue runs afterwards, vectorised, from scratch.
     const bool stages_epilogue = has_long_epilogue(definition);
     workspace.for_tiles(tiles_, domain, [&](const IterationDomain& tile) {
       if (count <= 1 && !stages_epilogue) return write_part(definition, tile);
@@ -104,7 +104,7 @@ class DotStrategy final : public Strategy {
     return pack_factor(workspace, definition, layout_.narrow, std::move(packing), domain);
   }
 
-  /// The blocks across one block of rows each fetch their share of the next, so memory never idles.
+  /// Each register block prefetches its share of the next block of rows, so memory never idles.
   void fetch_next_rows(Workspace& workspace, Expression sum, const IterationDomain& domain,
                        Blocking& blocking) const {
     const std::optional<Product> product = product_of(sum);

@@ -7,8 +7,8 @@
 
 namespace quorem::codegen {
 
-/// A contraction whose vectors run along the terms. Each result is summed across its lanes at the
-/// end, but no lane is wasted on a narrow side, and the larger factor is read once, as it lies.
+/// A skinny GEMM as inner products, with SIMD vectors along the reduction. Each result needs a
+/// horizontal sum, but no lane is wasted on the narrow side, and the larger factor is not packed.
 struct DotLayout {
   /// Which factor is the smaller.
   int narrow = 0;
@@ -18,13 +18,13 @@ struct DotLayout {
   int lanes = 1;
   int block_rows = 1;
   int block_columns = 1;
-  /// Whether the smaller factor must first be laid out along the terms.
+  /// Whether the smaller factor must first be packed, to be contiguous along the terms.
   bool packs = false;
   /// In multiply-adds.
   double cost = 0;
 };
 
-/// Nothing unless one side is narrow and the other factor runs along the terms.
+/// Nothing unless one side is narrow and the other factor is contiguous along the terms.
 std::optional<DotLayout> lay_out_dots(const Definition& definition, const Factors& factors,
                                       const IterationDomain& domain, const Target& target);
 

@@ -19,21 +19,22 @@ namespace quorem::codegen {
 
 namespace {
 
-/// With more outputs than this, there are tasks enough without sharing the terms among them.
+/// With more outputs than this there are enough tasks without splitting the reduction (split-K).
 constexpr double kFewOutputs = 128 * 128;
-/// A loop over this many terms costs more to run than to write out.
+/// A loop over at most this many terms is fully unrolled.
 constexpr int64_t kShortLoop = 4;
-/// A loop takes several terms in a turn if it has this many, and so many tasks' work that the
-/// longer compilation pays.
+/// The microkernel's loop is unrolled if it has this many terms, and the GEMM has so many tasks'
+/// work that the longer compilation pays.
 constexpr int64_t kLongLoop = 64;
 constexpr double kTasksToUnroll = 256;
 /// With fewer rows than this, reading the panel takes as long as multiplying by it, so it is read
 /// in runs that the prefetcher can follow.
 constexpr double kRowsToHideReading = 64;
-/// Tasks that share a streamed panel's terms each take this many for each row, so that their
-/// partial results are a small part of the traffic.
+/// In a split reduction over a streamed panel, each task takes this many terms for each row, so
+/// that partial results are a small part of the traffic.
 constexpr double kStreamedTermsPerRow = 64;
-/// A tile packs its rows once for at most this many bands, and may hold as much as they do.
+/// A tile reuses its packed rows for at most this many bands of columns (see `band_`), and may use
+/// as much memory as that many bands do.
 constexpr double kBandsInTile = 8;
 
 struct Area {
@@ -42,7 +43,7 @@ struct Area {
 };
 
 /// The tile, between `least` and `most`, with which `threads` finish `copies` of `whole` soonest.
-/// Small tiles share the work evenly, but each packs or reads its factors again.
+/// Small tiles balance the load, but each packs or reads its factors again.
 Area choose_tile(const ContractionLayout& layout, Area whole, double copies, Area least, Area most,
                  int threads) {
   const auto sizes = [](double size, double step, double limit) {
@@ -122,7 +123,7 @@ class ContractionStrategy final : public Strategy {
       if (!layout_.streams_panel) {
         return in_chunks(definition, tile, depth_, layout_.stages_epilogue, write_part);
       }
-      // So many short chunks would need wide totals. Those are added to only once in a while.
+      // So many short chunks would need float64 totals. A two-level sum rarely touches those.
       const auto few = static_cast<double>(2 * target.streams);
       const double many = few * static_cast<double>(target.terms_in_a_row);
       const bool is_deep = tile.volume(terms_) > 2 * many;
@@ -136,13 +137,14 @@ class ContractionStrategy final : public Strategy {
  private:
   int block_width() const { return layout_.vectors * layout_.lanes; }
 
-  /// If tasks are to share the terms, the tiles and so the order of the sum ignore the threads.
+  /// The threads to tile for. If the reduction may be split it is one, so that the order of the sum
+  /// does not depend on the number of threads.
   int threads_for(double chunks, const IterationDomain& domain, const Target& target) const {
     const bool alone = !domain.partial_loops().empty() || (outputs_ <= kFewOutputs && chunks >= 4);
     return alone ? 1 : target.threads;
   }
 
-  /// A tile has all the rows, and takes about a page from each term of the panel.
+  /// Tiles for a streamed panel: all the rows, and about a page of columns from each term.
   void tile_for_stream(const IterationDomain& domain, const Target& target) {
     const double height = domain.volume(layout_.rows);
     depth_ = std::min(kStreamedTermsPerRow * height, static_cast<double>(target.contraction_depth));
@@ -169,7 +171,7 @@ class ContractionStrategy final : public Strategy {
     const double depth = std::max(domain.volume(terms_) / std::max(chunks, 1.0), 1.0);
     const double packed_depth = depth * packed_share(layout_.panel_overlaps, domain);
     const double share = layout_.packs_rows ? packed_share(layout_.row_overlaps, domain) : 0;
-    // Packed rows that could stay in the cache are left room there.
+    // Leave room in the cache for the packed rows, if they could fit.
     const double packed_rows = whole.height * depth * share;
     const double for_panels = cached - (packed_rows <= cached ? packed_rows / 2 : 0);
     const auto panels = static_cast<int64_t>(for_panels / packed_depth / block_width());
@@ -202,7 +204,8 @@ class ContractionStrategy final : public Strategy {
       definition = pack_factor(workspace, definition, 1 - layout_.panel, packing, domain);
     } else if (layout_.packs_rows) {
       Packing packing{.order = layout_.rows, .overlaps = layout_.row_overlaps};
-      // Windows are packed as they lie, an image for each channel. Other rows run along the terms.
+      // A convolution's input is packed as an image for each channel. Other rows are packed with
+      // their terms contiguous.
       packing.order.insert(packing.overlaps.empty() ? packing.order.end() : packing.order.begin(),
                            terms_.begin(), terms_.end());
       definition = pack_factor(workspace, definition, 1 - layout_.panel, packing, domain);
@@ -219,8 +222,9 @@ class ContractionStrategy final : public Strategy {
     });
   }
 
-  /// A short last loop is written out. One that slides along the rows gives way to the one before:
-  /// a compiler would keep the values that its terms share, and run out of registers.
+  /// The microkernel's reduction loops; a short last one is unrolled. A convolution's tap that
+  /// slides along the rows is moved outwards: the C compiler would keep the values that its terms
+  /// share, and spill registers.
   std::vector<Axis> block_terms(Expression sum, const IterationDomain& domain) const {
     std::vector<Axis> axes;
     axes.reserve(sum->indices.size());
@@ -233,7 +237,7 @@ class ContractionStrategy final : public Strategy {
     }
     const int64_t last = domain[axes.back().loop].size;
     if (last <= kShortLoop) axes.back().unroll = static_cast<int>(last);
-    // What is left over is written out too, so it is kept to one term.
+    // The remainder is unrolled too, so it is kept to one term.
     if (last >= kLongLoop) axes.back().unroll = last % turn_ == 0 ? turn_ : 2;
     return axes;
   }
@@ -245,7 +249,7 @@ class ContractionStrategy final : public Strategy {
     const Expression panel = product->factors[layout_.panel];
     const Expression rows = product->factors[1 - layout_.panel];
     if (panel->kind == ExpressionNode::Kind::Load) blocking.panel = panel->number;
-    // With few columns, rows are used up as fast as they arrive.
+    // Rows need prefetching only with few columns, when they are consumed as fast as they arrive.
     if (!is_plain(rows) || !is_uncached(workspace, rows->number) ||
         workspace.is_fetched(rows->number) || width_ > int64_t{2} * block_width()) {
       return;
@@ -255,7 +259,7 @@ class ContractionStrategy final : public Strategy {
     const int64_t along = stride_of(address, term).step;
     const int64_t across = stride_of(address, layout_.rows.back()).step;
     if (along == 1 && across == domain[term].size) {
-      // The next block is one run, of which each term fetches its share.
+      // The next block of rows is contiguous, and each term prefetches its share of it.
       blocking.prefetches.push_back(
           {rows->number, address + term * (layout_.unroll - 1) + layout_.unroll * across});
     } else if (across == 1) {
@@ -275,7 +279,7 @@ class ContractionStrategy final : public Strategy {
     blocking.loops.back() = {layout_.columns, layout_.lanes, layout_.vectors};
     (blocking.loops.end() - 2)->unroll = layout_.unroll;
     if (layout_.streams_panel) {
-      // All the rows use a block of the panel while the next is on its way.
+      // Columns go outside, so all the rows use one block of the panel while the next arrives.
       const auto rows = blocking.loops.end() - 1 - std::ssize(layout_.rows);
       std::rotate(rows, blocking.loops.end() - 1, blocking.loops.end());
     }
@@ -289,15 +293,15 @@ class ContractionStrategy final : public Strategy {
   ContractionLayout layout_;
   std::vector<Index> terms_;
   double outputs_;
-  /// The columns that meet a row before the next is read.
+  /// The extent of the columns' loop (N).
   int64_t width_;
-  /// Terms in one turn of a long innermost loop.
+  /// The unroll factor of a long innermost loop.
   int turn_ = 1;
-  /// What is computed while its operands are in the cache: batch loops, rows, and last the columns.
+  /// The cache tile: batch loops, rows (MC), and last the columns.
   Tiling tiles_;
-  /// Terms in one chunk.
+  /// Terms in one chunk (KC).
   double depth_ = 1;
-  /// The columns whose panels are in the cache together, and which each block of rows runs through.
+  /// A *band* (NC): the columns whose panels stay in L2 while each block of rows runs through them.
   int64_t band_ = 1;
 };
 

@@ -15,22 +15,22 @@ namespace {
 constexpr double kShortEpilogue = 12;
 /// More rows than this run out of general registers for their addresses.
 constexpr int kMostRows = 12;
-/// Rows that lie a multiple of this apart share a set of the first cache, which holds only so many.
+/// Rows that are a multiple of this apart map to one set of L1, which has only `kWays` ways.
 constexpr int64_t kWayBytes = 4096;
 constexpr int kWays = 8;
-/// Nothing is multiplied while a factor is packed, so the wait for each vector from memory counts.
+/// The cost of a vector from memory during packing, when no arithmetic hides the wait.
 constexpr double kMemoryCost = 12;
-/// The time of a load, of one from a streamed panel, and of a loop's turn, in multiply-adds.
+/// In multiply-adds: the time of a load, of one from a streamed panel, and of a loop's overhead.
 constexpr double kLoadTime = 1.2;
 constexpr double kStreamedLoadTime = 4;
 constexpr double kLoopTime = 0.5;
-/// Rows that are windows come from a new line of the cache every few terms.
+/// A convolution's rows reach a new cache line every few terms.
 constexpr double kWindowSlowdown = 1.15;
-/// Another shape of block must promise this much more than the usual one.
+/// Another shape of register block must be estimated this much faster than the target's usual one.
 constexpr double kUnusualBlock = 1.03;
 
-/// Sets the block that covers `height` rows of the columns soonest, and returns that time for one
-/// term. A block is held up by its multiply-adds, by its loads, or by their latency.
+/// Chooses the microkernel's register block (MR by NR), and returns its time for each useful
+/// multiply-add. A block is bound by its multiply-adds, by its loads, or by their latency.
 double size_register_block(ContractionLayout& layout, int most_rows, const IterationDomain& domain,
                            const Target& target) {
   const int64_t available = divide_up(domain[layout.columns].size, layout.lanes);
@@ -141,7 +141,7 @@ ContractionLayout lay_out(const Definition& definition, const Factors& factors, 
   const double rereads = width / static_cast<double>(domain[columns].size) - 1;
   layout.cost += rereads * height * depth / layout.lanes * waiting(row_factor, height);
   if (transposes) {
-    // Unless a tile's results are neighbours along its rows, they are stored one by one.
+    // Unless the result is contiguous along one of the rows' loops, it is stored by scalars.
     const bool has_runs = std::ranges::any_of(layout.rows, [&](const Index& loop) {
       return stride_of(definition.coordinates[0], loop).is_unit();
     });

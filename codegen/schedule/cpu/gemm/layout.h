@@ -6,10 +6,11 @@
 #include "codegen/ir/stage/analysis.h"
 #include "codegen/schedule/cpu/gemm/packing.h"
 
+// The GEMM cost model: chooses the vectorised loop, the microkernel's shape and what to pack.
+
 namespace quorem::codegen {
 
-/// What it costs to read a vector's worth of a factor once more, from a far cache, in
-/// multiply-adds.
+/// The cost of rereading one vector of a factor from an outer cache, in multiply-adds.
 constexpr double kRereadCost = 1.5;
 
 /// Which factor of a contraction is the panel, and along which loop.
@@ -23,10 +24,10 @@ struct ContractionLayout {
   int unroll = 1;
   bool packs_panel = false;
   bool packs_rows = false;
-  /// The panel is stored with its columns together and its terms far apart.
+  /// The panel's columns are contiguous, but its terms are far apart.
   bool panel_is_strided = false;
-  /// It is also too large for the cache, and meets so few rows that packing it would take as long
-  /// as using it. So it is used as it arrives, a few terms at a time.
+  /// The panel is also too large for the cache, and meets so few rows that packing would take as
+  /// long as multiplying. So it is read straight from memory, a few terms at a time.
   bool streams_panel = false;
   /// The other factor is strided, and its blocks of rows are packed as panels are.
   bool rows_are_strided = false;
@@ -40,14 +41,14 @@ struct ContractionLayout {
   double cost = 0;
 };
 
-/// The cheapest, or nothing if no loop can be the columns.
+/// The cheapest layout, or nothing if no loop can be the columns.
 std::optional<ContractionLayout> choose_layout(const Definition& definition, const Factors& factors,
                                                const IterationDomain& domain, const Target& target);
 
-/// Whether the epilogue is too long to write out for each accumulator.
+/// Whether the epilogue is too long to unroll for each accumulator.
 bool has_long_epilogue(const Definition& definition);
 
-/// In which the sums of so many chunks can be added up without a loss of accuracy.
+/// The dtype in which the sums of so many chunks can be added without losing accuracy.
 DType dtype_of_totals(const Definition& definition, double chunks, const Target& target);
 
 }  // namespace quorem::codegen

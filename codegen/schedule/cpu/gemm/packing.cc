@@ -71,9 +71,8 @@ Expression in_terms_of(ExpressionPool& pool, Expression factor, const Overlap& o
   });
 }
 
-/// Lanes past the last column are multiplied too, and what scratch last held there may be
-/// subnormal, which some processors take a hundred times as long over. The first row's are at
-/// `start`.
+/// Zeroes the last vector of each row, the first at `start`. Its padding lanes are multiplied too,
+/// and stale scratch may hold subnormals, which are a hundred times slower on some processors.
 void clear_padding(Workspace& workspace, int array, const Index& start, int64_t rows,
                    int64_t row_size, int lanes) {
   Builder& builder = workspace.builder();
@@ -83,8 +82,8 @@ void clear_padding(Workspace& workspace, int array, const Index& start, int64_t 
   workspace.loop(row, [&] { builder.store({memory, start + row * row_size}, zeros); });
 }
 
-/// A part of a loop and the whole one inside it become one loop where they are one run, as a chunk
-/// of a filter's channels and its taps are. Normalising leaves partial loops alone.
+/// Emits a packing copy. First merges a tiled loop with the whole one inside it where they are
+/// contiguous, as a filter's channels and taps are, since `normalise_loops` skips tiled loops.
 void write_copy(Workspace& workspace, Definition copy, IterationDomain domain) {
   ExpressionPool& pool = workspace.pool();
   for (size_t inner = 1; inner < copy.loops.size() && is_plain(copy.value); ++inner) {
@@ -112,7 +111,7 @@ void write_copy(Workspace& workspace, Definition copy, IterationDomain domain) {
   write_definition(workspace, copy, domain);
 }
 
-/// Where the vector with the last column starts, if that may not be a whole one.
+/// The offset of the last vector of columns, if that vector may be partial.
 std::optional<Index> partial_vector(const Range& columns, int lanes) {
   const Index count = columns.end - columns.begin;
   if (simplify(remainder(count, lanes)) == Index(0)) return std::nullopt;
@@ -173,7 +172,8 @@ Expression pack_panels(Workspace& workspace, Expression factor, const Packing& p
 std::vector<Overlap> overlaps_of(Expression factor, const std::vector<Index>& outputs,
                                  const std::vector<Index>& terms) {
   std::vector<Overlap> found;
-  // Without conditions to tell them apart, rows and columns match too. The least steps are meant.
+  // With no padding to tell them apart, an image's rows also match its columns' taps. The true pair
+  // has the least steps.
   for (const Index& term : terms) {
     std::optional<Overlap> best;
     for (const Index& output : outputs) {

@@ -4,15 +4,17 @@
 
 #include "codegen/schedule/common/workspace.h"
 
+// GEMM packing: copies a factor into scratch, in the order in which the microkernel reads it.
+
 namespace quorem::codegen {
 
-/// What moving one vector costs, in multiply-adds: straight, through a transposition, by elements.
+/// The cost of moving one vector, in multiply-adds: by a copy, by a transpose, and by a gather.
 constexpr double kCopyCost = 3;
 constexpr double kTransposeCost = 10;
 constexpr double kGatherCost = 40;
 
-/// An output loop and a loop of the reduction that a factor uses only as
-/// `step*output + dilation*term`, as a convolution's input does.
+/// A sliding window: an output loop and a reduction loop that a factor uses only as `step*output +
+/// dilation*term`, as a convolution's input does. It is packed once, not as im2col.
 struct Overlap {
   Index output;
   Index term;
@@ -20,12 +22,11 @@ struct Overlap {
   int64_t dilation = 1;
 };
 
-/// Only those whose windows leave no gaps, so that packing reads no element that the factor does
-/// not.
+/// Finds only overlaps whose windows cover every element, so that packing reads nothing extra.
 std::vector<Overlap> overlaps_of(Expression factor, const std::vector<Index>& outputs,
                                  const std::vector<Index>& terms);
 
-/// The share of its values that is left to pack when each overlap is stored once.
+/// The packed size when each overlap is stored once, as a fraction of the im2col size.
 double packed_share(const std::vector<Overlap>& overlaps, const IterationDomain& domain);
 
 struct Packing {
@@ -34,7 +35,7 @@ struct Packing {
   /// Its other loops, which have one iteration in the domain.
   std::vector<Index> fixed;
   std::vector<Overlap> overlaps;
-  /// How it will be loaded.
+  /// The width of the vectors that will load it, to which rows are padded.
   int lanes = 1;
   /// If not zero, the last loop is cut into panels this wide, which are stored one after another.
   int64_t panel_width = 0;
@@ -45,7 +46,7 @@ struct Packing {
 /// Whether `factor` is a load that needs no mask and no division.
 bool is_plain(Expression factor);
 
-/// Writes a map that evaluates `factor` into scratch, and returns the load that stands for it.
+/// Emits a loop that evaluates `factor` into scratch, and returns the load that replaces it.
 Expression pack(Workspace& workspace, Expression factor, const Packing& packing,
                 const IterationDomain& domain);
 
@@ -53,7 +54,7 @@ Expression pack(Workspace& workspace, Expression factor, const Packing& packing,
 double packing_cost(Expression factor, const Index& loop);
 
 /// Packs one factor of a contraction, and returns the definition that reads it from scratch. It
-/// finds the fixed loops itself.
+/// fills in `packing.fixed`.
 Definition pack_factor(Workspace& workspace, Definition definition, int side, Packing packing,
                        const IterationDomain& domain);
 

@@ -11,7 +11,7 @@ namespace {
 
 /// Up to this length, comparing all pairs in vectors costs less than a radix sort's counters do.
 constexpr int64_t kLongestCountedLine = 96;
-/// From this length, fewer passes are worth more counters.
+/// From this length a radix sort takes 11-bit digits: fewer passes are worth more counters.
 constexpr int64_t kShortestWideDigitLine = int64_t{1} << 14;
 /// Roughly the instructions that sorting takes for each element.
 constexpr double kWorkOfElement = 50;
@@ -59,7 +59,7 @@ class LineSorter {
     workspace_.loop(step, [&] { body(step); });
   }
 
-  /// A key's rank is the number of keys that go before it.
+  /// A rank sort: a key's rank is the number of keys that go before it, counted in SIMD.
   void count_ranks() const {
     const int lanes = workspace_.target().vector_bytes / itemsize(word_);
     const int keys = scratch(round_up(longest_, lanes));
@@ -100,7 +100,7 @@ class LineSorter {
             line_.at(symbolic::flatten(element, shape), 0)};
   }
 
-  /// The least significant digit first. A digit that all keys share is passed over.
+  /// An LSD radix sort. It skips the pass of a digit that all keys share.
   void sort_by_digits() const {
     const int key_bits = 8 * itemsize(key_->dtype);
     const int bits = longest_ >= kShortestWideDigitLine && key_bits >= 32 ? 11 : 8;
@@ -110,7 +110,7 @@ class LineSorter {
     const Location room = make_room();
     const int records = room.memory;
 
-    // Returns the counter as it was.
+    // Increments the counter of the key's digit, and returns its old value.
     const auto count_up = [&](Number key, const Index& digit) {
       const Number value = (key >> number(digit * bits)) & static_cast<uint64_t>(radix - 1);
       const Index counter = digit * radix + bind_below(workspace_, radix, value.value());
@@ -129,7 +129,7 @@ class LineSorter {
       for (int64_t digit = 0; digit < digits; ++digit) count_up(key, digit);
     });
 
-    // What is carried is the record at which the current copy starts: 0, or the length.
+    // The loop carries where the current copy of the records starts: at 0, or at the length.
     const Index digit = workspace_.pool().loop("j", digits);
     const auto pass = [&](const Values& start) {
       const auto move_records = [&] {
@@ -155,7 +155,7 @@ class LineSorter {
     });
   }
 
-  /// Replaces each counter by the sum of those before it, and returns the largest.
+  /// Replaces the counters by their exclusive prefix sum, and returns the largest count.
   Number counts_to_starts(int counters, const Index& first, int64_t count) const {
     const Index step = workspace_.pool().loop("j", count);
     const Number zero = number(0);
@@ -175,7 +175,7 @@ class LineSorter {
   Expression key_;
   Index length_;
   int64_t longest_;
-  /// Holds a key, a position or a count.
+  /// The dtype of keys, positions and counts.
   DType word_;
 };
 

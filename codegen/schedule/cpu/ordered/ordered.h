@@ -2,7 +2,8 @@
 
 #include "codegen/schedule/common/lines.h"
 
-// The CPU's schedules for scans, sorts and scatters.
+// The CPU's scans (prefix sums), sorts (radix sort) and scatters. Each function emits a whole
+// kernel, whose tasks take whole lines. Loops must be normalised.
 
 namespace quorem::codegen {
 

@@ -10,7 +10,7 @@ void write_scan(Workspace& workspace, const Definition& definition) {
   const Target& target = workspace.target();
   Blocking blocking;
   for (const Index& loop : loops_across(definition)) blocking.loops.push_back({loop});
-  // Lines that lie side by side in the result advance together.
+  // Lines that are adjacent in the result are scanned together, one to each SIMD lane.
   if (!blocking.loops.empty() && definition.loops.back() != line_of(definition)) {
     Axis& last = blocking.loops.back();
     const int64_t size = largest(extent(last.loop));

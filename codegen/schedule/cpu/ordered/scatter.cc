@@ -10,7 +10,7 @@
 namespace quorem::codegen {
 namespace {
 
-/// Tasks that share rows each take this much of one, so that the prefetcher has a run to follow.
+/// Tasks that divide a row each take at least this much, for the hardware prefetcher's sake.
 constexpr int64_t kShortestRunBytes = 1024;
 
 }  // namespace
@@ -24,7 +24,7 @@ void write_scatter(Workspace& workspace, const Definition& definition) {
     return std::abs(stride_of(element.coordinates[0], loop).step);
   };
 
-  // The line's loop stands where the axis that it writes does.
+  // The line's loop is nested by the stride of the axis that it scatters along.
   std::vector<Index> loops = loops_across(definition);
   Tiling tiles = unit_tiles(loops);
   const int64_t apart = stride(scatter->indices[1]);

@@ -9,8 +9,8 @@
 
 namespace quorem::codegen {
 
-/// The records of a product's activations, in the order in which a CPU reads them: for each span,
-/// one token's after another's.
+/// Packs the activations of a quantised GEMM as records (see Spans), in the order in which a CPU
+/// reads them: by span, and within that by token.
 class Activations {
  public:
   /// Adds their array to the pipeline.

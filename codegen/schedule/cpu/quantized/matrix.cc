@@ -14,13 +14,13 @@
 namespace quorem::codegen {
 namespace {
 
-/// With fewer tokens, unpacking would show; with more, their sums would leave the first cache.
+/// Tokens in a tile. With fewer, unpacking would dominate; with more, their sums would leave L1.
 constexpr int64_t kLeastTokens = 64;
 constexpr int64_t kMostTokens = 128;
-/// One stream of prefetches gets only three quarters of what memory gives a core.
+/// One stream of prefetches reaches only three quarters of a core's memory bandwidth.
 constexpr int kStreams = 4;
 
-/// A span takes eight registers, and the words of a record serve two spans for the price of one.
+/// A span of weights takes eight registers. With room for two, each load of a record serves both.
 int vectors_in_tile(int64_t rows, const Target& target) {
   return target.vector_registers >= 32 && rows >= 2 * target.vector_bytes / 4 ? 2 : 1;
 }
@@ -77,8 +77,8 @@ class MatrixWriter : ProductWriter {
 
   Value zeros() const { return builder_.constant({DType::Float32}, width()); }
 
-  /// Unpacks one block of a tile into scratch, and gives `use` each span from there. Straight from
-  /// the unpacker, the later spans would crowd this one out of the registers.
+  /// Unpacks one block of a tile into scratch, and gives `use` each span from there. Without
+  /// scratch, the later spans would stay live and spill the current one.
   void for_spans(const Index& first, const Index& block,
                  const std::function<void(const Numbers&, const Index& span)>& use) {
     ExpressionPool& pool = workspace_.pool();
@@ -138,8 +138,8 @@ class MatrixWriter : ProductWriter {
         [&](const Index& token, const Location& own) { keep(token, builder_.load(own, width())); });
   }
 
-  /// Rows side by side share pages, so the hardware cannot follow them. The next tile is fetched
-  /// in step with this one's blocks, as a few streams that it can.
+  /// The hardware prefetcher cannot follow many rows that share pages. So the next tile is
+  /// prefetched in step with this one's blocks, as a few sequential streams.
   void prefetch(const Index& first, const Index& block) const {
     const Index start = reader_.row_start(first);
     const int64_t row_bytes = blocks_ * layout_.bytes;
@@ -153,7 +153,7 @@ class MatrixWriter : ProductWriter {
   }
 
   Index token_;
-  /// Registers of rows that are computed together.
+  /// How many SIMD vectors of rows are computed together.
   int vectors_;
   IterationDomain task_;
   FactorReader reader_;

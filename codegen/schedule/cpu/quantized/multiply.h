@@ -4,20 +4,19 @@
 
 #include "codegen/schedule/cpu/quantized/activations.h"
 
-// The kernels of a product whose activations have been copied.
+// Quantised GEMV and GEMM on the CPU. Both read the packed Activations.
 
 namespace quorem::codegen {
 
-/// For a product with no loop of tokens, which runs as fast as memory does. Each lane goes through
-/// a long run of rows, so that the hardware sees streams that it can follow.
+/// GEMV, for a product with no loop of tokens, which memory bandwidth bounds. Each lane goes
+/// through many consecutive rows, so that the hardware prefetcher sees sequential streams.
 ///
-/// The results of a task lie far apart, so what else the definition does to them is left to the
-/// definition that this returns.
+/// A task's results lie far apart, so any epilogue is returned, to run as a kernel of its own.
 std::optional<Definition> write_vector_product(Workspace& workspace, const BlockProduct& product,
                                                const Activations& activations);
 
-/// The weights are read once for each tile of tokens. A span of some rows is unpacked, and stays in
-/// registers while every token of the tile passes by.
+/// GEMM. The weights are read once for each tile of tokens: a span of some rows is unpacked, and
+/// stays in registers while it multiplies every token of the tile.
 void write_matrix_product(Workspace& workspace, const BlockProduct& product,
                           const Activations& activations);
 

@@ -7,7 +7,7 @@
 
 namespace quorem::codegen {
 
-/// What the kernels for one token and for many both work with.
+/// The state that the quantised GEMV and GEMM share while they are emitted.
 class ProductWriter {
  protected:
   ProductWriter(Workspace& workspace, const BlockProduct& product, const Activations& activations)
@@ -21,7 +21,7 @@ class ProductWriter {
   /// The rows that one register holds.
   const int lanes_ = workspace_.target().vector_bytes / 4;
   const int64_t rows_ = extent(product_.row).offset();
-  /// In each row.
+  /// The quantised blocks in each row.
   const int64_t blocks_ = extent(product_.depth).offset() / layout_.size;
 };
 

@@ -6,7 +6,7 @@
 
 namespace quorem::codegen {
 
-/// Reads both factors of a product, in a task that has one value of each batch loop.
+/// Loads both factors of a quantised GEMM or GEMV, in a task with one value of each batch loop.
 class FactorReader {
  public:
   FactorReader(Workspace& workspace, const BlockProduct& product, const Activations& activations,
@@ -18,7 +18,7 @@ class FactorReader {
   Index row_start(const Index& row) const { return at(first_byte_, row); }
   void prefetch(const Index& address) const;
 
-  /// Of one block of a register's worth of rows.
+  /// An unpacker of one block from each of `rows`, which are as many as a register has lanes.
   Unpacker unpacker(const std::vector<Index>& rows, const Index& block) const;
   /// `sums`, plus the products of unpacked weights and a token's span of that number.
   Value add(const Numbers& weights, const Index& span, const Index& token, Value sums) const;

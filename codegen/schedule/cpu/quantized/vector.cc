@@ -11,9 +11,9 @@
 namespace quorem::codegen {
 namespace {
 
-/// How far ahead each lane's stream is fetched.
+/// The prefetch distance of each lane's stream.
 constexpr int64_t kAheadBytes = 320;
-/// Streams that are nearly a multiple of this apart crowd into a few sets of the first cache.
+/// Streams that are nearly a multiple of this apart conflict in a few sets of L1.
 constexpr int64_t kSetPeriod = 2048;
 constexpr int64_t kNearBytes = 128;
 /// Runs are lengthened by at most one part in this many to avoid that.
@@ -81,8 +81,8 @@ class VectorWriter : ProductWriter {
                          [&](const Values& sums) { return add_block(block, sums[0]); })[0];
   }
 
-  /// One span's share of a block's hints. Where a block is less than a line, halves of the lanes
-  /// take turns.
+  /// Emits one span's share of a block's prefetches. If a block is smaller than a cache line, the
+  /// two halves of the lanes prefetch on alternate blocks.
   void prefetch(const Index& step, const Index& block, int span) const {
     const int turns = layout_.bytes < kLineBytes ? 2 : 1;
     const int64_t lanes = lanes_ / turns;
@@ -96,7 +96,7 @@ class VectorWriter : ProductWriter {
   }
 
   int64_t run_;
-  /// Goes along a run.
+  /// The loop over the rows of one lane's run.
   Index step_;
   IterationDomain task_;
   FactorReader reader_;

@@ -19,12 +19,12 @@ namespace {
 /// The most vectors in a block of a map, and the most lanes in one that is transposed.
 constexpr int kMostVectors = 32;
 constexpr int kMostTransposedLanes = 16;
-/// A reduction this short is written out.
+/// A reduction this short is fully unrolled.
 constexpr int kShortReduction = 8;
-/// And so is a row of a map with this few vectors, if they are little code.
+/// So is a map's row of this few vectors, if each takes little work.
 constexpr int kShortRow = 4;
 constexpr double kLittleWork = 48;
-/// The most places that a map writes to by turns, so as to read in order.
+/// The most output streams that a map alternates between, in order to read sequentially.
 constexpr int64_t kMostRuns = 64;
 
 /// An index that is computed once for each output, or once for each term of the reduction.
@@ -89,7 +89,8 @@ class Estimator {
     return each_output + each_vector / (width * occupancy(size(loop), width));
   }
 
-  /// The loops along which the accesses are contiguous that are not so along `loop`.
+  /// For the accesses that are strided along `loop`, the loops along which they are contiguous.
+  /// Unrolling those lets whole vectors be loaded and transposed in registers.
   std::vector<Index> companions(const Index& loop) const {
     std::vector<Index> found;
     for (const Reference& reference : references_) {
@@ -106,7 +107,7 @@ class Estimator {
     });
   }
 
-  /// Whether the stores along `loop` are whole lines, and so many that they may pass the caches by.
+  /// Whether the stores along `loop` are whole cache lines, and worth making non-temporal.
   bool streams_lines(const Index& loop, const Target& target) const {
     const Index& address = definition_.coordinates[0];
     const int width = lanes(loop);
@@ -115,7 +116,7 @@ class Estimator {
            simplify(remainder(address - loop, width)) == Index(0);
   }
 
-  /// The loop that carries on where a read along `loop` stops, if every output has such a read.
+  /// The loop that continues a read where a contiguous run along `loop` ends, if there is one.
   std::optional<Index> continuation(const Index& loop) const {
     for (const Reference& reference : references_) {
       const auto distance = [&](const Index& other) {
@@ -132,7 +133,7 @@ class Estimator {
     return std::nullopt;
   }
 
-  /// Of the results of `loops`.
+  /// The bytes that `loops` store.
   double bytes(std::span<const Index> loops) const {
     return domain_.volume(loops) * itemsize(definition_.value->dtype);
   }
@@ -208,7 +209,7 @@ int at_most(int64_t size, int limit) {
   return static_cast<int>(std::clamp<int64_t>(size, 1, limit));
 }
 
-/// A map runs in the order of its writes, unless that of its reads is kinder to memory.
+/// A map runs in the order of its writes, unless the order of its reads has better locality.
 void order_for_memory(Blocking& blocking, const Estimator& estimator, const Target& target) {
   const Index vector = blocking.loops.back().loop;
   const std::vector<Index> companions = estimator.companions(vector);
@@ -223,7 +224,7 @@ void order_for_memory(Blocking& blocking, const Estimator& estimator, const Targ
       estimator.bytes({&vector, 1}) >= static_cast<double>(target.run_bytes)) {
     return;
   }
-  // Short runs are moved with one stream on one side, and as few as can be on the other.
+  // When contiguous runs are short, read them sequentially if that leaves few streams to write.
   const std::optional<Index> next = estimator.continuation(vector);
   if (next && estimator.size(*next) < estimator.size(blocking.loops.end()[-2].loop) &&
       estimator.size(*next) <= kMostRuns) {
@@ -299,7 +300,7 @@ Blocking choose_blocking(const Definition& definition, const IterationDomain& do
   Blocking blocking{.peel = work(definition) * 32 >= static_cast<double>(target.task_work)};
   for (const Index& loop : definition.loops) blocking.loops.push_back({loop});
   for (const Index& loop : estimator.reduced()) blocking.reduction.push_back({loop});
-  // A loop of one iteration is no loop, and must not be taken for the innermost.
+  // Loops of one iteration go outermost, so that none is taken for the innermost.
   std::ranges::stable_partition(blocking.loops,
                                 [&](const Axis& axis) { return estimator.size(axis.loop) == 1; });
 

@@ -3,10 +3,12 @@
 #include "codegen/ir/target.h"
 #include "codegen/schedule/common/blocking.h"
 
+// The cost model of SIMD vectorisation and unrolling, for elementwise loops and reductions.
+
 namespace quorem::codegen {
 
-/// The map and row schedules: vectors run along the loop that an estimate of the loads, stores and
-/// shuffles finds cheapest, which may be one of the reduction's. Accesses must be flat.
+/// Vectorises the loop whose loads, stores and shuffles are estimated cheapest, which may be one of
+/// the reduction's. Accesses must be flat.
 Blocking choose_blocking(const Definition& definition, const IterationDomain& domain,
                          const Target& target);
 

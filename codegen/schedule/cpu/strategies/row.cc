@@ -17,7 +17,7 @@ Tiling block_tiles(const std::vector<Axis>& axes) {
   return tiling;
 }
 
-/// A large transposition goes in rectangles, since a whole strip reads one line from each page.
+/// A large transpose is cache-blocked, since a whole strip would read one line from each page.
 Tiling map_tiles(const Definition& definition, const Blocking& blocking,
                  const IterationDomain& domain, const Target& target) {
   Tiling tiles = block_tiles(blocking.loops);
@@ -120,7 +120,7 @@ class RowStrategy final : public Strategy {
   DType total_;
   /// Terms that are reduced in registers before they join the total.
   double chunk_;
-  /// Columns that are reduced together, if that matters.
+  /// The width of the strip of columns that are reduced together, or zero for no strips.
   int64_t strip_ = 0;
 };
 

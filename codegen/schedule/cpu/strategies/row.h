@@ -2,6 +2,8 @@
 
 #include "codegen/schedule/cpu/strategies/strategy.h"
 
+// The CPU's strategies for elementwise kernels (maps) and for reductions other than GEMM (rows).
+
 namespace quorem::codegen {
 
 /// For a definition with no reduction.

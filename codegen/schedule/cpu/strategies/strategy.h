@@ -7,7 +7,8 @@
 
 namespace quorem::codegen {
 
-/// How one definition is computed, as chosen for a domain and good for any tile of it.
+/// A CPU schedule for one definition: elementwise, reduction or GEMM. It is chosen for a domain,
+/// and can emit any tile of that.
 class Strategy {
  public:
   Strategy() = default;
@@ -19,14 +20,14 @@ class Strategy {
   virtual const char* name() const = 0;
   /// The smallest tiles of the definition's loops that run at full speed, outermost first.
   virtual Tiling output_tiles() const = 0;
-  /// The same of the reduction's loops.
+  /// The same for the reduction's loops.
   virtual Tiling term_tiles() const = 0;
   /// `definition` may store elsewhere than the one that the strategy was chosen for.
   virtual void write(Workspace& workspace, const Definition& definition,
                      const IterationDomain& domain) const = 0;
 };
 
-/// By access pattern alone. The definition's loops must be normalised.
+/// Chooses by access pattern alone, never by the op. The definition's loops must be normalised.
 std::unique_ptr<Strategy> choose_strategy(const Definition& definition,
                                           const IterationDomain& domain, const Target& target);
 
@@ -37,7 +38,7 @@ void write_definition(Workspace& workspace, const Definition& definition,
 using PartWriter = std::function<void(const Definition&, const IterationDomain&)>;
 
 /// Has `write_part` compute the reduction of `definition` chunk by chunk into scratch of dtype
-/// `total`, laid out as `loops` are ordered, and then writes the rest of the definition.
+/// `total`, laid out as `loops` are ordered, and then emits the epilogue.
 void write_in_chunks(Workspace& workspace, const Definition& definition,
                      const IterationDomain& domain, const std::vector<Index>& loops,
                      const Tiling& chunks, DType total, const PartWriter& write_part);

@@ -9,16 +9,16 @@
 namespace quorem::codegen::gpu {
 namespace {
 
-/// How many sorted runs a kernel merges. More would search more, and fewer need more kernels.
+/// How many sorted runs a kernel merges. More need more searches, and fewer need more kernels.
 constexpr int64_t kWays = 8;
 
-/// One kernel of a merge sort, which joins `ways` runs at a time. Each element finds its place in
-/// the longer run by searching the shorter ones for the elements that go before it.
+/// One pass of a multiway merge sort. Each element finds its rank in the merged run by a binary
+/// search of each of the `ways` input runs.
 struct Merge {
-  /// A power of two.
+  /// The length of an input run, a power of two.
   int64_t run;
   int64_t ways;
-  /// A load, with each run in order.
+  /// The load of the keys, which are sorted within each run.
   Expression keys;
 
   Value rank(EmitContext& context, const Index& line, DType dtype) const {
@@ -41,7 +41,7 @@ struct Merge {
     const Index way = workspace.pool().loop("s", ways);
     return builder.loop(way, {number(first).value()}, [&](const Values& so_far) {
       const Number begin = number(first + way * run);
-      // The strides halve down to 1, which is then taken once more.
+      // A branchless binary search: the stride halves down to 1, which is then taken once more.
       const Index step = workspace.pool().loop("s", std::bit_width(static_cast<uint64_t>(run)));
       const Value end = builder.loop(step, {begin.value()}, [&](const Values& reached) {
         const Number from = begin.with(reached[0]);
@@ -59,7 +59,7 @@ void add_argsort(KernelList& list, const Definition& definition) {
   ExpressionPool& pool = list.pool();
   const Index& line = line_of(definition);
   const int64_t longest = largest(extent(line));
-  // A search may look this far past the end.
+  // The dtype must hold the positions past the end that a search may probe.
   const DType dtype = index_dtype(line * (2 * kWays) + kLongestSerialLine);
   const auto load = [&](const Definition& made) {
     return pool.load(made.value->dtype, made.array, made.coordinates);

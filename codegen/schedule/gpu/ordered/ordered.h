@@ -6,8 +6,8 @@
 #include "codegen/schedule/common/lines.h"
 #include "codegen/schedule/gpu/workgroup.h"
 
-// The GPU's schedules for scans, sorts and scatters. No invocation goes far along a line, so a long
-// line takes several kernels.
+// The GPU's scans (prefix sums), sorts (merge sort) and scatters. One invocation handles only a
+// short part of a line, so a long line takes several kernels.
 
 namespace quorem::codegen::gpu {
 

@@ -7,7 +7,7 @@
 namespace quorem::codegen::gpu {
 namespace {
 
-/// No float has more than this many added to it in a row, at each level.
+/// The elements that are scanned serially at each level, which also bounds the rounding error.
 constexpr int64_t kBlock = 32;
 
 std::vector<Index> with_line(const Definition& definition, const Index& loop) {
@@ -18,7 +18,8 @@ std::vector<Index> with_line(const Definition& definition, const Index& loop) {
 
 }  // namespace
 
-// Scans each block of a line, then the blocks' totals, and last joins the two.
+// A scan-then-propagate prefix sum: scans each block of a line, recursively scans the blocks'
+// totals, and adds each total to the next block.
 void add_scan(KernelList& list, const Definition& definition) {
   const Index& line = line_of(definition);
   const Index length = extent(line);

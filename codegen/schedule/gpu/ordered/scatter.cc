@@ -10,7 +10,7 @@ Location location_of(const EmitContext& context, const Definition& definition) {
   return {context.workspace().memory(definition.array), context.at(definition.coordinates[0], 0)};
 }
 
-/// Of the values for one element, the last is found by an atomic maximum, and only it is stored.
+/// The last write to an element wins: an atomic maximum finds its position, and only it is stored.
 void add_last_stores(KernelList& list, const Definition& definition,
                      const std::vector<Index>& loops) {
   const Expression scatter = definition.value;
