@@ -8,10 +8,12 @@
 
 #include "backends/vulkan/instance.h"
 
+// A Vulkan logical device: its queue, command buffers, memory and staging copies.
+
 namespace quorem::backends::vulkan {
 
-/// One allocation of Vulkan's, all of it in one buffer.
-struct Block {
+/// One VkDeviceMemory, bound whole to one buffer.
+struct MemoryBlock {
   VkDeviceMemory memory = VK_NULL_HANDLE;
   VkBuffer buffer = VK_NULL_HANDLE;
   VkDeviceSize size = 0;
@@ -37,17 +39,17 @@ class Context {
   /// Throws DeviceError in the child of a fork.
   void check_process() const;
   /// In the device's own memory. Throws MemoryError.
-  Block allocate_block(VkDeviceSize size) const;
-  void free_block(const Block& block) const;
+  MemoryBlock allocate_block(VkDeviceSize size) const;
+  void free_block(const MemoryBlock& block) const;
   VkDeviceSize heap_size() const;
 
-  /// Through the staging buffer.
+  /// Both copy through the staging buffer.
   void upload(VkBuffer buffer, VkDeviceSize offset, std::span<const std::byte> bytes);
   void download(VkBuffer buffer, VkDeviceSize offset, std::span<std::byte> bytes);
 
   void free_commands(VkCommandBuffer commands);
 
-  /// Held for all that follows.
+  /// The methods below need this lock to be held.
   Lock lock();
   VkCommandBuffer allocate_commands();
   /// Replaces what `commands` holds. What `body` records sees all that earlier submissions wrote.
@@ -62,8 +64,8 @@ class Context {
 
  private:
   void create_device();
-  Block allocate_block(VkDeviceSize size, VkMemoryPropertyFlags needed,
-                       VkMemoryPropertyFlags wanted) const;
+  MemoryBlock allocate_block(VkDeviceSize size, VkMemoryPropertyFlags needed,
+                             VkMemoryPropertyFlags wanted) const;
 
   Instance& instance_;
   const Adapter& adapter_;
@@ -76,7 +78,7 @@ class Context {
   VkCommandPool pool_ = VK_NULL_HANDLE;
   VkCommandBuffer copies_ = VK_NULL_HANDLE;
   VkFence fence_ = VK_NULL_HANDLE;
-  Block staging_;
+  MemoryBlock staging_;
   std::span<std::byte> staged_;
   bool is_lost_ = false;
 };

@@ -13,7 +13,7 @@ namespace {
 
 using symbolic::LoopNest;
 using symbolic::RangeChange;
-using RangeStep = RangeChange (*)(const LoopNest&, const symbolic::LoopMaker&);
+using LoopTransform = RangeChange (*)(const LoopNest&, const symbolic::LoopMaker&);
 
 void add_accesses(const Pipeline& pipeline, Expression root, LoopNest& nest) {
   for (const Expression node : nodes_of(root)) {
@@ -52,7 +52,8 @@ symbolic::LoopMaker loop_maker(Pipeline& pipeline, const char* prefix) {
   return [&pipeline, prefix](const Index& size) { return pipeline.pool.loop(prefix, size); };
 }
 
-/// A few iterations of addresses so tangled that no loops would make them linear.
+/// Whether the nest is short and its addresses too complex for any change of loops to make them
+/// affine, so that trying would only cost planning time.
 bool is_hopeless(const LoopNest& nest) {
   constexpr double kFewIterations = 4096;
   constexpr int64_t kTangled = 100;
@@ -63,7 +64,7 @@ bool is_hopeless(const LoopNest& nest) {
 }
 
 Definition change_loops(Pipeline& pipeline, Definition definition, const std::vector<Index>& fixed,
-                        RangeStep step) {
+                        LoopTransform step) {
   LoopNest nest{.loops = take_free(definition.loops, fixed)};
   add_accesses(pipeline, definition, nest);
   const RangeChange change =
@@ -101,7 +102,7 @@ void apply_change(Pipeline& pipeline, ExpressionNode& reduce, const RangeChange&
   reduce.operands[0] = pipeline.pool.substitute(reduce.operands[0], change.substitution);
 }
 
-/// Along a loop that changes nothing, a maximum is its one term and a sum is a multiple of it.
+/// Removes reduction loops that the term does not use: a maximum stays, and a sum is multiplied.
 void remove_repeats(Pipeline& pipeline, ExpressionNode& reduce, const std::vector<Index>& fixed) {
   if (reduce.operation == Operation::Multiply) return;
   std::vector<Index> kept = fixed;
@@ -125,8 +126,8 @@ void remove_repeats(Pipeline& pipeline, ExpressionNode& reduce, const std::vecto
 
 void normalise_reduction(Pipeline& pipeline, ExpressionNode& reduce,
                          const std::vector<Index>& fixed) {
-  for (const RangeStep step : {symbolic::shrink_loops, symbolic::merge_loops, symbolic::split_loops,
-                               symbolic::merge_loops}) {
+  for (const LoopTransform step : {symbolic::shrink_loops, symbolic::merge_loops,
+                                   symbolic::split_loops, symbolic::merge_loops}) {
     if (reduce.predicate.is_false()) return;
     const LoopNest nest = nest_of(pipeline, reduce, fixed);
     apply_change(pipeline, reduce, step(nest, loop_maker(pipeline, "r")));
@@ -136,6 +137,17 @@ void normalise_reduction(Pipeline& pipeline, ExpressionNode& reduce,
 
 }  // namespace
 
+Shape extents_of(std::span<const Index> loops) {
+  Shape shape;
+  for (const Index& loop : loops) shape.push_back(extent(loop));
+  return shape;
+}
+
+std::vector<Index> own_loops(const Stage& stage, const Definition& definition) {
+  std::vector<Index> loops = definition.loops;
+  return take_free(loops, stage.shared);
+}
+
 Definition split_loops(Pipeline& pipeline, Definition definition, const std::vector<Index>& fixed) {
   return change_loops(pipeline, std::move(definition), fixed, symbolic::split_loops);
 }
@@ -144,7 +156,7 @@ Definition normalise_loops(Pipeline& pipeline, Definition definition,
                            const std::vector<Index>& fixed) {
   order_by_stride(definition.loops, {{definition.coordinates[0], {}}});
   // Merging first lets a reshape from (6, 10) to (4, 15) split where its source does.
-  for (const RangeStep step :
+  for (const LoopTransform step :
        {symbolic::merge_loops, symbolic::split_loops, symbolic::merge_loops}) {
     definition = change_loops(pipeline, std::move(definition), fixed, step);
   }

@@ -15,22 +15,20 @@ namespace quorem::symbolic {
 namespace {
 
 void* open_library() {
-  // The name in the Python package z3-solver, Debian's, and then those of Z3's own builds.
-  std::vector<std::string> names = {"libz3.so", "libz3.so.4"};
-  for (int minor = 20; minor >= 8; --minor) names.push_back(absl::StrCat("libz3.so.4.", minor));
-  for (const std::string& name : names) {
-    if (void* library = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL)) return library;
+  // The z3-solver wheel and development packages have the first name; Debian's libz3-4 the second.
+  for (const char* name : {"libz3.so", "libz3.so.4"}) {
+    if (void* library = dlopen(name, RTLD_NOW | RTLD_LOCAL)) return library;
   }
   throw ProverError(
-      "proofs need the Z3 library, libz3.so, which was not found. On Debian or Ubuntu, run: "
-      "sudo apt-get install libz3-4 (or, for Python: pip install z3-solver)");
+      "proofs need the Z3 library, and neither libz3.so nor libz3.so.4 was found. On Debian or "
+      "Ubuntu, run: sudo apt-get install libz3-4 (or, for Python: pip install z3-solver)");
 }
 
 /// The few functions of Z3's C interface that running SMT-LIB text takes.
-class Library {
+class Z3Library {
  public:
-  static const Library& get() {
-    return process::made_once([] { return new Library(open_library()); });
+  static const Z3Library& get() {
+    return process::made_once([] { return new Z3Library(open_library()); });
   }
 
   void* (*make_config)() = nullptr;
@@ -41,7 +39,7 @@ class Library {
   const char* (*evaluate)(void*, const char*) = nullptr;
 
  private:
-  explicit Library(void* handle) {
+  explicit Z3Library(void* handle) {
     const auto load = [handle]<typename Function>(Function& function, const char* name) {
       function = reinterpret_cast<Function>(dlsym(handle, name));
       if (function == nullptr) {
@@ -57,31 +55,31 @@ class Library {
   }
 };
 
-class Context {
+class Z3Context {
  public:
-  Context() {
+  Z3Context() {
     void* config = z3_.make_config();
     context_ = z3_.make_context(config);
     z3_.delete_config(config);
     z3_.set_error_handler(context_, nullptr);  // The default one ends the process.
   }
-  ~Context() {
+  ~Z3Context() {
     const process::ForkDelay delay;
     z3_.delete_context(context_);
   }
-  Context(const Context&) = delete;
-  Context& operator=(const Context&) = delete;
+  Z3Context(const Z3Context&) = delete;
+  Z3Context& operator=(const Z3Context&) = delete;
 
   const char* run(const char* commands) { return z3_.evaluate(context_, commands); }
 
  private:
-  const Library& z3_ = Library::get();
+  const Z3Library& z3_ = Z3Library::get();
   void* context_ = nullptr;
 };
 
 std::string run(const std::string& commands) {
   const process::ForkDelay delay;  // Z3 has locks of its own.
-  thread_local Context context;    // Making one takes longer than most proofs.
+  thread_local Z3Context context;  // Making one takes longer than most proofs.
   return std::string(absl::StripAsciiWhitespace(context.run(commands.c_str())));
 }
 
@@ -101,7 +99,7 @@ constexpr Tactic kNonlinearTactics[] = {
 
 Solver::Solver(Timeout timeout) : timeout_(timeout) {
   if (timeout.count() < 1) throw std::invalid_argument("a proof's timeout must be at least 1 ms");
-  Library::get();
+  Z3Library::get();
 }
 
 Verdict Solver::refute(const Problem& problem) const {

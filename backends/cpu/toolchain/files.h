@@ -4,7 +4,10 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <vector>
+
+#include "backends/settings.h"
+
+// File descriptors and temporary folders for the compiler and the kernel cache.
 
 namespace quorem::backends::cpu {
 
@@ -19,7 +22,7 @@ class Descriptor {
   int number() const { return number_; }
   void reset(int number);
 
-  /// From the current position to the end.
+  /// Reads from the current position to the end.
   std::optional<std::string> read() const;
   /// Returns false if not all of it was written.
   bool write(std::string_view contents) const;
@@ -33,14 +36,11 @@ std::optional<std::string> read_file(const std::filesystem::path& path);
 /// Returns false if not all of it was written.
 bool write_file(const std::filesystem::path& path, std::string_view contents);
 
-/// Where temporary folders may go: TMPDIR, and then the usual places, for when that fails.
-std::vector<std::filesystem::path> temporary_places();
-
 /// A new folder that only this user can enter. It is removed with all that it holds.
 class TemporaryFolder {
  public:
   /// Throws CompileError.
-  explicit TemporaryFolder(const std::filesystem::path& place = temporary_places().front());
+  explicit TemporaryFolder(const std::filesystem::path& place = settings::temporary_folder());
   TemporaryFolder(const TemporaryFolder&) = delete;
   TemporaryFolder& operator=(const TemporaryFolder&) = delete;
   ~TemporaryFolder();
@@ -52,7 +52,7 @@ class TemporaryFolder {
 
  private:
   std::filesystem::path path_;
-  /// Holds a lock on the folder, which the system lets go of however the process ends.
+  /// An flock that marks the folder as in use. The system releases it however the process ends.
   Descriptor in_use_;
 };
 

@@ -12,15 +12,16 @@ namespace quorem::codegen {
 
 namespace {
 
-/// Each piece of a loop repeats its body in the code.
+/// Each partition duplicates the loop's body in the code.
 constexpr size_t kMostCuts = 8;
 
-/// The first iteration at which `coefficient*loop + rest >= 0` is no longer as it was at the start.
+/// The iteration at which `coefficient*loop + rest >= 0` changes its truth value.
 Index turning_point(int64_t coefficient, const Index& rest) {
   return coefficient > 0 ? ceil_divide(-rest, coefficient) : floor_divide(rest, -coefficient) + 1;
 }
 
-/// Blocks are numbered from `origin_`, which is zero whenever that keeps them aligned to the range.
+/// A *block* is one iteration of the unrolled, vectorised loop. Blocks are numbered from `origin_`,
+/// which is zero whenever that keeps them aligned to the range.
 class LoopPartitioner {
  public:
   LoopPartitioner(const EmitContext& outer, const PartitionedLoop& loop, const LoopBody& body)
@@ -76,8 +77,8 @@ class LoopPartitioner {
 
   void note(const Index& condition) {
     const std::optional<Threshold> found = threshold(condition);
-    if (!found || found->is_blurred ||
-        std::ranges::count(settled_, condition, &Noted::condition) != 0)
+    if (!found || found->varies_widely ||
+        std::ranges::count(settled_, condition, &LinearCondition::condition) != 0)
       return;
     if (!found->least.is_constant() || !found->most.is_constant()) {
       moving_.push_back({condition, *found});
@@ -91,34 +92,34 @@ class LoopPartitioner {
     }
   }
 
-  struct Noted {
+  struct LinearCondition {
     Index condition;
     Threshold threshold;
   };
 
-  /// That the condition holds all through the block of this number.
+  /// An index that is at least zero if the condition holds throughout the block of this number.
   Index throughout(const Threshold& threshold, const Index& number) const {
     const Index worst = number * step_ + (threshold.coefficient > 0 ? 0 : step_ - 1);
     return worst * threshold.coefficient + threshold.least;
   }
 
-  /// Runs the blocks where the moving conditions all hold apart from those before and after them.
+  /// Emits a prologue, a steady state in which the `moving_` conditions hold, and an epilogue.
   Values peel(const Index& first, const Index& last, Values carried) {
     if (moving_.empty() || largest(last - first) <= 1) {
       return blocks(first, last, {}, std::move(carried));
     }
     const Index probe = outer_.workspace().pool().variable("b", first, last - 1);
-    std::vector<Noted> held;
+    std::vector<LinearCondition> held;
     Predicate together;
     Index from = first;
     Index to = last;
-    for (const Noted& noted : moving_) {
-      const Predicate more = together & Predicate({throughout(noted.threshold, probe)});
+    for (const LinearCondition& linear : moving_) {
+      const Predicate more = together & Predicate({throughout(linear.threshold, probe)});
       if (simplify(more, outer_.facts()).is_false()) continue;
       together = more;
-      held.push_back(noted);
-      const Index point = turning_point(noted.threshold.coefficient, noted.threshold.least);
-      if (noted.threshold.coefficient > 0) {
+      held.push_back(linear);
+      const Index point = turning_point(linear.threshold.coefficient, linear.threshold.least);
+      if (linear.threshold.coefficient > 0) {
         from = simple(maximum(from, ceil_divide(point, step_)));
       } else {
         to = simple(minimum(to, floor_divide(point, step_)));
@@ -130,14 +131,16 @@ class LoopPartitioner {
     return carried;
   }
 
-  Values blocks(const Index& first, const Index& last, std::vector<Noted> held, Values carried) {
+  Values blocks(const Index& first, const Index& last, std::vector<LinearCondition> held,
+                Values carried) {
     const Predicate any = simplify(less(first, last), outer_.facts());
     if (any.is_false()) return carried;
     held.insert(held.end(), settled_.begin(), settled_.end());
     const auto run = [&](const Index& number, const Predicate& known, Values values) {
       std::vector<Index> facts;
       facts.reserve(held.size());
-      for (const Noted& noted : held) facts.push_back(throughout(noted.threshold, number));
+      for (const LinearCondition& linear : held)
+        facts.push_back(throughout(linear.threshold, number));
       const UnrolledLoop unrolled{axis_.loop, origin_ + number * step_, static_cast<int>(step_),
                                   axis_.lanes};
       EmitContext context = outer_.inner(unrolled, known & Predicate(std::move(facts)));
@@ -145,7 +148,7 @@ class LoopPartitioner {
     };
     if (largest(last - first) <= 1) {
       const symbolic::Interval starts = bounds(first, outer_.facts() & any);
-      // The one block is both the first and the last, and either may be the plainer.
+      // The only block is both `first` and `last - 1`; take the simpler expression.
       Index number = written_size(last) < written_size(first) ? last - 1 : first;
       if (starts.lower == starts.upper) number = starts.lower;
       return builder().branch(
@@ -156,7 +159,7 @@ class LoopPartitioner {
                           [&](Values values) { return run(number, {}, std::move(values)); });
   }
 
-  /// The iterations from `start` on, which are too few for a block.
+  /// The remainder loop: the iterations from `start` on, which are too few for a block.
   Values leftover(const Index& start, Values carried) {
     const Index count = simple(length_ - start);
     if (largest(count) == 0) return carried;
@@ -185,15 +188,15 @@ class LoopPartitioner {
   int64_t step_;
   const LoopBody& body_;
   Index origin_;
-  /// From the origin: where the loop ends, and the part of it to run.
+  /// Relative to the origin: the loop's end, and the range to run.
   Index length_;
   Index begin_;
   Index end_;
-  /// The blocks at which a condition that nothing outside moves begins or ends its change.
+  /// The constant blocks at which to cut, and the conditions whose cuts move with outer loops.
   std::set<int64_t> cuts_;
-  std::vector<Noted> moving_;
+  std::vector<LinearCondition> moving_;
   /// Conditions of the guard that hold in every block that runs.
-  std::vector<Noted> settled_;
+  std::vector<LinearCondition> settled_;
 };
 
 }  // namespace

@@ -10,7 +10,7 @@ namespace quorem::codegen {
 
 namespace {
 
-/// Addresses that are a multiple of this apart compete for a few sets of the first cache.
+/// Addresses that are a multiple of this apart conflict in a few sets of L1.
 constexpr int64_t kSetPeriod = 1024;
 
 }  // namespace
@@ -55,6 +55,21 @@ TileStorage Workspace::scratch(DType dtype, std::span<const Index> loops,
   return {scratch(dtype, stride), address};
 }
 
+void Workspace::loop(const Index& variable, const std::function<void()>& body) {
+  builder_.loop(variable, {}, [&](const Values&) {
+    body();
+    return Values();
+  });
+}
+
+void Workspace::when(const Predicate& predicate, const std::function<void()>& body) {
+  const auto taken = [&] {
+    body();
+    return Values();
+  };
+  builder_.branch(simplify(predicate), taken, {});
+}
+
 IterationDomain Workspace::distribute(const Tiling& tiling) {
   IterationDomain domain;
   Tiling cut;
@@ -71,7 +86,7 @@ IterationDomain Workspace::distribute(const Tiling& tiling) {
     Index number = simplify(axis == 0 ? rest : remainder(rest, maximum(counts[axis], 1)));
     rest = floor_divide(rest, maximum(counts[axis], 1));
     if (cut.size() > 1) {
-      // Named once here, the div and mod stay out of every address.
+      // Binding each coordinate to a variable keeps its div and mod out of every address.
       const Index named = pool().loop("t", counts[axis]);
       builder_.bind(named, builder_.index(number));
       number = named;
@@ -88,10 +103,7 @@ void Workspace::for_tiles(std::span<const Tile> tiling, const IterationDomain& d
   const Index count = domain.tile_count(tile);
   if (count == Index(1)) return for_tiles(tiling.subspan(1), domain.narrowed(tile, 0), body);
   const Index number = pool().loop("t", count);
-  builder_.loop(number, {}, [&](const Values&) {
-    for_tiles(tiling.subspan(1), domain.narrowed(tile, number), body);
-    return Values();
-  });
+  loop(number, [&] { for_tiles(tiling.subspan(1), domain.narrowed(tile, number), body); });
 }
 
 Kernel Workspace::finish(std::string name) {

@@ -20,11 +20,11 @@ constexpr int kHeldBytes = 32;
 /// With less reuse, or less work, reading a factor again from the cache is as good.
 constexpr double kLeastReuse = 8;
 constexpr double kLeastProducts = 8192;
-/// A term takes less than five loop steps, packing included.
+/// Keeps a kernel within kMostLoopSteps, since a term takes under five steps, packing included.
 constexpr double kMostTerms = 8192;
 constexpr double kFewestSplitTerms = 256;
 
-/// The length of a slab's row: padded, so that a column's elements lie in different banks.
+/// The length of a slab's row, padded to avoid shared-memory bank conflicts.
 int64_t slab_row(const Side& side) { return side.tile() + kLanes; }
 
 bool depends_on_any(const Index& index, const std::vector<Index>& loops) {
@@ -39,27 +39,28 @@ Predicate conditions_where(const Predicate& predicate, Test test) {
 }
 
 /// The elements of `loops` from `first`, `count` of them.
-struct Span {
+struct LoopSlice {
   const std::vector<Index>* loops;
   Index first;
   int count;
 };
 
-/// A condition without the loops of `spans`. It is implied by `predicate` at any element of the
-/// spans if `anywhere`, and otherwise implies it at all.
-Predicate over(const Predicate& predicate, const std::vector<Span>& spans, bool anywhere) {
+/// Eliminates the loops of `slices` from `predicate`. With `anywhere`, the result holds if
+/// `predicate` does at some element of the slices; otherwise it implies that `predicate` holds at
+/// all of them.
+Predicate over(const Predicate& predicate, const std::vector<LoopSlice>& slices, bool anywhere) {
   std::vector<Index> extremes;
   for (Index condition : predicate.conditions()) {
-    for (const Span& span : spans) {
-      if (!depends_on_any(condition, *span.loops)) continue;
-      const Index& loop = span.loops->front();
+    for (const LoopSlice& slice : slices) {
+      if (!depends_on_any(condition, *slice.loops)) continue;
+      const Index& loop = slice.loops->front();
       const Index part = part_with(condition, loop);
-      if (span.loops->size() > 1 || part.terms().size() > 1 || part.terms()[0].atom != loop) {
+      if (slice.loops->size() > 1 || part.terms().size() > 1 || part.terms()[0].atom != loop) {
         condition = anywhere ? 0 : -1;
       } else {
         const int64_t slope = part.terms()[0].coefficient;
         condition = condition - part +
-                    (span.first + ((slope > 0) == anywhere ? span.count - 1 : 0)) * slope;
+                    (slice.first + ((slope > 0) == anywhere ? slice.count - 1 : 0)) * slope;
       }
     }
     extremes.push_back(condition);
@@ -67,7 +68,7 @@ Predicate over(const Predicate& predicate, const std::vector<Span>& spans, bool 
   return Predicate(extremes);
 }
 
-/// The loops' values at the element `position`. They mean nothing if there is no such element.
+/// Adds the loops' values at the row-major `position`. They are meaningless if it is out of range.
 void add_values(symbolic::Substitution& values, const std::vector<Index>& loops, Index position) {
   for (size_t axis = loops.size(); axis-- > 0;) {
     const Index size = maximum(extent(loops[axis]), 1);
@@ -105,7 +106,7 @@ class ContractionWriter {
       place_[side] = place[side];
       first_[side] = task_[tiles.batch.size() + side] * sides_[side].tile();
       slabs_[side] = group_.shared(sum_->dtype, tiles.depth * slab_row(sides_[side]));
-      spans_.push_back({&sides_[side].loops, first_[side], sides_[side].tile()});
+      slices_.push_back({&sides_[side].loops, first_[side], sides_[side].tile()});
     }
     varying_ = conditions_where(sum_->predicate, [&](const Index& condition) {
       return depends_on_any(condition, sides_[0].loops) ||
@@ -114,15 +115,16 @@ class ContractionWriter {
   }
 
   Kernel run(const std::string& name) && {
-    group_.when(at_batch(over(definition_.needed, spans_, true)), [&] { store(add_all()); });
+    group_.workspace().when(at_batch(over(definition_.needed, slices_, true)),
+                            [&] { store(add_all()); });
     return group_.finish(name);
   }
 
  private:
   Predicate at_batch(const Predicate& predicate) { return batch_.context().at(predicate, 0); }
 
-  /// Where in the tile the invocation's sum of that number lies. Its sums come in runs of kLanes,
-  /// so that the runs of neighbouring invocations are neighbours.
+  /// The position in the tile of this invocation's accumulator `number`. Accumulators come in runs
+  /// of kLanes, interleaved across invocations so that accesses coalesce.
   Index offset(size_t side, int number) const {
     const int run = std::min(sides_[side].held, kLanes);
     return (place_[side] + int64_t{number / run} * sides_[side].invocations) * run + number % run;
@@ -150,25 +152,26 @@ class ContractionWriter {
     });
   }
 
-  /// The slab that starts at the term `first`. One that a mask hides wholly is skipped, and only
-  /// one that it hides in part is tested term by term.
+  /// Accumulates the slab that starts at the term `first`. A fully masked slab is skipped, and only
+  /// a partly masked one is tested term by term.
   Values add_slab(const Index& first, const Values& sums) {
-    std::vector<Span> spans = spans_;
-    spans.push_back({&sum_->indices, first, tiles_.depth});
+    std::vector<LoopSlice> slices = slices_;
+    slices.push_back({&sum_->indices, first, tiles_.depth});
     const auto add = [&] {
       pack(0, first);
       pack(1, first);
       builder_.barrier();
       Values next = builder_.branch(
-          at_batch(over(varying_, spans, false)), [&] { return multiply(first, sums, {}); },
+          at_batch(over(varying_, slices, false)), [&] { return multiply(first, sums, {}); },
           [&] { return multiply(first, sums, varying_); });
       builder_.barrier();
       return next;
     };
-    return builder_.branch(at_batch(over(varying_, spans, true)), add, [&] { return sums; });
+    return builder_.branch(at_batch(over(varying_, slices, true)), add, [&] { return sums; });
   }
 
-  /// What is outside the loops, or masked whatever the other side's element, is packed as zero.
+  /// Packs one factor's slab into shared memory. Elements that are out of range, or masked by a
+  /// condition that does not use the other side's loops, are zero.
   void pack(size_t number, const Index& first_term) {
     const Side& side = sides_[number];
     const std::vector<Index>& terms = sum_->indices;
@@ -181,7 +184,7 @@ class ContractionWriter {
              !stride_of(node->indices[0], side.loops.back()).is_unit();
     });
     // The slow axis of the walk through the slab, and then the fast one.
-    std::array<Span, 2> axes = {Span{&terms, first_term, tiles_.depth}, spans_[number]};
+    std::array<LoopSlice, 2> axes = {LoopSlice{&terms, first_term, tiles_.depth}, slices_[number]};
     if (along_terms) std::swap(axes[0], axes[1]);
     const Index& fastest = axes[1].loops->back();
     const bool fills = side.tile() * tiles_.depth >= kLanes * invocations_;
@@ -283,14 +286,14 @@ class ContractionWriter {
   Builder& builder_;
   /// The batch's coordinates, and then the number of the tile along each side.
   std::vector<Index> task_;
-  Element batch_;
+  ElementContext batch_;
   Value zero_;
   // For each side: the invocation's number along it, the tile's first element, and the slab's
   // memory.
   std::array<Index, 2> place_;
   std::array<Index, 2> first_;
   std::array<int, 2> slabs_{};
-  std::vector<Span> spans_;
+  std::vector<LoopSlice> slices_;
   /// The conditions of the sum that differ within a tile.
   Predicate varying_;
 };
@@ -322,7 +325,7 @@ std::optional<ContractionTiles> choose_tiles(const Definition& definition, const
     for (const Index& loop : side.loops) std::erase(tiles.batch, loop);
   }
 
-  // An idle device gets smaller tiles first, and then a split sum.
+  // With too few workgroups to fill the device, shrink the tiles, and then split the sum (split-K).
   const auto idleness = [&] {
     return static_cast<double>(gpu.busy_invocations) / gpu.invocations /
            std::max(largest_count(task_shape(tiles)), 1.0);

@@ -5,6 +5,7 @@
 
 #include "codegen/ir/kernel/analysis.h"
 #include "codegen/ir/stage/analysis.h"
+#include "codegen/passes/loops.h"
 #include "codegen/schedule/common/transfer.h"
 #include "quorem/errors.h"
 #include "quorem/symbolic/simplify.h"
@@ -12,7 +13,7 @@
 namespace quorem::codegen::gpu {
 namespace {
 
-/// Of the longest loop in codegen/math, which is a float64 remainder's.
+/// The steps of the longest loop in codegen/math, which is a float64 remainder's.
 constexpr double kStepsOfOperation = 90;
 
 bool is_aligned(const Index& address, const Index& loop) {
@@ -76,18 +77,10 @@ int Workgroup::shared(DType dtype, int64_t count) {
   return workspace_.memory(workspace_.scratch(dtype, count));
 }
 
-void Workgroup::when(const Predicate& predicate, const std::function<void()>& body) {
-  const auto taken = [&] {
-    body();
-    return Values();
-  };
-  builder().branch(simplify(predicate), taken, {});
-}
-
 Values Workgroup::at(const EmitContext& outer, std::span<const Index> loops, int lanes,
                      const Index& position, Values carried, const Body& body) {
   const auto taken = [&] {
-    Element element(outer, loops, coordinates(position, shape_of(loops, lanes)), lanes);
+    ElementContext element(outer, loops, coordinates(position, shape_of(loops, lanes)), lanes);
     return body(element.context(), carried);
   };
   return builder().branch(simplify(less(position, total_elements(loops, lanes))), taken,
@@ -121,8 +114,8 @@ Kernel Workgroup::finish(std::string name) {
   return kernel;
 }
 
-Element::Element(const EmitContext& outer, std::span<const Index> loops,
-                 std::span<const Index> values, int lanes) {
+ElementContext::ElementContext(const EmitContext& outer, std::span<const Index> loops,
+                               std::span<const Index> values, int lanes) {
   contexts_.push_back(outer.assuming({}));
   for (size_t axis = 0; axis < loops.size(); ++axis) {
     const int width = axis + 1 == loops.size() ? lanes : 1;
@@ -132,8 +125,7 @@ Element::Element(const EmitContext& outer, std::span<const Index> loops,
 }
 
 Shape shape_of(std::span<const Index> loops, int lanes) {
-  Shape shape;
-  for (const Index& loop : loops) shape.push_back(extent(loop));
+  Shape shape = extents_of(loops);
   if (lanes > 1) shape.back() = simplify(floor_divide(shape.back(), lanes));
   return shape;
 }

@@ -13,22 +13,18 @@ namespace quorem::codegen {
 
 namespace {
 
-/// The factor that is not tiled is read again for each tile, straight from its array. That is cheap
-/// only while it is this narrow one way or the other, as attention's keys and values are.
+/// A fused GEMM rereads its untiled factor, unpacked, for each tile. That is cheap only while one
+/// of its dimensions is at most this, as the head size of attention's keys and values is.
 constexpr double kWidestReread = 256;
-/// An array of this many elements is worth some speed to do without.
+/// An intermediate with this many elements is worth avoiding even at some cost in speed.
 constexpr double kMostElements = 1 << 26;
-/// Rereading a wider factor costs up to a third of the speed. That is paid for such an array if it
-/// is this many times each factor and the stage's result, so attention's memory is linear.
+/// Rereading a wider factor costs up to a third of the speed. That is accepted if such an
+/// intermediate is this many times each factor and the result, to keep attention's memory linear.
 constexpr double kMostGrowth = 8;
 /// A chunk is a multiple of this, which whole vectors and the usual register blocks divide.
 constexpr int64_t kChunkStep = 48;
-/// Rows of fewer chunks are not worth their running totals.
+/// Rows of fewer chunks are kept whole, since streaming them costs running totals.
 constexpr int64_t kFewestChunks = 8;
-
-std::span<const Definition> producers(const Stage& stage) {
-  return std::span(stage.definitions).first(stage.definitions.size() - 1);
-}
 
 bool is_scratch(const Stage& stage, int array) {
   return std::ranges::count(producers(stage), array, &Definition::array) != 0;
@@ -86,10 +82,10 @@ int64_t rows_in(const Tiling& tiling) {
   return rows;
 }
 
-/// Streams the long rows of a tile of contractions. A chunk of them fits the first cache beside as
-/// many rows of the factor that they are multiplied by.
+/// Streams the long rows of a tile of fused GEMMs, if it can. The chunk is sized to fit L1 together
+/// with the matching rows of the factor that it multiplies.
 void consider_stream(Pipeline& pipeline, const Stage& stage, const Target& target,
-                     RowLayout& layout) {
+                     FusedLayout& layout) {
   const int64_t rows = rows_in(layout.tiling);
   const Definition& last = stage.definitions.back();
   if (!reused_loop(stage) || rows < lanes_for(last, target)) return;
@@ -107,7 +103,7 @@ void consider_stream(Pipeline& pipeline, const Stage& stage, const Target& targe
   layout.stream = stream_of(pipeline, stage, length, is_deep);
 }
 
-void measure_scratch(const Pipeline& pipeline, const Stage& stage, RowLayout& layout) {
+void measure_scratch(const Pipeline& pipeline, const Stage& stage, FusedLayout& layout) {
   const auto note = [&](std::span<const Definition> definitions) {
     for (const Definition& definition : definitions) {
       if (definition.array == stage.definitions.back().array) continue;
@@ -141,8 +137,8 @@ bool occupies_threads(const Stage& stage, const Tiling& tiling, const Target& ta
   return tile_count(tiling, {}) >= std::min(2.0 * target.threads, useful_tasks);
 }
 
-RowLayout lay_out_rows(Pipeline& pipeline, const Stage& stage, const Target& target) {
-  RowLayout layout{.tiling = unit_tiles(stage.shared)};
+FusedLayout lay_out_rows(Pipeline& pipeline, const Stage& stage, const Target& target) {
+  FusedLayout layout{.tiling = unit_tiles(stage.shared)};
   const std::optional<Index> loop = tiled_loop(stage, target);
   if (!loop) {
     measure_scratch(pipeline, stage, layout);
@@ -152,7 +148,7 @@ RowLayout lay_out_rows(Pipeline& pipeline, const Stage& stage, const Target& tar
   int64_t& size = std::ranges::find(layout.tiling, *loop, &Tile::loop)->size;
   size = int64_t{lanes} * target.vector_registers / 8;
   consider_stream(pipeline, stage, target, layout);
-  // Smaller tiles reread more, which pays only if long rows then never reach memory.
+  // Smaller tiles occupy more threads but reread more, which pays only for short results.
   const bool has_short_results =
       iterations(stage.definitions.back().loops) <= kWidestReread * iterations(stage.shared);
   while (has_short_results && size > lanes && !occupies_threads(stage, layout.tiling, target)) {
@@ -187,7 +183,7 @@ bool keeps_reuse(const Stage& stage, const Definition& definition, const Tiling&
 }  // namespace
 
 bool fits_one_kernel(Pipeline& pipeline, const Stage& stage, const Target& target) {
-  const RowLayout layout = lay_out_rows(pipeline, stage, target);
+  const FusedLayout layout = lay_out_rows(pipeline, stage, target);
   const Tiling& tiling = layout.tiling;
   const double bytes = layout.row_bytes * static_cast<double>(rows_in(tiling));
   return bytes <= static_cast<double>(target.scratch_bytes) &&
@@ -201,7 +197,7 @@ void write_fused_kernel(Workspace& workspace, Stage stage) {
   Pipeline& pipeline = workspace.pipeline();
   const Target& target = workspace.target();
   stage = merge_shared_loops(pipeline, std::move(stage));
-  const RowLayout layout = lay_out_rows(pipeline, stage, target);
+  const FusedLayout layout = lay_out_rows(pipeline, stage, target);
   const double row_work = work(stage) / std::max(iterations(stage.shared), 1.0);
   const IterationDomain task = workspace.distribute(
       grow(layout.tiling, {}, static_cast<double>(target.task_work) / row_work));

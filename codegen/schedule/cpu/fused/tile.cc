@@ -19,13 +19,13 @@ namespace quorem::codegen {
 
 namespace {
 
-/// A stream's totals lie row by row if that fills this share of their vectors. Sums then end for a
-/// few rows at a time, where a mask on a whole tile would let them run on, and need no transposing.
+/// A stream's totals are stored row-major if that fills this share of their vectors' lanes. They
+/// then need no transpose, and a causal mask can end the sums of a few rows at a time.
 constexpr double kFullEnough = 0.9;
 
 class TileWriter {
  public:
-  TileWriter(Workspace& workspace, const Stage& stage, const RowLayout& layout,
+  TileWriter(Workspace& workspace, const Stage& stage, const FusedLayout& layout,
              const IterationDomain& tile)
       : workspace_(workspace),
         stage_(stage),
@@ -61,9 +61,9 @@ class TileWriter {
 
   void write_stream(Stream stream) const {
     write_each(stream.before, tile_);
-    for (Definition& definition : stream.scoring) pack_lasting_factor(definition, stream.loop);
+    for (Definition& definition : stream.scoring) pack_invariant_factor(definition, stream.loop);
     const Index number = chunk_number(stream);
-    workspace_.builder().loop(number, {}, [&](const Values&) {
+    workspace_.loop(number, [&] {
       const IterationDomain chunk = tile_.narrowed({stream.loop, layout_.chunk}, number);
       write_each(stream.scoring, chunk);
       if (std::optional<OnlineSoftmax> softmax = stream.softmax) {
@@ -73,7 +73,6 @@ class TileWriter {
         write_online_softmax(workspace_, *softmax, loops_, stream.loop, chunk, fetches(stream));
       }
       write_each(stream.summing, chunk);
-      return Values();
     });
     write_each(stream.after, tile_);
   }
@@ -84,7 +83,7 @@ class TileWriter {
            std::ranges::count(layout_.stream->summing, array, &Definition::array) != 0;
   }
 
-  /// Moves an element to scratch if it belongs there.
+  /// Redirects an access to the tile's scratch, if its array is an intermediate.
   void place(int& array, Index& address, const IterationDomain& domain) const {
     const auto found = scratch_.find(array);
     if (found == scratch_.end()) return;
@@ -118,7 +117,7 @@ class TileWriter {
     }
   }
 
-  /// Runs through the chunks in which some row of the tile has a term.
+  /// A loop over the chunks, which skips those that are masked for every row of the tile.
   Index chunk_number(const Stream& stream) const {
     const Blocking none;
     const EmitContext context(workspace_, tile_, none);
@@ -137,13 +136,13 @@ class TileWriter {
                                       simplify(floor_divide(last, layout_.chunk)));
   }
 
-  /// A contraction would pack the factor that is the same in all chunks once for each of them.
-  void pack_lasting_factor(Definition& row, const Index& streamed) const {
+  /// Packs once the factor that all chunks share (attention's queries), not once for each chunk.
+  void pack_invariant_factor(Definition& row, const Index& streamed) const {
     const std::optional<Factors> factors = factors_of(row);
     if (!factors || row.coordinates[0] != streamed) return;
     const Expression sum = reduction_of(row);
     Product product = product_of(sum).value();
-    Expression& lasting = product.factors[factors->left->depends_on(streamed) ? 1 : 0];
+    Expression& invariant = product.factors[factors->left->depends_on(streamed) ? 1 : 0];
     const double bytes =
         iterations(sum->indices) * static_cast<double>(rows_) * itemsize(sum->dtype);
     if (bytes > static_cast<double>(workspace_.target().level2_bytes) / 2) return;
@@ -151,13 +150,13 @@ class TileWriter {
                     .fixed = {loops_.begin(), loops_.end() - 1},
                     .lanes = workspace_.target().vector_bytes / itemsize(sum->dtype)};
     packing.order.push_back(loops_.back());
-    lasting = pack(workspace_, placed(lasting, tile_), packing, tile_);
+    invariant = pack(workspace_, placed(invariant, tile_), packing, tile_);
     ExpressionPool& pool = workspace_.pool();
     row.value = pool.replace(row.value, sum, with_product(pool, sum, product));
   }
 
-  /// Memory is idle during a weighing, which so fetches for the sums that follow it, and for the
-  /// next chunk's scores where a contraction would not.
+  /// Memory is idle during the online softmax, so it prefetches for the sums that follow
+  /// (attention's values), and for the next chunk's scores (its keys) where their GEMM would not.
   std::vector<Fetch> fetches(const Stream& stream) const {
     std::vector<Fetch> found;
     const auto add = [&](const Definition& definition, int64_t ahead) {
@@ -175,11 +174,11 @@ class TileWriter {
         const int64_t bytes = itemsize(load->dtype);
         const bool is_dense = stride_of(address, stream.loop).step == run;
         if ((is_dense && ahead > 0) || run * bytes > workspace_.target().prefetch_bytes ||
-            !is_far(workspace_, load->number)) {
+            !is_uncached(workspace_, load->number)) {
           continue;
         }
         const Index start = substitute(address - own[0], {{stream.loop, stream.loop + ahead}});
-        // Memory gives lines in pairs.
+        // The hardware fetches cache lines in pairs.
         for (int64_t element = 0; element < run; element += 2 * kLineBytes / bytes) {
           found.push_back({load->number, start + element});
         }
@@ -193,19 +192,19 @@ class TileWriter {
 
   Workspace& workspace_;
   const Stage& stage_;
-  const RowLayout& layout_;
+  const FusedLayout& layout_;
   const IterationDomain& tile_;
   /// The shared loops, with the tiled one last.
   std::vector<Index> loops_;
   int64_t rows_;
   std::map<int, int> scratch_;
-  /// Of the arrays of scratch in which the tiled loop is outermost. In the rest it is innermost.
+  /// The row stride of each row-major array of scratch. In the others the tiled loop is innermost.
   std::map<int, int64_t> row_strides_;
 };
 
 }  // namespace
 
-void write_tile(Workspace& workspace, const Stage& stage, const RowLayout& layout,
+void write_tile(Workspace& workspace, const Stage& stage, const FusedLayout& layout,
                 const IterationDomain& tile) {
   const TileWriter writer(workspace, stage, layout, tile);
   if (layout.stream) {

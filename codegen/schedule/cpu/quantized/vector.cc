@@ -2,6 +2,7 @@
 
 #include "codegen/ir/stage/analysis.h"
 #include "codegen/passes/decode.h"
+#include "codegen/passes/loops.h"
 #include "codegen/schedule/cpu/quantized/multiply.h"
 #include "codegen/schedule/cpu/quantized/product_writer.h"
 #include "codegen/schedule/cpu/quantized/reader.h"
@@ -10,9 +11,9 @@
 namespace quorem::codegen {
 namespace {
 
-/// How far ahead each lane's stream is fetched.
+/// The prefetch distance of each lane's stream.
 constexpr int64_t kAheadBytes = 320;
-/// Streams that are nearly a multiple of this apart crowd into a few sets of the first cache.
+/// Streams that are nearly a multiple of this apart conflict in a few sets of L1.
 constexpr int64_t kSetPeriod = 2048;
 constexpr int64_t kNearBytes = 128;
 /// Runs are lengthened by at most one part in this many to avoid that.
@@ -43,12 +44,10 @@ class VectorWriter : ProductWriter {
       const Value sums = sum_rows(step);
       for (int lane = 0; lane < lanes_; ++lane) {
         const Index row = step + lane * run_;
-        const auto store = [&] {
+        workspace_.when(less(row, rows_), [&] {
           builder_.store({workspace_.memory(array), reader_.at(address, row)},
                          builder_.extract(sums, lane));
-          return Values();
-        };
-        builder_.branch(simplify(less(row, rows_)), store, {});
+        });
       }
     });
   }
@@ -82,8 +81,8 @@ class VectorWriter : ProductWriter {
                          [&](const Values& sums) { return add_block(block, sums[0]); })[0];
   }
 
-  /// One span's share of a block's hints. Where a block is less than a line, halves of the lanes
-  /// take turns.
+  /// Emits one span's share of a block's prefetches. If a block is smaller than a cache line, the
+  /// two halves of the lanes prefetch on alternate blocks.
   void prefetch(const Index& step, const Index& block, int span) const {
     const int turns = layout_.bytes < kLineBytes ? 2 : 1;
     const int64_t lanes = lanes_ / turns;
@@ -97,10 +96,10 @@ class VectorWriter : ProductWriter {
   }
 
   int64_t run_;
-  /// Goes along a run.
+  /// The loop over the rows of one lane's run.
   Index step_;
   IterationDomain task_;
-  Reader reader_;
+  FactorReader reader_;
 };
 
 }  // namespace
@@ -114,8 +113,7 @@ std::optional<Definition> write_vector_product(Workspace& workspace, const Block
     writer.write(rest.array, rest.coordinates[0]);
     return std::nullopt;
   }
-  Shape shape;
-  for (const Index& loop : rest.loops) shape.push_back(extent(loop));
+  const Shape shape = extents_of(rest.loops);
   const int sums = workspace.pipeline().add_array(DType::Float32, shape);
   const Index address = symbolic::flatten(rest.loops, shape);
   writer.write(sums, address);
