@@ -1,4 +1,4 @@
-"""Writes docs/reference.md, and the pinned list of the public API.
+"""Writes the stubs, and from them docs/reference.md and the pinned list of the public API.
 
 Run it with Quorem installed, as `python -m scripts.write_reference`.
 """
@@ -9,7 +9,7 @@ import textwrap
 from collections.abc import Iterator
 from types import ModuleType
 
-from scripts import public_api
+from scripts import public_api, write_stubs
 from scripts.public_api import ROOT, Entry, entries_of, fields, modules, with_members
 
 PREFACE = """# Reference
@@ -72,5 +72,6 @@ def page() -> str:
 
 
 if __name__ == "__main__":
+    write_stubs.main()
     (ROOT / "docs/reference.md").write_text(page())
     public_api.LISTING.write_text(public_api.listing())

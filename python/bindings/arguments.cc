@@ -47,19 +47,19 @@ py::object to_python(const Size& size) {
   return size.is_constant() ? py::int_(size.offset()) : py::cast(SymbolicSize{size});
 }
 
-py::tuple to_python(const Shape& shape) {
-  py::tuple sizes(shape.size());
+py::typing::Tuple<py::int_, py::ellipsis> to_python(const Shape& shape) {
+  py::typing::Tuple<py::int_, py::ellipsis> sizes(shape.size());
   for (size_t axis = 0; axis < shape.size(); ++axis) sizes[axis] = to_python(shape[axis]);
   return sizes;
 }
 
-py::tuple to_python(std::vector<Tensor> tensors) {
-  py::tuple objects(tensors.size());
+py::typing::Tuple<Tensor, py::ellipsis> to_python(std::vector<Tensor> tensors) {
+  py::typing::Tuple<Tensor, py::ellipsis> objects(tensors.size());
   for (size_t k = 0; k < tensors.size(); ++k) objects[k] = py::cast(std::move(tensors[k]));
   return objects;
 }
 
-py::object decode_path(const std::string& text) {
+py::str decode_path(const std::string& text) {
   return py::module_::import("os").attr("fsdecode")(py::bytes(text));
 }
 

@@ -17,10 +17,10 @@ struct SymbolicSize {
 };
 
 py::object to_python(const Size& size);
-py::tuple to_python(const Shape& shape);
-py::tuple to_python(std::vector<Tensor> tensors);
+py::typing::Tuple<py::int_, py::ellipsis> to_python(const Shape& shape);
+py::typing::Tuple<Tensor, py::ellipsis> to_python(std::vector<Tensor> tensors);
 /// A path need not be UTF-8.
-py::object decode_path(const std::string& text);
+py::str decode_path(const std::string& text);
 
 /// Null if it is not a Tensor.
 Tensor* as_tensor(py::handle object);
@@ -41,8 +41,8 @@ inline py::arg_v or_none(const char* name) { return py::arg(name) = py::none(); 
 /// Makes a function of the module a method of Tensor too.
 void add_method(py::module_& module, const char* name);
 
-/// Reads the arguments of one op. Bindings take plain objects and convert them here, so that an
-/// error names the op and the argument at fault, where pybind11's would print every tensor.
+/// Reads the arguments of one op. Bindings take any object, as a `Hint`, and convert it here, so
+/// that an error names the op and the argument at fault, where pybind11's would print every tensor.
 class Arguments {
  public:
   explicit Arguments(std::string_view operation) : operation_(operation) {}

@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "python/bindings/hints.h"
 #include "quorem/tensor.h"
 
 namespace quorem::python {
@@ -70,8 +71,8 @@ void bind_export(py::module_& module);
 void bind_dlpack(py::module_& module);
 void bind_pickling(py::module_& module);
 
-/// Lets `inspect.signature` read every function of the module and its classes, and gives a call
-/// that does not fit its signature a short error. Comes last.
+/// Lets `inspect.signature` and the writer of the stubs read every function of the module and its
+/// classes, and gives a call that does not fit its signature a short error. Comes last.
 void publish_signatures(py::module_& module);
 
 /// Lets the core ask which line of the user's program is running.

@@ -3,7 +3,7 @@
 #include "python/bindings/arguments.h"
 #include "python/bindings/gil.h"
 
-// These take flat tuples of tensors. `quorem._gradients` takes nests apart for them.
+// These take flat tuples of tensors. `quorem._gradients` flattens pytrees for them.
 
 namespace quorem::python {
 namespace {
@@ -46,9 +46,13 @@ py::tuple call_custom_vjp(const py::object& function, py::handle forward, py::ha
 }  // namespace
 
 void bind_gradients(py::module_& module) {
-  module.def("_vjp", &call_vjp);
-  module.def("_value_and_grad", &call_value_and_grad);
-  module.def("_custom_vjp", &call_custom_vjp);
+  module.def("_vjp", &call_vjp,
+             Stub{"(function: _TensorFunction, arguments: Sequence[Tensor], /) "
+                  "-> tuple[Sequence[Tensor], _TensorFunction]"});
+  module.def("_value_and_grad", &call_value_and_grad,
+             Stub{"(function: Callable[[Sequence[Tensor]], Tensor], "
+                  "arguments: Sequence[Tensor], /) -> tuple[Tensor, Sequence[Tensor]]"});
+  module.def("_custom_vjp", &call_custom_vjp, Stub{"-> Sequence[Tensor]"});
   module.def("_stop_gradient", &stop_gradient);
 }
 

@@ -27,12 +27,24 @@ void bind_errors(py::module_& module) {
                           "A device is missing, lost, or unable to do what was asked.");
 }
 
+/// Sets `__all__` to what the package `quorem` takes from the module: the public functions, and the
+/// classes that have their home there.
+void list_exports(py::module_& module) {
+  py::list names;
+  for (const auto& [name, value] : py::dict(module.attr("__dict__"))) {
+    const bool is_at_home =
+        !PyType_Check(value.ptr()) || py::str("quorem").equal(py::getattr(value, "__module__"));
+    if (is_at_home && !name.cast<std::string>().starts_with('_')) names.append(name);
+  }
+  module.attr("__all__") = names;
+}
+
 }  // namespace
 }  // namespace quorem::python
 
 PYBIND11_MODULE(_core, module) {
   namespace python = quorem::python;
-  // The stubs hold the types; these signatures would only say `object`.
+  // `publish_signatures` starts each docstring with a signature that CPython can parse instead.
   pybind11::options options;
   options.disable_function_signatures();
 
@@ -72,5 +84,6 @@ PYBIND11_MODULE(_core, module) {
   python::bind_viz(module);
   python::bind_installation(module);
   python::bind_view_writes(module);
+  python::list_exports(module);
   python::publish_signatures(module);
 }

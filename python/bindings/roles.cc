@@ -28,8 +28,8 @@ py::dict to_dict(const NamedSizes& sizes) {
   return values;
 }
 
-py::tuple to_tuple(const std::vector<std::string>& names) {
-  py::tuple strings(names.size());
+py::typing::Tuple<py::str, py::ellipsis> to_tuple(const std::vector<std::string>& names) {
+  py::typing::Tuple<py::str, py::ellipsis> strings(names.size());
   for (size_t k = 0; k < names.size(); ++k) strings[k] = py::str(names[k]);
   return strings;
 }
@@ -60,13 +60,14 @@ Tensor rename(const Tensor& x, const py::args& args, const py::kwargs& keywords)
 void bind_methods(py::module_& module) {
   py::class_<Tensor> type(module.attr("Tensor"));
   using Method = Tensor (*)(const Tensor&, const std::string&, const NamedSizes&);
-  const auto with_pattern = [&type](const char* name, Method method, const char* doc) {
+  const Stub of_pattern{"(self, pattern: str, /, **sizes: _Size) -> Tensor"};
+  const auto with_pattern = [&](const char* name, Method method, const char* doc) {
     type.def(
         name,
         [name, method](const Tensor& x, const py::args& args, const py::kwargs& sizes) {
           return method(x, only_text(name, args), read_sizes(name, sizes));
         },
-        ReturnsViews(), doc);
+        ReturnsViews(), of_pattern, doc);
   };
   with_pattern(
       "named",
@@ -81,11 +82,12 @@ void bind_methods(py::module_& module) {
       [](const Tensor& x, const auto& text, const auto& sizes) { return x.rearrange(text, sizes); },
       "The view with its roles in this order: `x.rearrange('b h t d')`. `before -> after` names "
       "them first.");
-  type.def("rename", &rename, ReturnsViews(),
+  type.def("rename", &rename, ReturnsViews(), of_pattern, Stub{"(self, /, **names: str) -> Tensor"},
            "Replaces roles: all by a pattern, or some by `old='new'`.")
       .def("unnamed", &Tensor::unnamed, ReturnsViews(), "The same values with no roles.")
       .def(
-          "axis", [](const Tensor& x, handle role) { return x.axis(Arguments("axis").text(role)); },
+          "axis",
+          [](const Tensor& x, StrLike role) { return x.axis(Arguments("axis").text(role)); },
           "role"_a, py::pos_only(), "The position of the axis that is this role.")
       .def_property_readonly(
           "names", [](const Tensor& x) { return to_tuple(x.names()); },
@@ -107,12 +109,14 @@ void bind_explanation(py::module_& module) {
           "The roles of each axis after it.")
       .def_property_readonly(
           "file",
-          [](const Step& step) { return step.file.empty() ? py::none() : decode_path(step.file); },
-          "The file that made it, if that is known.")
+          [](const Step& step) {
+            return step.file.empty() ? py::none() : py::object(decode_path(step.file));
+          },
+          Stub{"-> str | None"}, "The file that made it, if that is known.")
       .def_property_readonly(
           "line",
           [](const Step& step) { return step.file.empty() ? py::none() : py::cast(step.line); },
-          "The line in that file.")
+          Stub{"-> int | None"}, "The line in that file.")
       .def("__repr__", [](const Step& step) { return "Step(" + step.movement + ")"; })
       .attr("__module__") = "quorem";
   type.def_readonly("equation", &Explanation::equation,
@@ -123,7 +127,7 @@ void bind_explanation(py::module_& module) {
       .def_property_readonly(
           "steps",
           [](const Explanation& self) {
-            py::list steps;
+            py::typing::List<Step> steps;
             for (const Step& step : self.steps) steps.append(step);
             return steps;
           },
@@ -131,7 +135,7 @@ void bind_explanation(py::module_& module) {
       .def("__repr__", [](const Explanation& self) { return decode_path(to_string(self)); });
   module.def(
       "explain",
-      [](handle view, handle source) {
+      [](TensorLike view, TensorLike source) {
         const Arguments read("explain");
         return explain(read.tensor(view), read.optional_tensor(source));
       },
@@ -143,15 +147,16 @@ void bind_explanation(py::module_& module) {
 void bind_comparison(py::module_& module) {
   static constexpr std::array kMethods = {"shapes", "normal forms", "enumeration", "prover"};
   py::class_<MapComparison>(module, "MapComparison", py::is_final(),
-                            "Whether two views read the same cells.")
+                            "Whether two views read the same elements.")
       .def("__bool__", &MapComparison::operator bool)
       .def_property_readonly(
           "same",
           [](const MapComparison& self) { return self.same ? py::cast(*self.same) : py::none(); },
-          "None if it is undecided.")
+          Stub{"-> bool | None"}, "None if it is undecided.")
       .def_property_readonly(
           "method",
           [](const MapComparison& self) { return kMethods[static_cast<size_t>(self.method)]; },
+          Stub{"-> Literal['shapes', 'normal forms', 'enumeration', 'prover']"},
           "The last that was tried.")
       .def_property_readonly(
           "witness",
@@ -159,10 +164,10 @@ void bind_comparison(py::module_& module) {
             if (!self.witness) return py::none();
             return to_python(Shape(self.witness->begin(), self.witness->end()));
           },
-          "A cell at which views of one shape differ.")
+          Stub{"-> tuple[int, ...] | None"}, "An element at which views of one shape differ.")
       .def_property_readonly(
           "sizes", [](const MapComparison& self) { return to_dict(self.sizes); },
-          "The value of each Dim at the witness.")
+          Stub{"-> dict[str, int]"}, "The value of each Dim at the witness.")
       .def(
           "__repr__",
           [](handle self) {
@@ -172,7 +177,7 @@ void bind_comparison(py::module_& module) {
       .attr("__module__") = "quorem";
   module.def(
       "same_map",
-      [](handle a, handle b, handle timeout) {
+      [](TensorLike a, TensorLike b, FloatLike timeout) {
         const Arguments read("same_map");
         const Tensor first = read.tensor(a);
         const Tensor second = read.tensor(b);
@@ -181,23 +186,23 @@ void bind_comparison(py::module_& module) {
         return same_map(first, second, limit);
       },
       "a"_a, "b"_a, py::pos_only(), py::kw_only(), "timeout"_a = 10,
-      "Whether two views of one source read the same cell everywhere. Tries normal forms, then "
+      "Whether two views of one source read the same element everywhere. Tries normal forms, then "
       "enumeration, then Z3 for up to `timeout` seconds. Undecided, it raises when used as a "
       "bool.");
 }
 
 void bind_contract(py::module_& module) {
   py::class_<Contract>(module, "_Contract", py::is_final())
-      .def(py::init([](handle text, const py::dict& sizes, const std::string& name) {
+      .def(py::init([](StrLike text, const py::dict& sizes, const std::string& name) {
         return Contract(Arguments("contract").text(text), read_sizes("contract", sizes), name);
       }))
       .def("check_arguments",
-           [](const Contract& self, handle arguments) {
+           [](const Contract& self, TensorsLike arguments) {
              std::vector<Tensor> tensors = Arguments("contract").tensors(arguments);
              const NamedSizes sizes = self.check_arguments(tensors);
              return py::make_tuple(to_python(std::move(tensors)), to_dict(sizes));
            })
-      .def("check_results", [](const Contract& self, handle results, const py::dict& sizes) {
+      .def("check_results", [](const Contract& self, TensorsLike results, const py::dict& sizes) {
         std::vector<Tensor> tensors = Arguments("contract").tensors(results);
         self.check_results(tensors, read_sizes("contract", sizes));
         return to_python(std::move(tensors));
@@ -220,6 +225,7 @@ void bind_roles(py::module_& module) {
           arguments.emplace_back(py::str(name), Arguments("let").operand(value));
         return let(only_text("let", args), arguments);
       },
+      Stub{"(text: str, /, **tensors_and_sizes: _Operand) -> Tensor"},
       "The tensor that a coordinate equation defines: `let('c[i, j] = sum[k](a[i, k] * b[k, j])', "
       "a=a, b=b)`. Keywords give its tensors, sizes, and the ranges that cannot be inferred.");
 }

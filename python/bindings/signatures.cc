@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -13,6 +14,28 @@ namespace quorem::python {
 namespace {
 
 using py::detail::function_record;
+
+/// Null for anything but a function that pybind11 made.
+function_record* record_of(py::handle object) {
+  PyObject* const owner =
+      PyCFunction_Check(object.ptr()) ? PyCFunction_GET_SELF(object.ptr()) : nullptr;
+  return owner == nullptr ? nullptr : py::detail::function_record_ptr_from_PyObject(owner);
+}
+
+std::vector<std::string>& stubs_of(const function_record* function) {
+  static absl::flat_hash_map<const function_record*, std::vector<std::string>> stubs;
+  return stubs[function];
+}
+
+/// pybind11's signature, which has the types, and then the text of each `Stub`.
+py::typing::List<py::str> typed_signatures(py::handle object) {
+  py::typing::List<py::str> texts;
+  if (const function_record* function = record_of(object)) {
+    texts.append(py::str(function->signature));
+    for (const std::string& text : stubs_of(function)) texts.append(text);
+  }
+  return texts;
+}
 
 std::string parameters_of(const function_record& function) {
   const size_t count = function.nargs - (function.has_args ? 1 : 0) - (function.has_kwargs ? 1 : 0);
@@ -81,14 +104,10 @@ void shorten_errors(function_record& function) {
 
 /// CPython reads a built-in's signature from the start of its docstring, where pybind11 puts none
 /// that it can parse.
-void publish(py::handle builtin) {
-  PyObject* const owner = PyCFunction_GET_SELF(builtin.ptr());
-  function_record* function =
-      owner == nullptr ? nullptr : py::detail::function_record_ptr_from_PyObject(owner);
-  if (function == nullptr || function->next != nullptr) return;
-  shorten_errors(*function);
-  const char*& doc = function->def->ml_doc;
-  const std::string text = absl::StrCat(function->name, "(", parameters_of(*function), ")\n--\n\n",
+void publish(function_record& function) {
+  shorten_errors(function);
+  const char*& doc = function.def->ml_doc;
+  const std::string text = absl::StrCat(function.name, "(", parameters_of(function), ")\n--\n\n",
                                         doc == nullptr ? "" : doc);
   std::free(const_cast<char*>(doc));
   doc = strdup(text.c_str());
@@ -97,14 +116,20 @@ void publish(py::handle builtin) {
 void document(py::handle object, absl::flat_hash_set<PyObject*>& seen) {
   object = py::detail::get_function(object);
   if (!seen.insert(object.ptr()).second) return;
-  if (PyCFunction_Check(object.ptr())) publish(object);
+  function_record* const function = record_of(object);
+  if (function != nullptr && function->next == nullptr) publish(*function);
   if (!PyType_Check(object.ptr()) && !PyModule_Check(object.ptr())) return;
   for (const py::handle member : object.attr("__dict__").attr("values")()) document(member, seen);
 }
 
 }  // namespace
 
+void add_stub(const function_record* function, const Stub& stub) {
+  stubs_of(function).push_back(stub.text);
+}
+
 void publish_signatures(py::module_& module) {
+  module.def("_typed_signatures", &typed_signatures);
   absl::flat_hash_set<PyObject*> seen;
   document(module, seen);
 }

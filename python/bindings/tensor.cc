@@ -44,7 +44,7 @@ class Memory {
   int64_t bytes_;
 };
 
-py::object from_buffer(const py::buffer& source, py::handle shape, DType dtype, py::handle device,
+py::object from_buffer(const py::buffer& source, ShapeLike shape, DType dtype, DeviceLike device,
                        bool share) {
   const Arguments read("asarray");
   // The last owner may be a thread that runs kernels.
@@ -144,14 +144,14 @@ void bind_properties(py::class_<Tensor>& type) {
       .def_property_readonly("ndim", &Tensor::ndim, "The number of axes.")
       .def_property_readonly(
           "size", [](const Tensor& x) { return to_python(symbolic::element_count(x.shape())); },
-          "The number of elements.")
+          Stub{"-> int"}, "The number of elements.")
       .def_property_readonly(
           "nbytes",
           [](const Tensor& x) {
             const graph::Node& stored = *graph::storage(x.node());
             return to_python(symbolic::element_count(stored.shape()) * itemsize(stored.dtype()));
           },
-          "The bytes that its elements take once it is realised.")
+          Stub{"-> int"}, "The bytes that its elements take once it is realised.")
       .def_property_readonly("dtype", &Tensor::dtype, "The type of its elements.")
       .def_property_readonly("device", &Tensor::device,
                              "Where its memory lies and its kernels run.")
@@ -171,31 +171,36 @@ void bind_properties(py::class_<Tensor>& type) {
 }
 
 void bind_view_methods(py::class_<Tensor>& type) {
+  const Stub of_sizes{"(self, *shape: _Size) -> Tensor"};
+  const Stub of_shape{"(self, shape: Sequence[_Size], /) -> Tensor"};
+  const Stub of_axes{"(self, *axes: int) -> Tensor"};
+  const Stub of_axis_list{"(self, axes: Sequence[int], /) -> Tensor"};
+
   type.def(
           "reshape",
           [](const Tensor& x, const py::args& shape) {
             return x.reshape(Arguments("reshape").shape(spread(shape)));
           },
-          ReturnsViews(),
+          ReturnsViews(), of_sizes, of_shape,
           "The same elements in row-major order. One size may be -1, for whatever is left.")
       .def(
           "permute",
           [](const Tensor& x, const py::args& axes) {
             return x.permute(Arguments("permute").axis_list(spread(axes)));
           },
-          ReturnsViews(), "Axis k of the result is axis axes[k].")
-      .def("transpose", &transpose, ReturnsViews(),
+          ReturnsViews(), of_axes, of_axis_list, "Axis k of the result is axis axes[k].")
+      .def("transpose", &transpose, ReturnsViews(), of_axes, of_axis_list,
            "Two ints swap those axes; a tuple, or three or more, permute; none reverse them all.")
       .def(
           "expand",
           [](const Tensor& x, const py::args& shape) {
             return x.expand(Arguments("expand").shape(spread(shape)));
           },
-          ReturnsViews(),
+          ReturnsViews(), of_sizes, of_shape,
           "Repeats axes of size 1 and adds leading ones. A size of -1 keeps its axis.")
       .def(
           "unsqueeze",
-          [](const Tensor& x, py::handle axis) {
+          [](const Tensor& x, IntLike axis) {
             return expand_dims(x, Arguments("unsqueeze").axis(axis));
           },
           "dim"_a, ReturnsViews(), "Adds an axis of size 1.")
@@ -204,34 +209,35 @@ void bind_view_methods(py::class_<Tensor>& type) {
           [](const Tensor& x, const py::args& axes) {
             return x.flip(axes.empty() ? Axes() : Arguments("flip").axes(spread(axes)));
           },
-          ReturnsViews(), "Reverses the given axes, or all.")
+          ReturnsViews(), of_axes, of_axis_list, "Reverses the given axes, or all.")
       .def(
           "shrink",
-          [](const Tensor& x, py::handle ranges) {
+          [](const Tensor& x, Hint<"_Pairs"> ranges) {
             return x.shrink(Arguments("shrink").pairs(ranges));
           },
           "ranges"_a, ReturnsViews(), "Keeps one (start, stop) of each axis.")
       .def(
           "pad",
-          [](const Tensor& x, py::handle widths, py::handle value) {
+          [](const Tensor& x, Hint<"_Shape | _Pairs"> widths, ScalarLike value) {
             const Arguments read("pad");
             return x.pad(read.widths(widths, x.ndim()), read.scalar(value));
           },
-          "widths"_a, "value"_a = 0, "Adds (before, after) cells of `value` to each axis.")
+          "widths"_a, "value"_a = 0, "Adds (before, after) elements of `value` to each axis.")
       .def(
           "__getitem__",
           [](const Tensor& x, py::handle key) {
             return x[Arguments("indexing", x.device()).subscripts(key)];
           },
-          ReturnsViews())
+          ReturnsViews(), Stub{"(self, key: _Key, /) -> Tensor"})
       .def("_assign",
            [](py::handle x, const Tensor& value, bool is_used) {
              Assignment assignment(x);
              *as_tensor(x) = value;
              assignment.finish(is_used);
            })
-      .def("_alias", [](const Tensor& x) { return sharing(x); })
-      .def("__iter__", &rows_of);
+      .def(
+          "_alias", [](const Tensor& x) { return sharing(x); }, Stub{"-> Tensor"})
+      .def("__iter__", &rows_of, Stub{"-> Iterator[Tensor]"});
 }
 
 py::object operators(const char* name) {
@@ -245,6 +251,7 @@ void bind_values(py::class_<Tensor>& type) {
             realize_without_gil({self.cast<Tensor>()});
             return self;
           },
+          Stub{"-> Self"},
           "Computes the values now, lets go of what they came from, and returns this tensor.")
       .def("contiguous", &Tensor::contiguous,
            "The same values, given a buffer of their own when they are computed.")
@@ -253,7 +260,7 @@ void bind_values(py::class_<Tensor>& type) {
            "unless that is another library's or a file's.")
       .def(
           "to_device",
-          [](const Tensor& x, py::handle name, py::handle stream) {
+          [](const Tensor& x, DeviceLike name, Hint<"None"> stream) {
             if (!stream.is_none())
               throw py::value_error("to_device: there are no streams; pass None");
             const Device device = Arguments("to_device").device(name);
@@ -262,18 +269,18 @@ void bind_values(py::class_<Tensor>& type) {
           "device"_a, py::kw_only(), or_none("stream"),
           "Computes the tensor and copies it, unless it is there already.")
       .def(
-          "numpy", [](py::handle x) { return interchange("to_numpy")(x); },
+          "numpy", [](py::handle x) { return interchange("to_numpy")(x); }, Stub{"-> NDArray[Any]"},
           "A read-only NumPy array that shares the tensor's memory.")
       .def(
           "tolist", [](py::handle x) { return interchange("to_numbers")(x).attr("tolist")(); },
-          "Nested lists of Python numbers.")
-      .def("item", &item, "The only element, as a Python number.")
+          Stub{"-> Any"}, "Nested lists of Python numbers.")
+      .def("item", &item, Stub{"-> Any"}, "The only element, as a Python number.")
       .def(
           "__array__",
-          [](py::handle x, py::handle dtype, py::handle copy) {
+          [](py::handle x, Hint<"DTypeLike"> dtype, Hint<"bool"> copy) {
             return interchange("to_numpy")(x, dtype, copy);
           },
-          "dtype"_a = py::none(), "copy"_a = py::none())
+          "dtype"_a = py::none(), "copy"_a = py::none(), Stub{"-> NDArray[Any]"})
       .def("__array_function__",
            [](py::handle /*x*/, py::handle function, py::handle /*types*/, py::handle args,
               py::handle kwargs) { return interchange("call_numpy")(function, args, kwargs); })
@@ -287,33 +294,41 @@ void bind_values(py::class_<Tensor>& type) {
                   })
       .def(
           "__array_namespace__",
-          [](py::handle /*x*/, py::handle version) {
+          [](py::handle /*x*/, StrLike version) {
             return py::module_::import("quorem._namespace").attr("namespace")(version);
           },
-          py::kw_only(), or_none("api_version"))
-      .def("__contains__",
-           [](const Tensor& x, py::handle value) {
-             return item(any(equal(x, Arguments("in").operand(value))));
-           })
+          py::kw_only(), or_none("api_version"), Stub{"-> ModuleType"})
+      .def(
+          "__contains__",
+          [](const Tensor& x, py::handle value) {
+            return item(any(equal(x, Arguments("in").operand(value))));
+          },
+          Stub{"(self, value: _Operand, /) -> bool"})
       .def("__bool__", [](const Tensor& x) { return py::bool_(item(x)); })
-      .def("__int__", [](const Tensor& x) { return py::int_(item(x)) + py::int_(0); })
+      .def(
+          "__int__", [](const Tensor& x) { return py::int_(item(x)) + py::int_(0); },
+          Stub{"-> int"})
       .def("__float__", [](const Tensor& x) { return py::float_(item(x)); })
       .def(
           "__round__",
-          [](const Tensor& x, py::handle digits) {
+          [](const Tensor& x, IntLike digits) {
             return py::module_::import("builtins").attr("round")(item(x), digits);
           },
-          or_none("ndigits"))
-      .def("__complex__",
-           [](const Tensor& x) { return py::module_::import("builtins").attr("complex")(item(x)); })
-      .def("__index__",
-           [](const Tensor& x) {
-             if (!is_integer(x.dtype()) || x.ndim() != 0) {
-               throw DTypeError(message("a ", x.dtype(), " tensor of shape ", x.shape(),
-                                        " cannot stand for an int"));
-             }
-             return item(x);
-           })
+          or_none("ndigits"), Stub{"-> float"})
+      .def(
+          "__complex__",
+          [](const Tensor& x) { return py::module_::import("builtins").attr("complex")(item(x)); },
+          Stub{"-> complex"})
+      .def(
+          "__index__",
+          [](const Tensor& x) {
+            if (!is_integer(x.dtype()) || x.ndim() != 0) {
+              throw DTypeError(message("a ", x.dtype(), " tensor of shape ", x.shape(),
+                                       " cannot stand for an int"));
+            }
+            return item(x);
+          },
+          Stub{"-> int"})
       .def("__format__",
            [](py::handle x, const py::str& specification) -> py::object {
              if (py::len(specification) == 0) return py::str(x);
@@ -326,7 +341,9 @@ void bind_values(py::class_<Tensor>& type) {
              return to_string(x);
            })
       .def("__copy__", &reads::unshared)
-      .def("__deepcopy__", [](const Tensor& x, py::handle /*memo*/) { return reads::unshared(x); });
+      .def(
+          "__deepcopy__", [](const Tensor& x, py::handle /*memo*/) { return reads::unshared(x); },
+          Stub{"(self, memo: object, /) -> Tensor"});
 }
 
 }  // namespace
@@ -342,7 +359,7 @@ void bind_tensor(py::module_& module) {
   // Makes a tensor of `other + tensor` for the libraries that ask, such as SciPy's sparse arrays.
   type.attr("__array_priority__") = 1000;
   type.def(
-      py::init([](py::handle data, py::handle dtype, py::handle device) {
+      py::init([](AnyObject data, DTypeLike dtype, DeviceLike device) {
         return interchange("asarray")(data, "dtype"_a = dtype, "device"_a = device).cast<Tensor>();
       }),
       "data"_a, py::kw_only(), "dtype"_a = py::none(), "device"_a = py::none());
@@ -356,9 +373,12 @@ void bind_tensor(py::module_& module) {
   module.def("_has_value",
              [](const Tensor& x) { return reads::has_value(x) && !gradients::is_recorded(x); });
   module.def("_has_users", [](const Tensor& x) { return x.node().use_count() > 1; });
-  module.def("_from_buffer", &from_buffer);
+  module.def("_from_buffer", &from_buffer,
+             Stub{"(data: NDArray[Any] | memoryview, shape: _Shape, dtype: DType, "
+                  "device: _Device | None, share: bool, /) -> Tensor"});
   module.def(
       "realize", [](const py::args& args) { realize_without_gil(tensors_in(args)); },
+      Stub{"(*tensors: Tensor | Sequence[Any] | dict[Any, Any]) -> None"},
       "Computes tensors, or lists, tuples and dicts of them, in one plan, so that they share "
       "work.");
 }

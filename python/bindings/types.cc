@@ -42,24 +42,26 @@ void bind_dtype(py::module_& module) {
 
 void bind_device(py::module_& module) {
   py::class_<Device>(module, "Device", "Where a tensor's memory lies and its kernels run.")
-      .def(py::init([](py::handle name) { return Arguments("Device").device(name); }),
+      .def(py::init([](DeviceLike name) { return Arguments("Device").device(name); }),
            "name"_a = py::none())
       .def_property_readonly("name", &Device::name, "`cpu` or `vulkan:N`.")
       .def_property_readonly("description", &Device::description, "The hardware.")
       .def("__str__", &Device::name)
       .def("__repr__", [](const Device& device) { return "Device('" + device.name() + "')"; })
       .def("__hash__", [](const Device& device) { return py::hash(py::str(device.name())); })
-      .def("__eq__",
-           [](const Device& device, py::handle other) {
-             if (py::isinstance<Device>(other)) return device == other.cast<Device>();
-             return py::str(device.name()).equal(other) ||
-                    (device.name() == "vulkan:0" && py::str("vulkan").equal(other));
-           })
+      .def(
+          "__eq__",
+          [](const Device& device, py::handle other) {
+            if (py::isinstance<Device>(other)) return device == other.cast<Device>();
+            return py::str(device.name()).equal(other) ||
+                   (device.name() == "vulkan:0" && py::str("vulkan").equal(other));
+          },
+          Stub{"(self, other: object, /) -> bool"})
       .attr("__module__") = "quorem";
   module.def(
       "devices",
       [] {
-        py::list found;
+        py::typing::List<Device> found;
         for (const Device& device : devices()) found.append(device);
         return found;
       },
@@ -96,13 +98,16 @@ Size positive(const Size& divisor) {
 using SizeOperator = py::object (*)(const Size&, const Size&);
 
 void def_operator(py::class_<SymbolicSize>& type, const std::string& name, SizeOperator apply,
-                  bool reflected = false) {
-  type.def(name.c_str(), [=](const SymbolicSize& self, py::handle other) {
-    const bool is_size = PyIndex_Check(other.ptr()) != 0 && as_tensor(other) == nullptr;
-    if (!is_size) return py::reinterpret_borrow<py::object>(Py_NotImplemented);
-    const Size size = Arguments("Size").size(other);
-    return reflected ? apply(size, self.value) : apply(self.value, size);
-  });
+                  const char* result, bool reflected = false) {
+  type.def(
+      name.c_str(),
+      [=](const SymbolicSize& self, py::handle other) {
+        const bool is_size = PyIndex_Check(other.ptr()) != 0 && as_tensor(other) == nullptr;
+        if (!is_size) return py::reinterpret_borrow<py::object>(Py_NotImplemented);
+        const Size size = Arguments("Size").size(other);
+        return reflected ? apply(size, self.value) : apply(self.value, size);
+      },
+      Stub{message("(self, other: _Size, /) -> ", result)});
 }
 
 void bind_sizes(py::module_& module) {
@@ -117,7 +122,9 @@ void bind_sizes(py::module_& module) {
                  "the size ", self.value, " depends on the value of a Dim, so it cannot be looked ",
                  "up in a set or a dict; narrow the Dim, or compute with tensors and `where`"));
            })
-      .def("__neg__", [](const SymbolicSize& self) { return to_python(-self.value); })
+      .def(
+          "__neg__", [](const SymbolicSize& self) { return to_python(-self.value); },
+          Stub{"-> _Size"})
       .def("__bool__", [](const SymbolicSize& self) { return !is_equal(self.value, 0); })
       .def("__index__", [](const SymbolicSize& self) -> int64_t {
         refuse_to_guess(message(self.value, " as an int"));
@@ -133,18 +140,18 @@ void bind_sizes(py::module_& module) {
                 [](S x, S y) { return to_python(simplify(floor_divide(x, positive(y)))); }),
            Pair("mod", [](S x, S y) { return to_python(simplify(remainder(x, positive(y)))); }),
        }) {
-    def_operator(size, "__" + name + "__", apply);
-    def_operator(size, "__r" + name + "__", apply, /*reflected=*/true);
+    def_operator(size, "__" + name + "__", apply, "_Size");
+    def_operator(size, "__r" + name + "__", apply, "_Size", /*reflected=*/true);
   }
-  def_operator(size, "__eq__", [](S x, S y) { return py::cast(is_equal(x, y)); });
-  def_operator(size, "__le__", [](S x, S y) { return py::cast(is_at_most(x, y)); });
-  def_operator(size, "__ge__", [](S x, S y) { return py::cast(is_at_most(y, x)); });
-  def_operator(size, "__lt__", [](S x, S y) { return py::cast(!is_at_most(y, x)); });
-  def_operator(size, "__gt__", [](S x, S y) { return py::cast(!is_at_most(x, y)); });
+  def_operator(size, "__eq__", [](S x, S y) { return py::cast(is_equal(x, y)); }, "bool");
+  def_operator(size, "__le__", [](S x, S y) { return py::cast(is_at_most(x, y)); }, "bool");
+  def_operator(size, "__ge__", [](S x, S y) { return py::cast(is_at_most(y, x)); }, "bool");
+  def_operator(size, "__lt__", [](S x, S y) { return py::cast(!is_at_most(y, x)); }, "bool");
+  def_operator(size, "__gt__", [](S x, S y) { return py::cast(!is_at_most(x, y)); }, "bool");
 
   py::class_<PythonDim, SymbolicSize>(
       module, "Dim", "A size known only to lie from `lower` to `upper`, both included. See `jit`.")
-      .def(py::init([](py::handle name, py::handle lower, py::handle upper) {
+      .def(py::init([](StrLike name, IntLike lower, IntLike upper) {
              const Arguments read("Dim");
              PythonDim dim{{}, read.text(name, "a name"), read.integer(lower), read.integer(upper)};
              dim.value = Dim(dim.name, dim.lower, dim.upper);

@@ -198,10 +198,13 @@ void bind_view_writes(py::module_& module) {
         make_links(row).bases = rows.bases;
         return row;
       });
-  module.def("_as_view_of", [](py::handle base, py::object view) {
-    link_views(view, base);
-    return view;
-  });
+  module.def(
+      "_as_view_of",
+      [](py::handle base, py::object view) {
+        link_views(view, base);
+        return view;
+      },
+      Stub{"-> Tensor"});
   module.def("_refuse_lost_writes", [](py::handle tensors) {
     if (!graph::has_lost_writes()) return;
     for (const Tensor& x : Arguments("grad").tensors(tensors))

@@ -3,28 +3,6 @@
 Results lie on the key's device, and have the same bits on every device and in every release.
 """
 
-from quorem._core._random import (
-    bernoulli,
-    bits,
-    categorical,
-    fold_in,
-    integers,
-    key,
-    normal,
-    permutation,
-    split,
-    uniform,
-)
+from quorem._core._random import *  # noqa: F403
 
-__all__ = [
-    "bernoulli",
-    "bits",
-    "categorical",
-    "fold_in",
-    "integers",
-    "key",
-    "normal",
-    "permutation",
-    "split",
-    "uniform",
-]
+__all__ = [name for name in dir() if not name.startswith("_")]

@@ -31,20 +31,24 @@ py::object source_element(const IndexMap& map, const py::args& element, const py
 }
 
 void bind_index_map(py::module_& module) {
-  py::class_<IndexMap>(module, "IndexMap", "Which cell of a source each cell of a view reads.")
+  py::class_<IndexMap>(module, "IndexMap",
+                       "Which element of a source each element of a view reads.")
       .def_property_readonly(
-          "shape", [](const IndexMap& map) { return to_python(map.shape()); }, "The view's shape.")
+          "shape", [](const IndexMap& map) { return to_python(map.shape()); },
+          Stub{"-> tuple[_Size, ...]"}, "The view's shape.")
       .def_property_readonly(
           "source_shape", [](const IndexMap& map) { return to_python(map.source_shape()); },
-          "The source's shape.")
+          Stub{"-> tuple[_Size, ...]"}, "The source's shape.")
       .def_property_readonly(
           "index", [](const IndexMap& map) { return Address{map.index(), map.valid()}; },
-          "The source's row-major address, over the view's i0, i1, ...")
+          Stub{"-> Index"}, "The source's row-major address, over the view's i0, i1, ...")
       .def_property_readonly("unsimplified_index", &IndexMap::unsimplified_index,
                              "The address as the movements give it, before any rule.")
       .def_property_readonly("valid", &IndexMap::valid, "False in padding.")
       .def("at", &source_element,
-           "The source's coordinates for one cell, or None in padding. Keywords give Dims values.")
+           Stub{"(self, *cell: int, **sizes: int) -> tuple[int, ...] | None"},
+           "The source's coordinates for one element, or None in padding. Keywords give Dims "
+           "values.")
       .def("__repr__",
            [](const IndexMap& map) {
              return message("IndexMap(", map.shape(), " from ", map.source_shape(),
@@ -54,12 +58,13 @@ void bind_index_map(py::module_& module) {
       .attr("__module__") = "quorem";
   module.def(
       "index_map",
-      [](py::handle view, py::handle source) {
+      [](Hint<"Tensor"> view, Hint<"Tensor"> source) {
         const Arguments read("index_map");
         return index_map(read.tensor(view), read.optional_tensor(source));
       },
       "view"_a, "source"_a = py::none(),
-      "Which cell of the source each cell of the view reads. The source defaults to the nearest "
+      "Which element of the source each element of the view reads. The source defaults to the "
+      "nearest "
       "ancestor that is named, not a view, or was passed to `realize`. Runs and allocates "
       "nothing.");
 }
@@ -72,7 +77,7 @@ void bind_plan(py::module_& module) {
       .def_property_readonly(
           "words",
           [](const Plan::Kernel& kernel) {
-            py::list words;
+            py::typing::List<py::int_> words;
             for (const uint32_t word : kernel.words) words.append(word);
             return words;
           },
@@ -83,7 +88,7 @@ void bind_plan(py::module_& module) {
       .def_property_readonly(
           "kernels",
           [](const Plan& self) {
-            py::list kernels;
+            py::typing::List<Plan::Kernel> kernels;
             for (const Plan::Kernel& kernel : self.kernels) {
               kernels.append(kernel);
             }
@@ -99,7 +104,7 @@ void bind_plan(py::module_& module) {
       .attr("__module__") = "quorem";
   module.def(
       "plan",
-      [](const py::args& args, py::handle device) {
+      [](const py::args& args, DeviceLike device) {
         const Arguments read("plan");
         const std::vector<Tensor> tensors = read.tensors(args);
         if (device.is_none()) return plan(tensors);
@@ -107,14 +112,14 @@ void bind_plan(py::module_& module) {
         const bool is_vulkan = py::isinstance<py::str>(device) && py::str("vulkan").equal(device);
         return plan(tensors, is_vulkan ? "vulkan" : read.device(device).name());
       },
-      "device"_a = py::none(),
+      "device"_a = py::none(), Stub{"(*tensors: Tensor, device: _Device | None = None) -> Plan"},
       "What realising the tensors together would run, on their own device or another. Runs and "
       "compiles nothing, so planning for 'vulkan' needs no such device.");
 }
 
 /// For tests, benchmarks and debugging.
 void bind_probes(py::module_& module) {
-  module.def("_set_default_device", [](py::handle device) {
+  module.def("_set_default_device", [](DeviceLike device) {
     backends::set_default_device(Arguments("_set_default_device").device(device).backend());
   });
   module.def("_interpret", &reads::interpret);
@@ -124,17 +129,17 @@ void bind_probes(py::module_& module) {
   });
   module.def(
       "_statistics",
-      [](py::handle device) {
+      [](DeviceLike device) {
         const auto counts = Arguments("_statistics").device(device).backend().statistics();
         return py::dict(
             "live_bytes"_a = counts.live_bytes, "peak_bytes"_a = counts.peak_bytes,
             "cached_bytes"_a = counts.cached_bytes, "compilations"_a = counts.compilations,
             "compiler_runs"_a = counts.compiler_runs, "kernel_launches"_a = counts.kernel_launches);
       },
-      "device"_a = py::none());
+      "device"_a = py::none(), Stub{"-> dict[str, int]"});
   module.def(
       "_reset_peak_bytes",
-      [](py::handle device) {
+      [](DeviceLike device) {
         Arguments("_reset_peak_bytes").device(device).backend().reset_peak_bytes();
       },
       "device"_a = py::none());

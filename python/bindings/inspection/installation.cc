@@ -18,7 +18,7 @@ using backends::cpu::DiskCache;
 
 DiskCache users_cache() { return DiskCache(settings::cache_folder()); }
 
-py::tuple entries_and_bytes(DiskCache::Usage usage) {
+auto entries_and_bytes(DiskCache::Usage usage) {
   return py::make_tuple(usage.entries, usage.bytes);
 }
 

@@ -55,14 +55,17 @@ py::dict to_object(const symbolic::Verdict& verdict) {
 using Operator = symbolic::Expression (*)(const Index&, const Index&);
 
 void def_operator(py::class_<Index>& type, const std::string& name, Operator apply,
-                  bool reflected = false) {
-  type.def(name.c_str(), [=](const Index& self, py::handle other) {
-    const bool is_integer = PyIndex_Check(other.ptr()) != 0 && as_tensor(other) == nullptr;
-    if (!is_integer && !py::isinstance<Index>(other)) {
-      return py::reinterpret_borrow<py::object>(Py_NotImplemented);
-    }
-    return to_object(reflected ? apply(to_index(other), self) : apply(self, to_index(other)));
-  });
+                  const std::string& result, bool reflected = false) {
+  type.def(
+      name.c_str(),
+      [=](const Index& self, py::handle other) {
+        const bool is_integer = PyIndex_Check(other.ptr()) != 0 && as_tensor(other) == nullptr;
+        if (!is_integer && !py::isinstance<Index>(other)) {
+          return py::reinterpret_borrow<py::object>(Py_NotImplemented);
+        }
+        return to_object(reflected ? apply(to_index(other), self) : apply(self, to_index(other)));
+      },
+      Stub{"(self, other: Index | _Size, /) -> " + result});
 }
 
 template <class Value>
@@ -85,7 +88,7 @@ py::class_<Value> bind_expression(py::module_& module, const char* name, const c
 void bind_expressions(py::module_& module) {
   auto index = bind_expression<Index>(module, "Index",
                                       "An integer expression. `==` compares forms, not values.");
-  index.def(py::init(&to_index))
+  index.def(py::init(&to_index), Stub{"(self, value: Index | _Size, /) -> None"})
       .def("__neg__", [](const Index& self) { return -self; })
       .def("__hash__",
            [](const Index& self) {
@@ -105,13 +108,13 @@ void bind_expressions(py::module_& module) {
         Pair("mul", [](I x, I y) -> E { return x * y; }),
         Pair("floordiv", [](I x, I y) -> E { return floor_divide(x, y); }),
         Pair("mod", [](I x, I y) -> E { return remainder(x, y); })}) {
-    def_operator(index, "__" + name + "__", apply);
-    def_operator(index, "__r" + name + "__", apply, /*reflected=*/true);
+    def_operator(index, "__" + name + "__", apply, "Index");
+    def_operator(index, "__r" + name + "__", apply, "Index", /*reflected=*/true);
   }
-  def_operator(index, "__lt__", [](I x, I y) -> E { return less(x, y); });
-  def_operator(index, "__le__", [](I x, I y) -> E { return less_equal(x, y); });
-  def_operator(index, "__gt__", [](I x, I y) -> E { return less(y, x); });
-  def_operator(index, "__ge__", [](I x, I y) -> E { return less_equal(y, x); });
+  def_operator(index, "__lt__", [](I x, I y) -> E { return less(x, y); }, "Predicate");
+  def_operator(index, "__le__", [](I x, I y) -> E { return less_equal(x, y); }, "Predicate");
+  def_operator(index, "__gt__", [](I x, I y) -> E { return less(y, x); }, "Predicate");
+  def_operator(index, "__ge__", [](I x, I y) -> E { return less_equal(y, x); }, "Predicate");
 
   py::class_<Address, Index>(module, "_Address").def("__repr__", [](const Address& self) {
     return to_string(self, self.valid);
@@ -122,7 +125,7 @@ void bind_expressions(py::module_& module) {
       .def("__eq__", &Predicate::operator==, py::is_operator())
       .def(
           "__and__", [](const Predicate& x, const Predicate& y) { return x & y; },
-          py::is_operator());
+          py::is_operator(), Stub{"(self, other: Predicate, /) -> Predicate"});
 }
 
 /// Each variable by its name, with those in their bounds.
@@ -230,7 +233,7 @@ void bind_proofs(py::module_& module) {
   });
   py::class_<OpenVerifier>(module, "_Verifier")
       .def(py::init<int64_t>())
-      .def("close", &OpenVerifier::close);
+      .def("close", &OpenVerifier::close, Stub{"-> tuple[int, list[str]]"});
 }
 
 }  // namespace
@@ -249,32 +252,40 @@ void bind_symbolic(py::module_& module) {
     return Index::variable(name, lower.is_none() ? -kLargest : to_index(lower),
                            upper.is_none() ? kLargest : to_index(upper));
   });
-  module.def("_variables", &variables_of);
-  module.def("_parse", [type = py::handle(parse_error)](const std::string& text,
-                                                        const std::vector<Index>& known) {
-    try {
-      return to_object(symbolic::parse(text, known));
-    } catch (const symbolic::ParseError& error) {
-      const py::object raised = type(error.what());
-      raised.attr("position") = error.position();
-      py::set_error(type, raised);
-      throw py::error_already_set();
-    }
-  });
-  module.def("_simplify", [](py::handle expression, const Predicate& facts) {
-    check_divisors(to_expression(expression), facts);
-    return simplified(expression, facts);
-  });
+  module.def("_variables", &variables_of, Stub{"-> dict[str, Index]"});
+  module.def(
+      "_parse",
+      [type = py::handle(parse_error)](const std::string& text, const std::vector<Index>& known) {
+        try {
+          return to_object(symbolic::parse(text, known));
+        } catch (const symbolic::ParseError& error) {
+          const py::object raised = type(error.what());
+          raised.attr("position") = error.position();
+          py::set_error(type, raised);
+          throw py::error_already_set();
+        }
+      },
+      Stub{"-> Index | Predicate"});
+  module.def(
+      "_simplify",
+      [](py::handle expression, const Predicate& facts) {
+        check_divisors(to_expression(expression), facts);
+        return simplified(expression, facts);
+      },
+      Stub{"-> Index | Predicate"});
   module.def("_steps", [](py::handle expression, const Predicate& facts) {
     check_divisors(to_expression(expression), facts);
     StepCollector collector;
     simplified(expression, facts);
     return collector.steps;
   });
-  module.def("_bounds", [](py::handle index, const Predicate& facts) {
-    check_divisors(to_index(index), facts);
-    return to_object(bounds(to_index(index), facts));
-  });
+  module.def(
+      "_bounds",
+      [](py::handle index, const Predicate& facts) {
+        check_divisors(to_index(index), facts);
+        return to_object(bounds(to_index(index), facts));
+      },
+      Stub{"-> tuple[int | None, int | None]"});
 }
 
 }  // namespace quorem::python

@@ -296,15 +296,17 @@ void bind_dlpack(py::module_& module) {
   py::reinterpret_borrow<py::class_<Tensor>>(module.attr("Tensor"))
       .def(
           "__dlpack__",
-          [](py::handle x, py::handle stream, py::handle version, py::handle device,
-             py::handle copy) { return protocol("export")(x, stream, version, device, copy); },
+          [](py::handle x, Hint<"int | Any"> stream, Hint<"tuple[int, int]"> version,
+             Hint<"tuple[enum.Enum | int, int]"> device,
+             Hint<"bool"> copy) { return protocol("export")(x, stream, version, device, copy); },
           py::kw_only(), or_none("stream"), or_none("max_version"), or_none("dl_device"),
-          or_none("copy"), "Computes the tensor, and lends its memory read-only in a capsule.")
+          or_none("copy"), Stub{"-> Any"},
+          "Computes the tensor, and lends its memory read-only in a capsule.")
       .def(
           "__dlpack_device__", [](py::handle x) { return protocol("device_of")(x); },
-          "DLPack's type and number for the tensor's device.");
+          Stub{"-> tuple[enum.IntEnum, int]"}, "DLPack's type and number for the tensor's device.");
   module.def("_to_capsule", &to_capsule);
-  module.def("_from_capsule", &from_capsule);
+  module.def("_from_capsule", &from_capsule, Stub{"-> Tensor"});
 }
 
 }  // namespace quorem::python

@@ -97,7 +97,7 @@ void bind_files(py::module_& module) {
              return values;
            })
       .def("tensor", &Checkpoint::operator[], py::call_guard<WithoutGil>())
-      .def("expect", &expect);
+      .def("expect", &expect, Stub{"-> dict[str, Tensor]"});
   module.def("_save",
              [](const std::string& path, const py::dict& tensors, const py::dict& metadata) {
                NamedTensors named;

@@ -102,7 +102,7 @@ void bind_pickling(py::module_& module) {
                  .attr("reduce_tensor")(x, protocol);
            })
       .def("__sizeof__", &bytes_held);
-  module.def("_roles_state", &roles_state);
+  module.def("_roles_state", &roles_state, Stub{"-> tuple[tuple[Any, ...], bool] | None"});
   module.def("_with_roles_state", &with_roles_state);
   module.def("_size_state", &size_state);
 }

@@ -14,7 +14,8 @@ using py::handle;
 void bind_activations(py::module_& module) {
   const auto plain = [&](const char* name, Tensor (*function)(const Tensor&), const char* doc) {
     module.def(
-        name, [name, function](handle input) { return function(Arguments(name).tensor(input)); },
+        name,
+        [name, function](TensorLike input) { return function(Arguments(name).tensor(input)); },
         "input"_a, doc);
   };
   plain("relu", nn::relu, "The input where it is positive, and 0 elsewhere.");
@@ -32,7 +33,7 @@ void bind_activations(py::module_& module) {
                              const py::arg_v& option, const char* doc) {
     module.def(
         name,
-        [name, function](handle input, handle number) {
+        [name, function](TensorLike input, FloatLike number) {
           const Arguments read(name);
           return function(read.tensor(input), read.real(number));
         },
@@ -47,7 +48,7 @@ void bind_activations(py::module_& module) {
                               const py::arg_v& one, const py::arg_v& other, const char* doc) {
     module.def(
         name,
-        [name, function](handle input, handle first, handle second) {
+        [name, function](TensorLike input, FloatLike first, FloatLike second) {
           const Arguments read(name);
           return function(read.tensor(input), read.real(first), read.real(second));
         },
@@ -62,7 +63,7 @@ void bind_activations(py::module_& module) {
                            const char* doc) {
     module.def(
         name,
-        [name, function](handle input, handle dim) {
+        [name, function](TensorLike input, AxisLike dim) {
           const Arguments read(name);
           const Tensor x = read.tensor(input);
           return function(x, read.axis_of(x, dim));
@@ -75,7 +76,7 @@ void bind_activations(py::module_& module) {
 
   module.def(
       "gelu",
-      [](handle input, handle approximate) {
+      [](TensorLike input, Hint<"Literal['none', 'tanh']"> approximate) {
         const Arguments read("gelu");
         return nn::gelu(read.tensor(input), static_cast<nn::GeluApproximation>(read.choice(
                                                 "approximate", approximate, {"none", "tanh"})));
@@ -86,14 +87,14 @@ void bind_activations(py::module_& module) {
 void bind_plain_layers(py::module_& module) {
   module.def(
       "linear",
-      [](handle input, handle weight, handle bias) {
+      [](TensorLike input, TensorLike weight, TensorLike bias) {
         const Arguments read("linear", {input, weight, bias});
         return nn::linear(read.tensor(input), read.tensor(weight), read.optional_tensor(bias));
       },
       "input"_a, "weight"_a, or_none("bias"), "input @ weight.T + bias.");
   module.def(
       "embedding",
-      [](handle input, handle weight, handle padding_idx) {
+      [](TensorLike input, TensorLike weight, IntLike padding_idx) {
         const Arguments read("embedding", {input, weight});
         return nn::embedding(read.tensor(input), read.tensor(weight),
                              read.optional_integer(padding_idx));
@@ -102,7 +103,7 @@ void bind_plain_layers(py::module_& module) {
       "The rows of weight that the input numbers. Row padding_idx gets no gradient.");
   module.def(
       "one_hot",
-      [](handle tensor, handle classes) {
+      [](TensorLike tensor, SizeLike classes) {
         const Arguments read("one_hot");
         return nn::one_hot(read.tensor(tensor), read.size(classes));
       },
@@ -110,16 +111,17 @@ void bind_plain_layers(py::module_& module) {
       "int64, with a 1 at each class along a new last axis. With -1, reads the largest class.");
   module.def(
       "dropout",
-      [](handle input, handle p, bool training, handle key) {
+      [](TensorLike input, FloatLike p, bool training, TensorLike key) {
         const Arguments read("dropout", {input, key});
         return nn::dropout(read.tensor(input), read.real(p), training, read.optional_tensor(key));
       },
       "input"_a, "p"_a = 0.5, "training"_a = true, py::kw_only(), or_none("key"),
-      "Zeroes each cell with probability p, and divides the rest by 1 - p. Training needs a key.");
+      "Zeroes each element with probability p, and divides the rest by 1 - p. Training needs a "
+      "key.");
   module.def(
       "rope",
-      [](handle input, handle offset, handle positions, handle base, handle frequencies,
-         bool interleaved) {
+      [](TensorLike input, OperandLike offset, TensorLike positions, FloatLike base,
+         TensorLike frequencies, bool interleaved) {
         const Arguments read("rope", {input, offset, positions, frequencies});
         return nn::rope(read.tensor(input), read.operand(offset),
                         {read.optional_tensor(positions), read.real(base),
@@ -130,8 +132,9 @@ void bind_plain_layers(py::module_& module) {
       "Turns each pair of features of (..., time, features) by (position + offset) * frequency.");
   module.def(
       "scaled_dot_product_attention",
-      [](handle query, handle key, handle value, handle mask, handle dropout_p, bool is_causal,
-         handle scale, bool enable_gqa, handle offset, handle window, handle dropout_key) {
+      [](TensorLike query, TensorLike key, TensorLike value, TensorLike mask, FloatLike dropout_p,
+         bool is_causal, FloatLike scale, bool enable_gqa, OperandLike offset, IntLike window,
+         TensorLike dropout_key) {
         const Arguments read("scaled_dot_product_attention", {query, key, value, mask});
         return nn::scaled_dot_product_attention(
             read.tensor(query), read.tensor(key), read.tensor(value),
@@ -157,7 +160,7 @@ Tensor* running(const Arguments& read, handle object, bool is_assigned,
 void bind_norms(py::module_& module) {
   module.def(
       "layer_norm",
-      [](handle input, handle shape, handle weight, handle bias, handle eps) {
+      [](TensorLike input, ShapeLike shape, TensorLike weight, TensorLike bias, FloatLike eps) {
         const Arguments read("layer_norm", {input, weight, bias});
         return nn::layer_norm(read.tensor(input), read.shape(shape), read.optional_tensor(weight),
                               read.optional_tensor(bias), read.real(eps));
@@ -166,7 +169,7 @@ void bind_norms(py::module_& module) {
       "Normalises over the last axes, whose sizes are normalized_shape.");
   module.def(
       "rms_norm",
-      [](handle input, handle shape, handle weight, handle eps) {
+      [](TensorLike input, ShapeLike shape, TensorLike weight, FloatLike eps) {
         const Arguments read("rms_norm", {input, weight});
         return nn::rms_norm(read.tensor(input), read.shape(shape), read.optional_tensor(weight),
                             read.optional_real(eps));
@@ -175,7 +178,7 @@ void bind_norms(py::module_& module) {
       "Divides by the root mean square of the last axes, whose sizes are normalized_shape.");
   module.def(
       "group_norm",
-      [](handle input, handle groups, handle weight, handle bias, handle eps) {
+      [](TensorLike input, IntLike groups, TensorLike weight, TensorLike bias, FloatLike eps) {
         const Arguments read("group_norm", {input, weight, bias});
         return nn::group_norm(read.tensor(input), read.integer(groups),
                               read.optional_tensor(weight), read.optional_tensor(bias),
@@ -185,8 +188,9 @@ void bind_norms(py::module_& module) {
       "Normalises each group of channels of each sample of (batch, channels, ...).");
 
   const auto by_channel = [](const char* name, decltype(&nn::batch_norm) normalize) {
-    return [name, normalize](handle input, handle mean, handle variance, handle weight, handle bias,
-                             bool measures, handle momentum, handle eps) {
+    return [name, normalize](TensorLike input, Hint<"_Tensor | None"> mean,
+                             Hint<"_Tensor | None"> variance, TensorLike weight, TensorLike bias,
+                             bool measures, FloatLike momentum, FloatLike eps) {
       const Arguments read(name, {input, mean, variance, weight, bias});
       std::optional<Tensor> converted[2];
       Assignment assignments[] = {Assignment(mean), Assignment(variance)};

@@ -6,6 +6,7 @@ namespace {
 
 using py::literals::operator""_a;
 using py::handle;
+using ReductionLike = Hint<"Literal['none', 'mean', 'sum']">;
 
 nn::Reduction reduction_of(const Arguments& read, handle given) {
   return static_cast<nn::Reduction>(read.choice("reduction", given, {"none", "mean", "sum"}));
@@ -16,8 +17,8 @@ nn::Reduction reduction_of(const Arguments& read, handle given) {
 void bind_losses(py::module_& module) {
   module.def(
       "cross_entropy",
-      [](handle input, handle target, handle weight, handle ignore_index, handle reduction,
-         handle smoothing) {
+      [](TensorLike input, TensorLike target, TensorLike weight, IntLike ignore_index,
+         ReductionLike reduction, FloatLike smoothing) {
         const Arguments read("cross_entropy", {input, target, weight});
         return nn::cross_entropy(read.tensor(input), read.tensor(target),
                                  {read.optional_tensor(weight), read.integer(ignore_index),
@@ -29,7 +30,8 @@ void bind_losses(py::module_& module) {
       "Of logits, (classes,) or (batch, classes, ...), and class numbers or probabilities.");
   module.def(
       "nll_loss",
-      [](handle input, handle target, handle weight, handle ignore_index, handle reduction) {
+      [](TensorLike input, TensorLike target, TensorLike weight, IntLike ignore_index,
+         ReductionLike reduction) {
         const Arguments read("nll_loss", {input, target, weight});
         return nn::nll_loss(read.tensor(input), read.tensor(target),
                             {read.optional_tensor(weight), read.integer(ignore_index),
@@ -40,7 +42,7 @@ void bind_losses(py::module_& module) {
       "Minus the log-probability that the input gives each target's class.");
   module.def(
       "mse_loss",
-      [](handle input, handle target, handle reduction) {
+      [](TensorLike input, TensorLike target, ReductionLike reduction) {
         const Arguments read("mse_loss", {input, target});
         return nn::mse_loss(read.tensor(input), read.tensor(target), reduction_of(read, reduction));
       },
@@ -48,7 +50,7 @@ void bind_losses(py::module_& module) {
       "The squared differences of two tensors of one shape.");
   module.def(
       "binary_cross_entropy",
-      [](handle input, handle target, handle weight, handle reduction) {
+      [](TensorLike input, TensorLike target, TensorLike weight, ReductionLike reduction) {
         const Arguments read("binary_cross_entropy", {input, target, weight});
         return nn::binary_cross_entropy(read.tensor(input), read.tensor(target),
                                         read.optional_tensor(weight),
@@ -58,7 +60,8 @@ void bind_losses(py::module_& module) {
       "Of probabilities. No logarithm counts as less than -100.");
   module.def(
       "binary_cross_entropy_with_logits",
-      [](handle input, handle target, handle weight, handle reduction, handle pos_weight) {
+      [](TensorLike input, TensorLike target, TensorLike weight, ReductionLike reduction,
+         TensorLike pos_weight) {
         constexpr std::string_view kName = "binary_cross_entropy_with_logits";
         const Arguments read(kName, {input, target, weight, pos_weight});
         return nn::binary_cross_entropy_with_logits(

@@ -38,13 +38,14 @@ py::list to_list(nn::OptimizerState state) {
 template <class Optimizer>
 void bind_optimizer(py::module_& module, const char* name, const char* suffix,
                     Optimizer (*convert)(const Arguments&, handle)) {
-  module.def(message("_init_", suffix).c_str(), [name, convert](handle self, handle params) {
+  module.def(message("_init_", suffix).c_str(), [name, convert](handle self, TensorsLike params) {
     const Arguments read(name, {params});
     return to_list(convert(read, self).init(read.tensors(params)));
   });
-  module.def(message("_update_", suffix).c_str(), [name, convert](handle self, handle params,
-                                                                  handle grads, handle step,
-                                                                  handle moments, handle lr) {
+  module.def(message("_update_", suffix).c_str(), [name, convert](handle self, TensorsLike params,
+                                                                  TensorsLike grads,
+                                                                  TensorLike step, handle moments,
+                                                                  Hint<"_Operand | None"> lr) {
     const Arguments read(name, {params});
     nn::OptimizerState state{read.tensor(step)};
     for (const handle moment : moments) state.moments.push_back(read.tensors(moment));

@@ -17,7 +17,7 @@ Tensor key_of(const Arguments& read, handle key) {
 void bind_keys(py::module_& module) {
   module.def(
       "key",
-      [](handle seed, handle device) {
+      [](IntLike seed, DeviceLike device) {
         const Arguments read("key");
         if (as_tensor(seed) != nullptr) read.refuse(seed, "an integer (fold_in takes tensors)");
         return random::key(read.scalar(seed), read.device(device));
@@ -26,14 +26,14 @@ void bind_keys(py::module_& module) {
       "The key for an integer seed: a uint32 tensor of shape (2,).");
   module.def(
       "split",
-      [](handle key, handle num) {
+      [](TensorLike key, IntLike num) {
         const Arguments read("split");
         return random::split(key_of(read, key), read.integer(num));
       },
       "key"_a, "num"_a = 2, "Independent keys, as the rows of a (num, 2) tensor.");
   module.def(
       "fold_in",
-      [](handle key, handle data) {
+      [](TensorLike key, OperandLike data) {
         const Arguments read("fold_in", {key, data});
         return random::fold_in(key_of(read, key), read.operand(data));
       },
@@ -45,7 +45,7 @@ void bind_distributions(py::module_& module) {
                             const char* doc) {
     module.def(
         name,
-        [name, draw, usual](handle key, handle shape, handle dtype) {
+        [name, draw, usual](TensorLike key, ShapeLike shape, DTypeLike dtype) {
           const Arguments read(name);
           return draw(key_of(read, key), read.shape(shape),
                       read.optional_dtype(dtype).value_or(usual));
@@ -56,7 +56,7 @@ void bind_distributions(py::module_& module) {
   by_dtype("normal", random::normal, DType::Float32, "Floats with mean 0 and variance 1.");
   module.def(
       "uniform",
-      [](handle key, handle shape, handle dtype, handle low, handle high) {
+      [](TensorLike key, ShapeLike shape, DTypeLike dtype, OperandLike low, OperandLike high) {
         const Arguments read("uniform", {key, low, high});
         return random::uniform(key_of(read, key), read.shape(shape),
                                read.optional_dtype(dtype).value_or(DType::Float32),
@@ -66,7 +66,7 @@ void bind_distributions(py::module_& module) {
       "Floats from low up to but not including high.");
   module.def(
       "integers",
-      [](handle key, handle shape, handle low, handle high, handle dtype) {
+      [](TensorLike key, ShapeLike shape, SizeLike low, SizeLike high, DTypeLike dtype) {
         const Arguments read("integers");
         return random::integers(key_of(read, key), read.shape(shape), read.scalar(low),
                                 read.scalar(high),
@@ -76,7 +76,7 @@ void bind_distributions(py::module_& module) {
       "Integers from low up to but not including high, int64 by default.");
   module.def(
       "bernoulli",
-      [](handle key, handle p, handle shape) {
+      [](TensorLike key, OperandLike p, ShapeLike shape) {
         const Arguments read("bernoulli", {key, p});
         return random::bernoulli(key_of(read, key), read.operand(p), read.optional_shape(shape));
       },
@@ -84,7 +84,7 @@ void bind_distributions(py::module_& module) {
       "Bools that are true with probability p, whose shape is the default.");
   module.def(
       "categorical",
-      [](handle key, handle logits, handle axis, handle shape) {
+      [](TensorLike key, TensorLike logits, IntLike axis, ShapeLike shape) {
         const Arguments read("categorical", {key, logits});
         return random::categorical(key_of(read, key), read.tensor(logits), read.axis(axis),
                                    read.optional_shape(shape));
@@ -94,7 +94,7 @@ void bind_distributions(py::module_& module) {
       "to shape.");
   module.def(
       "permutation",
-      [](handle key, handle x, handle axis) {
+      [](TensorLike key, Hint<"_Tensor | _Size"> x, IntLike axis) {
         const Arguments read("permutation", {key, x});
         const Operand given = read.operand(x);
         if (given.tensor() == nullptr) return random::permutation(key_of(read, key), read.size(x));

@@ -11,8 +11,9 @@ void bind_convolutions(py::module_& module) {
   const auto plain = [&](const char* name, decltype(&nn::conv1d) convolve, const char* doc) {
     module.def(
         name,
-        [name, convolve](handle input, handle weight, handle bias, handle stride, handle padding,
-                         handle dilation, handle groups) {
+        [name, convolve](TensorLike input, TensorLike weight, TensorLike bias, IntsLike stride,
+                         Hint<"int | Sequence[int] | Literal['valid', 'same']"> padding,
+                         IntsLike dilation, IntLike groups) {
           const Arguments read(name, {input, weight, bias});
           const bool is_word = py::isinstance<py::str>(padding);
           return convolve(read.tensor(input), read.tensor(weight), read.optional_tensor(bias),
@@ -32,8 +33,9 @@ void bind_convolutions(py::module_& module) {
                               const char* doc) {
     module.def(
         name,
-        [name, convolve](handle input, handle weight, handle bias, handle stride, handle padding,
-                         handle output_padding, handle groups, handle dilation) {
+        [name, convolve](TensorLike input, TensorLike weight, TensorLike bias, IntsLike stride,
+                         IntsLike padding, IntsLike output_padding, IntLike groups,
+                         IntsLike dilation) {
           const Arguments read(name, {input, weight, bias});
           return convolve(
               read.tensor(input), read.tensor(weight), read.optional_tensor(bias),
@@ -59,8 +61,8 @@ void bind_pools(py::module_& module) {
        {std::pair("max_pool1d", &nn::max_pool1d), std::pair("max_pool2d", &nn::max_pool2d)}) {
     module.def(
         name,
-        [name, pool](handle input, handle kernel_size, handle stride, handle padding,
-                     handle dilation, bool ceil_mode) {
+        [name, pool](TensorLike input, IntsLike kernel_size, IntsLike stride, IntsLike padding,
+                     IntsLike dilation, bool ceil_mode) {
           const Arguments read(name);
           return pool(read.tensor(input), read.integers(kernel_size),
                       {pool_stride(read, stride), read.integers(padding), read.integers(dilation),
@@ -73,8 +75,8 @@ void bind_pools(py::module_& module) {
        {std::pair("avg_pool1d", &nn::avg_pool1d), std::pair("avg_pool2d", &nn::avg_pool2d)}) {
     module.def(
         name,
-        [name, pool](handle input, handle kernel_size, handle stride, handle padding,
-                     bool ceil_mode, bool count_include_pad, handle divisor) {
+        [name, pool](TensorLike input, IntsLike kernel_size, IntsLike stride, IntsLike padding,
+                     bool ceil_mode, bool count_include_pad, IntLike divisor) {
           const Arguments read(name);
           return pool(read.tensor(input), read.integers(kernel_size),
                       {pool_stride(read, stride), read.integers(padding), ceil_mode,
@@ -90,7 +92,7 @@ void bind_pools(py::module_& module) {
                                    std::pair("adaptive_avg_pool2d", &nn::adaptive_avg_pool2d)}) {
     module.def(
         name,
-        [name, pool](handle input, handle output_size) {
+        [name, pool](TensorLike input, Hint<"_Size | Sequence[_Size | None]"> output_size) {
           const Arguments read(name);
           const Tensor x = read.tensor(input);
           if (!is_sequence(output_size)) return pool(x, read.shape(output_size));

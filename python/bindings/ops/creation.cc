@@ -8,6 +8,7 @@ namespace {
 
 using py::literals::operator""_a;
 using py::handle;
+using ScalarOrTensor = Hint<"_Scalar | Tensor">;
 
 /// One that is beyond int64 lies outside every matrix, as the nearest int64 does.
 int64_t diagonal_number(const Arguments& read, handle k) {
@@ -29,7 +30,7 @@ Scalar bound_of_range(const Arguments& read, handle bound) {
 void bind_creation(py::module_& module) {
   module.def(
       "full",
-      [](handle shape, handle value, handle dtype, handle device) {
+      [](ShapeLike shape, ScalarOrTensor value, DTypeLike dtype, DeviceLike device) {
         const Arguments read("full");
         if (const Tensor* elements = as_tensor(value)) {
           return filled_with(*elements, read.shape(shape),
@@ -43,7 +44,7 @@ void bind_creation(py::module_& module) {
       "One value everywhere. It may be a tensor, which broadcasts.");
   module.def(
       "full_like",
-      [](handle x, handle value, handle dtype, handle device) {
+      [](TensorLike x, ScalarOrTensor value, DTypeLike dtype, DeviceLike device) {
         const Arguments read("full_like", {value});
         if (const Tensor* elements = as_tensor(value)) {
           const Tensor like = read.tensor(x);
@@ -59,7 +60,7 @@ void bind_creation(py::module_& module) {
   const auto filled = [&](const char* name, decltype(&zeros) make, const char* doc) {
     module.def(
         name,
-        [name, make](handle shape, handle dtype, handle device) {
+        [name, make](ShapeLike shape, DTypeLike dtype, DeviceLike device) {
           const Arguments read(name);
           return make(read.shape(shape), read.optional_dtype(dtype).value_or(DType::Float32),
                       read.device(device));
@@ -72,7 +73,7 @@ void bind_creation(py::module_& module) {
   const auto filled_like = [&](const char* name, decltype(&zeros_like) make, const char* doc) {
     module.def(
         name,
-        [name, make](handle x, handle dtype, handle device) {
+        [name, make](TensorLike x, DTypeLike dtype, DeviceLike device) {
           const Arguments read(name);
           return make(read.tensor(x), read.optional_dtype(dtype), read.optional_device(device));
         },
@@ -85,7 +86,8 @@ void bind_creation(py::module_& module) {
   filled_like("empty_like", empty_like, "The same as `zeros_like`.");
   module.def(
       "arange",
-      [](handle start, handle stop, handle step, handle dtype, handle device) {
+      [](ScalarOrTensor start, ScalarOrTensor stop, ScalarOrTensor step, DTypeLike dtype,
+         DeviceLike device) {
         const Arguments read("arange");
         return arange(stop.is_none() ? 0 : bound_of_range(read, start),
                       bound_of_range(read, stop.is_none() ? start : stop),
@@ -96,7 +98,8 @@ void bind_creation(py::module_& module) {
   module.attr("Tensor").attr("arange") = py::staticmethod(module.attr("arange"));
   module.def(
       "linspace",
-      [](handle start, handle stop, handle count, handle dtype, handle device, bool endpoint) {
+      [](Hint<"SupportsFloat"> start, Hint<"SupportsFloat"> stop, IntLike count, DTypeLike dtype,
+         DeviceLike device, bool endpoint) {
         const Arguments read("linspace");
         return linspace(read.real(start), read.real(stop), read.integer(count), endpoint,
                         read.optional_dtype(dtype).value_or(DType::Float32), read.device(device));
@@ -113,10 +116,11 @@ void bind_creation(py::module_& module) {
                                   is_xy ? GridIndexing::Cartesian : GridIndexing::Matrix));
       },
       "indexing"_a = "xy",
+      Stub{"(*arrays: _Tensor, indexing: Literal['xy', 'ij'] = 'xy') -> tuple[Tensor, ...]"},
       "Each vector, repeated along an axis for each of the others. 'xy' swaps the first two axes.");
   module.def(
       "eye",
-      [](handle rows, handle columns, handle k, handle dtype, handle device) {
+      [](SizeLike rows, SizeLike columns, IntLike k, DTypeLike dtype, DeviceLike device) {
         const Arguments read("eye");
         return eye(read.size(rows), read.size(columns.is_none() ? rows : columns),
                    diagonal_number(read, k), read.optional_dtype(dtype).value_or(DType::Float32),
@@ -127,7 +131,7 @@ void bind_creation(py::module_& module) {
   for (const auto& [name, keep] : {std::pair("tril", &tril), std::pair("triu", &triu)}) {
     module.def(
         name,
-        [name, keep](handle x, handle k) {
+        [name, keep](TensorLike x, IntLike k) {
           const Arguments read(name);
           return keep(read.tensor(x), diagonal_number(read, k));
         },

@@ -14,6 +14,7 @@ namespace {
 
 using py::literals::operator""_a;
 using py::handle;
+using TensorOrDType = Hint<"Tensor | _DType">;
 
 /// Of a tensor or an array too.
 DType dtype_of_any(const Arguments& read, handle object) {
@@ -78,17 +79,17 @@ void bind_limits(py::module_& module) {
            })
       .attr("__module__") = "quorem";
   module.def(
-      "finfo", [](handle type) { return finfo(dtype_of_any(Arguments("finfo"), type)); }, "type"_a,
-      py::pos_only(), "The limits of a float dtype, or of a tensor's.");
+      "finfo", [](TensorOrDType type) { return finfo(dtype_of_any(Arguments("finfo"), type)); },
+      "type"_a, py::pos_only(), "The limits of a float dtype, or of a tensor's.");
   module.def(
-      "iinfo", [](handle type) { return iinfo(dtype_of_any(Arguments("iinfo"), type)); }, "type"_a,
-      py::pos_only(), "The limits of an integer dtype, or of a tensor's.");
+      "iinfo", [](TensorOrDType type) { return iinfo(dtype_of_any(Arguments("iinfo"), type)); },
+      "type"_a, py::pos_only(), "The limits of an integer dtype, or of a tensor's.");
 }
 
 void bind_casts(py::module_& module) {
   module.def(
       "astype",
-      [](const py::object& x, handle dtype, bool copy, handle device) {
+      [](TensorLike x, DTypeLike dtype, bool copy, DeviceLike device) {
         const Arguments read("astype");
         const Tensor tensor = read.tensor(x);
         Tensor result = tensor.astype(read.dtype(dtype));
@@ -96,25 +97,27 @@ void bind_casts(py::module_& module) {
           result = realized(result).to_device(read.device(device));
         }
         const bool is_same = !copy && as_tensor(x) != nullptr && result.node() == tensor.node();
-        if (is_same) return x;
+        if (is_same) return py::reinterpret_borrow<py::object>(x);
         return py::cast(result.node() == tensor.node() ? reads::unshared(result) : result);
       },
       "x"_a, py::pos_only(), "dtype"_a, py::kw_only(), "copy"_a = true, or_none("device"),
+      Stub{"-> Tensor"},
       "Casts. A float that an integer type cannot hold saturates, and NaN gives 0. With "
       "copy=False, gives x itself if there is nothing to do.");
   add_method(module, "astype");
   module.def(
       "bitcast",
-      [](handle x, handle dtype) {
+      [](TensorLike x, DTypeLike dtype) {
         const Arguments read("bitcast");
         return bitcast(read.tensor(x), read.dtype(dtype));
       },
       "x"_a, py::pos_only(), "dtype"_a, "The same bits as another dtype of their size.");
   module.def("result_type", &common_dtype,
+             Stub{"(*arrays_and_dtypes: Tensor | _DType | float) -> DType"},
              "The dtype in which tensors, dtypes and Python numbers meet.");
   module.def(
       "can_cast",
-      [](handle from, handle to) {
+      [](TensorOrDType from, DTypeLike to) {
         const Arguments read("can_cast");
         return can_cast(dtype_of_any(read, from), read.dtype(to));
       },
@@ -122,7 +125,9 @@ void bind_casts(py::module_& module) {
       "Whether `to` is of the same kind as a dtype or a tensor's, and holds all of its values.");
   module.def(
       "isdtype",
-      [](handle dtype, handle kind) { return is_of_kind(Arguments("isdtype").dtype(dtype), kind); },
+      [](DTypeLike dtype, Hint<"_DType | tuple[_DType, ...]"> kind) {
+        return is_of_kind(Arguments("isdtype").dtype(dtype), kind);
+      },
       "dtype"_a, "kind"_a,
       "Whether the dtype is `kind`, or any of a tuple of them: a dtype, 'bool', 'signed integer', "
       "'unsigned integer', 'integral', 'real floating', 'complex floating' or 'numeric'.");

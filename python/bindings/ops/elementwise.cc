@@ -116,16 +116,18 @@ constexpr Binary kBinary[] = {
 void def_operator(py::class_<Tensor>& type, const Binary& binary, const std::string& prefix) {
   const bool reflected = prefix == "r";
   const bool in_place = prefix == "i";
-  type.def(("__" + prefix + binary.method + "__").c_str(), [&binary, reflected, in_place](
-                                                               py::object self, handle object) {
-    auto& x = self.cast<Tensor&>();
-    const std::optional<Operand> other = Arguments(binary.name, {self}).try_operand(object);
-    if (!other) return py::reinterpret_borrow<py::object>(Py_NotImplemented);
-    Tensor result = reflected ? binary.function(*other, x) : binary.function(x, *other);
-    if (!in_place) return py::cast(std::move(result));
-    assign_in_place(x, result);
-    return self;
-  });
+  type.def(("__" + prefix + binary.method + "__").c_str(),
+           [&binary, reflected, in_place](py::object self, handle object) {
+             auto& x = self.cast<Tensor&>();
+             const std::optional<Operand> other =
+                 Arguments(binary.name, {self}).try_operand(object);
+             if (!other) return py::reinterpret_borrow<py::object>(Py_NotImplemented);
+             Tensor result = reflected ? binary.function(*other, x) : binary.function(x, *other);
+             if (!in_place) return py::cast(std::move(result));
+             assign_in_place(x, result);
+             return self;
+           },
+           Stub{std::string("(self, other: _Operand, /) -> ") + (in_place ? "Self" : "Tensor")});
 }
 
 py::object divided(handle x1, handle x2) {
@@ -139,7 +141,7 @@ py::object divided(handle x1, handle x2) {
 void bind_selection(py::module_& module) {
   module.def(
       "clip",
-      [](handle x, handle min, handle max) {
+      [](TensorLike x, OperandLike min, OperandLike max) {
         const Arguments read("clip", {x, min, max});
         return clip(read.tensor(x), read.optional_operand(min), read.optional_operand(max));
       },
@@ -147,7 +149,7 @@ void bind_selection(py::module_& module) {
   add_method(module, "clip");
   module.def(
       "nan_to_num",
-      [](handle x, handle nan, handle posinf, handle neginf) {
+      [](TensorLike x, FloatLike nan, FloatLike posinf, FloatLike neginf) {
         const Arguments read("nan_to_num");
         return nan_to_num(read.tensor(x), read.real(nan), read.optional_real(posinf),
                           read.optional_real(neginf));
@@ -160,7 +162,8 @@ void bind_closeness(py::module_& module) {
   const auto define = [&](const char* name, decltype(&isclose) compare, const char* doc) {
     module.def(
         name,
-        [name, compare](handle x1, handle x2, handle rtol, handle atol, bool equal_nan) {
+        [name, compare](OperandLike x1, OperandLike x2, FloatLike rtol, FloatLike atol,
+                        bool equal_nan) {
           const Arguments read(name, {x1, x2});
           return compare(read.operand(x1), read.operand(x2), read.real(rtol), read.real(atol),
                          equal_nan);
@@ -173,7 +176,7 @@ void bind_closeness(py::module_& module) {
   define("allclose", allclose, "Whether `isclose` holds everywhere, as a 0-d tensor.");
   module.def(
       "array_equal",
-      [](handle x1, handle x2, bool equal_nan) {
+      [](TensorLike x1, TensorLike x2, bool equal_nan) {
         const Arguments read("array_equal", {x1, x2});
         return array_equal(read.tensor(x1), read.tensor(x2), equal_nan);
       },
@@ -184,7 +187,7 @@ void bind_closeness(py::module_& module) {
 void bind_operators(py::module_& module) {
   py::class_<Tensor> type(module.attr("Tensor"));
   for (const Unary& unary : kUnary) {
-    const auto call = [&unary](handle x) {
+    const auto call = [&unary](TensorLike x) {
       return unary.function(Arguments(unary.name).tensor(x));
     };
     module.def(unary.name, call, "x"_a, py::pos_only(), unary.doc);
@@ -192,7 +195,7 @@ void bind_operators(py::module_& module) {
   }
   module.def(
       "round",
-      [](handle x, handle decimals) {
+      [](TensorLike x, IntLike decimals) {
         const Arguments read("round");
         // No dtype has as many digits as an int can count.
         const auto digits = std::clamp<int64_t>(read.integer(decimals), -INT_MAX, INT_MAX);
@@ -203,7 +206,7 @@ void bind_operators(py::module_& module) {
   for (const Binary& binary : kBinary) {
     module.def(
         binary.name,
-        [&binary](handle x1, handle x2) {
+        [&binary](OperandLike x1, OperandLike x2) {
           const Arguments read(binary.name, {x1, x2});
           return binary.function(read.operand(x1), read.operand(x2));
         },
@@ -215,8 +218,9 @@ void bind_operators(py::module_& module) {
       def_operator(type, binary, "i");
     }
   }
-  type.def("__divmod__", [](handle x, handle y) { return divided(x, y); });
-  type.def("__rdivmod__", [](handle x, handle y) { return divided(y, x); });
+  const Stub divmod{"(self, other: _Operand, /) -> tuple[Tensor, Tensor]"};
+  type.def("__divmod__", [](handle x, handle y) { return divided(x, y); }, divmod);
+  type.def("__rdivmod__", [](handle x, handle y) { return divided(y, x); }, divmod);
   for (const char* name :
        {"abs", "ceil", "cos", "exp", "floor", "isfinite", "isinf", "isnan", "log", "log1p", "pow",
         "round", "rsqrt", "sign", "sin", "sqrt", "square", "tanh"}) {

@@ -32,7 +32,7 @@ handle add_result_type(py::module_& module, const char* name, const char* fields
 void bind_gathers(py::module_& module) {
   module.def(
       "take",
-      [](handle x, handle indices, handle axis) {
+      [](TensorLike x, TensorLike indices, AxisLike axis) {
         const Arguments read("take", {x, indices});
         const Tensor tensor = read.tensor(x);
         return take(tensor, integers_of(read, indices), read.optional_axis_of(tensor, axis));
@@ -41,7 +41,7 @@ void bind_gathers(py::module_& module) {
       "Replaces an axis, or the flattened tensor's, by the axes of the indices.");
   module.def(
       "take_along_axis",
-      [](handle x, handle indices, handle axis) {
+      [](TensorLike x, TensorLike indices, Hint<"_Axis | None"> axis) {
         const Arguments read("take_along_axis", {x, indices});
         const Tensor tensor = read.tensor(x);
         const Tensor positions = integers_of(read, indices);
@@ -49,21 +49,22 @@ void bind_gathers(py::module_& module) {
         return take_along_axis(tensor, positions, read.axis_of(tensor, axis));
       },
       "x"_a, "indices"_a, py::pos_only(), "axis"_a = -1,
-      "Each cell reads its own index along the axis.");
+      "Each element reads its own index along the axis.");
   module.def(
       "scatter_add",
-      [](handle x, handle indices, handle values, handle axis) {
+      [](TensorLike x, TensorLike indices, OperandLike values, AxisLike axis) {
         const Arguments read("scatter_add", {x, indices, values});
         const Tensor tensor = read.tensor(x);
         return scatter_add(tensor, integers_of(read, indices), read.operand(values),
                            read.axis_of(tensor, axis));
       },
       "x"_a, "indices"_a, "values"_a, py::pos_only(), "axis"_a = -1,
-      "A new tensor: x, with each value added to the cell that take_along_axis would read for its "
+      "A new tensor: x, with each value added to the element that take_along_axis would read for "
+      "its "
       "index. Indices and values broadcast.");
   module.def(
       "repeat",
-      [](handle x, handle repeats, handle axis) {
+      [](TensorLike x, Hint<"_Size | _Tensor"> repeats, AxisLike axis) {
         const Arguments read("repeat", {x, repeats});
         const Tensor tensor = read.tensor(x);
         const std::optional<int> along = read.optional_axis_of(tensor, axis);
@@ -82,7 +83,7 @@ void bind_scans(py::module_& module) {
                                   const char* doc) {
     module.def(
         name,
-        [name, scan](handle x, handle axis, handle dtype, bool include_initial) {
+        [name, scan](TensorLike x, AxisLike axis, DTypeLike dtype, bool include_initial) {
           const Arguments read(name);
           const Tensor tensor = read.tensor(x);
           return scan(tensor, read.optional_axis_of(tensor, axis), read.optional_dtype(dtype),
@@ -101,7 +102,7 @@ void bind_scans(py::module_& module) {
   const auto brief = [&module](const char* name, decltype(&cumsum) scan, const char* doc) {
     module.def(
         name,
-        [name, scan](handle x, handle axis, handle dtype) {
+        [name, scan](TensorLike x, AxisLike axis, DTypeLike dtype) {
           const Arguments read(name);
           const Tensor tensor = read.tensor(x);
           return scan(tensor, read.optional_axis_of(tensor, axis), read.optional_dtype(dtype));
@@ -117,7 +118,7 @@ void bind_sorting(py::module_& module) {
   const auto ordering = [&module](const char* name, decltype(&sort) order, const char* doc) {
     module.def(
         name,
-        [name, order](handle x, handle axis, bool descending, bool /*stable*/) {
+        [name, order](TensorLike x, Hint<"_Axis | None"> axis, bool descending, bool /*stable*/) {
           const Arguments read(name);
           const Tensor tensor = read.tensor(x);
           return axis.is_none() ? order(tensor.reshape({-1}), 0, descending)
@@ -133,13 +134,14 @@ void bind_sorting(py::module_& module) {
   const handle top = add_result_type(module, "TopKResult", "values indices", "What topk returns.");
   module.def(
       "topk",
-      [top](handle x, handle k, handle axis, bool largest) {
+      [top](TensorLike x, SizeLike k, AxisLike axis, bool largest) {
         const Arguments read("topk");
         const Tensor tensor = read.tensor(x);
         const TopK found = topk(tensor, read.size(k), read.axis_of(tensor, axis), largest);
         return top(Tensor(found.values), Tensor(found.indices));
       },
       "x"_a, py::pos_only(), "k"_a, "axis"_a = -1, py::kw_only(), "largest"_a = true,
+      Stub{"-> TopKResult"},
       "A named tuple of the k largest `values` along an axis, or the smallest, in order, and their "
       "`indices`. Of equal values the earlier comes first.");
 }
@@ -147,7 +149,7 @@ void bind_sorting(py::module_& module) {
 void bind_searching(py::module_& module) {
   module.def(
       "searchsorted",
-      [](handle x1, handle x2, handle side, handle sorter) {
+      [](TensorLike x1, OperandLike x2, Hint<"Literal['left', 'right']"> side, TensorLike sorter) {
         const Arguments read("searchsorted", {x1, x2, sorter});
         const bool is_left = read.choice("side", side, {"left", "right"}) == 0;
         return searchsorted(read.tensor(x1), read.operand(x2), is_left ? Side::Left : Side::Right,
@@ -158,26 +160,26 @@ void bind_searching(py::module_& module) {
       "values.");
   module.def(
       "isin",
-      [](handle x1, handle x2, bool invert) {
+      [](OperandLike x1, OperandLike x2, bool invert) {
         const Arguments read("isin", {x1, x2});
         return isin(read.operand(x1), read.operand(x2), invert);
       },
       "x1"_a, "x2"_a, py::pos_only(), py::kw_only(), "invert"_a = false,
       "Whether each of x1 equals any of x2; or with invert, none.");
   module.def(
-      "nonzero", [](handle x) { return to_python(nonzero(Arguments("nonzero").tensor(x))); }, "x"_a,
-      py::pos_only(),
-      "For each axis, the coordinates of the cells that are not zero. Computed at once.");
+      "nonzero", [](TensorLike x) { return to_python(nonzero(Arguments("nonzero").tensor(x))); },
+      "x"_a, py::pos_only(),
+      "For each axis, the coordinates of the elements that are not zero. Computed at once.");
   add_method(module, "nonzero");
   module.def(
-      "argwhere", [](handle x) { return argwhere(Arguments("argwhere").tensor(x)); }, "x"_a,
-      py::pos_only(), "A row of coordinates for each cell that is not zero. Computed at once.");
+      "argwhere", [](TensorLike x) { return argwhere(Arguments("argwhere").tensor(x)); }, "x"_a,
+      py::pos_only(), "A row of coordinates for each element that is not zero. Computed at once.");
   module.def(
-      "flatnonzero", [](handle x) { return flatnonzero(Arguments("flatnonzero").tensor(x)); },
+      "flatnonzero", [](TensorLike x) { return flatnonzero(Arguments("flatnonzero").tensor(x)); },
       "x"_a, py::pos_only(), "Where the flattened tensor is not zero. Computed at once.");
   module.def(
       "bincount",
-      [](handle x, handle weights, handle minlength) {
+      [](TensorLike x, TensorLike weights, IntLike minlength) {
         const Arguments read("bincount", {x, weights});
         return bincount(integers_of(read, x), read.optional_tensor(weights),
                         read.integer(minlength));
@@ -187,12 +189,14 @@ void bind_searching(py::module_& module) {
       "is computed at once; under jit, use scatter_add.");
   module.def(
       "where",
-      [](handle condition, handle x1, handle x2) -> py::object {
+      [](TensorLike condition, OperandLike x1, OperandLike x2) -> py::object {
         const Arguments read("where", {condition, x1, x2});
         if (x1.is_none() && x2.is_none()) return to_python(nonzero(read.tensor(condition)));
         return py::cast(where(read.tensor(condition), read.operand(x1), read.operand(x2)));
       },
       "condition"_a, or_none("x1"), or_none("x2"), py::pos_only(),
+      Stub{"(condition: _Tensor, /) -> tuple[Tensor, ...]"},
+      Stub{"(condition: _Tensor, x1: _Operand, x2: _Operand, /) -> Tensor"},
       "x1 where the condition holds, else x2. Of the condition alone, nonzero.");
 }
 
@@ -203,29 +207,29 @@ void bind_sets(py::module_& module) {
         add_result_type(module, type_name, fields, message("What ", name, " returns.").c_str());
     module.def(
         name,
-        [name, type, parts](handle x) {
+        [name, type, parts](TensorLike x) {
           const Unique found = unique_all(Arguments(name).tensor(x));
           std::vector<Tensor> chosen;
           chosen.reserve(parts.size());
           for (const auto part : parts) chosen.push_back(found.*part);
           return type(*to_python(std::move(chosen)));
         },
-        "x"_a, py::pos_only(), doc);
+        "x"_a, py::pos_only(), Stub{message("-> ", type_name)}, doc);
   };
   define("unique_all", "UniqueAllResult", "values indices inverse_indices counts",
          {&Unique::values, &Unique::indices, &Unique::inverse_indices, &Unique::counts},
          "A named tuple of the distinct `values`, the `indices` where each first occurs, the "
-         "`inverse_indices` that say which of them each cell has, and their `counts`.");
+         "`inverse_indices` that say which of them each element has, and their `counts`.");
   define("unique_counts", "UniqueCountsResult", "values counts", {&Unique::values, &Unique::counts},
          "A named tuple of the distinct `values`, and their `counts`.");
   define("unique_inverse", "UniqueInverseResult", "values inverse_indices",
          {&Unique::values, &Unique::inverse_indices},
          "A named tuple of the distinct `values`, and the `inverse_indices` that say which of them "
-         "each cell has.");
+         "each element has.");
   module.def(
-      "unique_values", [](handle x) { return unique_values(Arguments("unique_values").tensor(x)); },
-      "x"_a, py::pos_only(),
-      "The distinct values, in order. Every NaN is distinct. Computed at once.");
+      "unique_values",
+      [](TensorLike x) { return unique_values(Arguments("unique_values").tensor(x)); }, "x"_a,
+      py::pos_only(), "The distinct values, in order. Every NaN is distinct. Computed at once.");
 }
 
 }  // namespace

@@ -7,12 +7,11 @@
 namespace quorem::python {
 
 using py::literals::operator""_a;
-using py::handle;
 
 void bind_joins(py::module_& module) {
   module.def(
       "concat",
-      [](handle arrays, handle axis) {
+      [](TensorsLike arrays, Hint<"int | None"> axis) {
         const Arguments read("concat", {arrays});
         std::vector<Tensor> tensors = read.tensors(arrays);
         if (!axis.is_none()) return concat(tensors, read.axis(axis));
@@ -22,14 +21,14 @@ void bind_joins(py::module_& module) {
       "arrays"_a, py::pos_only(), "axis"_a = 0, "Joins along an axis. None flattens them first.");
   module.def(
       "stack",
-      [](handle arrays, handle axis) {
+      [](TensorsLike arrays, IntLike axis) {
         const Arguments read("stack", {arrays});
         return stack(read.tensors(arrays), read.axis(axis));
       },
       "arrays"_a, py::pos_only(), "axis"_a = 0, "Joins along a new axis.");
   module.def(
       "unstack",
-      [](handle x, handle axis) {
+      [](TensorLike x, IntLike axis) {
         const Arguments read("unstack");
         return to_python(unstack(read.tensor(x), read.axis(axis)));
       },
@@ -38,7 +37,7 @@ void bind_joins(py::module_& module) {
                         const char* doc) {
     module.def(
         name,
-        [name, function](handle arrays) {
+        [name, function](TensorsLike arrays) {
           return function(Arguments(name, {arrays}).tensors(arrays));
         },
         "arrays"_a, py::pos_only(), doc);
@@ -50,7 +49,7 @@ void bind_joins(py::module_& module) {
                           const char* doc) {
     module.def(
         name,
-        [name, by_count](handle x, handle where, handle along) {
+        [name, by_count](TensorLike x, Hint<"_Shape | _Tensor"> where, IntLike along) {
           const Arguments read(name);
           const Tensor whole = read.tensor(x);
           const int axis = read.axis(along);
@@ -62,11 +61,12 @@ void bind_joins(py::module_& module) {
                                         ? split(whole, read.shape(given), axis)
                                         : by_count(whole, read.integer(given), axis)));
         },
-        "x"_a, py::pos_only(), "indices_or_sections"_a, "axis"_a = 0, ReturnsViews(), doc);
+        "x"_a, py::pos_only(), "indices_or_sections"_a, "axis"_a = 0, ReturnsViews(),
+        Stub{"-> list[Tensor]"}, doc);
   };
   divide("split", split, "Cuts an axis at the given positions, or into so many equal parts.");
   divide("array_split", array_split,
-         "As `split`, but the first few parts may be one cell longer than the rest.");
+         "As `split`, but the first few parts may be one element longer than the rest.");
 }
 
 }  // namespace quorem::python

@@ -12,7 +12,8 @@ namespace {
 using py::literals::operator""_a;
 using py::handle;
 
-Tensor bound_tensordot(handle x1, handle x2, handle axes) {
+Tensor bound_tensordot(TensorLike x1, TensorLike x2,
+                       Hint<"int | Sequence[int | Sequence[int]]"> axes) {
   const Arguments read("tensordot", {x1, x2});
   if (!is_sequence(axes)) return tensordot(read.tensor(x1), read.tensor(x2), read.axis(axes));
   if (py::len(axes) != 2) {
@@ -29,12 +30,13 @@ Tensor bound_tensordot(handle x1, handle x2, handle axes) {
 void bind_products(py::module_& module) {
   module.def(
       "einsum",
-      [](handle subscripts, const py::args& operands, handle /*optimize*/) {
+      [](StrLike subscripts, const py::args& operands, handle /*optimize*/) {
         const Arguments read("einsum", {operands});
         const std::string text = read.text(subscripts, "a string of subscripts");
         return einsum(text, read.tensors(operands));
       },
       "subscripts"_a, py::pos_only(), "optimize"_a = true,
+      Stub{"(subscripts: str, /, *operands: _Tensor, optimize: object = True) -> Tensor"},
       "NumPy's sum of products: `einsum('bij,bjk->bik', a, b)`, with diagonals, `...` and implicit "
       "results. The order of the products is always chosen to save work, whatever `optimize` is.");
   module.def("tensordot", &bound_tensordot, "x1"_a, "x2"_a, py::pos_only(), "axes"_a = 2,
@@ -42,7 +44,7 @@ void bind_products(py::module_& module) {
              "of axes.");
   module.def(
       "vecdot",
-      [](handle x1, handle x2, handle axis) {
+      [](TensorLike x1, TensorLike x2, IntLike axis) {
         const Arguments read("vecdot", {x1, x2});
         return vecdot(read.tensor(x1), read.tensor(x2), read.axis(axis));
       },
@@ -51,7 +53,7 @@ void bind_products(py::module_& module) {
   const auto product = [&](const char* name, decltype(&dot) function, const char* doc) {
     module.def(
         name,
-        [name, function](handle x1, handle x2) {
+        [name, function](TensorLike x1, TensorLike x2) {
           const Arguments read(name, {x1, x2});
           return function(read.tensor(x1), read.tensor(x2));
         },
@@ -64,18 +66,18 @@ void bind_products(py::module_& module) {
   const auto by_diagonal = [&](const char* name, decltype(&diagonal) function, const char* doc) {
     module.def(
         name,
-        [name, function](handle x, handle offset, handle axis1, handle axis2) {
+        [name, function](TensorLike x, IntLike offset, IntLike axis1, IntLike axis2) {
           const Arguments read(name);
           return function(read.tensor(x), read.integer(offset), read.axis(axis1), read.axis(axis2));
         },
         "x"_a, py::pos_only(), "offset"_a = 0, "axis1"_a = 0, "axis2"_a = 1, ReturnsViews(), doc);
   };
   by_diagonal("diagonal", diagonal,
-              "The cells [i, i + offset] of two axes, as a new last axis in their place.");
+              "The elements [i, i + offset] of two axes, as a new last axis in their place.");
   by_diagonal("trace", trace, "The sum of `diagonal`.");
   module.def(
       "diag",
-      [](handle x, handle k) {
+      [](TensorLike x, IntLike k) {
         const Arguments read("diag");
         return diag(read.tensor(x), read.integer(k));
       },

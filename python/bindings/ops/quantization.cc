@@ -30,10 +30,11 @@ void bind_quantization(py::module_& module) {
             if (!format) return py::none();
             return py::str(to_string(*format));
           },
+          Stub{"-> str | None"},
           "The block format that a quantised tensor is stored in, such as 'Q4_K', or else None.");
   module.def(
       "quantize",
-      [](py::handle x, py::handle format) {
+      [](TensorLike x, StrLike format) {
         return quantize(Arguments("quantize").tensor(x), read_format("quantize", format));
       },
       "x"_a, py::pos_only(), "format"_a,
@@ -42,15 +43,15 @@ void bind_quantization(py::module_& module) {
       "twice as fast as `x @ w.T`.");
   module.def(
       "from_blocks",
-      [](py::handle blocks, py::handle format) {
+      [](TensorLike blocks, StrLike format) {
         return from_blocks(Arguments("from_blocks").tensor(blocks),
                            read_format("from_blocks", format));
       },
       "blocks"_a, py::pos_only(), "format"_a,
       "The float32 tensor that uint8 `blocks` encode along their last axis. It stays packed.");
   module.def(
-      "to_blocks", [](py::handle x) { return to_blocks(Arguments("to_blocks").tensor(x)); }, "x"_a,
-      py::pos_only(), "The bytes of a quantised tensor, as `from_blocks` takes them.");
+      "to_blocks", [](Hint<"Tensor"> x) { return to_blocks(Arguments("to_blocks").tensor(x)); },
+      "x"_a, py::pos_only(), "The bytes of a quantised tensor, as `from_blocks` takes them.");
 }
 
 }  // namespace quorem::python

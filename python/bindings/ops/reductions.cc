@@ -25,7 +25,7 @@ void define_plain(py::module_& module, const char* name,
                   Tensor (*reduce)(const Tensor&, const Axes&, bool), const char* doc) {
   define_reduction(
       module, name,
-      [name, reduce](handle x, handle axis, bool keepdims) {
+      [name, reduce](TensorLike x, AxesLike axis, bool keepdims) {
         const Arguments read(name);
         return reduce(read.tensor(x), read.axes(axis), keepdims);
       },
@@ -35,7 +35,8 @@ void define_plain(py::module_& module, const char* name,
 void define_spread(py::module_& module, const char* name, decltype(&var) reduce, const char* doc) {
   define_reduction(
       module, name,
-      [name, reduce](handle x, handle axis, bool keepdims, handle correction, handle ddof) {
+      [name, reduce](TensorLike x, AxesLike axis, bool keepdims, FloatLike correction,
+                     FloatLike ddof) {
         const Arguments read(name);
         if (read.real(correction) != 0 && read.real(ddof) != 0) {
           throw py::value_error(message(name, ": ddof is another name for correction; give one"));
@@ -46,7 +47,7 @@ void define_spread(py::module_& module, const char* name, decltype(&var) reduce,
       doc, "correction"_a = 0, "ddof"_a = 0);
 }
 
-Tensor bound_quantile(handle x, handle q, handle axis, bool keepdims) {
+Tensor bound_quantile(TensorLike x, TensorLike q, AxesLike axis, bool keepdims) {
   const Arguments read("quantile");
   const py::object given =
       py::hasattr(q, "tolist") ? q.attr("tolist")() : py::reinterpret_borrow<py::object>(q);
@@ -68,7 +69,7 @@ void bind_standard_reductions(py::module_& module) {
   const auto widening = [&](const char* name, decltype(&sum) reduce, const char* doc) {
     define_reduction(
         module, name,
-        [name, reduce](handle x, handle axis, bool keepdims, handle dtype) {
+        [name, reduce](TensorLike x, AxesLike axis, bool keepdims, DTypeLike dtype) {
           const Arguments read(name);
           return reduce(read.tensor(x), read.axes(axis), keepdims, read.optional_dtype(dtype));
         },
@@ -80,7 +81,7 @@ void bind_standard_reductions(py::module_& module) {
   for (const auto& [name, is_max] : {std::pair("argmax", true), std::pair("argmin", false)}) {
     define_reduction(
         module, name,
-        [name, is_max](handle x, handle axis, bool keepdims) {
+        [name, is_max](TensorLike x, AxisLike axis, bool keepdims) {
           const Arguments read(name);
           const auto along = [&, tensor = read.tensor(x)](const auto& which) {
             return is_max ? argmax(tensor, which, keepdims) : argmin(tensor, which, keepdims);
@@ -102,13 +103,13 @@ void bind_standard_reductions(py::module_& module) {
   }
   module.def(
       "diff",
-      [](handle x, handle n, handle axis, handle prepend, handle append) {
+      [](TensorLike x, IntLike n, IntLike axis, OperandLike prepend, OperandLike append) {
         const Arguments read("diff", {x});
         return diff(read.tensor(x), read.integer(n), read.axis(axis),
                     read.optional_operand(prepend), read.optional_operand(append));
       },
       "x"_a, py::pos_only(), "n"_a = 1, "axis"_a = -1, or_none("prepend"), or_none("append"),
-      "Each cell less the one before it, n times over. Of bools, whether they differ.");
+      "Each element less the one before it, n times over. Of bools, whether they differ.");
 }
 
 void bind_statistics(py::module_& module) {
@@ -126,7 +127,7 @@ void bind_statistics(py::module_& module) {
              "the two nearest. A list of q adds a first axis. NaN wins.");
   define_reduction(
       module, "vector_norm",
-      [](handle x, handle axis, bool keepdims, handle order) {
+      [](TensorLike x, AxesLike axis, bool keepdims, FloatLike order) {
         const Arguments read("vector_norm");
         return vector_norm(read.tensor(x), read.axes(axis), keepdims, read.real(order));
       },

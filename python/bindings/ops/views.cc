@@ -39,7 +39,7 @@ void bind_views(py::module_& module) {
                             const char* keyword, const char* doc) {
     module.def(
         name,
-        [name, view](handle x, handle shape) {
+        [name, view](TensorLike x, ShapeLike shape) {
           const Arguments read(name);
           return view(read.tensor(x), read.shape(shape));
         },
@@ -47,7 +47,7 @@ void bind_views(py::module_& module) {
   };
   module.def(
       "reshape",
-      [](handle x, handle shape, handle /*copy*/) {
+      [](TensorLike x, ShapeLike shape, Hint<"bool"> /*copy*/) {
         const Arguments read("reshape");
         return read.tensor(x).reshape(read.shape(shape));
       },
@@ -59,7 +59,7 @@ void bind_views(py::module_& module) {
                            const char* doc) {
     module.def(
         name,
-        [name, view](handle x, handle axis) {
+        [name, view](TensorLike x, AxesLike axis) {
           const Arguments read(name);
           return view(read.tensor(x), read.axes(axis));
         },
@@ -70,7 +70,7 @@ void bind_views(py::module_& module) {
 
   module.def(
       "permute_dims",
-      [](handle x, handle axes) {
+      [](TensorLike x, Hint<"Sequence[int]"> axes) {
         const Arguments read("permute_dims");
         try {
           return permute_dims(read.tensor(x), read.axis_list(axes));
@@ -81,7 +81,7 @@ void bind_views(py::module_& module) {
       "x"_a, py::pos_only(), "axes"_a, ReturnsViews(), "Axis k of the result is axis axes[k].");
   module.def(
       "moveaxis",
-      [](handle x, handle source, handle destination) {
+      [](TensorLike x, IntsLike source, IntsLike destination) {
         const Arguments read("moveaxis");
         return moveaxis(read.tensor(x), read.axis_list(source), read.axis_list(destination));
       },
@@ -89,11 +89,11 @@ void bind_views(py::module_& module) {
       "The other axes keep their order.");
   module.def(
       "matrix_transpose",
-      [](handle x) { return matrix_transpose(Arguments("matrix_transpose").tensor(x)); }, "x"_a,
+      [](TensorLike x) { return matrix_transpose(Arguments("matrix_transpose").tensor(x)); }, "x"_a,
       py::pos_only(), ReturnsViews(), "Swaps the last two axes.");
   module.def(
       "expand_dims",
-      [](handle x, handle axis) {
+      [](TensorLike x, IntsLike axis) {
         const Arguments read("expand_dims");
         return expand_dims(read.tensor(x), read.axis_list(axis));
       },
@@ -105,7 +105,7 @@ void bind_views(py::module_& module) {
         return to_python(
             broadcast_arrays(Arguments("broadcast_arrays", {tensors}).tensors(tensors)));
       },
-      "The tensors, broadcast to one shape.");
+      Stub{"(*arrays: _Tensor) -> tuple[Tensor, ...]"}, "The tensors, broadcast to one shape.");
   module.def(
       "broadcast_shapes",
       [](const py::args& given) {
@@ -114,10 +114,13 @@ void bind_views(py::module_& module) {
           shapes.push_back(Arguments("broadcast_shapes").shape(shape));
         return to_python(broadcast_shapes(shapes));
       },
+      Stub{"(*shapes: _Shape) -> tuple[int, ...]"},
       "The shape to which tensors of these shapes would broadcast.");
   module.def(
       "pad",
-      [](handle x, handle pad_width, handle mode, handle value) {
+      [](TensorLike x, Hint<"_Shape | _Pairs"> pad_width,
+         Hint<"Literal['constant', 'edge', 'reflect', 'symmetric', 'wrap']"> mode,
+         Hint<"_Scalar | Sequence[_Scalar | Sequence[_Scalar]]"> value) {
         const Arguments read("pad");
         const Tensor tensor = read.tensor(x);
         SizePairs widths = read.widths(pad_width, tensor.ndim());
@@ -133,31 +136,31 @@ void bind_views(py::module_& module) {
       },
       "x"_a, py::pos_only(), "pad_width"_a, "mode"_a = "constant", py::kw_only(),
       or_none("constant_values"),
-      "Adds (before, after) cells to each axis. They hold constant_values, which are given as the "
-      "widths are and default to 0, or repeat the "
-      "axis by NumPy's modes: 'edge', 'reflect', 'symmetric' or 'wrap'.");
+      "Adds (before, after) elements to each axis. They hold constant_values, which are given as "
+      "the widths are and default to 0, or repeat the axis by NumPy's modes: 'edge', 'reflect', "
+      "'symmetric' or 'wrap'.");
   module.def(
       "roll",
-      [](handle x, handle shift, handle axis) {
+      [](TensorLike x, IntsLike shift, AxesLike axis) {
         const Arguments read("roll");
         return roll(read.tensor(x), read.integers(shift), read.axes(axis));
       },
       "x"_a, py::pos_only(), "shift"_a, or_none("axis"),
-      "Shifts cells along axes, or through the flattened tensor, wrapping round.");
+      "Shifts elements along axes, or through the flattened tensor, wrapping round.");
   module.def(
       "flatten",
-      [](handle x, handle first, handle last) {
+      [](TensorLike x, IntLike first, IntLike last) {
         const Arguments read("flatten");
         return flatten(read.tensor(x), read.axis(first), read.axis(last));
       },
       "x"_a, py::pos_only(), "start_dim"_a = 0, "end_dim"_a = -1, ReturnsViews(),
       "Merges the axes from start_dim to end_dim, both included, into one.");
   module.def(
-      "ravel", [](handle x) { return ravel(Arguments("ravel").tensor(x)); }, "x"_a, py::pos_only(),
-      ReturnsViews(), "The elements as a vector, in row-major order.");
+      "ravel", [](TensorLike x) { return ravel(Arguments("ravel").tensor(x)); }, "x"_a,
+      py::pos_only(), ReturnsViews(), "The elements as a vector, in row-major order.");
   const auto widen = [&](const char* name, Tensor (*view)(const Tensor&), const char* doc) {
     module.def(
-        name, [name, view](handle x) { return view(Arguments(name).tensor(x)); }, "x"_a,
+        name, [name, view](TensorLike x) { return view(Arguments(name).tensor(x)); }, "x"_a,
         py::pos_only(), ReturnsViews(), doc);
   };
   widen("atleast_1d", atleast_1d, "Makes a number a vector.");
@@ -165,7 +168,7 @@ void bind_views(py::module_& module) {
   widen("atleast_3d", atleast_3d, "As `atleast_2d`, and then a matrix gains a last axis.");
   module.def(
       "swapaxes",
-      [](handle x, handle first, handle second) {
+      [](TensorLike x, IntLike first, IntLike second) {
         const Arguments read("swapaxes");
         try {
           return swapaxes(read.tensor(x), read.axis(first), read.axis(second));
@@ -176,7 +179,7 @@ void bind_views(py::module_& module) {
       "x"_a, py::pos_only(), "axis1"_a, "axis2"_a, ReturnsViews(), "Exchanges two axes.");
   module.def(
       "sliding_window_view",
-      [](handle x, handle window, handle axis) {
+      [](TensorLike x, ShapeLike window, IntsLike axis) {
         const Arguments read("sliding_window_view");
         return sliding_window_view(read.tensor(x), read.shape(window), read.axes(axis));
       },

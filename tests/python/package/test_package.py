@@ -1,6 +1,5 @@
 """The manual, the stubs and the public names agree with the package."""
 
-import ast
 import doctest
 import inspect
 import re
@@ -9,9 +8,8 @@ from pathlib import Path
 import pytest
 from support import run_python
 
-import quorem as qm
 from quorem import _core
-from scripts import public_api, write_reference
+from scripts import public_api, write_reference, write_stubs
 
 ROOT = Path(__file__).parents[3]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -108,18 +106,16 @@ def test_the_stubs_have_the_signatures_that_the_module_has():
             assert parameters(found)[is_method:] == parameters(declared), entry.path
 
 
-def test_the_stubs_declare_what_the_module_has():
-    def declared(body):
-        kinds = ast.FunctionDef | ast.ClassDef
-        return {node.name for node in body if isinstance(node, kinds) and node.name[0] != "_"}
+def test_the_stubs_are_current():
+    stubs = write_stubs.stubs()
+    assert set(stubs) == set(write_stubs.PACKAGE.rglob("*.pyi"))
+    for file, text in stubs.items():
+        assert file.read_text() == text, "run: python -m scripts.write_stubs"
 
-    def public(scope):
-        return {name for name in dir(scope) if name[0] != "_"}
 
-    stubs = ast.parse((ROOT / "python/quorem/_core.pyi").read_text()).body
-    assert declared(stubs) == public(_core)
-    (tensor,) = (node for node in stubs if getattr(node, "name", "") == "Tensor")
-    assert declared(tensor.body) == public(qm.Tensor)
+def test_a_public_parameter_without_a_type_gets_no_stub():
+    with pytest.raises(TypeError, match="is_identical: arg0 has no type; give it a Hint"):
+        list(write_stubs.definitions("is_identical", _core._is_identical))
 
 
 def test_the_tools_are_loaded_on_first_use():
