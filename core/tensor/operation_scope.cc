@@ -18,7 +18,9 @@ OperationScope::~OperationScope() {
 }
 
 std::string_view called_operation(std::string_view operation) {
-  return outermost.empty() ? operation : outermost;
+  // An op may name a part of itself: "attention's mask".
+  const bool is_its_own = operation.substr(0, operation.find_first_of(" :'")) == outermost;
+  return outermost.empty() || is_its_own ? operation : outermost;
 }
 
 std::string heading(std::string_view operation) {

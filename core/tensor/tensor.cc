@@ -46,7 +46,7 @@ Dim::Dim(std::string_view name, int64_t lower, int64_t upper)
 
 const std::optional<std::vector<int>>& Axes::list() const {
   if (!roles_) return list_;
-  throw RoleError(message("only a reduction takes a role such as '", *roles_,
+  throw RoleError(message(ops::heading({}), "only a reduction takes a role such as '", *roles_,
                           "'; give its position, which `axis` finds"));
 }
 

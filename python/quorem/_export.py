@@ -108,7 +108,7 @@ def _name_arguments(
     named = zip(roots or _numbered("input", len(args)), args, strict=True)
     names: list[bytes] = []
     for root, argument in [*named, *kwargs.items()]:
-        layout = _pytrees.flatten(argument, tensors)
+        layout = _pytrees.flatten(argument, tensors, objects=[])
         names += [b""] if root is None else _name_tensors(root, layout)
     return names
 

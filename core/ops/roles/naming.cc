@@ -350,7 +350,7 @@ std::vector<std::string> Tensor::names() const {
 }
 
 int Tensor::axis(std::string_view role) const {
-  const Text text{"axis", std::string(role)};
+  const Text text{std::string(ops::called_operation("axis")), std::string(role)};
   const auto words = roles::bare_names(text, roles::read_sides(text, 1, {}).front());
   if (words.size() > 1) text.fail(words[1].position, "expected one role");
   roles::Digits digits(*this);

@@ -91,7 +91,7 @@ class _Jitted(_core._TraceCache):
         donated: list[int] = []
         for position, argument in enumerate(args):
             tensors: list[Tensor] = []
-            _pytrees.flatten(argument, tensors)
+            _pytrees.flatten(argument, tensors, objects=[])
             if position in chosen:
                 donated += range(len(shapes), len(shapes) + len(tensors))
             entry = entries[position] if entries else None
@@ -135,7 +135,7 @@ class _JittedWithOptions(_Jitted):
 
 def _require_static(argument: object) -> None:
     tensors: list[Tensor] = []
-    _pytrees.flatten(argument, tensors)
+    _pytrees.flatten(argument, tensors, objects=[])
     if tensors:
         raise TypeError(
             "jit: a static argument selects the trace by its value, so cannot hold a tensor or an "

@@ -162,7 +162,7 @@ class Recorder:
             self._enter_users(names, namespace)
         elif reads_globals:
             self._follow_globals(namespace, names.globals)
-        if module == "copy" or (names.reflects and not outside.is_library(module)):
+        if names.reflects and not outside.is_library(module):
             self._reflect()
         elif names.reflects and str(module).startswith("torch"):
             self._of_libraries.name_all()
@@ -185,6 +185,9 @@ class Recorder:
     def enters_builtin(self, function: Callable[..., Any]) -> bool | None:
         if function in _ATTRIBUTE_FUNCTIONS:
             self._follow_computed_attribute(sys._getframe(1), function)
+            return None
+        if function.__name__ in ("__getstate__", "__reduce_ex__"):  # For a pytree, or a copy.
+            self._follow_whole(getattr(function, "__self__", None))
             return None
         self._is_pure &= not outside.is_impure(function)
         return function is not print
@@ -220,23 +223,28 @@ class Recorder:
         if str(module).startswith("quorem."):
             return
         owner, name, *_ = (*arguments_of_call(frame), UNKNOWN, UNKNOWN)
-        tables = self._of_users, self._of_modules
         if isinstance(name, str):
             self._uses[name].add(Use.WHOLE)
             self.stored.update([name] if function is setattr else [])
-            for table in tables:
-                table.name([name])
+            self._of_users.name([name])
+            self._of_modules.name([name])
             self._widen()
         elif owner is not UNKNOWN:
             self.reflects |= function is setattr
-            for each in (owner, *type(owner).__mro__):
-                for table in tables if id(each) in self.numbers else ():
-                    table.name_those_of(self.numbers[id(each)])
-            self._walk()
-            self._widen(self.numbers.get(id(owner)))
+            self._follow_whole(owner)
         elif not outside.is_library(module):
             self._reflect()
         self._walk()
+
+    def _follow_whole(self, owner: object) -> None:
+        """All of its attributes are about to be read."""
+        for each in (owner, *type(owner).__mro__):
+            if (number := self.numbers.get(id(each))) is not None:
+                self._of_users.name_those_of(number)
+                self._of_modules.name_those_of(number)
+                self._walk()
+                self._widen(number)
+                self._walk()
 
     def _enter_users(self, names: Names, namespace: dict[str, Any]) -> None:
         self.stored |= names.stored

@@ -101,6 +101,14 @@ def test_a_cotangent_is_nested_like_the_result(kind):
         pullback(kind(qm.ones(2), []))
 
 
+def test_fields_that_only_a_transform_reads_are_followed():
+    layer = make(Mutable)
+    frozen = qm.jit(lambda: qm.stop_gradient(layer))
+    for value in (3.0, 4.0):
+        layer.rest[0]["bias"] = qm.asarray(value)
+        assert frozen().rest[0]["bias"].item() == value
+
+
 def test_a_dataclass_without_tensors_is_returned_as_it_is():
     options = Mutable(None, [])
     assert qm.jit(lambda x: (x, options))(qm.ones(1))[1] is options
