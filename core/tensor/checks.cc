@@ -32,7 +32,8 @@ void check_shape(std::string_view operation, const Shape& shape,
     std::string origin;
     for (const Shape& source : sources)
       origin += message(origin.empty() ? " of " : " and ", source);
-    return ShapeError(message(called_operation(operation), origin, ": the shape ", shape, reason...));
+    return ShapeError(
+        message(called_operation(operation), origin, ": the shape ", shape, reason...));
   };
   if (shape.size() > kMostAxes) {
     throw ShapeError(message(heading(operation), shape.size(), " axes are more than the limit of ",

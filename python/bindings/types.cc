@@ -102,9 +102,9 @@ void def_operator(py::class_<SymbolicSize>& type, const std::string& name, SizeO
   type.def(
       name.c_str(),
       [=](const SymbolicSize& self, py::handle other) {
-    if (PyFloat_Check(other.ptr()) && name == "__eq__") {
-      refuse_to_guess(message("whether ", self.value, " equals a float"));
-    }
+        if (PyFloat_Check(other.ptr()) && name == "__eq__") {
+          refuse_to_guess(message("whether ", self.value, " equals a float"));
+        }
         const bool is_size = PyIndex_Check(other.ptr()) != 0 && as_tensor(other) == nullptr;
         if (!is_size) return py::reinterpret_borrow<py::object>(Py_NotImplemented);
         const Size size = Arguments("Size").size(other);

@@ -15,6 +15,7 @@ from quorem._interchange import restore as _restore
 from quorem._jit import jit
 from quorem._namespace import API_VERSION as _API_VERSION
 from quorem._namespace import NamespaceInfo as _NamespaceInfo
+from quorem._pytrees import register_pytree_node
 from quorem._spellings import missing as _missing
 from quorem._spellings import missing_method as _missing_method
 from quorem import llm, symbolic, viz
@@ -219,6 +220,7 @@ __all__ = [
     "real",
     "realize",
     "reciprocal",
+    "register_pytree_node",
     "remainder",
     "repeat",
     "reshape",
