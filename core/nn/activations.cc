@@ -83,7 +83,8 @@ Tensor gelu(const Tensor& input, GeluApproximation approximate) {
 
 Tensor sigmoid(const Tensor& input) {
   const Tensor chance = in_floats(input, logistic);
-  // The slope of a subnormal's logarithm overflows, though its product with this slope is about 1.
+  // The derivative of log overflows at a subnormal, though its product with this function's
+  // derivative is about 1. So the cotangent is saturated there.
   return with_gradient(chance, [chance](const Tensor& g) {
     return where(chance < finfo(chance.dtype()).smallest_normal, saturated(g, chance.dtype()), g);
   });

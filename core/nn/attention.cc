@@ -1,3 +1,6 @@
+// Scaled dot-product attention, composed of primitives. There is no flash attention kernel here:
+// fusion derives one, on the CPU with codegen/schedule/cpu/fused/online_softmax.h.
+
 #include <cmath>
 #include <limits>
 #include <stdexcept>
@@ -24,7 +27,7 @@ namespace {
 constexpr std::string_view kName = "scaled_dot_product_attention";
 constexpr double kHidden = -std::numeric_limits<double>::infinity();
 
-/// Repeats each head of keys or values for the query heads that it serves.
+/// Grouped-query attention: repeats each head of keys or values for the query heads that it serves.
 Tensor share_heads(const Tensor& query, const Tensor& x) {
   const bool has_heads = query.ndim() >= 3 && x.ndim() >= 3 && query.shape(-3).is_constant() &&
                          x.shape(-3).is_constant() && x.shape(-3) != 0;
@@ -33,7 +36,8 @@ Tensor share_heads(const Tensor& query, const Tensor& x) {
                              x.shape(), " must divide those of the query, ", query.shape()));
   }
   const Tensor repeated = repeat(x, query.shape(-3).offset() / x.shape(-3).offset(), -3);
-  // Query heads with one role are grouped by this very option, so no role of the keys can be wrong.
+  // If the query's head axis has a single role, `enable_gqa` itself defines the grouping, so the
+  // roles of the keys' heads cannot conflict with it, and are dropped.
   const bool is_one_role = query.roles() && query.roles()->axes.end()[-3].factors.size() == 1;
   return is_one_role && repeated.shape(-3) != x.shape(-3) ? roles::forget(repeated, x.ndim() - 3)
                                                           : repeated;
@@ -146,13 +150,13 @@ Tensor without_unseen(const Tensor& key, const Tensor& query, const AttentionOpt
   return where(is_seen, key, 0);
 }
 
-/// Everything is in one float dtype.
+/// `softmax(scores) @ value` under the causal mask, all in one float dtype.
 Tensor attend(Tensor scores, const Tensor& value, const AttentionOptions& options) {
   std::optional<Tensor> visible;
   if (options.is_causal) visible = causal_mask(scores, options);
   const bool has_tensor_offset = options.query_offset.tensor() != nullptr;
   if (has_tensor_offset) {
-    // This mask can bound no loop, and would only slow the products.
+    // A mask that depends on a tensor cannot become a loop bound, and would only slow the products.
     scores = where(*visible, scores, kHidden);
     visible.reset();
   }

@@ -2,7 +2,7 @@
 
 #include "quorem/tensor.h"
 
-/// Forms in which neither a value nor its gradient overflows. They take float32 or float64.
+/// Numerically stable forms, in which no value or gradient overflows. They take float32 or float64.
 namespace quorem::nn {
 
 /// `x` less its largest value along `axis`, which takes no gradient.

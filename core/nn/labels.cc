@@ -33,7 +33,7 @@ Tensor label_indices(std::string_view operation, const Tensor& labels, const Siz
 Tensor mark_classes(std::string_view operation, const Tensor& labels, const Size& count, int axis) {
   const DType dtype = ops::fits(count, DType::Int32) ? DType::Int32 : DType::Int64;
   const Tensor classes = Tensor::arange(count, labels.device()).astype(dtype);
-  // Taking from 0, 1, ... changes no label, but checks each.
+  // Gathering from 0, 1, ... changes no label, but checks that each is in range.
   const Tensor checked =
       expand_dims(take(classes, label_indices(operation, labels, count), 0), axis);
   return checked == classes.reshape(ops::splice(Shape(checked.ndim(), 1), axis, {count}));

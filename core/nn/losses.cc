@@ -148,8 +148,8 @@ Tensor binary_cross_entropy(const Tensor& input, const Tensor& target,
   constexpr std::string_view kName = "binary_cross_entropy";
   check_same_shape(kName, input, target);
   const Precision precision(common_dtype(kName, input, {target}));
-  // The slope -1/x overflows for a tiny probability, and whatever made that would turn an infinite
-  // gradient into NaN.
+  // The derivative -1/x overflows for a tiny probability, and the op that made it would turn an
+  // infinite cotangent into NaN. So the cotangent is saturated.
   const Tensor x = with_gradient(
       precision.widen(input),
       [dtype = ops::floating(input.dtype())](const Tensor& g) { return saturated(g, dtype); });

@@ -108,11 +108,11 @@ struct Running {
   Tensor* mean;
   Tensor* variance;
   double momentum;
-  /// The input's own statistics are used, and these follow them.
+  /// Whether the input's own statistics are used, and the running ones updated from them.
   bool follows;
 };
 
-/// `measured` has the input's rank.
+/// One step of a running statistic's exponential moving average. `measured` has the input's rank.
 Tensor followed(const Tensor& running, const Tensor& measured, double momentum) {
   const Tensor target = mean(stop_gradient(measured), all_but_channels(measured));
   return (running.astype(target.dtype()) * (1 - momentum) + target * momentum)

@@ -69,7 +69,8 @@ void check_matches(std::string_view name, std::string_view what, const std::vect
   }
 }
 
-/// Passed to the kernels whatever its value, where arithmetic with tensors compiles in 0 and 1.
+/// The learning rate. A number always becomes a scalar argument, since ordinary arithmetic would
+/// compile in 0 and 1, and so recompile when a schedule reaches them.
 Tensor rate_for(std::string_view name, const Operand& rate, const Tensor& param) {
   if (const Tensor* tensor = rate.tensor()) {
     if (tensor->ndim() != 0) {
@@ -89,7 +90,7 @@ struct Slot {
   Tensor grad;
   std::vector<Tensor> moments;
   Tensor rate;
-  /// From 1.
+  /// The number of this step, counted from 1.
   Tensor step;
 };
 
@@ -117,7 +118,7 @@ OptimizerUpdate update_each(std::string_view name, const std::vector<Tensor>& pa
               next.state.step.astype(wide)};
     for (const auto& moment : state.moments) slot.moments.push_back(moment[k].astype(wide));
     rule(slot);
-    // With the roles that they came with, so that the next step has the same signature.
+    // Results keep the parameter's roles, so that the next step has the same `jit` signature.
     const auto like_param = [&](const Tensor& x) { return Tensor(x.node(), params[k].roles()); };
     next.params.push_back(like_param(slot.param.astype(params[k].dtype())));
     for (size_t m = 0; m < moments; ++m) {

@@ -8,7 +8,7 @@
 
 namespace quorem::nn {
 
-/// The dtype in which `first` meets those of the others that are given.
+/// The promoted dtype of `first` and those of `others` that are present.
 inline DType common_dtype(std::string_view operation, const Tensor& first,
                           std::initializer_list<std::optional<Tensor>> others) {
   DType dtype = first.dtype();

@@ -40,7 +40,7 @@ Tensor frequencies_for(const Tensor& x, const RopeOptions& options) {
 }
 
 Tensor positions_for(const Tensor& x, const Operand& offset, const RopeOptions& options) {
-  // In a narrow dtype of their own, the sum of the two would wrap or round.
+  // Positions and offsets are widened, since in a narrow dtype their sum would wrap or round.
   const auto widened = [&x](const Tensor& given) {
     return given.astype(is_floating(given.dtype()) ? result_type(given.dtype(), x.dtype())
                                                    : DType::Int64);
@@ -71,8 +71,8 @@ Tensor rope(const Tensor& input, const Operand& offset, const RopeOptions& optio
   const Tensor angles =
       expand_dims(positions_for(x, offset, options), -1) * frequencies_for(x, options);
 
-  // The two of a pair get an axis of their own, so each is turned by one expression:
-  // itself times the cosine, and its partner times the sine, negated for the first.
+  // The two elements of a pair get an axis of their own, so that one expression rotates both: the
+  // element times the cosine, plus its partner times the sine, negated for the first.
   const Size& pairs = angles.shape(-1);
   const int member = options.interleaved ? -1 : -2;
   const Tensor paired =

@@ -22,7 +22,7 @@ constexpr size_t kLineWidth = 80;
 /// A larger tensor shows only the elements at each end of its long axes.
 constexpr int64_t kMostShown = 1000;
 constexpr int64_t kEdge = 3;
-/// Of a larger one, or a quantised one, only those elements are computed.
+/// Of a tensor larger than this, or a quantised one, only the elements shown are computed.
 constexpr int64_t kMostComputed = int64_t{1} << 24;
 
 /// The fewest digits that read back as the same element.

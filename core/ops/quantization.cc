@@ -35,7 +35,7 @@ Tensor with_last_axis(const Tensor& x, const Shape& sizes) {
   return x.reshape(ops::splice(x.shape(), x.ndim() - 1, sizes));
 }
 
-/// Compiled in, since the format fixes it.
+/// A compiled-in constant, not a scalar argument, since the format fixes its value.
 Tensor number(const Tensor& like, double value) { return primitives::constant_like(like, value); }
 
 Tensor reciprocal_or_zero(const Tensor& x) {
@@ -66,7 +66,7 @@ std::vector<Tensor> encode_signed(const Tensor& groups) {
   const Tensor largest = max(abs(groups), -1, true);
   const Tensor scale = largest / number(largest, 127);
   const Tensor steps = groups * reciprocal_or_zero(scale);
-  // With a whole half, the float below 0.5 would round up.
+  // Rounds half away from zero. Adding exactly 0.5 would round up the float just below 0.5.
   const Tensor rounded = steps + copysign(number(steps, std::nextafter(0.5F, 0.0F)), steps);
   return {half_bytes(scale), bitcast(rounded.astype(DType::Int8), DType::UInt8)};
 }

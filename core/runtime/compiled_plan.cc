@@ -67,7 +67,7 @@ struct CompiledPlan::State : ExecutionPlan {
     return evaluate(index, values);
   }
 
-  /// Empty unless it is in parts.
+  /// The scalar arguments of a plan that was made in parts. Empty for any other plan.
   std::vector<uint64_t> own_words(std::span<const uint64_t> parameters) const {
     std::vector<uint64_t> values;
     if (!words) return values;

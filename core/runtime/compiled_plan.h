@@ -23,9 +23,10 @@ class CompiledPlan : public std::enable_shared_from_this<CompiledPlan> {
   const graph::Program& program() const;
   const backends::Device& device() const;
   std::span<const codegen::Kernel> kernels() const;
-  /// Whether it has a long chain, and so was fused a part at a time.
+  /// Whether the program has a long chain, and so was fused a part at a time.
   bool is_in_parts() const;
-  /// Its steps, kernels and instructions, each of which holds a few hundred bytes.
+  /// The plan's cost in the cache: its count of steps, kernels and instructions, each of which
+  /// holds a few hundred bytes.
   size_t weight() const;
   /// The device's code for one kernel.
   std::string source(int kernel) const;
@@ -35,7 +36,7 @@ class CompiledPlan : public std::enable_shared_from_this<CompiledPlan> {
 
   /// Whether a run writes over donated inputs, and so cannot be interrupted once it is compiled.
   bool runs_in_place() const;
-  /// Does now what the first run would.
+  /// Compiles the kernels now, which the first run would otherwise do.
   void compile() const;
 
   /// Returns a buffer for each output. One that is an input unchanged, or the same as another

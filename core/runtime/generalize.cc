@@ -10,11 +10,13 @@ namespace {
 using graph::Program;
 using planning::SpecializedConstant;
 
-/// Two members are as likely a pair of halves as the start of a loop.
+/// The first two programs of a family keep their constants: they are as likely the two halves of a
+/// tensor as the start of a loop.
 constexpr int kExactMembers = 2;
 constexpr size_t kMostFamilies = 4096;
 constexpr size_t kMostConstants = size_t{1} << 20;
-/// Every kernel names every size. A program with more is a long chain, whose parts are general.
+/// The most slice starts to turn into sizes, since every kernel lists every size. A program with
+/// more is a long chain, whose parts are generalised already.
 constexpr int64_t kMostStarts = 1024;
 
 }  // namespace

@@ -16,8 +16,9 @@ namespace quorem::runtime {
 /// once programs that differ in nothing else keep coming, and only the ones that have changed.
 class Generalizer {
  public:
-  /// Notes a program that has no plan. If it is one of such a family, returns a program for the
-  /// family, and adds to `parameters` the words that make it this one. The sizes keep their words.
+  /// Notes a program that missed the plan cache. If it is one of such a family, returns a program
+  /// for the whole family, and inserts this one's values into `parameters` as scalar arguments.
+  /// Those of the existing sizes keep their positions.
   std::optional<graph::Program> generalize(const graph::Program& program,
                                            std::vector<uint64_t>& parameters);
 
@@ -28,9 +29,9 @@ class Generalizer {
     int members = 0;
   };
 
-  /// By the hash of the program without its values. A collision costs only speed.
+  /// By the program's hash without its specialised constants. A collision costs only speed.
   std::unordered_map<size_t, Family> families_;
-  /// How many values they hold.
+  /// How many constants the families hold in all, which bounds their memory.
   size_t constants_ = 0;
 };
 

@@ -9,8 +9,8 @@
 
 namespace quorem::planning {
 
-/// Hears of the plans that any thread uses. Calls come one at a time, under a lock, so they must be
-/// brief and use no tensor.
+/// A listener for the plans that any thread uses. Calls come one at a time, under a lock, so they
+/// must be brief and use no tensor.
 class Observer {
  public:
   virtual ~Observer() = default;
@@ -18,7 +18,7 @@ class Observer {
   /// A graph was given this plan, new or cached. Each step has a line and roles.
   virtual void on_plan(const CompiledPlan& plan, std::span<const graph::SourceLine* const> lines,
                        std::span<const std::string> roles) = 0;
-  /// `seconds` has one for each kernel, or none if the device cannot time them.
+  /// A plan ran. `seconds` has each kernel's time, or is empty if the device cannot time them.
   virtual void on_run(const CompiledPlan& plan, std::span<const uint64_t> parameters,
                       std::span<const double> seconds) = 0;
 };

@@ -8,7 +8,7 @@
 namespace quorem::runtime {
 namespace {
 
-/// A verifier checks the making of a plan, so it must see it made.
+/// A verifier checks the rewrites made while planning, so the cache is bypassed while one is open.
 bool is_verifying() { return symbolic::Verifier::current() != nullptr; }
 
 }  // namespace

@@ -13,20 +13,20 @@ namespace quorem::runtime {
 
 using PlanPointer = std::shared_ptr<const planning::CompiledPlan>;
 
-/// The plans that were used last, by their program and device. Thread-safe.
+/// An LRU cache of compiled plans, keyed by program and device. Thread-safe.
 class PlanCache {
  public:
   /// The newest plan is kept even if it alone weighs more than `most_weight`.
   PlanCache(size_t most_plans, size_t most_weight)
       : most_plans_(most_plans), most_weight_(most_weight) {}
 
-  /// The one that tensors use.
+  /// The process-wide cache, which reads and `jit` use.
   static PlanCache& shared();
 
   /// Makes the plan if it is missing.
   PlanPointer find(const graph::Program& program, backends::Device& device);
-  /// As `find`, but may give a plan that serves more programs, whose extra words it puts among
-  /// `parameters`. See Generalizer.
+  /// As `find`, but may return a plan that serves a family of programs, and then inserts its extra
+  /// scalar arguments into `parameters`. See Generalizer.
   PlanPointer find_general(const graph::Program& program, backends::Device& device,
                            std::vector<uint64_t>& parameters);
 

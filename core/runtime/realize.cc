@@ -23,12 +23,13 @@ namespace {
 using backends::BufferPointer;
 using graph::NodePointer;
 
-/// Waiters watch this. A condition variable would count, in a child, waiters that it does not have.
+/// Counts the in-place runs that have ended, for waiting threads to poll. After a fork, a condition
+/// variable would count waiters that the child does not have.
 std::atomic<uint64_t> claims_ended = 0;
 
 thread_local ReadLog* read_log = nullptr;
 
-/// What is let go of under the graphs' lock is destroyed after it.
+/// Nodes that are released under the graphs' lock, kept to be destroyed once it is unlocked.
 using Dropped = std::vector<std::vector<NodePointer>>;
 
 /// Needs the graphs' lock.
@@ -44,7 +45,7 @@ bool realize_in_place(std::span<const NodePointer> outputs, graph::FlatGraph& fl
                       const planning::CompiledPlan& plan) {
   plan.compile();
   flat.inputs.clear();
-  // Destroying a node may need Python's lock, so these outlast the delay.
+  // Destroying a node may need the GIL, so these must outlive the ForkDelay.
   graph::FlatGraph now;
   Dropped dropped(outputs.size());
   const process::ForkDelay delay;

@@ -9,7 +9,7 @@
 
 namespace quorem::runtime {
 
-/// The graph as it is once no run is writing over a part of it.
+/// Flattens the graph, after waiting for any run that is overwriting a part of it.
 graph::FlatGraph snapshot(std::span<const graph::NodePointer> outputs,
                           graph::Purpose purpose = graph::Purpose::Inspect,
                           std::span<const graph::NodePointer> inputs = {});
@@ -17,7 +17,8 @@ graph::FlatGraph snapshot(std::span<const graph::NodePointer> outputs,
 /// Realises nodes of one device, and with them those that are worth storing.
 void realize_nodes(std::vector<graph::NodePointer> outputs);
 
-/// While one exists, it gathers all that this thread's reads are computed from.
+/// While one exists, it logs every node that this thread's reads depend on. `jit` learns from it
+/// which values a trace has baked in.
 class ReadLog {
  public:
   ReadLog();

@@ -17,9 +17,9 @@ namespace quorem::ops {
 void check_shape(std::string_view operation, const Shape& shape,
                  std::initializer_list<std::reference_wrapper<const Shape>> sources = {});
 
-/// Counted from zero. `added` is how many more axes there are than `shape` has.
+/// Returns `axis` as a non-negative position. `added` counts axes beyond those of `shape`.
 int resolve_axis(std::string_view operation, int axis, const Shape& shape, int added = 0);
-/// Counted from zero, in the order given. Refuses repeats.
+/// Returns `axes` as non-negative positions, in the order given. Refuses repeats.
 std::vector<int> resolve_axes(std::string_view operation, const Axes& axes, const Shape& shape);
 
 /// Only the axes before the last `skipped` take part, and only they are returned.

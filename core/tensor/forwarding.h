@@ -8,8 +8,7 @@
 #include "quorem/tensor.h"
 
 /// Store-to-load forwarding over a chain of assignments. A backward pass reads values long after
-/// they were made, and each read of a tensor that is then assigned to would keep a whole copy of
-/// it.
+/// they were made, so each read of a tensor that is later assigned to would otherwise keep a copy.
 namespace quorem::gradients {
 
 struct Elements {

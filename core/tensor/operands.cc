@@ -16,19 +16,20 @@
 namespace quorem::reads {
 namespace {
 
-/// Fewer bytes are copied in less time than a kernel takes to find and launch.
+/// Copying fewer bytes than this takes less time than finding and launching a kernel.
 constexpr double kWorthAKernel = 1 << 18;
-/// From here on memory counts for more than time. A permutation then serves as its own snapshot,
-/// where reading it would otherwise make a second copy.
+/// From this many bytes on, memory matters more than time. A permutation is then computed at once
+/// and serves as its own snapshot, since reading it would otherwise make a second copy.
 constexpr double kHuge = 1 << 28;
 
-/// Not in a trace, which would then depend on the values.
+/// Never while `jit` traces, since a read would make the trace depend on the values.
 bool is_worth_a_kernel(const graph::Node& node) {
   return graph::bytes_of(node) >= kWorthAKernel && runtime::ReadLog::current() == nullptr;
 }
 
-/// Ops on memory that has not changed in between share one snapshot, so that they are fused as ops
-/// on one tensor are. It is borrowed, so no run writes over it while it is compared.
+/// Copies a volatile buffer. Ops share one snapshot while the memory is unchanged, so that they
+/// fuse as ops on one tensor do. The snapshot is marked as borrowed, so that no run overwrites it
+/// while it is being compared.
 graph::NodePointer snapshot_of_buffer(const graph::NodePointer& node) {
   const backends::Buffer& live = *node->buffer();
   graph::NodePointer last;
@@ -50,7 +51,8 @@ graph::NodePointer snapshot_of_buffer(const graph::NodePointer& node) {
   return made;
 }
 
-/// A strided array is a view of the memory that it spans, and a cast too if it holds odd bools.
+/// A strided array is a view of the memory that it spans, with a cast if it holds bools whose bytes
+/// are not 0 or 1.
 graph::NodePointer snapshot_of(const graph::NodePointer& node) {
   graph::NodePointer operand;
   if (const auto lock = graph::lock_graphs(); !node->is_realized()) operand = node->operands()[0];

@@ -3,8 +3,8 @@
 #include "core/runtime/graph/node.h"
 #include "quorem/tensor.h"
 
-// What becomes of a node as an op takes it. A result is of the values that its operands had when it
-// was made, however late it is computed.
+// Value semantics for operands: a result is computed from the values that its operands had when the
+// op was called, however late it is read.
 
 namespace quorem::reads {
 

@@ -7,7 +7,7 @@
 
 namespace quorem::ops {
 
-/// Comes first in a composite op. While it lives, errors on this thread name the outermost such op.
+/// Declared first in a composite op. While it lives, errors on this thread name the outermost one.
 class OperationScope {
  public:
   /// `name` must outlive it.

@@ -20,15 +20,15 @@ using codegen::Operation;
 Tensor input(backends::BufferPointer buffer, DType dtype, Shape shape);
 /// 0-d, and compiled in.
 Tensor constant(const Literal& literal, const Device& device);
-/// 0-d, and passed to the kernels, so that another value reuses them.
+/// 0-d, and passed as a scalar argument, so that another value reuses the kernels.
 Tensor parameter(const Literal& literal, const Device& device);
-/// Everywhere a constant, with the shape, roles and dtype of `like`.
+/// A tensor filled with a compiled-in constant, with the shape, roles and dtype of `like`.
 Tensor constant_like(const Tensor& like, double value);
 Tensor iota(const Size& start, const Size& count, const Device& device);
 /// The position along `axis` of each element of `shape`.
 Tensor coordinate(const Shape& shape, int axis, const Device& device);
 
-/// Anything that does not pad.
+/// Applies any movement that does not pad.
 Tensor move(const Tensor& x, const symbolic::Movement& movement);
 Tensor reshape(const Tensor& x, const Shape& shape);
 /// The same value as a new node, which gradients pass through.
@@ -42,9 +42,9 @@ Tensor narrow(const Tensor& x, int axis, const Size& start, const Size& stop);
 Tensor pad(const Tensor& x, const SizePairs& widths, const Tensor& value);
 Tensor reindex(const Tensor& x, const symbolic::Reindex& movement, const Tensor& padding);
 
-/// Anything but a cast.
+/// Applies any elementwise operation but a cast, for which there is `convert`.
 Tensor elementwise(Operation operation, const std::vector<Tensor>& operands);
-/// By Cast or Bitcast.
+/// `operation` is Cast or Bitcast.
 Tensor convert(Operation operation, const Tensor& x, DType dtype);
 Tensor reduce(Operation operation, const Tensor& x, std::vector<int> axes);
 Tensor gather(const Tensor& source, const Tensor& indices, int axis, bool checked = true);

@@ -8,8 +8,8 @@
 
 namespace quorem::reads {
 
-/// `realize`, for a read on the user's behalf: a view keeps its source. Passes over a strided array
-/// that is shared, which must go on following its memory.
+/// As `realize`, for an implicit read: a view keeps its source. Skips a strided array that shares
+/// another library's memory, since it must go on following that memory.
 void compute(std::span<const Tensor> tensors);
 
 /// `x` once it is computed, or for such an array a copy of its present values.

@@ -11,7 +11,7 @@
 namespace quorem::gradients {
 namespace {
 
-/// The oldest comes first. They and their contents need `lock_graphs`.
+/// The tapes that are recording, oldest first. They and their contents need `lock_graphs`.
 std::vector<std::shared_ptr<Tape>>& open_tapes() {
   static auto& tapes = *new std::vector<std::shared_ptr<Tape>>;
   return tapes;

@@ -13,11 +13,12 @@
 
 namespace quorem::gradients {
 
-/// From the cotangents of some results to those of their operands.
+/// A vector-Jacobian product (VJP): maps the cotangents of results to those of their operands.
 using Pullback = std::function<std::vector<Tensor>(const std::vector<Tensor>&)>;
 
-/// The floats that depend on the arguments of one differentiated call, in the order that they were
-/// made. It keeps their operands, which a node lets go of once it is realised.
+/// The tape of reverse-mode autodiff: the float values that depend on the arguments of one
+/// differentiated call, in the order that they were made. It keeps their operands, which a node
+/// drops once it is realised.
 struct Tape {
   struct Entry {
     /// A primitive, or a pullback of the user's.
@@ -35,8 +36,8 @@ struct Tape {
   std::vector<Tensor> arguments;
 };
 
-/// While one exists, what any thread makes of its arguments goes on its tape. Each call that is
-/// being differentiated has its own, so that nested ones cannot confuse their arguments.
+/// While one exists, what any thread computes from its arguments goes on its tape. Each
+/// differentiated call has its own, so that nested derivatives avoid perturbation confusion.
 class TapeScope {
  public:
   explicit TapeScope(std::span<const Tensor> values);
@@ -44,7 +45,7 @@ class TapeScope {
   TapeScope(const TapeScope&) = delete;
   TapeScope& operator=(const TapeScope&) = delete;
 
-  /// The values, each as a new node: one that is also captured, or given twice, stays apart.
+  /// An alias of each value, so that one that is captured too, or given twice, stays distinct.
   const std::vector<Tensor>& arguments() const { return tape_->arguments; }
   /// To be read once the recording has ended.
   std::shared_ptr<const Tape> tape() const { return tape_; }
@@ -73,7 +74,7 @@ inline Tensor detached(const Tensor& x) { return is_recorded(x) ? alias(x) : x; 
 
 /// The newest tape that has one of `tensors`, or null.
 std::shared_ptr<Tape> innermost_tape(std::span<const Tensor> tensors);
-/// An alias that every tape but one sees through.
+/// An alias of `x` that stops the gradient on `tape`, and passes it on every other tape.
 Tensor hide_from(const Tape& tape, const Tensor& x);
 /// Whether `tape` or a newer one has `x`.
 bool is_recorded_since(const Tape& tape, const Tensor& x);

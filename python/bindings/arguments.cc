@@ -66,7 +66,7 @@ py::str decode_path(const std::string& text) {
 Tensor* as_tensor(py::handle object) {
   static auto* const kType = reinterpret_cast<PyTypeObject*>(py::type::of<Tensor>().ptr());
   if (Py_TYPE(object.ptr()) != kType) return nullptr;
-  // Every op and every guard asks, and a cast would look the type up again.
+  // Every op and every guard calls this, and pybind11's cast would look the type up again.
   const auto* instance = reinterpret_cast<py::detail::instance*>(object.ptr());
   return instance->simple_holder_constructed
              ? static_cast<Tensor*>(instance->simple_value_holder[0])

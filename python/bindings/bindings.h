@@ -14,7 +14,8 @@ Tensor as_result(Tensor x);
 
 }  // namespace quorem::python
 
-/// Many ops give back their operand when they have nothing to do. Such a result is still a value.
+/// Passes every returned Tensor through `as_result`. Many ops return their operand when they have
+/// nothing to do, and such a result must not follow another library's later writes.
 template <>
 class pybind11::detail::type_caster<quorem::Tensor> : public type_caster_base<quorem::Tensor> {
  public:

@@ -2,8 +2,8 @@
 
 #include <Python.h>
 
-// Python ends a daemon thread that asks for the GIL during shutdown by unwinding it. That aborts
-// the process from a destructor, such as those of pybind11's guards. Here the thread sleeps.
+// Python ends a daemon thread that asks for the GIL during shutdown by unwinding its stack. Inside
+// a destructor, as in pybind11's guards, that aborts the process. Here the thread sleeps instead.
 
 namespace quorem::python {
 

@@ -12,7 +12,7 @@ namespace {
 
 namespace py = pybind11;
 
-/// Only that one runs signal handlers.
+/// Python runs signal handlers only on the main thread.
 bool is_main_thread() { return gettid() == getpid(); }
 
 void run_signal_handlers() {
@@ -56,8 +56,8 @@ void restore_held_error() {
   error.restore();
 }
 
-/// Python calls this wherever it would run a signal handler, as it does when a call has returned
-/// and its result is not yet stored.
+/// A pending call, which raises the held error once the caller has stored the results. Python runs
+/// it wherever it would run a signal handler, which may be just before that store.
 int raise_once_stored(void* /*unused*/) {
   if (held_error == nullptr) return 0;
   const Caller now = current_caller();

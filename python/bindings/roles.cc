@@ -34,8 +34,8 @@ py::typing::Tuple<py::str, py::ellipsis> to_tuple(const std::vector<std::string>
   return strings;
 }
 
-/// The one positional argument. pybind11 would refuse a keyword with its name, which a role may
-/// have.
+/// The one positional argument. It is unnamed, since pybind11 would refuse a role of the same name
+/// as a keyword.
 std::string only_text(const char* operation, const py::args& args) {
   if (args.size() != 1)
     throw py::type_error(message(operation, ": takes one string, and then keywords"));

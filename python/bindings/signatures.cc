@@ -59,7 +59,7 @@ std::string parameters_of(const function_record& function) {
   return absl::StrJoin(parts, ", ");
 }
 
-/// pybind11 has one for all functions.
+/// pybind11's dispatcher, which all its functions share.
 using Dispatcher = PyObject* (*)(PyObject*, PyObject* const*, Py_ssize_t, PyObject*);
 Dispatcher dispatcher = nullptr;
 
@@ -88,7 +88,7 @@ PyObject* dispatch(PyObject* self, PyObject* const* values, Py_ssize_t count, Py
 }
 
 /// pybind11's error for a call that does not fit prints the arguments, which computes every tensor
-/// among them. For an operator it returns NotImplemented in silence, so each function poses as one.
+/// among them. For an operator it only returns NotImplemented, so each function is marked as one.
 void shorten_errors(function_record& function) {
   const std::string_view name = function.name;
   const bool may_decline = name.starts_with("__") && !function.is_constructor &&

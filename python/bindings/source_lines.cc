@@ -35,13 +35,13 @@ const graph::SourceLine* search(PyFrameObject* innermost) {
   return graph::intern_line(std::string_view(file), PyFrame_GetLineNumber(frame()));
 }
 
-/// Every view asks, so the answer is kept for each instruction that called lately.
+/// The user's current line. Every view asks for it, so it is cached by the calling instruction.
 const graph::SourceLine* locate() {
   if (Py_IsInitialized() == 0 || PyGILState_Check() == 0) return nullptr;
   PyFrameObject* const frame = PyEval_GetFrame();
   if (frame == nullptr) return nullptr;
   struct Recent {
-    /// Owned, so that no other takes its address.
+    /// A strong reference, so that its address is not reused.
     PyCodeObject* code;
     int instruction;
     const graph::SourceLine* line;

@@ -27,7 +27,7 @@ class Memory {
         realized(tensor.format() ? tensor.contiguous() : tensor).to_device(Device("cpu"));
     bytes_ = on_host.size() * itemsize(on_host.dtype());
     buffer_ = on_host.node()->buffer();
-    // An array could not tell that its file had changed.
+    // A mapped file is copied, since an array could not detect that the file had changed.
     if (buffer_->mapping != nullptr) buffer_ = backends::copy_of(*buffer_);
     ++buffer_->outside_readers;
   }
@@ -108,7 +108,7 @@ void set(Tensor& x, py::handle key, py::handle values) {
         read.tensor(interchange("asarray")(values, x.dtype(), "device"_a = x.device())));
 }
 
-// A slot, since a method's own arguments would hide how many references the caller holds.
+// A type slot, since a method's argument tuple would hide how many references the caller holds.
 int assign_subscript(PyObject* self, PyObject* key, PyObject* values) {
   if (values == nullptr) {
     PyErr_SetString(PyExc_TypeError, "a Tensor's elements cannot be deleted");

@@ -102,9 +102,9 @@ void def_operator(py::class_<SymbolicSize>& type, const std::string& name, SizeO
   type.def(
       name.c_str(),
       [=](const SymbolicSize& self, py::handle other) {
-    if (PyFloat_Check(other.ptr()) && name == "__eq__") {
-      refuse_to_guess(message("whether ", self.value, " equals a float"));
-    }
+        if (PyFloat_Check(other.ptr()) && name == "__eq__") {
+          refuse_to_guess(message("whether ", self.value, " equals a float"));
+        }
         const bool is_size = PyIndex_Check(other.ptr()) != 0 && as_tensor(other) == nullptr;
         if (!is_size) return py::reinterpret_borrow<py::object>(Py_NotImplemented);
         const Size size = Arguments("Size").size(other);
@@ -119,7 +119,8 @@ void bind_sizes(py::module_& module) {
   size.def("__repr__", [](const SymbolicSize& self) { return to_string(self.value); })
       .def("__hash__",
            [](const SymbolicSize& self) {
-             // A set or a dict would take it for unequal to every int, without asking.
+             // In a trace it must not hash: a set or a dict would find it unequal to every int
+             // without calling `__eq__`.
              if (!runtime::TraceCache::is_nested({})) return self.value.hash();
              throw py::type_error(message(
                  "the size ", self.value, " depends on the value of a Dim, so it cannot be looked ",

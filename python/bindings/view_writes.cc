@@ -20,7 +20,7 @@ struct Bases {
   std::weak_ptr<PyObject*> root;
 };
 
-/// What an object has once it is a view or has one.
+/// The state of a Tensor object that is a view, or has views.
 struct Links {
   std::shared_ptr<PyObject*> self;
   Bases bases;
@@ -71,7 +71,7 @@ std::vector<graph::NodePointer> targets_of(py::handle view) {
   return targets;
 }
 
-/// Not so for the result of indexing by a tensor, which NumPy copies too.
+/// Whether only movements lead from a target to `node`. Indexing by a tensor copies, as in NumPy.
 bool is_view_of_any(const graph::Node& node, const std::vector<graph::NodePointer>& targets) {
   const auto lock = graph::lock_graphs();
   for (const graph::Node* each = &node;; each = each->operands().front().get()) {
@@ -98,7 +98,7 @@ bool shares_an_array(const graph::Node& node) {
 }
 
 bool is_dead(py::handle view, Py_ssize_t references, const char* question) {
-  // From 3.14 on, what is on the interpreter's stack may not be counted.
+  // From Python 3.14 on, references on the interpreter's stack may not be counted.
   if (PY_VERSION_HEX >= 0x030e0000 || references < 1) return false;
   const auto address = reinterpret_cast<uintptr_t>(view.ptr());
   return py::module_::import("quorem._liveness").attr(question)(address, references).cast<bool>();

@@ -21,7 +21,7 @@ void prepare_for_views(PyHeapTypeObject& type);
 /// An iterator over the views along the first axis of a Tensor, as it is now.
 py::object rows_of(py::handle tensor);
 
-/// Goes round whatever may assign to a Tensor object.
+/// Brackets any call that may assign to a Tensor object: made before it, and finished after.
 class Assignment {
  public:
   /// Any other object is ignored.
@@ -29,8 +29,8 @@ class Assignment {
 
   /// `is_used` says that the new value has been used already.
   void finish(bool is_used = false);
-  /// For a statement whose operand had so many references. If the program will never use the view
-  /// again, this undoes the assignment and throws.
+  /// As `finish`, for a statement whose target had `references` references. If the program will
+  /// never use the view again, this undoes the assignment and throws.
   void finish_statement(Py_ssize_t references);
 
  private:

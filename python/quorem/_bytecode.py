@@ -91,12 +91,12 @@ def callee(frame: FrameType | None) -> object:
 
 
 def arguments_of_call(frame: FrameType) -> list[Any]:
-    """Those of the call that a frame is making, each perhaps UNKNOWN."""
+    """The arguments of the call that a frame is making. Any of them may be UNKNOWN."""
     return [_evaluate(frame, part) for part in _parts_of_call(frame.f_code, frame.f_lasti)[1:]]
 
 
 def _evaluate(frame: FrameType, expression: Sequence[dis.Instruction]) -> Any:
-    """Runs none of the user's code."""
+    """The value of a constant, a variable or an attribute chain. Runs none of the user's code."""
     if not expression or any(each.is_jump_target for each in expression[1:]):
         return UNKNOWN
     root, *steps = expression
@@ -128,7 +128,7 @@ def _parts_of_call(code: CodeType, offset: int) -> tuple[tuple[dis.Instruction, 
     parts: list[tuple[dis.Instruction, ...]] = []
     has_joined = call.is_jump_target
     for _ in range(call.arg or 0):
-        # No tail of an expression leaves a value on the stack until the whole of it does.
+        # Walking backwards, an argument is complete once its net stack effect reaches one.
         part: tuple[dis.Instruction, ...] = ()
         while earlier and sum(dis.stack_effect(each.opcode, each.arg) for each in part) < 1:
             part = (earlier.pop(), *part)

@@ -114,7 +114,7 @@ def _name_arguments(
 
 
 def _name_tensors(root: str, layout: _pytrees.Layout) -> Iterator[bytes]:
-    """The way to each tensor of a pytree: `layers.0.bias`."""
+    """The path to each tensor of a pytree: `layers.0.bias`."""
     for accessor, leaf in zip(layout.structure.accessors(), layout.leaves, strict=True):
         if leaf is Tensor:
             steps = (getattr(step, "field", step.entry) for step in accessor)

@@ -103,7 +103,7 @@ class Checkpoint(Mapping[str, Tensor]):
     def __len__(self) -> int:
         return len(self._entries)
 
-    # A Mapping's own would compare the tensors, which gives no single truth.
+    # Mapping's `__eq__` would compare tensors, whose `==` is elementwise and not a bool.
     __eq__ = object.__eq__
     __hash__ = object.__hash__
 

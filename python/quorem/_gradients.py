@@ -1,4 +1,4 @@
-"""Gradients over pytrees. The derivatives themselves are in C++."""
+"""Reverse mode autodiff over pytrees. The tape and the VJP rules are in C++."""
 
 from __future__ import annotations
 
@@ -258,7 +258,7 @@ class _Primals:
 def _flatten_cotangent(
     operation: str, cotangent: Any, layout: _pytrees.Layout, values: Tensors
 ) -> list[Tensor]:
-    """One tensor for each of `values`, which `layout` nests."""
+    """Flattens a cotangent to one tensor for each of `values`, the leaves of `layout`."""
     flat: list[Tensor] = []
 
     def walk(given: Any, like: Any) -> None:

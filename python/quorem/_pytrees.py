@@ -84,7 +84,7 @@ def is_atom(value: object) -> bool:
 
 
 def is_array(value: object) -> bool:
-    """Of Quorem's or another library's. PyTorch does not lend one that needs a gradient."""
+    """Whether it has DLPack. A PyTorch tensor that requires a gradient refuses to export."""
     return hasattr(type(value), "__dlpack__") and not getattr(value, "requires_grad", False)
 
 
@@ -125,7 +125,7 @@ def flatten(
 
 
 def flatten_whole(operation: str, tree: object, tensors: list[Tensor]) -> Layout:
-    """As `flatten`, but refuses an object with tensors in it, which `operation` would pass by."""
+    """As `flatten`, but refuses a leaf with tensors inside, which `operation` would miss."""
 
     def check(leaf: object) -> object:
         if _holds_tensor(leaf, set(), lambda value: type(value) is Tensor):
@@ -166,7 +166,7 @@ def require_unchanged(
     tensors: Sequence[Tensor],
     objects: Sequence[object] | None = None,
 ) -> None:
-    """For a pytree that was rebuilt for a function, whose caller would miss a change."""
+    """Raises if a function changed its rebuilt copy of a pytree, which the caller cannot see."""
     found: list[Any] = []
     others: list[object] = []
     is_alike = flatten(tree, found, None, None, None if objects is None else others) == layout
@@ -209,7 +209,7 @@ def _has_other_keys(structure: optree.PyTreeSpec) -> bool:
 
 
 def _register(kind: Any, namespace: str) -> bool:
-    """Makes a container of a dataclass or of a subclass of a built-in one. Whether it was new."""
+    """Registers a dataclass or a subclass of dict, list or tuple. Returns whether it was new."""
     if kind is Tensor or kind in _ATOMS:
         return False
     is_record = dataclasses.is_dataclass(kind) and (
@@ -227,7 +227,7 @@ def _register(kind: Any, namespace: str) -> bool:
 
 
 def _take_apart(node: Any) -> tuple[list[Any], Hashable, list[Any]]:
-    """Its items, its keys, and its attributes but for those that are one of its items."""
+    """Flattens a node to its items, its keys, and the attributes that are not also items."""
     items = (
         dict(node)
         if isinstance(node, dict)
@@ -303,7 +303,7 @@ def _holds_tensor(value: object, seen: set[int], is_tensor: Callable[[object], b
 
 
 def describe(tree: object) -> str:
-    """What an error calls it."""
+    """Describes a value for an error message: `a list of length 2`."""
     name = type(tree).__name__
     kind = f"an {name}" if name[0] in "AEIOaeio" else f"a {name}"
     if isinstance(tree, dict):

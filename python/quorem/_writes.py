@@ -28,7 +28,7 @@ def pass_back(operation: str, originals: Sequence[Any], values: Mapping[int, Ten
 
 
 def require_apart(operation: str, target: object, others: Iterable[object]) -> None:
-    """Each had a stand-in of its own, so a write to one was not seen through the other."""
+    """Raises if `target` aliases one of `others`, whose stand-ins did not see the write to it."""
     if any(other is target or _overlap(target, other) for other in others):
         raise RuntimeError(
             f"{operation}: the function assigns to an argument that it also has by another name, "

@@ -44,7 +44,7 @@ Port port_of(std::string name, Role role, const Tensor& tensor) {
   return {std::move(name), role, tensor.dtype(), tensor.shape(), tensor.format()};
 }
 
-/// Finds the port of each input of the graph, and the Dims that only its inside uses.
+/// Finds the port of each input of the graph, and the Dims that the graph uses but no port has.
 void connect(ExportedGraph& exported, const PortsByNode& ports) {
   if (exported.output_ports.empty()) {
     throw std::invalid_argument("export: there is no result to compute; give at least one tensor");

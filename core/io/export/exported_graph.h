@@ -25,7 +25,7 @@ struct Port {
     Output,
   };
 
-  /// Users' text.
+  /// As the user gave it, so not yet safe as an identifier.
   std::string name;
   Role role = Role::Input;
   DType dtype = DType::Float32;
@@ -35,7 +35,7 @@ struct Port {
   Size bytes() const;
 };
 
-/// What is exported, before it has a target.
+/// The program to export and its ports, independent of any target.
 struct ExportedGraph {
   std::vector<Size> dims;
   /// The outputs come last.
@@ -51,15 +51,15 @@ struct Results {
   /// The new values of the `updated` arguments, and then what it returns.
   std::vector<Tensor> tensors;
   std::vector<size_t> updated;
-  /// Of what it returns. If there are none, they are numbered.
+  /// The names of the returned tensors. If empty, they are numbered.
   std::vector<std::string> names;
 };
 
 /// A call of a jitted function.
 struct Example {
   std::span<const Tensor> arguments;
-  /// If there are none, they are numbered. An argument whose name is empty has no elements and only
-  /// carries a Dim, so it gets no port.
+  /// The arguments' names. If empty, they are numbered. An argument whose name is empty has no
+  /// elements and only carries a Dim, so it gets no port.
   std::vector<std::string> names;
   ArgumentShapes shapes;
   std::span<const size_t> donated;

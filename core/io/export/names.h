@@ -8,14 +8,14 @@
 
 namespace quorem::exporting {
 
-/// What starts the names of the C functions: `given`, or if that is empty, what C allows of the
-/// file's own name. Throws std::invalid_argument if `given` cannot start them.
+/// The prefix of the C functions' names: `given`, or if that is empty, the file's name made into an
+/// identifier. Throws std::invalid_argument if `given` is not a valid prefix.
 std::string export_name(const std::string& given, const std::filesystem::path& path);
 
 /// Turns users' text into the names of one C function's parameters.
 class Identifiers {
  public:
-  /// Unlike those before it, and unlike any keyword or usual macro of C or C++.
+  /// Returns an identifier unlike earlier ones, and unlike any keyword or usual macro of C or C++.
   std::string add(std::string_view text);
 
  private:

@@ -65,7 +65,8 @@ class RoutineMaker {
     return buffer < std::ssize(routine_.ports) && routine_.ports[buffer].role == role;
   }
 
-  /// Kernels write an output where the caller wants it, unless that may be where they still read.
+  /// Gives each slot a buffer. Kernels write an output straight to its port, unless that may alias
+  /// an input which they still read.
   void place_slots() {
     const std::vector<planning::Slot>& slots = routine_.slots.slots;
     buffers_.assign(slots.size(), -1);
@@ -102,7 +103,7 @@ class RoutineMaker {
     }
   }
 
-  /// A result may lie in memory that another is bound for, as when two arguments are swapped.
+  /// Copies results to their ports. One may lie in another's port, as when arguments are swapped.
   void deliver_results() {
     std::vector<Routine::Copy> outputs;
     std::vector<Routine::Copy> updates;
@@ -125,7 +126,7 @@ class RoutineMaker {
   const ExportedGraph& exported_;
   Routine routine_;
   symbolic::Substitution renaming_;
-  /// For each slot of the execution plan.
+  /// The buffer of each slot of the execution plan.
   std::vector<int> buffers_;
 };
 

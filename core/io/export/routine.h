@@ -9,13 +9,12 @@
 
 namespace quorem::exporting {
 
-/// An execution plan bound to the caller's memory, for either format: the slots of its kernels and
-/// checks are numbers of `buffers`. A call launches the kernels, makes the copies, and then reads
-/// the checks.
+/// An execution plan bound to the caller's memory, for C or SPIR-V. Its kernels' and checks' slots
+/// index `buffers`. A call launches the kernels, makes the copies, and then reads the checks.
 struct Routine : planning::ExecutionPlan {
   struct Buffer {
     Size bytes;
-    /// Of a constant. Null for a port or a temporary.
+    /// A constant's data. Null for a port or a temporary.
     backends::BufferPointer values;
 
     /// The bytes of a constant.
@@ -28,10 +27,10 @@ struct Routine : planning::ExecutionPlan {
   };
 
   codegen::Target target;
-  /// Named by `identifiers`, so they print as no user's text.
+  /// Renamed to safe identifiers, so that printing one emits none of the user's text.
   std::vector<Size> dims;
   std::vector<Port> ports;
-  /// Of the ports: distinct, and safe in C and C++.
+  /// An identifier for each port: distinct, and safe in C and C++.
   std::vector<std::string> identifiers;
   /// Those of the ports come first.
   std::vector<Buffer> buffers;
@@ -39,7 +38,7 @@ struct Routine : planning::ExecutionPlan {
   std::vector<Size> arguments;
   std::vector<Copy> copies;
 
-  /// May be negative where a Dim leaves it nothing to do.
+  /// The kernel's number of tasks. It may be negative where a Dim leaves nothing to do.
   Size tasks(const codegen::Kernel& kernel) const;
 };
 

@@ -26,7 +26,7 @@ namespace {
 using Json = nlohmann::ordered_json;
 using codegen::spirv::Feature;
 
-/// Raised when a host that follows docs/export.md would misread a new description.
+/// To be incremented when a host that follows docs/export.md would misread a new description.
 constexpr int kDescriptionVersion = 1;
 
 /// An integer, the name of a size, or `[operator, left, right]`.
@@ -55,7 +55,7 @@ Json expression(const Size& size) {
   return size.offset() == 0 ? sum : Json::array({"+", sum, size.offset()});
 }
 
-/// Bits are text, since many parsers would round a number of 64 bits.
+/// Describes a scalar argument. Bits are a hex string, since JSON parsers may round 64-bit numbers.
 Json describe_word(const Size& word) {
   if (!word.is_constant()) return {{"size", expression(word)}};
   return {{"bits", absl::StrCat(absl::Hex(word.offset()))}};
@@ -132,7 +132,7 @@ class SpirvWriter {
     return files_.emplace_back(path_.parent_path() / name);
   }
 
-  /// Kernels with the same words share a file.
+  /// Kernels with identical SPIR-V share a module file.
   size_t module_of(const codegen::Kernel& kernel, const codegen::spirv::Shader& shader) {
     const auto [found, is_new] = numbers_.emplace(shader.words, modules_.size());
     if (!is_new) return found->second;

@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <string_view>
 
-/// All here throws filesystem_error.
+/// Throws filesystem_error, as everything in this file does on failure.
 namespace quorem::files {
 
 [[noreturn]] void fail(const char* what, const std::filesystem::path& path, int number = errno);
@@ -24,8 +24,8 @@ class InputFile {
   int descriptor_;
 };
 
-/// Written beside its path and then renamed, so that readers, and a crash, find the old file or the
-/// new one whole. Maps of the old one stay as they were.
+/// Replaces a file atomically: it is written beside its path and then renamed, so that readers, and
+/// a crash, find the old file or the new one whole. Mappings of the old one stay as they were.
 class ReplacementFile {
  public:
   explicit ReplacementFile(const std::filesystem::path& path);
@@ -42,7 +42,7 @@ class ReplacementFile {
  private:
   /// As it was given, for errors.
   std::filesystem::path path_;
-  /// Where its links lead.
+  /// The path with its symbolic links resolved.
   std::filesystem::path target_;
   std::filesystem::path temporary_;
   int descriptor_ = -1;

@@ -90,7 +90,7 @@ void wait_for_next_tick(const timespec& changed) {
   }
 }
 
-/// Of pages spread evenly over the file, which are all of a small one.
+/// A hash of pages sampled evenly over the file. A small file is hashed whole.
 size_t sample_digest(int descriptor, size_t size) {
   constexpr size_t kPages = 64;
   std::array<char, 4096> page = {};
@@ -130,8 +130,8 @@ bool MappedFile::has_changed() const {
     return true;
   }
   if (nanoseconds(now.st_ctim) == status_time_) return false;
-  // A rename, a link or a chmod changes the status alone. So does `cp -p` of a file of the same
-  // size and age, which only the bytes give away.
+  // A rename, a link or a chmod changes only the ctime. So does `cp -p` of a file with the same
+  // size and mtime, which only its contents reveal.
   if (sample_digest(file_.descriptor(), size_) != digest_) return true;
   status_time_ = nanoseconds(now.st_ctim);
   return false;

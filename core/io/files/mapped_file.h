@@ -15,9 +15,9 @@ namespace quorem::files {
 
 struct GuardedRange;
 
-/// A whole file, mapped read-only. Another program may rewrite it or cut it short at any time, so
-/// whatever reads the bytes calls `check` afterwards. Pages that are cut off read as zeros until
-/// then, where they would end the process with SIGBUS.
+/// A whole file, mapped read-only. Another program may rewrite or truncate it at any time, so
+/// whatever reads the bytes calls `check` afterwards. Until then truncated pages read as zeros,
+/// instead of ending the process with SIGBUS.
 class MappedFile final : public backends::Mapping {
  public:
   /// Throws filesystem_error.
@@ -31,10 +31,10 @@ class MappedFile final : public backends::Mapping {
   bool has_changed() const;
 
   std::filesystem::path path_;
-  /// Its name may come to mean another file, so it stays open.
+  /// Kept open, since its path may come to name another file.
   InputFile file_;
   struct stat opened_ = {};
-  /// The last change of its status that left its bytes alone, in nanoseconds.
+  /// The latest ctime at which its contents were found unchanged, in nanoseconds.
   mutable std::atomic<int64_t> status_time_ = 0;
   mutable std::atomic<bool> is_spoiled_ = false;
   void* address_ = nullptr;

@@ -46,7 +46,7 @@ struct Fit {
   enum class Outcome { Fits, Misfit, Undecided };
   Outcome outcome = Outcome::Misfit;
   std::vector<roles::Axis> axes;
-  /// Those given, and those that the shape binds.
+  /// The sizes that were given, and those that the shape binds.
   NamedSizes sizes;
   /// The pack that is undecided.
   const Pattern::Entry* open = nullptr;
@@ -119,7 +119,7 @@ class Checker {
       refuse("it does not hold the weights that the model declares (", faults.size(),
              faults.size() == 1 ? " fault" : " faults", "):\n  ", absl::StrJoin(faults, "\n  "));
     }
-    // With no fault to explain it, an open size is the contract's own mistake.
+    // If no fault in the file explains it, a size that stays unbound is a mistake in the contract.
     for (const Weight* weight : undecided) {
       refuse_open_sizes(weight->text, *fit(*weight, weight->found->entry->shape, sizes_).open);
     }

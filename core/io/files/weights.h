@@ -14,7 +14,7 @@ namespace quorem::files {
 
 struct FoundWeight {
   const Checkpoint::Entry* entry = nullptr;
-  /// That of its tensor. Nothing if it cannot be decoded.
+  /// The dtype that it loads as. Nothing if it cannot be decoded.
   std::optional<DType> dtype;
 };
 

@@ -58,12 +58,13 @@ class Convolution {
     }
   }
 
-  /// With a batch.
+  /// The input, with a batch axis even if it came without one.
   const Tensor& input() const { return input_; }
 
-  /// The sum of each window of `x` times each filter.
+  /// Cross-correlation as an implicit im2col: the patches are a view of `x`, which is contracted
+  /// with the filters.
   Tensor correlate(const Tensor& x, const Tensor& weight, const std::vector<Slide>& slides) const {
-    // A group of channels is not the role that the weight knows them by.
+    // With groups, the weight's channel axis spans one group, so the input's role would not match.
     const Tensor windows = windows_of(name_, groups_ > 1 ? roles::forget(x, 1) : x, slides);
     // (batch, group, filter, channel, windows..., taps...)
     const Shape& sizes = weight.shape();
@@ -86,7 +87,7 @@ class Convolution {
     return finish(correlate(input_, weight_, slides));
   }
 
-  /// `cotangent`, taken back through the convolution of a tensor of `shape`.
+  /// Transposed convolution: the VJP, at `cotangent`, of the convolution of a tensor of `shape`.
   Tensor backward(const Tensor& cotangent, const Shape& shape,
                   const std::vector<Slide>& slides) const {
     const std::vector<roles::Axis> given = roles::axes_of(input_);

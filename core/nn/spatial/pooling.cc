@@ -26,7 +26,7 @@
 namespace quorem::nn {
 namespace {
 
-/// What no maximum takes.
+/// The identity of a maximum, with which windows are padded.
 Scalar lowest(DType dtype) {
   if (is_floating(dtype)) return -std::numeric_limits<double>::infinity();
   if (dtype == DType::Bool) return false;
@@ -79,7 +79,8 @@ std::vector<Slide> slides_of(std::string_view name, int rank, const Tensor& inpu
 Tensor largest_tap(const Tensor& windows, const std::optional<Tensor>& is_inside, int rank) {
   Tensor peak = max(windows, tap_axes(rank));
   if (!is_inside || !gradients::is_recorded(peak)) return peak;
-  // In a window of -inf the taps outside tie too, so the shares of the others are scaled up.
+  // In a window of -inf the padding ties for the maximum too, and takes a share of the gradient.
+  // The shares of the real taps are scaled up to make up for it.
   const Scalar taps = symbolic::element_count(std::span(windows.shape()).last(rank));
   const Tensor scale = where(stop_gradient(peak) == -std::numeric_limits<double>::infinity(),
                              divide(taps, maximum(sum(*is_inside, tap_axes(rank)), 1)), 1);

@@ -45,7 +45,7 @@ Tensor diagonal_of_elements(std::string_view name, const Shape& shape, const Dev
   return primitives::coordinate(matrix, 1, device) - primitives::coordinate(matrix, 0, device);
 }
 
-/// No axis is longer than this, and index arithmetic has room to spare beside it.
+/// Clamps a diagonal's offset to a bound that no axis reaches, so index arithmetic cannot overflow.
 int64_t within_reach(int64_t k) {
   constexpr int64_t kFar = int64_t{1} << 60;
   return std::clamp(k, -kFar, kFar);

@@ -24,7 +24,7 @@ Tensor spread(const Tensor& indices, const Tensor& x, int axis) {
   return primitives::broadcast(line, ops::splice(x.shape(), axis, {count}));
 }
 
-/// Advanced indexing, as indices into the one axis that the indexed ones make together.
+/// Advanced indexing: merges the indexed axes into one, and gathers or scatters along it.
 class MergedAxes {
  public:
   MergedAxes(std::string_view name, const Tensor& x, std::vector<ops::AxisIndices> picks,
@@ -109,8 +109,8 @@ Tensor ops::take_elements(const Tensor& x, std::vector<AxisIndices> picks, int p
   return MergedAxes("indexing", x, std::move(picks), position, is_empty(x.shape())).take();
 }
 
-// A failure at the read would leave `x` with no value, and the chance of one would forbid writing
-// over its buffer.
+// Indices are checked now if they can be. A failure at the read would leave `x` with no value, and
+// the chance of one would forbid updating its buffer in place.
 Tensor ops::put_elements(const Tensor& x, std::vector<AxisIndices> picks, int position,
                          const Tensor& values) {
   return MergedAxes("assignment", x, std::move(picks), position, true).put(values);
@@ -164,7 +164,8 @@ Tensor repeat(const Tensor& x, const Tensor& repeats, std::optional<int> axis) {
   if (counts.size() == 1) return repeat(x, Size(total), along);
   ops::check_shape("repeat", ops::splice(x.shape(), along, {total}), {x.shape()});
 
-  // An element of the result comes after as many elements of `x` as have ended by then.
+  // The source of each result element is the number of runs that end at or before it: a prefix sum
+  // over a histogram of the runs' ends.
   const DType tally = std::in_range<int32_t>(counts.size()) ? DType::Int32 : DType::Int64;
   const Tensor endings =
       primitives::scatter(zeros({Size(total) + 1}, tally, x.device()),

@@ -24,7 +24,7 @@ Tensor as_indices(std::string_view operation, const Tensor& x, const Tensor& ind
                              indices.dtype() == DType::Bool ? "; select by a mask with `x[mask]`"
                                                             : "; cast them with astype"));
   }
-  // The largest would wrap to small negative numbers, which are in range.
+  // The largest uint64 values would wrap to small negative indices, which are in range.
   const bool may_wrap = indices.dtype() == DType::UInt64;
   return (may_wrap ? minimum(indices, std::numeric_limits<int64_t>::max()) : indices)
       .astype(DType::Int64);
@@ -58,8 +58,8 @@ void require_value(std::string_view operation, const Tensor& x, std::string_view
 Tensor true_positions(const Tensor& mask) {
   const int64_t size = mask.size();
   if (size == 0) return Tensor::arange(0, mask.device());
-  // Nothing here has the count in its shape, so one plan serves every mask of a size. The false
-  // elements all go to a spare one.
+  // Stream compaction by a prefix sum and a scatter. No shape here depends on the count, so one
+  // plan serves every mask of a size. The false elements all go to a spare last slot.
   const Tensor line = ravel(mask.unnamed());
   const Tensor seen = primitives::scan(codegen::Operation::Add, line.astype(DType::Int64), 0);
   const Tensor positions = primitives::scatter(

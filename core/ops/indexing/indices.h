@@ -15,12 +15,11 @@ Tensor as_indices(std::string_view operation, const Tensor& x, const Tensor& ind
 /// have no value yet, it does nothing and returns false.
 bool check_now(std::string_view operation, const Tensor& indices, int axis, const Size& size);
 
-/// Indices for `axis` of `x` that are checked even if they are then spread over other axes that
-/// have no elements.
+/// `indices` for `axis` of `x`, with a range check of their own if another axis may be empty, since
+/// broadcasting them over it would leave nothing to check.
 Tensor kept_in_sight(const Tensor& indices, const Tensor& x, int axis);
 
-/// Throws, with `advice`, if `x` has no value yet. For ops whose result has a shape that depends on
-/// it.
+/// For ops whose result has a data-dependent shape: throws, with `advice`, if `x` has no value yet.
 void require_value(std::string_view operation, const Tensor& x, std::string_view advice);
 
 /// Where the flattened mask is true. Computes it.

@@ -16,8 +16,8 @@
 namespace quorem {
 namespace {
 
-/// Floats are scattered in batches, each into zeros of its own. A batch is long enough that those
-/// zeros are a small part of the traffic.
+/// To limit rounding error, floats are scatter-added in batches, each into its own zeroed array. A
+/// batch is long enough that those zeros are a small part of the traffic.
 constexpr int64_t kShortestBatch = 1024;
 constexpr int64_t kValuesForEachZero = 4;
 

@@ -25,13 +25,13 @@
 namespace quorem {
 namespace {
 
-/// Comparing with each of so few values costs less than sorting and searching them.
+/// Up to this many candidates, comparing with each costs less than sorting and searching them.
 constexpr int64_t kFewCandidates = 32;
-/// Selecting from shorter lines, or by smaller blocks, saves less than its extra kernels cost.
+/// Top-k selection on shorter lines, or by smaller blocks, saves less than its extra kernels cost.
 constexpr int64_t kShortestSelection = 512;
 constexpr int64_t kSmallestBlock = 8;
 
-/// Unsigned integers in the order of `x`.
+/// Radix sort keys: unsigned integers that order as `x` does, with NaN last and both zeros equal.
 Tensor sort_keys(const Tensor& x) {
   const DType dtype = codegen::unsigned_integer(itemsize(x.dtype()));
   if (x.dtype() == DType::Bool || x.dtype() == dtype) return x.astype(dtype);
@@ -67,8 +67,8 @@ std::optional<int64_t> selection_block(const Size& length, const Size& count) {
   return block;
 }
 
-/// The start of the argsort of `keys`. It lies within the `count` blocks whose least keys come
-/// first, since every other key has that many before it, so only those blocks are sorted.
+/// Top-k selection: the first `count` of the argsort of `keys`. They lie in the `count` blocks with
+/// the least minima, since any other key has that many before it. Only those blocks are sorted.
 Tensor first_ranks(const Tensor& keys, const Size& count, int axis, int64_t block) {
   const auto first = [&](const Tensor& among) {
     return primitives::narrow(primitives::argsort(among, axis), axis, 0, count);

@@ -38,7 +38,7 @@ struct Range {
 struct Pick {
   Tensor tensor;
   int axis;
-  /// One, but for a mask of several.
+  /// How many axes it covers: one, unless it is a mask with several.
   int axes;
 
   bool is_mask() const { return tensor.dtype() == DType::Bool; }
@@ -76,8 +76,8 @@ Size clamp(const Size& value, const Size& lower, const Size& upper) {
   return simplify(symbolic::minimum(symbolic::maximum(value, lower), upper));
 }
 
-/// Puts `rest` for a `size` of `max(rest, 0)`, so that a slice of a slice has as short a size as
-/// one slice. Where the two differ, the slice is empty by either.
+/// Replaces a `size` of the form `max(rest, 0)` by `rest` in `length`, so that a slice of a slice
+/// has as simple a size as one slice. Where the two differ, the slice is empty either way.
 Size without_inner_clamp(const Size& length, const Size& size) {
   if (size.kind() != Size::Kind::Maximum || size.operands()[1] != 0) return length;
   Size result = length.offset();

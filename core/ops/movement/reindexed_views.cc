@@ -1,4 +1,4 @@
-// Views that no other movements make, and so are written as index expressions.
+// Views that no other movements can express, and so are written as a Reindex.
 
 #include <algorithm>
 

@@ -16,8 +16,8 @@ namespace {
 
 using graph::provably_at_most;
 
-/// What times the sizes of `known` makes those of `whole`, if anything does. Shared Dims cancel
-/// first, so that none becomes a divisor without need.
+/// The size for a reshape's -1: the elements of `whole` divided by those of `known`, if they
+/// divide. Shared Dims cancel first, so that none becomes a divisor without need.
 std::optional<Size> missing_size(Shape whole, const Shape& known) {
   Size divisor = 1;
   for (const Size& size : known) {

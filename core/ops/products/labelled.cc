@@ -36,7 +36,7 @@ LabelSet needed_after(const std::vector<LabelSet>& factors, size_t first, size_t
   return output;
 }
 
-/// Chooses which two factors to multiply next.
+/// Chooses the contraction order: by exhaustive search for few factors, and greedily for many.
 struct Planner {
   struct Choice {
     size_t first = 0;
@@ -50,8 +50,8 @@ struct Planner {
     return count;
   }
 
-  /// Among few factors, the cost is the multiplications of the best order that starts with the
-  /// pair. Among many, it is the pair's own, and what their product adds to the elements held.
+  /// The best pair to multiply next. With few factors its cost is the multiplications of the best
+  /// order that starts with it. With many, it is the pair's own, plus the growth in elements held.
   Choice choose(const std::vector<LabelSet>& factors) const {
     if (factors.size() == 1) return {.cost = 0};
     Choice best;
@@ -104,7 +104,7 @@ Labelled sum_unneeded(const Labelled& factor, const LabelSet& needed) {
   return {sum(factor.tensor, axes, false, factor.tensor.dtype()), kept};
 }
 
-/// The labels of the output come first and in its order, so that the last product lies as it must.
+/// The output's labels come first and in its order, so that the last product needs no transpose.
 Labelled product_of(std::string_view operation, const Labelled& first, const Labelled& second,
                     const std::vector<int>& output) {
   LabelSet unplaced = set_of(first.labels) | set_of(second.labels);

@@ -37,8 +37,8 @@ std::optional<double> known(const Operand& operand) {
   return ops::to_double(*scalar);
 }
 
-/// Each multiple of `dtype`'s epsilon in [0, 1) alike, in its accumulator: the random bits are the
-/// fraction of a float from 1 to 2.
+/// Uniform over the multiples of `dtype`'s epsilon in [0, 1), in its accumulator's dtype. The
+/// random bits become the mantissa of a float in [1, 2), from which 1 is subtracted.
 Tensor unit_interval(const Words& words, DType dtype = DType::Float32) {
   if (dtype == DType::Float64) {
     return bitcast((joined(words) >> 12) | int64_t{0x3FF0000000000000}, dtype) - 1;
@@ -57,19 +57,19 @@ Tensor upper_product(const Tensor& x, const Tensor& y) {
   return (x >> half) * (y >> half) + (middle >> half) + (carried >> half);
 }
 
-/// `floor(span * fraction)`, where the fraction's digits are the two words. With twice the bits of
-/// the span, no result is measurably likelier than another, and nothing has to be drawn again.
+/// Multiply-shift range reduction: `floor(span * fraction)`, where the two words are the fraction's
+/// digits. With twice the bits of the span, the bias is negligible and no draw is rejected.
 Tensor scaled(const Tensor& first, const Tensor& second, const Tensor& span) {
   const Tensor lower = first * span;
   const Tensor carries = lower + upper_product(second, span) < lower;
   return upper_product(first, span) + carries.astype(first.dtype());
 }
 
-/// Up to so many classes, or so many draws from each row, noise for every class of every draw costs
-/// little more than the logits and the draws themselves. Streams depend on this number.
+/// Up to this many classes, or draws from each row, Gumbel noise for every class of every draw
+/// costs little more than the logits and the draws themselves. Changing it changes a seed's stream.
 constexpr int64_t kFewClassesOrDraws = 32;
 
-/// The largest of the logits plus Gumbel noise falls as their softmax does.
+/// The Gumbel-max trick: the argmax of logits plus Gumbel noise is a sample of their softmax.
 Tensor draw_by_gumbel_max(const Tensor& key, const Tensor& logits, const Shape& shape) {
   Shape elements = shape;
   elements.push_back(logits.shape(-1));
@@ -130,7 +130,7 @@ struct Bound {
   }
 };
 
-/// `to - from` in an unsigned dtype. It is passed to the kernel, so other bounds compile nothing.
+/// `to - from` in an unsigned dtype. It is a scalar argument, so other bounds reuse the kernel.
 Tensor distance(const Bound& from, const Bound& to, DType word, const Device& device) {
   if (from.size || to.size) {
     return ops::to_tensor("integers", to.as_size() - from.as_size(), DType::Int64, device)
@@ -269,7 +269,8 @@ Tensor categorical(const Tensor& key, const Tensor& logits, int axis,
   }
   Tensor many(draw_by_inversion(key, shifted, elements).node(), drawn.roles());
   if (graph::provably_at_most(kFewClassesOrDraws + 1, fewer)) return many;
-  // A Dim decides, as it would outside jit. Where there are many, the noise is for one class alone.
+  // The Dim's value picks the method at run time, so that draws match those outside jit. If it
+  // picks inversion, the unused Gumbel noise is drawn for only one class.
   const Size is_few = symbolic::minimum(symbolic::maximum(kFewClassesOrDraws + 1 - fewer, 0), 1);
   const Size kept = symbolic::minimum(classes, 1 + is_few * symbolic::bounds(classes).upper);
   const Tensor few =

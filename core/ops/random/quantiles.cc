@@ -12,7 +12,8 @@ namespace {
 
 using primitives::constant_like;
 
-// Interpolants at Chebyshev's nodes, from the constant term up. Streams depend on every digit.
+// Polynomials that interpolate at Chebyshev nodes, from the constant term up. Changing any digit
+// changes a seed's stream.
 
 /// log(1 + f) = f*p(f) for 1 + f from sqrt(1/2) to sqrt(2), to 5.3e-8.
 constexpr std::array kLog{1.0,         -0.49999997, 0.33334193,  -0.25001353, 0.19955933,
@@ -34,7 +35,7 @@ Tensor polynomial(std::span<const double> coefficients, const Tensor& x) {
   return result;
 }
 
-/// Of a positive, normal number.
+/// `-log(x)` for a positive `x` that is not subnormal.
 Tensor negated_log(const Tensor& x) {
   constexpr int32_t kRootOfHalf = 0x3F3504F3;
   const Tensor bits = bitcast(x, DType::Int32);
@@ -64,7 +65,7 @@ Tensor precise_log(const Tensor& x) {
          ratio * polynomial(series, ratio * ratio);
 }
 
-/// In float64, by Newton's method for its inverse, from a guess that halves the exponent.
+/// `sqrt(x)` in float64, by Newton's method for the inverse square root from a bit-level guess.
 Tensor precise_root(const Tensor& x) {
   constexpr int64_t kGuess = 0x5FE6EB50C7B537A9;
   Tensor inverse = bitcast(kGuess - (bitcast(x, DType::Int64) >> 1), DType::Float64);

@@ -94,7 +94,7 @@ Words words_of(const Tensor& x) {
   return {(x.astype(DType::Int32) >> 31).astype(DType::UInt32), low};
 }
 
-/// Not in a trace, which a read would tie to this one key.
+/// False while `jit` traces, since reading the key would tie the trace to its value.
 bool is_derived_at_once(const Tensor& key) {
   return runtime::ReadLog::current() == nullptr && reads::has_value(key);
 }

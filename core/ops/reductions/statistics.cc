@@ -99,7 +99,7 @@ Tensor mean_of_numbers(const Reduction& reduction, const Tensor& values) {
 
 Tensor variance_of_numbers(const Reduction& reduction, double correction) {
   const Tensor x = reduction.floats();
-  // Less one of their own, equal values are exactly zero, and so is their mean.
+  // Shifting by the maximum makes equal values exactly zero, so that their mean is exact.
   const Tensor largest =
       reduction.by(Operation::Maximum, where(isnan(x), -HUGE_VAL, gradients::detached(x)));
   const Tensor center = mean_of_numbers(reduction, x - largest) + largest;

@@ -23,8 +23,7 @@ std::vector<Pattern> read_sides(const Text& text, size_t most, const NamedSizes&
   return sides;
 }
 
-/// Calls `visit(entry, position, claim, axis)` for each entry, and returns the axes as it left
-/// them.
+/// Calls `visit(entry, position, claim, axis)` for each entry, and returns the updated axes.
 template <class Visit>
 std::vector<Axis> apply(const Text& text, const Pattern& pattern, const Tensor& x,
                         const NamedSizes& sizes, const Visit& visit) {

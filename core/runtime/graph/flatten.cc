@@ -15,7 +15,7 @@
 namespace quorem::graph {
 namespace {
 
-/// The expressions in a primitive that its shape and its operands' do not show.
+/// The index expressions in a primitive that may hold Dims which appear in no shape.
 std::vector<Index> offsets(const Primitive& primitive) {
   if (const auto* iota = std::get_if<Iota>(&primitive)) return {iota->start};
   if (const auto* update = std::get_if<Update>(&primitive)) return update->starts;
@@ -68,7 +68,7 @@ class Flattener {
     bool is_output = false;
     bool is_seen_outside = false;
   };
-  /// A node on the walk's path.
+  /// A node on the stack of the depth-first walk.
   struct Entry {
     /// The next node that must come before it, or null.
     const NodePointer* advance() {
@@ -182,7 +182,7 @@ class Flattener {
   }
 
   int number_of(Step step, const Node& node) {
-    // Gradients tell values apart by such aliases, which mean nothing to a program.
+    // Autodiff tells values apart by identity reshapes (aliases), which a program does not need.
     const auto* move = std::get_if<Move>(&step.primitive);
     if (move != nullptr && std::holds_alternative<symbolic::Reshape>(move->movement) &&
         step.shape == steps()[step.operands[0]].shape) {
@@ -228,7 +228,8 @@ class Flattener {
     }
   }
 
-  // A node with an owner outside the graph may be read later, and so may all it is computed from.
+  // Marks as donated the inputs that nothing can read after this run. A node with an owner outside
+  // the graph may be read later, and so may all that it is computed from.
   void donate() {
     for (size_t number = visits_.size(); number-- > 0;) {
       const Visit& visit = visits_[number];
@@ -242,7 +243,8 @@ class Flattener {
         }
       } else if (!is_seen && node->is_realized() && node->buffer().use_count() == 1 &&
                  !node->buffer()->is_borrowed()) {
-        // A copy orders what follows after the last reader's release; use_count alone does not.
+        // Copying the pointer synchronises with the last reader's release of it. `use_count` alone
+        // is a relaxed load, and does not.
         const backends::BufferPointer acquired = node->buffer();
         std::get<Input>(steps()[visit.step].primitive).donated = true;
       }
@@ -257,10 +259,11 @@ class Flattener {
   absl::flat_hash_map<const Node*, size_t> numbers_;
   absl::flat_hash_set<const Node*> searched_;
   absl::flat_hash_set<int, StepHash, StepEqual> distinct_;
-  /// Not copies, which would count as owners.
+  /// Pointers to the graph's own pointers, since `donate` would count copies as owners.
   std::vector<const NodePointer*> inputs_;
   bool has_update_ = false;
-  /// A run that fails must leave its inputs as they were.
+  /// Whether an index check may fail. Nothing is then donated, since a run that fails must leave
+  /// its inputs as they were.
   bool may_fail_ = false;
   bool notes_lines_ = LineRequest::exists();
 };

@@ -56,8 +56,8 @@ Node::Node(backends::BufferPointer buffer, DType dtype, Shape shape)
       dtype_(dtype),
       realized_(true) {}
 
-// The outermost destructor drops the operands of all the others, so that a long chain takes no
-// stack.
+// Destruction is iterative: the outermost destructor drops the operands of all the others, so that
+// a long chain cannot overflow the stack.
 Node::~Node() {
   if (operands_.empty()) return;
   thread_local std::vector<NodePointer>* pending = nullptr;

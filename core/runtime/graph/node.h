@@ -24,7 +24,7 @@ using NodePointer = std::shared_ptr<Node>;
 /// freely; no kernel runs and no node is destroyed under it.
 std::unique_lock<std::mutex> lock_graphs();
 
-/// What a higher layer knows of a node and its operands, which is their roles.
+/// The roles of a node and its operands, behind an interface since they belong to a higher layer.
 class Annotation {
  public:
   virtual ~Annotation() = default;
@@ -36,25 +36,26 @@ class Annotation {
 
 /// Numbers the reads of a process, from 1. A read is anything that computes tensors.
 uint64_t begin_read();
-/// The last that this thread began, or 0.
+/// The number of the last read that this thread began, or 0.
 uint64_t current_read();
 
 /// One value of a lazy graph. The value never changes; realising it swaps how it is known, from a
 /// primitive over operands to a buffer.
 class Node {
  public:
-  /// An Input made so is a placeholder: an argument of a function that is being traced. `word` is
-  /// the value of a Parameter.
+  /// Given an Input, makes a placeholder: an argument of a function that is being traced. `word` is
+  /// the value of a Parameter, which kernels take as a scalar argument.
   Node(Primitive primitive, DType dtype, Shape shape, backends::Device& device,
        std::vector<NodePointer> operands = {}, uint64_t word = 0);
   Node(backends::BufferPointer buffer, DType dtype, Shape shape);
-  /// Describes `node` and has no value: a view like it of `operands`, or without any a placeholder.
+  /// Makes a description of `node`, which has no value: the same view of `operands`, or a
+  /// placeholder if there are none. See core/runtime/graph/lineage.h.
   Node(const Node& node, std::vector<NodePointer> operands);
   Node(const Node&) = delete;
   Node& operator=(const Node&) = delete;
   ~Node();
 
-  /// What few nodes have. It needs `lock_graphs` once the node is shared.
+  /// Rarely used fields, allocated on demand. They need `lock_graphs` once the node is shared.
   struct Notes {
     /// The node that this one stands for, as a snapshot or a description of it.
     std::optional<std::weak_ptr<Node>> original;
@@ -73,7 +74,7 @@ class Node {
   DType dtype() const { return dtype_; }
   const Shape& shape() const { return shape_; }
   backends::Device& device() const { return *device_; }
-  /// Of a Decode. Such a node is never realised: its operand is, in its place.
+  /// The block format, if this is a Decode. A Decode is never realised: its operand is instead.
   std::optional<BlockFormat> format() const {
     const auto* decode = std::get_if<Decode>(&primitive_);
     return decode != nullptr ? std::optional(decode->format) : std::nullopt;
@@ -94,7 +95,7 @@ class Node {
 
   /// Whether its values are those of memory that another library may write at any time.
   bool is_volatile() const { return is_realized() ? buffer_->is_volatile() : is_volatile_view_; }
-  /// For a strided array, before the node is shared.
+  /// Marks a strided view of such memory. To be called before the node is shared.
   void mark_volatile_view() { is_volatile_view_ = true; }
 
   /// Whether the user asked for it to be realised, which makes it the source of its views.
@@ -111,7 +112,7 @@ class Node {
 
   /// The `current_read` when it was made.
   uint64_t made_after() const { return made_after_; }
-  /// At most so many reads came between the steps of a pending chain that ends here.
+  /// An upper bound on how many reads came between the steps of a pending chain that ends here.
   int reads_spanned() const { return reads_spanned_.load(std::memory_order_relaxed); }
   void set_reads_spanned(int count) { reads_spanned_.store(count, std::memory_order_relaxed); }
 
@@ -126,7 +127,7 @@ class Node {
   const std::vector<NodePointer>& operands() const { return operands_; }
   uint64_t word() const { return word_; }
 
-  /// Whether a run is computing this node over the top of its inputs, which nobody else may then
+  /// Whether a run is computing this node in place, overwriting inputs that nobody else may then
   /// read.
   bool is_claimed() const { return claimed_; }
   void set_claimed(bool claimed) { claimed_ = claimed; }
@@ -163,10 +164,10 @@ inline const NodePointer& storage(const NodePointer& node) {
   return node->format() ? node->operands().front() : node;
 }
 
-/// The same value as a new node, which programs pass over.
+/// The same value as a new node: an identity reshape, which `flatten` drops.
 NodePointer alias(const NodePointer& node);
 
-/// Of a node whose shape has no Dim. A double, since a view's may overflow.
+/// The size of a node whose shape has no Dim. A double, since a view's may overflow int64.
 double bytes_of(const Node& node);
 
 /// The nodes that `outputs` are computed from, and themselves, each after its operands. Pointers to

@@ -11,17 +11,18 @@
 namespace quorem::graph {
 namespace {
 
-/// So many bytes are stored whatever the size of the inputs.
+/// A value of up to this many bytes is stored whatever the size of the inputs.
 constexpr double kSmall = 1 << 22;
-/// So many may be the first value of a weight, which has no input.
+/// A value of up to this many bytes may be a freshly initialised weight, which has no input to
+/// compare its size with.
 constexpr double kLargestWeight = 1 << 28;
-/// In views, which cost nothing to run but lengthen the planning.
+/// The cost of one computing step, counted in views, which are free to run but lengthen planning.
 constexpr int kOneStep = 8;
 /// A chain that has been extended after so many reads is taken for a loop. Its state is then stored
 /// if it is no larger than an input, or after more of them, whatever its size.
 constexpr int kLikelyLoop = 2;
 constexpr int kCertainLoop = 6;
-/// In reads. A chain that holds little memory is left until it is this long.
+/// A chain that holds little memory stays pending until it spans this many reads.
 constexpr int kLongestChain = 512;
 
 template <class... Kinds>
@@ -29,12 +30,12 @@ bool is_one_of(const Node& node) {
   return (std::holds_alternative<Kinds>(node.primitive()) || ...);
 }
 
-/// Plans give these a buffer anyway.
+/// Whether a plan would give the node a buffer anyway.
 bool is_never_fused(const Node& node) {
   return is_one_of<Scan, Argsort, Scatter, Update, Contiguous>(node);
 }
 
-/// Its operand is what to store in its place.
+/// Whether it is a view or a Decode larger than its operand, which is then the one to store.
 bool enlarges_operand(const Node& node) {
   return is_one_of<Move, Decode>(node) && bytes_of(node) > bytes_of(*node.operands().front());
 }

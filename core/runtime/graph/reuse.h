@@ -16,7 +16,8 @@ namespace quorem::graph {
 std::vector<NodePointer> worth_storing(std::span<const NodePointer> outputs);
 
 /// A pending chain that grows across reads which do not need it is the state of a loop, such as a
-/// running total, and holds memory from every turn. It is looked at after so many.
+/// running total, and holds memory from every turn. `is_overdue` checks it each time that it has
+/// spanned this many reads.
 constexpr int kReadsBetweenChecks = 32;
 
 /// Whether `node`, whose `reads_spanned` has reached that count, should be computed now. Starts the

@@ -9,7 +9,7 @@
 namespace quorem::graph {
 namespace {
 
-/// Spares every read a walk of its graph.
+/// How many LostWrites are raised. While none is, a read need not walk its graph to find one.
 std::atomic<int> raised_flags = 0;
 
 }  // namespace

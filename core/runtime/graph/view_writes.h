@@ -13,7 +13,7 @@
 
 namespace quorem::graph {
 
-/// The flag on a target.
+/// The flag that is raised on a target when a write that was meant for it is lost.
 class LostWrite {
  public:
   LostWrite() = default;

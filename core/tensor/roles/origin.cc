@@ -15,7 +15,7 @@ const Origin* origin_of(const Factors& factors) {
   return applies ? origin : nullptr;
 }
 
-// An origin holds no other, so that a loop of slices keeps nothing alive.
+// Origins do not nest, so that a loop of slices builds no growing chain of them.
 Factors with_origin(Factors factors, Origin origin) {
   origin.source = without_origins(std::move(origin.source));
   origin.result = without_origins(std::move(factors));

@@ -62,7 +62,8 @@ bool crosses_blocks(Factors pack, const Size& offset, const Size& size) {
          remainder(offset, block).offset() + size.offset() > block.offset();
 }
 
-/// The axis's origin, or else the axis as its own. A roll's serves only another roll.
+/// The axis's origin, or else one that is the axis itself. An origin left by a roll is used only
+/// for another roll.
 Origin place_of(const Axis& axis, bool is_rolled = false) {
   const Origin* origin = origin_of(axis.factors);
   if (origin == nullptr || (origin->is_rolled && !is_rolled)) {
@@ -101,7 +102,7 @@ Axis strided(Axis axis, const Size& size) {
   return axis.factors.empty() ? unknown_axis(size) : disordered(std::move(axis), size);
 }
 
-/// Each digit is reversed where it stands, but the digits of a cut are not its roles' own.
+/// Reverses each digit in place. A cut's digits are not those of its roles, so it is scrambled.
 void flip(Axis& axis) {
   axis.factors = without_origins(std::move(axis.factors));
   for (Factor& factor : axis.factors) {
@@ -232,7 +233,7 @@ Axis joined(std::vector<Axis> parts, int position, const Size& total) {
     result = std::move(*both);
   }
   if (!cut) return result;
-  // The other parts do not put a cut one in step.
+  // Joining it to other parts does not realign a part that is a cut.
   return {with_origin(cut->factors, {.source = cut->factors, .is_misaligned = is_misaligned}),
           cut->history};
 }
@@ -395,7 +396,7 @@ RolesPointer generalize(const RolesPointer& roles, const Shape& shape) {
   if (std::ranges::all_of(shape, &Size::is_constant) && !any_origins(*roles)) return roles;
   std::vector<Axis> axes = roles->axes;
   for (size_t k = 0; k < axes.size(); ++k) {
-    // One trace serves the slices from every place.
+    // Origins are dropped, so that one trace serves slices from any offset.
     axes[k] = resized({without_origins(axes[k].factors), axes[k].history}, 0, shape[k]);
     // Which factor of a pack a Dim varies is not known, and that is no fault of the caller's.
     if (!shape[k].is_constant() && axes[k].factors.front().is_cut())

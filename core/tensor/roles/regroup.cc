@@ -1,4 +1,4 @@
-// Roles through a reshape.
+// Propagates roles through a reshape, by regrouping the digits of a mixed-radix coordinate.
 
 #include <algorithm>
 #include <deque>

@@ -108,15 +108,15 @@ bool is_vague(const Factors& factors, const Factors& other) {
   });
 }
 
-/// Whether two digits may be one, of a role that a slice has given two sizes. A slice with a step
-/// keeps the slow digits, and one without keeps the fast ones.
+/// Whether two factors may be the same digit of a role to which a slice has given two sizes. A
+/// slice with a step keeps the slow digits, and one without keeps the fast ones.
 bool is_resampled(const Factor& first, const Factor& second) {
   if (first.name != second.name || first.whole == second.whole || first.is_cut()) return false;
   return !first.is_fragment() || !second.is_fragment() || first.stride == second.stride ||
          first.whole * second.stride == second.whole * first.stride;
 }
 
-/// Digit by digit, splitting whichever is the larger.
+/// Unifies factors digit by digit, splitting the larger of each pair. Nothing if they disagree.
 std::optional<Factors> overlay(const Factors& left, const Factors& right) {
   Factors first = left;
   Factors second = right;

@@ -33,7 +33,8 @@ struct Factor {
   int instance = 0;
   /// What a cut was fused from. Null once it cannot be undone.
   std::shared_ptr<const std::vector<Factor>> parts;
-  /// Of the axis that this factor ended, if that was sliced or padded. It is no part of the claim.
+  /// On the last factor of an axis that was sliced or padded, where the axis came from. It is no
+  /// part of what the roles claim.
   std::shared_ptr<const Origin> origin;
 
   bool is_known() const { return !name.empty(); }
@@ -80,7 +81,7 @@ using RolesPointer = std::shared_ptr<const Roles>;
 std::optional<Size> quotient(const Size& dividend, const Size& divisor);
 Size size_of(std::span<const Factor> factors);
 bool any_known(const Factors& factors);
-/// In what they claim. Factors of size 1 claim nothing.
+/// Whether both claim the same roles. Factors of size 1 claim nothing.
 bool same(const Factors& first, const Factors& second);
 
 /// Removes the slowest `size` values of `factor`, and returns them.
@@ -98,7 +99,7 @@ bool is_scrambled(const Factors& factors);
 // Axes.
 
 Axis unknown_axis(const Size& size);
-/// Unknown ones, if it has no roles.
+/// The axes of `x`, which are all unknown if it has no roles.
 std::vector<Axis> axes_of(const Tensor& x);
 RolesPointer make_roles(std::vector<Axis> axes, bool declared = false);
 Tensor with_roles(const Tensor& x, std::vector<Axis> axes, bool declared = false);

@@ -21,7 +21,7 @@ Cotangent added(const Cotangent& left, const Cotangent& right) {
           .has_structural_zeros = left.any_structural_zeros() && right.any_structural_zeros()};
 }
 
-/// The slices are along one axis, in order, and apart.
+/// Concatenates slices, with zeros between them. They lie along one axis, in order and disjoint.
 Cotangent joined(const std::vector<Slice>& slices, const Shape& shape) {
   const int axis = slices.front().axis;
   const Tensor& first = slices.front().cotangent.value;

@@ -14,20 +14,20 @@ namespace quorem::gradients {
 struct Slice {
   int axis = 0;
   int64_t start = 0;
-  /// In one part.
+  /// Settled: it has only a value.
   Cotangent cotangent;
 
   int64_t stop() const { return start + cotangent.value.shape(axis).offset(); }
 };
 
-/// What the users of one node have passed back to it. Slices are laid side by side and not padded
-/// and added, so taking a tensor apart costs its size, whatever the number of parts.
+/// Accumulates the cotangents that the users of one node pass back. Slices are concatenated, not
+/// padded and added, so the gradient of a split costs the tensor's size, however many parts it has.
 class Contributions {
  public:
   void add(const Cotangent& cotangent);
   void add(Slice slice) { slices_.push_back(std::move(slice)); }
 
-  /// Empty unless there is nothing else.
+  /// The slices, if every contribution is one. Otherwise empty.
   std::span<const Slice> only_slices() const;
   /// There is at least one contribution, and `shape` is the node's.
   Cotangent sum(const Shape& shape) &&;

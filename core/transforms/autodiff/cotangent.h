@@ -7,16 +7,16 @@
 
 namespace quorem::gradients {
 
-/// The gradient by one node: `where(mask, value * factor, 0)`, summed over its last axes. The parts
-/// are kept apart for as long as that leads to a better graph.
+/// The cotangent (adjoint) of one node: `where(mask, value * factor, 0)`, summed over its last
+/// axes. The parts stay apart for as long as that leads to a better graph, such as one contraction.
 struct Cotangent {
   Tensor value;
   std::optional<Tensor> factor;
   std::optional<Tensor> mask;
   /// How many axes the parts have beyond the node's.
   int summed = 0;
-  /// Even within the mask, some elements may be zero because the result never took them. Like those
-  /// outside it, they stay zero though the derivatives before them be infinite or NaN.
+  /// Whether elements within the mask may be structural zeros: zero because the result never used
+  /// them. Like those outside the mask, they stay zero even times an infinite or NaN derivative.
   bool has_structural_zeros = false;
   /// The node is the term of a sum.
   bool is_term = false;
@@ -24,9 +24,9 @@ struct Cotangent {
   bool any_structural_zeros() const { return has_structural_zeros || mask.has_value(); }
   /// Whether it is only a value, and perhaps a mask.
   bool is_elementwise() const { return !factor && summed == 0; }
-  /// With the node's shape.
+  /// Combines the parts into one tensor of the node's shape.
   Tensor total() const;
-  /// In one part.
+  /// The same cotangent, with its parts combined into `value`.
   Cotangent settled() const {
     return {.value = total(), .has_structural_zeros = any_structural_zeros()};
   }

@@ -1,3 +1,5 @@
+// Reverse mode autodiff: the backward pass over a tape, and `vjp`, `grad` and `custom_vjp` on it.
+
 #include "quorem/gradients.h"
 
 #include <absl/container/flat_hash_map.h>
@@ -54,7 +56,7 @@ std::optional<int> sliced_axis(const symbolic::Movement& movement, const Applica
   return found;
 }
 
-/// One walk of a tape, from its end to its arguments.
+/// One reverse walk of a tape, which accumulates cotangents from its results back to its arguments.
 class BackwardPass {
  public:
   explicit BackwardPass(const Tape& tape) : tape_(tape) {
@@ -89,14 +91,14 @@ class BackwardPass {
 
   Contributions& of(const Tensor& x) { return cotangents_[x.node().get()]; }
 
-  /// Zero if nothing has reached `x`.
+  /// Removes and sums the contributions to the cotangent of `x`. Zero if there are none.
   Cotangent take(const Tensor& x) {
     auto found = cotangents_.extract(x.node().get());
     if (found) return std::move(found.mapped()).sum(x.shape());
     return {.value = primitives::constant_like(x.unnamed(), 0), .has_structural_zeros = true};
   }
 
-  /// With the shape and roles of `x`.
+  /// The cotangent as a tensor with the shape and roles of `x`.
   static Tensor like(const Tensor& x, const Cotangent& cotangent) {
     return Tensor(primitives::reshape(cotangent.total(), x.shape()).node(), x.roles());
   }
@@ -110,7 +112,8 @@ class BackwardPass {
     }
   }
 
-  /// Slices are joined after a permutation, which puts them in the order that the operand has.
+  /// Passes slices back through a permutation one by one, so that they are concatenated in the
+  /// operand's own order. Returns whether it applied.
   bool permute_slices(const symbolic::Movement& movement, const Application& at) {
     const auto* permute = std::get_if<symbolic::Permute>(&movement);
     if (permute == nullptr || of(at.result).only_slices().empty()) return false;
@@ -180,8 +183,8 @@ Vjp differentiate(std::string_view operation, const TensorFunction& function,
       "rule cannot give; pass that tensor as an argument, by position");
 }
 
-/// Only the innermost derivative takes the rule. Outer ones differentiate `forward` and the
-/// pullback, as they do any other code.
+/// Records a custom VJP on the innermost tape alone. Outer derivatives differentiate `forward` and
+/// the pullback, as they do any other code.
 std::vector<Tensor> call_with_rule(Tape& tape,
                                    const std::function<Vjp(const std::vector<Tensor>&)>& forward,
                                    const std::vector<Tensor>& arguments) {

@@ -1,3 +1,5 @@
+// VJPs of the movements. A movement is linear, so its VJP is its transpose.
+
 #include <algorithm>
 #include <numeric>
 #include <variant>
@@ -25,7 +27,7 @@ Tensor zero_of(const Tensor& x) {
   return primitives::constant(Literal::from_integer(x.dtype(), 0), x.device());
 }
 
-/// Changes the value and the factor alike.
+/// Applies one movement to both the value and the factor.
 template <class Change>
 Cotangent moved(Cotangent cotangent, Change change) {
   cotangent.value = change(cotangent.value);
@@ -33,7 +35,7 @@ Cotangent moved(Cotangent cotangent, Change change) {
   return cotangent;
 }
 
-/// `leading` takes the place of the node's axes.
+/// Reshapes the node's axes to `leading`, and keeps the summed axes after them.
 Cotangent reshaped(const Cotangent& cotangent, Shape leading) {
   const Shape& shape = cotangent.value.shape();
   leading.insert(leading.end(), shape.end() - cotangent.summed, shape.end());
@@ -213,8 +215,8 @@ Cotangent transposed(const symbolic::Window& window, const Application& at, Cota
   const Predicate has_window = is_below(which, windows.count) & parts.is_whole;
   const Predicate has_tap = is_below(tap, taps.count);
   if (cotangent.factor) {
-    // Each is padded along the axis that it usually varies on, so that neither takes on the other's
-    // loops. One zero is enough, so along the other axis any element will do.
+    // The value is padded along the windows and the factor along the taps, so that neither comes to
+    // depend on the other's loops. One zero makes the product zero, so the other index is clamped.
     cotangent.value = read(cotangent.value, which, clamped(tap, taps.count), has_window);
     cotangent.factor = read(*cotangent.factor, clamped(which, windows.count), tap, has_tap);
   } else {
@@ -244,7 +246,7 @@ Cotangent transposed(const symbolic::Reindex& reindex, const Application& at,
   return {.value = primitives::reshape(sums, shape), .has_structural_zeros = true};
 }
 
-/// The sum over the elements that the padding fills.
+/// The cotangent of the padding value: the sum of `g` over the elements that it fills.
 Tensor padding_cotangent(const symbolic::Movement& movement, const Application& at,
                          const Tensor& g) {
   const Tensor outside = ones({}, DType::Bool, g.device());

@@ -28,14 +28,14 @@ Tensor shifted(const Tensor& x, int axis, int64_t distance, double fill) {
   return primitives::narrow(x.pad(widths, fill), axis, start, start + x.shape(axis));
 }
 
-/// A product in which zero outweighs a factor that has overflowed.
+/// `x * y`, except that zero times infinity or NaN is zero.
 Tensor absorbing_product(const Tensor& x, const Tensor& y) {
   const Tensor product = x * y;
   return where(((x == 0) | (y == 0)) & isnan(product), 0, product);
 }
 
-/// For each element, the product of the others along `axes`. Nothing is divided, so zeros are
-/// right.
+/// For each element, the product of the others along `axes`, as an exclusive prefix product times
+/// an exclusive suffix product. Nothing is divided, so elements that are zero do no harm.
 Tensor product_of_others(const Tensor& x, const std::vector<int>& axes) {
   std::vector<int> front(axes.size());
   std::iota(front.begin(), front.end(), 0);
@@ -54,7 +54,8 @@ Tensor product_of_others(const Tensor& x, const std::vector<int>& axes) {
   return moveaxis(primitives::reshape(products, grouped.shape()), front, axes);
 }
 
-/// Solves `s[i] = g[i] + x[i + 1] * s[i + 1]` along `axis`, doubling the reach at each step.
+/// Solves the linear recurrence `s[i] = g[i] + x[i + 1] * s[i + 1]` along `axis` by recursive
+/// doubling (a Hillis-Steele scan).
 Tensor discounted_suffix_sums(Tensor g, const Tensor& x, int axis) {
   Tensor discount = shifted(x, axis, 1, 1);
   for (int64_t reach = 1; reach < symbolic::bounds(x.shape(axis)).upper; reach *= 2) {
@@ -109,7 +110,7 @@ class Rules {
     if (reduce.operation == Operation::Multiply) {
       return whole(keep_structural_zeros(spread, spread.value * product_of_others(x, reduce.axes)));
     }
-    // A tie is shared evenly.
+    // Maximum and minimum: elements that tie share the cotangent evenly.
     const Tensor wins = (x == at_.result) | isnan(x);
     const DType wide = ops::accumulator(x.dtype());
     const Tensor share = g.astype(wide) / sum_along(wins.astype(wide), reduce.axes);
@@ -132,8 +133,8 @@ class Rules {
     if (indices.shape(gather.axis) != 1) {
       return partial(ops::scatter_sum(zeros_like(source), indices, g, gather.axis, gather.checked));
     }
-    // One pick from each line, as of a label, is a comparison, which fuses. Gathering the positions
-    // checks the indices, and resolves negative ones.
+    // With one index for each line, as for a label, a one-hot comparison fuses where a scatter
+    // would not. Gathering the positions checks the indices, and resolves negative ones.
     const Tensor positions = primitives::coordinate(source.shape(), gather.axis, g.device());
     const Tensor picked = primitives::gather(positions, indices, gather.axis, gather.checked);
     return partial(only_where(positions == picked, g));
@@ -176,14 +177,14 @@ class Rules {
     return whole(cotangent_.total());
   }
 
-  /// The rest have no operand that is a float.
+  /// The other primitives have no float operand, so no cotangent should reach them.
   template <class Primitive>
   Result operator()(const Primitive& primitive) const {
     throw std::logic_error("grad: no rule for " + graph::to_string(graph::Primitive(primitive)));
   }
 
  private:
-  /// It has gaps only if the result's cotangent does.
+  /// A cotangent that has structural zeros only if the result's does.
   Cotangent whole(Tensor value) const {
     return {.value = std::move(value), .has_structural_zeros = cotangent_.any_structural_zeros()};
   }

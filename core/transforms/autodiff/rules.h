@@ -6,7 +6,7 @@
 #include "core/ir/program.h"
 #include "core/transforms/autodiff/cotangent.h"
 
-/// The derivative of each primitive. Rules are made of primitives, and so have derivatives too.
+/// The VJP rule of each primitive. Rules are made of primitives, so higher derivatives work too.
 namespace quorem::gradients {
 
 /// One use of a primitive, and the operand whose cotangent is wanted. None has roles.
@@ -20,8 +20,8 @@ struct Application {
   const Tensor& operand() const { return operands[wanted]; }
 };
 
-/// Nothing if it is zero everywhere. The result and the operand have elements. It may regroup the
-/// parts of `cotangent`, so that the cotangents of all the operands share them.
+/// The cotangent of the wanted operand, or nothing if it is zero everywhere. Neither the result nor
+/// the operand is empty. May regroup the parts of `cotangent`, so that all operands share them.
 std::optional<Cotangent> pull_back(const graph::Primitive& primitive, const Application& at,
                                    Cotangent& cotangent);
 
@@ -34,7 +34,7 @@ Cotangent through_movement(const symbolic::Movement& movement, const Application
 /// the gradient of a convolution one contraction over flipped windows.
 bool keeps_products(const symbolic::Movement& movement, bool operand_shows_windows);
 
-/// Zero wherever `cotangent` has a gap, and elsewhere `product`, which is a multiple of it.
+/// `product`, which is a multiple of `cotangent`, with zero at the cotangent's structural zeros.
 Tensor keep_structural_zeros(const Cotangent& cotangent, const Tensor& product);
 
 /// The shape that `x` repeats, if it is a broadcast.

@@ -13,16 +13,17 @@
 namespace quorem {
 namespace {
 
-/// The tensors that a C++ function captures. Nothing can look into its closure, so the trace embeds
-/// their values, and holds until a Tensor that has one of them is assigned to or the last is gone.
+/// Guards on the tensors that a C++ function captures. Its closure cannot be inspected, so the
+/// trace embeds their values. It is valid until a Tensor that holds one is assigned to, or one is
+/// freed.
 class CapturedNodes {
  public:
   void add(const runtime::ReadLog& log) {
     for (const graph::Identity& node : log.nodes()) nodes_.push_back({node});
   }
 
-  /// To be called once the trace's own tensors are gone. False if it cannot serve again: it read
-  /// shared memory, or left a tensor that it made, at or after the read `start`, in a variable.
+  /// To be called once the trace's own tensors are gone. Returns false if the trace cannot be
+  /// reused: it read shared memory, or left in a variable a tensor made since the read `start`.
   bool settle(uint64_t start) {
     std::erase_if(nodes_, [](const Captured& each) { return each.node.expired(); });
     bool is_reusable = true;

@@ -38,8 +38,8 @@ std::vector<graph::NodePointer> storage_of(std::span<const Tensor> tensors) {
   return nodes;
 }
 
-/// Has `make` give the storage of a tensor, from its dtype and shape, and returns the tensor's
-/// node.
+/// The node of a tensor whose storage `make(dtype, shape)` creates: that storage itself, or for a
+/// block format a Decode of its bytes.
 graph::NodePointer over_storage(DType dtype, Shape shape, std::optional<BlockFormat> format,
                                 const auto& make) {
   if (!format) return make(dtype, std::move(shape));
@@ -55,7 +55,7 @@ bool checks_indices(const graph::Step& step) {
   return graph::checked_axis(step.primitive).has_value();
 }
 
-/// A node with no elements, so that of all behind it only the checks of indices are computed.
+/// An empty node over `nodes`. Computing it runs only the index checks behind them.
 graph::NodePointer nothing_of(std::vector<graph::NodePointer> nodes) {
   backends::Device& device = nodes.front()->device();
   return std::make_shared<graph::Node>(graph::Concat{}, DType::Bool, Shape{0}, device,
@@ -84,8 +84,8 @@ bool TensorType::matches(const Tensor& tensor) const {
 std::vector<Capture> classify_captures(std::span<const Tensor> captured) {
   const std::vector<graph::NodePointer> nodes = storage_of(captured);
   ReadLog& constants = *ReadLog::current();
-  // A graph cannot tell apart two tensors that have one node, or a tensor from what a constant is
-  // computed from.
+  // The graph cannot tell apart two tensors that share a node, or a captured tensor from an
+  // ancestor of a constant, so these are constants too.
   std::set<graph::Identity, std::owner_less<>> seen;
   for (size_t k = 0; k < nodes.size(); ++k) {
     const bool is_unfit = !captured[k].is_realized() && !reads::has_value(captured[k]);
@@ -206,7 +206,7 @@ std::vector<backends::BufferPointer> JitTrace::run(const Launch& launch,
     const int given = launch.sources[k];
     return given < 0 ? launch.constants[k] : graph::storage(inputs[given].node())->buffer();
   };
-  // These outlive the run, so it gets pointers that own nothing, and count nothing when copied.
+  // The buffers outlive the run, so it gets non-owning pointers, which skip reference counting.
   absl::FixedArray<backends::BufferPointer, 8> lent(launch.sources.size());
   for (size_t k = 0; k < lent.size(); ++k) lent[k] = {std::shared_ptr<void>(), source(k).get()};
   for (const size_t k : launch.donated) {
@@ -376,8 +376,8 @@ TraceCache::TracePointer TraceCache::trace(std::span<const Tensor> arguments,
 
 TraceCache::TracePointer TraceCache::find(std::span<const Tensor> arguments,
                                           absl::FunctionRef<bool(const JitTrace&)> accepts) {
-  // `accepts` may run the user's code, and a trace may hold the user's objects, so neither the call
-  // nor the destruction is under the lock.
+  // `accepts` may run the user's code, and a trace may hold the user's objects, so it is not
+  // called, and no trace is destroyed, under the lock.
   TracePointer latest;
   if (const auto lock = process::lock(process::Lock::Traces); !traces_.empty()) {
     latest = traces_.front();

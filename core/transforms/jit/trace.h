@@ -14,11 +14,10 @@
 
 namespace quorem::runtime {
 
-/// All of a tensor but its values.
+/// All of a tensor but its values: what JAX calls an abstract value.
 struct TensorType {
   explicit TensorType(const Tensor& tensor);
-  /// A size that depends on a Dim matches any. Roles may choose what a function does, so they
-  /// count.
+  /// A size that depends on a Dim matches any. Roles must match, since code may branch on them.
   bool matches(const Tensor& tensor) const;
 
   DType dtype;
@@ -39,11 +38,11 @@ struct Traced {
 
 /// How a trace depends on a tensor that its function captures.
 enum class Capture : uint8_t {
-  /// It is one more input, so any tensor of its type will do.
+  /// The tensor is one more input, so any tensor of its type will do.
   Input,
-  /// On its values, so only that tensor will do.
+  /// The trace embeds its values, so only that tensor will do.
   Constant,
-  /// On values that may change unseen, so the trace serves once.
+  /// The trace embeds values that another library may change, so it is used only once.
   Volatile,
 };
 
@@ -73,7 +72,7 @@ class JitTrace {
   /// A plan, and where its inputs come from.
   struct Launch {
     PlanPointer plan;
-    /// For each input of the plan, which of the call's it is, or -1 and a buffer that is constant.
+    /// For each input of the plan, its position among the call's, or -1 if it is in `constants`.
     std::vector<int> sources;
     std::vector<backends::BufferPointer> constants;
     /// The inputs that the plan may write over.
@@ -86,7 +85,8 @@ class JitTrace {
 
   Launch plan(graph::FlatGraph flat, std::span<const graph::NodePointer> given,
               std::span<const size_t> donated, backends::Device& device) const;
-  /// `inputs` with those that the plans read computed, or nothing if they are already.
+  /// Computes the inputs that the plans read. Returns a copy of `inputs` if some had to be replaced
+  /// by snapshots, and nothing if they can be used as they are.
   std::optional<std::vector<Tensor>> prepare(std::span<const Tensor> inputs) const;
   static std::vector<backends::BufferPointer> run(const Launch& launch,
                                                   std::span<const Tensor> inputs,
@@ -98,8 +98,8 @@ class JitTrace {
   std::vector<Size> dims_;
   /// Without a plan if there are no results.
   Launch main_;
-  /// Computes only the indices that `main_` checks. Without a plan unless that may write over
-  /// inputs.
+  /// Runs only the index checks of `main_`. It has a plan only if `main_` has both such checks and
+  /// donated inputs.
   Launch index_checks_;
 };
 

@@ -192,7 +192,7 @@ class OpenVerifier {
       : verifier_(std::make_unique<symbolic::Verifier>(symbolic::Timeout(milliseconds))) {}
   OpenVerifier(const OpenVerifier&) = delete;
   OpenVerifier& operator=(const OpenVerifier&) = delete;
-  // The thread that it listens to still points to it, so another thread must not free it.
+  // The thread that opened the verifier still points to it, so any other thread leaks it.
   ~OpenVerifier() {
     if (std::this_thread::get_id() != thread_) std::ignore = verifier_.release();
   }

@@ -102,7 +102,8 @@ py::capsule lend(const Tensor& x, bool is_copy, bool may_write) {
   return capsule;
 }
 
-/// PyTorch ignores the read-only flag, and a write of its must reach no other tensor and no file.
+/// Copies the buffer of `x` if it is shared. PyTorch ignores DLPack's read-only flag, and its
+/// writes must reach no other tensor and no file.
 void give_own_memory(Tensor& x) {
   const backends::BufferPointer& buffer = x.node()->buffer();
   if (buffer->is_volatile()) return;
@@ -197,7 +198,7 @@ class Strided {
       x = primitives::reindex(x, {std::move(coordinates), symbolic::simplify(element)}, x);
     }
     Tensor typed = x.astype(dtype_);
-    // Only now, or these ops would take a snapshot.
+    // The memory is marked as volatile last, or the ops above would take a snapshot of it.
     ++buffer->outside_writers;
     for (const Tensor* view : {&x, &typed}) view->node()->mark_volatile_view();
     return typed;

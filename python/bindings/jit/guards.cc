@@ -25,7 +25,7 @@ namespace {
 using Access = Guards::Access;
 using Test = Guards::Test;
 
-/// What is fetched where there is nothing. The module owns it.
+/// The sentinel that a guard fetches for an absent value. The module owns it.
 py::handle missing;
 
 py::object or_missing(PyObject* borrowed) {
@@ -33,7 +33,7 @@ py::object or_missing(PyObject* borrowed) {
   return py::reinterpret_borrow<py::object>(borrowed != nullptr ? borrowed : missing);
 }
 
-/// What a signal handler raises is no sign that the value is absent.
+/// An Exception means that the value is absent. Other errors, such as KeyboardInterrupt, propagate.
 py::object owned_or_missing(PyObject* owned) {
   if (owned != nullptr) return py::reinterpret_steal<py::object>(owned);
   if (PyErr_ExceptionMatches(PyExc_Exception) == 0) throw py::error_already_set();

@@ -10,9 +10,9 @@ namespace quorem::python {
 
 struct TensorGuard;
 
-/// Checks that the Python state which a trace read is as it was. Each guard fetches one value, from
-/// that of an earlier guard, and tests it. `quorem._jit.guards` writes them, and explains the
-/// kinds.
+/// The guards of a `jit` trace, which check that the Python state it read is unchanged. Each
+/// fetches one value from that of an earlier guard, and tests it. `quorem._jit.guards` writes them,
+/// and explains the kinds.
 class Guards {
  public:
   enum class Access : uint8_t {
@@ -32,7 +32,7 @@ class Guards {
   /// Borrows all that it keeps from `guards`, which must outlive it and stay unchanged.
   explicit Guards(py::handle guards);
 
-  /// Sets `values` to what each guard fetched.
+  /// Whether every guard passes. Sets `values` to what each one fetched.
   bool hold(py::handle arguments, Values& values) const;
   /// Whether an object that they name is gone, or data that the trace embeds has been replaced.
   /// Runs no Python code.

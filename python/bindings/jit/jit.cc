@@ -68,14 +68,14 @@ struct Replay {
     return found;
   }
 
-  /// It alone holds references, so that the garbage collector need be shown no other.
+  /// The only owning reference here, so the only one that the garbage collector must traverse.
   py::object owner;
   Guards guards;
   py::handle finish;
   std::vector<int> captured;
   std::vector<int> mutables;
   bool is_reusable;
-  /// Empty if the trace holds whichever of the objects are the same.
+  /// The `aliasing` of the traced call. Empty if the trace is valid under any aliasing.
   std::vector<int> traced_aliasing;
 };
 

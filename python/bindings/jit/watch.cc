@@ -61,9 +61,9 @@ class Watch {
 
   py::handle listener_;
   absl::flat_hash_map<Key, bool> answers_;
-  /// So that nothing else takes their addresses.
+  /// Keeps the objects seen alive, so that their addresses are not reused.
   std::vector<std::pair<py::object, py::object>> kept_;
-  /// Nothing is heard until this frame returns, or the built-in function that it is calling.
+  /// Events are ignored until this frame returns, or the built-in function that it is calling.
   PyFrameObject* ignored_ = nullptr;
   bool is_in_builtin_ = false;
 };

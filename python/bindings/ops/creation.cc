@@ -10,7 +10,7 @@ using py::literals::operator""_a;
 using py::handle;
 using ScalarOrTensor = Hint<"_Scalar | Tensor">;
 
-/// One that is beyond int64 lies outside every matrix, as the nearest int64 does.
+/// A diagonal's offset, saturated to int64: a larger one lies outside every matrix either way.
 int64_t diagonal_number(const Arguments& read, handle k) {
   return PyLong_Check(k.ptr()) ? PyNumber_AsSsize_t(k.ptr(), nullptr) : read.integer(k);
 }

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 @functools.cache
 def _hash_of(name: str) -> int:
-    """That of NumPy's dtype, which equals Quorem's."""
+    """The hash of NumPy's dtype. Quorem's compares equal to it, and so must hash alike."""
     if name != "bfloat16":
         return hash(np.dtype(name))
     try:

@@ -68,7 +68,7 @@ class _Jitted(_core._TraceCache):
         return trace(self._function, self._signature, placeholders, tensors, objects or ())
 
     def _call_nested(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """Calls, with the tensors alone, a function jitted for everything else in the arguments."""
+        """Flattens pytree arguments, and calls the function jitted for their layout."""
         tensors: list[Tensor] = []
         arrays: dict[int, Any] = {}
         objects: list[object] = []
@@ -82,7 +82,7 @@ class _Jitted(_core._TraceCache):
         return flat._run(tuple(tensors), objects, arrays)
 
     def _for_layout(self, layout: _pytrees.Layout, args: tuple[Any, ...], count: int) -> _Jitted:
-        """What is said of an argument holds for all the tensors in it."""
+        """Jits for one layout. An argument's shape and donation apply to all its tensors."""
         entries = self._options.shapes
         chosen = _pytrees.resolve("jit", "donate_argnums", self._options.donated, len(args))
         if entries:

@@ -1,4 +1,4 @@
-"""What a traced function did to the state that it reaches, so that every call can do the same.
+"""The side effects of a traced function, recorded so that every call can replay them.
 
 A tensor that a trace stores has no value. So the store is undone, the tensor becomes one more
 result of the plan, and the store is made again after each run. A trace that changes anything else
@@ -26,13 +26,13 @@ _VARIABLES = Access.ITEM, Access.ATTRIBUTE, Access.SLOT, Access.CELL
 
 @dataclasses.dataclass
 class Effects:
-    """The keys are numbers of guards."""
+    """A trace's side effects. Each dict is keyed by the number of a guard."""
 
     #: The new value of a captured tensor, and whether the function went on to use it.
     assigned: dict[int, tuple[Tensor, bool]] = dataclasses.field(default_factory=dict)
     #: A pytree of tensors that was bound to a variable, an attribute or an item.
     bound: dict[int, Any] = dataclasses.field(default_factory=dict)
-    #: Nests that were appended to a list.
+    #: Pytrees that were appended to a list.
     appended: dict[int, list[Any]] = dataclasses.field(default_factory=dict)
     #: Any other object that was bound, and that holds some of `stranded`.
     rebound: dict[int, Any] = dataclasses.field(default_factory=dict)
@@ -69,7 +69,7 @@ def bind(guard: Guard, parent: Any, value: object) -> None:
 
 
 def take_effects(recorder: Recorder) -> Effects:
-    """Finds them, and undoes those that store tensors."""
+    """Finds the side effects of a traced call, and undoes those that store tensors."""
     effects = Effects()
     for number, before in recorder.tensors.items():
         tensor = recorder.values[number]
@@ -126,7 +126,7 @@ def _differs(guard: Guard, before: Any, now: Any) -> bool:
 
 
 def _could_bind(recorder: Recorder, number: int) -> bool:
-    """Otherwise it was another thread's doing."""
+    """Whether the traced code could have made this binding. If not, another thread did."""
     name = recorder.names.get(number)
     return name is None or name in recorder.stored or recorder.reflects
 

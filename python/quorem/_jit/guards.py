@@ -77,7 +77,7 @@ class _Place(NamedTuple):
 
 
 class _Attributes:
-    """Attributes that wait for code that names them."""
+    """Attributes whose guards are put off until code that names them runs."""
 
     def __init__(self, release: Callable[[Iterable[_Place]], None]) -> None:
         self.named: set[str] = set()
@@ -169,7 +169,8 @@ class Recorder:
         if code not in self._started:
             self._started.add(code)
             self._nested_code.update(each for each in code.co_consts if isinstance(each, CodeType))
-            # No guard sees the variables of a closure that was neither reached nor made here.
+            # No guard covers the variables of a closure that the walk did not reach and the traced
+            # code did not create.
             is_hidden = code not in self._functions and code not in self._nested_code
             if (
                 is_hidden
@@ -207,7 +208,7 @@ class Recorder:
         return _core._fetch(parent, place.access, place.key)[0]
 
     def _probe(self, value: object) -> bool:
-        """Whether it is a generator of random numbers. Its state must then not change."""
+        """Whether `value` is a random generator, whose state the trace must then not change."""
         if (probe := outside.random_state(value)) is not None:
             self._probes.append((probe, probe()))
         return probe is not None
@@ -237,7 +238,7 @@ class Recorder:
         self._walk()
 
     def _follow_whole(self, owner: object) -> None:
-        """All of its attributes are about to be read."""
+        """Guards every attribute of `owner`, since all are about to be read."""
         for each in (owner, *type(owner).__mro__):
             if (number := self.numbers.get(id(each))) is not None:
                 self._of_users.name_those_of(number)
@@ -261,7 +262,7 @@ class Recorder:
         self._widen()
 
     def _widen(self, owner: int | None = None) -> None:
-        """Covers the uses that have been seen since. All that `owner` holds is now used whole."""
+        """Adds guards for newly seen uses. All that `owner` holds now counts as used whole."""
         for number in list(self._partial):
             is_whole = self.guards[number].parent == owner
             self._cover(number, {Use.WHOLE} if is_whole else self._uses_of(self.names[number]))
@@ -374,7 +375,7 @@ class Recorder:
             self._follow_attributes(number)
 
     def _is_named_by_users(self, place: _Place) -> bool:
-        """Only the uses in their code are known."""
+        """Whether the user's code names this place. Uses are known only for such code."""
         if place.name is None:
             return False
         parent = self.values[place.parent]
@@ -398,7 +399,7 @@ class Recorder:
         self._queue.extend(_Place(number, Access.ITEM, key) for key in keys)
 
     def _follow_contents(self, number: int) -> None:
-        """What a built-in type holds outside its attributes."""
+        """Guards what a built-in type holds outside its attributes."""
         value = self.values[number]
         kind = type(value)
         read: Callable[[Any], object] | None = None
@@ -448,8 +449,8 @@ class Recorder:
             places |= {name: _Place(number, Access.ATTRIBUTE, name, name) for name in names}
         if hasattr(kind, "__torch_function__"):
             places["grad"] = _Place(number, Access.CALL, operator.attrgetter("grad"))
-        # A value, such as a frozen dataclass, does not gather unrelated state, and C++ reads the
-        # fields of the optimisers.
+        # An object that compares by value, such as a frozen dataclass, is guarded whole: it gathers
+        # no unrelated state, and C++ reads the fields of the optimisers unseen.
         is_read_whole = isinstance(kind.__eq__, FunctionType) and kind.__hash__ is not None
         has_library_code = any(outside.is_library(each.__module__) for each in classes)
         for name, place in places.items():
@@ -497,8 +498,8 @@ def _values_of(mapping: dict[Any, Any]) -> tuple[Any, ...]:
 
 
 def _is_opaque_container(value: object) -> bool:
-    """Such as a set, a deque, a bound method or a partial function. The garbage collector can list
-    what one of the standard library's holds."""
+    """Whether it is a built-in container, such as a set, a deque, a bound method or a partial
+    function, whose contents the garbage collector can list."""
     kind = type(value)
     if kind is BuiltinFunctionType:
         owner = value.__self__  # type: ignore[attr-defined]

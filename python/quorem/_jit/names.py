@@ -81,7 +81,7 @@ def _key_at(instructions: list[dis.Instruction], k: int) -> str | None:
 
 
 def _use(instructions: list[dis.Instruction], k: int) -> Use | str:
-    """Of the value that instruction `k` leaves on the stack."""
+    """How the code uses the value that instruction `k` leaves on the stack."""
     following = instructions[k + 1]
     if following.opname in ("LOAD_ATTR", "LOAD_METHOD"):
         return _USES_BY_ATTRIBUTE.get(following.argval, Use.WHOLE)

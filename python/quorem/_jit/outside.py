@@ -63,7 +63,7 @@ READING_FILES = {("quorem._files", "load")}
 
 
 def is_library(module: object) -> bool:
-    """Of a module's name."""
+    """Whether `module` is the name of a library, as opposed to the user's code."""
     return isinstance(module, str) and module.partition(".")[0] in _LIBRARIES
 
 
@@ -91,12 +91,12 @@ def has_memory(value: object) -> bool:
 
 
 def size_of(value: Any) -> object:
-    """Of a list, a dict or an array."""
+    """The length of a list or a dict, or the shape and dtype of an array."""
     return (*value.shape, str(value.dtype)) if hasattr(value, "shape") else len(value)
 
 
 def fingerprint(value: Any) -> tuple[object, ...]:
-    """Of an object that `has_memory`."""
+    """A digest of the contents of an object that `has_memory`, with its shape and dtype."""
     if hasattr(value, "detach"):  # PyTorch lends no tensor that has a gradient.
         value = value.detach()
     if hasattr(type(value), "__dlpack__") and not isinstance(value, np.ndarray):
@@ -109,7 +109,7 @@ def fingerprint(value: Any) -> tuple[object, ...]:
 
 
 def global_generator() -> object:
-    """PyTorch's, which its compiled functions draw from unseen. None if it is not loaded."""
+    """PyTorch's default generator, which its C++ draws from unseen. None if it is not loaded."""
     return getattr(sys.modules.get("torch"), "default_generator", None)
 
 

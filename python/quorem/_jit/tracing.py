@@ -22,7 +22,7 @@ _RESULT, _ARGUMENT, _CAPTURED = range(3)
 
 
 class Kept(NamedTuple):
-    """What lasts as long as the trace. `finish` is None if the only result is the call's."""
+    """What lasts as long as the trace. `finish` is None if a call just returns its one result."""
 
     guards: list[Guard]
     finish: Finish | None
@@ -30,7 +30,7 @@ class Kept(NamedTuple):
 
 @dataclasses.dataclass
 class Traced:
-    """For C++. `captured` and `mutables` are numbers of guards."""
+    """A finished trace, as C++ reads it. `captured` and `mutables` are numbers of guards."""
 
     kept: Kept
     #: The tensors to compute.
@@ -40,7 +40,7 @@ class Traced:
     #: The tensors that each replay takes after its arguments.
     captured: list[int]
     mutables: list[int]
-    #: Whether it holds only while the same ones of the arguments and `mutables` are one object.
+    #: Whether it is valid only while the arguments and `mutables` alias as they did when traced.
     depends_on_aliasing: bool
     is_reusable: bool
 

@@ -76,7 +76,7 @@ std::string describe_port(const Port& port) {
   return "output   " + type;
 }
 
-/// A line for each tensor whose identifier does not show its place, as with the keys `W` and `w`.
+/// A comment for each tensor whose identifier is not its name, as when keys `W` and `w` collide.
 std::string describe_places(const Routine& routine) {
   std::string text;
   for (size_t k = 0; k < routine.ports.size(); ++k) {

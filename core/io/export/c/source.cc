@@ -21,9 +21,10 @@ namespace {
 
 using absl::Substitute;
 
-/// Of temporaries, constants and scratch.
+/// The alignment of temporaries, constants and scratch.
 constexpr int64_t kCacheLine = 64;
-/// A linker's default model reaches only 2 GiB, and a compiler holds a string several times over.
+/// The limit on embedded constants. A linker's default code model reaches only 2 GiB, and a
+/// compiler holds several copies of a string.
 constexpr int64_t kMostEmbeddedBytes = int64_t{1} << 30;
 
 Size whole_lines(const Size& bytes) {
@@ -36,7 +37,7 @@ std::vector<std::string> numbered(std::string_view stem, size_t count) {
   return names;
 }
 
-/// A string literal's, which compiles many times faster than a list of numbers.
+/// Appends a byte to a string literal, which compiles many times faster than a list of numbers.
 void append_byte(std::string& text, unsigned char byte, bool precedes_digit) {
   // Two question marks may start a trigraph.
   if (absl::ascii_isprint(byte) && byte != '"' && byte != '\\' && byte != '?') {
@@ -92,8 +93,8 @@ class SourceWriter {
   }
 
  private:
-  /// One function for the kernels that share a body. It finds its buffers in the order of its
-  /// memories.
+  /// Defines one function for each distinct kernel body. It takes its buffers in the order of the
+  /// kernel's memories.
   std::string define_kernels() {
     std::string text = R"(
 typedef void kernel(void* const* buffers, const uint64* words, void* scratch, int64 begin, int64 end);
@@ -107,8 +108,8 @@ typedef void kernel(void* const* buffers, const uint64* words, void* scratch, in
         if (memory.space == codegen::Memory::Space::Argument) memory.slot = place++;
       }
       scratch_bytes_ = std::max(scratch_bytes_, codegen::scratch_bytes(kernel));
-      // Its definition is then static too. Inlined, it could be reordered with a kernel that sees
-      // the same temporary as another type.
+      // This declaration makes the definition static too. If it were inlined, strict aliasing would
+      // let it be reordered with a kernel that sees the same temporary as another type.
       text += Substitute("__attribute__((noinline)) static kernel $0;\n", kernel.name);
     }
     return text + codegen::emit_functions(distinct, prelude_);
@@ -180,7 +181,8 @@ typedef void kernel(void* const* buffers, const uint64* words, void* scratch, in
     return "call.memory + " + writer.print(offsets_[buffer]);
   }
 
-  /// Its buffers are variadic: with an array for each of thousands of launches, compilers crawl.
+  /// Writes a call of `launch`. Buffers are passed as varargs, since an array for each of thousands
+  /// of launches is very slow to compile.
   void launch(codegen::Writer& writer, const codegen::Kernel& kernel) const {
     std::vector<int> buffers;
     for (const codegen::Memory& memory : kernel.memories) {

@@ -35,7 +35,7 @@ constexpr const char* kRequirements = R"(
 $2#endif
 )";
 
-/// GCC cannot be told to ignore them all.
+/// Listed one by one, since GCC has no pragma that ignores all warnings.
 constexpr const char* kIgnoredWarnings[] = {"array-bounds",
                                             "bool-compare",
                                             "maybe-uninitialized",

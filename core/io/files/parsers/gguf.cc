@@ -20,8 +20,8 @@ struct TensorType {
   std::optional<DType> dtype;
 };
 
-/// All that the format defines, so that a tensor that cannot be decoded still has a size. The
-/// parser links to nothing, and so does not ask BlockFormat for those that can.
+/// Every type that GGUF defines, so that a tensor that cannot be decoded still has a size. The
+/// parser links to nothing else, so it repeats the sizes that BlockFormat knows.
 constexpr TensorType kTensorTypes[] = {
     {0, "F32", 1, 4, DType::Float32},
     {1, "F16", 1, 2, DType::Float16},
@@ -76,7 +76,7 @@ enum class ValueType : uint32_t {
   Float64,
 };
 
-/// The fewest bytes that a value takes, which for a number is all.
+/// The fewest bytes that a value of the type takes. It is exact for a number.
 size_t least_bytes(ValueType type) {
   constexpr size_t kBytes[] = {1, 1, 2, 2, 4, 4, 4, 1, 8, 12, 8, 8, 8};
   return kBytes[static_cast<size_t>(type)];
@@ -106,7 +106,7 @@ class Cursor {
     return value;
   }
 
-  /// A number of things that take at least `bytes_each`.
+  /// Reads a count of items of at least `bytes_each`, and refuses more than the file could hold.
   uint64_t count(std::string_view things, size_t bytes_each) {
     const auto found = number<uint64_t>();
     if (found > rest_.size() / bytes_each)
@@ -162,7 +162,7 @@ void skip_value(Cursor& cursor, ValueType type, int depth) {
   for (uint64_t k = 0; k < count; ++k) skip_value(cursor, element, depth + 1);
 }
 
-/// One that `skip_value` has passed.
+/// Decodes a value that `skip_value` has already validated.
 Metadata decode_value(Cursor& cursor, ValueType type) {
   switch (type) {
     case ValueType::UInt8:

@@ -21,7 +21,7 @@ namespace quorem::files {
 
 static_assert(std::endian::native == std::endian::little, "tensors are mapped as they lie");
 
-/// That of a Tensor.
+/// The greatest rank that a Tensor can have.
 inline constexpr size_t kMostAxes = 64;
 
 struct StoredTensor {

@@ -101,7 +101,7 @@ void read_metadata(const JsonValue& value, Header& header) {
       {value.path[1], [text = std::string(value.string)] { return Metadata{text}; }});
 }
 
-/// By its text alone: a link may lead anywhere, as those of Hugging Face's cache do.
+/// Checks the path's text alone: a symbolic link may lead anywhere, as in Hugging Face's cache.
 bool stays_in_folder(const std::string& shard) {
   const std::filesystem::path path(shard);
   return path.is_relative() && std::find(path.begin(), path.end(), "..") == path.end();
