@@ -119,7 +119,8 @@ void bind_sizes(py::module_& module) {
   size.def("__repr__", [](const SymbolicSize& self) { return to_string(self.value); })
       .def("__hash__",
            [](const SymbolicSize& self) {
-             // A set or a dict would take it for unequal to every int, without asking.
+             // In a trace it must not hash: a set or a dict would find it unequal to every int
+             // without calling `__eq__`.
              if (!runtime::TraceCache::is_nested({})) return self.value.hash();
              throw py::type_error(message(
                  "the size ", self.value, " depends on the value of a Dim, so it cannot be looked ",
