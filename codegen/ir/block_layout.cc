@@ -1,5 +1,7 @@
 #include "codegen/ir/block_layout.h"
 
+#include <absl/strings/str_join.h>
+
 #include <algorithm>
 #include <cstddef>
 
@@ -59,6 +61,15 @@ const std::vector<Layout>& layouts() {
   return process::made_once([] { return new std::vector(describe_formats()); });
 }
 
+std::string join_formats(std::string_view conjunction, bool only_writable) {
+  std::vector<std::string> names;
+  for (const Layout& layout : layouts()) {
+    if (!only_writable || layout.is_writable()) names.emplace_back(layout.name);
+  }
+  return absl::StrJoin(names.begin(), names.end() - 1, ", ") + " " + std::string(conjunction) +
+         " " + names.back();
+}
+
 }  // namespace
 
 int Field::width() const {
@@ -72,6 +83,11 @@ int Layout::at(const Index& index, int element) const {
 }
 
 const Layout& layout_of(BlockFormat format) { return layouts().at(static_cast<size_t>(format)); }
+
+std::string list_formats(std::string_view conjunction) { return join_formats(conjunction, false); }
+std::string list_writable_formats(std::string_view conjunction) {
+  return join_formats(conjunction, true);
+}
 
 }  // namespace codegen
 

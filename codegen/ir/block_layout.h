@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -56,10 +57,17 @@ struct Layout {
   Coefficient scale;
   std::optional<Coefficient> offset;
 
+  /// Whether `quantize` can write the format. It cannot choose the scales of several groups.
+  bool is_writable() const { return group == size; }
   /// The value of one of the indices above for an element.
   int at(const Index& index, int element) const;
 };
 
 const Layout& layout_of(BlockFormat format);
+
+/// The names of all the formats, for messages: `Q4_0, Q4_1 or Q5_0` if `conjunction` is `or`.
+std::string list_formats(std::string_view conjunction);
+/// The same for the formats that `quantize` can write.
+std::string list_writable_formats(std::string_view conjunction);
 
 }  // namespace quorem::codegen

@@ -6,6 +6,7 @@
 #include <charconv>
 #include <cmath>
 #include <limits>
+#include <stdexcept>
 
 namespace quorem::codegen {
 namespace {
@@ -13,8 +14,8 @@ namespace {
 /// The layout of a 16-bit float.
 struct HalfFormat {
   explicit HalfFormat(DType dtype)
-      : fraction_bits(dtype == DType::Float16 ? 10 : 7),
-        least_exponent(dtype == DType::Float16 ? -14 : -126),
+      : fraction_bits(codegen::fraction_bits(dtype)),
+        least_exponent(1 - exponent_bias(dtype)),
         infinity(0x7fffU >> fraction_bits << fraction_bits) {}
 
   int fraction_bits;
@@ -75,7 +76,8 @@ Literal Literal::from_double(DType dtype, double value) {
   if (is_integer(dtype)) return {dtype, saturate(dtype, value)};
   if (is_half(dtype)) return {dtype, encode_half(HalfFormat(dtype), value)};
   if (dtype == DType::Float32) return {dtype, std::bit_cast<uint32_t>(static_cast<float>(value))};
-  return {dtype, std::bit_cast<uint64_t>(value)};
+  if (dtype == DType::Float64) return {dtype, std::bit_cast<uint64_t>(value)};
+  throw std::logic_error("a Literal cannot hold " + std::string(to_string(dtype)));
 }
 
 Literal Literal::from_integer(DType dtype, int64_t value) {

@@ -1,24 +1,12 @@
 #pragma once
 
-#include <bit>
 #include <cstdint>
 #include <string>
 
+#include "codegen/ir/dtypes.h"
 #include "quorem/dtype.h"
 
 namespace quorem::codegen {
-
-constexpr bool is_half(DType dtype) { return dtype == DType::Float16 || dtype == DType::BFloat16; }
-
-/// The integer types of 1, 2, 4 or 8 bytes.
-constexpr DType signed_integer(int bytes) {
-  return static_cast<DType>(static_cast<int>(DType::Int8) +
-                            std::countr_zero(static_cast<unsigned>(bytes)));
-}
-constexpr DType unsigned_integer(int bytes) {
-  return static_cast<DType>(static_cast<int>(DType::UInt8) +
-                            std::countr_zero(static_cast<unsigned>(bytes)));
-}
 
 /// One element. Equality is of bits, so NaN equals itself and the two zeros differ.
 struct Literal {

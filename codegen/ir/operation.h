@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string_view>
 
@@ -9,79 +10,47 @@ namespace quorem::codegen {
 
 /// The elementwise operations of graphs and stages, with NumPy's values for every input.
 ///
-/// Operands share one dtype, which is also the result's, except that comparisons give bool, Where
-/// takes a bool first, and the casts give any dtype. Half types compute in float32 and round after
-/// each operation. Bools take only Not, And, Or, Xor, Maximum, Minimum, comparisons, Where and
-/// Cast.
+/// Operands share one dtype, except that Where takes a bool first. Half types compute in float32
+/// and round after each operation.
 enum class Operation : uint8_t {
-  Negate,
-  Absolute,
-  Not,  // Bitwise for integers.
-  // Floats only, down to NextAfter.
-  Floor,
-  Ceil,
-  Truncate,
-  Round,  // Ties go to even.
-  SquareRoot,
-  Exp,
-  Expm1,
-  Log,
-  Log1p,
-  Log2,
-  Log10,
-  Sin,
-  Cos,
-  Tan,
-  Asin,
-  Acos,
-  Atan,
-  Sinh,
-  Cosh,
-  Tanh,
-  Asinh,
-  Acosh,
-  Atanh,
-  Erf,
-  Atan2,
-  Hypot,
-  LogAddExp,
-  CopySign,
-  NextAfter,
-  Add,
-  Subtract,
-  Multiply,
-  Divide,  // Floats only.
-  FloorDivide,
-  Remainder,
-  Power,  // An integer to a negative power is 0, unless it is 1 or -1.
-  Maximum,
-  Minimum,
-  And,
-  Or,
-  Xor,
-  ShiftLeft,
-  ShiftRight,
-  Equal,
-  NotEqual,
-  Less,
-  LessEqual,
-  Where,
-  Cast,     // A float that an integer type cannot hold saturates, and NaN gives 0.
-  Bitcast,  // Between types of one size, neither of them bool.
+#define OPERATION(Name, ...) Name,
+#include "codegen/ir/operations.def"
 };
 
-constexpr bool is_comparison(Operation operation) {
-  return operation >= Operation::Equal && operation <= Operation::LessEqual;
+/// Every operation.
+inline constexpr std::array kOperations{
+#define OPERATION(Name, ...) Operation::Name,
+#include "codegen/ir/operations.def"
+};
+
+struct OperationTraits {
+  /// The result's dtype: that of the operands, bool, or one that the caller chooses.
+  enum class Result : uint8_t { Same, Bool, Chosen };
+
+  std::string_view name;
+  int arity;
+  bool (*accepts)(DType);
+  Result result;
+  int integer_cost;
+  int float32_cost;
+  int float64_cost;
+  /// The bound on a float result's error that docs/accuracy.md promises, in units in the last
+  /// place. 0 if the result is exactly the reference's.
+  int ulps;
+};
+
+const OperationTraits& traits(Operation operation);
+
+inline std::string_view to_string(Operation operation) { return traits(operation).name; }
+inline int arity(Operation operation) { return traits(operation).arity; }
+/// Whether the operands, apart from the condition of a Where, may have this dtype.
+inline bool accepts(Operation operation, DType dtype) { return traits(operation).accepts(dtype); }
+inline bool is_comparison(Operation operation) {
+  return traits(operation).result == OperationTraits::Result::Bool;
 }
-
-/// Whether the operands, Where's first apart, may have this dtype.
-bool accepts(Operation operation, DType dtype);
-
-std::string_view to_string(Operation operation);
-int arity(Operation operation);
-/// Roughly how many vector instructions it takes, for deciding what to recompute.
+/// Roughly how many SIMD instructions the operation takes, for deciding what to recompute.
 int cost(Operation operation, DType dtype);
-/// What a reduction by Add, Multiply, Maximum or Minimum starts from.
+/// The identity element of a reduction by Add, Multiply, Maximum or Minimum.
 Literal identity(Operation reduction, DType dtype);
 
 }  // namespace quorem::codegen

@@ -9,8 +9,7 @@
 
 #include "codegen/math/casts.h"
 #include "codegen/math/rounding.h"
-#include "codegen/math/transcendental/exponential.h"
-#include "codegen/math/transcendental/trigonometric.h"
+#include "codegen/math/transcendental/functions.h"
 
 namespace quorem::codegen {
 namespace {
@@ -99,44 +98,10 @@ Number unary(Operation operation, Number x) {
       return round(x);
     case Operation::SquareRoot:
       return square_root(x);
-    case Operation::Exp:
-      return exp(x);
-    case Operation::Expm1:
-      return expm1(x);
-    case Operation::Log:
-      return log(x);
-    case Operation::Log1p:
-      return log1p(x);
-    case Operation::Log2:
-      return log2(x);
-    case Operation::Log10:
-      return log10(x);
-    case Operation::Sin:
-      return sin(x);
-    case Operation::Cos:
-      return cos(x);
-    case Operation::Tan:
-      return tan(x);
-    case Operation::Asin:
-      return asin(x);
-    case Operation::Acos:
-      return acos(x);
-    case Operation::Atan:
-      return atan(x);
-    case Operation::Sinh:
-      return sinh(x);
-    case Operation::Cosh:
-      return cosh(x);
-    case Operation::Tanh:
-      return tanh(x);
-    case Operation::Asinh:
-      return asinh(x);
-    case Operation::Acosh:
-      return acosh(x);
-    case Operation::Atanh:
-      return atanh(x);
-    case Operation::Erf:
-      return erf(x);
+#define UNARY_FUNCTION(Name, name, ...) \
+  case Operation::Name:                 \
+    return name(x);
+#include "codegen/ir/operations.def"
     default:
       throw std::logic_error(std::string(to_string(operation)) + " is not unary");
   }
@@ -145,10 +110,10 @@ Number unary(Operation operation, Number x) {
 Number binary(Operation operation, Number a, Number b) {
   const bool is_bool = a.dtype() == DType::Bool;
   switch (operation) {
-    case Operation::Atan2:
-      return atan2(a, b);
-    case Operation::Hypot:
-      return hypot(a, b);
+#define BINARY_FUNCTION(Name, name, ...) \
+  case Operation::Name:                  \
+    return name(a, b);
+#include "codegen/ir/operations.def"
     case Operation::LogAddExp:
       return log_add_exp(a, b);
     case Operation::CopySign:

@@ -13,9 +13,9 @@ namespace quorem::codegen {
 struct FloatFormat {
   explicit FloatFormat(DType dtype)
       : is_single(dtype == DType::Float32),
-        width(is_single ? 32 : 64),
-        fraction_bits(is_single ? 23 : 52),
-        bias(is_single ? 127 : 1023) {}
+        width(8 * itemsize(dtype)),
+        fraction_bits(codegen::fraction_bits(dtype)),
+        bias(exponent_bias(dtype)) {}
 
   uint64_t sign_mask() const { return uint64_t{1} << (width - 1); }
   uint64_t fraction_mask() const { return (uint64_t{1} << fraction_bits) - 1; }

@@ -221,32 +221,14 @@ Tensor rsqrt(const Tensor& x) {
   return reciprocal(sqrt(x.astype(ops::accumulator(dtype)))).astype(dtype);
 }
 
-Tensor exp(const Tensor& x) { return elementwise(Operation::Exp, {as_float(x)}); }
-Tensor expm1(const Tensor& x) { return elementwise(Operation::Expm1, {as_float(x)}); }
-Tensor log(const Tensor& x) { return elementwise(Operation::Log, {as_float(x)}); }
-Tensor log1p(const Tensor& x) { return elementwise(Operation::Log1p, {as_float(x)}); }
-Tensor log2(const Tensor& x) { return elementwise(Operation::Log2, {as_float(x)}); }
-Tensor log10(const Tensor& x) { return elementwise(Operation::Log10, {as_float(x)}); }
-Tensor sin(const Tensor& x) { return elementwise(Operation::Sin, {as_float(x)}); }
-Tensor cos(const Tensor& x) { return elementwise(Operation::Cos, {as_float(x)}); }
-Tensor tan(const Tensor& x) { return elementwise(Operation::Tan, {as_float(x)}); }
-Tensor asin(const Tensor& x) { return elementwise(Operation::Asin, {as_float(x)}); }
-Tensor acos(const Tensor& x) { return elementwise(Operation::Acos, {as_float(x)}); }
-Tensor atan(const Tensor& x) { return elementwise(Operation::Atan, {as_float(x)}); }
-Tensor sinh(const Tensor& x) { return elementwise(Operation::Sinh, {as_float(x)}); }
-Tensor cosh(const Tensor& x) { return elementwise(Operation::Cosh, {as_float(x)}); }
-Tensor tanh(const Tensor& x) { return elementwise(Operation::Tanh, {as_float(x)}); }
-Tensor asinh(const Tensor& x) { return elementwise(Operation::Asinh, {as_float(x)}); }
-Tensor acosh(const Tensor& x) { return elementwise(Operation::Acosh, {as_float(x)}); }
-Tensor atanh(const Tensor& x) { return elementwise(Operation::Atanh, {as_float(x)}); }
-Tensor erf(const Tensor& x) { return elementwise(Operation::Erf, {as_float(x)}); }
+#define UNARY_FUNCTION(Name, name, ...) \
+  Tensor name(const Tensor& x) { return elementwise(Operation::Name, {as_float(x)}); }
+#define BINARY_FUNCTION(Name, name, ...)              \
+  Tensor name(const Operand& x1, const Operand& x2) { \
+    return of_floats(#name, Operation::Name, x1, x2); \
+  }
+#include "codegen/ir/operations.def"
 
-Tensor atan2(const Operand& x1, const Operand& x2) {
-  return of_floats("atan2", Operation::Atan2, x1, x2);
-}
-Tensor hypot(const Operand& x1, const Operand& x2) {
-  return of_floats("hypot", Operation::Hypot, x1, x2);
-}
 Tensor logaddexp(const Operand& x1, const Operand& x2) {
   return of_floats("logaddexp", Operation::LogAddExp, x1, x2);
 }
@@ -395,7 +377,7 @@ Tensor& assign_in_place(Tensor& x, const Tensor& result) {
     throw ShapeError(message("in-place operator: the result has shape ", result.shape(),
                              ", but the tensor has ", x.shape(), "; write `x = x + y` instead"));
   }
-  if (ops::kind_of(result.dtype()) > ops::kind_of(x.dtype())) {
+  if (ops::kind_rank(result.dtype()) > ops::kind_rank(x.dtype())) {
     throw DTypeError(message("in-place operator: the result is ", result.dtype(),
                              ", which a tensor of ", x.dtype(),
                              " cannot hold; write `x = x + y` instead"));

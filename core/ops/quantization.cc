@@ -118,9 +118,9 @@ Tensor to_blocks(const Tensor& x) {
 Tensor quantize(const Tensor& x, BlockFormat format) {
   if (x.format() == format) return x;
   const Layout& layout = codegen::layout_of(format);
-  if (layout.group != layout.size) {
-    throw DTypeError(message("quantize: ", layout.name,
-                             " can be read but not written; use Q4_0, Q4_1, Q5_0, Q5_1 or Q8_0"));
+  if (!layout.is_writable()) {
+    throw DTypeError(message("quantize: ", layout.name, " can be read but not written; use ",
+                             codegen::list_writable_formats("or")));
   }
   if (!is_floating(x.dtype())) {
     throw DTypeError(message("quantize: takes floats, not ", x.dtype(), "; cast with astype"));

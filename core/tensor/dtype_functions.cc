@@ -3,6 +3,7 @@
 #include <cmath>
 #include <stdexcept>
 
+#include "codegen/ir/dtypes.h"
 #include "codegen/ir/literal.h"
 #include "core/ir/message.h"
 #include "core/tensor/promotion.h"
@@ -14,7 +15,7 @@ DType result_type(DType first, DType second) { return ops::promote("result_type"
 
 bool can_cast(DType from, DType to) {
   if (from == to) return true;
-  if (ops::kind_of(from) != ops::kind_of(to)) return false;
+  if (ops::kind_rank(from) != ops::kind_rank(to)) return false;
   return itemsize(from) < itemsize(to) && !(is_signed_integer(from) && is_unsigned_integer(to));
 }
 
@@ -37,15 +38,13 @@ FloatInfo finfo(DType dtype) {
     throw DTypeError(message("finfo: takes a float dtype, not ", dtype, "; iinfo takes integers"));
   }
   using codegen::Literal;
-  const auto value = [dtype](uint64_t bits) { return Literal{dtype, bits}.to_double(); };
-  const uint64_t one = Literal::from_double(dtype, 1).bits;
-  const double max = value(Literal::from_double(dtype, HUGE_VAL).bits - 1);
+  const double max = Literal{dtype, Literal::from_double(dtype, HUGE_VAL).bits - 1}.to_double();
   return {.dtype = dtype,
           .bits = 8 * itemsize(dtype),
-          .eps = value(one + 1) - 1,
+          .eps = std::ldexp(1, -codegen::fraction_bits(dtype)),
           .max = max,
           .min = -max,
-          .smallest_normal = std::ldexp(1, 1 - std::ilogb(max))};
+          .smallest_normal = std::ldexp(1, 1 - codegen::exponent_bias(dtype))};
 }
 
 IntegerInfo iinfo(DType dtype) {

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <stdexcept>
 
+#include "codegen/ir/dtypes.h"
 #include "codegen/ir/overloaded.h"
 #include "core/ir/message.h"
 #include "core/tensor/primitives.h"
@@ -52,9 +54,18 @@ std::string describe(const Scalar& scalar) {
 
 }  // namespace
 
-Kind kind_of(DType dtype) {
-  if (dtype == DType::Bool) return Kind::Bool;
-  return is_floating(dtype) ? Kind::Float : Kind::Integer;
+int kind_rank(DType dtype) {
+  using enum detail::DTypeKind;
+  switch (detail::traits(dtype).kind) {
+    case Bool:
+      return 0;
+    case SignedInteger:
+    case UnsignedInteger:
+      return 1;
+    case RealFloat:
+      return 2;
+  }
+  throw std::logic_error(message(dtype, " has no place in the order of promotion"));
 }
 
 DType default_dtype(const Scalar& scalar) {
@@ -68,12 +79,15 @@ DType accumulator(DType dtype) { return codegen::is_half(dtype) ? DType::Float32
 
 DType promote(std::string_view operation, DType first, DType second) {
   if (first == second) return first;
-  if (kind_of(first) != kind_of(second)) return kind_of(first) > kind_of(second) ? first : second;
-  if (is_floating(first)) return std::max({first, second, DType::Float32});
-  if (is_signed_integer(first) == is_signed_integer(second)) return std::max(first, second);
-  const auto [with_sign, without] = std::minmax(first, second);
-  for (const DType dtype : {DType::Int16, DType::Int32, DType::Int64}) {
-    if (dtype >= with_sign && itemsize(dtype) > itemsize(without)) return dtype;
+  if (kind_rank(first) != kind_rank(second))
+    return kind_rank(first) > kind_rank(second) ? first : second;
+  const DType wider = itemsize(first) > itemsize(second) ? first : second;
+  // float16 and bfloat16 meet in float32.
+  if (is_floating(first)) return accumulator(wider);
+  if (is_signed_integer(first) == is_signed_integer(second)) return wider;
+  const DType without_sign = is_unsigned_integer(first) ? first : second;
+  if (without_sign != DType::UInt64) {
+    return codegen::signed_integer(std::max(itemsize(wider), 2 * itemsize(without_sign)));
   }
   throw DTypeError(message(operation, ": no dtype holds both ", first, " and ", second,
                            "; cast one with astype"));
@@ -86,7 +100,7 @@ DType promote(std::string_view operation, const Operand& first, const Operand& s
   };
   const bool first_is_tensor = first.tensor() != nullptr;
   if (first_is_tensor != (second.tensor() != nullptr) &&
-      kind_of(dtype(first)) == kind_of(dtype(second))) {
+      kind_rank(dtype(first)) == kind_rank(dtype(second))) {
     return dtype(first_is_tensor ? first : second);
   }
   return promote(operation, dtype(first), dtype(second));

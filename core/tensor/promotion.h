@@ -1,15 +1,13 @@
 #pragma once
 
-#include <cstdint>
 #include <string_view>
 
 #include "quorem/tensor.h"
 
 namespace quorem::ops {
 
-enum class Kind : uint8_t { Bool, Integer, Float };
-
-Kind kind_of(DType dtype);
+/// The place of a dtype's kind in the order of promotion: bools, then integers, then floats.
+int kind_rank(DType dtype);
 /// The dtype of a number that meets no tensor.
 DType default_dtype(const Scalar& scalar);
 /// float32, unless `dtype` is a float already.

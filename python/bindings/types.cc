@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "codegen/ir/dtypes.h"
 #include "core/ir/message.h"
 #include "core/ir/sizes.h"
 #include "core/transforms/jit/trace.h"
@@ -24,8 +25,7 @@ void bind_dtype(py::module_& module) {
   py::native_enum<DType> dtypes(
       module, "DType", "enum.Enum",
       "The type of a tensor's elements. Store its `name`, not its number.");
-  for (int k = 0; k <= static_cast<int>(DType::Float64); ++k) {
-    const auto dtype = static_cast<DType>(k);
+  for (const DType dtype : codegen::kDTypes) {
     dtypes.value(std::string(to_string(dtype)).c_str(), dtype);
   }
   dtypes.finalize();

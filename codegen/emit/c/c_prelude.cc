@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <numeric>
+#include <stdexcept>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -19,15 +20,17 @@ using absl::Substitute;
 constexpr std::string_view kClang = "defined(__clang__)";
 constexpr const char* kInline = "static inline __attribute__((always_inline))";
 
-const char* c_spelling(DType dtype) {
-  static constexpr std::array kSpellings{
-      "signed char",   "short",          "int",          "long long",
-      "unsigned char", "unsigned short", "unsigned int", "unsigned long long"};
-  if (is_floating(dtype)) return dtype == DType::Float32 ? "float" : "double";
-  return kSpellings.at(static_cast<size_t>(dtype) - static_cast<size_t>(DType::Int8));
-}
-
 size_t size_rank(DType dtype) { return std::countr_zero(static_cast<unsigned>(itemsize(dtype))); }
+
+const char* c_spelling(DType dtype) {
+  static constexpr std::array kSigned{"signed char", "short", "int", "long long"};
+  static constexpr std::array kUnsigned{"unsigned char", "unsigned short", "unsigned int",
+                                        "unsigned long long"};
+  if (is_native_float(dtype)) return dtype == DType::Float32 ? "float" : "double";
+  if (!is_integer(dtype))
+    throw std::logic_error(StrCat("C has no type for ", std::string(to_string(dtype))));
+  return (is_signed_integer(dtype) ? kSigned : kUnsigned).at(size_rank(dtype));
+}
 
 /// x86's letter for an integer of this size.
 std::string size_letter(DType dtype) { return {std::string_view("bwdq").at(size_rank(dtype))}; }

@@ -62,7 +62,8 @@ Id Module::declare(spv::Op op, const Words& operands) {
   const auto [entry, is_new] = declared_.try_emplace(joined({op}, operands));
   if (!is_new) return entry->second;
   entry->second = fresh();
-  const bool has_type = op >= spv::OpConstantTrue;
+  const bool has_type =
+      op == spv::OpConstant || op == spv::OpConstantTrue || op == spv::OpConstantFalse;
   Words words = operands;
   words.insert(words.begin() + (has_type ? 1 : 0), entry->second);
   append(declarations_, op, words);

@@ -10,8 +10,6 @@
 namespace quorem::codegen::spirv {
 namespace {
 
-bool is_real(DType dtype) { return is_floating(dtype) && !is_half(dtype); }
-
 [[noreturn]] void refuse(Opcode opcode, DType dtype) {
   throw std::logic_error("SPIR-V has no " + std::string(to_string(opcode)) + " of " +
                          std::string(to_string(dtype)));
@@ -36,7 +34,7 @@ spv::Op logical(Opcode opcode) {
 }  // namespace
 
 Id ScalarWriter::hidden(Id value, DType dtype) {
-  if (zero_ == 0 || !is_real(dtype)) return value;
+  if (zero_ == 0 || !is_native_float(dtype)) return value;
   const bool is_single = dtype == DType::Float32;
   const Id words = is_single ? module_.type(DType::UInt32) : pair_type();
   const Id zero =
@@ -146,8 +144,8 @@ Id ScalarWriter::apply(Opcode opcode, const Ids& operands, DType dtype, DType re
       return bitcast(operands[0], dtype, result);
     default:
       if (dtype == DType::Bool) return module_.apply(logical(opcode), dtype, operands);
-      return is_real(dtype) ? apply_to_floats(opcode, operands, dtype)
-                            : apply_to_integers(opcode, operands, dtype);
+      return is_native_float(dtype) ? apply_to_floats(opcode, operands, dtype)
+                                    : apply_to_integers(opcode, operands, dtype);
   }
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <cstddef>
 #include <cstdint>
 #include <string_view>
 
@@ -21,33 +23,53 @@ enum class DType : uint8_t {
   Float64,
 };
 
-/// Bytes in one element.
-constexpr int itemsize(DType dtype) {
-  switch (dtype) {
-    case DType::Bool:
-    case DType::Int8:
-    case DType::UInt8:
-      return 1;
-    case DType::Int16:
-    case DType::UInt16:
-    case DType::Float16:
-    case DType::BFloat16:
-      return 2;
-    case DType::Int32:
-    case DType::UInt32:
-    case DType::Float32:
-      return 4;
-    default:
-      return 8;
-  }
+namespace detail {
+
+enum class DTypeKind : uint8_t { Bool, SignedInteger, UnsignedInteger, RealFloat };
+
+struct DTypeTraits {
+  DType dtype;
+  std::string_view name;
+  DTypeKind kind;
+  int bytes;
+  /// The bits of a float's significand that are stored: all but the leading one.
+  int fraction_bits = 0;
+};
+
+/// Indexed by DType. Every property of a dtype comes from its row, and none from its number.
+inline constexpr auto kDTypeTraits = std::to_array<DTypeTraits>({
+    {DType::Bool, "bool", DTypeKind::Bool, 1},
+    {DType::Int8, "int8", DTypeKind::SignedInteger, 1},
+    {DType::Int16, "int16", DTypeKind::SignedInteger, 2},
+    {DType::Int32, "int32", DTypeKind::SignedInteger, 4},
+    {DType::Int64, "int64", DTypeKind::SignedInteger, 8},
+    {DType::UInt8, "uint8", DTypeKind::UnsignedInteger, 1},
+    {DType::UInt16, "uint16", DTypeKind::UnsignedInteger, 2},
+    {DType::UInt32, "uint32", DTypeKind::UnsignedInteger, 4},
+    {DType::UInt64, "uint64", DTypeKind::UnsignedInteger, 8},
+    {DType::Float16, "float16", DTypeKind::RealFloat, 2, 10},
+    {DType::BFloat16, "bfloat16", DTypeKind::RealFloat, 2, 7},
+    {DType::Float32, "float32", DTypeKind::RealFloat, 4, 23},
+    {DType::Float64, "float64", DTypeKind::RealFloat, 8, 52},
+});
+
+constexpr const DTypeTraits& traits(DType dtype) {
+  return kDTypeTraits.at(static_cast<size_t>(dtype));
 }
 
-constexpr bool is_floating(DType dtype) { return dtype >= DType::Float16; }
+}  // namespace detail
+
+/// Bytes in one element.
+constexpr int itemsize(DType dtype) { return detail::traits(dtype).bytes; }
+
+constexpr bool is_floating(DType dtype) {
+  return detail::traits(dtype).kind == detail::DTypeKind::RealFloat;
+}
 constexpr bool is_signed_integer(DType dtype) {
-  return dtype >= DType::Int8 && dtype <= DType::Int64;
+  return detail::traits(dtype).kind == detail::DTypeKind::SignedInteger;
 }
 constexpr bool is_unsigned_integer(DType dtype) {
-  return dtype >= DType::UInt8 && dtype <= DType::UInt64;
+  return detail::traits(dtype).kind == detail::DTypeKind::UnsignedInteger;
 }
 constexpr bool is_integer(DType dtype) {
   return is_signed_integer(dtype) || is_unsigned_integer(dtype);

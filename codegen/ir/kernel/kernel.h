@@ -4,10 +4,10 @@
 #include <memory>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <variant>
 #include <vector>
 
+#include "codegen/ir/kernel/opcode.h"
 #include "codegen/ir/literal.h"
 #include "codegen/ir/target.h"
 #include "quorem/symbolic/predicate.h"
@@ -35,45 +35,8 @@ struct Value {
   bool operator==(const Value&) const = default;
 };
 
-/// What a machine does in about one instruction. Half types are only moved, selected and bitcast,
-/// except that float16 converts to and from float32 where `converts_float16` says so.
-enum class Opcode : uint8_t {
-  Add,  // Integers wrap.
-  Subtract,
-  Multiply,
-  Divide,       // Integers must be unsigned, and the divisor not zero.
-  MultiplyAdd,  // a*b + c, fused if the target can. Nothing else is ever fused.
-  SquareRoot,
-  Min,  // a < b ? a : b
-  Max,  // a > b ? a : b
-  And,
-  Or,
-  Xor,
-  ShiftLeft,  // The count is less than the width.
-  ShiftRight,
-  Equal,
-  NotEqual,
-  Less,
-  LessEqual,
-  Select,     // The condition may be a scalar though the values are vectors.
-  Convert,    // Not from or to bool. A float must fit the integer type that it becomes.
-  Bitcast,    // The lanes may change in size and number.
-  Broadcast,  // A scalar to every lane.
-  Build,      // One scalar for each lane.
-  // c, plus the products of those lanes of a and b that lie within each of its own, in whole
-  // registers. Either a and b are int16 and c int32; or a is uint8, b int8, and c int16, where each
-  // pair of products must fit; or, if the target `dots_bytes`, a and b are bytes and c int32. A GPU
-  // takes only the last, always, for four int8s.
-  Dot,
-  Any,  // Whether any lane of a bool vector is set.
-};
-
 constexpr bool converts_float16(const Target& target) {
   return target.instructions != InstructionSet::Sse2 && !target.is_gpu();
-}
-
-constexpr bool is_comparison(Opcode opcode) {
-  return opcode >= Opcode::Equal && opcode <= Opcode::LessEqual;
 }
 
 /// An array that a kernel reads or writes.
@@ -212,7 +175,6 @@ struct Kernel {
   int first_word = 0;
 };
 
-std::string_view to_string(Opcode opcode);
 /// `float32`, or `float32x8`.
 std::string to_string(Type type);
 std::string to_string(const Kernel& kernel);

@@ -1,4 +1,3 @@
-#include <array>
 #include <string>
 #include <unordered_map>
 
@@ -109,16 +108,6 @@ class Printer {
 };
 
 }  // namespace
-
-std::string_view to_string(Opcode opcode) {
-  static constexpr auto kNames = std::to_array<std::string_view>(
-      {"add",         "subtract", "multiply",  "divide", "multiply_add", "square_root",
-       "lesser",      "greater",  "and",       "or",     "xor",          "shift_left",
-       "shift_right", "equal",    "not_equal", "less",   "less_equal",   "select",
-       "convert",     "bitcast",  "broadcast", "build",  "dot",          "any"});
-  static_assert(kNames.size() == static_cast<size_t>(Opcode::Any) + 1);
-  return kNames.at(static_cast<size_t>(opcode));
-}
 
 std::string to_string(Type type) {
   const std::string element(to_string(type.dtype));

@@ -28,11 +28,9 @@ std::string describe(const Types& types) {
   return "(" + text + ")";
 }
 
-bool is_real(DType dtype) { return dtype == DType::Float32 || dtype == DType::Float64; }
-bool is_number(DType dtype) { return is_real(dtype) || is_integer(dtype); }
-
 bool converts(DType from, DType to) {
-  return (is_number(from) && is_number(to)) || (from == DType::Float16 && to == DType::Float32) ||
+  return (is_native_number(from) && is_native_number(to)) ||
+         (from == DType::Float16 && to == DType::Float32) ||
          (from == DType::Float32 && to == DType::Float16);
 }
 
@@ -48,40 +46,16 @@ bool is_well_typed(Opcode opcode, const Types& operands, Type result) {
   if (operands.empty()) return false;
   const Type last = operands.back();
   const DType dtype = last.dtype;
-  const auto uniform = [&](size_t count) { return operands == Types(count, result); };
-  const bool compares = operands == Types(2, last) && result == Type{DType::Bool, last.lanes};
-  const bool keeps_lanes = operands.size() == 1 && last.lanes == result.lanes;
+  if (const OpcodeTraits& row = traits(opcode); row.typing != OpcodeTraits::Typing::Special) {
+    return operands == Types(row.arity, last) && row.accepts(dtype) &&
+           result == Type{is_comparison(opcode) ? DType::Bool : dtype, last.lanes};
+  }
   switch (opcode) {
-    case Opcode::Add:
-    case Opcode::Subtract:
-    case Opcode::Multiply:
-    case Opcode::Min:
-    case Opcode::Max:
-      return uniform(2) && is_number(dtype);
-    case Opcode::Divide:
-      return uniform(2) && (is_real(dtype) || is_unsigned_integer(dtype));
-    case Opcode::MultiplyAdd:
-      return uniform(3) && is_number(dtype);
-    case Opcode::SquareRoot:
-      return uniform(1) && is_real(dtype);
-    case Opcode::And:
-    case Opcode::Or:
-    case Opcode::Xor:
-      return uniform(2) && !is_floating(dtype);
-    case Opcode::ShiftLeft:
-    case Opcode::ShiftRight:
-      return uniform(2) && is_integer(dtype);
-    case Opcode::Equal:
-    case Opcode::NotEqual:
-      return compares && !is_half(dtype);
-    case Opcode::Less:
-    case Opcode::LessEqual:
-      return compares && is_number(dtype);
     case Opcode::Select:
       return operands == Types{kBool, result, result} ||
              operands == Types{{DType::Bool, result.lanes}, result, result};
     case Opcode::Convert:
-      return keeps_lanes && converts(dtype, result.dtype);
+      return operands.size() == 1 && last.lanes == result.lanes && converts(dtype, result.dtype);
     case Opcode::Bitcast:
       return operands.size() == 1 && size_in_bytes(last) == size_in_bytes(result) &&
              dtype != DType::Bool && result.dtype != DType::Bool;
@@ -93,8 +67,9 @@ bool is_well_typed(Opcode opcode, const Types& operands, Type result) {
       return operands.size() == 3 && last == result && is_dot(operands[0], operands[1], result);
     case Opcode::Any:
       return operands.size() == 1 && dtype == DType::Bool && result == kBool;
+    default:
+      return false;
   }
-  return false;
 }
 
 bool is_identifier(const std::string& name) {

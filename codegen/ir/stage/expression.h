@@ -56,7 +56,7 @@ struct ExpressionNode {
 
   bool depends_on(const Index& variable) const;
   bool applies(Operation wanted) const { return kind == Kind::Apply && operation == wanted; }
-  bool is_ordered() const { return kind >= Kind::Scan; }
+  bool is_ordered() const { return kind == Kind::Scan || kind == Kind::Argsort || scatters(); }
   bool scatters() const { return kind == Kind::Scatter || kind == Kind::ScatterAdd; }
 };
 

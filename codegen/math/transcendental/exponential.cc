@@ -1,4 +1,4 @@
-#include "codegen/math/transcendental/exponential.h"
+#include "codegen/math/transcendental/functions.h"
 
 #include <cmath>
 #include <limits>

@@ -1,4 +1,4 @@
-#include "codegen/math/transcendental/trigonometric.h"
+#include "codegen/math/transcendental/functions.h"
 
 #include <array>
 #include <bit>

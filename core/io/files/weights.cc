@@ -7,6 +7,7 @@
 
 #include <algorithm>
 
+#include "codegen/ir/block_layout.h"
 #include "core/io/files/parsers/header.h"
 #include "core/ops/roles/pattern.h"
 #include "quorem/creation.h"
@@ -224,7 +225,7 @@ class Checker {
 
 std::string undecodable(std::string_view type) {
   return message("is stored as ", printable(type), ", which Quorem cannot decode; use a file in ",
-                 "floats or in Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, Q4_K, Q5_K or Q6_K");
+                 "floats or in ", codegen::list_formats("or"));
 }
 
 std::vector<std::pair<std::string, roles::RolesPointer>> check_weights(

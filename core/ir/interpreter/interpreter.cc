@@ -10,7 +10,7 @@
 
 #include "codegen/ir/block_layout.h"
 #include "codegen/ir/overloaded.h"
-#include "core/ir/interpreter/elements.h"
+#include "codegen/ir/reference.h"
 #include "core/ir/out_of_range.h"
 #include "core/ir/sizes.h"
 #include "quorem/errors.h"
@@ -146,7 +146,8 @@ class StepInterpreter {
     for (const int source : step_.operands) operands.push_back({program_.steps[source].dtype});
     for (size_t position = 0; position < result_.elements.size(); ++position) {
       for (size_t k = 0; k < operands.size(); ++k) operands[k].bits = operand(k).elements[position];
-      result_.elements[position] = apply(elementwise.operation, step_.dtype, operands).bits;
+      result_.elements[position] =
+          codegen::reference_result(elementwise.operation, step_.dtype, operands).bits;
     }
   }
 
@@ -249,7 +250,7 @@ class StepInterpreter {
 
   uint64_t combine(Operation operation, uint64_t left, uint64_t right) const {
     const std::array pair = {Literal{step_.dtype, left}, Literal{step_.dtype, right}};
-    return apply(operation, step_.dtype, pair).bits;
+    return codegen::reference_result(operation, step_.dtype, pair).bits;
   }
 
   /// An element of the second operand, as a place on an axis of the first.

@@ -61,7 +61,7 @@ Tensor scatter_add(const Tensor& x, const Tensor& indices, const Operand& values
   constexpr std::string_view kName = "scatter_add";
   axis = ops::resolve_axis(kName, axis, x.shape());
   const DType given = ops::promote(kName, x, values);
-  if (x.dtype() == DType::Bool || ops::kind_of(given) > ops::kind_of(x.dtype())) {
+  if (x.dtype() == DType::Bool || ops::kind_rank(given) > ops::kind_rank(x.dtype())) {
     throw DTypeError(message(kName, ": cannot add ", given, " to a tensor of ", x.dtype(),
                              "; cast it with astype"));
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "codegen/ir/dtypes.h"
 #include "core/ir/sizes.h"
 #include "quorem/symbolic/simplify.h"
 
@@ -110,8 +111,8 @@ Pattern::Word read_dtype(const Text& text, Scanner& scanner) {
   if (!scanner.take(":")) return {};
   Pattern::Word word{.position = scanner.here()};
   word.name = scanner.name();
-  for (int k = 0; k <= static_cast<int>(DType::Float64); ++k) {
-    if (admits(word.name, static_cast<DType>(k))) return word;
+  for (const DType dtype : codegen::kDTypes) {
+    if (admits(word.name, dtype)) return word;
   }
   text.fail(word.position, "expected a dtype such as float32, or the kind 'float' or 'int'");
 }

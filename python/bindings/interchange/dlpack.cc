@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "backends/copy.h"
+#include "codegen/ir/dtypes.h"
 #include "core/ir/message.h"
 #include "core/runtime/graph/lineage.h"
 #include "core/runtime/graph/node.h"
@@ -134,8 +135,8 @@ py::capsule to_capsule(Tensor& tensor, bool versioned, bool copy) {
 // Borrowing.
 
 DType dtype_of_elements(const dlpack::ElementType& type) {
-  for (int k = 0; k <= static_cast<int>(DType::Float64); ++k) {
-    if (element_type(static_cast<DType>(k)) == type) return static_cast<DType>(k);
+  for (const DType dtype : codegen::kDTypes) {
+    if (element_type(dtype) == type) return dtype;
   }
   throw py::buffer_error(message(
       "from_dlpack: Quorem has no dtype for ",

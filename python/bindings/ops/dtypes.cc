@@ -37,7 +37,7 @@ DType common_dtype(const py::args& arguments) {
   if (!dtype) throw py::value_error("result_type: needs a tensor or a dtype, not only numbers");
   for (const Scalar& number : numbers) {
     const DType next = ops::default_dtype(number);
-    if (ops::kind_of(next) > ops::kind_of(*dtype)) dtype = next;
+    if (ops::kind_rank(next) > ops::kind_rank(*dtype)) dtype = next;
   }
   return *dtype;
 }

@@ -58,25 +58,9 @@ constexpr Unary kUnary[] = {
     {"reciprocal", reciprocal, "1 / x."},
     {"sqrt", sqrt, "The square root."},
     {"rsqrt", rsqrt, "1 / sqrt(x)."},
-    {"exp", exp, "e ** x."},
-    {"expm1", expm1, "exp(x) - 1, accurate near 0."},
-    {"log", log, "The natural logarithm."},
-    {"log1p", log1p, "log(1 + x), accurate near 0."},
-    {"log2", log2, "The logarithm to base 2."},
-    {"log10", log10, "The logarithm to base 10."},
-    {"sin", sin, "The sine of radians."},
-    {"cos", cos, "The cosine of radians."},
-    {"tan", tan, "The tangent of radians."},
-    {"asin", asin, "The inverse sine, from -π/2 to π/2."},
-    {"acos", acos, "The inverse cosine, from 0 to π."},
-    {"atan", atan, "The inverse tangent, from -π/2 to π/2."},
-    {"sinh", sinh, "The hyperbolic sine."},
-    {"cosh", cosh, "The hyperbolic cosine."},
-    {"tanh", tanh, "The hyperbolic tangent."},
-    {"asinh", asinh, "The inverse hyperbolic sine."},
-    {"acosh", acosh, "The inverse hyperbolic cosine."},
-    {"atanh", atanh, "The inverse hyperbolic tangent."},
-    {"erf", erf, "The error function."},
+#define UNARY_FUNCTION(Name, name, float32_cost, float64_cost, ulps, reference, doc) \
+  {#name, name, doc},
+#include "codegen/ir/operations.def"
 };
 
 constexpr Binary kBinary[] = {
@@ -102,8 +86,9 @@ constexpr Binary kBinary[] = {
     {"greater_equal", greater_equal, "x1 >= x2.", "ge", Forms::Plain},
     {"maximum", maximum, "The larger of each pair. NaN wins."},
     {"minimum", minimum, "The smaller of each pair. NaN wins."},
-    {"atan2", atan2, "The angle of the point (x2, x1), from -π to π."},
-    {"hypot", hypot, "sqrt(x1**2 + x2**2), with no overflow or underflow on the way."},
+#define BINARY_FUNCTION(Name, name, float32_cost, float64_cost, ulps, reference, doc) \
+  {#name, name, doc},
+#include "codegen/ir/operations.def"
     {"logaddexp", logaddexp, "log(exp(x1) + exp(x2)), with no overflow or underflow on the way."},
     {"copysign", copysign, "The magnitude of x1 with the sign of x2."},
     {"nextafter", nextafter, "The float next to x1, toward x2."},

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "codegen/ir/block_layout.h"
 #include "python/bindings/arguments.h"
 #include "quorem/errors.h"
 
@@ -15,8 +16,7 @@ BlockFormat read_format(const char* operation, py::handle name) {
   const std::string text = Arguments(operation).text(name, "a format's name");
   if (const auto format = find_block_format(text)) return *format;
   throw DTypeError(std::string(operation) + ": " + std::string(py::repr(name)) +
-                   " is not a block format of Quorem's; they are Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, "
-                   "Q4_K, Q5_K and Q6_K");
+                   " is not a block format of Quorem's; they are " + codegen::list_formats("and"));
 }
 
 }  // namespace
@@ -37,9 +37,11 @@ void bind_quantization(py::module_& module) {
         return quantize(Arguments("quantize").tensor(x), read_format("quantize", format));
       },
       "x"_a, py::pos_only(), "format"_a,
-      "`x` rounded to Q4_0, Q4_1, Q5_0, Q5_1 or Q8_0, in blocks of 32 along its last axis.\n\n"
-      "For quantised weights `w`, `quantize(x, 'Q8_0') @ w.T` multiplies integers, and is up to "
-      "twice as fast as `x @ w.T`.");
+      ("`x` rounded to " + codegen::list_writable_formats("or") +
+       ", in blocks of 32 along its last axis.\n\n"
+       "For quantised weights `w`, `quantize(x, 'Q8_0') @ w.T` multiplies integers, and is up to "
+       "twice as fast as `x @ w.T`.")
+          .c_str());
   module.def(
       "from_blocks",
       [](py::handle blocks, py::handle format) {

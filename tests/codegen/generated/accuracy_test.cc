@@ -1,23 +1,15 @@
-#include <array>
 #include <cmath>
 #include <cstdio>
 #include <numbers>
 
+#include "codegen/ir/reference.h"
 #include "codegen/math/arithmetic.h"
-#include "tests/codegen/generated/reference.h"
+#include "tests/codegen/generated/numerics.h"
 
 namespace quorem::codegen {
 namespace {
 
 using enum Operation;
-
-/// The bounds that docs/accuracy.md promises, in ULPs.
-constexpr auto kBounds = std::to_array<std::pair<Operation, double>>({
-    {Exp, 3},       {Expm1, 3}, {Log, 2},   {Log1p, 2}, {Log2, 1},  {Log10, 1},
-    {LogAddExp, 4}, {Sin, 4},   {Cos, 4},   {Tan, 4},   {Asin, 3},  {Acos, 2},
-    {Atan, 3},      {Atan2, 3}, {Hypot, 2}, {Sinh, 3},  {Cosh, 3},  {Tanh, 3},
-    {Asinh, 3},     {Acosh, 3}, {Atanh, 3}, {Erf, 2},   {Power, 2},
-});
 
 class Sampler {
  public:
@@ -99,7 +91,7 @@ struct Samples {
     const Literal second = Literal::from_double(x.dtype, point.second);
     x.elements.push_back(first.bits);
     y.elements.push_back(second.bits);
-    truth.push_back(true_value(operation, first.to_double(), second.to_double()));
+    truth.push_back(reference_value(operation, first.to_double(), second.to_double()));
   }
 
   Operation operation;
@@ -110,9 +102,10 @@ struct Samples {
 
 std::vector<Samples> sample_all(size_t count, uint64_t seed) {
   std::vector<Samples> all;
-  for (const auto& [operation, bound] : kBounds) {
-    for (const DType dtype : {DType::Float32, DType::Float64})
-      all.emplace_back(operation, dtype, count, seed);
+  for (const Operation operation : kOperations) {
+    for (const DType dtype : {DType::Float32, DType::Float64}) {
+      if (is_approximate(operation, dtype)) all.emplace_back(operation, dtype, count, seed);
+    }
   }
   return all;
 }
@@ -150,7 +143,7 @@ void measure(const Machine& machine, const std::vector<Samples>& all,
                                      x[k].to_double(), y[k].to_double());
       worst = std::max(worst, {error, k});
     }
-    EXPECT_LE(worst.first, kBounds.at(row / 2).second)
+    EXPECT_LE(worst.first, traits(operation).ulps)
         << to_string(operation) << " of " << to_string(x.dtype) << " " << to_string(x[worst.second])
         << " and " << to_string(y[worst.second]);
     largest[row] = std::max(largest[row], worst.first);
@@ -205,10 +198,13 @@ TEST(AccuracyTable, DISABLED_Print) {
     measure(all.back(), samples, fused);
     measure({InstructionSet::Sse2}, samples, unfused);
   }
-  for (size_t k = 0; k < kBounds.size(); ++k) {
-    std::printf("| %s | %.0f | %.2f | %.2f | %.2f | %.2f |\n",
-                std::string(to_string(kBounds.at(k).first)).c_str(), kBounds.at(k).second,
-                fused[2 * k], unfused[2 * k], fused[(2 * k) + 1], unfused[(2 * k) + 1]);
+  size_t k = 0;
+  for (const Operation operation : kOperations) {
+    if (!is_approximate(operation, DType::Float32)) continue;
+    std::printf("| %s | %d | %.2f | %.2f | %.2f | %.2f |\n",
+                std::string(to_string(operation)).c_str(), traits(operation).ulps, fused[k],
+                unfused[k], fused[k + 1], unfused[k + 1]);
+    k += 2;
   }
 }
 

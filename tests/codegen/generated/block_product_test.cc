@@ -135,7 +135,9 @@ TEST_P(BlockProducts, AreExactSumsOfTheLayoutsValues) {
   Program program(GetParam());
   Pipeline pipeline({});
   const auto other = [&](int turn) {
-    return static_cast<BlockFormat>(rotate({0, 5, 2, 7, 1, 6, 3}, turn));
+    using enum BlockFormat;
+    constexpr std::array kOthers{Q4_0, Q4_K, Q5_0, Q6_K, Q4_1, Q5_K, Q5_1};
+    return kOthers.at(rotate({0, 1, 2, 3, 4, 5, 6}, turn));
   };
   const std::array products = {add_product(program, pipeline, BlockFormat::Q8_0, 3),
                                add_product(program, pipeline, other(0), 1),

@@ -4,7 +4,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "tests/codegen/generated/reference.h"
+#include "codegen/ir/dtypes.h"
+#include "tests/codegen/generated/numerics.h"
 
 namespace quorem::codegen {
 namespace {
@@ -144,7 +145,7 @@ TEST_P(Memories, ScratchArraysDoNotOverlap) {
 TEST_P(Memories, ParametersAndConstantsKeepTheirBits) {
   Program program(GetParam());
   std::vector<std::pair<int, std::vector<uint64_t>>> expectations;
-  for (const DType dtype : all_dtypes()) {
+  for (const DType dtype : kDTypes) {
     program.add_kernel(1, [&](Builder& builder, const Index&) {
       const std::vector<uint64_t> values = edge_values(dtype);
       const int slot = program.output(dtype, 3 * values.size());

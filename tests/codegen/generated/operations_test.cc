@@ -1,10 +1,13 @@
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <map>
 #include <optional>
 
+#include "codegen/ir/dtypes.h"
+#include "codegen/ir/reference.h"
 #include "codegen/math/arithmetic.h"
-#include "tests/codegen/generated/reference.h"
+#include "tests/codegen/generated/numerics.h"
 
 namespace quorem::codegen {
 namespace {
@@ -20,16 +23,16 @@ struct Case {
 
 std::vector<Case> cases_for(DType dtype) {
   std::vector<Case> cases;
-  for (int k = 0; k <= static_cast<int>(Where); ++k) {
-    const auto operation = static_cast<Operation>(k);
+  for (const Operation operation : kOperations) {
+    if (traits(operation).result == OperationTraits::Result::Chosen) continue;
     // Half types share float32's math functions, so one of them shows that they get there.
     if (is_half(dtype) && is_approximate(operation, dtype) && operation != Exp) continue;
     if (accepts(operation, dtype))
       cases.push_back({operation, is_comparison(operation) ? DType::Bool : dtype});
   }
-  for (const DType other : all_dtypes()) {
+  for (const DType other : kDTypes) {
     cases.push_back({Cast, other});
-    if (itemsize(other) == itemsize(dtype) && std::min(other, dtype) != DType::Bool) {
+    if (itemsize(other) == itemsize(dtype) && other != DType::Bool && dtype != DType::Bool) {
       cases.push_back({Bitcast, other});
     }
   }
@@ -64,8 +67,8 @@ struct Table {
       if (is_approximate(one.operation, dtype)) continue;
       for (size_t k = 0; k < size; ++k) {
         row.push_back(
-            exact_result(one.operation, one.result,
-                         operands(one, choice[k], left[k], one.constant.value_or(right[k])))
+            reference_result(one.operation, one.result,
+                             operands(one, choice[k], left[k], one.constant.value_or(right[k])))
                 .bits);
       }
     }
@@ -86,7 +89,7 @@ struct Table {
       const double y = second.to_double();
       const bool is_right =
           expected[number].empty()
-              ? ulp_error(one.operation, actual[k], true_value(one.operation, x, y), x, y) <=
+              ? ulp_error(one.operation, actual[k], reference_value(one.operation, x, y), x, y) <=
                     (is_half(one.result) ? 0.501 : 4)
               : same(actual[k], {one.result, expected[number][k]});
       ASSERT_TRUE(is_right) << to_string(one.operation) << " of "
@@ -115,7 +118,7 @@ TEST_P(Operations, GiveNumPysValues) {
   Program program(GetParam());
   const int bytes = program.target().vector_bytes;
   std::map<DType, std::pair<int, int>> first_output_and_lanes;
-  for (const DType dtype : all_dtypes()) {
+  for (const DType dtype : kDTypes) {
     const Table& table = table_for(dtype);
     const int lanes = rotate({1, bytes / 4, 2, bytes / 8, bytes / 2}, static_cast<int>(dtype));
     const size_t size = table.left.elements.size();
@@ -210,10 +213,10 @@ TEST_P(Operations, MixScalarsWithVectors) {
   for (const auto& [operation, input] : cases) {
     const Elements& x = program[input];
     for (size_t k = 0; k < 64; ++k) {
-      EXPECT_TRUE(
-          same(program[input + 1][k], exact_result(operation, x.dtype, {x[k / lanes], x[k]})));
-      EXPECT_TRUE(
-          same(program[input + 2][k], exact_result(operation, x.dtype, {x[k], x[k / lanes]})));
+      EXPECT_TRUE(same(program[input + 1][k],
+                       reference_result(operation, x.dtype, std::array{x[k / lanes], x[k]})));
+      EXPECT_TRUE(same(program[input + 2][k],
+                       reference_result(operation, x.dtype, std::array{x[k], x[k / lanes]})));
     }
   }
 }

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "codegen/math/number.h"
-#include "codegen/math/transcendental/exponential.h"
+#include "codegen/math/transcendental/functions.h"
 #include "codegen/schedule/common/lines.h"
 #include "codegen/schedule/common/loop_partitioning.h"
 #include "codegen/schedule/common/prefetch.h"

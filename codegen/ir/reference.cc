@@ -1,15 +1,15 @@
-#include "core/ir/interpreter/elements.h"
+#include "codegen/ir/reference.h"
 
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
 #include <stdexcept>
 #include <string>
 
-namespace quorem::interpreter {
-namespace {
+#include "codegen/ir/dtypes.h"
 
-using codegen::Literal;
-using codegen::Operation;
+namespace quorem::codegen {
+namespace {
 
 /// Holds every integer dtype's values.
 __extension__ using Wide = __int128;
@@ -18,18 +18,17 @@ Wide widen(const Literal& x) {
   return is_signed_integer(x.dtype) ? Wide{x.to_integer()} : Wide{x.bits};
 }
 
-[[noreturn]] void refuse(Operation operation, DType dtype) {
-  throw std::logic_error(std::string(to_string(operation)) + " does not take " +
-                         std::string(to_string(dtype)));
+[[noreturn]] void refuse(Operation operation, const char* operands) {
+  throw std::logic_error(std::string(to_string(operation)) + " does not take " + operands);
 }
 
 Literal cast(const Literal& x, DType dtype) {
   if (is_floating(x.dtype)) return Literal::from_double(dtype, x.to_double());
-  if (x.dtype == DType::UInt64 && x.to_integer() < 0 && is_floating(dtype)) {
-    return Literal::from_double(
-        dtype, dtype == DType::Float32 ? static_cast<float>(x.bits) : static_cast<double>(x.bits));
-  }
-  return Literal::from_integer(dtype, x.to_integer());
+  if (is_integer_or_bool(dtype)) return Literal::from_integer(dtype, x.to_integer());
+  // A long double holds any integer exactly, so the result is rounded only once.
+  const auto value = static_cast<long double>(widen(x));
+  const long double unit = last_place(dtype, value);
+  return Literal::from_double(dtype, static_cast<double>(std::nearbyint(value / unit) * unit));
 }
 
 template <class T>
@@ -63,7 +62,7 @@ Wide integer_power(Wide base, Wide exponent) {
   return result;
 }
 
-/// Right in its low 64 bits.
+/// Only the low 64 bits of the result are meaningful.
 Wide apply_to_integers(Operation operation, DType dtype, Wide x, Wide y) {
   using enum Operation;
   const bool shifts_all_out = y < 0 || y >= Wide{8} * itemsize(dtype);
@@ -101,7 +100,7 @@ Wide apply_to_integers(Operation operation, DType dtype, Wide x, Wide y) {
     case ShiftRight:
       return x >> (shifts_all_out ? 64 : y);
     default:
-      refuse(operation, dtype);
+      refuse(operation, "integers");
   }
 }
 
@@ -112,7 +111,7 @@ T float_remainder(T x, T y) {
   return (rest < 0) != (y < 0) ? rest + y : rest;
 }
 
-// Not floor(x / y), whose division may round up to an integer.
+/// Python's `x // y`. It is not floor(x / y), whose division may round up to an integer.
 template <class T>
 T float_quotient(T x, T y) {
   if (y == 0) return x / y;
@@ -123,17 +122,22 @@ T float_quotient(T x, T y) {
   return nearly - below > T{0.5} ? below + 1 : below;
 }
 
-Literal next_after(const Literal& x, const Literal& target) {
-  const double from = x.to_double();
-  const double to = target.to_double();
-  if (std::isnan(from)) return x;
-  if (std::isnan(to) || from == to) return target;
-  if (from == 0) return {x.dtype, Literal::from_double(x.dtype, std::copysign(0.0, to)).bits + 1};
-  return {x.dtype, (from < to) == (from > 0) ? x.bits + 1 : x.bits - 1};
+Literal next_after(const Literal& a, const Literal& b) {
+  const long double from = a.to_double();
+  const long double to = b.to_double();
+  if (std::isnan(from) || std::isnan(to)) return std::isnan(from) ? a : b;
+  if (from == to) return b;
+  const long double overflow = std::ldexp(1.0L, exponent_bias(a.dtype) + 1);
+  const long double start = std::clamp(from, -overflow, overflow);
+  // Just below a power of two, floats are half as far apart.
+  const long double unit = last_place(a.dtype, std::nextafter(start, to));
+  const long double next = start + (to > from ? unit : -unit);
+  return Literal::from_double(a.dtype,
+                              static_cast<double>(next == 0 ? std::copysign(0.0L, from) : next));
 }
 
 template <class T>
-T apply_to_floats(Operation operation, DType dtype, T x, T y) {
+T apply_to_floats(Operation operation, T x, T y) {
   using enum Operation;
   switch (operation) {
     case Negate:
@@ -150,52 +154,15 @@ T apply_to_floats(Operation operation, DType dtype, T x, T y) {
       return std::nearbyint(x);
     case SquareRoot:
       return std::sqrt(x);
-    case Exp:
-      return std::exp(x);
-    case Expm1:
-      return std::expm1(x);
-    case Log:
-      return std::log(x);
-    case Log1p:
-      return std::log1p(x);
-    case Log2:
-      return std::log2(x);
-    case Log10:
-      return std::log10(x);
-    case Sin:
-      return std::sin(x);
-    case Cos:
-      return std::cos(x);
-    case Tan:
-      return std::tan(x);
-    case Asin:
-      return std::asin(x);
-    case Acos:
-      return std::acos(x);
-    case Atan:
-      return std::atan(x);
-    case Sinh:
-      return std::sinh(x);
-    case Cosh:
-      return std::cosh(x);
-    case Tanh:
-      return std::tanh(x);
-    case Asinh:
-      return std::asinh(x);
-    case Acosh:
-      return std::acosh(x);
-    case Atanh:
-      return std::atanh(x);
-    case Erf:
-      return std::erf(x);
-    case Atan2:
-      return std::atan2(x, y);
-    case Hypot:
-      return std::hypot(x, y);
+#define UNARY_FUNCTION(Name, name, float32_cost, float64_cost, ulps, reference, doc) \
+  case Name:                                                                         \
+    return reference;
+#define BINARY_FUNCTION UNARY_FUNCTION
+#include "codegen/ir/operations.def"
     case LogAddExp: {
       // The sum may cancel, so it needs more digits than its result has.
       const long double gap = x == y ? 0 : static_cast<long double>(x) - y;
-      return static_cast<decltype(x)>((x > y ? x : y) + std::log1p(std::exp(-std::abs(gap))));
+      return static_cast<T>((x > y ? x : y) + std::log1p(std::exp(-std::abs(gap))));
     }
     case CopySign:
       return std::copysign(x, y);
@@ -212,41 +179,50 @@ T apply_to_floats(Operation operation, DType dtype, T x, T y) {
     case Remainder:
       return float_remainder(x, y);
     case Power:
-      return std::pow(x, y);
+      // glibc's long double version gives infinity for -inf to the power -2^63.
+      if (!std::isinf(x)) return std::pow(x, y);
+      return static_cast<T>(std::pow(static_cast<double>(x), static_cast<double>(y)));
     case Maximum:
       return std::isnan(x) || x > y ? x : y;
     case Minimum:
       return std::isnan(x) || x < y ? x : y;
     default:
-      refuse(operation, dtype);
+      refuse(operation, "floats");
   }
 }
 
 }  // namespace
 
-Literal apply(Operation operation, DType result, std::span<const Literal> operands) {
+Literal reference_result(Operation operation, DType result, std::span<const Literal> operands) {
   const Literal& x = operands.front();
   const Literal& y = operands.back();
   if (operation == Operation::Where) return x.bits != 0 ? operands[1] : y;
   if (operation == Operation::Cast) return cast(x, result);
   if (operation == Operation::Bitcast) return {result, x.bits};
   if (operation == Operation::NextAfter) return next_after(x, y);
-  if (operation >= Operation::Equal) {
+  if (is_comparison(operation)) {
     const bool holds = is_floating(x.dtype) ? compare(operation, x.to_double(), y.to_double())
                                             : compare(operation, widen(x), widen(y));
     return {DType::Bool, holds ? 1U : 0U};
   }
-  if (!is_floating(result)) {
+  if (is_integer_or_bool(result)) {
     const Wide value = apply_to_integers(operation, result, widen(x), widen(y));
     return Literal::from_integer(result, static_cast<int64_t>(value));
   }
   if (result == DType::Float64) {
-    return Literal::from_double(result,
-                                apply_to_floats(operation, result, x.to_double(), y.to_double()));
+    return Literal::from_double(result, apply_to_floats(operation, x.to_double(), y.to_double()));
   }
-  return Literal::from_double(result,
-                              apply_to_floats(operation, result, static_cast<float>(x.to_double()),
-                                              static_cast<float>(y.to_double())));
+  return Literal::from_double(result, apply_to_floats(operation, static_cast<float>(x.to_double()),
+                                                      static_cast<float>(y.to_double())));
 }
 
-}  // namespace quorem::interpreter
+long double reference_value(Operation operation, long double x, long double y) {
+  return apply_to_floats(operation, x, y);
+}
+
+long double last_place(DType dtype, long double value) {
+  return std::ldexp(1.0L,
+                    std::max(std::ilogb(value), 1 - exponent_bias(dtype)) - fraction_bits(dtype));
+}
+
+}  // namespace quorem::codegen

@@ -8,18 +8,12 @@
 
 namespace quorem::codegen {
 
-std::vector<DType> all_dtypes();
-
 /// Whether a result may be some ULPs from the true value.
-bool is_approximate(Operation operation, DType dtype);
+inline bool is_approximate(Operation operation, DType dtype) {
+  return is_floating(dtype) && traits(operation).ulps > 0;
+}
 
-/// NumPy's value, by way of the C library, for an operation that is not approximate.
-Literal exact_result(Operation operation, DType result, const std::vector<Literal>& operands);
-
-/// The C library's long double value, for one that is.
-long double true_value(Operation operation, long double x, long double y);
-
-/// In units of the last place of `truth`. Infinite for a wrong NaN, infinity or sign of zero.
+/// The error in ULPs of `truth`. It is infinite for a wrong NaN, infinity or sign of zero.
 double ulp_error(const Literal& actual, long double truth);
 /// The same for a result of `x` and `y`. LogAddExp cancels when its larger operand is negative and
 /// further from zero than the result, and then the unit is that operand's last place.
@@ -31,7 +25,8 @@ bool same(const Literal& left, const Literal& right);
 /// The values at which operations change their behaviour.
 std::vector<uint64_t> edge_values(DType dtype);
 
-/// In turn any bit pattern, a modest value, and one of any size near the integers' range.
+/// With equal odds: any bit pattern, a small value, or one whose magnitude is log-uniform over
+/// about the range of the integers.
 uint64_t random_value(DType dtype, std::mt19937_64& random);
 
 }  // namespace quorem::codegen
