@@ -8,7 +8,8 @@
 #include "quorem/block_format.h"
 #include "quorem/symbolic/index.h"
 
-// What each block format means, as data. Everything that reads a block is derived from this.
+// The layout of each quantised block format, as data. All code that decodes a block is derived from
+// it.
 
 namespace quorem::codegen {
 
@@ -24,7 +25,7 @@ struct Bits {
 
 /// A small integer that a block holds for each element.
 struct Field {
-  /// The lowest come first. A field with none is the constant 1.
+  /// The field's bits, least significant first. A field with no parts is the constant 1.
   std::vector<Bits> parts;
   /// What is subtracted from the bits to give the value.
   int zero = 0;
@@ -37,7 +38,8 @@ struct Field {
   int flipped_bits() const { return is_signed ? zero : 0; }
 };
 
-/// A float16 of the whole block, times an integer of each group of elements.
+/// A scale or an offset: the block's float16 at `byte`, times an integer that each group of
+/// elements has.
 struct Coefficient {
   int byte = 0;
   Field multiplier;

@@ -60,8 +60,8 @@ uint64_t saturate(DType dtype, double value) {
   return static_cast<uint64_t>(static_cast<int64_t>(std::max(value, -limit))) & all_ones(dtype);
 }
 
-/// A double that rounds to a narrower float just as `value` does: bits that it cannot hold are
-/// folded into one that it can.
+/// Round-to-odd: a double that rounds to a narrower float just as `value` does. The bits that a
+/// double cannot hold become one sticky bit.
 double without_double_rounding(int64_t value) {
   constexpr int64_t kExact = int64_t{1} << 53;
   constexpr int64_t kLost = 0x7ff;

@@ -8,7 +8,7 @@
 
 namespace quorem::codegen {
 
-/// One element. Equality is of bits, so NaN equals itself and the two zeros differ.
+/// One element of any dtype. Equality compares bits, so NaN equals itself and the two zeros differ.
 struct Literal {
   DType dtype = DType::Bool;
   /// The element as it lies in memory, extended with zeros.
@@ -18,7 +18,7 @@ struct Literal {
   static Literal from_double(DType dtype, double value);
   static Literal from_integer(DType dtype, int64_t value);
   double to_double() const;
-  /// Of a bool or an integer. A uint64 wraps.
+  /// The value of a bool or an integer. A uint64 wraps.
   int64_t to_integer() const;
 
   bool operator==(const Literal&) const = default;

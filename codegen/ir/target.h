@@ -18,19 +18,21 @@ struct Gpu {
   int64_t grid_width = 65535;
   /// The invocations that it takes to keep the device busy.
   int64_t busy_invocations = int64_t{1} << 16;
-  /// What a module may demand of its floats. Special values are NaN, infinities and signed zeros.
+  /// The float controls that a SPIR-V module may request. Special values are NaN, infinities and
+  /// signed zeros.
   bool keeps_special_values = false;
   bool keeps_subnormals = false;
   bool rounds_to_even = false;
   /// Whether the driver takes 0*x and x - x to be 0, whatever it is told.
   bool folds_unsoundly = false;
-  /// One invocation for each output and nothing shared: what the schedules are measured against.
+  /// Selects the naive schedule, with one invocation for each output and no shared memory: the
+  /// baseline of the benchmarks.
   bool plain = false;
 
   bool operator==(const Gpu&) const = default;
 };
 
-/// What kernels are generated for, and every constant that tunes them.
+/// The machine that kernels are generated for, and every constant that tunes their schedules.
 struct Target {
   InstructionSet instructions = InstructionSet::Sse2;
   int vector_bytes = 16;
@@ -54,26 +56,27 @@ struct Target {
   int traffic_cost = 8;
   /// Independent sums that it takes to hide the latency of an addition.
   int accumulators = 8;
-  /// The most terms that one accumulator adds before a wider one takes over, which bounds the
-  /// rounding error.
+  /// Blocked summation: the most terms that one accumulator adds before a wider one takes over,
+  /// which bounds the rounding error.
   int64_t terms_in_a_row = 128;
   /// The same for a contraction, whose chunks must be long enough to hide their loads and stores.
   int64_t contraction_depth = 1024;
-  /// The vectors across a contraction's block of registers, unless its shape calls for another.
+  /// The width in SIMD vectors of a GEMM's register tile, unless its shape calls for another.
   int block_vectors = 2;
-  /// The terms in one turn of a contraction's innermost loop.
+  /// The unroll factor of a GEMM's innermost loop.
   int terms_in_turn = 1;
-  /// The most rows for which a large factor is read as it lies. More repay the cost of packing it.
+  /// The most rows for which a GEMM reads its large operand unpacked. More rows repay the cost of
+  /// packing it.
   int streamed_rows = 10;
-  /// The share of the second cache that a contraction fills with what it reads again and again.
+  /// The share of the L2 cache that a GEMM fills with the panels that it reuses.
   double cached_share = 0.5;
   /// Rows that a column reduction reads side by side: what the prefetcher can follow.
   int64_t streams = 8;
-  /// How far ahead kernels fetch. The processor's own prefetcher stops at each page and row.
+  /// The distance of software prefetches. The hardware prefetcher stops at each page and row.
   int64_t prefetch_bytes = 1024;
   /// Memory is read at full speed in runs this long.
   int64_t run_bytes = 2048;
-  /// An array this large will not stay in the caches, so it is written past them.
+  /// An array this large will not stay in the caches, so it is written with non-temporal stores.
   int64_t streaming_bytes = int64_t{32} << 20;
   /// The same for a transposition, whose scattered lines cost far more to fetch than to overwrite.
   int64_t scattered_streaming_bytes = int64_t{8} << 20;

@@ -16,7 +16,8 @@ Number widen_float16(Number x) {
   const Number bits = x.bits().convert(DType::UInt32);
   const Number normal = ((bits & 0x7fff) << kFloat16Shift) + kRebias;
   const Number value = normal.bitcast(DType::Float32);
-  // A subnormal is read with the least normal exponent, and that one's leading bit subtracted.
+  // A subnormal is decoded as if it had the least normal exponent, and the implicit leading one is
+  // then subtracted.
   const Number subnormal = (normal + (1 << 23)).bitcast(DType::Float32) - kLeastNormalFloat16;
   const Number special = (normal | kFloat32Infinity).bitcast(DType::Float32);
   const Number magnitude =
@@ -33,7 +34,8 @@ Number narrow_to_float16(Number x) {
   if (converts_float16(x.builder().target())) return x.convert(DType::Float16);
   const Number magnitude = lesser(absolute(x), 0x1p16);
   const Number normal = round_off(magnitude.bits() - kRebias, kFloat16Shift);
-  // Beside a half, float32's last place is worth the least float16, so the sum does the rounding.
+  // The last place of 0.5 in float32 equals the least subnormal float16, so adding 0.5 rounds to a
+  // subnormal.
   const Number subnormal = (magnitude + 0.5).bits() - x.constant(0.5).bits();
   const Number bits =
       select(x != x, 0x7e00, select(magnitude < kLeastNormalFloat16, subnormal, normal));
@@ -49,8 +51,8 @@ Number narrow_to_bfloat16(Number x) {
   return bits.convert(DType::UInt16).bitcast(DType::BFloat16);
 }
 
-/// Rounds towards zero and then sets the last bit if anything was lost, after which rounding to a
-/// half type gives what rounding `x` directly would.
+/// Round-to-odd, which avoids double rounding: truncates, and sets the last bit if anything was
+/// lost. Rounding the result to a half type gives what rounding `x` directly would.
 Number round_to_odd(Number x) {
   const Number nearest = x.convert(DType::Float32);
   const Number back = nearest.convert(DType::Float64);
@@ -59,7 +61,8 @@ Number round_to_odd(Number x) {
   return select(back != x, truncated | 1, bits).bitcast(DType::Float32);
 }
 
-/// The same for an integer: its low bits are folded into one that a float32 or float64 can hold.
+/// Round-to-odd for an integer: its low bits become one sticky bit that a float32 or float64 can
+/// hold.
 Number integer_to_odd(Number x) {
   const int size = itemsize(x.dtype());
   if (size < 4) return x.convert(DType::Float32);
@@ -77,7 +80,7 @@ Number narrow_to_half(Number x, DType dtype) {
   if (x.dtype() == DType::Float64) {
     x = round_to_odd(x);
   } else if (is_integer(x.dtype())) {
-    // float32 rounds no integer that is finite in float16.
+    // Every integer within float16's range is exact in float32.
     x = dtype == DType::Float16 ? x.convert(DType::Float32) : integer_to_odd(x);
   }
   return dtype == DType::Float16 ? narrow_to_float16(x) : narrow_to_bfloat16(x);
@@ -91,7 +94,7 @@ Number saturate(Number x, DType dtype) {
   // signalling one.
   const Number floored = greater(is_signed ? -limit : 0, select(x != x, 0, x));
   if (bits <= x.format().fraction_bits) return lesser(floored, limit - 1).convert(dtype);
-  // The largest integer is not a float, so it cannot be clamped to.
+  // No float equals the largest integer, so saturation takes a select in place of a clamp.
   const Number overflows = x >= limit;
   return select(overflows, limit, select(overflows, 0, floored).convert(dtype));
 }

@@ -27,8 +27,9 @@ struct FloatFormat {
   int bias;
 };
 
-/// A value together with its builder, so that arithmetic reads as formulas. Each operator is one
-/// primitive, and a plain number beside a Number becomes a constant of that Number's dtype.
+/// An SSA value together with its builder, so that generating arithmetic reads like a formula. Each
+/// operator emits one instruction, and a plain number beside a Number becomes a constant of that
+/// Number's dtype.
 class Number {
  public:
   Number(Builder& builder, Value value) : builder_(&builder), value_(value) {}
@@ -56,7 +57,7 @@ class Number {
   Value value_;
 };
 
-/// A Number, or a plain number that waits to learn its dtype.
+/// A Number, or a plain number that takes the dtype of the Number beside it.
 class Operand {
  public:
   Operand(Number number) : number_(number) {}  // NOLINT(google-explicit-constructor)
@@ -94,7 +95,7 @@ Number operator-(Number x);
 Number operator~(Number x);
 
 Number multiply_add(const Operand& a, const Operand& b, const Operand& c);
-/// Both give `b` if either is NaN.
+/// The minimum and the maximum. Like x86's, both give `b` if either operand is NaN.
 Number lesser(const Operand& a, const Operand& b);
 Number greater(const Operand& a, const Operand& b);
 /// At least one of `yes` and `no` is a Number.
@@ -105,26 +106,29 @@ Number if_any(Number needed, const std::function<Number()>& repair, Number usual
 
 Number absolute(Number x);
 Number square_root(Number x);
-/// Lets NaN through.
+/// Limits `x` to a range. NaN stays NaN.
 Number clamp(Number x, double lower, double upper);
 /// `magnitude`, whose sign bit is clear, with the sign of `sign`.
 Number with_sign(Number magnitude, Number sign);
 /// `x`, negated where the sign bit of `sign` is set.
 Number times_sign(Number x, Number sign);
-/// By Horner's rule, with coefficients from the constant term up.
+/// Evaluates a polynomial by Horner's rule, with `single` for float32 and `wide` for float64. The
+/// coefficients run from the constant term up.
 Number polynomial(Number x, std::span<const double> single, std::span<const double> wide);
 
-/// An unevaluated sum, with twice a float's precision.
+/// A double-word ("double-double") number: an unevaluated sum, with twice a float's precision.
 struct Pair {
   Number high;
   Number low;
 };
 
-/// Exact if `large` is zero or has no smaller an exponent than `small`.
+/// Dekker's Fast2Sum. Exact if `large` is zero or has no smaller an exponent than `small`.
 Pair exact_sum(Number large, Number small);
-/// Exact with a fused multiply-add, and otherwise nearly so.
+/// TwoProduct: the rounded product and its error. Exact with a fused multiply-add, and otherwise
+/// nearly so.
 Pair exact_product(Number a, Number b);
-/// Halves so short that a product with a half from elsewhere is exact, unless both are low ones.
+/// Splits a float into high and low halves, for Dekker's product. The product of two halves is
+/// exact, unless both are low ones.
 Pair split(Number x);
 
 }  // namespace quorem::codegen

@@ -10,7 +10,8 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-/// From 2^fraction_bits up there are only integers, so adding it rounds away the fraction.
+/// Rounds by the magic-number trick: floats from 2^fraction_bits up are all integers, so adding
+/// that number rounds the fraction away.
 Number round_magnitude(Number magnitude) {
   const double shifter = std::ldexp(1, magnitude.format().fraction_bits);
   return select(magnitude < shifter, magnitude + shifter - shifter, magnitude);
@@ -22,7 +23,8 @@ Number floor_magnitude(Number magnitude) {
 }
 
 /// The exact remainder of a finite `a >= 0` by a finite `b > 0`, by long division. Each step
-/// subtracts a multiple of `b*2^k` so small that its products with that one's halves are exact.
+/// subtracts a digit times `b*2^k`. The digit is short enough for its products with the two halves
+/// of `b*2^k` to be exact.
 Number exact_remainder(Number a, Number b) {
   const FloatFormat format = a.format();
   const int step_bits = (format.fraction_bits / 2) - 2;
@@ -37,7 +39,7 @@ Number exact_remainder(Number a, Number b) {
     const Number digit = floor_magnitude(rest / divisor);
     const auto [high, low] = split(divisor);
     Number next = rest - digit * high - digit * low;
-    // A GPU's division may be a few places short, and the digit then one too small.
+    // A GPU's division may be a few ULPs low, which leaves the digit one too small.
     if (a.builder().target().is_gpu()) next = select(next >= divisor, next - divisor, next);
     return select(next < 0, next + divisor, next);
   };
@@ -72,7 +74,8 @@ Division divide_floats(Number a, Number b) {
   const Number remainder =
       select(is_inexact, select(borrows, rest + b, rest), with_sign(a.constant(0), b));
 
-  // This is an integer but for rounding, which the nearest one undoes.
+  // This quotient is an integer apart from rounding error, which rounding to the nearest integer
+  // removes.
   const Number truncated = (a - rest) / b;
   const Number estimate = select(borrows, truncated - 1, truncated);
   const Number below = floor(estimate);
@@ -82,11 +85,12 @@ Division divide_floats(Number a, Number b) {
   return {select(b == 0, ratio, quotient), remainder};
 }
 
-/// Of unsigned integers. No CPU divides vectors of them, so compilers write out every lane. Narrow
-/// ones go through float32 instead, where a rounded quotient never reaches the next integer.
+/// The quotient of unsigned integers. CPUs have no SIMD integer division, so compilers divide lane
+/// by lane. 8-bit and 16-bit integers go through float32 instead, where a rounded quotient never
+/// reaches the next integer.
 Number unsigned_quotient(Number a, Number b, const std::optional<Literal>& known) {
   const int bytes = itemsize(a.dtype());
-  // Compilers do turn these into a shift or a multiplication.
+  // Compilers strength-reduce division by these constants to a shift or a multiplication.
   const bool is_cheap = known && (bytes > 1 || std::has_single_bit(known->bits));
   if (bytes > 2 || is_cheap || a.builder().target().is_gpu()) return a / b;
   const auto widened = [](Number x) { return x.convert(DType::Int32).convert(DType::Float32); };

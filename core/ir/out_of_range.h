@@ -11,7 +11,7 @@ namespace quorem::graph {
 /// would be in range, which takes it far beyond any axis, and the error takes it off again.
 inline constexpr int64_t kRefusedIndexShift = -(int64_t{5} << 60);
 
-/// For the index of a gather or a scatter.
+/// The error for an index of a gather or a scatter that is out of range.
 inline IndexError out_of_range(int64_t index, int axis, int64_t size) {
   const bool is_shifted = index < kRefusedIndexShift && index >= kRefusedIndexShift - size;
   return IndexError("index " + std::to_string(is_shifted ? index - kRefusedIndexShift : index) +

@@ -54,8 +54,9 @@ struct Elementwise {
   bool operator==(const Elementwise&) const = default;
 };
 
-/// By Add, Multiply, Maximum or Minimum, in the operand's dtype, which for the first two is neither
-/// bool nor a half type. The axes are sorted, and stay with size 1. No elements give the identity.
+/// A reduction by Add, Multiply, Maximum or Minimum, in the operand's dtype, which for the first
+/// two is neither bool nor a half type. The axes are sorted, and stay with size 1. An empty
+/// reduction gives the identity.
 struct Reduce {
   codegen::Operation operation = codegen::Operation::Add;
   std::vector<int> axes;
@@ -71,9 +72,9 @@ struct Gather {
   bool operator==(const Gather&) const = default;
 };
 
-/// The inverse, of (base, indices, values): the base, with each value put where a Gather would take
-/// it from. The indices have the values' shape, and both have elements. Of equal indices the last
-/// wins.
+/// NumPy's put_along_axis of (base, indices, values): the base, with each value put where a Gather
+/// would take it from. The indices have the values' shape, and neither is empty. Of equal indices
+/// the last wins.
 struct Scatter {
   int axis = 0;
   bool checked = true;
@@ -82,16 +83,15 @@ struct Scatter {
   bool operator==(const Scatter&) const = default;
 };
 
-/// Each element combined with all those before it along `axis`, by Add or Multiply, in the
-/// operand's dtype, which is neither bool nor a half type.
+/// An inclusive prefix scan along `axis`, by Add or Multiply, in the operand's dtype, which is
+/// neither bool nor a half type.
 struct Scan {
   codegen::Operation operation = codegen::Operation::Add;
   int axis = 0;
   bool operator==(const Scan&) const = default;
 };
 
-/// The int64 positions along `axis` that put unsigned integers in rising order, equal ones in the
-/// order that they have.
+/// A stable argsort of unsigned integers along `axis`, in ascending order. The positions are int64.
 struct Argsort {
   int axis = 0;
   bool operator==(const Argsort&) const = default;
@@ -102,8 +102,8 @@ struct Concat {
   bool operator==(const Concat&) const = default;
 };
 
-/// (base, values) of one rank: the base, with `values[i]` at `starts + steps*i`. Steps are
-/// positive.
+/// A slice assignment of (base, values), which have one rank: the base, with `values[i]` at `starts
+/// + steps*i`. Steps are positive.
 struct Update {
   std::vector<Index> starts;
   std::vector<int64_t> steps;
@@ -134,9 +134,10 @@ struct Step {
   bool operator==(const Step&) const = default;
 };
 
-/// A graph laid flat, with no data: what plans are made from and looked up by.
+/// The graph IR: a graph's steps in topological order, with no data. Plans are compiled from it,
+/// and cached by it.
 struct Program {
-  /// Each is needed by an output.
+  /// Every step is one that some output depends on.
   std::vector<Step> steps;
   std::vector<int> outputs;
   /// The variables in the shapes. Size `k` is parameter word `k`; Parameter steps come after them.
@@ -144,14 +145,14 @@ struct Program {
   bool operator==(const Program&) const = default;
 };
 
-/// Of a gather or a scatter whose indices can fail a run.
+/// The axis of a gather or a scatter whose indices are checked at run time.
 std::optional<int> checked_axis(const Primitive& primitive);
 
 /// Equal values have equal hashes.
 size_t hash(const Step& step);
 size_t hash(const Program& program);
 
-/// Without its operands: `permute(1, 0)`.
+/// A primitive's text, without its operands: `permute(1, 0)`.
 std::string to_string(const Primitive& primitive);
 
 /// One line for each step: `%2: float32(3, 4) = add %0, %1`.

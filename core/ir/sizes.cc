@@ -45,7 +45,8 @@ int64_t evaluate(const Index& size, const Bindings& bindings) {
 
 namespace {
 
-/// Bounds miss some facts about nested quotients, which trying the values of the sizes finds.
+/// Whether `index >= 0`, by trying every value of its variables. Interval bounds miss some facts
+/// about nested quotients.
 bool is_negative_at_no_value(const Index& index) {
   constexpr int64_t kMostValues = 1 << 16;
   if (index.is_constant()) return index.offset() >= 0;

@@ -5,8 +5,8 @@
 
 namespace quorem::graph {
 
-/// A place in the user's program. Each is kept once and for ever, so a pointer stands for it, and
-/// null for a place that is unknown.
+/// A location in the user's program. Locations are interned and never freed, so a pointer
+/// identifies one. Null is an unknown location.
 struct SourceLine {
   std::string file;
   int line = 0;
@@ -19,7 +19,7 @@ const SourceLine* intern_line(std::string_view file, int line);
 using Locator = const SourceLine* (*)();
 void set_locator(Locator locator);
 
-/// Null if no front end can tell, and no CallerScope.
+/// The user's line that is running. Null if neither a front end nor a CallerScope knows it.
 const SourceLine* current_line();
 
 /// Makes the line of a C++ program that called an op the current one. `file` is a literal. A call

@@ -44,21 +44,22 @@ std::vector<Tensor> align(std::string_view name, DType dtype, const Operand& x1,
   return tensors;
 }
 
-/// Roles that conflict are found by the primitive, which knows only its operation's name.
+/// Applies `operation`. The primitive finds conflicting roles but knows only the operation's name,
+/// so errors get the op's name here.
 Tensor combine(std::string_view name, Operation operation, const std::vector<Tensor>& aligned) try {
   return elementwise(operation, aligned);
 } catch (...) {
   ops::blame(name);
 }
 
-/// The result has `dtype`, and is rounded to it once.
+/// A binary operation whose result has `dtype`, and is rounded to it once.
 Tensor arithmetic(std::string_view name, Operation operation, DType dtype, const Operand& x1,
                   const Operand& x2) {
   return combine(name, operation, align(name, ops::arithmetic_type(dtype, x1, x2), x1, x2))
       .astype(dtype);
 }
 
-/// Bools take `on_bools` instead.
+/// Promotes, and applies `operation`, or `on_bools` to two bools.
 Tensor binary(std::string_view name, Operation operation, Operation on_bools, const Operand& x1,
               const Operand& x2) {
   const DType dtype = ops::promote(name, x1, x2);

@@ -32,7 +32,8 @@ Literal to_literal(const Scalar& scalar, DType dtype) {
   return Literal::from_double(dtype, to_double(scalar));
 }
 
-// Masks and paddings are made of these, and fusion must see them to use them.
+// Whether a number is compiled in as a constant. Masks and paddings are made of these values, and
+// fusion can exploit them only if it sees them.
 bool is_landmark(double value) { return value == 0 || value == 1 || !std::isfinite(value); }
 
 /// Whether `dtype` holds the number exactly, or it is a fraction that only loses its last digits.

@@ -132,8 +132,9 @@ $4void $0(void* const* buffers, const uint64* parameters, void* scratch, int64 b
     }
   }
 
-  /// Once a register tile has taken all registers, GCC reads every constant from memory at each
-  /// use. One that serves several registers in the loop that follows is hidden, and so stays put.
+  /// Pins a constant in a register. Once a GEMM's register tile has taken all registers, GCC
+  /// reloads every constant from memory at each use. So a constant that the next loop uses for
+  /// several registers is made opaque to the compiler.
   void keep_for_loop(const Instruction& instruction, std::span<const Instruction> rest) {
     constexpr int kAmpleRegisters = 32;
     const auto* constant = std::get_if<Constant>(&instruction.action);
@@ -331,7 +332,8 @@ $4void $0(void* const* buffers, const uint64* parameters, void* scratch, int64 b
     writer_.line(Substitute("__builtin_prefetch(&$0);", element(prefetch.location)));
   }
 
-  /// A task has one invocation here, which waits for nobody and has only itself to exchange with.
+  /// A task on the CPU has one invocation, so a barrier does nothing and a subgroup shuffle is a
+  /// copy.
   void emit(const Barrier& /*barrier*/, const Instruction& /*instruction*/) {}
   void emit(const SubgroupShuffle& /*exchange*/, const Instruction& instruction) {
     define(instruction, held(instruction.operands[0]));
@@ -341,12 +343,13 @@ $4void $0(void* const* buffers, const uint64* parameters, void* scratch, int64 b
     declare(bind.variable, held(instruction.operands[0]).pieces[0]);
   }
 
-  /// The value, with a mask brought to the one width that its type has across blocks.
+  /// The value in the layout that its type has between blocks. Only a mask may need converting.
   Registers in_layout(Value value) {
     return registers_.convert(held(value), registers_.layout(value.type).piece.dtype);
   }
 
-  /// Sets the variables of `targets` all at once, since one may be another's source.
+  /// A parallel copy, as for SSA's phi nodes: sets all of `targets` at once, since one may be
+  /// another's source.
   void assign(const Values& targets, const Values& sources) {
     std::vector<std::string> statements;
     std::unordered_set<std::string> overwritten;
@@ -420,7 +423,7 @@ $4void $0(void* const* buffers, const uint64* parameters, void* scratch, int64 b
   Writer writer_;
   RegisterWriter registers_;
   std::unordered_map<int, Registers> values_;
-  /// The values that register tiles carry from term to term.
+  /// The ids of the accumulators of register tiles.
   std::unordered_set<int> totals_;
   bool has_streamed_ = false;
   bool has_freed_registers_ = false;

@@ -10,8 +10,9 @@
 
 namespace quorem::codegen {
 
-/// What each kernel becomes, under its name. It runs the tasks from `begin` up to `end`.
-/// `buffers` is indexed by slot, and each is aligned to its element. `scratch` is aligned to 64.
+/// The signature of a compiled kernel, whose symbol is the kernel's name. It runs the tasks from
+/// `begin` up to `end`. `buffers` is indexed by slot, and each is aligned to its element. `scratch`
+/// is aligned to 64.
 using KernelFunction = void (*)(void* const* buffers, const uint64_t* parameters, void* scratch,
                                 int64_t begin, int64_t end);
 
@@ -20,7 +21,8 @@ using KernelFunction = void (*)(void* const* buffers, const uint64_t* parameters
 std::string emit_c(std::span<const Kernel> kernels, const Target& target);
 
 class Prelude;
-/// The rest of that file after its prelude, to which this adds what the functions use.
+/// The functions of the file that `emit_c` writes. The helpers that they use are added to
+/// `prelude`.
 std::string emit_functions(std::span<const Kernel> kernels, Prelude& prelude);
 
 /// The flags, for GCC and Clang alike, that the file's meaning and instructions depend on.

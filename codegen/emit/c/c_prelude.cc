@@ -147,7 +147,8 @@ std::string Prelude::join(Type half) {
                  ending));
 }
 
-// Both compilers see through this to a blend, or to a mask register, when a comparison made `m`.
+// GCC and Clang both turn this bitwise select into a blend, or use a mask register, when a
+// comparison made `m`.
 std::string Prelude::select(Type vector) {
   const std::string name = type(vector);
   const std::string mask = type({signed_integer(itemsize(vector.dtype)), vector.lanes});
@@ -199,8 +200,8 @@ std::string Prelude::fused_multiply_add(Type vector) {
                Substitute("__builtin_aarch64_fma$0(a, b, c)", neon_mode(vector)));
 }
 
-// Left to choose among the three forms of the instruction, GCC moves an unrolled tile's totals from
-// register to register, and with only 16 of those it ends by spilling some.
+// Inline assembly fixes the form of the FMA. Left to choose among 132, 213 and 231, GCC moves an
+// unrolled tile's accumulators between registers, and with only 16 of those it spills some.
 std::string Prelude::accumulate(Type vector) {
   std::string usual = fused_multiply_add(vector);
   if (!is_x86() || is_avx512()) return usual;
@@ -273,7 +274,8 @@ std::string Prelude::conversion_instruction(Type from, DType to) const {
   return (is_signed_integer(from.dtype) ? "vpmovsx" : "vpmovzx") + ending;
 }
 
-// Each step doubles the size by pairing every lane with what extends it.
+// Each step doubles the lanes' size by interleaving them with their zero or sign extension, as
+// punpckl does.
 std::string Prelude::widen_by_interleaving(Type from, DType to) {
   const int bytes = size_in_bytes(from);
   std::string text = Substitute("($0){($1)x}", type({unsigned_integer(bytes), kWholeBytes / bytes}),
@@ -291,7 +293,7 @@ std::string Prelude::widen_by_interleaving(Type from, DType to) {
   return Substitute("(($0)$1)", type({to, from.lanes}), text);
 }
 
-// GCC goes lane by lane unless each step at most halves or doubles the size.
+// GCC scalarises a vector conversion unless each step at most halves or doubles the lanes' size.
 std::string Prelude::convert_by_steps(Type from, DType to) {
   std::string text = "x";
   if (is_integer(from.dtype) && is_integer(to)) {

@@ -16,7 +16,8 @@ namespace quorem::codegen {
 /// than functions, so their arguments must be names or constants.
 class Prelude {
  public:
-  /// The narrowest register. Helpers marked "whole" take nothing narrower.
+  /// The size of the narrowest SIMD register. A vector is *whole* if it is at least this size, and
+  /// some helpers take no others.
   static constexpr int kWholeBytes = 16;
 
   explicit Prelude(const Target& target);
@@ -39,15 +40,16 @@ class Prelude {
   std::string any(Type mask);
   /// Min or Max, of whole float vectors.
   std::string extremum(Opcode opcode, Type vector);
-  /// Of whole vectors, on a target that has it.
+  /// An FMA of whole vectors, on a target that has one.
   std::string fused_multiply_add(Type vector);
-  /// The same, in the addend's own register where registers are few.
+  /// An FMA that overwrites its addend, on targets with few registers.
   std::string accumulate(Type vector);
-  /// Of a scalar or a whole vector.
+  /// The square root of a scalar or a whole vector.
   std::string square_root(Type operand);
   /// Opcode::Dot, of whole vectors.
   std::string dot(DType left, Type sum);
-  /// Between integers, between floats, or between a float and an integer of 32 bits or more.
+  /// A conversion between integers, between floats, or between a float and an integer of 32 bits or
+  /// more.
   std::string convert(Type from, DType to);
   /// From float32 to its float16 bits or back. Both vectors have at least `float16_lanes()`.
   std::string convert_float16(Type from);
@@ -55,23 +57,25 @@ class Prelude {
 
   std::string load(Type vector);
   std::string store(Type vector);
-  /// Whether the two below use one instruction, and so take only whole vectors.
+  /// Whether `load_lanes` and `store_lanes` are single masked instructions, and so take only whole
+  /// vectors.
   bool has_masked_access(DType dtype) const;
-  /// AVX2's takes AMD's processors ten times as long as a plain store.
+  /// AVX2's masked store takes AMD's processors ten times as long as a plain store.
   bool has_quick_masked_store() const { return is_avx512(); }
   /// `(address, first, last)`
   std::string load_lanes(Type vector);
   /// `(address, value, first, last)`
   std::string store_lanes(Type vector);
-  /// Whether `stream` and `fence` exist.
+  /// Whether the target has non-temporal stores, and so `stream` and `fence`.
   bool has_streaming_store(Type vector) const;
   std::string stream(Type vector);
   std::string fence();
   /// `()` before a function, to compile it as quickly as possible.
   std::string unoptimised();
-  /// `()`, after which no vector register holds a value.
+  /// `()`: clobbers every SIMD register, so that none holds a value afterwards.
   std::string free_registers();
-  /// `(x)`, after which the compiler does not know what the vector variable holds.
+  /// `(x)`: an optimisation barrier, after which the compiler does not know what the vector
+  /// variable holds.
   std::string hide_value();
   int vector_registers() const { return target_.vector_registers; }
 
@@ -96,7 +100,7 @@ class Prelude {
   std::string convert_by_steps(Type from, DType to);
   /// An expression that widens the integers of `x` to fill the narrowest register.
   std::string widen_by_interleaving(Type from, DType to);
-  /// One instruction for what GCC would take several to convert, or nothing.
+  /// The instruction for a conversion that GCC would do in several, or an empty string.
   std::string conversion_instruction(Type from, DType to) const;
 
   Target target_;

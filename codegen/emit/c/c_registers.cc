@@ -86,8 +86,8 @@ Type mask_for(Type piece) { return {signed_integer(itemsize(piece.dtype)), piece
 int whole_lanes(DType dtype) { return Prelude::kWholeBytes / itemsize(dtype); }
 const char* float_suffix(Type type) { return type.dtype == DType::Float32 ? "f" : ""; }
 
-/// The first operand of arithmetic. Clang lets a scalar integer wrap only if it is unsigned, or by
-/// a flag that exported C is not built with.
+/// The text of the first operand of arithmetic, cast so that overflow wraps. Clang lets a scalar
+/// integer wrap only if it is unsigned, or by a flag that exported C is not built with.
 std::string wrapping(Type piece, Prelude& prelude) {
   const DType wide = unsigned_integer(std::max(itemsize(piece.dtype), 4));
   const bool wraps = piece.lanes > 1 || is_floating(piece.dtype) || piece.dtype == wide;

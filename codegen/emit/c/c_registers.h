@@ -20,7 +20,8 @@ struct Registers {
   int lanes() const { return piece.lanes * static_cast<int>(pieces.size()); }
 };
 
-/// Writes the pure instructions. `type` is always the IR's type of the result.
+/// Writes the pure instructions, split into SIMD registers (type legalisation). `type` is always
+/// the IR's type of the result.
 class RegisterWriter {
  public:
   explicit RegisterWriter(Writer& writer) : writer_(writer), prelude_(writer.prelude()) {}
@@ -30,14 +31,14 @@ class RegisterWriter {
 
   Registers constant(const Literal& literal, int lanes);
   Registers apply(Opcode opcode, std::vector<Registers> operands, DType source, Type type);
-  /// `to_total` says that the addend is a running total of a register tile.
+  /// `to_total` says that the addend is an accumulator of a GEMM's register tile.
   Registers multiply_add(const std::vector<Registers>& operands, bool to_total = false);
   Registers shuffle(const Registers& first, const Registers& second, const std::vector<int>& lanes);
   Registers extract(const Registers& vector, const Index& lane, Type type);
   Registers insert(const Registers& vector, const Index& lane, const std::string& scalar,
                    Type type);
 
-  /// As C converts each lane, which for masks changes only their width.
+  /// Converts each lane as C does, which for masks changes only their width.
   Registers convert(const Registers& value, DType dtype);
   /// A piece's first `lanes` lanes, repeated if it has fewer.
   std::string resize(const std::string& name, Type piece, int lanes);

@@ -132,7 +132,7 @@ std::string Writer::quotient(const Index& numerator, const Index& divisor, const
     return StrCat(top, " >> ", std::countr_zero(constant));
   }
   std::string bottom = factor(divisor);
-  // An axis of no length divides by zero, where nothing uses the result.
+  // An empty axis would divide by zero. Nothing uses the quotient then, but it must not trap.
   if (symbolic::bounds(divisor, facts).lower < 1) {
     bottom = Substitute("$0($1, 1)", prelude_.maximum(), bottom);
   }
@@ -147,7 +147,8 @@ std::optional<size_t> Writer::depth_of(const Index& atom) const {
   return std::nullopt;
 }
 
-// Leaving a branch loses its facts, so an atom moves only as far as it takes to leave loops.
+// Loop-invariant code motion. Hoisting out of a branch loses the branch's facts, so an atom moves
+// only as far as it takes to leave loops.
 size_t Writer::place_for(const Index& atom) const {
   size_t depth = 0;
   for (const Index& operand : atom.operands()) {

@@ -37,9 +37,10 @@ class Writer {
   /// The variable's own name if that is a letter and digits and cannot clash, else a new one.
   std::string choose_name(const Index& variable);
 
-  /// An expression. Each quotient, product and extremum in it is first given a line of its own,
-  /// unless it has one in scope, so that the text grows no faster than the index's graph. That line
-  /// goes outside every loop that it does not depend on, so it must never trap.
+  /// A C expression for `index`. Each quotient, product and extremum in it is first given a
+  /// variable, unless one is in scope (common subexpression elimination), so that the text grows no
+  /// faster than the index's graph. That variable is hoisted out of every loop that it does not
+  /// depend on, so computing it must never trap.
   std::string print(const Index& index);
   std::string print(const Predicate& predicate);
 

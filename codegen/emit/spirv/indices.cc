@@ -56,7 +56,7 @@ Id IndexWriter::value(const Index& index, DType dtype) {
 
 Id IndexWriter::sum(const Index& index, DType dtype) {
   if (index.offset() != 0) {
-    // Neighbouring addresses then share all but one addition.
+    // The constant is added last, so that neighbouring addresses share the rest of the sum.
     const Id rest = value(index - index.offset(), dtype);
     return module_.apply(spv::OpIAdd, dtype, {rest, module_.number(index.offset(), dtype)});
   }

@@ -9,7 +9,7 @@
 
 namespace quorem::codegen::spirv {
 
-/// Computes index expressions, each once in a scope.
+/// Lowers index expressions to SPIR-V, and computes each once in a scope.
 ///
 /// Sums and products wrap, so they are right in any type that holds the result. Only the operands
 /// of a quotient, a minimum, a maximum or a comparison need a type that holds them too.

@@ -45,11 +45,11 @@ class Module {
 
   Id apply(spv::Op op, Id type, Words operands);
   Id apply(spv::Op op, DType dtype, Words operands);
-  /// The same, for float arithmetic, which the driver must then not rearrange.
+  /// `apply` for float arithmetic that the driver must not fuse or reassociate.
   Id apply_exactly(spv::Op op, DType dtype, Words operands);
   /// An instruction of GLSL.std.450.
   Id extended(uint32_t instruction, DType dtype, Words operands);
-  /// Between integer types, as C converts.
+  /// Converts between integer types, as C does.
   Id resize(Id value, DType from, DType to);
   /// An instruction with no result.
   void perform(spv::Op op, const Words& operands);
@@ -75,7 +75,7 @@ class Module {
   Id block_;
   std::set<Feature> features_;
   std::set<uint32_t> float_widths_;
-  /// By their opcodes and operands.
+  /// The types and constants declared so far, by opcode and operands.
   std::map<Words, Id> declared_;
   std::map<spv::BuiltIn, Id> built_ins_;
   Ids variables_;

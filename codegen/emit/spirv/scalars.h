@@ -5,14 +5,16 @@
 
 namespace quorem::codegen::spirv {
 
-/// Writes primitives for one lane. A GPU's registers hold scalars, so vectors exist only in memory.
+/// Lowers opcodes to SPIR-V, one lane at a time. A GPU's registers hold scalars, so vectors exist
+/// only in memory.
 class ScalarWriter {
  public:
-  /// `zero` is a 32-bit zero that the driver cannot see through, or 0 if its folding is sound.
+  /// `zero` is a 32-bit zero that is opaque to the driver's constant folding, or 0 if that folding
+  /// is sound.
   ScalarWriter(Module& module, Id zero) : module_(module), zero_(zero) {}
 
   Id constant(const Literal& literal);
-  /// For all but Broadcast, Build, Dot and Any. `dtype` is the last operand's.
+  /// Takes any opcode but Broadcast, Build, Dot and Any. `dtype` is the last operand's.
   Id apply(Opcode opcode, const Ids& operands, DType dtype, DType result);
   Id convert(Id value, DType from, DType to);
   /// The scalar whose bits are the low end of a pair of 32-bit words.
@@ -27,7 +29,7 @@ class ScalarWriter {
   Id apply_to_floats(Opcode opcode, const Ids& operands, DType dtype);
   Id apply_to_integers(Opcode opcode, const Ids& operands, DType dtype);
   Id bitcast(Id value, DType from, DType to);
-  /// The same float, as one that the driver knows nothing about.
+  /// The same float, made opaque to the driver's constant folding.
   Id hidden(Id value, DType dtype);
   Id pair_type() { return module_.vector_type(module_.type(DType::UInt32), 2); }
 

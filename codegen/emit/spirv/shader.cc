@@ -323,7 +323,7 @@ class Emitter {
 
   // Memory.
 
-  /// One load's or store's worth of memory.
+  /// The memory that one load or store instruction moves.
   struct Access {
     Id type = 0;
     Id pointer = 0;
@@ -358,7 +358,8 @@ class Emitter {
     const Words alignment = {spv::MemoryAccessAlignedMask, static_cast<uint32_t>(bytes)};
     const Index position = width == 1 ? address : simplify(floor_divide(address, width));
     if (bounds(memory.size).upper < kMostIndexedBytes / size) {
-      // It is in bounds wherever it is used, so 32 bits hold it whatever its own bounds are.
+      // The position is in bounds wherever it is used, so 32 bits hold it whatever its own bounds
+      // are.
       const Id element = indices_.value(position, DType::Int32);
       return {type, element_of(memories_[number], type, bytes, !effects_.written[number], element),
               alignment};
@@ -440,7 +441,8 @@ class Emitter {
                     {pointer, scope, relaxed, value});
       return;
     }
-    // Floats have atomics only by an extension. Each failed exchange corrects the guess.
+    // Float atomics need an extension, so this is a compare-and-swap loop. Each failed exchange
+    // gives the next guess.
     const auto attempt = [&](const Ids& carried) {
       const Id guess = carried[0];
       const Id old = scalars_.apply(Opcode::Bitcast, {guess}, bits, dtype);

@@ -25,7 +25,7 @@ enum class Feature : uint8_t {
   Subgroups
 };
 
-/// The name that Vulkan gives it.
+/// Vulkan's name for the feature.
 const char* to_string(Feature feature);
 
 /// With these, the push constants fill the 128 bytes that every device has.
@@ -34,7 +34,7 @@ constexpr size_t kMostPushedSizes = 14;
 struct PushConstants {
   /// The device address of the launch's table.
   uint64_t table = 0;
-  /// A zero that the driver cannot see through.
+  /// A zero that is opaque to the driver's constant folding.
   uint64_t zero = 0;
   /// The first symbolic sizes. Any others are in the table.
   uint64_t sizes[kMostPushedSizes] = {};

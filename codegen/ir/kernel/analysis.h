@@ -10,7 +10,7 @@ namespace quorem::codegen {
 /// A bool in shared memory takes a whole word.
 constexpr int scratch_itemsize(DType dtype) { return dtype == DType::Bool ? 4 : itemsize(dtype); }
 
-/// What running a kernel involves.
+/// A kernel's side effects, and the resources that it needs.
 struct Effects {
   /// For each memory, whether anything is stored in it.
   std::vector<bool> written;

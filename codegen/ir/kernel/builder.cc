@@ -14,7 +14,8 @@ namespace {
 
 using namespace instruction;  // NOLINT(google-build-using-namespace)
 
-/// Everything that tells one pure instruction from another, with numbers as constant indices.
+/// The key for value numbering: all that distinguishes one pure instruction from another. Numbers
+/// are held as constant indices.
 using Signature = std::vector<Index>;
 
 struct SignatureHash {

@@ -14,8 +14,8 @@ namespace quorem::codegen {
 
 using Values = std::vector<Value>;
 
-/// Writes a kernel from top to bottom. A pure instruction that is already in scope is reused;
-/// loads never are.
+/// Builds a kernel's SSA from top to bottom, with value numbering: a pure instruction that is
+/// already in scope is reused. Loads never are.
 class Builder {
  public:
   explicit Builder(const Target& target);
@@ -25,7 +25,7 @@ class Builder {
 
   const Target& target() const;
 
-  /// Returns its number for a Location.
+  /// Adds a memory to the kernel, and returns the number by which a Location names it.
   int declare(const Memory& memory);
   Memory memory(int number) const;
 
@@ -36,8 +36,8 @@ class Builder {
   Value index(const Index& index, DType dtype = DType::Int64);
   Value condition(const Predicate& predicate);
 
-  /// For every primitive whose operands settle its type: all but Convert, Bitcast and Broadcast.
-  /// Scalar operands beside vectors are broadcast, except for the condition of a Select.
+  /// Takes any opcode whose operands determine its result's type: all but Convert, Bitcast and
+  /// Broadcast. Scalar operands beside vectors are broadcast, except for the condition of a Select.
   Value apply(Opcode opcode, Values operands);
   Value convert(Value value, DType dtype);
   Value bitcast(Value value, DType dtype);
@@ -66,7 +66,7 @@ class Builder {
   Values branch(Value condition, const std::function<Values()>& taken,
                 const std::function<Values()>& otherwise);
 
-  /// Drops what is unused, memories too, and validates the rest.
+  /// Removes dead code and unused memories, and validates the kernel.
   Kernel finish(std::string name, std::vector<Index> sizes, const Index& task,
                 const Index& invocation = 0);
 

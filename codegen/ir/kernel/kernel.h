@@ -12,8 +12,8 @@
 #include "codegen/ir/target.h"
 #include "quorem/symbolic/predicate.h"
 
-// The kernel IR: structured SSA with explicit vectors. Addresses, loop bounds and branch conditions
-// stay index expressions, so that they can be proven in bounds and printed readably.
+// The kernel IR: structured SSA with explicit SIMD vectors. Addresses, loop bounds and branch
+// conditions stay index expressions, so that they can be proven in bounds and printed readably.
 
 namespace quorem::codegen {
 
@@ -74,7 +74,7 @@ struct Block {
 
 namespace instruction {
 
-/// In every lane.
+/// The same literal in every lane.
 struct Constant {
   Literal literal;
 };
@@ -108,10 +108,10 @@ struct Load {
 };
 struct Store {
   Location location;
-  /// A hint that nothing reads the elements soon, so that they may bypass the caches.
+  /// Asks for a non-temporal store: nothing reads the elements soon, so they may bypass the caches.
   bool streaming = false;
-  /// Add, or Max of signed integers: combines a scalar of 32 or 64 bits with the element that
-  /// is there, while other invocations may do the same. Only for a GPU's arguments.
+  /// Makes the store an atomic read-modify-write of a 32-bit or 64-bit scalar, by Add, or by Max of
+  /// signed integers. Only for a GPU's arguments.
   std::optional<Opcode> atomic = std::nullopt;
 };
 /// A hint, whose address may be out of bounds.
@@ -123,8 +123,9 @@ struct Prefetch {
 struct Bind {
   Index variable;
 };
-/// Runs `variable` through its own bounds, which may be empty. The operands are the body's first
-/// arguments, its yields are the next, and the last yields are the results.
+/// A counted loop over the bounds of `variable`, which may be empty. The loop-carried values are
+/// the body's arguments: the operands give their first values, and the body's yields the next. The
+/// last yields are the results.
 struct Loop {
   Index variable;
   Block body;
@@ -135,11 +136,11 @@ struct Branch {
   Block taken;
   Block otherwise;
 };
-/// Waits for all the invocations of the task, and shows each what the others stored in scratch.
-/// Every one of them must reach it, and likewise a SubgroupShuffle.
+/// A workgroup barrier: waits for all the invocations of the task, and makes their stores to
+/// scratch visible to each other. Every invocation must reach it, and likewise a SubgroupShuffle.
 struct Barrier {};
-/// The operand as the invocation numbered `invocation ^ distance` has it. The distance is less than
-/// the target's subgroup.
+/// A butterfly shuffle: gives the operand's value in the invocation numbered `invocation ^
+/// distance`. The distance is less than the target's subgroup.
 struct SubgroupShuffle {
   int distance = 0;
 };
@@ -166,12 +167,12 @@ struct Kernel {
   /// The body runs once for each value of this variable, in any order or at once. It starts at
   /// zero, and its upper bound uses only `sizes`.
   Index task;
-  /// Kernels that differ only in their names and slots may share one.
+  /// Kernels that differ only in their names and slots may share one body.
   std::shared_ptr<const Block> body;
   /// On a GPU a task is a workgroup: the body runs for all values of this variable at once, and
   /// they share the task's scratch. Its bounds are constant. Elsewhere it is the constant zero.
   Index invocation;
-  /// Where its parameter words, its sizes' too, start among those of the plan.
+  /// Where the kernel's scalar arguments, sizes included, start among those of the plan.
   int first_word = 0;
 };
 

@@ -32,7 +32,8 @@ class Pruner {
       : body_(body), memories_(memories), live_(value_count) {}
 
   void run() {
-    // What a loop yields is needed once its argument is, which only a further pass can see.
+    // Marks to a fixed point: a loop's yield is live once its argument is, which only the next pass
+    // can see.
     while (std::exchange(changed_, false)) mark(body_);
     sweep(body_);
     std::vector<Location*> locations;
@@ -58,7 +59,7 @@ class Pruner {
     live_[value.id] = true;
   }
 
-  /// Whether the block holds anything that must stay.
+  /// Marks the values that a block's live instructions use, and returns whether it has any.
   bool mark(const Block& block) {
     bool needed = false;
     for (size_t k = block.instructions.size(); k-- > 0;) needed |= mark(block.instructions[k]);
@@ -91,7 +92,7 @@ class Pruner {
     return needed;
   }
 
-  /// Leaving aside what is in its blocks.
+  /// Whether an instruction is live in itself, whatever its nested blocks hold.
   bool stays(const Instruction& instruction) const {
     const Action& action = instruction.action;
     return std::holds_alternative<Store>(action) || std::holds_alternative<Prefetch>(action) ||
@@ -109,7 +110,7 @@ class Pruner {
     }
   }
 
-  /// Whether the instruction stays.
+  /// Removes the dead parts of an instruction, and returns whether it is still live.
   bool sweep(Instruction& instruction) {
     bool holds_work = false;
     if (auto* loop = std::get_if<Loop>(&instruction.action)) {

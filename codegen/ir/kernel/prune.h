@@ -4,8 +4,8 @@
 
 namespace quorem::codegen {
 
-/// Removes the instructions, carried values and memories that no store depends on. Every value's
-/// id is less than `value_count`.
+/// Dead-code elimination: removes the instructions, loop-carried values and memories that no store
+/// depends on. Every value's id is less than `value_count`.
 void prune(Block& body, std::vector<Memory>& memories, int value_count);
 
 }  // namespace quorem::codegen

@@ -16,7 +16,8 @@ using std::numbers::ln2;
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
-/// log(2) in two parts, the first so short that its product with any exponent is exact.
+/// log(2) in two parts, for Cody-Waite range reduction. The high part is short enough for its
+/// product with any exponent to be exact.
 double ln2_high(FloatFormat format) { return format.is_single ? 0x1.62e4p-1 : 0x1.62e42fefa38p-1; }
 double ln2_low(FloatFormat format) {
   constexpr double kRest = 0x1.ef35793c7673p-45;
@@ -30,7 +31,8 @@ struct Exponent {
   Number biased;
 };
 
-/// Adding a float whose last place is 1 rounds to an integer and leaves it in the low bits.
+/// Rounds by the magic-number trick: adding a float whose last place is 1 rounds to an integer, and
+/// leaves that integer in the low bits.
 Exponent nearest_exponent(Number x, int offset) {
   const double shifter = std::ldexp(1.5, x.format().fraction_bits) + offset;
   const Number shifted = multiply_add(x, std::numbers::log2e, shifter);
@@ -47,14 +49,15 @@ Number power_of_two(Number biased, DType dtype) {
   return (biased << FloatFormat(dtype).fraction_bits).bitcast(dtype);
 }
 
-/// `x * 2^n`, where `n`'s offset is twice the bias. Two factors reach subnormals and infinity.
+/// ldexp: `x * 2^n`, where `n`'s offset is twice the bias. The power is split into two factors, so
+/// that the result can be subnormal or infinite.
 Number scale(Number x, const Exponent& n) {
   const Number half = n.biased >> 1;
   return x * power_of_two(half, x.dtype()) * power_of_two(n.biased - half, x.dtype());
 }
 
-/// Keeps `n` within what `scale` takes. At the lower end its factors are zero, so that a masked
-/// score of -inf costs no underflow, which some processors are slow over.
+/// Clamps `x` so that its exponent `n` is one that `scale` takes. At the lower end both factors are
+/// zero, so a masked attention score of -inf causes no underflow, which is slow on some processors.
 Number clamp_for_scale(Number x) {
   const int bias = x.format().bias;
   return clamp(x, -2 * bias * ln2, (bias + 2) * ln2);
@@ -66,7 +69,7 @@ Number expm1_reduced(Number r) {
   return multiply_add(polynomial(r, kExpMinusOne32, kExpMinusOne64), r * r, r);
 }
 
-/// Past this magnitude, exp(-x) is lost beside 1.
+/// The `x` above which 1 + exp(-x) rounds to 1.
 double negligible(FloatFormat format) { return (format.fraction_bits + 4) * ln2; }
 
 /// A positive, finite number as `(1 + fraction) * 2^exponent`, with the first factor within √2
@@ -95,8 +98,9 @@ Decomposition decompose(Number x) {
   return {fraction, select(is_subnormal, exponent - format.fraction_bits, exponent)};
 }
 
-/// With s = f / (2 + f), log(1 + f) is 2*atanh(s), and 2*s is f - s*f. Leading with the exact `f`
-/// leaves rounding errors only in the smaller terms, which `correction` joins.
+/// The logarithm of a decomposed number, by fdlibm's method. With s = f / (2 + f), log(1 + f) is
+/// 2*atanh(s), and 2*s is f - s*f. Leading with the exact `f` leaves rounding errors only in the
+/// smaller terms, to which `correction` is added.
 Number log_of(const Decomposition& parts, Number correction) {
   const auto& [f, exponent] = parts;
   const Number s = f / (f + 2);
@@ -106,13 +110,15 @@ Number log_of(const Decomposition& parts, Number correction) {
   return multiply_add(exponent, ln2_high(f.format()), f + small);
 }
 
-/// `usual` for a positive, finite `x`.
+/// The special cases of a logarithm: -inf at 0, NaN below it, and `x` for inf and NaN. Any other
+/// `x` gives `usual`.
 Number with_edges_of_log(Number x, Number usual) {
   const Number edge = select(x == 0, -kInfinity, select(x < 0, kNan, x));
   return select((x > 0) & (x < kInfinity), usual, edge);
 }
 
-/// log(x) to about ten more bits than a float has, since a power multiplies its error by up to 745.
+/// log(x) in double-word arithmetic, to about ten more bits than a float has, since `pow`
+/// multiplies its error by up to 745.
 Pair long_log(Number x) {
   const FloatFormat format = x.format();
   const auto [f, exponent] = decompose(x);
@@ -140,7 +146,8 @@ Pair long_log(Number x) {
   return exact_sum(sum.high, low);
 }
 
-/// Rounds little before its last addition, so that a power that is a float comes out exact.
+/// exp of a double-word argument. Nearly all the rounding is in the last addition, so a power that
+/// a float can hold comes out exact.
 Number long_exp(const Pair& x) {
   const FloatFormat format = x.high.format();
   const Number high = clamp_for_scale(x.high);
@@ -154,7 +161,8 @@ Number long_exp(const Pair& x) {
   return scale(linear.high + rest, n);
 }
 
-/// Rounds little before its last addition, so that a power of the base has a whole logarithm.
+/// `factor * log(x)`, for log2 and log10. Nearly all the rounding is in the last addition, so the
+/// logarithm of a power of the base is an exact integer.
 Number scaled_log(Number x, long double factor) {
   const double high = Literal::from_double(x.dtype(), static_cast<double>(factor)).to_double();
   const Pair logarithm = long_log(x);
@@ -178,13 +186,14 @@ Number log_near_twice(Number x, Number excess) {
   return log1p(select(is_large, x, excess)) + select(is_large, x.constant(ln2), 0);
 }
 
-/// 10! or 18!, the largest factorial that the format holds with all below it.
+/// 10! or 18!: a factorial that the format holds exactly, as it does all smaller ones.
 double largest_factorial(FloatFormat format) {
   return format.is_single ? 3628800 : 6402373705728000;
 }
 
-/// `largest_factorial * expm1(x)` within 1.4 of zero; for a float64 within log(2), to 80 bits. The
-/// factor makes the leading coefficients exact, and each step of Horner's rule carries its error.
+/// `largest_factorial * expm1(x)` for |x| <= 1.4, by its Taylor series and the compensated Horner
+/// scheme. A float64 with |x| <= log(2) gets 80 bits. The factor makes the leading coefficients
+/// exact.
 Pair scaled_expm1(Number x) {
   constexpr int kTerms = 24;
   constexpr int kCarriedTerms = 10;
@@ -206,8 +215,9 @@ Pair scaled_expm1(Number x) {
   return total;
 }
 
-/// log1p(expm1(larger) + exp(smaller)). The two terms may agree to more bits than a float has, so
-/// each is found as a pair: of float64s, but for float32 on a GPU, which need not have them.
+/// log_add_exp where the usual formula cancels, as log1p(expm1(larger) + exp(smaller)). The two
+/// terms may agree to more bits than a float has, so each is computed as a pair of float64s, or of
+/// float32s for float32 on a GPU, which may lack float64.
 Number cancelling_log_add_exp(Number larger, Number smaller) {
   const bool widens = larger.format().is_single && !larger.builder().target().is_gpu();
   const auto widened = [&](Number x) { return widens ? x.convert(DType::Float64) : x; };
@@ -244,7 +254,7 @@ Number exp_of_nonpositive(Number x) {
 Number expm1(Number x) {
   const FloatFormat format = x.format();
   const Number clamped = clamp(x, -negligible(format), (format.bias + 1.25) * ln2);
-  // Half of 2^n is finite even where the result only just is.
+  // 2^n may overflow where the result does not, so this computes half of the result and doubles it.
   const Exponent n = nearest_exponent(clamped, format.bias - 1);
   const Number half = power_of_two(n.biased, x.dtype());
   const Number result = multiply_add(expm1_reduced(reduce(clamped, n)), half, half - 0.5);
@@ -307,7 +317,7 @@ Number log10(Number x) { return scaled_log(x, std::numbers::log10e_v<long double
 Number log_add_exp(Number x, Number y) {
   const Number larger = select(x > y, x, y);
   const Number smaller = select(x > y, y, x);
-  // Two like infinities are no distance apart.
+  // Two equal infinities have a gap of 0, where subtracting would give NaN.
   const Number gap = select(x == y, 0, smaller - larger);
   // The gap's rounding error matters only where `larger` is the one nearer to zero.
   const Number lost = select(absolute(larger) < absolute(smaller), (smaller - gap) - larger, 0);
@@ -338,7 +348,7 @@ Number atanh(Number x) {
 
 Number pow(Number x, Number y) {
   const Number base = absolute(x);
-  // Beyond this, the power of anything but 1 overflows or vanishes.
+  // With a larger exponent, the power of any base but 1 overflows or underflows to zero.
   const double huge = std::ldexp(1, x.format().fraction_bits + 16);
   const Number exponent = clamp(y, -huge, huge);
   const Pair logarithm = long_log(base);

@@ -52,8 +52,8 @@ int small_bits(Number x) {
   return x.format().is_single ? 10 : 20;
 }
 
-/// Cody and Waite's reduction of `x + phase*π`: subtracts π a part at a time. Without a fused
-/// multiply-add, all parts but the last are short enough for their products to be exact.
+/// Cody-Waite range reduction of `x + phase*π`: subtracts a multiple of π in several parts. Without
+/// a fused multiply-add, all parts but the last are short enough for their products to be exact.
 Reduction reduce_small(Number x, double phase) {
   const FloatFormat format = x.format();
   const double shifter = std::ldexp(1.5, format.fraction_bits);
@@ -108,7 +108,8 @@ std::array<Number, 3> window_of_inverse_pi(int start, Number offset, int most) {
 Number fraction_times_pi(Number high, Number low, DType dtype) {
   const FloatFormat format(dtype);
   const int half = format.width / 2;
-  // Complementing is one unit short of negating, far below what the result keeps.
+  // The ones' complement stands in for negation. It is off by one unit, far below the result's
+  // precision.
   const Number sign = 0 - (high >> (format.width - 1));
   const auto quarter = [&](Number word, int place) {
     const Number bits = ((word ^ sign) >> (place % 2 * half)) & ((uint64_t{1} << half) - 1);
@@ -123,9 +124,9 @@ Number fraction_times_pi(Number high, Number low, DType dtype) {
   return with_sign(product.high + rest, sign.bitcast(dtype));
 }
 
-/// Payne and Hanek's reduction of `2^doublings * x + phase*π`, for `x >= 1`: its significand times
-/// only those bits of 1/π that bear on the quotient modulo 2, in fixed point with one bit before
-/// the point.
+/// Payne-Hanek range reduction of `2^doublings * x + phase*π`, for `x >= 1`. It multiplies the
+/// significand by only those bits of 1/π that affect the quotient modulo 2, in fixed point with one
+/// integer bit.
 Reduction reduce_large(Number x, int doublings, double phase) {
   const FloatFormat format = x.format();
   const Number significand = (x.bits() & format.fraction_mask()) | (format.fraction_mask() + 1);
@@ -138,7 +139,7 @@ Reduction reduce_large(Number x, int doublings, double phase) {
   high = select(low < middle, high + 1, high) + std::ldexp(phase, format.width - 1);
 
   const Number flip = (high + std::ldexp(0.5, format.width - 1)) & format.sign_mask();
-  // An infinity has no sine, and this gives NaN for it.
+  // `x - x` makes the result NaN for an infinity.
   return {fraction_times_pi(high ^ flip, low, x.dtype()) + (x - x), flip};
 }
 
@@ -153,7 +154,8 @@ Number odd_polynomial(Number x, Number square, std::span<const double> single,
   return multiply_add(polynomial(square, single, wide) * square, x, x);
 }
 
-/// `finish` of the reduction of `2^doublings * x + phase*π`, for `x >= 0`.
+/// Reduces `2^doublings * x + phase*π`, for `x >= 0`, and applies `finish`. Payne-Hanek runs only
+/// if some SIMD lane is too large for Cody-Waite.
 Number reduce(Number x, int doublings, double phase, Number (*finish)(const Reduction&)) {
   const Number angle = doublings == 0 ? x : x * std::ldexp(1, doublings);
   const Number small = finish(reduce_small(angle, phase));
@@ -211,7 +213,7 @@ Number atan2(Number y, Number x) {
   const Number is_steep = rise > run;
   const Number ratio = select(is_steep, run, rise) / select(is_steep, rise, run);
   const Number arc = odd_polynomial(ratio, ratio * ratio, kAtan32, kAtan64);
-  // Two zeros and two infinities have no ratio.
+  // The ratio of two zeros or of two infinities is NaN, so equal magnitudes are a case apart.
   const Number acute = select(rise == run, select(rise == 0, 0, x.constant(pi / 4)),
                               select(is_steep, pi / 2 - arc, arc));
   return with_sign(select(x.bits() != run.bits(), pi - acute, acute), y);
@@ -223,7 +225,7 @@ Number hypot(Number x, Number y) {
   const Number larger = greater(absolute(x), absolute(y));
   const Number is_huge = larger > std::ldexp(1, bias / 3);
   const Number is_tiny = larger < std::ldexp(1, -bias / 3);
-  // Brings the larger one to where its square is a normal number.
+  // Scales both operands so that the square of the larger neither overflows nor underflows.
   const auto scale = [&](double factor) {
     return select(is_tiny, factor, select(is_huge, 1 / factor, x.constant(1)));
   };

@@ -42,13 +42,15 @@ Tensor power_derivative(const Application& at) {
   return exponent * pow(where((base == 0) & (exponent == 0), 1, base), exponent - 1);
 }
 
-/// The logistic function of the difference, which unlike `exp(x - result)` survives large values.
+/// The derivative of logaddexp: the sigmoid of the difference, which unlike `exp(x - result)` stays
+/// accurate for large values.
 Tensor log_add_exp_derivative(const Tensor& x, const Tensor& other) {
   const Tensor lead = where(isinf(x) & (x == other), 0, other - x);
   return exp(-elementwise(Operation::LogAddExp, {constant_like(x, 0), lead}));
 }
 
-/// `g` times a derivative that may be infinite or NaN.
+/// The vector-Jacobian product (VJP) of an elementwise operation: `g` times its derivative, which
+/// may be infinite or NaN. Nothing if the derivative is zero everywhere.
 std::optional<Tensor> scaled(Operation operation, const Application& at, const Tensor& g) {
   const Tensor& x = at.operand();
   const Tensor& other = at.operands[at.operands.size() - 1 - at.wanted];
@@ -130,7 +132,7 @@ std::optional<Tensor> scaled(Operation operation, const Application& at, const T
   }
 }
 
-/// A tie is shared evenly.
+/// The VJP of maximum and minimum. Equal operands each get half of the gradient.
 Tensor through_extreme(Operation operation, const Application& at, const Tensor& g) {
   const Tensor& x = at.operand();
   const Tensor& other = at.operands[1 - at.wanted];
@@ -149,7 +151,8 @@ std::optional<Shape> broadcast_from(const Tensor& x) {
 
 Tensor keep_structural_zeros(const Cotangent& cotangent, const Tensor& product) {
   if (!cotangent.has_structural_zeros) return product;
-  // A cotangent that only passes through zero still has a slope there, for a second derivative.
+  // A cotangent that merely happens to be zero still has a derivative there, which a second
+  // derivative needs.
   const Tensor& g = cotangent.value;
   return where(is_recorded(g) ? (g == 0) & isnan(product) : g == 0, 0, product);
 }
@@ -157,7 +160,7 @@ Tensor keep_structural_zeros(const Cotangent& cotangent, const Tensor& product) 
 std::optional<Cotangent> through_elementwise(Operation operation, const Application& at,
                                              Cotangent& cotangent) {
   // A mask that stays around a sum's whole term becomes the bound of its loop. The product is left
-  // bare, gaps or not, so that it is a contraction.
+  // unguarded, even with structural zeros, so that it is still recognised as a contraction.
   if (operation == Operation::Multiply && cotangent.is_term && broadcast_from(at.operand()) &&
       broadcast_from(at.operands[1 - at.wanted])) {
     return Cotangent{.value = cotangent.value,
