@@ -94,7 +94,7 @@ TEST_F(VerifyTest, AVariableThatNamesAnIndexMustHoldIt) {
 TEST_F(VerifyTest, AFaultInTheBoundsCannotChooseTooNarrowAWidth) {
   const Index address = (int64_t{1} << 30) * remainder(i, 5);
   ASSERT_EQ(bounds(address).upper, int64_t{1} << 32);
-  symbolic::ExpressionNode::of(address)->upper = 1 << 30;
+  symbolic::IndexNode::of(address)->upper = 1 << 30;
   EXPECT_THAT([&] { check(int64_t{1} << 33, store({0, address})); },
               ThrowsMessage<ProofError>(HasSubstr("fits 32 bits")));
 }
