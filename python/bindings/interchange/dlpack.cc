@@ -36,6 +36,7 @@ dlpack::ElementType element_type(DType dtype) {
   if (dtype == DType::Bool) return {TypeCode::Bool, bits};
   if (dtype == DType::BFloat16) return {TypeCode::BFloat, bits};
   if (is_floating(dtype)) return {TypeCode::Float, bits};
+  if (!is_integer(dtype)) throw py::buffer_error(message("DLPack has no type for ", dtype));
   return {is_unsigned_integer(dtype) ? TypeCode::UInt : TypeCode::Int, bits};
 }
 
