@@ -1,13 +1,15 @@
 #pragma once
 
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
 #include "quorem/block_format.h"
 #include "quorem/symbolic/index.h"
 
-// What each block format means, as data. Everything that reads a block is derived from this.
+// The layout of each quantised block format, as data. All code that decodes a block is derived from
+// it.
 
 namespace quorem::codegen {
 
@@ -23,7 +25,7 @@ struct Bits {
 
 /// A small integer that a block holds for each element.
 struct Field {
-  /// The lowest come first. A field with none is the constant 1.
+  /// The field's bits, least significant first. A field with no parts is the constant 1.
   std::vector<Bits> parts;
   /// What is subtracted from the bits to give the value.
   int zero = 0;
@@ -36,7 +38,8 @@ struct Field {
   int flipped_bits() const { return is_signed ? zero : 0; }
 };
 
-/// A float16 of the whole block, times an integer of each group of elements.
+/// A scale or an offset: the block's float16 at `byte`, times an integer that each group of
+/// elements has.
 struct Coefficient {
   int byte = 0;
   Field multiplier;
@@ -56,10 +59,17 @@ struct Layout {
   Coefficient scale;
   std::optional<Coefficient> offset;
 
+  /// Whether `quantize` can write the format. It cannot choose the scales of several groups.
+  bool is_writable() const { return group == size; }
   /// The value of one of the indices above for an element.
   int at(const Index& index, int element) const;
 };
 
 const Layout& layout_of(BlockFormat format);
+
+/// The names of all the formats, for messages: `Q4_0, Q4_1 or Q5_0` if `conjunction` is `or`.
+std::string list_formats(std::string_view conjunction);
+/// The same for the formats that `quantize` can write.
+std::string list_writable_formats(std::string_view conjunction);
 
 }  // namespace quorem::codegen

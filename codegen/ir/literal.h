@@ -1,26 +1,14 @@
 #pragma once
 
-#include <bit>
 #include <cstdint>
 #include <string>
 
+#include "codegen/ir/dtypes.h"
 #include "quorem/dtype.h"
 
 namespace quorem::codegen {
 
-constexpr bool is_half(DType dtype) { return dtype == DType::Float16 || dtype == DType::BFloat16; }
-
-/// The integer types of 1, 2, 4 or 8 bytes.
-constexpr DType signed_integer(int bytes) {
-  return static_cast<DType>(static_cast<int>(DType::Int8) +
-                            std::countr_zero(static_cast<unsigned>(bytes)));
-}
-constexpr DType unsigned_integer(int bytes) {
-  return static_cast<DType>(static_cast<int>(DType::UInt8) +
-                            std::countr_zero(static_cast<unsigned>(bytes)));
-}
-
-/// One element. Equality is of bits, so NaN equals itself and the two zeros differ.
+/// One element of any dtype. Equality compares bits, so NaN equals itself and the two zeros differ.
 struct Literal {
   DType dtype = DType::Bool;
   /// The element as it lies in memory, extended with zeros.
@@ -30,7 +18,7 @@ struct Literal {
   static Literal from_double(DType dtype, double value);
   static Literal from_integer(DType dtype, int64_t value);
   double to_double() const;
-  /// Of a bool or an integer. A uint64 wraps.
+  /// The value of a bool or an integer. A uint64 wraps.
   int64_t to_integer() const;
 
   bool operator==(const Literal&) const = default;

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "backends/copy.h"
+#include "codegen/ir/dtypes.h"
 #include "core/ir/message.h"
 #include "core/runtime/graph/lineage.h"
 #include "core/runtime/graph/node.h"
@@ -36,6 +37,7 @@ dlpack::ElementType element_type(DType dtype) {
   if (dtype == DType::Bool) return {TypeCode::Bool, bits};
   if (dtype == DType::BFloat16) return {TypeCode::BFloat, bits};
   if (is_floating(dtype)) return {TypeCode::Float, bits};
+  if (!is_integer(dtype)) throw py::buffer_error(message("DLPack has no type for ", dtype));
   return {is_unsigned_integer(dtype) ? TypeCode::UInt : TypeCode::Int, bits};
 }
 
@@ -141,8 +143,8 @@ py::capsule to_capsule(Tensor& tensor, bool versioned, bool copy, bool may_write
 // Borrowing.
 
 DType dtype_of_elements(const dlpack::ElementType& type) {
-  for (int k = 0; k <= static_cast<int>(DType::Float64); ++k) {
-    if (element_type(static_cast<DType>(k)) == type) return static_cast<DType>(k);
+  for (const DType dtype : codegen::kDTypes) {
+    if (element_type(dtype) == type) return dtype;
   }
   throw py::buffer_error(message(
       "from_dlpack: Quorem has no dtype for ",
