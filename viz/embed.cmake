@@ -23,7 +23,7 @@ file(READ ${PAGE}/page.html page)
 string(REPLACE "@TRACE@" ")page\"sv;\nconstinit const std::string_view kPageEnd = R\"page(" page "${page}")
 string(REPLACE "@STYLE@" "${style}" page "${page}")
 string(REPLACE "@SCRIPT@" "${script}" page "${page}")
-file(WRITE ${OUTPUT} "#include \"viz/page.h\"
+file(WRITE ${OUTPUT} "#include \"viz/html.h\"
 using namespace std::string_view_literals;
 namespace quorem::viz {
 constinit const std::string_view kPageStart = R\"page(${page})page\"sv;

@@ -10,7 +10,7 @@
 #include "absl/strings/match.h"
 #include "backends/settings.h"
 #include "quorem/viz.h"
-#include "viz/page.h"
+#include "viz/html.h"
 #include "viz/record/recorder.h"
 
 namespace quorem::viz {

@@ -2,7 +2,7 @@
 
 #include "python/bindings/bindings.h"
 #include "python/bindings/gil.h"
-#include "viz/page.h"
+#include "viz/html.h"
 
 namespace quorem::python {
 

@@ -1,4 +1,4 @@
-#include "viz/page.h"
+#include "viz/html.h"
 
 namespace quorem::viz {
 
