@@ -3,12 +3,15 @@
 import json
 import math
 import random
+from pathlib import Path
 
 import numpy as np
 
 import quorem as qm
 
 PADDING = -1
+#: Saved by an earlier release, beside the text that it printed. Never regenerate either.
+VERSION_1 = Path(__file__).parent / "saved/version-1.json"
 
 
 def numbered(*shape):

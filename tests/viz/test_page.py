@@ -6,7 +6,7 @@ import shutil
 
 import numpy as np
 import pytest
-from chains import PADDING, numbered, planned, random_chain, stages_of
+from chains import PADDING, VERSION_1, numbered, planned, random_chain, stages_of
 from playwright.sync_api import expect, sync_playwright
 
 import quorem as qm
@@ -170,6 +170,45 @@ def test_random_chains_match_numpy_and_the_terminal(show):
             assert found == array[tuple(map(int, cell.split(",")))]
         pairs = itertools.pairwise(stage["loads"][0]["steps"])
         assert seen["steps"] == [terminal_marks(*pair) for pair in pairs]
+
+
+# Shift-clicks each step that is not after the chosen one.
+COMPARE_ALL = """(count) => Array.from({length: count}, (_, step) =>
+  Array.from({length: step + 1}, (_, against) => {
+    const item = (number) => document.querySelectorAll('.step')[number];
+    item(step).click();
+    item(against).dispatchEvent(new MouseEvent('click', {shiftKey: true, cancelable: true}));
+    const sides = document.querySelector('.sides');
+    return ['del', 'ins'].map((tag) => [...sides.querySelectorAll(tag)].map((x) => x.textContent));
+  }))"""
+
+
+def test_any_two_steps_can_be_compared(show):
+    trace = regrouped()[1]
+    steps = stages_of(trace)[0]["loads"][0]["steps"]
+    seen = show(trace, "#tab=rewrites").evaluate(COMPARE_ALL, len(steps))
+    assert len(steps) > 5
+    assert seen == [
+        [terminal_marks(before, after) for before in steps[: number + 1]]
+        for number, after in enumerate(steps)
+    ]
+
+
+def test_a_trace_that_an_earlier_release_saved_opens(show):
+    trace = qm.viz.load(VERSION_1)
+    page = show(trace)
+    padded = np.pad(regrouped()[0], [(1, 0), (0, 0)], constant_values=PADDING)
+    arrays = [padded, np.flip(numbered(3, 5)[0].T, 0)]
+    for array, stage, seen in zip(arrays, stages_of(trace), page.evaluate(WALK, 2), strict=True):
+        found = [
+            PADDING if is_padding else int(address) for _, address, is_padding in seen["cells"]
+        ]
+        assert found == list(array.flat)
+        pairs = itertools.pairwise(stage["loads"][0]["steps"])
+        assert seen["steps"] == [terminal_marks(*pair) for pair in pairs]
+    page.click(".tabs >> text=Map")
+    page.get_by_label("Coordinates").fill("1, 2")
+    expect(page.locator(".working code")).to_have_text("𝑛*i1 + 𝑛 - i0 - 1 → 5*2 + 5 - 1 - 1 → 13")
 
 
 def test_a_large_view_is_sliced_and_tells_padding_from_broadcast(show):

@@ -10,10 +10,11 @@ import sys
 from pathlib import Path
 
 import pytest
-from chains import numbered, planned
+from chains import VERSION_1, numbered, planned
 
 import quorem as qm
 from quorem._cli import main
+from scripts import write_trace_types
 
 SCRIPT = """\
 import os, sys
@@ -128,6 +129,9 @@ def first_load(records):
             r"plans\[0\].runs has the wrong type",
         ),
         (lambda text: text.replace('"line":null', '"line":99'), "refers to line 99"),
+        (lambda text: text.replace('"line":null', '"line":4294967296'), "line is out of range"),
+        (lambda text: text.replace('"flops":0.0', '"flops":-1'), "flops is out of range"),
+        (lambda text: text.replace('["i0",', '["i0","1",'), r"loops\[0\] has the wrong type"),
     ],
 )
 def test_a_damaged_or_newer_trace_gets_a_clear_error(saved, capsys, damage, message):
@@ -136,6 +140,17 @@ def test_a_damaged_or_newer_trace_gets_a_clear_error(saved, capsys, damage, mess
         qm.viz.load(saved)
     assert main(["viz", "--text", str(saved)]) == 2
     assert capsys.readouterr().err.startswith(f"quorem viz: {saved} ")
+
+
+def test_a_trace_that_an_earlier_release_saved_is_read_whole():
+    trace = qm.viz.load(VERSION_1)
+    assert trace.json() == VERSION_1.read_text()
+    assert trace.text() == VERSION_1.with_suffix(".txt").read_text(encoding="utf-8")
+
+
+def test_the_pages_types_are_those_of_the_schema():
+    found = write_trace_types.TYPES.read_text()
+    assert found == write_trace_types.declarations(), "run: python scripts/write_trace_types.py"
 
 
 def test_fields_that_are_added_later_are_ignored(saved):

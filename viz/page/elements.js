@@ -106,7 +106,7 @@ export function shapeText(shape) {
   return `(${shape.join(', ')}${shape.length === 1 ? ',' : ''})`;
 }
 
-/** @param {import('./trace.js').GraphNode} node */
+/** @param {import('./records').GraphNode} node */
 export function typeText(node) {
   return `${node.dtype}[${node.roles || node.shape.join(', ')}]`;
 }

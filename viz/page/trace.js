@@ -1,29 +1,9 @@
-// The trace's format, as viz/record/records.h writes it, and what the page looks up in it.
+// The embedded trace, and lookups in it.
 
 /**
- * @typedef {[name: string, expression: string][]} Bindings
- * @typedef {{file: string, line: number, code: string}} Line
- * @typedef {{name: string, before: string, after: string, guard: string, purpose: string}} Rule
- * @typedef {{name: string, operation: string, operands: string[], dtype: string, shape: string[],
- *   roles: string, line: ?number, storage: string, reason: string}} GraphNode
- * @typedef {{operation: string, line: ?number, shape: string[], address: string,
- *   valid: string}} View
- * @typedef {{expression: string, lower: ?number, upper: ?number}} Bound
- * @typedef {{before: string, after: string, bindings: Bindings, bounds: Bound[],
- *   facts: string, proof: string}} Rewrite
- * @typedef {{kind: string, name: string, line: ?number, tensor: string, coordinates: string[],
- *   valid: string, divisions: number, operators: number, rewrite: ?Rewrite,
- *   loop_step: ?number}} Step
- * @typedef {{source: string, views: View[], loops: Bindings, steps: Step[],
- *   divisions: {expression: string, step: number}[]}} Load
- * @typedef {{loops: Bindings, guard: string, accesses: {address: string, valid: string}[]}} Nest
- * @typedef {{name: string, before: Nest, after: Nest, substitution: Bindings}} LoopStep
- * @typedef {{name: string, source: string, seconds: ?number}} Kernel
- * @typedef {{kernels: Kernel[], bytes: number, flops: number, nodes: GraphNode[], loads: Load[],
- *   loop_steps: LoopStep[]}} Stage
- * @typedef {{name: string, lower: number, upper: number, value: number}} Size
- * @typedef {{device: string, runs: number, sizes: Size[], stages: Stage[]}} Plan
- * @typedef {{cuts: string[], rules: Rule[], lines: Line[], plans: Plan[]}} Trace
+ * @typedef {import('./records').Load} Load
+ * @typedef {import('./records').Plan} Plan
+ * @typedef {import('./records').Stage} Stage
  */
 
 /**
@@ -31,7 +11,7 @@
  * @typedef {{number: number, stage: Stage, plan: Plan, planNumber: number}} Entry
  */
 
-/** @type {Trace} */
+/** @type {import('./records').TraceRecord} */
 export const trace = JSON.parse(
   /** @type {string} */ (/** @type {HTMLElement} */ (document.getElementById('trace')).textContent),
 );

@@ -4,13 +4,15 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
 #include "quorem/symbolic/index.h"
 
-// A trace as it is saved, field for field. docs/visualizer.md describes each one. Expressions are
-// text in Python's syntax.
+// The trace's schema: the records as they are saved, field for field. docs/visualizer.md describes
+// each one. Expressions are text in Python's syntax. After a change, list the field in json.cc and
+// run scripts/write_trace_types.py, which derives the page's types from this file.
 
 namespace quorem::viz::record {
 
@@ -167,5 +169,9 @@ inline Texts texts(std::span<const symbolic::Index> indices) {
 
 std::string to_json(const Stage& stage);
 std::string to_json(const TraceRecord& trace);
+
+/// Ignores fields that it does not know. Throws FormatError, with a message that reads on from the
+/// name of the file: "is damaged: ...".
+TraceRecord parse_trace(std::string_view json);
 
 }  // namespace quorem::viz::record

@@ -129,9 +129,10 @@ class PlanDescriber {
     record::Plan plan{.device = sighting_.plan->device().name(), .runs = sighting_.runs};
     for (const Index& size : program_.sizes) {
       const symbolic::Interval range = symbolic::bounds(size);
-      const size_t word = sizes_.size();
-      const int64_t value =
-          word < sighting_.sizes.size() ? static_cast<int64_t>(sighting_.sizes[word]) : range.upper;
+      const size_t number = sizes_.size();
+      const int64_t value = number < sighting_.sizes.size()
+                                ? static_cast<int64_t>(sighting_.sizes[number])
+                                : range.upper;
       plan.sizes.push_back({size.name(), range.lower, range.upper, value});
       sizes_.emplace_back(size, value);
     }

@@ -1,8 +1,11 @@
 #include "quorem/viz.h"
 
+#include <string_view>
+
 #include "python/bindings/bindings.h"
 #include "python/bindings/gil.h"
 #include "viz/html.h"
+#include "viz/record/records.h"
 
 namespace quorem::python {
 
@@ -14,6 +17,7 @@ void bind_viz(py::module_& module) {
       .def("json", &viz::Trace::json, Unlocked())
       .attr("DEFAULT_MAX_KERNELS") = viz::Trace::kDefaultMaxKernels;
   module.def("_page_for", &viz::page_for);
+  module.def("_check_trace", [](std::string_view json) { viz::record::parse_trace(json); });
 }
 
 }  // namespace quorem::python

@@ -2,9 +2,12 @@
 
 from collections.abc import Iterator
 from pathlib import PurePath
+from typing import Any, TypeAlias
 
 from quorem.viz._diff import Marked, diff, diff_lists, whole
-from quorem.viz._format import Load, LoopStep, Plan, Rewrite, Stage, Step, Trace
+
+#: One of the records that viz/record/records.h defines, as JSON.
+Record: TypeAlias = dict[str, Any]
 
 # Yellow and blue, unlike red and green, stay apart for colour-blind readers.
 _OLD, _NEW, _BOLD, _FAINT = "1;33", "1;34", "1", "2"
@@ -52,7 +55,7 @@ def _aligned(rows: list[list[str]]) -> list[str]:
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
-def _speed(plan: Plan, stage: Stage) -> str:
+def _speed(plan: Record, stage: Record) -> str:
     seconds = sum(kernel["seconds"] or 0 for kernel in stage["kernels"])
     if not seconds:
         return ""
@@ -63,7 +66,7 @@ def _speed(plan: Plan, stage: Stage) -> str:
 
 
 class _Writer:
-    def __init__(self, trace: Trace, color: bool) -> None:
+    def __init__(self, trace: Record, color: bool) -> None:
         self._trace = trace
         self._rules = {rule["name"]: rule for rule in trace["rules"]}
         self._color = color
@@ -97,7 +100,7 @@ class _Writer:
         if carets and not self._color:
             yield self._line(depth + 1, carets)
 
-    def _rewrite(self, name: str, rewrite: Rewrite) -> Iterator[str]:
+    def _rewrite(self, name: str, rewrite: Record) -> Iterator[str]:
         facts = []
         if rule := self._rules.get(name):
             guard = "" if rule["guard"] == "True" else f"  if {rule['guard']}"
@@ -115,7 +118,7 @@ class _Writer:
         for row in _aligned([fact for fact in facts if fact[1]]):
             yield self._line(4, row, _FAINT)
 
-    def _step(self, number: int, before: Step, after: Step) -> Iterator[str]:
+    def _step(self, number: int, before: Record, after: Record) -> Iterator[str]:
         changes = [
             f"{after['divisions'] - before['divisions']:+} div",
             f"{after['operators'] - before['operators']:+} op",
@@ -130,7 +133,7 @@ class _Writer:
         if after["rewrite"]:
             yield from self._rewrite(after["name"], after["rewrite"])
 
-    def _load(self, load: Load) -> Iterator[str]:
+    def _load(self, load: Record) -> Iterator[str]:
         yield ""
         loops = ", ".join(f"{name} < {extent}" for name, extent in load["loops"])
         yield self._line(1, f"load of {load['source']}", _BOLD, loops)
@@ -151,7 +154,7 @@ class _Writer:
             text = f"left: {division['expression']}, from step {division['step']}, {origin['name']}"
             yield self._line(2, text, note=self._place(origin["line"]))
 
-    def _loop_step(self, step: LoopStep) -> Iterator[str]:
+    def _loop_step(self, step: Record) -> Iterator[str]:
         yield ""
         note = ", ".join(f"{name} = {value}" for name, value in step["substitution"])
         yield self._line(1, step["name"], _BOLD, note)
@@ -170,7 +173,7 @@ class _Writer:
                 parts += [_access("", [address], condition), ", "]
             yield from self._side(2, side, _joined(*parts[:-1]))
 
-    def _stage(self, plan: Plan, stage: Stage) -> Iterator[str]:
+    def _stage(self, plan: Record, stage: Record) -> Iterator[str]:
         name = " + ".join(kernel["name"] for kernel in stage["kernels"]) or "no kernel"
         yield self._line(0, name, _BOLD, _speed(plan, stage))
         rows = [
@@ -206,5 +209,5 @@ class _Writer:
         yield from (self._line(0, sentence, _OLD) for sentence in self._trace["cuts"])
 
 
-def render(trace: Trace, color: bool) -> str:
+def render(trace: Record, color: bool) -> str:
     return "\n".join(_Writer(trace, color).lines()).rstrip() + "\n"

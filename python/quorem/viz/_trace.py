@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Self, SupportsIndex
 
 from quorem import _core
-from quorem.viz import _format, _text
+from quorem.viz import _text
 
 
 def is_json(path: Path) -> bool:
@@ -20,7 +20,7 @@ class Trace:
 
     __module__ = "quorem.viz"
 
-    def __init__(self, source: _core._Recorder | _format.Trace) -> None:
+    def __init__(self, source: _core._Recorder | _text.Record) -> None:
         self._source = source
         self._is_stopped = not isinstance(source, _core._Recorder)
 
@@ -63,10 +63,10 @@ class Trace:
             f'srcdoc="{html.escape(self.html())}"></iframe></div>'
         )
 
-    def _records(self) -> _format.Trace:
+    def _records(self) -> _text.Record:
         if not isinstance(self._source, _core._Recorder):
             return self._source
-        records: _format.Trace = json.loads(self._source.json())
+        records: _text.Record = json.loads(self._source.json())
         for line in records["lines"]:
             # Only Python knows the text of a notebook's cell.
             line["code"] = line["code"] or linecache.getline(line["file"], line["line"]).strip()
@@ -87,4 +87,12 @@ def trace(*, max_kernels: int = _core._Recorder.DEFAULT_MAX_KERNELS) -> Trace:
 
 def load(path: str | os.PathLike[str]) -> Trace:
     """Reads a trace that was saved as JSON. Raises FormatError if it is damaged, or too new."""
-    return Trace(_format.read(Path(path)))
+    path = Path(path)
+    try:
+        records = json.loads(path.read_bytes(), parse_constant=lambda _: None)
+        _core._check_trace(json.dumps(records))
+    except _core.FormatError as error:
+        raise _core.FormatError(f"{path} {error}") from None
+    except (ValueError, RecursionError) as error:
+        raise _core.FormatError(f"{path} is cut short, or is not JSON: {error}") from None
+    return Trace(records)

@@ -37,7 +37,7 @@ function listing(lines, skipped) {
   return element;
 }
 
-/** @param {import('../trace.js').Stage} stage */
+/** @param {import('../records').Stage} stage */
 export function codeTab(stage) {
   if (stage.kernels.length === 0) {
     return notice('Nothing runs: the result is the same memory as its source.');

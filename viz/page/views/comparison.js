@@ -33,7 +33,7 @@ function sideBySide(captions, body) {
 }
 
 /**
- * @param {import('../trace.js').Step[]} pair
+ * @param {import('../records').Step[]} pair
  * @param {Child[]} captions
  */
 export function compareSteps(pair, captions) {
@@ -52,7 +52,7 @@ export function compareSteps(pair, captions) {
   ]);
 }
 
-/** @param {import('../trace.js').LoopStep} step */
+/** @param {import('../records').LoopStep} step */
 export function compareNests({ before, after }) {
   const nests = [before, after];
   const [addresses, valid] = /** @type {const} */ (['address', 'valid']).map((field) => diffLists(
@@ -94,7 +94,7 @@ export function factTable(rows) {
     .flatMap(([name, value]) => [make('dt', name), make('dd', value)]));
 }
 
-/** @param {import('../trace.js').Bindings} bindings */
+/** @param {import('../records').Bindings} bindings */
 export function bindingList(bindings) {
   return bindings.map(([name, value]) => make('code.binding', `${name} = ${value}`));
 }

@@ -5,7 +5,7 @@ import { entries, stageName, stageResult } from '../trace.js';
 
 /**
  * @typedef {import('../trace.js').Entry} Entry
- * @typedef {import('../trace.js').GraphNode} GraphNode
+ * @typedef {import('../records').GraphNode} GraphNode
  */
 
 const ROW_HEIGHT = 28;

@@ -1,4 +1,4 @@
-// A tensor as coloured cells. What is too large shows the slice around one cell.
+// A tensor as coloured cells. A large tensor shows only the slice around one cell.
 
 import { make, set } from '../elements.js';
 import { cellCount, unflatten } from '../expression/evaluate.js';

@@ -15,7 +15,7 @@ export function loopPurpose(name) {
   return LOOP_PURPOSES.get(name) || null;
 }
 
-/** @param {import('../trace.js').Stage} stage */
+/** @param {import('../records').Stage} stage */
 export function loopsTab(stage) {
   if (stage.loop_steps.length === 0) return notice('No loop was split, merged, shrunk or removed.');
   const { kernel, step: chosen } = here();

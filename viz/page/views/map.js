@@ -1,4 +1,4 @@
-// Which cell of the source each cell of a view reads.
+// The coordinate map: which element of the source each element of a view reads, as two grids.
 
 import { card, link, make, notice, set, shapeText, sourceLine } from '../elements.js';
 import { cellCount, evaluate, flatten, unflatten, valueOf } from '../expression/evaluate.js';
@@ -7,7 +7,7 @@ import { here, remember, within } from '../place.js';
 import { sizeValues } from '../trace.js';
 import { Layout, cellAt } from './grid.js';
 
-/** @typedef {import('../trace.js').Load} Load */
+/** @typedef {import('../records').Load} Load */
 
 /** For each arrow key, which of a panel's axes it moves along, and how far. */
 const CELL_KEYS = new Map([
@@ -19,7 +19,7 @@ const LONGEST_LABEL = 3;
 class CoordinateMap {
   /**
    * @param {Load} load
-   * @param {import('../trace.js').View} view
+   * @param {import('../records').View} view
    * @param {Map<string, number>} sizes
    */
   constructor(load, view, sizes) {
@@ -29,7 +29,7 @@ class CoordinateMap {
     this.view = view;
     const isPiece = load.views.slice(1, load.views.indexOf(view) + 1)
       .some(({ operation }) => operation.startsWith('concat('));
-    /** What a cell is that reads nothing of this source. */
+    /** The label for a cell that reads nothing of this source. */
     this.gap = isPiece ? 'another part of the concat, or padding' : 'padding';
     this.sizes = sizes;
     this.address = parse(view.address);
@@ -77,7 +77,7 @@ class CoordinateMap {
     return fits ? parts.map(Number) : null;
   }
 
-  /** A cell that is not padding, and far enough in for its coordinates to differ. */
+  /** The cell to open on: not padding, and near the middle, where its coordinates differ. */
   tellingCell() {
     const count = cellCount(this.result.counts);
     const distance = (/** @type {number} */ number) => Math.abs(number - count * 0.55);
@@ -276,7 +276,7 @@ function movementTable(load, chosen) {
 }
 
 /**
- * @param {import('../trace.js').Plan} plan
+ * @param {import('../records').Plan} plan
  * @param {Load} load
  */
 export function mapTab(plan, load) {

@@ -8,8 +8,8 @@ import { bindingList, compareNests, compareSteps, factTable } from './comparison
 import { loopPurpose } from './loops.js';
 
 /**
- * @typedef {import('../trace.js').Load} Load
- * @typedef {import('../trace.js').Step} Step
+ * @typedef {import('../records').Load} Load
+ * @typedef {import('../records').Step} Step
  */
 
 const STEP_PURPOSES = new Map([
@@ -87,7 +87,7 @@ function stepList(load, chosen, rule) {
   })), { 'aria-label': 'Steps' });
 }
 
-/** @param {import('../trace.js').Bound} bound */
+/** @param {import('../records').Bound} bound */
 function boundText({ expression, lower, upper }) {
   return [lower, expression, upper].filter((part) => part !== null).join(' <= ');
 }

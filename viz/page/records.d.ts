@@ -1,0 +1,21 @@
+// Generated from viz/record/records.h by scripts/write_trace_types.py.
+export type Texts = string[];
+export type Bindings = [string, string][];
+export type LineNumber = (number | null);
+export type Line = {file: string, line: number, code: string};
+export type Rule = {name: string, before: string, after: string, guard: string, purpose: string};
+export type GraphNode = {name: string, operation: string, operands: Texts, dtype: string, shape: Texts, roles: string, line: LineNumber, storage: string, reason: string};
+export type View = {operation: string, line: LineNumber, shape: Texts, address: string, valid: string};
+export type Bound = {expression: string, lower: (number | null), upper: (number | null)};
+export type Rewrite = {before: string, after: string, bindings: Bindings, bounds: Bound[], facts: string, proof: string};
+export type Step = {kind: string, name: string, line: LineNumber, tensor: string, coordinates: Texts, valid: string, divisions: number, operators: number, rewrite: (Rewrite | null), loop_step: (number | null)};
+export type Division = {expression: string, step: number};
+export type Load = {source: string, views: View[], loops: Bindings, steps: Step[], divisions: Division[]};
+export type Access = {address: string, valid: string};
+export type Nest = {loops: Bindings, guard: string, accesses: Access[]};
+export type LoopStep = {name: string, before: Nest, after: Nest, substitution: Bindings};
+export type Kernel = {name: string, source: string, seconds: (number | null)};
+export type Stage = {kernels: Kernel[], bytes: number, flops: number, nodes: GraphNode[], loads: Load[], loop_steps: LoopStep[]};
+export type Size = {name: string, lower: number, upper: number, value: number};
+export type Plan = {device: string, runs: number, sizes: Size[], stages: Stage[]};
+export type TraceRecord = {format: string, version: number, cuts: Texts, rules: Rule[], lines: Line[], plans: Plan[]};
