@@ -27,7 +27,8 @@ void check_kernels(std::span<const codegen::Kernel> kernels) {
   }
 }
 
-/// If there are parts, `program` may have become an equal one, which they refer to.
+/// Cuts a long program into parts. It may replace `program` by an equivalent one, whose steps the
+/// parts then refer to.
 std::vector<Part> cut_if_long(graph::Program& program) {
   std::optional<graph::Program> chained = with_concats_as_chains(program);
   std::vector<Part> parts = cut_into_parts(chained ? *chained : program);

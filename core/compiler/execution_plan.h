@@ -17,14 +17,14 @@ namespace quorem::planning {
 struct ExecutionPlan {
   std::vector<codegen::Kernel> kernels;
   Slots slots;
-  /// Their results are the last outputs.
+  /// The range checks of gathers and scatters, whose results are the plan's last outputs.
   std::vector<GatherCheck> checks;
-  /// If it is in parts, the words that its kernels take in place of the program's.
+  /// For a plan in parts, the scalar arguments that its kernels take in place of the program's.
   std::optional<std::vector<Word>> words;
 };
 
-/// `device`, whose target it must be, is where it will run. Only then is a long chain cut into
-/// parts that share their kernels, and can a search time schedules.
+/// `device`, if given, is where the plan will run, and `target` must be its target. Only with a
+/// device is a long chain cut into parts that share kernels, or a schedule autotuned.
 ExecutionPlan make_execution_plan(const graph::Program& program, const codegen::Target& target,
                                   backends::Device* device = nullptr);
 

@@ -15,8 +15,8 @@ namespace {
 using codegen::Literal;
 using codegen::Operation;
 
-/// The greatest of the positions, each coded as 0, -1, 1, -2, ... are as 0, 1, 2, 3, ... So one
-/// maximum finds the furthest from either end, and keeps its sign.
+/// Appends the maximum of the positions' zigzag encodings (0, -1, 1, -2 become 0, 1, 2, 3). One
+/// reduction thus finds the position furthest out of range in either direction, and keeps its sign.
 int add_furthest(graph::Program& program, int positions) {
   const graph::Shape shape = program.steps[positions].shape;
   const graph::Shape ones(shape.size(), 1);

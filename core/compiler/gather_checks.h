@@ -13,7 +13,7 @@ namespace quorem::planning {
 struct GatherCheck {
   int axis = 0;
   symbolic::Index size;
-  /// Of the positions. Where there are none, the output means nothing.
+  /// The number of positions. If it is zero, the check's output means nothing.
   symbolic::Index count;
 };
 

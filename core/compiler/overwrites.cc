@@ -11,7 +11,7 @@
 namespace quorem::planning {
 namespace {
 
-/// In steps of loops, each of which takes from one to ten nanoseconds.
+/// In loop iterations, each of which takes from one to ten nanoseconds.
 constexpr double kLongRun = 1 << 27;
 constexpr double kStepsForEachByteCopied = 16;
 
@@ -44,7 +44,7 @@ Overwrites find_overwrites(const graph::Program& program, const ExecutionPlan& e
   }
   double bytes = 0;
   for (const int slot : written) bytes += static_cast<double>(slots[slot].bytes.offset());
-  // Steps are counted at the largest sizes, which a run may be far from. A GPU cannot be stopped.
+  // With symbolic sizes the count is only an upper bound, and a GPU run cannot be interrupted.
   if (program.sizes.empty() && !target.is_gpu() &&
       steps >= std::max(kLongRun, kStepsForEachByteCopied * bytes)) {
     return {.copied = {written.begin(), written.end()}};

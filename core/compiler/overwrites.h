@@ -7,11 +7,11 @@
 
 namespace quorem::planning {
 
-/// What a plan does with the donated inputs that its kernels write. A run that writes them in place
-/// cannot stop half-way, since they would have neither their old values nor their new ones.
+/// How a plan treats the donated inputs that its kernels write. A run that writes them in place
+/// cannot be interrupted, since they would hold neither their old values nor their new ones.
 struct Overwrites {
   bool is_in_place = false;
-  /// Otherwise, the slots that a run copies first. It is long enough for that not to show.
+  /// Otherwise, the slots to copy before the run, which is long enough to hide the copies' cost.
   std::vector<int> copied;
 };
 

@@ -23,9 +23,9 @@
 namespace quorem::planning {
 namespace {
 
-/// A stage is searched if it has this many tasks' work.
+/// A stage is autotuned only if it has at least this many tasks' work.
 constexpr double kTasksToSearch = 16;
-/// One that takes longer than this keeps what the estimates chose.
+/// A stage that runs longer than this keeps the schedule that the cost model chose.
 constexpr double kLongestSeconds = 0.5;
 /// Two candidates run in turns, for so many rounds and then until the time is up.
 constexpr int kLeastRounds = 7;
@@ -50,7 +50,7 @@ std::set<int> arrays_of(const codegen::Stage& stage) {
   return arrays;
 }
 
-/// Zeros cannot stand for the data of a sort or a scatter, nor any one value for a symbolic size.
+/// Timing runs on zeros at fixed sizes, which says nothing of a sort, a scatter or a symbolic size.
 bool is_worth_searching(const codegen::Pipeline& pipeline, const codegen::Stage& stage,
                         const codegen::Target& target) {
   double total = 0;
@@ -80,7 +80,7 @@ struct Contender {
   std::unique_ptr<backends::Executable> executable;
 };
 
-/// Times one stage of a pipeline that serves nothing else.
+/// Autotunes one stage, in a pipeline that is used for nothing else.
 class Contest {
  public:
   Contest(codegen::Pipeline& pipeline, size_t stage, backends::Device& device)
@@ -94,7 +94,8 @@ class Contest {
     words_.resize(std::max(words_.size(), pipeline.sizes.size()));
   }
 
-  /// Tries each adjustment on top of those that have won, and returns their names.
+  /// Greedy search: tries each adjustment on top of those that have won. Returns the winners'
+  /// names.
   std::string run() && {
     codegen::Target best = device_.target();
     Contender holder{.kernels = write(best)};
@@ -107,7 +108,7 @@ class Contest {
       adjustment.apply(target);
       if (target == best) continue;
       Contender challenger{.kernels = write(target), .buffers = holder.buffers};
-      // A trace finds a stage's kernels by their number.
+      // The visualizer assigns kernels to stages by counting, so the count must not change.
       if (challenger.kernels.size() != holder.kernels.size()) continue;
       if (!note_code(challenger.kernels)) continue;
       prepare(challenger);
@@ -159,7 +160,7 @@ class Contest {
     return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   }
 
-  /// Rounds are counted, not times added up, since other programs slow some runs down a great deal.
+  /// Counts rounds won instead of total time, since other programs slow some runs a great deal.
   bool beats(const Contender& challenger, const Contender& holder) const {
     int rounds = 0;
     int wins = 0;
@@ -221,8 +222,8 @@ class Search {
     return key;
   }
 
-  /// Scheduling uses up names. Were the trials written in the plan's own pipeline, its code would
-  /// differ from that of a later process, which would have to compile it again.
+  /// The pipeline for trials. Scheduling consumes variable names, so trials in the plan's own
+  /// pipeline would change its code, and a later process would miss the disk cache.
   codegen::Pipeline& copy() {
     if (!copy_) {
       copy_ = std::make_unique<codegen::Pipeline>(program_.sizes);

@@ -28,7 +28,8 @@ Index bytes_of(const codegen::Array& array) {
   }
 }
 
-/// The slots that nothing needs any more. One serves for any size that differs by a constant.
+/// The free list of slots. A slot can be reused for any size that differs from its own by a
+/// constant.
 class UnusedSlots {
  public:
   explicit UnusedSlots(std::vector<Slot>& slots) : slots_(slots) {}
@@ -94,7 +95,7 @@ Slots assign_slots(const graph::Program& program, const codegen::Pipeline& pipel
       if (memory.space == Memory::Space::Argument) last_use[owner[memory.slot]] = &kernel;
     }
   }
-  // Temporaries take each other's slots, and outputs those of donated inputs.
+  // Temporaries reuse each other's slots, and outputs reuse those of donated inputs.
   UnusedSlots unused(result.slots);
   std::vector<int> spare;
   for (codegen::Kernel& kernel : kernels) {

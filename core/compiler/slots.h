@@ -11,7 +11,7 @@ namespace quorem::planning {
 
 /// One buffer of a run.
 struct Slot {
-  /// The number of the input that it is, or -1 if the run allocates it.
+  /// The input whose buffer this is, or -1 if the run allocates it.
   int input = -1;
   symbolic::Index bytes;
   bool is_output = false;
@@ -23,8 +23,8 @@ struct Slots {
   std::vector<int> of_output;
 };
 
-/// Gives each array a slot, one that an earlier array has finished with where possible, and puts
-/// the slots in place of the arrays' numbers in `kernels`.
+/// Buffer assignment by liveness: gives each array a slot, reusing that of a dead array where
+/// possible, and replaces the arrays' numbers in `kernels` by their slots.
 Slots assign_slots(const graph::Program& program, const codegen::Pipeline& pipeline,
                    const fusion::Arrays& arrays, std::span<codegen::Kernel> kernels);
 

@@ -9,8 +9,8 @@
 
 namespace quorem::planning {
 
-/// Hears of the plans that any thread uses. Calls come one at a time, under a lock, so they must be
-/// brief and use no tensor.
+/// A listener for the plans that any thread uses. Calls come one at a time, under a lock, so they
+/// must be brief and use no tensor.
 class Observer {
  public:
   virtual ~Observer() = default;

@@ -11,7 +11,7 @@
 namespace quorem::symbolic {
 namespace {
 
-/// Those that are not constants.
+/// The divisors in `expressions` that are not constants.
 std::vector<Index> divisors_of(std::span<const Expression> expressions) {
   std::vector<Index> divisors;
   for (const Expression& expression : expressions) {

@@ -9,9 +9,8 @@
 
 namespace quorem::symbolic {
 
-/// The points where some facts hold and every variable is within its bounds. It answers what
-/// values an expression takes there, and remembers its answers. A domain with no points may give
-/// any answer.
+/// Range analysis over a domain: the points where some facts hold and every variable is within its
+/// bounds. Answers are memoised. An empty domain may give any answer.
 class BoundsContext {
  public:
   BoundsContext() = default;
@@ -22,7 +21,7 @@ class BoundsContext {
   /// Weaker than `range` only for an atom that facts relate to others.
   Interval atom_range(const IndexNode* atom);
   bool never_negative(const Index& index);
-  /// Exact where the variables repeat soon enough to be enumerated, and much slower.
+  /// Much slower than bounds, but exact where the index's periods are short enough to enumerate.
   bool never_negative_by_enumeration(const Index& index) const;
 
   /// The part of this domain where one more fact holds.
@@ -45,10 +44,11 @@ class BoundsContext {
   void tighten(const Index& fact);
   Interval stated_range(const IndexNode* atom) const;
   Interval derive_atom_range(const IndexNode* atom);
-  /// Without its constant, and without the relations whose bits are set in `unusable`.
+  /// The range of `index` less its constant, ignoring the relations whose bits are set in
+  /// `unusable`.
   Interval derive_range(const Index& index, uint64_t unusable = 0);
 
-  /// Those that were given, then those derived from them.
+  /// The facts that were given, then those derived from them.
   std::vector<Index> facts_;
   size_t given_count_ = 0;
   std::vector<Index> relations_;

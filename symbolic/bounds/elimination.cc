@@ -36,7 +36,8 @@ class Search {
   };
 
   int64_t upper(Linear form, Path path) {
-    // Rounding after division by the content is what makes this stronger than linear programming.
+    // A Gomory cut: dividing by the coefficients' gcd and rounding is stronger than linear
+    // programming.
     const int64_t offset = std::exchange(form.offset, 0);
     const int64_t content = form.content();
     if (content == 0) return saturate(offset);
@@ -120,7 +121,7 @@ class Search {
     return best;
   }
 
-  /// `rest + factor*replacement`.
+  /// An upper bound of `rest + factor*replacement`.
   int64_t replaced(Linear rest, int64_t factor, const Index& replacement, Path path) {
     rest.add(replacement, factor);
     --budget_;
@@ -149,8 +150,8 @@ class Search {
     }
   }
 
-  /// By `d*q <= x <= d*q + d - 1`. A digit such as `x//4 - 3*(x//12)` is tight only if `x//12` is
-  /// read as a quotient of `x//4`.
+  /// Eliminates a quotient by `d*q <= x <= d*q + d - 1`. The bound of a digit such as `x//4 -
+  /// 3*(x//12)` is tight only if `x//12` is read as a quotient of `x//4`.
   int64_t by_quotient(const Linear& form, const Linear& rest, Path path) {
     const auto [coefficient, atom] = form.addends.back();
     std::optional<Nesting> nesting = nest_in_any(atom, rest.addends);

@@ -58,8 +58,8 @@ class Periods {
   absl::InlinedVector<std::optional<Repetition>, 16> known_;
 };
 
-/// The values of a variable among which a counterexample lies, if there is one at all. Moving one
-/// period towards the end at which the index falls and no fact does keeps a counterexample one.
+/// A range of the variable that holds a counterexample, if any exists. A counterexample remains one
+/// when shifted by a period in a direction in which the index does not rise and no fact falls.
 Interval values_to_try(const Tabulator& tabulator, const IndexNode* variable,
                        std::span<const Index> facts, const Index& index) {
   const Interval range = variable->range;
@@ -96,8 +96,7 @@ std::vector<Index> related(const Index& index, std::span<const Index> facts) {
   return found;
 }
 
-/// Visits every point of a box once, in an order that leaps about, so as to meet a counterexample
-/// early.
+/// Visits every point of a box once, in a scattered order, so as to meet a counterexample early.
 class Tour {
  public:
   Tour(std::vector<Interval> box, int64_t count) : box_(std::move(box)), digits_(box_.size()) {

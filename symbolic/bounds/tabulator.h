@@ -24,10 +24,11 @@ class Tabulator {
   std::span<const IndexNode* const> atoms() const { return atoms_; }
   size_t variable_count() const { return variable_count_; }
 
-  /// The caller fills those of the variables, within their bounds, and then calls `run`.
+  /// An atom's values. The caller fills the variables' columns, within bounds, and then calls
+  /// `run`.
   Column& column(size_t atom) { return columns_[atom]; }
   void run();
-  /// Of one of the indices, or a part of one.
+  /// The values of one of the indices, or of a subexpression of one.
   Column values(const Index& index) const;
 
  private:

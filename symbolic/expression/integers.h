@@ -57,8 +57,8 @@ inline int64_t magnitude(int64_t value) {
   return saturate(value < 0 ? -static_cast<__int128>(value) : value);
 }
 
-/// Whether a coefficient in a sum that stays below `modulus` is on its way to overflow. Since
-/// `x % d` is held as `x - d*(x // d)`, coefficients multiply along a chain of transposes.
+/// Whether a coefficient is close to overflowing, in a sum that stays below `modulus`. Since `x %
+/// d` is held as `x - d*(x // d)`, coefficients multiply along a chain of transposes.
 inline bool is_runaway(__int128 coefficient, int64_t modulus) {
   const __int128 limit = std::max<__int128>(int64_t{1} << 30, static_cast<__int128>(modulus) << 4);
   return coefficient > limit || coefficient < -limit;

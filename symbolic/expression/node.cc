@@ -17,7 +17,7 @@ size_t mix(size_t seed, uint64_t value) {
   return (static_cast<size_t>(product) ^ static_cast<size_t>(product >> 64)) + seed * 31;
 }
 
-/// What a node would hold, before one is made.
+/// The key for hash-consing: a node's contents, before the node exists.
 struct Key {
   size_t hash = 0;
   Kind kind = Kind::Sum;
@@ -51,13 +51,14 @@ struct NodeEqual {
 
 using Table = absl::flat_hash_set<const IndexNode*, NodeHash, NodeEqual>;
 
-/// Needs Lock::Indices. It is never destroyed, since a static Index may outlive it.
+/// The hash-consing table, which needs Lock::Indices. It is never destroyed, since a static Index
+/// may outlive it.
 Table& table() {
   static auto& nodes = *new Table;
   return nodes;
 }
 
-/// Fails for a node whose last owner is on its way to destroy it.
+/// Takes a reference, unless the count has reached zero and the node is about to be destroyed.
 bool retain(const IndexNode* node) {
   size_t count = node->references.load(std::memory_order_relaxed);
   while (count != 0) {
@@ -171,7 +172,7 @@ Index IndexNode::sum(std::span<const Addend> addends, int64_t offset) {
   if (addends.size() == 1 && addends[0].coefficient == 1) return addends[0].atom->share(offset);
   Key key{.addends = addends};
   for (const auto& [coefficient, atom] : addends) {
-    // Without this value every coefficient can be negated.
+    // INT64_MIN is refused, so that every coefficient can be negated.
     if (coefficient < -kUnbounded) throw_overflow();
     key.hash = mix(key.hash + atom->hash, coefficient);
   }

@@ -35,21 +35,21 @@ struct IndexNode : Counted {
   size_t hash = 0;
   /// The leading part of the structural order.
   uint64_t rank = 0;
-  /// One hashed bit for each variable within, bounds included. Nodes that share no bit are
+  /// A Bloom filter of the variables within, bounds included. Nodes that share no bit are
   /// independent.
   uint64_t support = 0;
   int64_t size = 1;
-  /// By interval arithmetic alone.
+  /// The range by interval arithmetic alone.
   Interval range;
 
-  /// By the same, the most that any partial sum within can be in size.
+  /// The largest magnitude of any partial sum within, also by interval arithmetic.
   int64_t reach = 0;
 
   absl::InlinedVector<Term, 4> terms;
   std::array<Index, 2> operands;
   std::string name;
 
-  // What is known of an atom without facts. Threads may race to write the same values.
+  // Memoised results for an atom under no facts. Threads may race to write the same values.
   mutable std::atomic<bool> normal = false;
   mutable std::atomic<bool> bounded = false;
   mutable std::atomic<int64_t> lower = 0;

@@ -12,7 +12,7 @@ namespace {
 /// Multiplying out grows exponentially, so text such as `(a+b+c)*(a+b+c)*...` must be stopped.
 constexpr size_t kMaxTerms = 4096;
 
-/// By degree and then by factors, an order that multiplication preserves.
+/// A graded monomial order: by degree and then by factors. Multiplication preserves it.
 bool monomial_precedes(const Term& left, const Term& right) {
   const Factors a = factors_of(IndexNode::of(left.atom));
   const Factors b = factors_of(IndexNode::of(right.atom));

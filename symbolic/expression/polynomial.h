@@ -14,7 +14,7 @@ using Factors = absl::InlinedVector<const IndexNode*, 4>;
 /// In ascending order. An atom that is no product is its own one factor.
 Factors factors_of(const IndexNode* atom);
 
-/// One for no factors.
+/// The product of `factors`, which is 1 if there are none.
 Index monomial(Factors factors);
 
 /// The product of two indices, neither of them constant, multiplied out.

@@ -8,8 +8,8 @@
 namespace quorem::symbolic {
 namespace {
 
-/// Flattens and unflattens each run of axes that holds the same elements on both sides by itself,
-/// which spares the rules from finding out that the runs are independent.
+/// Splits a reshape into runs of axes with equal element counts on both sides, and flattens and
+/// unflattens each run separately, so the rules need not discover that the runs are independent.
 void read_through(const Reshape& reshape, const Shape& input, Position& position) {
   const std::span<const Index> output = reshape.shape;
   const std::span<const Index> from = position.coordinates;
@@ -104,8 +104,8 @@ bool runs_away(std::span<const Index> coordinates, std::span<const int64_t> stri
   return false;
 }
 
-/// An element's address is its own remainder by the number of elements, in which form every
-/// coefficient can be reduced. That costs one division.
+/// The address modulo the number of elements. That is the same value, but its coefficients can be
+/// reduced by the modulus, at the cost of one division.
 Index wrapped(std::span<const Index> coordinates, std::span<const int64_t> strides, int64_t count) {
   Linear address;
   for (size_t k = 0; k < strides.size(); ++k) {

@@ -139,7 +139,7 @@ Proposal merge(const LoopNest& nest, size_t place, const Maker& make_loop) {
           {{loop, outer * extent(inner) + inner}}};
 }
 
-/// Stands in for the caller's maker in trials, so that those use up none of its names.
+/// A LoopMaker for trial transformations, so that they consume none of the caller's names.
 class TrialMaker {
  public:
   Index operator()(const Index& extent) const {
@@ -189,7 +189,7 @@ bool merges_freely(const LoopNest& nest, size_t place) {
   const Proposal trial = merge(nest, place, TrialMaker());
   const LoopNest after = tried(nest, trial);
   if (divisions(after) > divisions(nest)) return false;
-  // A division of the outer loop alone would come to be worked out in every iteration.
+  // Merging would move a division of the outer variable into every inner iteration.
   return uses_in_quotient(nest, inner) || !uses_in_quotient(after, trial.loops[0]);
 }
 

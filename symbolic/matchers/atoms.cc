@@ -86,7 +86,8 @@ bool extract_multiple(const Index& quotient, Attempt& attempt) {
 bool mirror(const Index& quotient, Attempt& attempt) {
   const auto& [numerator, divisor] = IndexNode::of(quotient)->operands;
   const int64_t c = constant_divisor(IndexNode::of(quotient));
-  // The signs vote, and the first breaks a tie. Half of the divisor has no sign.
+  // Mirrors if most coefficients are negative; the first breaks a tie. A coefficient of half the
+  // divisor is its own mirror image, and does not count.
   int64_t votes = 0;
   bool any = false;
   for (const Term& term : numerator.terms()) {

@@ -11,11 +11,12 @@ namespace quorem::symbolic {
 namespace {
 
 constexpr size_t kSamples = Tabulator::kBatch;
-/// With fewer spare samples than this leaves, chance would give false guesses.
+/// With more atoms, too few samples would be left over to rule out chance dependences.
 constexpr size_t kMaxAtoms = 24;
 constexpr double kTolerance = 1e-6;
 
-/// The two corners, then points at which each variable is at an end one time in four.
+/// Samples the lowest and highest corners, then random points, in which each variable is at one of
+/// its bounds a quarter of the time.
 void sample(Tabulator& tabulator) {
   uint64_t state = 1;
   for (size_t axis = 0; axis < tabulator.variable_count(); ++axis) {
@@ -31,7 +32,8 @@ void sample(Tabulator& tabulator) {
   tabulator.run();
 }
 
-/// Values at the samples, and which combination of the atoms has them.
+/// A row of the Gaussian elimination: values at the samples, and the combination of atoms that
+/// gives them.
 struct Row {
   std::array<double, kSamples> values{};
   std::array<double, kMaxAtoms> weights{};

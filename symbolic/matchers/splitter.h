@@ -33,9 +33,9 @@ class Splitter {
   struct Row {
     const IndexNode* atom = nullptr;
     int64_t coefficient = 0;
-    /// Of the atom's range.
+    /// The width of the atom's range.
     double width = 0;
-    /// Of the fraction that a quotient drops; zero for an atom that is not written out.
+    /// The width of the fraction that a quotient drops; zero for an atom that is not expanded.
     double fraction = 0;
     /// Later rows, and their weights in the quotient.
     absl::InlinedVector<std::pair<size_t, double>, 6> parts;
@@ -63,13 +63,13 @@ class Splitter {
   std::optional<Split> found_;
 };
 
-/// For a stride that is not constant.
+/// Splits `sum` by a symbolic stride.
 std::optional<Split> split_by_size(const Index& sum, const Index& stride, BoundsContext& domain);
 
 /// The symbolic sizes by which `sum` may have been flattened.
 std::vector<Index> likely_strides(const Index& sum);
 
-/// Those of `value` above 1, in descending order. A huge value may have more.
+/// The divisors of `value` above 1, in descending order. For a huge value, some may be missing.
 absl::InlinedVector<int64_t, 32> divisors_of(int64_t value);
 
 }  // namespace quorem::symbolic

@@ -33,8 +33,9 @@ class ForkDelay {
 /// How many forks lie between the process that loaded Quorem and this one.
 uint64_t fork_depth();
 
-/// What the lambda `make` points to when it first succeeds. It is never destroyed, since threads
-/// may outlive `main`. A plain static would stay locked in a child that was forked as it was made.
+/// A fork-safe lazy singleton: the object that `make` points to when it first succeeds. It is never
+/// destroyed, since threads may outlive `main`. A plain static would stay locked in a child that
+/// was forked during its initialisation.
 template <class Make>
 auto& made_once(Make make) {
   static constinit std::atomic<decltype(make())> known = nullptr;

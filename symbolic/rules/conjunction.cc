@@ -35,7 +35,7 @@ Predicate settle_each(const Predicate& predicate, Rewriter& rewriter, Steps step
   return result;
 }
 
-/// Lower is simpler. Rewriting given the other conditions must lower this, so that it ends.
+/// The termination measure: rewriting a condition given the others must lower it.
 auto weigh(const Predicate& predicate) {
   const Complexity work = complexity(predicate.conditions());
   const auto count = static_cast<int64_t>(predicate.conditions().size());

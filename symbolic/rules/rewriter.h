@@ -11,9 +11,9 @@ namespace quorem::symbolic {
 /// The steps of a derivation so far, or null where nobody listens.
 using Steps = std::vector<Rewrite>*;
 
-/// Ends `steps`, which have reached `reached`, at `result`: what is traced, and so proven, is then
-/// what is used. The two differ only if a fault parts them, or if conditions absorb one another in
-/// another order when they are replayed.
+/// Makes a derivation that has reached `reached` end at `result`, so that what is traced and proven
+/// is what is used. The two differ only after a bug, or if conditions absorb one another in a
+/// different order when replayed.
 void close_gap(std::vector<Rewrite>& steps, const Expression& reached, const Expression& result,
                const Predicate& facts);
 

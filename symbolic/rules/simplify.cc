@@ -15,8 +15,8 @@ bool mentions(const Predicate& facts, const Index& index) {
       facts.conditions(), [&](const Index& fact) { return (support(fact) & support(index)) != 0; });
 }
 
-/// Whether what a step assumed still stands beside its own condition. It does not if that
-/// condition has merged with the one that it was simplified by.
+/// Whether a step's assumptions still follow from the other conditions of `current`. They do not if
+/// its condition has merged with the one that it was simplified by.
 bool is_supported(const Rewrite& step, const Predicate& current, const Predicate& facts) {
   if (step.facts == facts) return true;
   std::vector<Index> others(current.conditions().begin(), current.conditions().end());
@@ -67,7 +67,7 @@ Index normal_form(Index index, Rewriter& rewriter, Steps steps) {
 
 Index normalize_and_shorten(const Index& index, Rewriter& rewriter, Steps steps) {
   Index normal = normal_form(index, rewriter, steps);
-  // Simplifying twice must change nothing, so a short form that allows more is taken further.
+  // Simplification must be idempotent, so this repeats while shortening enables more rules.
   constexpr int kMaxRounds = 4;
   for (int round = 0; round < kMaxRounds; ++round) {
     Index shorter = shorten(normal, rewriter.facts(), steps);

@@ -39,7 +39,7 @@ struct Pieces {
 /// expression.
 class Arranger {
  public:
-  /// `constant_is_free` where it will move to the other side of a comparison.
+  /// `constant_is_free` says that the constant will move to the other side of a comparison.
   Pieces arrange(const Index& sum, bool constant_is_free);
 
   /// How `quotient` is written. The first use settles it.

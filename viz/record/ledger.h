@@ -11,7 +11,8 @@
 
 namespace quorem::viz {
 
-/// What the plans of a trace share: source lines, proofs, the room that is left, and what was cut.
+/// The state that all plans of a trace share: source lines, proofs, the size budget, and notes of
+/// what was truncated.
 class Ledger {
  public:
   explicit Ledger(int64_t max_kernels) : max_kernels_(max_kernels) {}

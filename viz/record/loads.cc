@@ -84,7 +84,8 @@ class Narrator {
 
   const Position& position() const { return position_; }
 
-  /// `change` is what became of the parts of the old position, where the step is one.
+  /// Appends a step. If it is a substitution, `change` maps the old position's parts to the new
+  /// ones.
   void add(record::Step step, Position position, const Substitution& change = {},
            std::optional<int> blamed = {}) {
     position_ = std::move(position);
@@ -202,8 +203,7 @@ Position pulled_back(const Movement& movement, const graph::Shape& input, const 
   return position;
 }
 
-/// The movement by which `from` reads `to`, if it is one. To one of its pieces, a concatenation is
-/// padding.
+/// The movement by which `from` reads `to`, if it is one. A concatenation pads each of its pieces.
 std::optional<Movement> movement_between(const graph::Program& program, const Hop& from,
                                          const Hop& to) {
   const graph::Step& step = program.steps[from.number];
@@ -232,8 +232,8 @@ std::string operation_of(const graph::Program& program, const Hop& hop) {
   return to_string(program.steps[hop.number].primitive);
 }
 
-/// From the source outwards, as far as the elements keep their meaning: a reduction or a gather
-/// starts a view of its own.
+/// The views from the source outwards, up to the first reduction or gather, whose result has other
+/// coordinates.
 std::vector<record::View> describe_views(const graph::Program& program, const Route& route) {
   std::vector<record::View> views;
   std::vector<Movement> movements;
@@ -283,7 +283,7 @@ void narrate_substitution(Narrator& narrator, record::Step step, const Substitut
   narrator.simplify_address();
 }
 
-/// A schedule may change the loops of one operand alone, to pack it.
+/// Whether a loop transformation applies to this load. Packing may transform one operand alone.
 bool reaches(const RangeStep& step, const Position& load) {
   return std::ranges::any_of(step.before.accesses, [&](const symbolic::Access& access) {
     return simplify(access.address - load.coordinates[0], load.valid) == 0;

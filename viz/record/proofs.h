@@ -8,7 +8,7 @@
 
 namespace quorem::viz {
 
-/// Has Z3 prove a trace's rewrites, each distinct one once, for as long as a reader will wait.
+/// Proves a trace's rewrites with Z3, each distinct one once, within a total time limit.
 class Proofs {
  public:
   /// `proven`, `refuted`, or `unchecked` if Z3 is missing or time ran out.

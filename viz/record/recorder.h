@@ -11,10 +11,11 @@
 
 namespace quorem::viz {
 
-/// What is noted of a plan while the program runs. All else is worked out from it afterwards.
+/// What is recorded of a plan while the program runs. The rest is derived when the trace is
+/// written.
 struct Sighting {
   std::shared_ptr<const planning::CompiledPlan> plan;
-  /// Of the first graph that had any, or empty.
+  /// Each step's source line and roles, from the first graph that had any; or empty.
   std::vector<const graph::SourceLine*> lines;
   std::vector<std::string> roles;
   int64_t runs = 0;

@@ -27,8 +27,8 @@ constexpr size_t kMostLoads = 64;
 constexpr size_t kMostMovements = 100;
 constexpr size_t kMostNodes = 1000;
 
-/// Gathers the loop steps that are made while it exists. The derivations that come with them are
-/// mostly of single lanes' addresses.
+/// Collects the loop transformations made during its lifetime. It ignores derivations, which are
+/// mostly of single SIMD lanes' addresses.
 class LoopSteps final : public symbolic::Listener {
  public:
   explicit LoopSteps(std::vector<RangeStep>& steps) : steps_(steps) {}
@@ -40,7 +40,7 @@ class LoopSteps final : public symbolic::Listener {
   std::vector<RangeStep>& steps_;
 };
 
-/// Those of fusion's steps that led to the loops of `stage`. The others were trials.
+/// The loop transformations of fusion that led to the loops of `stage`. The others were trials.
 std::vector<RangeStep> ancestry(const std::vector<RangeStep>& steps, const codegen::Stage& stage) {
   std::vector<Index> loops = stage.definitions.back().loops;
   std::vector<RangeStep> found;
@@ -55,7 +55,8 @@ std::vector<RangeStep> ancestry(const std::vector<RangeStep>& steps, const codeg
   return found;
 }
 
-/// A schedule normalises the same loops once for each kind of tile, under new names each time.
+/// Drops duplicates: a schedule normalises the same loops once for each kind of tile, under new
+/// names each time.
 std::vector<RangeStep> without_repeats(std::vector<RangeStep> steps) {
   std::vector<RangeStep> kept;
   std::vector<Index> discarded;
@@ -102,7 +103,7 @@ std::string explain(Reason reason) {
   return "";
 }
 
-/// Where a walk from a definition's root first met a use.
+/// The parent of each use in a depth-first walk from a definition's root.
 using Parents = std::unordered_map<const Use*, const Use*>;
 
 class PlanDescriber {
@@ -149,7 +150,7 @@ class PlanDescriber {
       if (!ledger_.has_room()) return plan;
       add(describe_kernels(stage));
     }
-    // What is left turned out to be the same memory as its source.
+    // The remaining definitions became aliases of their sources, and have no kernel.
     for (const fusion::PendingDefinition& pending :
          std::views::reverse(placement_.pending_definitions)) {
       if (computed.contains(pending.definition.origin)) continue;
@@ -165,7 +166,8 @@ class PlanDescriber {
                                                        : std::nullopt;
   }
 
-  /// A scalar, however it is broadcast, is shown among its user's operands. Empty for all else.
+  /// The text of a scalar, broadcast or not, to show among its user's operands. Empty for other
+  /// steps.
   std::string scalar_text(size_t number) const {
     const graph::Step& step = program_.steps[number];
     if (placement_.reasons[number] != Reason::Inlined) return "";
@@ -239,7 +241,7 @@ class PlanDescriber {
     return described;
   }
 
-  /// Each use under `root` once, first operands first.
+  /// Each use under `root` once, in depth-first preorder.
   static std::vector<const Use*> walk(const Use* root, Parents& parents) {
     std::vector<const Use*> order;
     std::vector<std::pair<const Use*, const Use*>> pending = {{root, nullptr}};

@@ -5,8 +5,9 @@
 
 namespace quorem::viz {
 
-/// Plans the program again, this time listening. Planning is deterministic, so this tells how the
-/// kernels came about even if the plan was made before the trace began.
+/// Explains a plan by fusing and scheduling its program again under a listener. Planning is
+/// deterministic, so this works for plans cached before the trace began, and no plan pays to keep
+/// its own history.
 record::Plan describe_plan(const Sighting& sighting, Ledger& ledger);
 
 }  // namespace quorem::viz

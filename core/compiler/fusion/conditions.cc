@@ -49,7 +49,7 @@ class Reader {
   }
 
  private:
-  /// The step that a chain of views without padding shows, and the element of it.
+  /// Looks through views without padding: returns their source, and maps `coordinates` to it.
   const graph::Step* behind_views(int number, Coordinates& coordinates) {
     while (++visits_ <= kMostVisits) {
       const graph::Step& step = program_.steps[number];

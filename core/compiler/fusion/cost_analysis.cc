@@ -12,8 +12,7 @@ using graph::Step;
 constexpr size_t kMostSurveyed = 128;
 constexpr double kGatherCost = 4;
 
-/// Whether each element of the result needs one element of each operand, and none is needed many
-/// times.
+/// Whether each element of the result reads one element of each operand, with no broadcast.
 bool is_elementwise(const Step& step) {
   return is<graph::Elementwise>(step) || is<graph::Concat>(step) ||
          (is<graph::Move>(step) && !moves_by<symbolic::Expand>(step));

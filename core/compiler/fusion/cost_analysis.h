@@ -18,23 +18,23 @@ bool moves_by(const graph::Step& step) {
   return move != nullptr && std::holds_alternative<Movement>(move->movement);
 }
 
-/// What inlining a step would bring along, which is known before any step is placed.
+/// The cost model of inlining. It depends only on the graph, so it runs before any placement.
 class CostAnalysis {
  public:
-  /// What it takes to compute one element once more.
+  /// The cost of recomputing one element of a step.
   struct Recomputation {
     double instructions = 0;
-    /// The steps that it starts from, but for those that are broadcast.
+    /// The steps that the recomputation loads, except broadcast ones.
     std::vector<int> sources;
   };
 
   explicit CostAnalysis(const graph::Program& program);
 
-  /// Whether it is the epilogue of a reduction that nothing else uses.
+  /// Whether the step is a reduction, or the elementwise epilogue of one that nothing else uses.
   bool ends_reduction(int step) const { return ends_reduction_[step]; }
 
-  /// Counts only the steps that serve nothing but this one. Any other is needed elsewhere too, so
-  /// storing this step would not spare it, and it is judged by itself.
+  /// Counts only the steps that `step` post-dominates. Any other is needed elsewhere too, so
+  /// storing `step` would not save it.
   Recomputation recomputation(int step) const;
 
  private:
@@ -42,8 +42,8 @@ class CostAnalysis {
   void find_epilogues();
 
   const graph::Program& program_;
-  /// For each step, the first through which its every use passes element by element, or else the
-  /// number of steps.
+  /// For each step, its immediate post-dominator along elementwise uses, or else the number of
+  /// steps.
   std::vector<int> owners_;
   std::vector<bool> ends_reduction_;
 };

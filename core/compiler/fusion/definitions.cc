@@ -15,7 +15,7 @@ using codegen::Expression;
 using codegen::Operation;
 using graph::Step;
 
-/// A load that is always in bounds needs no condition, and hides no reuse behind one.
+/// A load that is always in bounds drops its condition, which would hide its reuse from scheduling.
 Predicate guard(const Position& position, const graph::Shape& shape) {
   if (position.valid.is_true()) return {};
   std::vector<Index> inside;
@@ -98,7 +98,7 @@ class DefinitionBuilder {
       if (use.operands[piece] == nullptr) continue;
       Predicate condition = use.conditions[piece];
       Expression taken = use.operands[piece]->expression;
-      // Paddings of one value, as along two axes in turn, are one mask.
+      // Nested paddings with the same value, as along two axes in turn, merge into one mask.
       if (taken->applies(Operation::Where) && taken->operands[2] == chosen &&
           taken->operands[0]->kind == codegen::ExpressionNode::Kind::Condition) {
         condition = simplify(condition & taken->operands[0]->predicate, use.position.valid);
@@ -146,7 +146,7 @@ class DefinitionBuilder {
                                                             : with_selection_outside(whole);
   }
 
-  /// A `where` that is the same for all of a sum's products would keep it from being a contraction.
+  /// Hoists a loop-invariant `where` out of a sum of products, which is then a contraction (GEMM).
   Expression with_selection_outside(Expression sum) {
     const Expression term = sum->operands[0];
     const Expression neutral = pool_.constant(identity(sum->operation, sum->dtype));
@@ -161,7 +161,8 @@ class DefinitionBuilder {
     return pool_.apply(Operation::Where, sum->dtype, {term->operands[0], plain, neutral});
   }
 
-  /// A condition that bounds none of a contraction's loops would be tested for each term.
+  /// Hoists a mask that bounds none of a contraction's loops, so that it is not tested for each
+  /// term.
   Expression with_mask_outside(Expression sum) {
     std::vector<Index> inside;
     std::vector<Index> outside;
@@ -176,7 +177,7 @@ class DefinitionBuilder {
         pool_.constant(identity(sum->operation, sum->dtype)));
   }
 
-  /// The value of `variable` that an index stands for, which may count from the end.
+  /// The value that an index tensor gives `variable`. Negative indices count from the end.
   Expression position(const Use* index, const Index& variable) {
     const Expression given = value_of(index, DType::Int64);
     const Expression size = pool_.index_value(codegen::extent(variable));

@@ -7,8 +7,8 @@
 
 namespace quorem::fusion {
 
-/// Adds to `pipeline` the arrays of the steps that have one, and a stage for each definition.
-/// Returns each step's array, or -1. A step that only shows an array in its own order shares it.
+/// Adds to `pipeline` an array for each stored step, and a stage for each definition. Returns each
+/// step's array, or -1. A step that is an identity view of an array aliases that array.
 std::vector<int> build_definitions(const graph::Program& program, Placement& placement,
                                    codegen::Pipeline& pipeline);
 

@@ -8,7 +8,7 @@
 
 namespace quorem::fusion {
 
-// An array that takes another over comes after it, so each owner is known by the time it is needed.
+// An array comes after the one whose memory it reuses, so one forward pass finds every owner.
 std::vector<int> owners_of(const Arrays& arrays, size_t count) {
   std::vector<int> owners;
   owners.reserve(count);

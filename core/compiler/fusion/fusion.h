@@ -9,16 +9,16 @@
 
 namespace quorem::fusion {
 
-/// How the arrays of a pipeline stand to the program that it came from.
+/// The mapping from a program's steps to the arrays of its pipeline.
 struct Arrays {
-  /// For each step: why it has an array, and which. It is -1 if the step is inlined.
+  /// For each step: why it is stored, and its array, which is -1 if the step is inlined.
   std::vector<Reason> reasons;
   std::vector<int> of_step;
   /// For each array, the one whose memory it takes over, or -1.
   std::vector<int> taken_over;
 };
 
-/// For each of `count` arrays, the first that had its memory.
+/// For each of `count` arrays, the array that first owned its memory.
 std::vector<int> owners_of(const Arrays& arrays, size_t count);
 
 /// Fills an empty pipeline with the stages that compute the outputs of `program`.

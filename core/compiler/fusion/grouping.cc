@@ -25,15 +25,15 @@ using codegen::Stage;
 
 constexpr size_t kMostDefinitions = 12;
 
-/// A stage that is being put together. Its definitions still have their own loops and whole arrays.
+/// A fused kernel under construction. Its definitions still have their own loops and whole arrays.
 struct Group {
-  /// The last to run is the first here.
+  /// In reverse order of execution: the consumer first, and the newest producer last.
   std::vector<Definition> definitions;
   /// For each shared loop of the first definition, the loop that stands for it in each.
   std::vector<std::vector<Index>> shared;
 };
 
-/// The newest member's loop along the axis that every load reads at the shared loop, if any.
+/// The newest producer's loop over an axis that every load indexes by this shared loop, if any.
 std::optional<Index> matching_loop(const Group& group, const std::vector<Index>& aliases) {
   const Definition& producer = group.definitions.back();
   std::vector<Index> candidates = producer.coordinates;
@@ -51,8 +51,8 @@ std::optional<Index> matching_loop(const Group& group, const std::vector<Index>&
   return std::nullopt;
 }
 
-/// The shared loops, slowest first, that `index` counts through as digits. None unless there are
-/// several, and they cover `size` exactly.
+/// The shared loops, outermost first, of which `index` is the row-major flattening. Empty unless
+/// there are several, and they cover `size` exactly.
 std::vector<Index> digits_of(const Index& index, const Index& size, const Group& group,
                              size_t member) {
   std::vector<symbolic::Term> terms(index.terms().begin(), index.terms().end());
@@ -71,8 +71,8 @@ std::vector<Index> digits_of(const Index& index, const Index& size, const Group&
   return digits;
 }
 
-/// Splits an axis of the newest member's array, and its loop, if every load goes along it with
-/// several shared loops, as when query heads are grouped by the values that they share.
+/// Splits an axis of the newest producer's array, and its loop, if every load indexes it by several
+/// shared loops, as in grouped-query attention.
 void split_like_readers(Pipeline& pipeline, Group& group, size_t axis) {
   Definition& producer = group.definitions.back();
   codegen::Array array = pipeline.arrays[producer.array];
@@ -166,8 +166,8 @@ Group begin_group(Pipeline& pipeline, const Definition& definition) {
   return group;
 }
 
-/// Whether the newest member is too small to be worth the shared loops that it takes away. The
-/// first may take the inner ones, which only says what a row is.
+/// Whether the newest producer does too little work to justify the shared loops that fusing it
+/// loses. The first producer may drop inner loops freely, since that only defines the rows.
 bool costs_rows(const Group& before, const Group& after, const codegen::Target& target) {
   double heaviest = 0;
   for (const Definition& member : before.definitions) heaviest = std::max(heaviest, work(member));
@@ -181,8 +181,8 @@ bool costs_rows(const Group& before, const Group& after, const codegen::Target& 
          !std::equal(after.shared.begin(), after.shared.end(), before.shared.begin(), same_loop);
 }
 
-/// Whether the newest member is a batch of contractions that outweighs the rest, and that would
-/// have its whole batch in each row. It does better at the head of a group of its own.
+/// Whether the newest producer is a batched GEMM that dominates the kernel's work, and has a batch
+/// loop that is not shared. It runs better as the root of its own fused kernel.
 bool loses_batch(const Group& group) {
   const Definition& newest = group.definitions.back();
   const std::optional<codegen::Factors> factors = factors_of(newest);
@@ -194,7 +194,7 @@ bool loses_batch(const Group& group) {
   });
 }
 
-/// Whether a map reads some array, or the given one, across its rows.
+/// Whether an elementwise definition has a strided innermost load, of any array or the given one.
 bool transposes(const Pipeline& pipeline, const Definition& map, std::optional<int> array = {}) {
   if (map.loops.empty() || reduction_of(map) != nullptr) return false;
   return std::ranges::any_of(loads_of(map), [&](Expression load) {
@@ -206,7 +206,8 @@ bool transposes(const Pipeline& pipeline, const Definition& map, std::optional<i
   });
 }
 
-/// A transposition is a great deal of code. A run of them compiles it once only if they stay apart.
+/// Whether fusing would chain transposes. Each is much code, and as separate kernels equal ones are
+/// compiled once.
 bool piles_up_transposes(const Pipeline& pipeline, const Group& group, const Definition& producer) {
   if (!transposes(pipeline, producer)) return false;
   const auto is_transposed = [&](const Definition& source) {
@@ -217,7 +218,8 @@ bool piles_up_transposes(const Pipeline& pipeline, const Group& group, const Def
   return is_transposed(producer) || std::ranges::any_of(group.definitions, is_transposed);
 }
 
-/// `larger` has one more member than `group`, and is yet to have its shared loops.
+/// `larger`, which is `group` and one more producer, with its shared loops worked out. Nothing if
+/// that fusion is not profitable.
 std::optional<Group> if_good(Pipeline& pipeline, const Group& group, Group larger,
                              const codegen::Target& target) {
   larger.shared.clear();
@@ -251,8 +253,8 @@ std::optional<Group> joined(Pipeline& pipeline, const Group& group, const Defini
   return if_good(pipeline, group, std::move(larger), target);
 }
 
-/// Whether a contraction would be cut into rows only to keep a few values in scratch. That cannot
-/// be told as they join, since one of them may be what lets a large array join too.
+/// Whether a contraction would be tiled by rows only to keep a few values in scratch. This is
+/// checked once the group is complete, since a small producer may be what lets a large one fuse.
 bool saves_too_little(const Group& group) {
   double saved = 0;
   for (const Definition& producer : group.definitions | std::views::drop(1)) {

@@ -7,9 +7,10 @@
 
 namespace quorem::fusion {
 
-/// Moves each definition whose array is read by one stage alone, row by row, into that stage, where
-/// the array becomes scratch. This is what makes softmax, a norm or attention one kernel. Each
-/// stage starts with one definition; arrays for which `kept` is set stay whole.
+/// Producer-consumer fusion, as by Halide's `compute_at`. Moves each definition whose array only
+/// one stage reads, row by row, into that stage, where the array becomes scratch. This makes
+/// softmax, a norm or attention one kernel. Each stage starts with one definition; arrays for which
+/// `kept` is set stay whole.
 void group_stages(codegen::Pipeline& pipeline, const std::vector<bool>& kept,
                   const codegen::Target& target);
 

@@ -66,7 +66,8 @@ std::vector<int> update_in_place(Pipeline& pipeline, const std::vector<bool>& ex
         pipeline.stages.empty() || pipeline.stages.back().definitions.back().array != copy.array;
     if (source >= 0 && is_updated && is_first && expendable[source]) {
       Stage& update = stages[number + 1];
-      // The new values may come from the old ones. They are then set aside first, if that is less.
+      // If the update reads the source, its values go through a temporary, when that is cheaper
+      // than the copy.
       const bool reads_source = last_read[source] == number + 1;
       const bool is_small = 2 * codegen::iterations(update.definitions.back().loops) <
                             codegen::iterations(copy.loops);

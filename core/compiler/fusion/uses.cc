@@ -33,9 +33,9 @@ constexpr size_t kMostInlinedPieces = 8;
 
 /// With this many definitions between its uses, a large value will have left the caches.
 constexpr int kFarApart = 8;
-/// How much more the traffic then costs.
+/// The factor by which its memory traffic then costs more.
 constexpr double kFarTraffic = 6;
-/// The instructions that one more kernel is worth, unless it spares many copies of the same code.
+/// The overhead of one more kernel, in instructions. It is waived for a value with many uses.
 constexpr double kKernelCost = 256;
 constexpr size_t kFewUses = 4;
 
@@ -117,7 +117,7 @@ class Placer {
     return is_worth_storing(number, repeats) ? Reason::Recomputed : Reason::Inlined;
   }
 
-  /// A reduction that is stored anyway is best stored in the order that all its readers have.
+  /// Whether to store a reduction after this permute, in the layout that all its readers use.
   bool sets_layout(int number) const {
     const std::vector<Use*>& uses = result_.uses[number];
     return moves_by<symbolic::Permute>(step_at(number)) && costs_.ends_reduction(number) &&
@@ -132,7 +132,7 @@ class Placer {
     const std::vector<Use*>& uses = result_.uses[number];
     const double elements = largest_count(step_at(number).shape);
     const auto [instructions, sources] = costs_.recomputation(number);
-    // What no loop changes is computed once in each kernel, but compiled for each too.
+    // A scalar is loop-invariant, so inlining it costs only compile time in each kernel.
     if (elements <= 1) return uses.size() > 2 && instructions > target_.traffic_cost;
     const auto [first, last] = std::ranges::minmax(uses, {}, &Use::pending_definition);
     const bool is_far =
@@ -144,7 +144,7 @@ class Placer {
           return std::ranges::count(result_.uses[source], pending_definition,
                                     &Use::pending_definition) == 0;
         });
-    // A store costs two loads, and the stored value would take one at each use too.
+    // `traffic` pays for a store (two loads) and a load, so each extra load costs a third of it.
     const double each = instructions + std::max(static_cast<double>(loads) - 1, 0.0) * traffic / 3;
     return repeats * each > traffic + (uses.size() <= kFewUses ? kKernelCost / elements : 0);
   }
@@ -156,8 +156,8 @@ class Placer {
                                [&](int piece) { return costs_.ends_reduction(piece); });
   }
 
-  /// A definition has at most one reduction, at its top, with loops that keep the axes apart: only
-  /// then can a schedule tell rows from columns.
+  /// Whether the use's definition can absorb a reduction. It may have only one, outermost, whose
+  /// loops index separate axes: only then can a schedule tell rows from columns.
   bool takes_reduction(const Use& use, bool is_reduction) {
     const PendingDefinition& pending_definition =
         result_.pending_definitions[use.pending_definition];
@@ -179,8 +179,8 @@ class Placer {
 
   // Definitions.
 
-  /// A new pending definition over the elements of `shape`, with a use of them that belongs to no
-  /// step yet.
+  /// Starts a pending definition over `shape`. Returns a use of its elements, not yet tied to a
+  /// step.
   Use begin_definition(int number, const graph::Shape& shape) {
     PendingDefinition pending_definition{.step = number};
     pending_definition.definition.origin = static_cast<int>(result_.pending_definitions.size());
@@ -209,7 +209,7 @@ class Placer {
     pending_definition.root = add_use(operand, use);
   }
 
-  /// A pending definition that goes along `axis` of some operands of one shape. Returns its root.
+  /// Defines a scan, a sort or a scatter along `axis` of operands of one shape. Returns its root.
   Use& define_ordered(int number, int axis, std::span<const int> operands) {
     Use next = begin_definition(number, step_at(operands[0]).shape);
     Use& root = result_.storage.emplace_back(next);
@@ -409,7 +409,7 @@ class Placer {
     use.operands = {add_use(step.operands[0], read), add_use(step.operands[1], next)};
   }
 
-  /// The use stands for the whole block that starts there, which is read from an array.
+  /// A decode loads the whole quantised block that starts at the use's position.
   void expand(const graph::Decode& decode, const Step& step, Use& use, Use next) {
     Reason& reason = result_.reasons[step.operands[0]];
     if (reason == Reason::Inlined) reason = Reason::Requested;

@@ -28,12 +28,13 @@ enum class Reason : uint8_t {
 
 /// One element of a step, as some definition needs it.
 struct Use {
-  /// What a sum of products allows: a factor is packed, and so computed far less often than read.
+  /// The use's place in a sum of products. GEMM packs each factor, so a factor is computed far less
+  /// often than it is read.
   enum class Role : uint8_t { Plain, Term, Factor };
 
   int pending_definition = -1;
   Position position;
-  /// How often the definition would compute it.
+  /// How many times the definition would compute the step, if it were inlined.
   double evaluations = 0;
   Role role = Role::Plain;
   /// Inside a reduction or a gather.

@@ -17,14 +17,14 @@ using graph::Program;
 // Costs are in the time that one instruction takes to compile.
 constexpr double kCostOfKernel = 64;
 constexpr double kCostOfStart = 8;
-/// What longer parts may cost beyond single operations, for the sake of later runs.
+/// The extra compile time that longer parts may take, since they run faster than single operations.
 constexpr double kAllowance = 4096;
-/// Storing and loading this many elements costs one.
+/// Storing and loading this many elements costs one unit.
 constexpr double kElementsOfTraffic = 1 << 20;
 
 /// The most members in a part, in the order that they are tried.
 constexpr int kPartLengths[] = {256, 16};
-/// A mark tells of this many members.
+/// The window of the rolling hash, in members.
 constexpr int kMarkedMembers = 8;
 
 double compiling_cost(const Program& program) {
@@ -40,7 +40,7 @@ double compiling_cost(const Program& program) {
   return total;
 }
 
-/// Parts, and what it costs to compile one of each kind.
+/// A partition into parts, and the cost of compiling each distinct program among them once.
 struct Cutting {
   void add(Part part) {
     if (kinds.insert(part.program.get()).second) cost += compiling_cost(*part.program);
@@ -52,7 +52,7 @@ struct Cutting {
   double cost = 0;
 };
 
-/// For each single operation, a hash of its kind and of those just before it.
+/// A rolling hash over the programs of single operations: one mark for each.
 std::vector<uint64_t> marks_of(const std::vector<Part>& singles) {
   absl::flat_hash_map<const Program*, uint64_t> kinds;
   std::vector<uint64_t> marks;
@@ -66,8 +66,9 @@ std::vector<uint64_t> marks_of(const std::vector<Part>& singles) {
   return marks;
 }
 
-/// Each part ends at the least mark in its later half. A chain that repeats is thus cut at the same
-/// places in every period, whatever the period's length. Nothing if it costs more than `budget`.
+/// Content-defined chunking: each part ends at the least mark in its later half. A periodic chain
+/// is thus cut at the same places in every period, whatever the period's length. Nothing if the
+/// parts cost more than `budget`.
 std::optional<Cutting> cut_at_marks(PartMaker& maker, Stretch chain,
                                     const std::vector<uint64_t>& marks, int length, double budget) {
   Cutting cutting;

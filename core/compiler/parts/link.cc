@@ -13,7 +13,7 @@ namespace {
 using codegen::Kernel;
 using codegen::Memory;
 
-/// One kind of part. An array that takes over another's memory goes by that one's number.
+/// A part's program, fused and scheduled. Arrays that share memory use their owner's number.
 struct Routine {
   std::vector<Kernel> kernels;
   std::vector<codegen::Array> arrays;
@@ -43,7 +43,7 @@ Routine make_routine(const graph::Program& program, const codegen::Target& targe
     routine.inputs.push_back(arrays.of_step[step]);
     is_taken[arrays.of_step[step]] = true;
   }
-  // Later parts take it that no two values share an array.
+  // Later parts assume that no two values share an array.
   for (const int output : program.outputs) {
     const int array = arrays.of_step[output];
     routine.outputs.push_back(is_taken[array] ? add_copy(pipeline, array) : array);

@@ -13,9 +13,9 @@ namespace quorem::planning {
 /// The kernels of all the parts of a program, as if it had been scheduled whole.
 struct Linked {
   std::vector<codegen::Kernel> kernels;
-  /// It gives no reasons.
+  /// Its `reasons` are not filled in.
   fusion::Arrays arrays;
-  /// What each kernel's `first_word` counts in.
+  /// The scalar arguments of all the kernels. Each kernel's own are a contiguous run of them.
   std::vector<Word> words;
 };
 

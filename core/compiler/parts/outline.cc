@@ -15,15 +15,16 @@ using fusion::is;
 using graph::Program;
 using graph::Step;
 
-/// Members that lead to one value with no reduction among them, which no model has so many of.
+/// A path of this many members with no reduction is a long chain. No model has one.
 constexpr int kLongChain = 1024;
 /// An assignment is a kernel by itself, so it counts for this many.
 constexpr int kUpdateWeight = 8;
 /// A program this deep is an unrolled loop, whatever it is made of.
 constexpr int kUnrolledDepth = 8192;
-/// With so few elements to an operation, fusing it gains less than compiling it costs.
+/// Below this many elements an operation, fusion saves less time than compiling it takes.
 constexpr double kFewElements = 1 << 13;
-/// The steps that a part may repeat for one operand, and more where storing would cost the most.
+/// How many steps a part may recompute for one operand; more for a broadcast or a reduction's
+/// terms.
 constexpr int kMostRepeated = 32;
 constexpr int kMostRepeatedIfLarge = 96;
 
@@ -47,7 +48,7 @@ std::vector<bool> find_members(const Program& program) {
   const std::vector<bool> terms = find_terms(program);
   std::vector<bool> members(program.steps.size());
   for (const int output : program.outputs) members[output] = true;
-  // Whether a step has more elements than what it is made from, and how many steps it brings along.
+  // For each step: whether it is larger than its sources, and how many steps recomputing it takes.
   std::vector<bool> spread(program.steps.size());
   std::vector<int> repeated(program.steps.size());
   const auto is_spread = [&](int operand) -> bool { return spread[operand]; };
@@ -135,7 +136,7 @@ class Outliner {
  private:
   struct Visit {
     int step = 0;
-    /// Once it is entered, the place of the first member that is visited for its sake.
+    /// Once the step is entered, the place of the first member visited under it.
     int first = -1;
   };
 

@@ -18,7 +18,7 @@ struct Stretch {
 /// steps are inputs, or are better repeated in each part that reads them: scalars, views, and the
 /// terms of a reduction.
 struct Outline {
-  /// In an order that can be run, and that keeps few values alive.
+  /// In a topological order that keeps few values alive.
   std::vector<int> members;
   /// For each step, its place among the members, or -1.
   std::vector<int> places;
@@ -28,7 +28,7 @@ struct Outline {
   std::vector<Stretch> chains;
 };
 
-/// Of a short program, it fills in nothing.
+/// For a short program, the outline is empty.
 Outline outline_of(const graph::Program& program);
 
 }  // namespace quorem::planning

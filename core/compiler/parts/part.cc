@@ -18,7 +18,7 @@ using graph::Step;
 /// A stencil's slices start in a few places, and are best compiled in.
 constexpr size_t kMostFixedStarts = 4;
 
-/// The integers, and the starts that slices of one size have many of.
+/// The constants to pass as arguments: integers, and starts that vary among slices of one size.
 std::vector<SpecializedConstant> find_varying_constants(const Program& program) {
   std::vector<SpecializedConstant> constants = find_specialized_constants(program);
   absl::flat_hash_map<std::tuple<size_t, int64_t>, std::vector<uint64_t>> starts;
@@ -107,7 +107,7 @@ int PartMaker::copy(int number) {
   return copies_[number];
 }
 
-// Only an assignment can use a donation, and elsewhere one would tell equal parts apart.
+// Donates only the inputs of assignments: any other donation would make equal parts differ.
 void PartMaker::donate_inputs() {
   if (std::ranges::none_of(draft_.steps, [](const Step& step) {
         return is<graph::Update>(step) || is<graph::Scatter>(step);

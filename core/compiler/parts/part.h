@@ -10,17 +10,17 @@
 
 namespace quorem::planning {
 
-/// A parameter word of a launch: a copy of the program's word `source`, or else `value`.
+/// A scalar argument of a launch: a copy of the program's argument `source`, or else `value`.
 struct Word {
   int source = -1;
   uint64_t value = 0;
 };
 
-/// A stretch of a long program, as a call of a short one.
+/// A stretch of a long program, outlined as a call of a short one.
 struct Part {
-  /// Parts that differ only in the rest have the same.
+  /// The callee. Parts that differ only in their inputs, outputs and scalar arguments share one.
   std::shared_ptr<const graph::Program> program;
-  /// The steps of the long program that it reads and gives.
+  /// The steps of the long program that the part reads, and those that it computes.
   std::vector<int> inputs;
   std::vector<int> outputs;
   std::vector<Word> words;
@@ -31,7 +31,7 @@ class PartMaker {
  public:
   PartMaker(const graph::Program& program, const Outline& outline);
 
-  /// In a chain, integers and the starts of slices that move along become words too.
+  /// In a chain, integer constants and varying slice starts become scalar arguments too.
   Part make(Stretch stretch, bool is_in_chain);
 
  private:
@@ -41,16 +41,16 @@ class PartMaker {
 
   const graph::Program& program_;
   const Outline& outline_;
-  /// Those of step `k` are from `first_constants_[k]` up to the next step's.
+  /// The constants of step `k` are those from `first_constants_[k]` up to the next step's first.
   std::vector<SpecializedConstant> constants_;
   std::vector<size_t> first_constants_;
   std::unordered_multimap<size_t, std::shared_ptr<const graph::Program>> known_;
 
-  // Of the part that is being made.
+  // The state of the part that is being made.
   Stretch stretch_;
   Part part_;
   graph::Program draft_;
-  /// For each step of the draft, the step that it copies; and the inverse, with -1 elsewhere.
+  /// For each step of the part's program, the step that it copies; and the inverse, or -1.
   std::vector<int> origins_;
   std::vector<int> copies_;
 };

@@ -24,12 +24,11 @@ struct SpecializedConstant {
 /// In the order of their steps.
 std::vector<SpecializedConstant> find_specialized_constants(const graph::Program& program);
 
-/// The same for programs that differ only in these specialised constants.
+/// A hash that is equal for programs that differ only in the values of `constants`.
 size_t hash_without(graph::Program program, std::span<const SpecializedConstant> constants);
 
-/// Makes parameters of the specialised constants, in a program that has `words` so far.
-/// `insert(word, value)` must put the value at that place among the words, before any that is
-/// there.
+/// Turns `constants` into scalar arguments of a program that has `words` of them so far.
+/// `insert(word, value)` must insert the value at that position in the list of arguments.
 void parameterize(graph::Program& program, std::span<const SpecializedConstant> constants,
                   size_t words, const std::function<void(size_t, uint64_t)>& insert);
 

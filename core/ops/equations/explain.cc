@@ -18,10 +18,10 @@ namespace {
 using runtime::ViewChain;
 using symbolic::Position;
 
-/// In terms. Within what `let` reads back.
+/// The largest index to print, in terms. It is small enough for `let` to read back.
 constexpr int64_t kLargestIndex = 4000;
 
-/// As `let` reads it, and empty for zero.
+/// The padding value in the syntax of `let`, or empty for zero.
 std::string padding_text(const graph::Node& node) {
   std::optional<codegen::Literal> literal;
   if (const auto lock = graph::lock_graphs(); !node.is_realized()) {
@@ -80,7 +80,7 @@ class Recovery {
   struct Digit {
     Index variable;
     std::string role;
-    /// The right shows its range.
+    /// Whether `let` can infer its range from the right-hand side, so that it need not be written.
     bool is_inferred = false;
   };
   struct Guard {
@@ -170,8 +170,8 @@ class Recovery {
     }
   }
 
-  /// Beside roles, a digit without one is `_0`, which claims none. Otherwise digits get letters, in
-  /// the order of the source's axes.
+  /// If any digit has a role, the others are named `_0`, `_1`, ..., which claim none. Otherwise
+  /// digits get letters, in the order of the source's axes.
   void name_digits() {
     std::vector<Digit*> digits;
     for (std::vector<Digit>& axis : axes_) {
@@ -252,7 +252,7 @@ class Recovery {
     for (std::vector<Digit>& digits : axes_) {
       for (Digit& digit : digits) {
         if (digit.variable != index) continue;
-        // Two axes that one digit reads must not both be taken for its range.
+        // A digit's range is inferred only if exactly one axis has this index.
         digit.is_inferred = extent_of(index) == size && std::ranges::count(indices_, index) == 1;
       }
     }

@@ -17,11 +17,11 @@ namespace {
 
 using symbolic::Substitution;
 
-/// Some tens of milliseconds.
+/// Enumerating this many points takes some tens of milliseconds.
 constexpr int64_t kMostPoints = int64_t{1} << 21;
 
-/// A question in variables whose bounds are constants and whose names differ. Bounds that depend
-/// on a Dim have become facts.
+/// A query restated in variables with constant bounds and distinct names. Bounds that depend on a
+/// Dim have become facts.
 struct Question {
   Question(const Index& asked, const Predicate& given, std::span<const Index> coordinates) {
     std::vector<Index> all(given.conditions().begin(), given.conditions().end());
@@ -43,7 +43,7 @@ struct Question {
     for (const Index& dim : symbolic::variables(variable.upper())) add(dim, conditions);
   }
 
-  /// In the original variables. One that `point` leaves out may be anything.
+  /// `point` in the original variables. A variable that it leaves out may have any value.
   Substitution restore(const Substitution& point) const {
     Substitution values;
     for (const auto& [variable, renamed] : renaming) {
@@ -149,8 +149,8 @@ bool misses_role(const Index& index, std::span<const Index> coordinates, const r
 Search search_by_enumeration(const Index& index, const Predicate& facts,
                              std::span<const Index> coordinates) {
   const Question question(index, facts, coordinates);
-  // Enumeration leaves out the facts that share no variable with what it is asked, so each of them
-  // is then asked for a point of its own.
+  // Enumeration ignores facts that share no variable with the query, so each such fact is solved
+  // separately to complete the point.
   Substitution point;
   for (Index asked = question.index; true;) {
     const Predicate open = substitute(question.facts, point);

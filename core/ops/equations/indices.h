@@ -35,7 +35,8 @@ struct Affine {
 
   Size lowest() const;
   Size highest() const;
-  /// If each value in between is reached once, puts the slowest digit first and returns true.
+  /// If the digits are a mixed-radix number, which takes each value from `lowest` to `highest`
+  /// once, sorts them most significant first and returns true.
   bool order_as_packing();
 };
 
@@ -46,24 +47,24 @@ std::optional<roles::Axis> claim_of(const Index& index, std::span<const Index> c
 /// Whether the axis is one role, and every coordinate of the index has another.
 bool misses_role(const Index& index, std::span<const Index> coordinates, const roles::Axis& axis);
 
-/// Whether an index is ever negative.
+/// The outcome of a search for a point at which an index is negative.
 struct Search {
   bool is_decided = false;
-  /// A value for each variable and each Dim, where it is.
+  /// The point, if there is one: a value for each variable and each Dim.
   std::optional<symbolic::Substitution> counterexample;
 
   bool holds() const { return is_decided && !counterexample; }
 };
 
-/// Both look where `facts` hold, and give a value to each of `coordinates` at least.
+/// Both search where `facts` hold. A counterexample has a value for each of `coordinates`.
 Search search_by_enumeration(const Index& index, const Predicate& facts,
                              std::span<const Index> coordinates);
 Search search_by_prover(const Index& index, const Predicate& facts,
                         std::span<const Index> coordinates, double seconds);
-/// By bounds, and then by enumeration.
+/// Tries interval bounds, and then enumeration.
 Search search(const Index& index, const Predicate& facts, std::span<const Index> coordinates);
 
-/// That each of `indices` is inside its axis.
+/// The condition that each of `indices` is inside its axis.
 Predicate inside(std::span<const Index> indices, const Shape& shape);
 
 }  // namespace quorem::equations

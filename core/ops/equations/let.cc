@@ -61,7 +61,7 @@ const Syntax& without_brackets(const Syntax& syntax) {
   return *inner;
 }
 
-/// Numbers stay numbers, so that they take the dtype of the tensor that they meet.
+/// Constant folding. The result stays a weakly typed scalar, which takes its other operand's dtype.
 std::optional<Scalar> fold(std::string_view symbol, const Scalar& left, const Scalar& right) {
   const auto* first = std::get_if<int64_t>(&left.value());
   const auto* second = std::get_if<int64_t>(&right.value());
@@ -93,8 +93,8 @@ Operand negate(const Operand& value) {
   return folded ? Operand(*folded) : Operand(multiply(-1, value));
 }
 
-/// Builds the right of an equation. A tensor has an axis for each coordinate that is in scope, of
-/// size 1 where it does not depend on it.
+/// Evaluates the right-hand side of an equation. Each tensor has an axis for each coordinate in
+/// scope, of size 1 where it does not depend on that coordinate.
 class Evaluator {
  public:
   Evaluator(const Text& text, const Scope& scope, const Device& device, DType floats)
@@ -122,7 +122,7 @@ class Evaluator {
   }
 
  private:
-  /// A condition of a `where` that waits for the reduction over its coordinates.
+  /// A condition of a `where`, deferred until the reduction that binds its coordinates.
   struct Pending {
     Index condition;
     bool is_applied = false;
@@ -157,8 +157,8 @@ class Evaluator {
                           device_);
   }
 
-  /// `value`, ready to meet `other` in an op that gives floats if either is one, or if it
-  /// `divides`.
+  /// `value`, promoted for a binary op with `other`: an integer becomes a float if `other` is one,
+  /// or if the op `divides`.
   Operand beside(const Operand& value, const Operand& other, bool divides = false) const {
     if (other.tensor() != nullptr && (is_float(other) || value.scalar() != nullptr)) return value;
     const Tensor x = tensor(value);
@@ -409,12 +409,12 @@ class Evaluator {
   const Text& text_;
   const Scope& scope_;
   Device device_;
-  /// Of a float that is made from numbers and integers alone.
+  /// The dtype of floats that are computed from scalars and integers alone.
   DType floats_;
   std::vector<Index> all_;
-  /// Those of the result, and then those of each reduction that this is inside.
+  /// The coordinates in scope: the result's, and then those of each enclosing reduction.
   std::vector<Index> open_;
-  /// Holds wherever the value is used.
+  /// The conditions that hold wherever the current value is used.
   Predicate facts_;
   std::vector<Pending> pending_;
 };

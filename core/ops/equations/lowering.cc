@@ -30,8 +30,8 @@ Position substituted(Position element, const symbolic::Substitution& substitutio
   return element;
 }
 
-/// Nothing unless each index is affine, no two share a coordinate, and the element is valid just
-/// where it is inside.
+/// Each axis's affine index. Nothing unless each is affine, no two share a coordinate, and the
+/// element is valid exactly where it is in bounds.
 std::optional<std::vector<Affine>> separate(const Position& element,
                                             std::span<const Index> coordinates,
                                             const Shape& shape) {
@@ -115,8 +115,8 @@ Tensor spread(Tensor x, std::vector<Affine> axes, std::span<const Index> coordin
   return primitives::reshape(primitives::move(x, permute), shape);
 }
 
-/// By the movements that a user would write, whose gradients are movements too. Coordinates are
-/// first split into digits wherever that removes a div or a mod.
+/// Lowers a read to the movements that a user would write, whose gradients are movements too.
+/// Coordinates are first split into digits wherever that removes a div or a mod.
 std::optional<Tensor> read_by_movements(const Tensor& x, const std::vector<Index>& coordinates,
                                         const Position& element, const Tensor& padding) {
   symbolic::LoopNest nest{.loops = coordinates};
@@ -139,7 +139,7 @@ Tensor reindex(Tensor x, std::span<const Index> coordinates, Position element,
     x = primitives::reshape(x, {1});
     element.coordinates = {0};
   }
-  // Names of its own, so that equations that differ only in theirs share a plan.
+  // Coordinates get canonical names, so that equations that differ only in names share a plan.
   symbolic::Reindex movement;
   symbolic::Substitution renaming;
   for (const Index& coordinate : coordinates) {

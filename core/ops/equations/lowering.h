@@ -4,8 +4,8 @@
 
 #include "core/ops/equations/indices.h"
 
-/// Indices made into tensors. Each result has an axis for each of `coordinates`, of size 1 where
-/// nothing depends on it.
+/// Lowers index expressions to tensors. Each result has an axis for each of `coordinates`, of size
+/// 1 where nothing depends on it.
 namespace quorem::equations {
 
 /// `x` at `element`, or the 0-d `padding` where that is not valid. Where it is valid, it is inside
@@ -13,7 +13,7 @@ namespace quorem::equations {
 Tensor read_elements(const Tensor& x, std::span<const Index> coordinates,
                      const symbolic::Position& element, const Tensor& padding);
 
-/// As int64.
+/// The values of `index`, as an int64 tensor.
 Tensor values_of(const Index& index, std::span<const Index> coordinates, const Device& device);
 Tensor truth_of(const Predicate& predicate, std::span<const Index> coordinates,
                 const Device& device);

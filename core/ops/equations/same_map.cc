@@ -29,7 +29,7 @@ struct Difference {
   Predicate facts;
 };
 
-/// Those that normal forms do not rule out.
+/// The ways in which the maps may differ, except those that their normal forms rule out.
 std::vector<Difference> differences(const IndexMap& first, const IndexMap& second) {
   // The shapes are equal, though perhaps not written alike.
   Substitution same_element;
@@ -78,7 +78,8 @@ MapComparison refuted(Method method, const Substitution& point,
   return comparison;
 }
 
-/// A view that was realised is the source of its own views, though it has a source itself.
+/// The two view chains from a common source. One of the tensors may be that source itself, if it is
+/// a view that was realised.
 std::pair<ViewChain, ViewChain> from_one_source(const Tensor& first, const Tensor& second) {
   const auto from = [](const Tensor& view, const std::optional<Tensor>& source) {
     return ViewChain("same_map", view, source, ViewChain::Stop::AtRoot);

@@ -198,7 +198,7 @@ void refuse_open_sizes(const Text& text, const Pattern::Entry& entry) {
 
 void attach(const Text& text, const Pattern::Entry& entry, const std::string& place,
             const Axis& claimed, Axis& axis) {
-  // Between equals the claim wins, since only it can name factors of size 1.
+  // The claim comes first so that it wins a tie, since only it can name factors of size 1.
   std::optional<Axis> both = unify(claimed, axis);
   if (!both) text.fail(entry.position, conflict(place, claimed, axis));
   const bool is_news = !same(both->factors, axis.factors) || !any_known(axis.factors);

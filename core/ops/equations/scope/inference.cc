@@ -1,4 +1,4 @@
-// The ranges that an equation does not state, by the rules of docs/roles.md in their order.
+// Infers the ranges that an equation does not state, by the rules of docs/roles.md in order.
 
 #include <algorithm>
 #include <utility>
@@ -103,7 +103,8 @@ bool Scope::infer_guard_sizes() {
     for (size_t k = 0; k < chain->relations.size(); ++k) {
       const Syntax& limit = chain->operands[k + 1];
       if (chain->relations[k] != "<" || limit.form != Form::Name || is_known(limit)) continue;
-      // Beside a bare coordinate the default would guard nothing, so the name is likelier a slip.
+      // Against a bare coordinate the default limit would guard nothing, so the name is likely a
+      // typo.
       if (chain->operands[k].form == Form::Name) continue;
       for (const Reading& reading : readings_) {
         if (!same_text(*reading.syntax, chain->operands[k])) continue;

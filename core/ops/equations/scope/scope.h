@@ -18,26 +18,26 @@ class Scope {
   /// An axis of the result packs these, slowest first.
   using Packing = std::vector<Affine::Digit>;
 
-  /// All three must outlive it.
+  /// The three arguments must outlive the scope.
   Scope(const Text& text, const Equation& equation, const Arguments& arguments);
 
   const std::vector<Packing>& result() const { return result_; }
-  /// Those on the left and those that are reduced.
+  /// The coordinates of the left-hand side, and those that are reduced.
   std::vector<Index> coordinates() const;
   /// Null if the name is something else.
   const Index* coordinate(const std::string& name) const;
   const Operand* argument(const std::string& name) const;
-  /// Of an Access. Its rank is checked.
+  /// The tensor that an Access reads. Its rank is checked.
   const Tensor& tensor(const Syntax& access) const;
 
   Index index(const Syntax& syntax) const;
-  /// The expressions that an All says are not negative.
+  /// The comparisons of an All, each as an index that must not be negative.
   std::vector<Index> conditions(const Syntax& all) const;
 
  private:
   struct Coordinate {
     const Syntax* introduction = nullptr;
-    /// Until its range is known, it has a very large one.
+    /// It has a very large range until the true one is inferred.
     Index variable;
     bool has_range = false;
     bool is_stated = false;

@@ -58,8 +58,8 @@ void Scope::read_terms(const Syntax& syntax, bool is_negative, std::vector<Term>
   }
 }
 
-/// The likeliest name: one with a range in the text, then one that the right uses and that is not
-/// given, then one that the right uses, then the first.
+/// Chooses which name in a term is its coordinate. In order of preference: one with a range in the
+/// text, one that the right-hand side uses and is not an argument, any that it uses, or the first.
 void Scope::choose_coordinate(Term& term, bool subtracts) const {
   const auto likelihood = [&](const Syntax* factor) {
     if (!is_name(factor)) return 0;
