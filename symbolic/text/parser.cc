@@ -1,10 +1,14 @@
 #include <algorithm>
 #include <charconv>
-#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "quorem/symbolic/parse.h"
+#include "symbolic/text/lexer.h"
+#include "symbolic/text/precedence.h"
 #include "symbolic/text/syntax.h"
 
 namespace quorem::symbolic {
@@ -13,10 +17,6 @@ namespace {
 using Form = Syntax::Form;
 
 bool continues_character(char byte) { return (static_cast<unsigned char>(byte) & 0xc0) == 0x80; }
-
-bool is_word(char byte) {
-  return absl::ascii_isalnum(byte) || byte == '_' || static_cast<unsigned char>(byte) >= 0x80;
-}
 
 size_t count_characters(std::string_view text) {
   return text.size() - std::ranges::count_if(text, continues_character);
@@ -35,21 +35,56 @@ std::string point_at(std::string_view text, size_t byte, std::string_view reason
                       std::string(count_characters(text.substr(start, byte - start)), ' '), "^");
 }
 
-template <typename... Operands>
-Syntax make(Form form, size_t position, Operands... operands) {
-  Syntax syntax{.form = form, .position = position};
-  (syntax.operands.push_back(std::move(operands)), ...);
-  return syntax;
-}
-
 class Parser {
  public:
-  explicit Parser(std::string_view text) : text_(text) {}
+  Parser(std::string_view text, bool is_printed)
+      : text_(text), lexer_(text, Lexer::Alphabet::Python), is_printed_(is_printed) {}
 
   Syntax whole() {
     Syntax result = conjunction(0);
-    if (here() != text_.size()) fail(here(), "expected an operator or the end");
+    if (!lexer_.at_end()) fail(lexer_.here(), "expected an operator or the end");
     return result;
+  }
+
+  Syntax operand(int depth) {
+    limit(depth);
+    const size_t start = lexer_.here();
+    if (lexer_.take("-")) return make(Form::Negation, start, start, integer(operand(depth + 1)));
+    if (lexer_.take("+")) return integer(operand(depth + 1));
+    if (lexer_.take("(")) {
+      Syntax inner = conjunction(depth + 1);
+      expect(")");
+      return inner;
+    }
+    if (lexer_.take("True")) return make(Form::All, start, start);
+    if (lexer_.take("False")) return make(Form::Never, start, start);
+    Syntax syntax = leaf();
+    if ((syntax.name == "min" || syntax.name == "max") && (!is_printed_ || lexer_.at("("))) {
+      return extremum(syntax.name == "min" ? Form::Minimum : Form::Maximum, start, depth + 1);
+    }
+    if (is_printed_ && syntax.form == Form::Name && lexer_.take(":=")) {
+      append(syntax, integer(sum(depth + 1)));
+    }
+    return syntax;
+  }
+
+  Syntax join(Syntax left, const Infix& infix, int depth) {
+    const auto [start, position, symbol, precedence] = infix;
+    if (symbol == "/") fail(position, "division is written '//'");
+    Syntax right = integer(sum(precedence == Infix::kSum ? depth : depth + 1, precedence + 1));
+    left = integer(std::move(left));
+    if (precedence == Infix::kSum) {
+      if (left.form != Form::Sum || left.start != start) {
+        left = make(Form::Sum, start, start, std::move(left));
+      }
+      if (symbol == "-") right = make(Form::Negation, position, position, std::move(right));
+      append(left, std::move(right));
+      return left;
+    }
+    const Form division = symbol == "%" ? Form::Remainder : Form::Quotient;
+    // A chain nests to the left, so each operator deepens all that came before it.
+    return shallow(make(symbol == "*" ? Form::Product : division, start, position, std::move(left),
+                        std::move(right)));
   }
 
  private:
@@ -57,30 +92,39 @@ class Parser {
     throw ParseError(text_, position, reason);
   }
 
-  /// The start of the next token.
-  size_t here() {
-    while (next_ < text_.size() && absl::ascii_isspace(text_[next_])) ++next_;
-    return next_;
-  }
-
-  std::string_view word() {
-    const std::string_view rest = text_.substr(here());
-    return rest.substr(0, std::ranges::find_if_not(rest, is_word) - rest.begin());
-  }
-
-  bool take(std::string_view token) {
-    const bool found =
-        is_word(token[0]) ? word() == token : text_.substr(here()).starts_with(token);
-    if (found) next_ += token.size();
-    return found;
-  }
-
   void expect(std::string_view token) {
-    if (!take(token)) fail(here(), "expected '" + std::string(token) + "'");
+    if (!lexer_.take(token)) fail(lexer_.here(), "expected '" + std::string(token) + "'");
   }
 
   void limit(int depth) {
-    if (depth > kMaxNesting) fail(here(), absl::StrCat("nested more than ", kMaxNesting, " deep"));
+    const int most = is_printed_ ? 2 * Index::kMaxDepth : kMaxNesting;
+    if (depth > most) fail(lexer_.here(), absl::StrCat("nested more than ", most, " deep"));
+  }
+
+  static int height(const Syntax& syntax) {
+    int deepest = 0;
+    for (const Syntax& operand : syntax.operands) deepest = std::max(deepest, height(operand));
+    return deepest + 1;
+  }
+
+  Syntax shallow(Syntax syntax) {
+    // A bracket may hold a sum, a negation and a product, which count as one level.
+    constexpr int kFormsInALevel = 3;
+    limit(height(syntax) / kFormsInALevel);
+    return syntax;
+  }
+
+  /// A node that ends with the last token taken.
+  template <typename... Operands>
+  Syntax make(Form form, size_t start, size_t position, Operands... operands) const {
+    Syntax syntax{.form = form, .position = position, .start = start, .end = lexer_.last_end()};
+    (append(syntax, std::move(operands)), ...);
+    return syntax;
+  }
+
+  void append(Syntax& parent, Syntax operand) const {
+    parent.operands.push_back(std::move(operand));
+    parent.end = lexer_.last_end();
   }
 
   Syntax integer(Syntax syntax) const {
@@ -94,135 +138,72 @@ class Parser {
   }
 
   Syntax conjunction(int depth) {
+    const size_t start = lexer_.here();
     Syntax first = comparison(depth);
-    if (word() != "and") return first;
-    const size_t start = first.position;
-    Syntax all = make(Form::All, start, condition(std::move(first)));
-    while (take("and")) all.operands.push_back(condition(comparison(depth)));
+    if (!lexer_.at("and")) return first;
+    const size_t position = first.position;
+    Syntax all = make(Form::All, start, position, condition(std::move(first)));
+    while (lexer_.take("and")) append(all, condition(comparison(depth)));
     return all;
   }
 
   Syntax comparison(int depth) {
+    const size_t start = lexer_.here();
     Syntax left = sum(depth);
-    Syntax all = make(Form::All, left.position);
+    Syntax all = make(Form::All, start, left.position);
     while (true) {
-      const size_t position = here();
-      if (take("!=") || take("or") || take("not")) {
+      const size_t position = lexer_.here();
+      if (!lexer_.take_one_of({"!=", "or", "not"}).empty()) {
         fail(position, "a condition must be comparisons by < <= > >= ==, joined by 'and'");
       }
-      const bool swapped = text_.substr(position).starts_with('>');
-      Form form = Form::Less;
-      if (take("<=") || take(">=")) {
-        form = Form::LessEqual;
-      } else if (take("==")) {
-        form = Form::Equal;
-      } else if (!take("<") && !take(">")) {
-        return all.operands.empty() ? std::move(left) : std::move(all);
-      }
+      const std::string_view relation = lexer_.take_one_of({"<=", ">=", "==", "<", ">"});
+      if (relation.empty()) return all.operands.empty() ? std::move(left) : std::move(all);
+      const Form inequality = relation.ends_with('=') ? Form::LessEqual : Form::Less;
       Syntax right = integer(sum(depth));
-      all.operands.push_back(make(form, position, integer(std::move(left)), right));
-      if (swapped) std::ranges::reverse(all.operands.back().operands);
+      append(all, make(relation == "==" ? Form::Equal : inequality, start, position,
+                       integer(std::move(left)), right));
+      if (relation.starts_with('>')) std::ranges::reverse(all.operands.back().operands);
       left = std::move(right);
     }
   }
 
-  Syntax sum(int depth) {
-    Syntax total = make(Form::Sum, here());
-    total.operands.push_back(product(depth));
-    while (true) {
-      const size_t position = here();
-      if (take("+")) {
-        total.operands.push_back(integer(product(depth)));
-      } else if (take("-")) {
-        total.operands.push_back(make(Form::Negation, position, integer(product(depth))));
-      } else {
-        break;
-      }
-    }
-    if (total.operands.size() == 1) return std::move(total.operands[0]);
-    total.operands[0] = integer(std::move(total.operands[0]));
-    return total;
+  Syntax sum(int depth, int least = Infix::kSum) {
+    return read_arithmetic<Syntax>(*this, lexer_, depth, least);
   }
 
-  std::optional<Form> take_product_operator() {
-    if (take("*")) return Form::Product;
-    if (take("//")) return Form::Quotient;
-    if (take("%")) return Form::Remainder;
-    if (take("/")) fail(next_ - 1, "division is written '//'");
-    return std::nullopt;
-  }
-
-  Syntax product(int depth) {
-    Syntax left = signed_operand(depth);
-    while (true) {
-      const size_t position = here();
-      const std::optional<Form> form = take_product_operator();
-      if (!form) return left;
-      // A chain nests to the left, so it deepens all that it has read so far.
-      Syntax right = integer(signed_operand(depth + 1));
-      left = make(*form, position, integer(std::move(left)), std::move(right));
-      limit(height(left) / kFormsInALevel);
-    }
-  }
-
-  /// A bracket may hold a sum, a negation and a product, which count as one level.
-  static constexpr int kFormsInALevel = 3;
-
-  static int height(const Syntax& syntax) {
-    int deepest = 0;
-    for (const Syntax& operand : syntax.operands) deepest = std::max(deepest, height(operand));
-    return deepest + 1;
-  }
-
-  Syntax signed_operand(int depth) {
-    limit(depth);
-    const size_t position = here();
-    if (take("-")) return make(Form::Negation, position, integer(signed_operand(depth + 1)));
-    if (take("+")) return integer(signed_operand(depth + 1));
-    if (take("(")) {
-      Syntax inner = conjunction(depth + 1);
-      expect(")");
-      return inner;
-    }
-    if (take("True")) return make(Form::All, position);
-    if (take("False")) return make(Form::Never, position);
-    if (take("min")) return extremum(Form::Minimum, position, depth);
-    if (take("max")) return extremum(Form::Maximum, position, depth);
-    return leaf();
-  }
-
-  Syntax extremum(Form form, size_t position, int depth) {
+  Syntax extremum(Form form, size_t start, int depth) {
     expect("(");
-    Syntax result = integer(sum(++depth));
+    Syntax result = integer(sum(depth));
     expect(",");
     do {
-      result = make(form, position, std::move(result), integer(sum(depth)));
-      limit(height(result) / kFormsInALevel);
-    } while (take(","));
+      result = shallow(make(form, start, start, std::move(result), integer(sum(depth))));
+    } while (lexer_.take(","));
     expect(")");
+    result.end = lexer_.last_end();
     return result;
   }
 
   Syntax leaf() {
-    const std::string_view token = word();
-    if (token.empty() || token == "and" || token == "or" || token == "not") {
-      fail(here(), "expected a number, a name or '('");
+    const size_t start = lexer_.here();
+    const std::string_view token = lexer_.skip(lexer_.peek_word());
+    if (token.empty() || token == "and" || (!is_printed_ && (token == "or" || token == "not"))) {
+      fail(start, "expected a number, a name or '('");
     }
-    Syntax syntax = make(Form::Name, here());
+    Syntax syntax = make(Form::Name, start, start);
     if (absl::ascii_isdigit(token[0])) {
       syntax.form = Form::Number;
       const auto [end, error] = std::from_chars(token.begin(), token.end(), syntax.number);
-      if (end != token.end()) fail(here(), "expected a whole number");
-      if (error != std::errc()) fail(here(), "the number does not fit 64 bits");
+      if (end != token.end()) fail(start, "expected a whole number");
+      if (error != std::errc()) fail(start, "the number does not fit 64 bits");
     } else {
       syntax.name = token;
     }
-    next_ += token.size();
     return syntax;
   }
 
   std::string_view text_;
-  size_t next_ = 0;
+  Lexer lexer_;
+  bool is_printed_;
 };
 
 }  // namespace
@@ -231,6 +212,8 @@ ParseError::ParseError(std::string_view text, size_t byte, std::string_view reas
     : std::invalid_argument(point_at(text, byte, reason)),
       position_(count_characters(text.substr(0, byte))) {}
 
-Syntax parse_syntax(std::string_view text) { return Parser(text).whole(); }
+Syntax parse_syntax(std::string_view text) { return Parser(text, false).whole(); }
+
+Syntax parse_printed(std::string_view text) { return Parser(text, true).whole(); }
 
 }  // namespace quorem::symbolic

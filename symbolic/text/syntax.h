@@ -37,14 +37,21 @@ struct Syntax {
   int64_t number = 0;
   std::string name;
   std::vector<Syntax> operands;
-  /// In bytes from the start of the text.
+  /// Where an error points, in bytes from the start of the text.
   size_t position = 0;
+  /// The bytes that it covers, without any brackets around it.
+  size_t start = 0;
+  size_t end = 0;
 
   bool is_condition() const { return form >= Form::Never; }
 };
 
 /// Reads the Python subset of docs/simplifier.md. Throws ParseError.
 Syntax parse_syntax(std::string_view text);
+
+/// Reads the output of `to_string`, for display. It may nest deeper, its variables may be called
+/// `min` or `or`, and `(name := value)` is a Name with one operand. Throws ParseError.
+Syntax parse_printed(std::string_view text);
 
 /// What each name stands for. The index must outlive the call that asks.
 using Scope = absl::FunctionRef<const Index&(const Syntax& name)>;

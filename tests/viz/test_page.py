@@ -10,7 +10,7 @@ from chains import PADDING, VERSION_1, numbered, planned, random_chain, stages_o
 from playwright.sync_api import expect, sync_playwright
 
 import quorem as qm
-from quorem.viz._diff import diff, diff_lists
+from quorem.viz._text import diff
 
 expect.set_options(timeout=30_000)
 
@@ -114,12 +114,16 @@ def test_marks_follow_structure_and_not_characters(show, tmp_path, side):
         ("(a + b + 3) % 7 - c", "(b + a) % 7 + c", ["3", "c"], ["c"]),
         ("1 <= a < 5 and b % 2 == 0", "b % 2 == 0 and 1 <= a < 4", ["5"], ["4"]),
         ("min(größe, a) - 1", "min(größe, b) - 1", ["a"], ["b"]),
+        ("𝑛 + 2*min - or", "𝑛 + 3*min - or", ["2"], ["3"]),
+        ("(_0 := a // 2) + 3*_0", "(_0 := a // 4) + 3*_0", ["2"], ["4"]),
+        ("a - (b + c) >= 2", "a - (b + d) >= 2", ["c"], ["d"]),
+        ("-a + b", "b - a", ["-a"], ["a"]),
+        ("a + $", "a + b", ["a + $"], ["a + b"]),
     ]
     if side == "terminal":
         for before, after, *expected in cases:
-            found = [
-                [each.text[slice(*mark)] for mark in each.marks] for each in diff(before, after)
-            ]
+            sides = diff([before], [after])
+            found = [[each.text[slice(*mark)] for mark in each.marks] for (each,) in sides]
             assert found == expected
         return
     records = json.loads(regrouped()[1].json())
@@ -152,9 +156,9 @@ WALK = """(count) => Array.from({length: count}, (_, kernel) => {
 
 
 def terminal_marks(before, after):
-    coordinates = diff_lists(before["coordinates"], after["coordinates"])
-    valid = diff(before["valid"], after["valid"])
-    sides = [[*coordinates[side], valid[side]] for side in (0, 1)]
+    coordinates = diff(before["coordinates"], after["coordinates"])
+    valid = diff([before["valid"]], [after["valid"]])
+    sides = [[*coordinates[side], *valid[side]] for side in (0, 1)]
     return [[each.text[slice(*mark)] for each in side for mark in each.marks] for side in sides]
 
 

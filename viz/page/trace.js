@@ -1,4 +1,4 @@
-// The embedded trace, and lookups in it.
+// The embedded trace, the notes that viz/html.cc derived from it, and lookups in both.
 
 /**
  * @typedef {import('./records').Load} Load
@@ -11,8 +11,8 @@
  * @typedef {{number: number, stage: Stage, plan: Plan, planNumber: number}} Entry
  */
 
-/** @type {import('./records').TraceRecord} */
-export const trace = JSON.parse(
+/** @type {[import('./records').TraceRecord, import('./records').Notes]} */
+export const [trace, traceNotes] = JSON.parse(
   /** @type {string} */ (/** @type {HTMLElement} */ (document.getElementById('trace')).textContent),
 );
 
@@ -20,6 +20,21 @@ export const trace = JSON.parse(
 export const entries = trace.plans
   .flatMap((plan, planNumber) => plan.stages.map((stage) => ({ stage, plan, planNumber })))
   .map((entry, number) => ({ ...entry, number }));
+
+/**
+ * @param {Entry} entry
+ * @returns {import('./records').StageNotes}
+ */
+export function notesOf(entry) {
+  return JSON.parse(traceNotes.stages[entry.number]);
+}
+
+const trees = new Map(traceNotes.trees);
+
+/** @param {string} text An expression of a view. */
+export function treeOf(text) {
+  return /** @type {import('./records').Tree} */ (trees.get(text));
+}
 
 /** @param {Stage} stage */
 export function stageName(stage) {

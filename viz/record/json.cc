@@ -95,14 +95,16 @@ std::string dump(const nlohmann::json& json) {
 
 }  // namespace
 
-// The library's own readers do not say which field is at fault.
-#define QUOREM_READ_FIELD(name) read(field.member(#name), record.name);
-#define QUOREM_FIELDS(Type, ...)                                               \
+#define QUOREM_WRITE_FIELDS(Type, ...)                                         \
   void to_json(nlohmann::json& nlohmann_json_j, const Type& nlohmann_json_t) { \
     NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(NLOHMANN_JSON_TO, __VA_ARGS__))   \
-  }                                                                            \
-  void read(const Field& field, std::add_lvalue_reference_t<Type> record) {    \
-    NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(QUOREM_READ_FIELD, __VA_ARGS__))  \
+  }
+// The library's own readers do not say which field is at fault.
+#define QUOREM_READ_FIELD(name) read(field.member(#name), record.name);
+#define QUOREM_FIELDS(Type, ...)                                              \
+  QUOREM_WRITE_FIELDS(Type, __VA_ARGS__)                                      \
+  void read(const Field& field, std::add_lvalue_reference_t<Type> record) {   \
+    NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(QUOREM_READ_FIELD, __VA_ARGS__)) \
   }
 
 QUOREM_FIELDS(Line, file, line, code)
@@ -124,9 +126,19 @@ QUOREM_FIELDS(Size, name, lower, upper, value)
 QUOREM_FIELDS(Plan, device, runs, sizes, stages)
 QUOREM_FIELDS(TraceRecord, format, version, cuts, rules, lines, plans)
 
+QUOREM_WRITE_FIELDS(Tree, operation, start, operands)
+QUOREM_WRITE_FIELDS(StepNotes, loops, marks)
+QUOREM_WRITE_FIELDS(NestDiff, guard, addresses, valid)
+QUOREM_WRITE_FIELDS(StageNotes, loads, loop_steps)
+QUOREM_WRITE_FIELDS(Notes, trees, stages)
+
 std::string to_json(const Stage& stage) { return dump(stage); }
 
 std::string to_json(const TraceRecord& trace) { return dump(trace); }
+
+std::string to_json(const StageNotes& notes) { return dump(notes); }
+
+std::string to_json(const Notes& notes) { return dump(notes); }
 
 TraceRecord parse_trace(std::string_view json) {
   nlohmann::json document = nlohmann::json::parse(json, nullptr, false);

@@ -161,6 +161,50 @@ struct TraceRecord {
   std::vector<Plan> plans;
 };
 
+// The page's annotations, which html.cc derives from a trace. They are never saved as JSON.
+
+/// Subexpressions that differ, each as its start and end in characters.
+using Marks = std::vector<std::pair<int, int>>;
+/// Marks for each of a list of expressions.
+using ListMarks = std::vector<Marks>;
+/// The marks before a change, and after it.
+using Diff = std::pair<ListMarks, ListMarks>;
+
+struct Tree {
+  /// A leaf's text, `+`, `-` (which negates), `and`, `min`, `max`, a symbol such as `//` or `:=`,
+  /// or the symbols of a chain of comparisons: `<= <`.
+  std::string operation;
+  /// In characters.
+  int start = 0;
+  std::vector<Tree> operands;
+};
+
+struct StepNotes {
+  /// The names of the load's loops that the step mentions.
+  Texts loops;
+  /// The marks on its coordinates and then its validity, against every step of the load. They are
+  /// run-length encoded: each holds from the step that it names until the next.
+  std::vector<std::pair<int, ListMarks>> marks;
+};
+
+struct NestDiff {
+  Diff guard;
+  Diff addresses;
+  Diff valid;
+};
+
+struct StageNotes {
+  std::vector<std::vector<StepNotes>> loads;
+  std::vector<NestDiff> loop_steps;
+};
+
+struct Notes {
+  /// The tree of each expression in a view.
+  std::vector<std::pair<std::string, Tree>> trees;
+  /// The StageNotes of all plans, in order, each as JSON that the page decodes when it needs it.
+  Texts stages;
+};
+
 inline Texts texts(std::span<const symbolic::Index> indices) {
   Texts all;
   for (const symbolic::Index& index : indices) all.push_back(to_string(index));
@@ -169,6 +213,8 @@ inline Texts texts(std::span<const symbolic::Index> indices) {
 
 std::string to_json(const Stage& stage);
 std::string to_json(const TraceRecord& trace);
+std::string to_json(const StageNotes& notes);
+std::string to_json(const Notes& notes);
 
 /// Ignores fields that it does not know. Throws FormatError, with a message that reads on from the
 /// name of the file: "is damaged: ...".

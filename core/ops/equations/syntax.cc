@@ -7,10 +7,13 @@
 #include <optional>
 #include <utility>
 
+#include "symbolic/text/precedence.h"
+
 namespace quorem::equations {
 namespace {
 
 using Form = Syntax::Form;
+using symbolic::Infix;
 
 /// No equation needs more, and the work of lowering one grows faster than its length.
 constexpr int kMostParts = 20000;
@@ -39,6 +42,37 @@ class Parser {
     Syntax right = guarded(0);
     if (!scanner_.at_end()) scanner_.fail("expected an operator, 'where' or the end");
     return {std::move(left), std::move(right)};
+  }
+
+  Syntax operand(int depth) {
+    scanner_.limit(depth);
+    Syntax syntax = begin(Form::Number);
+    if (scanner_.take("-")) {
+      syntax.form = Form::Negation;
+      add(syntax, operand(depth + 1));
+    } else if (scanner_.take("(")) {
+      syntax.form = Form::Brackets;
+      add(syntax, guarded(depth + 1));
+      scanner_.expect(")");
+    } else if (scanner_.at_number()) {
+      syntax.number = number();
+    } else if (const std::optional<Scalar> value = named_number(scanner_.peek_name())) {
+      scanner_.name();
+      syntax.number = *value;
+    } else if (scanner_.peek_name().empty() || is_reserved(scanner_.peek_name())) {
+      scanner_.fail("expected a number, a name or '('");
+    } else {
+      read_named(syntax, depth + 1);
+    }
+    return syntax;
+  }
+
+  Syntax join(Syntax left, const Infix& infix, int depth) {
+    Syntax binary{
+        .form = Form::Binary, .position = infix.position, .name = std::string(infix.symbol)};
+    add(binary, std::move(left));
+    add(binary, sum(depth, infix.precedence + 1));
+    return binary;
   }
 
  private:
@@ -78,19 +112,12 @@ class Parser {
     return value;
   }
 
-  std::string_view take_one_of(std::initializer_list<std::string_view> tokens) {
-    for (const std::string_view token : tokens) {
-      if (scanner_.take(token)) return token;
-    }
-    return "";
-  }
-
   Syntax comparison(int depth) {
     Syntax chain = begin(Form::Comparison);
     std::string_view relation;
     do {
       add(chain, sum(depth));
-      relation = take_one_of({"<=", ">=", "==", "<", ">"});
+      relation = scanner_.take_one_of({"<=", ">=", "==", "<", ">"});
       if (!relation.empty()) chain.relations.push_back(relation);
     } while (!relation.empty());
     const Syntax& first = chain.operands.front();
@@ -100,44 +127,8 @@ class Parser {
     return chain;
   }
 
-  Syntax chain(std::initializer_list<std::string_view> symbols, Syntax (Parser::*read)(int),
-               int depth) {
-    Syntax left = (this->*read)(depth);
-    while (true) {
-      const size_t position = scanner_.here();
-      const std::string_view symbol = take_one_of(symbols);
-      if (symbol.empty()) return left;
-      Syntax binary{.form = Form::Binary, .position = position, .name = std::string(symbol)};
-      add(binary, std::move(left));
-      add(binary, (this->*read)(depth));
-      left = std::move(binary);
-    }
-  }
-
-  Syntax sum(int depth) { return chain({"+", "-"}, &Parser::product, depth); }
-  Syntax product(int depth) { return chain({"*", "//", "/", "%"}, &Parser::operand, depth); }
-
-  Syntax operand(int depth) {
-    scanner_.limit(depth);
-    Syntax syntax = begin(Form::Number);
-    if (scanner_.take("-")) {
-      syntax.form = Form::Negation;
-      add(syntax, operand(depth + 1));
-    } else if (scanner_.take("(")) {
-      syntax.form = Form::Brackets;
-      add(syntax, guarded(depth + 1));
-      scanner_.expect(")");
-    } else if (scanner_.at_number()) {
-      syntax.number = number();
-    } else if (const std::optional<Scalar> value = named_number(scanner_.peek_name())) {
-      scanner_.name();
-      syntax.number = *value;
-    } else if (scanner_.peek_name().empty() || is_reserved(scanner_.peek_name())) {
-      scanner_.fail("expected a number, a name or '('");
-    } else {
-      read_named(syntax, depth + 1);
-    }
-    return syntax;
+  Syntax sum(int depth, int least = Infix::kSum) {
+    return symbolic::read_arithmetic<Syntax>(*this, scanner_, depth, least);
   }
 
   void read_named(Syntax& syntax, int depth) {

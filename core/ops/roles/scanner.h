@@ -7,11 +7,9 @@
 
 #include "core/ir/message.h"
 #include "quorem/errors.h"
+#include "symbolic/text/lexer.h"
 
 namespace quorem::roles {
-
-/// How deep brackets, signs and chains of operators may nest in a pattern or an equation.
-inline constexpr int kMostNesting = 200;
 
 /// A user's text, and the op that was given it.
 struct Text {
@@ -27,22 +25,13 @@ struct Text {
   }
 };
 
-/// Reads the tokens of patterns and equations, with any spacing between them.
-class Scanner {
+/// The lexer of patterns and equations, with the reads that throw RoleError.
+class Scanner : public symbolic::Lexer {
  public:
   explicit Scanner(const Text& text);
 
-  /// The byte at which the next token starts.
-  size_t here();
-  bool at_end() { return here() == text_.characters.size(); }
-  /// The next token if it is a name, without taking it.
-  std::string_view peek_name();
-  bool at_number();
-  bool at(std::string_view token);
-  bool take(std::string_view token);
   void expect(std::string_view token);
   std::string name();
-  /// Digits, perhaps with a fraction and an exponent.
   std::string_view number();
   int64_t integer();
   void limit(int depth);
@@ -53,10 +42,7 @@ class Scanner {
   }
 
  private:
-  std::string_view rest();
-
   const Text& text_;
-  size_t next_ = 0;
 };
 
 }  // namespace quorem::roles

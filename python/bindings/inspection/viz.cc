@@ -1,9 +1,12 @@
 #include "quorem/viz.h"
 
+#include <pybind11/stl.h>
+
 #include <string_view>
 
 #include "python/bindings/bindings.h"
 #include "python/bindings/gil.h"
+#include "viz/diff.h"
 #include "viz/html.h"
 #include "viz/record/records.h"
 
@@ -18,6 +21,7 @@ void bind_viz(py::module_& module) {
       .attr("DEFAULT_MAX_KERNELS") = viz::Trace::kDefaultMaxKernels;
   module.def("_page_for", &viz::page_for);
   module.def("_check_trace", [](std::string_view json) { viz::record::parse_trace(json); });
+  module.def("_diff_expressions", &viz::diff_texts);
 }
 
 }  // namespace quorem::python

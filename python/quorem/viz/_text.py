@@ -1,10 +1,11 @@
 """A trace as text for a terminal."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Any, TypeAlias
 
-from quorem.viz._diff import Marked, diff, diff_lists, whole
+from quorem import _core
 
 #: One of the records that viz/record/records.h defines, as JSON.
 Record: TypeAlias = dict[str, Any]
@@ -18,6 +19,17 @@ _STORAGES = {
     "scratch": "is kept in scratch, a tile at a time.",
     "shared": "is the same memory as its source, so nothing runs.",
 }
+
+
+@dataclass
+class Marked:
+    text: str
+    marks: list[tuple[int, int]] = field(default_factory=list)
+
+
+def diff(before: list[str], after: list[str]) -> tuple[list[Marked], list[Marked]]:
+    old, new = _core._diff_expressions(before, after)
+    return list(map(Marked, before, old)), list(map(Marked, after, new))
 
 
 def _printable(text: str) -> str:
@@ -126,10 +138,10 @@ class _Writer:
         ]
         note = "  ".join(change for change in changes if change and not change.startswith("+0 "))
         yield self._line(2, f"{number}. {after['name']}", _BOLD, note)
-        coordinates = diff_lists(before["coordinates"], after["coordinates"])
-        valid = diff(before["valid"], after["valid"])
+        coordinates = diff(before["coordinates"], after["coordinates"])
+        valid = diff([before["valid"]], [after["valid"]])
         for side, step in enumerate((before, after)):
-            yield from self._side(3, side, _access(step["tensor"], coordinates[side], valid[side]))
+            yield from self._side(3, side, _access(step["tensor"], coordinates[side], *valid[side]))
         if after["rewrite"]:
             yield from self._rewrite(after["name"], after["rewrite"])
 
@@ -159,16 +171,17 @@ class _Writer:
         note = ", ".join(f"{name} = {value}" for name, value in step["substitution"])
         yield self._line(1, step["name"], _BOLD, note)
         nests = step["before"], step["after"]
-        addresses = diff_lists(*([each["address"] for each in nest["accesses"]] for nest in nests))
-        valid = diff_lists(*([each["valid"] for each in nest["accesses"]] for nest in nests))
-        guard = diff(nests[0]["guard"], nests[1]["guard"])
+        addresses = diff(*([each["address"] for each in nest["accesses"]] for nest in nests))
+        valid = diff(*([each["valid"] for each in nest["accesses"]] for nest in nests))
+        guard = diff([nests[0]["guard"]], [nests[1]["guard"]])
         for side, nest in enumerate(nests):
             parts: list[Marked | str] = []
             for name, extent in nest["loops"]:
                 stays = any(name == other for other, _ in nests[1 - side]["loops"])
-                parts += ["for ", (Marked if stays else whole)(f"{name} < {extent}"), ": "]
+                loop = f"{name} < {extent}"
+                parts += ["for ", Marked(loop, [] if stays else [(0, len(loop))]), ": "]
             if nest["guard"] != "True":
-                parts += ["if ", guard[side], ": "]
+                parts += ["if ", *guard[side], ": "]
             for address, condition in zip(addresses[side], valid[side], strict=True):
                 parts += [_access("", [address], condition), ", "]
             yield from self._side(2, side, _joined(*parts[:-1]))

@@ -1,25 +1,24 @@
 // Before and after, side by side.
 
 import { make } from '../elements.js';
-import { diff, diffLists } from '../expression/diff.js';
+
+/** @typedef {import('../elements.js').Child} Child */
 
 /**
- * @typedef {import('../elements.js').Child} Child
- * @typedef {import('../expression/diff.js').Marked} Marked
- */
-
-/**
- * @param {Marked} marked
+ * @param {string} text
+ * @param {import('../records').Marks} marks
  * @param {number} side 0 for before, and 1 for after.
  */
-function markedText({ text, marks }, side) {
+function markedText(text, marks, side) {
+  const letters = [...text];
   const element = make('span');
   let done = 0;
   for (const [start, end] of marks) {
-    element.append(text.slice(done, start), make(side ? 'ins' : 'del', text.slice(start, end)));
+    element.append(letters.slice(done, start).join(''),
+      make(side ? 'ins' : 'del', letters.slice(start, end).join('')));
     done = end;
   }
-  element.append(text.slice(done));
+  element.append(letters.slice(done).join(''));
   return element;
 }
 
@@ -34,30 +33,31 @@ function sideBySide(captions, body) {
 
 /**
  * @param {import('../records').Step[]} pair
+ * @param {import('../records').ListMarks[]} marks On each step's coordinates, then its validity.
  * @param {Child[]} captions
  */
-export function compareSteps(pair, captions) {
-  const coordinates = diffLists(pair[0].coordinates, pair[1].coordinates);
-  const valid = diff(pair[0].valid, pair[1].valid);
+export function compareSteps(pair, marks, captions) {
   const isMasked = pair.some((step) => step.valid !== 'True');
   const isLong = pair.some((step) =>
     step.coordinates.length > 1 && step.coordinates.join(', ').length > 36);
   return sideBySide(captions, (side) => [
     make(isLong ? 'div.cell-read.tall' : 'div.cell-read',
       make('span.faint', `${pair[side].tensor}[`),
-      coordinates[side].map((marked, axis, all) => make('span.coordinate',
-        markedText(marked, side), axis + 1 < all.length && make('span.faint', ', '))),
+      pair[side].coordinates.map((text, axis, all) => make('span.coordinate',
+        markedText(text, marks[side][axis], side),
+        axis + 1 < all.length && make('span.faint', ', '))),
       make('span.faint', ']')),
-    isMasked && make('div.validity', make('span.faint', 'if '), markedText(valid[side], side)),
+    isMasked && make('div.validity', make('span.faint', 'if '),
+      markedText(pair[side].valid, marks[side][pair[side].coordinates.length], side)),
   ]);
 }
 
-/** @param {import('../records').LoopStep} step */
-export function compareNests({ before, after }) {
+/**
+ * @param {import('../records').LoopStep} step
+ * @param {import('../records').NestDiff} marks
+ */
+export function compareNests({ before, after }, { guard, addresses, valid }) {
   const nests = [before, after];
-  const [addresses, valid] = /** @type {const} */ (['address', 'valid']).map((field) => diffLists(
-    before.accesses.map((access) => access[field]), after.accesses.map((access) => access[field])));
-  const guard = diff(before.guard, after.guard);
   return sideBySide(['Loops before', 'Loops after'], (side) => {
     let depth = 0;
     const row = (/** @type {Child[]} */ ...children) => {
@@ -73,13 +73,14 @@ export function compareNests({ before, after }) {
     const loops = nests[side].loops.map(([name, extent]) => {
       const text = `for ${name} in range(${extent})`;
       const stays = nests[1 - side].loops.some(([other]) => other === name);
-      return opening(markedText({ text, marks: stays ? [] : [[0, text.length]] }, side));
+      return opening(markedText(text, stays ? [] : [[0, text.length]], side));
     });
-    const test = nests[side].guard !== 'True' && opening('if ', markedText(guard[side], side));
+    const test = nests[side].guard !== 'True' &&
+      opening('if ', markedText(nests[side].guard, guard[side][0], side));
     const accesses = nests[side].accesses.map((access, number) => row(
-      make('span.faint', '['), markedText(addresses[side][number], side), make('span.faint', ']'),
-      access.valid !== 'True' &&
-        make('span', make('span.faint', ' if '), markedText(valid[side][number], side))));
+      make('span.faint', '['), markedText(access.address, addresses[side][number], side),
+      make('span.faint', ']'), access.valid !== 'True' && make('span', make('span.faint', ' if '),
+        markedText(access.valid, valid[side][number], side))));
     return [...loops, test, ...accesses];
   });
 }

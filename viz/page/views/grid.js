@@ -1,7 +1,7 @@
 // A tensor as coloured cells. A large tensor shows only the slice around one cell.
 
 import { make, set } from '../elements.js';
-import { cellCount, unflatten } from '../expression/evaluate.js';
+import { cellCount, unflatten } from '../evaluate.js';
 
 const MOST_COLUMNS = 16;
 const MOST_ROWS = 12;

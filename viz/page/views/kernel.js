@@ -52,7 +52,7 @@ function loadChoices({ number: kernel, stage }) {
 function tabBody(entry, rule) {
   const { tab } = here();
   if (tab === 'graph') return [graphTab(entry)];
-  if (tab === 'loops') return [loopsTab(entry.stage)];
+  if (tab === 'loops') return [loopsTab(entry)];
   if (tab === 'code') return [codeTab(entry.stage)];
   const load = entry.stage.loads[chosenLoad()];
   if (!load) return [notice('There is no load to show.')];

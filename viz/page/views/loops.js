@@ -1,5 +1,6 @@
 import { card, link, make, notice, set } from '../elements.js';
 import { here } from '../place.js';
+import { notesOf } from '../trace.js';
 import { bindingList, compareNests } from './comparison.js';
 
 const LOOP_PURPOSES = new Map([
@@ -15,12 +16,14 @@ export function loopPurpose(name) {
   return LOOP_PURPOSES.get(name) || null;
 }
 
-/** @param {import('../records').Stage} stage */
-export function loopsTab(stage) {
+/** @param {import('../trace.js').Entry} entry */
+export function loopsTab(entry) {
+  const { stage } = entry;
   if (stage.loop_steps.length === 0) return notice('No loop was split, merged, shrunk or removed.');
+  const marks = notesOf(entry).loop_steps;
   const { kernel, step: chosen } = here();
   return make('div.stack', stage.loop_steps.map((step, number) => set(
     card(link('a', { kernel, tab: 'loops', step: number }, step.name), loopPurpose(step.name),
-      compareNests(step), make('p.padded', bindingList(step.substitution))),
+      compareNests(step, marks[number]), make('p.padded', bindingList(step.substitution))),
     { 'aria-current': number === chosen })));
 }

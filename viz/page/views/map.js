@@ -1,8 +1,7 @@
 // The coordinate map: which element of the source each element of a view reads, as two grids.
 
 import { card, link, make, notice, set, shapeText, sourceLine } from '../elements.js';
-import { cellCount, evaluate, flatten, unflatten, valueOf } from '../expression/evaluate.js';
-import { parse, withValues } from '../expression/parse.js';
+import { cellCount, flatten, unflatten, valueOf, withValues } from '../evaluate.js';
 import { here, remember, within } from '../place.js';
 import { sizeValues } from '../trace.js';
 import { Layout, cellAt } from './grid.js';
@@ -32,8 +31,6 @@ class CoordinateMap {
     /** The label for a cell that reads nothing of this source. */
     this.gap = isPiece ? 'another part of the concat, or padding' : 'padding';
     this.sizes = sizes;
-    this.address = parse(view.address);
-    this.valid = parse(view.valid);
     this.source = layoutOf(load.views[0].shape);
     this.result = layoutOf(view.shape);
     this.hasLabels = String(cellCount(this.source.shape) - 1).length <= LONGEST_LABEL;
@@ -62,7 +59,7 @@ class CoordinateMap {
    */
   addressAt(cell) {
     const values = this.valuesAt(cell);
-    return evaluate(this.valid, values) ? evaluate(this.address, values) : null;
+    return valueOf(this.view.valid, values) ? valueOf(this.view.address, values) : null;
   }
 
   /**

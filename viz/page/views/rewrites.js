@@ -1,9 +1,8 @@
 // A load's steps, and the diff between any two.
 
 import { card, counted, link, make, menu, set, sourceLine } from '../elements.js';
-import { tokensOf } from '../expression/parse.js';
 import { go, here, within } from '../place.js';
-import { trace } from '../trace.js';
+import { notesOf, trace } from '../trace.js';
 import { bindingList, compareNests, compareSteps, factTable } from './comparison.js';
 import { loopPurpose } from './loops.js';
 
@@ -103,14 +102,22 @@ function proofText(proof) {
 /**
  * @param {import('../trace.js').Entry} entry
  * @param {Load} load
+ */
+function stepNotes(entry, load) {
+  return notesOf(entry).loads[entry.stage.loads.indexOf(load)];
+}
+
+/**
+ * @param {import('../trace.js').Entry} entry
+ * @param {Load} load
  * @param {number} number
  */
 function stepDetails(entry, load, number) {
   const step = load.steps[number];
   const rule = trace.rules.find(({ name }) => name === step.name);
-  const used = new Set(load.steps.slice(Math.max(number - 1, 0), number + 1)
-    .flatMap(({ coordinates, valid }) => [...coordinates, valid].flatMap(tokensOf)));
-  const ranges = load.loops.filter(([name]) => used.has(name))
+  const used = stepNotes(entry, load).slice(Math.max(number - 1, 0), number + 1)
+    .flatMap(({ loops }) => loops);
+  const ranges = load.loops.filter(([name]) => used.includes(name))
     .map(([name, extent]) => make('code.binding', `0 <= ${name} < ${extent}`));
   if (step.rewrite && rule) {
     const { before, after, bindings, bounds, facts, proof } = step.rewrite;
@@ -135,7 +142,7 @@ function stepDetails(entry, load, number) {
       ['Source', sourceLine(step.line, true)],
       ['Substitution', loopStep && bindingList(loopStep.substitution)],
     ]),
-    loopStep && compareNests(loopStep),
+    loopStep && compareNests(loopStep, notesOf(entry).loop_steps[Number(step.loop_step)]),
   ];
 }
 
@@ -169,6 +176,11 @@ export function rewritesTab(entry, load, rule) {
   const chosen = chosenStep(load);
   const numbers = [within(here().against, load.steps.length, Math.max(chosen - 1, 0)), chosen];
   const pair = numbers.map((number) => load.steps[number]);
+  const notes = stepNotes(entry, load);
+  const marks = numbers.map((number, side) => {
+    const runs = notes[number].marks.filter(([from]) => from <= numbers[1 - side]);
+    return runs[runs.length - 1][1];
+  });
   const captions = pair.map((step, side) => make('span.caption',
     make('span', `${side ? 'After' : 'Before'}: step ${numbers[side]}`),
     make('span', counted(step.divisions, 'division'),
@@ -176,7 +188,7 @@ export function rewritesTab(entry, load, rule) {
     make('span', counted(step.operators, 'operator'),
       side === 1 && changeBadge(step.operators - pair[0].operators, ''))));
   const detail = card(pair[1].name, null,
-    compareSteps(pair, captions), stepDetails(entry, load, chosen));
+    compareSteps(pair, marks, captions), stepDetails(entry, load, chosen));
   detail.classList.add('detail');
   /** @type {Element} */ (detail.firstChild).append(stepControls(load, chosen));
   return make('div.stack', divisionSummary(load), make('div.rewrites',

@@ -1,6 +1,9 @@
-import { parse } from './parse.js';
+import { treeOf } from './trace.js';
 
-/** @typedef {Map<string, number>} Values */
+/**
+ * @typedef {import('./records').Tree} Tree
+ * @typedef {Map<string, number>} Values
+ */
 
 /** @type {Record<string, (left: number, right: number) => number | boolean>} */
 const BINARY = {
@@ -24,41 +27,57 @@ function exact(value) {
 
 /**
  * A condition gives 1 or 0. Throws RangeError where a number would be inexact.
- * @param {import('./parse.js').Tree} tree
+ * @param {Tree} tree
  * @param {Values} values Gains the names that the expression defines with `:=`.
  * @returns {number}
  */
-export function evaluate(tree, values) {
-  const { operator, children, text } = tree;
-  switch (operator) {
-    case 'leaf':
-      if (text === 'True' || text === 'False') return Number(text === 'True');
-      return exact(Number(values.has(text) ? values.get(text) : text));
-    case 'negate':
-      return 0 - evaluate(children[0], values);
-    case 'sum':
-      return children.reduce(
-        (sum, term) => exact(sum + (term.subtracted ? -1 : 1) * evaluate(term, values)), 0);
+function evaluate({ operation, operands }, values) {
+  if (operands.length === 0) {
+    if (operation === 'True' || operation === 'False') return Number(operation === 'True');
+    return exact(Number(values.has(operation) ? values.get(operation) : operation));
+  }
+  switch (operation) {
+    case '-':
+      return 0 - evaluate(operands[0], values);
+    case '+':
+      return operands.reduce((sum, term) => exact(sum + evaluate(term, values)), 0);
     case 'and':
-      return Number(children.every((child) => evaluate(child, values)));
+      return Number(operands.every((operand) => evaluate(operand, values)));
     case ':=':
-      return Number(values.set(children[0].text, evaluate(children[1], values))
-        .get(children[0].text));
+      values.set(operands[0].operation, evaluate(operands[1], values));
+      return evaluate(operands[0], values);
     default: {
-      const operands = children.map((child) => evaluate(child, values));
-      const links = operator.split(' ').map(
-        (symbol, place) => Number(BINARY[symbol](operands[place], operands[place + 1])));
+      const numbers = operands.map((operand) => evaluate(operand, values));
+      const links = operation.split(' ').map(
+        (symbol, place) => Number(BINARY[symbol](numbers[place], numbers[place + 1])));
       return exact(Math.min(...links));
     }
   }
 }
 
 /**
- * @param {string} text
+ * @param {string} text An expression of a view.
  * @param {Values} values
  */
 export function valueOf(text, values) {
-  return evaluate(parse(text), values);
+  return evaluate(treeOf(text), values);
+}
+
+/**
+ * `text`, with each name that has a value replaced by it.
+ * @param {string} text An expression of a view.
+ * @param {Values} values
+ */
+export function withValues(text, values) {
+  const letters = [...text];
+  // From right to left, so that the positions still to come stay valid.
+  const replace = (/** @type {Tree} */ { operation, start, operands }) => {
+    [...operands].reverse().forEach(replace);
+    if (operands.length > 0 || !values.has(operation)) return;
+    letters.splice(start, [...operation].length, String(values.get(operation)));
+  };
+  replace(treeOf(text));
+  return letters.join('');
 }
 
 /**
