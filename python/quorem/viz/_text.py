@@ -1,10 +1,14 @@
 """A trace as text for a terminal."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import PurePath
+from typing import Any, TypeAlias
 
-from quorem.viz._diff import Marked, diff, diff_lists, whole
-from quorem.viz._format import Load, LoopStep, Plan, Rewrite, Stage, Step, Trace
+from quorem import _core
+
+#: One of the records that viz/record/records.h defines, as JSON.
+Record: TypeAlias = dict[str, Any]
 
 # Yellow and blue, unlike red and green, stay apart for colour-blind readers.
 _OLD, _NEW, _BOLD, _FAINT = "1;33", "1;34", "1", "2"
@@ -15,6 +19,17 @@ _STORAGES = {
     "scratch": "is kept in scratch, a tile at a time.",
     "shared": "is the same memory as its source, so nothing runs.",
 }
+
+
+@dataclass
+class Marked:
+    text: str
+    marks: list[tuple[int, int]] = field(default_factory=list)
+
+
+def diff(before: list[str], after: list[str]) -> tuple[list[Marked], list[Marked]]:
+    old, new = _core._diff_expressions(before, after)
+    return list(map(Marked, before, old)), list(map(Marked, after, new))
 
 
 def _printable(text: str) -> str:
@@ -52,7 +67,7 @@ def _aligned(rows: list[list[str]]) -> list[str]:
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
-def _speed(plan: Plan, stage: Stage) -> str:
+def _speed(plan: Record, stage: Record) -> str:
     seconds = sum(kernel["seconds"] or 0 for kernel in stage["kernels"])
     if not seconds:
         return ""
@@ -63,7 +78,7 @@ def _speed(plan: Plan, stage: Stage) -> str:
 
 
 class _Writer:
-    def __init__(self, trace: Trace, color: bool) -> None:
+    def __init__(self, trace: Record, color: bool) -> None:
         self._trace = trace
         self._rules = {rule["name"]: rule for rule in trace["rules"]}
         self._color = color
@@ -97,7 +112,7 @@ class _Writer:
         if carets and not self._color:
             yield self._line(depth + 1, carets)
 
-    def _rewrite(self, name: str, rewrite: Rewrite) -> Iterator[str]:
+    def _rewrite(self, name: str, rewrite: Record) -> Iterator[str]:
         facts = []
         if rule := self._rules.get(name):
             guard = "" if rule["guard"] == "True" else f"  if {rule['guard']}"
@@ -115,7 +130,7 @@ class _Writer:
         for row in _aligned([fact for fact in facts if fact[1]]):
             yield self._line(4, row, _FAINT)
 
-    def _step(self, number: int, before: Step, after: Step) -> Iterator[str]:
+    def _step(self, number: int, before: Record, after: Record) -> Iterator[str]:
         changes = [
             f"{after['divisions'] - before['divisions']:+} div",
             f"{after['operators'] - before['operators']:+} op",
@@ -123,14 +138,14 @@ class _Writer:
         ]
         note = "  ".join(change for change in changes if change and not change.startswith("+0 "))
         yield self._line(2, f"{number}. {after['name']}", _BOLD, note)
-        coordinates = diff_lists(before["coordinates"], after["coordinates"])
-        valid = diff(before["valid"], after["valid"])
+        coordinates = diff(before["coordinates"], after["coordinates"])
+        valid = diff([before["valid"]], [after["valid"]])
         for side, step in enumerate((before, after)):
-            yield from self._side(3, side, _access(step["tensor"], coordinates[side], valid[side]))
+            yield from self._side(3, side, _access(step["tensor"], coordinates[side], *valid[side]))
         if after["rewrite"]:
             yield from self._rewrite(after["name"], after["rewrite"])
 
-    def _load(self, load: Load) -> Iterator[str]:
+    def _load(self, load: Record) -> Iterator[str]:
         yield ""
         loops = ", ".join(f"{name} < {extent}" for name, extent in load["loops"])
         yield self._line(1, f"load of {load['source']}", _BOLD, loops)
@@ -151,26 +166,27 @@ class _Writer:
             text = f"left: {division['expression']}, from step {division['step']}, {origin['name']}"
             yield self._line(2, text, note=self._place(origin["line"]))
 
-    def _loop_step(self, step: LoopStep) -> Iterator[str]:
+    def _loop_step(self, step: Record) -> Iterator[str]:
         yield ""
         note = ", ".join(f"{name} = {value}" for name, value in step["substitution"])
         yield self._line(1, step["name"], _BOLD, note)
         nests = step["before"], step["after"]
-        addresses = diff_lists(*([each["address"] for each in nest["accesses"]] for nest in nests))
-        valid = diff_lists(*([each["valid"] for each in nest["accesses"]] for nest in nests))
-        guard = diff(nests[0]["guard"], nests[1]["guard"])
+        addresses = diff(*([each["address"] for each in nest["accesses"]] for nest in nests))
+        valid = diff(*([each["valid"] for each in nest["accesses"]] for nest in nests))
+        guard = diff([nests[0]["guard"]], [nests[1]["guard"]])
         for side, nest in enumerate(nests):
             parts: list[Marked | str] = []
             for name, extent in nest["loops"]:
                 stays = any(name == other for other, _ in nests[1 - side]["loops"])
-                parts += ["for ", (Marked if stays else whole)(f"{name} < {extent}"), ": "]
+                loop = f"{name} < {extent}"
+                parts += ["for ", Marked(loop, [] if stays else [(0, len(loop))]), ": "]
             if nest["guard"] != "True":
-                parts += ["if ", guard[side], ": "]
+                parts += ["if ", *guard[side], ": "]
             for address, condition in zip(addresses[side], valid[side], strict=True):
                 parts += [_access("", [address], condition), ", "]
             yield from self._side(2, side, _joined(*parts[:-1]))
 
-    def _stage(self, plan: Plan, stage: Stage) -> Iterator[str]:
+    def _stage(self, plan: Record, stage: Record) -> Iterator[str]:
         name = " + ".join(kernel["name"] for kernel in stage["kernels"]) or "no kernel"
         yield self._line(0, name, _BOLD, _speed(plan, stage))
         rows = [
@@ -206,5 +222,5 @@ class _Writer:
         yield from (self._line(0, sentence, _OLD) for sentence in self._trace["cuts"])
 
 
-def render(trace: Trace, color: bool) -> str:
+def render(trace: Record, color: bool) -> str:
     return "\n".join(_Writer(trace, color).lines()).rstrip() + "\n"
