@@ -26,15 +26,15 @@ struct Launch {
   codegen::KernelFunction function;
   Index last_task;
   std::vector<Index> sizes;
-  int first_word = 0;
+  int first_slot = 0;
   /// If it reuses an earlier kernel's function: each slot of that kernel, paired with this one's.
   std::vector<std::pair<int, int>> substitutes;
 
   int64_t tasks(std::span<const uint64_t> parameters) const {
     if (last_task.is_constant()) return last_task.offset() + 1;
     symbolic::Substitution values;
-    for (size_t word = 0; word < sizes.size(); ++word) {
-      values.emplace_back(sizes[word], static_cast<int64_t>(parameters[word]));
+    for (size_t slot = 0; slot < sizes.size(); ++slot) {
+      values.emplace_back(sizes[slot], static_cast<int64_t>(parameters[slot]));
     }
     return evaluate(last_task, values) + 1;
   }
@@ -82,7 +82,7 @@ class CpuExecutable final : public Executable {
       const codegen::Kernel& original = *first;
       const Library& library = libraries_[number / kFunctionsInLibrary];
       launches_.push_back({library.function<codegen::KernelFunction>(original.name),
-                           kernel.task.upper(), kernel.sizes, kernel.first_word,
+                           kernel.task.upper(), kernel.sizes, kernel.first_slot,
                            substitutes(original, kernel)});
       has_sizes_ = has_sizes_ || !kernel.sizes.empty();
       scratch = std::max(scratch, codegen::scratch_bytes(kernel));
@@ -129,10 +129,10 @@ class CpuExecutable final : public Executable {
       for (const auto& [read, own] : launch.substitutes) substituted[read] = buffers[own];
       void* const* table = launch.substitutes.empty() ? buffers.data() : substituted.data();
       if (&launch != &launches_.front()) process::check_interruption();
-      const std::span<const uint64_t> words = parameters.subspan(launch.first_word);
+      const std::span<const uint64_t> scalars = parameters.subspan(launch.first_slot);
       around([&] {
-        run_tasks(pool_, launch.tasks(words), [&](int thread, int64_t begin, int64_t end) {
-          launch.function(table, words.data(), scratch.get() + (thread * scratch_stride_), begin,
+        run_tasks(pool_, launch.tasks(scalars), [&](int thread, int64_t begin, int64_t end) {
+          launch.function(table, scalars.data(), scratch.get() + (thread * scratch_stride_), begin,
                           end);
         });
       });

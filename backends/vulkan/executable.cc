@@ -27,7 +27,7 @@ struct Dispatch {
   size_t first_entry = 0;
   bool waits = false;
   std::vector<Index> sizes;
-  int first_word = 0;
+  int first_slot = 0;
 };
 
 /// The shader of the first kernel with some body. Later ones differ only in their arguments.
@@ -38,7 +38,7 @@ struct SharedShader {
 
   TableEntry entry_for(const Kernel& other, TableEntry entry) const {
     if (entry.kind == TableEntry::Kind::Parameter) {
-      entry.number += other.first_word;
+      entry.number += other.first_slot;
     } else {
       const auto memory = std::ranges::find(kernel->memories, entry.number, &codegen::Memory::slot);
       entry.number = other.memories[memory - kernel->memories.begin()].slot;
@@ -66,12 +66,12 @@ class VulkanExecutable final : public Executable {
         original = {&kernel, runtime.pipelines.find(shader), shader.table};
       }
       launches_.push_back({original.pipeline, kernel.task.upper(), entries_.size(),
-                           hazards.add(kernel), kernel.sizes, kernel.first_word});
+                           hazards.add(kernel), kernel.sizes, kernel.first_slot});
       for (const TableEntry& entry : original.table) {
         entries_.push_back(original.entry_for(kernel, entry));
       }
-      for (int word = 0; word < std::ssize(kernel.sizes); ++word) {
-        size_words_.insert(kernel.first_word + word);
+      for (int slot = 0; slot < std::ssize(kernel.sizes); ++slot) {
+        size_slots_.insert(kernel.first_slot + slot);
       }
     }
     if (table_bytes() > context_.staging().size()) {
@@ -91,8 +91,8 @@ class VulkanExecutable final : public Executable {
            std::span<const uint64_t> parameters) const override {
     const Context::Lock lock = context_.lock();
     std::vector<uint64_t> sizes;
-    sizes.reserve(size_words_.size());
-    for (const int word : size_words_) sizes.push_back(parameters[word]);
+    sizes.reserve(size_slots_.size());
+    for (const int slot : size_slots_) sizes.push_back(parameters[slot]);
     if (recorded_ != sizes) {
       recorded_.reset();
       record(parameters);
@@ -137,11 +137,11 @@ class VulkanExecutable final : public Executable {
   void submit(std::span<const BufferPointer> slots, std::span<const uint64_t> parameters) const {
     std::byte* next = context_.staging().data();
     for (const TableEntry& entry : entries_) {
-      const uint64_t word = entry.kind == TableEntry::Kind::Parameter
+      const uint64_t bits = entry.kind == TableEntry::Kind::Parameter
                                 ? parameters[entry.number]
                                 : dynamic_cast<const DeviceBuffer&>(*slots[entry.number]).address();
-      std::memcpy(next, &word, sizeof word);
-      next += sizeof word;
+      std::memcpy(next, &bits, sizeof bits);
+      next += sizeof bits;
     }
     context_.submit(commands_);
     runtime_.launches += std::ssize(launches_);
@@ -151,9 +151,9 @@ class VulkanExecutable final : public Executable {
 
   Grid grid_of(const Dispatch& launch, std::span<const uint64_t> parameters) const {
     symbolic::Substitution sizes;
-    for (size_t word = 0; word < launch.sizes.size(); ++word) {
-      sizes.emplace_back(launch.sizes[word],
-                         static_cast<int64_t>(parameters[launch.first_word + word]));
+    for (size_t slot = 0; slot < launch.sizes.size(); ++slot) {
+      sizes.emplace_back(launch.sizes[slot],
+                         static_cast<int64_t>(parameters[launch.first_slot + slot]));
     }
     const int64_t tasks = std::max<int64_t>(evaluate(launch.last_task, sizes) + 1, 0);
     const int64_t height = (tasks + grid_width_ - 1) / grid_width_;
@@ -189,7 +189,7 @@ class VulkanExecutable final : public Executable {
         if (grids[number].width == 0) continue;
         codegen::spirv::PushConstants pushed;
         const size_t count = std::min(launch.sizes.size(), codegen::spirv::kMostPushedSizes);
-        std::ranges::copy(parameters.subspan(launch.first_word, count), pushed.sizes);
+        std::ranges::copy(parameters.subspan(launch.first_slot, count), pushed.sizes);
         pushed.table = table_->address + (sizeof(uint64_t) * launch.first_entry);
         vk.CmdBindPipeline(commands_, VK_PIPELINE_BIND_POINT_COMPUTE, launch.pipeline.get());
         vk.CmdPushConstants(commands_, context_.layout(), VK_SHADER_STAGE_COMPUTE_BIT, 0,
@@ -204,7 +204,7 @@ class VulkanExecutable final : public Executable {
   Context& context_;
   int64_t grid_width_;
   /// The scalar arguments that are some dispatch's symbolic sizes.
-  std::set<int> size_words_;
+  std::set<int> size_slots_;
   std::vector<Dispatch> launches_;
   std::vector<TableEntry> entries_;
   Allocator::RegionPointer table_;

@@ -54,7 +54,7 @@ ExecutionPlan make_execution_plan(const graph::Program& program, const codegen::
     Linked linked = link_parts(checked, parts, target, pipeline);
     arrays = std::move(linked.arrays);
     execution.kernels = std::move(linked.kernels);
-    execution.words = std::move(linked.words);
+    execution.scalars = std::move(linked.scalars);
   }
   check_kernels(execution.kernels);
   execution.slots = assign_slots(checked, pipeline, arrays, execution.kernels);

@@ -19,7 +19,7 @@ struct ExecutionPlan {
   Slots slots;
   std::vector<GatherCheck> checks;
   /// For a plan in parts, the scalar arguments that its kernels take in place of the program's.
-  std::optional<std::vector<Word>> words;
+  std::optional<std::vector<ScalarArgument>> scalars;
 };
 
 /// `device`, if given, is where the plan will run, and `target` must be its target. Only with a

@@ -88,10 +88,10 @@ class Contest {
     for (const codegen::Definition& definition : pipeline.stages[stage].definitions) {
       for (const codegen::Expression node : nodes_of(definition.value)) {
         if (node->kind != codegen::ExpressionNode::Kind::Parameter) continue;
-        words_.resize(std::max<size_t>(words_.size(), node->number + 1));
+        parameters_.resize(std::max<size_t>(parameters_.size(), node->number + 1));
       }
     }
-    words_.resize(std::max(words_.size(), pipeline.sizes.size()));
+    parameters_.resize(std::max(parameters_.size(), pipeline.sizes.size()));
   }
 
   /// Greedy search: tries each adjustment on top of those that have won. Returns the winners'
@@ -156,7 +156,7 @@ class Contest {
 
   double seconds(const Contender& contender) const {
     const auto start = std::chrono::steady_clock::now();
-    contender.executable->run(contender.buffers, words_);
+    contender.executable->run(contender.buffers, parameters_);
     return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   }
 
@@ -180,7 +180,7 @@ class Contest {
   backends::Device& device_;
   /// How many arrays there are before a schedule adds its own.
   size_t named_;
-  std::vector<uint64_t> words_;
+  std::vector<uint64_t> parameters_;
   std::set<std::string> seen_;
 };
 

@@ -42,7 +42,7 @@ size_t hash_of(const Primitive& primitive) {
       Overloaded{
           [](const Input& input) { return hash_of(input.number); },
           [](const Constant& constant) -> size_t { return constant.literal.bits; },
-          [](const Parameter& parameter) { return hash_of(parameter.word); },
+          [](const Parameter& parameter) { return hash_of(parameter.slot); },
           [](const Iota& iota) { return hash_of(iota.start); },
           [](const Move& move) { return hash_of(move.movement); },
           [](const Elementwise& elementwise) { return static_cast<size_t>(elementwise.operation); },
@@ -93,7 +93,7 @@ std::string to_string(const Primitive& primitive) {
             return "input " + std::to_string(input.number) + (input.donated ? " donated" : "");
           },
           [](const Constant& constant) { return "constant " + to_string(constant.literal); },
-          [](const Parameter& parameter) { return "parameter " + std::to_string(parameter.word); },
+          [](const Parameter& parameter) { return "parameter " + std::to_string(parameter.slot); },
           [](const Iota& iota) { return "iota from " + to_string(iota.start); },
           [](const Move& move) { return symbolic::to_string(move.movement); },
           [](const Elementwise& elementwise) { return string(to_string(elementwise.operation)); },

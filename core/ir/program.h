@@ -32,7 +32,7 @@ struct Constant {
 
 /// A 0-d value that a run is given, so that changing it compiles nothing.
 struct Parameter {
-  int word = -1;
+  int slot = -1;
   bool operator==(const Parameter&) const = default;
 };
 
@@ -140,7 +140,7 @@ struct Program {
   /// Every step is one that some output depends on.
   std::vector<Step> steps;
   std::vector<int> outputs;
-  /// The variables in the shapes. Size `k` is parameter word `k`; Parameter steps come after them.
+  /// The variables in the shapes. Size `k` is parameter slot `k`; Parameter steps come after them.
   std::vector<Index> sizes;
   bool operator==(const Program&) const = default;
 };

@@ -44,7 +44,7 @@ class StepValidator {
   void operator()(const Parameter& parameter) const {
     require_operands(0);
     require(step_.shape.empty(), "a parameter has axes");
-    require(parameter.word >= std::ssize(program_.sizes), "the word belongs to a size");
+    require(parameter.slot >= std::ssize(program_.sizes), "the slot belongs to a size");
   }
 
   void operator()(const Iota& /*iota*/) const {

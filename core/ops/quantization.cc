@@ -120,7 +120,8 @@ Tensor quantize(const Tensor& x, BlockFormat format) {
   if (x.format() == format) return x;
   const Layout& layout = codegen::layout_of(format);
   if (!layout.is_writable()) {
-    throw DTypeError(message(ops::heading("quantize"), layout.name, " can be read but not written; use ",
+    throw DTypeError(message(ops::heading("quantize"), layout.name,
+                             " can be read but not written; use ",
                              codegen::list_writable_formats("or")));
   }
   if (!is_floating(x.dtype())) {

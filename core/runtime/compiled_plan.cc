@@ -61,19 +61,19 @@ struct CompiledPlan::State : ExecutionPlan {
   int64_t value(const symbolic::Index& index, std::span<const uint64_t> parameters) const {
     if (index.is_constant()) return index.offset();
     symbolic::Substitution values;
-    for (size_t word = 0; word < program.sizes.size(); ++word) {
-      values.emplace_back(program.sizes[word], static_cast<int64_t>(parameters[word]));
+    for (size_t slot = 0; slot < program.sizes.size(); ++slot) {
+      values.emplace_back(program.sizes[slot], static_cast<int64_t>(parameters[slot]));
     }
     return evaluate(index, values);
   }
 
   /// The scalar arguments of a plan that was made in parts. Empty for any other plan.
-  std::vector<uint64_t> own_words(std::span<const uint64_t> parameters) const {
+  std::vector<uint64_t> own_scalars(std::span<const uint64_t> parameters) const {
     std::vector<uint64_t> values;
-    if (!words) return values;
-    values.reserve(words->size());
-    for (const Word& word : *words) {
-      values.push_back(word.source >= 0 ? parameters[word.source] : word.value);
+    if (!scalars) return values;
+    values.reserve(scalars->size());
+    for (const ScalarArgument& scalar : *scalars) {
+      values.push_back(scalar.source >= 0 ? parameters[scalar.source] : scalar.value);
     }
     return values;
   }
@@ -101,7 +101,7 @@ const backends::Device& CompiledPlan::device() const { return *state_->device; }
 
 std::span<const codegen::Kernel> CompiledPlan::kernels() const { return state_->kernels; }
 
-bool CompiledPlan::is_in_parts() const { return state_->words.has_value(); }
+bool CompiledPlan::is_in_parts() const { return state_->scalars.has_value(); }
 
 size_t CompiledPlan::weight() const {
   size_t total = state_->program.steps.size() + state_->kernels.size();
@@ -152,14 +152,14 @@ std::vector<backends::BufferPointer> CompiledPlan::run(
     backends::check_mappings(inputs);
     uninterrupted.emplace();
   }
-  const std::vector<uint64_t> own_words = state.own_words(parameters);
-  const std::span<const uint64_t> words = state.words ? own_words : parameters;
+  const std::vector<uint64_t> own_scalars = state.own_scalars(parameters);
+  const std::span<const uint64_t> scalars = state.scalars ? own_scalars : parameters;
   if (is_observed()) [[unlikely]] {
-    report_run(
-        *this, parameters,
-        state.kernels.empty() ? std::vector<double>() : state.compiled().run_timed(buffers, words));
+    report_run(*this, parameters,
+               state.kernels.empty() ? std::vector<double>()
+                                     : state.compiled().run_timed(buffers, scalars));
   } else if (!state.kernels.empty()) {
-    state.compiled().run(buffers, words);
+    state.compiled().run(buffers, scalars);
   }
 
   backends::check_mappings(inputs);

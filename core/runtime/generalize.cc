@@ -48,8 +48,8 @@ std::optional<Program> Generalizer::generalize(const Program& program,
     return std::nullopt;
   }
   Program general = program;
-  planning::parameterize(general, changed, parameters.size(), [&](size_t word, uint64_t value) {
-    parameters.insert(parameters.begin() + static_cast<ptrdiff_t>(word), value);
+  planning::parameterize(general, changed, parameters.size(), [&](size_t slot, uint64_t value) {
+    parameters.insert(parameters.begin() + static_cast<ptrdiff_t>(slot), value);
   });
   return general;
 }

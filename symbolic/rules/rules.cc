@@ -23,7 +23,7 @@ constexpr Rule::Text kRules[] = {
      .before = "x",
      .after = "k",
      .guard = "k <= x <= k",
-     .purpose = "An axis of one cell, or an atom that the facts pin down.",
+     .purpose = "An axis of one element, or an atom that the facts pin down.",
      .matcher = match::single_value},
     {.name = "extract-multiple",
      .before = "(c*q + r) // c",

@@ -17,7 +17,7 @@ class Builder {
   Index index(const Syntax& syntax) {
     if (syntax.form == Form::Number) return syntax.number;
     if (syntax.form == Form::Name) return scope_(syntax);
-    if (syntax.form <= Form::Product) {
+    if (syntax.form == Form::Negation || syntax.form == Form::Sum || syntax.form == Form::Product) {
       Sum sum;
       add(sum, syntax, 1);
       return sum.linear.build();

@@ -43,7 +43,10 @@ struct Syntax {
   size_t start = 0;
   size_t end = 0;
 
-  bool is_condition() const { return form >= Form::Never; }
+  bool is_condition() const {
+    return form == Form::Never || form == Form::Less || form == Form::LessEqual ||
+           form == Form::Equal || form == Form::All;
+  }
 };
 
 /// Reads the Python subset of docs/simplifier.md. Throws ParseError.

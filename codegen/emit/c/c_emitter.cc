@@ -172,7 +172,7 @@ $4void $0(void* const* buffers, const uint64* parameters, void* scratch, int64 b
 
   void emit(const Parameter& parameter, const Instruction& instruction) {
     const DType dtype = instruction.results[0].type.dtype;
-    const std::string word = Substitute("parameters[$0]", parameter.word);
+    const std::string word = Substitute("parameters[$0]", parameter.slot);
     const bool is_bits = !is_floating(dtype) || is_half(dtype);
     define_scalar(
         instruction,

@@ -189,7 +189,7 @@ class Emitter {
   }
 
   Ids emit(const Parameter& parameter, const Instruction& instruction) {
-    return {scalars_.from_words(read_table({TableEntry::Kind::Parameter, parameter.word}),
+    return {scalars_.from_words(read_table({TableEntry::Kind::Parameter, parameter.slot}),
                                 instruction.results[0].type.dtype)};
   }
 

@@ -135,8 +135,8 @@ std::optional<Literal> Builder::literal(Value value) const {
   return found->second;
 }
 
-Value Builder::parameter(DType dtype, int word) {
-  return state_->pure(Parameter{word}, {word}, {}, {dtype});
+Value Builder::parameter(DType dtype, int slot) {
+  return state_->pure(Parameter{slot}, {slot}, {}, {dtype});
 }
 
 Value Builder::index(const Index& index, DType dtype) {

@@ -32,7 +32,7 @@ class Builder {
   Value constant(const Literal& literal, int lanes = 1);
   /// What `value` holds in every lane, if it is a constant.
   std::optional<Literal> literal(Value value) const;
-  Value parameter(DType dtype, int word);
+  Value parameter(DType dtype, int slot);
   Value index(const Index& index, DType dtype = DType::Int64);
   Value condition(const Predicate& predicate);
 

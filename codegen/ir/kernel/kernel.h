@@ -78,9 +78,9 @@ namespace instruction {
 struct Constant {
   Literal literal;
 };
-/// A scalar whose bits are the low end of a launch's parameter word.
+/// A scalar whose bits are the low end of a launch's parameter slot.
 struct Parameter {
-  int word = -1;
+  int slot = -1;
 };
 /// The value of an index, wrapped to the result's integer type.
 struct IndexValue {
@@ -162,7 +162,7 @@ struct Kernel {
   std::string name;
   /// No two overlap.
   std::vector<Memory> memories;
-  /// The symbolic sizes. Size `k` is parameter word `k`. Their names are users' text.
+  /// The symbolic sizes. Size `k` is parameter slot `k`. Their names are users' text.
   std::vector<Index> sizes;
   /// The body runs once for each value of this variable, in any order or at once. It starts at
   /// zero, and its upper bound uses only `sizes`.
@@ -173,7 +173,7 @@ struct Kernel {
   /// they share the task's scratch. Its bounds are constant. Elsewhere it is the constant zero.
   Index invocation;
   /// Where the kernel's scalar arguments, sizes included, start among those of the plan.
-  int first_word = 0;
+  int first_slot = 0;
 };
 
 /// `float32`, or `float32x8`.

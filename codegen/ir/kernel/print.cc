@@ -26,7 +26,7 @@ std::string describe(const Action& action) {
   return std::visit(
       Overloaded{
           [](const Constant& constant) { return "constant " + to_string(constant.literal); },
-          [](const Parameter& parameter) { return "parameter " + std::to_string(parameter.word); },
+          [](const Parameter& parameter) { return "parameter " + std::to_string(parameter.slot); },
           [](const IndexValue& value) { return "index " + to_string(value.index); },
           [](const Condition& condition) { return "condition " + to_string(condition.predicate); },
           [](const Apply& apply) { return std::string(to_string(apply.opcode)); },

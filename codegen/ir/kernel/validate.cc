@@ -210,7 +210,7 @@ class Validator {
 
   void check(const Parameter& parameter, const Types& operands, const Types& results) const {
     expect("a parameter", operands, {});
-    require(parameter.word >= 0 && only(results).lanes == 1, "a parameter is not a scalar word");
+    require(parameter.slot >= 0 && only(results).lanes == 1, "a parameter is not a scalar");
   }
 
   void check(const IndexValue& value, const Types& operands, const Types& results) const {

@@ -132,8 +132,8 @@ Expression ExpressionPool::constant(const Literal& literal) {
   return intern({.kind = Kind::Constant, .dtype = literal.dtype, .literal = literal});
 }
 
-Expression ExpressionPool::parameter(DType dtype, int word) {
-  return intern({.kind = Kind::Parameter, .dtype = dtype, .number = word});
+Expression ExpressionPool::parameter(DType dtype, int slot) {
+  return intern({.kind = Kind::Parameter, .dtype = dtype, .number = slot});
 }
 
 Expression ExpressionPool::index_value(const Index& index) {

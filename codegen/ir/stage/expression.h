@@ -74,7 +74,7 @@ class ExpressionPool {
   Index loop(std::string_view prefix, const Index& extent);
 
   Expression constant(const Literal& literal);
-  Expression parameter(DType dtype, int word);
+  Expression parameter(DType dtype, int slot);
   Expression index_value(const Index& index);
   Expression condition(const Predicate& predicate);
   Expression load(DType dtype, int array, std::vector<Index> coordinates, Predicate valid = {});

@@ -119,7 +119,7 @@ class DefinitionBuilder {
   }
 
   Expression build(const graph::Parameter& parameter, const Step& step, const Use& /*use*/) {
-    return pool_.parameter(step.dtype, parameter.word);
+    return pool_.parameter(step.dtype, parameter.slot);
   }
 
   Expression build(const graph::Iota& iota, const Step& /*step*/, const Use& use) {

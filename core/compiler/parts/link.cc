@@ -76,7 +76,7 @@ void append_call(const Routine& routine, const Part& part, codegen::Pipeline& pi
   };
   for (Kernel kernel : routine.kernels) {
     absl::StrAppend(&kernel.name, linked.kernels.size());
-    kernel.first_word = static_cast<int>(linked.words.size());
+    kernel.first_slot = static_cast<int>(linked.scalars.size());
     for (Memory& memory : kernel.memories) {
       if (memory.space == Memory::Space::Argument) memory.slot = number_of(memory.slot);
     }
@@ -85,7 +85,7 @@ void append_call(const Routine& routine, const Part& part, codegen::Pipeline& pi
   for (size_t k = 0; k < part.outputs.size(); ++k) {
     of_step[part.outputs[k]] = number_of(routine.outputs[k]);
   }
-  linked.words.insert(linked.words.end(), part.words.begin(), part.words.end());
+  linked.scalars.insert(linked.scalars.end(), part.scalars.begin(), part.scalars.end());
 }
 
 }  // namespace

@@ -16,7 +16,7 @@ struct Linked {
   /// Its `reasons` are not filled in.
   fusion::Arrays arrays;
   /// The scalar arguments of all the kernels. Each kernel's own are a contiguous run of them.
-  std::vector<Word> words;
+  std::vector<ScalarArgument> scalars;
 };
 
 /// Fuses and schedules one part of each kind; the others share its kernels' bodies. An empty

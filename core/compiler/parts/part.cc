@@ -55,7 +55,7 @@ Part PartMaker::make(Stretch stretch, bool is_in_chain) {
   draft_.steps.clear();
   draft_.outputs.clear();
   draft_.sizes = program_.sizes;
-  for (int word = 0; word < std::ssize(program_.sizes); ++word) part_.words.push_back({word});
+  for (int slot = 0; slot < std::ssize(program_.sizes); ++slot) part_.scalars.push_back({slot});
   for (int place = stretch.begin; place < stretch.end; ++place) {
     const int member = outline_.members[place];
     const int step = copy(member);
@@ -76,8 +76,8 @@ Part PartMaker::make(Stretch stretch, bool is_in_chain) {
     }
   }
   origins_.clear();
-  parameterize(draft_, constants, part_.words.size(), [&](size_t word, uint64_t value) {
-    part_.words.insert(part_.words.begin() + static_cast<ptrdiff_t>(word), {.value = value});
+  parameterize(draft_, constants, part_.scalars.size(), [&](size_t slot, uint64_t value) {
+    part_.scalars.insert(part_.scalars.begin() + static_cast<ptrdiff_t>(slot), {.value = value});
   });
   part_.program = intern();
   return std::move(part_);
@@ -98,8 +98,8 @@ int PartMaker::copy(int number) {
     for (int& operand : step.operands) operand = copy(operand);
   }
   if (auto* parameter = std::get_if<graph::Parameter>(&step.primitive)) {
-    part_.words.push_back({parameter->word});
-    parameter->word = static_cast<int>(part_.words.size()) - 1;
+    part_.scalars.push_back({parameter->slot});
+    parameter->slot = static_cast<int>(part_.scalars.size()) - 1;
   }
   copies_[number] = static_cast<int>(origins_.size());
   origins_.push_back(number);

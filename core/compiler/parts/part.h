@@ -11,7 +11,7 @@
 namespace quorem::planning {
 
 /// A scalar argument of a launch: a copy of the program's argument `source`, or else `value`.
-struct Word {
+struct ScalarArgument {
   int source = -1;
   uint64_t value = 0;
 };
@@ -23,7 +23,7 @@ struct Part {
   /// The steps of the long program that the part reads, and those that it computes.
   std::vector<int> inputs;
   std::vector<int> outputs;
-  std::vector<Word> words;
+  std::vector<ScalarArgument> scalars;
 };
 
 /// Makes parts, each in time that is linear in its own length.

@@ -66,31 +66,31 @@ size_t hash_without(Program program, std::span<const SpecializedConstant> consta
   return hash(program);
 }
 
-void parameterize(Program& program, std::span<const SpecializedConstant> constants, size_t words,
+void parameterize(Program& program, std::span<const SpecializedConstant> constants, size_t scalars,
                   const std::function<void(size_t, uint64_t)>& insert) {
   const size_t old_sizes = program.sizes.size();
   for (const SpecializedConstant& specialized : constants) {
     if (!specialized.axis) continue;
-    const size_t word = program.sizes.size();
-    Index start = Index::variable("start" + std::to_string(word), 0, specialized.limit);
+    const size_t slot = program.sizes.size();
+    Index start = Index::variable("start" + std::to_string(slot), 0, specialized.limit);
     while (std::ranges::count(program.sizes, start) != 0) {  // A Dim has the name.
       start = Index::variable(start.name() + "_", 0, specialized.limit);
     }
     program.sizes.push_back(start);
-    insert(word, specialized.value);
+    insert(slot, specialized.value);
     set_start(program.steps[specialized.step], *specialized.axis, start);
   }
   const size_t starts = program.sizes.size() - old_sizes;
   for (Step& step : program.steps) {
     if (auto* parameter = std::get_if<graph::Parameter>(&step.primitive)) {
-      parameter->word += static_cast<int>(starts);
+      parameter->slot += static_cast<int>(starts);
     }
   }
-  size_t word = words + starts;
+  size_t slot = scalars + starts;
   for (const SpecializedConstant& specialized : constants) {
     if (specialized.axis) continue;
-    program.steps[specialized.step].primitive = graph::Parameter{static_cast<int>(word)};
-    insert(word++, specialized.value);
+    program.steps[specialized.step].primitive = graph::Parameter{static_cast<int>(slot)};
+    insert(slot++, specialized.value);
   }
 }
 

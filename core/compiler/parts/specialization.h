@@ -27,9 +27,9 @@ std::vector<SpecializedConstant> find_specialized_constants(const graph::Program
 /// A hash that is equal for programs that differ only in the values of `constants`.
 size_t hash_without(graph::Program program, std::span<const SpecializedConstant> constants);
 
-/// Turns `constants` into scalar arguments of a program that has `words` of them so far.
-/// `insert(word, value)` must insert the value at that position in the list of arguments.
+/// Turns `constants` into scalar arguments of a program that has `scalars` of them so far.
+/// `insert(slot, value)` must insert the value at that position in the list of arguments.
 void parameterize(graph::Program& program, std::span<const SpecializedConstant> constants,
-                  size_t words, const std::function<void(size_t, uint64_t)>& insert);
+                  size_t scalars, const std::function<void(size_t, uint64_t)>& insert);
 
 }  // namespace quorem::planning

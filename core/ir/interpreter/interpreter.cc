@@ -111,7 +111,7 @@ class StepInterpreter {
 
   void operator()(const graph::Constant& constant) { result_.elements = {constant.literal.bits}; }
   void operator()(const graph::Parameter& parameter) {
-    result_.elements = {parameters_[parameter.word]};
+    result_.elements = {parameters_[parameter.slot]};
   }
   void operator()(const graph::Iota& iota) {
     std::iota(result_.elements.begin(), result_.elements.end(),

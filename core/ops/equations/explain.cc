@@ -28,7 +28,7 @@ std::string padding_text(const graph::Node& node) {
     if (const auto* constant = std::get_if<graph::Constant>(&node.primitive()))
       literal = constant->literal;
     if (std::holds_alternative<graph::Parameter>(node.primitive()))
-      literal = {node.dtype(), node.word()};
+      literal = {node.dtype(), node.bits()};
   }
   if (!literal)
     throw std::invalid_argument("explain: the padding depends on a Dim, or is computed");

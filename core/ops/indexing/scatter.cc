@@ -63,8 +63,8 @@ Tensor scatter_add(const Tensor& x, const Tensor& indices, const Operand& values
   axis = ops::resolve_axis(kName, axis, x.shape());
   const DType given = ops::promote(kName, x, values);
   if (x.dtype() == DType::Bool || ops::kind_rank(given) > ops::kind_rank(x.dtype())) {
-    throw DTypeError(message(ops::heading(kName), "cannot add ", given, " to a tensor of ", x.dtype(),
-                             "; cast it with astype"));
+    throw DTypeError(message(ops::heading(kName), "cannot add ", given, " to a tensor of ",
+                             x.dtype(), "; cast it with astype"));
   }
   const Tensor terms = ops::to_tensor(kName, values, ops::accumulator(x.dtype()), x.device());
   ops::common_device(kName, std::vector{x, terms});

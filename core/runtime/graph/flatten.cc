@@ -155,7 +155,7 @@ class Flattener {
       }
     }
     if (auto* parameter = std::get_if<Parameter>(&step.primitive)) {
-      parameter->word = word_for(node->word());
+      parameter->slot = slot_for(node->bits());
     }
     has_update_ |= std::holds_alternative<Update>(step.primitive) ||
                    std::holds_alternative<Scatter>(step.primitive);
@@ -174,11 +174,11 @@ class Flattener {
     flat_.repeats_work |= node.first_read() != current_read() && !node.operands().empty();
   }
 
-  int word_for(uint64_t value) {
+  int slot_for(uint64_t value) {
     const auto next = static_cast<int>(flat_.parameters.size());
-    const int word = purpose_ == Purpose::Replay ? words_.emplace(value, next).first->second : next;
-    if (word == next) flat_.parameters.push_back(value);
-    return word;
+    const int slot = purpose_ == Purpose::Replay ? slots_.emplace(value, next).first->second : next;
+    if (slot == next) flat_.parameters.push_back(value);
+    return slot;
   }
 
   int number_of(Step step, const Node& node) {
@@ -224,7 +224,7 @@ class Flattener {
     if (count == 0) return;
     flat_.parameters.insert(flat_.parameters.begin(), count, 0);
     for (Step& step : steps()) {
-      if (auto* parameter = std::get_if<Parameter>(&step.primitive)) parameter->word += count;
+      if (auto* parameter = std::get_if<Parameter>(&step.primitive)) parameter->slot += count;
     }
   }
 
@@ -254,7 +254,7 @@ class Flattener {
   Purpose purpose_;
   std::set<Identity, std::owner_less<>> given_inputs_;
   FlatGraph flat_;
-  absl::flat_hash_map<uint64_t, int> words_;
+  absl::flat_hash_map<uint64_t, int> slots_;
   std::vector<Visit> visits_;
   absl::flat_hash_map<const Node*, size_t> numbers_;
   absl::flat_hash_set<const Node*> searched_;

@@ -21,12 +21,12 @@ uint64_t current_read() { return own_read; }
 std::unique_lock<std::mutex> lock_graphs() { return process::lock(process::Lock::Graphs); }
 
 Node::Node(Primitive primitive, DType dtype, Shape shape, backends::Device& device,
-           std::vector<NodePointer> operands, uint64_t word)
+           std::vector<NodePointer> operands, uint64_t bits)
     : primitive_(std::move(primitive)),
       shape_(std::move(shape)),
       operands_(std::move(operands)),
       device_(&device),
-      word_(word),
+      bits_(bits),
       dtype_(dtype),
       traced_(std::holds_alternative<Input>(primitive_) ||
               std::ranges::any_of(operands_, &Node::is_traced)) {

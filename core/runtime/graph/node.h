@@ -43,10 +43,10 @@ uint64_t current_read();
 /// primitive over operands to a buffer.
 class Node {
  public:
-  /// Given an Input, makes a placeholder: an argument of a function that is being traced. `word` is
+  /// Given an Input, makes a placeholder: an argument of a function that is being traced. `bits` is
   /// the value of a Parameter, which kernels take as a scalar argument.
   Node(Primitive primitive, DType dtype, Shape shape, backends::Device& device,
-       std::vector<NodePointer> operands = {}, uint64_t word = 0);
+       std::vector<NodePointer> operands = {}, uint64_t bits = 0);
   Node(backends::BufferPointer buffer, DType dtype, Shape shape);
   /// Makes a description of `node`, which has no value: the same view of `operands`, or a
   /// placeholder if there are none. See core/runtime/graph/lineage.h.
@@ -125,7 +125,7 @@ class Node {
   /// Of a node that is not realised.
   const Primitive& primitive() const { return primitive_; }
   const std::vector<NodePointer>& operands() const { return operands_; }
-  uint64_t word() const { return word_; }
+  uint64_t bits() const { return bits_; }
 
   /// Whether a run is computing this node in place, overwriting inputs that nobody else may then
   /// read.
@@ -146,7 +146,7 @@ class Node {
   std::shared_ptr<const Annotation> annotation_;
   std::shared_ptr<ViewWrite> view_write_;
   std::unique_ptr<Notes> notes_;
-  uint64_t word_ = 0;
+  uint64_t bits_ = 0;
   uint64_t made_after_ = current_read();
   uint64_t first_read_ = 0;
   std::atomic<int> reads_spanned_ = 0;
