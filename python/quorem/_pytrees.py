@@ -212,9 +212,8 @@ def _register(kind: Any, namespace: str) -> bool:
     """Registers a dataclass or a subclass of dict, list or tuple. Returns whether it was new."""
     if kind is Tensor or kind in _ATOMS:
         return False
-    is_record = dataclasses.is_dataclass(kind) and (
-        namespace == _VALUES or kind.__dataclass_params__.frozen
-    )
+    options = getattr(kind, "__dataclass_params__", None)
+    is_record = options is not None and (namespace == _VALUES or options.frozen)
     if not (is_record or issubclass(kind, dict | list | tuple)):
         return False
     if optree.register_pytree_node.get(kind, namespace=namespace) is not None:
@@ -222,7 +221,7 @@ def _register(kind: Any, namespace: str) -> bool:
     with contextlib.suppress(ValueError):  # Another thread was first.
         optree.register_pytree_node(
             kind, _take_apart, functools.partial(_rebuild, kind), namespace=namespace
-        )  # type: ignore[arg-type]
+        )
     return True
 
 

@@ -292,7 +292,7 @@ class Recorder:
                 self.logs[number] = len(value)
             elif use is Use.SIZE:
                 self._add_derived(number, Access.CALL, outside.size_of)
-            else:
+            elif isinstance(use, str):
                 self._queue.append(_Place(number, Access.ITEM, use, use))
         covered |= uses
 
