@@ -76,10 +76,14 @@ TEST(Tensor, Prints) {
 
 TEST(Tensor, BorrowsMemoryForAsLongAsItIsNeeded) {
   auto values = std::make_shared<std::vector<float>>(5, 2);
-  const Tensor total = sum(borrow(std::as_bytes(std::span(*values)), {5}, DType::Float32, values));
+  Tensor shared = borrow(std::as_bytes(std::span(*values)), {5}, DType::Float32, values);
+  const Tensor before = sum(shared);
+  (*values)[3] = 7;
   EXPECT_EQ(values.use_count(), 2);
-  EXPECT_EQ(total.item<float>(), 10);
+  EXPECT_EQ(sum(shared).item<float>(), 15);
+  shared = zeros({});
   EXPECT_EQ(values.use_count(), 1);
+  EXPECT_EQ(before.item<float>(), 10);
 }
 
 TEST(Tensor, AMillionPendingStepsAreDroppedWithoutRecursion) {
