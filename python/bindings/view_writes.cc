@@ -81,6 +81,16 @@ bool is_view_of_any(const graph::Node& node, const std::vector<graph::NodePointe
   }
 }
 
+/// Whether `node` was made for the view that held `before`, so that it can carry the write's mark.
+/// A tape shares an Update, but an identity after each would stop store-to-load forwarding.
+bool is_own_node(const graph::NodePointer& node, const graph::NodePointer& before) {
+  const auto lock = graph::lock_graphs();
+  if (node->is_realized()) return false;
+  return node.use_count() == 1 ||
+         (std::holds_alternative<graph::Update>(node->primitive()) &&
+          node->operands().front() == before && node->view_write() == nullptr);
+}
+
 bool is_object(const std::weak_ptr<PyObject*>& base, py::handle object) {
   const std::shared_ptr<PyObject*> alive = base.lock();
   return alive != nullptr && *alive == object.ptr();
@@ -178,7 +188,7 @@ void Assignment::finish(bool is_used) {
     count_as_changed(make_links(target_), is_view);
   }
   if (is_used || view->format()) return write->mark_used();
-  if (view->node().use_count() > 1 || view->is_realized()) *view = primitives::identity(*view);
+  if (!is_own_node(view->node(), before_->node())) *view = primitives::identity(*view);
   view->node()->set_view_write(write);
   write->assigned(targets_of(target_), graph::current_line(), was_read_);
   lately_assigned().insert(target_.ptr());

@@ -36,14 +36,14 @@ Tensor pad_with_constants(const Arguments& read, Tensor x, const SizePairs& widt
 
 void bind_views(py::module_& module) {
   const auto by_shape = [&](const char* name, Tensor (*view)(const Tensor&, const Shape&),
-                            const char* keyword, const char* doc) {
+                            const char* keyword, const auto&... options) {
     module.def(
         name,
         [name, view](TensorLike x, ShapeLike shape) {
           const Arguments read(name);
           return view(read.tensor(x), read.shape(shape));
         },
-        "x"_a, py::pos_only(), py::arg(keyword), ReturnsViews(), doc);
+        "x"_a, py::pos_only(), py::arg(keyword), options...);
   };
   module.def(
       "reshape",
@@ -53,7 +53,8 @@ void bind_views(py::module_& module) {
       },
       "x"_a, py::pos_only(), "shape"_a, py::kw_only(), or_none("copy"), ReturnsViews(),
       "The same elements in row-major order. Tensors are values, so `copy` changes nothing.");
-  by_shape("broadcast_to", broadcast_to, "shape", "Repeats axes of size 1 and adds leading ones.");
+  by_shape("broadcast_to", broadcast_to, "shape", ReturnsViews(),
+           "Repeats axes of size 1 and adds leading ones.");
   by_shape("tile", tile, "repetitions", "Repeats the whole tensor along each axis.");
   const auto by_axes = [&](const char* name, Tensor (*view)(const Tensor&, const Axes&),
                            const char* doc) {

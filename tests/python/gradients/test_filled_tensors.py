@@ -40,6 +40,14 @@ def by_adding(xp, x):
     return out
 
 
+def through_a_view(xp, x):
+    flat = xp.tile(x, ROWS)
+    out = flat.reshape(ROWS, WIDTH)
+    for i in range(ROWS):
+        out[i] += x * x * (i + 1.0)
+    return out
+
+
 def by_recurrence(xp, x):
     out = xp.zeros((ROWS, WIDTH), dtype=x.dtype)
     for i in range(1, ROWS):
@@ -48,7 +56,7 @@ def by_recurrence(xp, x):
 
 
 @pytest.mark.parametrize(
-    "fill", [by_rows, by_columns_backwards, by_strides, by_adding, by_recurrence]
+    "fill", [by_rows, by_columns_backwards, by_strides, by_adding, through_a_view, by_recurrence]
 )
 def test_the_gradient_keeps_no_copy_for_each_assignment(fill):
     x, direction = normal(WIDTH, dtype=float) / 3, normal(WIDTH, dtype=float, seed=1)

@@ -126,6 +126,15 @@ def test_a_changed_view_that_is_used_is_a_value_of_its_own(body, expected):
     assert x.tolist() == numbered(2, 3).tolist()
 
 
+@pytest.mark.parametrize("name", ["tile", "repeat", "roll", "pad"])
+def test_what_numpy_copies_is_no_view(name):
+    x = qm.arange(3)
+    copy = getattr(qm, name)(x, 2)
+    copy[0] = 7
+    del copy
+    assert x.tolist() == [0, 1, 2]
+
+
 def test_a_scripts_own_variables_count():
     start = (
         "import quorem as qm\nx = qm.asarray([[1, 2]])\nrow = x[0]\nrow[1] = 5\nprint(x.tolist())\n"
