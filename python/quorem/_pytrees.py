@@ -24,6 +24,7 @@ FLOATS = (float, np.floating)
 #: `self`, whose identity and changes count, so guards follow it.
 _VALUES, _ARGUMENTS = "quorem", "quorem.arguments"
 _ATOMS = {NoneType, EllipsisType, bool, int, float, str, bytes, range, Device, DType}
+_LEAVES = {Tensor, *_ATOMS}
 _NO_OBJECTS: Iterator[object] = iter(())
 
 # The order of a dict's items may decide a result, so it is kept. These settings stay on.
@@ -104,10 +105,10 @@ def flatten(
     found, structure = _leaves_of(tree, namespace)
     leaves: list[Any] = []
     for leaf in found:
-        if type(leaf) is Static:
-            leaves.append(_constant(leaf.value, objects))
-            continue
         if type(leaf) is not Tensor:
+            if type(leaf) is Static:
+                leaves.append(_constant(leaf.value, objects))
+                continue
             if type(leaf) not in _ATOMS and (is_array(leaf) or isinstance(leaf, Size)):
                 if arrays is not None and not isinstance(leaf, Size):
                     arrays[len(tensors)] = leaf
@@ -184,7 +185,8 @@ def require_unchanged(
 def _leaves_of(tree: Any, namespace: str) -> tuple[list[Any], optree.PyTreeSpec]:
     while True:
         leaves, structure = optree.tree_flatten(tree, namespace=namespace)
-        if not any([_register(kind, namespace) for kind in set(map(type, leaves))]):  # noqa: C419
+        kinds = set(map(type, leaves)) - _LEAVES
+        if not kinds or not any([_register(kind, namespace) for kind in kinds]):  # noqa: C419
             return leaves, structure
 
 
@@ -210,8 +212,6 @@ def _has_other_keys(structure: optree.PyTreeSpec) -> bool:
 
 def _register(kind: Any, namespace: str) -> bool:
     """Registers a dataclass or a subclass of dict, list or tuple. Returns whether it was new."""
-    if kind is Tensor or kind in _ATOMS:
-        return False
     options = getattr(kind, "__dataclass_params__", None)
     is_record = options is not None and (namespace == _VALUES or options.frozen)
     if not (is_record or issubclass(kind, dict | list | tuple)):
