@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <iterator>
 
+#include "codegen/ir/stage/analysis.h"
 #include "codegen/math/arithmetic.h"
 #include "codegen/math/number.h"
 #include "codegen/schedule/common/loop_partitioning.h"
