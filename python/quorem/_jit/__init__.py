@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import itertools
 import sys
 import types
 from collections.abc import Callable, Sequence
@@ -19,8 +18,6 @@ R = TypeVar("R")
 ArgumentShape = Sequence[int | Size] | None
 
 _MOST_LAYOUTS = 128
-#: The clock of the least recently used layout. Moving a dict's entry would hash its layout again.
-_calls = itertools.count()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,7 +40,6 @@ class _Jitted(_core._TraceCache):
         self._signature = signature
         self._options = _Options(tuple(shapes))
         self._by_layout: dict[_pytrees.Layout, _Jitted] = {}
-        self._last_call = 0
         self._dims: dict[int, Size] = {}
 
     def __get__(self, instance: object, owner: type | None = None) -> object:
@@ -77,14 +73,12 @@ class _Jitted(_core._TraceCache):
         arrays: dict[int, Any] = {}
         objects: list[object] = []
         layout = _pytrees.flatten((args, kwargs), tensors, None, arrays, objects)
-        flat = self._by_layout.get(layout)
+        flat = self._by_layout.pop(layout, None)
         if flat is None:
             flat = self._for_layout(layout, args, len(tensors))
-            by_age = sorted(self._by_layout.copy().items(), key=lambda item: item[1]._last_call)
-            for oldest, _ in by_age[:-_MOST_LAYOUTS]:
+            for oldest in list(self._by_layout)[:-_MOST_LAYOUTS]:
                 self._by_layout.pop(oldest, None)
-            self._by_layout[layout] = flat
-        flat._last_call = next(_calls)
+        self._by_layout[layout] = flat
         return flat._run(tuple(tensors), objects, arrays)
 
     def _for_layout(self, layout: _pytrees.Layout, args: tuple[Any, ...], count: int) -> _Jitted:
