@@ -36,6 +36,7 @@ def _parse_arguments() -> argparse.Namespace:
     add("--seed", type=int, default=0, help="draws the awkward sizes")
     add("--threads", type=options.count, help="hold every engine to this many cores")
     add("--avx2", action="store_true", help="hold every engine but tinygrad to AVX2")
+    add("--through-c", action="store_true", help="add Quorem through a C compiler beside Quorem")
     add("--warm", action="store_true", help="use the engines' usual disk caches, not empty ones")
     add("--replay", type=Path, metavar="PROGRAM", help="the built replay_benchmark.cc")
     add("--json", type=Path, metavar="FILE", help="save each section here, beside those it holds")

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from bench.engines import is_ours
+from bench.engines import THROUGH_C, is_ours
 
 # With these, glibc keeps freed memory instead of paying for fresh pages on every call, as Quorem's
 # own allocator does. Without them a peer's time for a large result is mostly page faults.
@@ -30,6 +30,10 @@ def for_engine(engine: str, empty_caches: Path | None, avx2: bool) -> dict[str, 
     variables = dict(os.environ)
     if engine == "vulkan.plain":
         variables["QUOREM_VULKAN"] = variables.get("QUOREM_VULKAN", "") + ",plain"
+    if engine == THROUGH_C:
+        variables["QUOREM_CC"] = variables.get("QUOREM_CC") or "cc"
+    else:
+        variables.pop("QUOREM_CC", None)
     if engine in _THREADS:
         variables["QUOREM_THREADS"] = _THREADS[engine]
     if not is_ours(engine):

@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from bench import environment
-from bench.engines import is_ours
+from bench.engines import THROUGH_C, is_ours
 from bench.machine import Machine
 from bench.measure import Method, Row, is_far_behind, measure
 from bench.report.table import Table
@@ -47,6 +47,13 @@ class Runner:
             sys.exit(f"{engine} is not installed for {python}, or has no device")
         return worker, description
 
+    def chosen(self, usual: list[str]) -> list[str]:
+        """A table's engines: `usual`, unless `--engines` or `--through-c` says otherwise."""
+        engines = list(self.arguments.engines or usual)
+        if self.arguments.through_c and "quorem" in engines:
+            engines.insert(engines.index("quorem") + 1, THROUGH_C)
+        return list(dict.fromkeys(engines))
+
     def table(
         self,
         title: str,
@@ -54,9 +61,9 @@ class Runner:
         engines: list[str],
         measure: Callable[[AnyWorkload, list[Worker], Method], Row] = measure,
     ) -> Section:
-        """Prints each row as it is measured. `--engines` takes the place of `engines`."""
+        """Prints each row as it is measured."""
         print(f"\n{title}")
-        wanted = dict.fromkeys(self.arguments.engines or engines)
+        wanted = self.chosen(engines)
         section = Section(title, engines={e: text for e in wanted if (text := self._describe(e))})
         workers = [self._started[engine][0] for engine in section.engines]
         duration = self.arguments.milliseconds / 1e3

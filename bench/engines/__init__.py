@@ -11,9 +11,12 @@ from bench.workloads import Array
 Function = Callable[..., Any]
 Call = Callable[[], Any]
 
+#: Quorem with its kernels built by a C compiler.
+THROUGH_C = "quorem.through_c"
 #: Each engine's library, and its class in the module `with_<library>`.
 ENGINES = {
     "quorem": ("quorem", "Quorem"),
+    THROUGH_C: ("quorem", "Quorem"),
     "quorem.unjitted": ("quorem", "Unjitted"),
     "quorem.1_thread": ("quorem", "Quorem"),
     "quorem.2_threads": ("quorem", "Quorem"),

@@ -3,12 +3,15 @@
 import argparse
 import json
 import os
+import statistics
 import subprocess
 import sys
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from bench import environment
+from bench.engines import THROUGH_C
 from bench.models import files, measure
 from bench.options import count
 from quorem import llm
@@ -21,9 +24,19 @@ _SPEEDS = {
 }
 
 
-def _run(python: Path | str, *arguments: object) -> str:
+class _Contender(NamedTuple):
+    title: str
+    python: Path
+    #: Its module is `with_<library>`.
+    library: str
+    #: The engine whose environment variables it runs with.
+    engine: str = "quorem"
+
+
+def _run(python: Path | str, *arguments: object, engine: str = "quorem") -> str:
+    variables = environment.for_engine(engine, empty_caches=None, avx2=False)
     command = [str(word) for word in (python, "-m", *arguments)]
-    done = subprocess.run(command, cwd=_ROOT, capture_output=True, text=True)
+    done = subprocess.run(command, cwd=_ROOT, env=variables, capture_output=True, text=True)
     if done.returncode != 0:
         sys.exit(f"{' '.join(command)} failed:\n{done.stderr[-2000:]}")
     return done.stdout
@@ -45,29 +58,32 @@ def _cache_megabytes(file: Path) -> float:
     return 2 * cells * (measure.PROMPT + measure.DECODED) / 1e6
 
 
-def _compare(file: Path, peers: Path, options: argparse.Namespace) -> set[str]:
-    """Prints the file's row, and returns the engines' descriptions."""
-    pythons = {"quorem": Path(sys.executable), "llama_cpp": peers}
-    runs: dict[str, list[Any]] = {engine: [] for engine in pythons}
+def _compare(
+    file: Path, rival: _Contender, options: argparse.Namespace
+) -> tuple[list[float], set[str]]:
+    """Prints the file's row, and returns its ratios of speed and the engines' descriptions."""
+    runs: dict[_Contender, list[Any]] = {_Contender("Quorem", Path(sys.executable), "quorem"): [], rival: []}
     _first_token_seconds(file)  # Fills the kernel cache, and brings the file into memory.
     for turn in range(options.rounds):
-        for engine, python in pythons.items():
-            output = _run(python, "bench.models.measure", engine, file, options.threads, turn)
-            runs[engine].append(json.loads(output))
+        for each, figures in runs.items():
+            arguments = "bench.models.measure", each.library, file, options.threads, turn
+            figures.append(json.loads(_run(each.python, *arguments, engine=each.engine)))
 
     def largest(figure: str) -> list[Any]:
         return [max(run[figure] for run in each) for each in runs.values()]
 
     size = file.stat().st_size / 1e6
     cells = [f"{file.stem}, {size:.0f} MB"]
-    for ours, theirs in map(largest, _SPEEDS):
+    speeds = list(map(largest, _SPEEDS))
+    for ours, theirs in speeds:
         cells.append(f"{ours:.1f} / {theirs:.1f} = **{ours / theirs:.2f}**")
     cache = _cache_megabytes(file)
     cells.append(" / ".join(f"{(peak - cache) / size:.2f}" for peak in largest("megabytes")))
     cells.append(str(largest("compilations")[0]))
     cells.append(f"{min(_first_token_seconds(file) for _ in range(options.rounds)):.2f} s")
     print("| " + " | ".join(cells) + " |", flush=True)
-    return {each[0]["description"] for each in runs.values()}
+    descriptions = {each[0]["description"] for each in runs.values()}
+    return [ours / theirs for ours, theirs in speeds], descriptions
 
 
 def main() -> None:
@@ -78,20 +94,24 @@ def main() -> None:
     add("--folder", type=Path, default=_ROOT / "build" / "models", help="where they are made")
     add("--threads", type=count, default=len(os.sched_getaffinity(0)))
     add("--rounds", type=count, default=2, help="a speed is the best of this many processes")
+    add("--through-c", action="store_true", help="compare with Quorem through a C compiler instead")
     options = parser.parse_args()
     peers = options.peers.absolute() / "bin" / "python"
-    if not peers.exists():
+    usual = [options.folder.absolute() / f"{name}.gguf" for name in files.NAMES]
+    missing = [] if options.files else [file for file in usual if not file.exists()]
+    if (missing or not options.through_c) and not peers.exists():
         parser.error(f"{peers} does not exist; `make bench-models` installs the peer")
     os.environ["QUOREM_THREADS"] = str(options.threads)
 
-    usual = [options.folder.absolute() / f"{name}.gguf" for name in files.NAMES]
-    for file in [] if options.files else usual:
-        if not file.exists():
-            print(f"Making {file}", file=sys.stderr)
-            file.parent.mkdir(parents=True, exist_ok=True)
-            _run(peers, "bench.models.files", file)
+    for file in missing:
+        print(f"Making {file}", file=sys.stderr)
+        file.parent.mkdir(parents=True, exist_ok=True)
+        _run(peers, "bench.models.files", file)
 
-    print(f"Quorem / llama.cpp on {options.threads} threads. Speeds are tokens a second.\n")
+    rival = _Contender("llama.cpp", peers, "llama_cpp")
+    if options.through_c:
+        rival = _Contender("Quorem through C", Path(sys.executable), "quorem", THROUGH_C)
+    print(f"Quorem / {rival.title} on {options.threads} threads. Speeds are tokens a second.\n")
     headings = [
         "File",
         *_SPEEDS.values(),
@@ -100,8 +120,10 @@ def main() -> None:
         "First token",
     ]
     print("| " + " | ".join(headings) + " |\n" + "|---" * len(headings) + "|")
-    engines = [_compare(file.absolute(), peers, options) for file in options.files or usual]
-    print("", *sorted(engines[0], reverse=True), sep="\n")
+    rows = [_compare(file.absolute(), rival, options) for file in options.files or usual]
+    mean = statistics.geometric_mean(ratio for ratios, _ in rows for ratio in ratios)
+    print(f"\nGeometric mean of the ratios of speed: {mean:.2f}")
+    print("", *sorted(rows[0][1], reverse=True), sep="\n")
 
 
 if __name__ == "__main__":

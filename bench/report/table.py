@@ -3,13 +3,14 @@
 import statistics
 from collections.abc import Iterable, Sequence
 
-from bench.engines import is_ours
+from bench.engines import THROUGH_C, is_ours
 from bench.measure import Row
 from bench.results import Section
 
 LEGEND = """\
 Times are in ms, and tiny's in µs; tiny is left out of the means. The last columns are Quorem's:
   vs best, vs torch  how many times faster it is than the fastest peer, and than PyTorch eager
+  vs C               the same, against Quorem through a C compiler
   of limit           the share it reaches of the measured memory bandwidth or arithmetic peak
   memory             its peak bytes over those of the inputs and the output
   first              its first call in ms, compilation included"""
@@ -79,6 +80,8 @@ class Table:
             self._rivals["vs best"] = self._peers
             if "torch" in engines and len(self._peers) > 1:
                 self._rivals["vs torch"] = ["torch"]
+        if "quorem" in engines and THROUGH_C in engines:
+            self._rivals["vs C"] = [THROUGH_C]
         details = ["of limit", "kernels", "memory", "first"] if "quorem" in engines else []
         self._widths = {"workload": max(28, *map(len, workloads))}
         self._widths |= {name: max(7, len(name)) for name in [*engines, *self._rivals, *details]}
@@ -107,13 +110,13 @@ class Table:
 
     def summary(self, rows: list[Row]) -> str:
         rows = [row for row in rows if not is_tiny(row)]
-        means = {"workload": "geometric mean, to best peer"}
+        means = {"workload": "geometric mean" + (", to best peer" if self._peers else "")}
         means |= {name: number(_mean_ratio(rows, [name], self._peers)) for name in self._engines}
         for title, rivals in self._rivals.items():
             means[title] = number(_mean_ratio(rows, rivals, ["quorem"]))
         first_calls = {"workload": "median first call"}
         first_calls |= {name: number(_median_first_call(rows, name)) for name in self._engines}
-        lines = [means, first_calls] if self._peers else [first_calls]
+        lines = [means, first_calls] if self._peers or self._rivals else [first_calls]
         return "\n".join(map(self._line, lines))
 
     def _line(self, cells: dict[str, str]) -> str:

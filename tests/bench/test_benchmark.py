@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from bench import results
+from bench import environment, results
 from bench.measure import Row, Timing, mismatch
 from bench.report import page
 from bench.report.table import Table
@@ -84,6 +84,21 @@ def test_means_are_geometric_and_leave_out_tiny_but_no_failure():
     ]
     assert means(rows) == ["0.250", "2.00", "4.00", "4.00", "8.00"]
     assert means([*rows, row("c:1", torch=1, jax=1)])[3:] == ["", ""]
+
+
+def test_only_one_engine_goes_through_c_and_it_has_a_ratio(monkeypatch):
+    def compiler(engine):
+        return environment.for_engine(engine, None, avx2=False).get("QUOREM_CC")
+
+    monkeypatch.delenv("QUOREM_CC", raising=False)
+    assert compiler("quorem.through_c") == "cc"
+    monkeypatch.setenv("QUOREM_CC", "clang")
+    assert (compiler("quorem"), compiler("quorem.through_c")) == (None, "clang")
+
+    rows = [row(f"a:{n}", **{"quorem": 1, "quorem.through_c": n}) for n in (2, 8)]
+    table = Table(["quorem", "quorem.through_c"], ["a"])
+    lines = table.header(), table.row(rows[0]), table.summary(rows)
+    assert [line.split("|")[4].strip() for line in lines] == ["vs C", "2.00", "4.00"]
 
 
 def test_a_warm_cache_starts_no_compiler(tmp_path):
