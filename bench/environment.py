@@ -32,6 +32,7 @@ def for_engine(engine: str, empty_caches: Path | None, avx2: bool) -> dict[str, 
         variables["QUOREM_VULKAN"] = variables.get("QUOREM_VULKAN", "") + ",plain"
     if engine == THROUGH_C:
         variables["QUOREM_CC"] = variables.get("QUOREM_CC") or "cc"
+        empty_caches = empty_caches and empty_caches / engine
     else:
         variables.pop("QUOREM_CC", None)
     if engine in _THREADS:

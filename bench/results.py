@@ -18,6 +18,8 @@ class Section:
     rows: list[Row] = field(default_factory=list)
     #: Times in seconds, counts and ratios that belong to no row.
     figures: dict[str, float] = field(default_factory=dict)
+    #: Whether its times are those of first calls in fresh processes.
+    is_of_first_calls: bool = False
 
     def peers(self) -> list[str]:
         return [name for name in self.engines if not is_ours(name)]

@@ -5,9 +5,14 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
+from bench.engines import THROUGH_C, is_ours
+from bench.first_calls import measure as first
+from bench.first_calls.expressions import EXPRESSIONS
+from bench.first_calls.networks import NETWORKS
 from bench.machine import Machine
+from bench.measure import Row
 from bench.results import Section
 from bench.runner import Runner
 from bench.training.measure import measure as measure_training
@@ -83,8 +88,8 @@ def calls(runner: Runner) -> Section:
     for _ in ("fills the cache", "finds it warm"):
         worker, _ = runner.start("quorem")
         chosen = runner.arguments.workloads or LISTED
-        first_calls = [worker.ask("prepare", str(workload))[0] for workload in chosen]
-    section.figures["warm first call"] = statistics.median(first_calls)
+        seconds = [worker.ask("prepare", str(workload))[0] for workload in chosen]
+    section.figures["warm first call"] = statistics.median(seconds)
     section.figures["warm compiler runs"] = worker.ask("count")["compiler_runs"]
 
     if runner.arguments.replay:
@@ -111,7 +116,40 @@ def training(runner: Runner) -> Section:
     return runner.table("Training steps", problems, engines, measure_training)
 
 
+def first_calls(runner: Runner) -> Section:
+    texts = list(EXPRESSIONS)
+
+    def rows(engines: list[str]) -> Iterator[Row]:
+        yield from (first.expression(runner, text, engines) for text in texts)
+        yield first.expressions_in_turn(runner, texts, engines)
+
+    engines = ["quorem", THROUGH_C, "numpy", "torch", "jax"]
+    return runner.first_call_table("First calls of one-off expressions", texts, engines, rows)
+
+
+def first_results(runner: Runner) -> Section:
+    def rows(engines: list[str]) -> Iterator[Row]:
+        ours = list(filter(is_ours, engines))
+        yield from (first.network(runner, each, ours) for each in NETWORKS.values())
+        yield from (first.training_step(runner, each, engines) for each in PROBLEMS.values())
+
+    title = "First results of networks, and first training steps"
+    names = list(map(str, [*NETWORKS.values(), *PROBLEMS.values()]))
+    return runner.first_call_table(title, names, ["quorem", THROUGH_C, "jax"], rows)
+
+
 SECTIONS: dict[str, Callable[[Runner], Section]] = {
     each.__name__: each
-    for each in (listed, awkward, matmul, attention, threads, calls, training, avx2)
+    for each in (
+        listed,
+        awkward,
+        matmul,
+        attention,
+        threads,
+        calls,
+        first_calls,
+        first_results,
+        training,
+        avx2,
+    )
 }

@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Mapping
 from functools import partial
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,8 @@ from typing import Any
 import numpy as np
 
 from bench import engines, timing, training, workloads
+from bench.first_calls import expressions
+from bench.first_calls.networks import NETWORKS
 from bench.training.problems import PROBLEMS
 
 
@@ -97,6 +100,38 @@ class _Session:
     def finish_training(self, path: str) -> dict[str, int]:
         Path(path).write_bytes(pickle.dumps(self._second_step))
         return self.count()
+
+    def first_expression(self, text: str, path: str) -> float:
+        function = expressions.function(text, self._engine.namespace)
+        return self._time_once(self._engine.bind_unjitted(function, expressions.inputs()), path)
+
+    def first_network(self, text: str, path: str) -> float:
+        network = workloads.parse_among(NETWORKS, text)
+        library, _ = engines.ENGINES[self._name]
+        forward = getattr(import_module(f"bench.first_calls.with_{library}"), network.name)
+        weights = network.weights()
+
+        def function(sample: Any, *tensors: Any) -> Any:
+            return forward(dict(zip(weights, tensors, strict=True)), sample, **network.options())
+
+        inputs = [*network.inputs(), *weights.values()]
+        return self._time_once(self._engine.bind_unjitted(function, inputs), path)
+
+    def first_training_step(self, text: str, path: str) -> float:
+        trainer = training.start(self._name, workloads.parse_among(PROBLEMS, text))
+        start = time.perf_counter()
+        loss = trainer.step()
+        seconds = time.perf_counter() - start
+        np.save(path, np.float32(loss))
+        return seconds
+
+    def _time_once(self, call: engines.Call, path: str) -> float:
+        """The time until the result is a NumPy array, which is then saved."""
+        start = time.perf_counter()
+        result = self._engine.to_numpy(call())
+        seconds = time.perf_counter() - start
+        np.save(path, result)
+        return seconds
 
     def time(self, duration: float) -> float:
         self._result = None

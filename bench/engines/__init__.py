@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,9 @@ def is_ours(name: str) -> bool:
 
 
 class Engine:
+    #: The module with the library's array functions.
+    namespace: ModuleType
+
     def describe(self) -> str | None:
         """The version, and whatever shows that it runs at its best. None if it has no device."""
         raise NotImplementedError
@@ -43,6 +47,10 @@ class Engine:
     def bind(self, function: Function, inputs: list[Array]) -> Call:
         """Copies the inputs in. Each call then returns a new result that is wholly computed."""
         raise NotImplementedError
+
+    def bind_unjitted(self, function: Function, inputs: list[Array]) -> Call:
+        """As `bind`, but each call runs `function` itself."""
+        return self.bind(function, inputs)
 
     def to_numpy(self, result: Any) -> Array:
         return np.asarray(result)

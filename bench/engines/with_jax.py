@@ -7,6 +7,8 @@ from bench.workloads import Array
 
 
 class Jax(Engine):
+    namespace = jnp
+
     def __init__(self) -> None:
         jax.config.update("jax_platforms", "cpu")
         # Every call is waited for, so handing it to another thread would only add time.
@@ -16,10 +18,12 @@ class Jax(Engine):
         return str(jax.__version__)
 
     def bind(self, function: Function, inputs: list[Array]) -> Call:
+        return self.bind_unjitted(jax.jit(function), inputs)
+
+    def bind_unjitted(self, function: Function, inputs: list[Array]) -> Call:
         jax.config.update("jax_enable_x64", bool(inputs[0].dtype == "float64"))
-        jitted = jax.jit(function)
         tensors = jax.block_until_ready([jnp.array(array) for array in inputs])
-        return lambda: jitted(*tensors).block_until_ready()
+        return lambda: function(*tensors).block_until_ready()
 
 
 def transpose(x: Tensor) -> Tensor:

@@ -11,6 +11,8 @@ from bench.workloads import Array
 
 
 class NumPy(Engine):
+    namespace = np
+
     def describe(self) -> str:
         blas = np.show_config("dicts")["Build Dependencies"]["blas"]["name"]
         return f"{np.__version__}, {blas}"

@@ -7,6 +7,7 @@ from quorem import Tensor, _core
 
 
 class Quorem(Engine):
+    namespace = qm
     device = "cpu"
 
     def describe(self) -> str | None:
@@ -14,6 +15,10 @@ class Quorem(Engine):
 
     def bind(self, function: Function, inputs: list[Array]) -> Call:
         return partial(qm.jit(function), *self._tensors(inputs))
+
+    def bind_unjitted(self, function: Function, inputs: list[Array]) -> Call:
+        tensors = self._tensors(inputs)
+        return lambda: function(*tensors).realize()
 
     def _tensors(self, inputs: list[Array]) -> list[Tensor]:
         return [qm.asarray(array, device=self.device).realize() for array in inputs]
@@ -37,8 +42,7 @@ class Unjitted(Quorem):
     """Builds the graph in every call."""
 
     def bind(self, function: Function, inputs: list[Array]) -> Call:
-        tensors = self._tensors(inputs)
-        return lambda: function(*tensors).realize()
+        return self.bind_unjitted(function, inputs)
 
 
 class Vulkan(Quorem):

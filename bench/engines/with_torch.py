@@ -9,6 +9,8 @@ from bench.workloads import Array
 
 
 class Eager(Engine):
+    namespace = torch
+
     def __init__(self) -> None:
         self._mode = torch.inference_mode()  # It ends when this object does.
         self._mode.__enter__()

@@ -62,7 +62,10 @@ def _compare(
     file: Path, rival: _Contender, options: argparse.Namespace
 ) -> tuple[list[float], set[str]]:
     """Prints the file's row, and returns its ratios of speed and the engines' descriptions."""
-    runs: dict[_Contender, list[Any]] = {_Contender("Quorem", Path(sys.executable), "quorem"): [], rival: []}
+    runs: dict[_Contender, list[Any]] = {
+        _Contender("Quorem", Path(sys.executable), "quorem"): [],
+        rival: [],
+    }
     _first_token_seconds(file)  # Fills the kernel cache, and brings the file into memory.
     for turn in range(options.rounds):
         for each, figures in runs.items():

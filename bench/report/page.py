@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from bench import results
-from bench.report.table import Table, figures, markdown, number, ratio
+from bench.report.table import FirstCallTable, Table, figures, markdown, number, ratio
 from bench.results import Results, Section
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -31,10 +31,11 @@ def _flops(text: str) -> float:
 def _rows(section: Section) -> str:
     if not section.rows:
         return "This machine has nothing wider than AVX2, so every table here is held to it."
-    table = Table(list(section.engines), [row.workload for row in section.rows])
+    layout = FirstCallTable if section.is_of_first_calls else Table
+    table = layout(list(section.engines), [row.workload for row in section.rows])
     text = "\n".join([table.header(), *map(table.row, section.rows)])
-    if len(section.rows) > 2:
-        text += "\n" + table.summary(section.rows)
+    if len(section.rows) > 2 and (summary := table.summary(section.rows)):
+        text += "\n" + summary
     if busy := [f"`{row.workload}`" for row in section.rows if row.machine_was_busy]:
         text += f"\n\nOther programs were running beside {', '.join(busy)}."
     if section.figures:

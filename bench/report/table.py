@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Iterable, Sequence
 
 from bench.engines import THROUGH_C, is_ours
-from bench.measure import Row
+from bench.measure import Row, Timing
 from bench.results import Section
 
 LEGEND = """\
@@ -14,6 +14,9 @@ Times are in ms, and tiny's in µs; tiny is left out of the means. The last colu
   of limit           the share it reaches of the measured memory bandwidth or arithmetic peak
   memory             its peak bytes over those of the inputs and the output
   first              its first call in ms, compilation included"""
+
+#: The row of the first calls that share a process.
+IN_ONE_PROCESS = "median, all in one process"
 
 #: The label of each of a section's figures, and the factor to its unit. A count has no factor.
 _FIGURES = {
@@ -71,7 +74,35 @@ def markdown(head: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(cells)} |" for cells in [head, rule, *lines])
 
 
-class Table:
+class Layout:
+    """The columns of a table whose rows are printed one by one."""
+
+    def __init__(self, workloads: list[str], titles: list[str]) -> None:
+        self._widths = {"workload": max(28, *map(len, workloads))}
+        self._widths |= {name: max(7, len(name)) for name in titles}
+
+    def header(self) -> str:
+        rule = {name: "-" * (width - 1) + ":" for name, width in self._widths.items()}
+        rule["workload"] = "-" * self._widths["workload"]
+        return self._line({name: name for name in self._widths}) + "\n" + self._line(rule)
+
+    def row(self, row: Row) -> str:
+        raise NotImplementedError
+
+    def summary(self, rows: list[Row]) -> str:
+        raise NotImplementedError
+
+    def _line(self, cells: dict[str, str]) -> str:
+        texts = (
+            f"{cells.get(name, ''):{'<' if name == 'workload' else '>'}{width}}"
+            for name, width in self._widths.items()
+        )
+        return f"| {' | '.join(texts)} |"
+
+
+class Table(Layout):
+    """Steady times."""
+
     def __init__(self, engines: list[str], workloads: list[str]) -> None:
         self._engines = engines
         self._peers = [name for name in engines if not is_ours(name)]
@@ -83,15 +114,9 @@ class Table:
         if "quorem" in engines and THROUGH_C in engines:
             self._rivals["vs C"] = [THROUGH_C]
         details = ["of limit", "kernels", "memory", "first"] if "quorem" in engines else []
-        self._widths = {"workload": max(28, *map(len, workloads))}
-        self._widths |= {name: max(7, len(name)) for name in [*engines, *self._rivals, *details]}
+        super().__init__(workloads, [*engines, *self._rivals, *details])
         if details:
             self._widths["of limit"] = len("100% arithmetic")
-
-    def header(self) -> str:
-        rule = {name: "-" * (width - 1) + ":" for name, width in self._widths.items()}
-        rule["workload"] = "-" * self._widths["workload"]
-        return self._line({name: name for name in self._widths}) + "\n" + self._line(rule)
 
     def row(self, row: Row) -> str:
         scale = 1e6 if is_tiny(row) else 1e3
@@ -119,9 +144,31 @@ class Table:
         lines = [means, first_calls] if self._peers or self._rivals else [first_calls]
         return "\n".join(map(self._line, lines))
 
-    def _line(self, cells: dict[str, str]) -> str:
-        texts = (
-            f"{cells.get(name, ''):{'<' if name == 'workload' else '>'}{width}}"
-            for name, width in self._widths.items()
-        )
-        return f"| {' | '.join(texts)} |"
+
+class FirstCallTable(Layout):
+    """First calls, and how many times sooner Quorem's is than those of the others that compile."""
+
+    def __init__(self, engines: list[str], workloads: list[str]) -> None:
+        self._engines = engines
+        rivals = {"vs C": THROUGH_C, "vs jax": "jax"} if "quorem" in engines else {}
+        self._rivals = {title: name for title, name in rivals.items() if name in engines}
+        super().__init__(workloads, [*engines, *self._rivals])
+
+    def row(self, row: Row) -> str:
+        cells = {"workload": row.workload} | dict.fromkeys(row.errors, "failed")
+        cells |= {name: number(timing.seconds * 1e3) for name, timing in row.timings.items()}
+        for title, rival in self._rivals.items():
+            cells[title] = number(ratio(row, [rival], ["quorem"]))
+        return self._line(cells)
+
+    def summary(self, rows: list[Row]) -> str:
+        """The medians that go with a row `IN_ONE_PROCESS`, of each engine that never failed."""
+        alone = [row for row in rows if row.workload != IN_ONE_PROCESS]
+        if len(alone) == len(rows):
+            return ""
+        medians = Row("median, a process for each", 0, 0, 0, "")
+        for name in self._engines:
+            if all(name in row.timings for row in alone):
+                seconds = statistics.median(row.timings[name].seconds for row in alone)
+                medians.timings[name] = Timing(seconds, seconds)
+        return self.row(medians)
