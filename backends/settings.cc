@@ -96,6 +96,13 @@ std::optional<int> threads() {
 
 std::optional<std::string> c_compiler() { return read_path("QUOREM_CC"); }
 
+bool cross_check() { return read_switch("QUOREM_CROSS_CHECK"); }
+
+bool perf() {
+  // `perf record` gives this variable to the command that it runs.
+  return read("QUOREM_PERF") ? read_switch("QUOREM_PERF") : read("PERF_BUILDID_DIR").has_value();
+}
+
 Vulkan vulkan() {
   const std::string value = read("QUOREM_VULKAN").value_or("");
   Vulkan options;

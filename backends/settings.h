@@ -20,8 +20,16 @@ std::optional<codegen::InstructionSet> instruction_set();
 /// QUOREM_THREADS: how many threads run a kernel, in place of all that the process may use.
 std::optional<int> threads();
 
-/// QUOREM_CC: the C compiler's name or path. It is one program, with no arguments.
+/// QUOREM_CC: the name or path of a C compiler for all kernels. It is one program, with no
+/// arguments.
 std::optional<std::string> c_compiler();
+
+/// QUOREM_CROSS_CHECK: whether each kernel runs both as machine code and through C, to be compared.
+bool cross_check();
+
+/// QUOREM_PERF: whether machine code is named for `perf`. If unset, whether `perf` started the
+/// process.
+bool perf();
 
 struct Vulkan {
   /// Run under the validation layers, and raise whatever they report.

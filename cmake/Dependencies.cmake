@@ -36,6 +36,8 @@ find_package(nlohmann_json QUIET)
 quorem_require(nlohmann_json_FOUND nlohmann-json nlohmann-json3-dev)
 find_path(QUOREM_XXHASH_INCLUDE_DIR xxhash.h)
 quorem_require(QUOREM_XXHASH_INCLUDE_DIR xxHash libxxhash-dev)
+find_path(QUOREM_XBYAK_INCLUDE_DIR xbyak/xbyak.h)
+quorem_require(QUOREM_XBYAK_INCLUDE_DIR Xbyak libxbyak-dev)
 
 # Only the headers: the loader is opened at run time.
 find_path(QUOREM_VULKAN_INCLUDE_DIR vulkan/vulkan_core.h)

@@ -1,6 +1,6 @@
-quorem_add_layer(codegen quorem::prover absl::strings)
+quorem_add_layer(codegen quorem::prover absl::inlined_vector absl::int128 absl::strings)
 target_include_directories(quorem_codegen SYSTEM PRIVATE
-  ${QUOREM_SPIRV_INCLUDE_DIR} ${QUOREM_SPIRV_TOOLS_INCLUDE_DIR})
+  ${QUOREM_SPIRV_INCLUDE_DIR} ${QUOREM_SPIRV_TOOLS_INCLUDE_DIR} ${QUOREM_XBYAK_INCLUDE_DIR})
 
 # The disassembler. A copy of its archive is installed, so that users need no package for it.
 set(installed_tools ${QUOREM_SPIRV_TOOLS})

@@ -2,23 +2,21 @@
 
 #include <algorithm>
 #include <atomic>
-#include <chrono>
-#include <future>
-#include <optional>
 #include <stdexcept>
-#include <unordered_set>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "backends/cpu/allocator.h"
+#include "backends/cpu/cross_check.h"
 #include "backends/cpu/executable.h"
+#include "backends/cpu/jit/jit.h"
 #include "backends/cpu/thread_pool.h"
 #include "backends/cpu/toolchain/toolchain.h"
 #include "codegen/emit/c/c_emitter.h"
+#include "codegen/emit/x86/x86_emitter.h"
 #include "quorem/errors.h"
-#include "symbolic/process/interruption.h"
 #include "symbolic/process/locks.h"
 
 namespace quorem::backends {
@@ -62,37 +60,36 @@ class HostBuffer final : public Buffer {
   std::span<std::byte> bytes_;
 };
 
-std::vector<std::string> sources_of(std::span<const codegen::Kernel> kernels,
-                                    const codegen::Target& target) {
-  std::unordered_set<const codegen::Block*> bodies;
-  std::vector<std::vector<codegen::Kernel>> files(1);
+/// For each kernel, the function that `loader` makes for the first kernel with the same body.
+std::vector<FunctionPointer> load_functions(auto& loader, std::span<const codegen::Kernel> kernels,
+                                            const codegen::Target& target) {
+  std::unordered_map<const codegen::Block*, size_t> numbers;
+  std::vector<codegen::Kernel> distinct;
   for (const codegen::Kernel& kernel : kernels) {
-    if (!bodies.insert(kernel.body.get()).second) continue;
-    if (files.back().size() == kFunctionsInLibrary) files.emplace_back();
-    files.back().push_back(kernel);
+    if (numbers.try_emplace(kernel.body.get(), distinct.size()).second) distinct.push_back(kernel);
   }
-  std::vector<std::string> sources;
-  sources.reserve(files.size());
-  for (const auto& file : files) {
-    process::check_interruption();
-    sources.push_back(codegen::emit_c(file, target));
+  const std::vector<FunctionPointer> loaded = loader.load(distinct, target);
+  std::vector<FunctionPointer> functions;
+  functions.reserve(kernels.size());
+  for (const codegen::Kernel& kernel : kernels) {
+    functions.push_back(loaded[numbers.at(kernel.body.get())]);
   }
-  return sources;
+  return functions;
 }
 
 class CpuDevice final : public Device {
  public:
   explicit CpuDevice(const DeviceOptions& options)
-      : target_(options.target),
+      : options_(options),
+        jit_(options.names_for_perf),
         toolchain_(options.compiler, DiskCache(options.cache_folder)),
         pool_(options.target.threads) {}
 
   std::string name() const override { return "cpu"; }
   std::string description() const override {
-    return absl::StrCat(std::string(to_string(target_.instructions)), ", ", target_.threads,
-                        " threads");
+    return absl::StrCat(std::string(to_string(options_.target.instructions)), ", ", options_.target.threads, " threads");
   }
-  codegen::Target target() const override { return target_; }
+  codegen::Target target() const override { return options_.target; }
 
   BufferPointer allocate(size_t bytes) override {
     return std::make_shared<HostBuffer>(*this, bytes);
@@ -108,10 +105,16 @@ class CpuDevice final : public Device {
       throw CompileError(absl::StrCat("this processor cannot run kernels for ",
                                       std::string(to_string(target.instructions))));
     }
-    std::vector<Library> libraries =
-        load_all(sources_of(kernels, target), codegen::c_flags(target));
+    std::unique_ptr<Executable> executable;
+    if (!emits_machine_code(target)) {
+      executable = make_executable(kernels, load_functions(toolchain_, kernels, target), pool_, launches_);
+    } else if (options_.cross_check) {
+      executable = cross_checked(kernels, target);
+    } else {
+      executable = make_executable(kernels, load_functions(jit_, kernels, target), pool_, launches_);
+    }
     ++compilations_;
-    return make_executable(kernels, std::move(libraries), pool_, launches_);
+    return executable;
   }
 
   Statistics statistics() const override {
@@ -125,46 +128,30 @@ class CpuDevice final : public Device {
   void reset_peak_bytes() override { Allocator::shared().reset_peak_bytes(); }
 
  private:
-  /// Runs as many compilers at once as the device has threads.
-  std::vector<Library> load_all(const std::vector<std::string>& sources,
-                                const std::vector<std::string>& flags) {
-    std::vector<std::optional<Library>> loaded(sources.size());
-    std::atomic<size_t> next = 0;
-    std::atomic<bool> is_abandoned = false;
-    const auto check = [&] {
-      if (is_abandoned) throw CompileError("the compilation was abandoned");
-      process::check_interruption();
-    };
-    const auto load_rest = [&] {
-      for (size_t number = next++; number < sources.size(); number = next++) {
-        check();
-        loaded[number] = toolchain_.load(sources[number], flags, check);
-      }
-    };
-    std::vector<std::future<void>> others(std::min<size_t>(target_.threads, sources.size()) - 1);
-    // If this thread throws, the others kill their compilers before the futures wait for them.
-    const absl::Cleanup abandon = [&] { is_abandoned = true; };
-    // The deferred policy applies only if the system refuses a thread.
-    for (auto& other : others)
-      other = std::async(std::launch::async | std::launch::deferred, load_rest);
-    load_rest();
-    for (auto& other : others) {
-      while (other.wait_for(std::chrono::milliseconds(10)) == std::future_status::timeout) check();
-      other.get();
-    }
-    std::vector<Library> libraries;
-    libraries.reserve(loaded.size());
-    for (std::optional<Library>& library : loaded) {
-      if (library) libraries.push_back(*std::move(library));
-    }
-    return libraries;
+  bool emits_machine_code(const codegen::Target& target) const {
+    return codegen::can_emit_x86(target) && (!options_.compiler || options_.cross_check);
   }
 
-  const codegen::Target target_;
+  std::unique_ptr<Executable> cross_checked(std::span<const codegen::Kernel> kernels,
+                                            const codegen::Target& target) {
+    const std::vector<FunctionPointer> emitted = load_functions(jit_, kernels, target);
+    const std::vector<FunctionPointer> compiled = load_functions(toolchain_, kernels, target);
+    std::vector<Rivals> rivals;
+    for (size_t k = 0; k < kernels.size(); ++k) {
+      const auto one = kernels.subspan(k, 1);
+      rivals.push_back({kernels[k], make_executable(one, {emitted[k]}, pool_, launches_),
+                        make_executable(one, {compiled[k]}, pool_, repeated_launches_)});
+    }
+    return make_cross_check(std::move(rivals));
+  }
+
+  const DeviceOptions options_;
+  Jit jit_;
   Toolchain toolchain_;
   ThreadPool pool_;
   std::atomic<int64_t> compilations_ = 0;
   std::atomic<int64_t> launches_ = 0;
+  std::atomic<int64_t> repeated_launches_ = 0;
 };
 
 }  // namespace

@@ -8,16 +8,19 @@
 #include "backends/device.h"
 #include "backends/settings.h"
 
-// The CPU backend: a JIT that emits C, compiles it, and runs it on a thread pool.
+// The CPU backend: kernels become machine code, directly or through C, and run on a thread pool.
 
 namespace quorem::backends::cpu {
 
 /// The defaults are those of `cpu_device()`.
 struct DeviceOptions {
   codegen::Target target = detect_target();
+  /// If there is one, kernels go through C even where machine code can be emitted.
   std::optional<std::string> compiler = settings::c_compiler();
   /// Empty for no disk cache.
   std::string cache_folder = settings::cache_folder();
+  bool cross_check = settings::cross_check();
+  bool names_for_perf = settings::perf();
 };
 
 /// A CPU device of its own, for tests of other targets and compilers. It must outlive its buffers

@@ -4,13 +4,11 @@
 #include <atomic>
 #include <chrono>
 #include <exception>
-#include <unordered_map>
 #include <utility>
 #include <vector>
 
 #include "absl/container/fixed_array.h"
 #include "backends/cpu/allocator.h"
-#include "codegen/emit/c/c_emitter.h"
 #include "symbolic/process/interruption.h"
 
 namespace quorem::backends::cpu {
@@ -27,7 +25,7 @@ struct Launch {
   Index last_task;
   std::vector<Index> sizes;
   int first_slot = 0;
-  /// If it reuses an earlier kernel's function: each slot of that kernel, paired with this one's.
+  /// If it reuses another kernel's function: each slot of that kernel, paired with this one's.
   std::vector<std::pair<int, int>> substitutes;
 
   int64_t tasks(std::span<const uint64_t> parameters) const {
@@ -40,13 +38,14 @@ struct Launch {
   }
 };
 
-std::vector<std::pair<int, int>> substitutes(const codegen::Kernel& original,
+std::vector<std::pair<int, int>> substitutes(const Function& function,
                                              const codegen::Kernel& kernel) {
   std::vector<std::pair<int, int>> slots;
-  for (size_t k = 0; &original != &kernel && k < kernel.memories.size(); ++k) {
+  for (size_t k = 0; k < kernel.memories.size(); ++k) {
     if (kernel.memories[k].space != codegen::Memory::Space::Argument) continue;
-    slots.emplace_back(original.memories[k].slot, kernel.memories[k].slot);
+    slots.emplace_back(function.memories[k].slot, kernel.memories[k].slot);
   }
+  if (std::ranges::all_of(slots, [](auto pair) { return pair.first == pair.second; })) return {};
   return slots;
 }
 
@@ -71,19 +70,17 @@ void run_tasks(ThreadPool& pool, int64_t tasks, const auto& work) {
 
 class CpuExecutable final : public Executable {
  public:
-  CpuExecutable(std::span<const codegen::Kernel> kernels, std::vector<Library> libraries,
+  CpuExecutable(std::span<const codegen::Kernel> kernels, std::vector<FunctionPointer> functions,
                 ThreadPool& pool, std::atomic<int64_t>& launch_count)
-      : libraries_(std::move(libraries)), pool_(pool), launch_count_(launch_count) {
+      : functions_(std::move(functions)), pool_(pool), launch_count_(launch_count) {
     int64_t scratch = 0;
-    std::unordered_map<const codegen::Block*, std::pair<const codegen::Kernel*, size_t>> originals;
-    for (const codegen::Kernel& kernel : kernels) {
-      const auto [first, number] =
-          originals.try_emplace(kernel.body.get(), &kernel, originals.size()).first->second;
-      const codegen::Kernel& original = *first;
-      const Library& library = libraries_[number / kFunctionsInLibrary];
-      launches_.push_back({library.function<codegen::KernelFunction>(original.name),
-                           kernel.task.upper(), kernel.sizes, kernel.first_slot,
-                           substitutes(original, kernel)});
+    for (size_t k = 0; k < kernels.size(); ++k) {
+      const codegen::Kernel& kernel = kernels[k];
+      launches_.push_back({functions_[k]->entry, kernel.task.upper(), kernel.sizes,
+                           kernel.first_slot, substitutes(*functions_[k], kernel)});
+      for (const auto& [read, own] : launches_.back().substitutes) {
+        substituted_slots_ = std::max(substituted_slots_, read + 1);
+      }
       has_sizes_ = has_sizes_ || !kernel.sizes.empty();
       scratch = std::max(scratch, codegen::scratch_bytes(kernel));
     }
@@ -124,7 +121,7 @@ class CpuExecutable final : public Executable {
           Allocator::shared().allocate(scratch_stride_ * pool_.threads(),
                                        has_sizes_ ? Allocator::Use::Sparse : Allocator::Use::Whole);
     }
-    absl::FixedArray<void*, 32> substituted(slots.size());
+    absl::FixedArray<void*, 32> substituted(substituted_slots_);
     for (const Launch& launch : launches_) {
       for (const auto& [read, own] : launch.substitutes) substituted[read] = buffers[own];
       void* const* table = launch.substitutes.empty() ? buffers.data() : substituted.data();
@@ -140,20 +137,21 @@ class CpuExecutable final : public Executable {
     launch_count_.fetch_add(std::ssize(launches_), std::memory_order_relaxed);
   }
 
-  std::vector<Library> libraries_;
+  std::vector<FunctionPointer> functions_;
   ThreadPool& pool_;
   std::atomic<int64_t>& launch_count_;
   std::vector<Launch> launches_;
   int64_t scratch_stride_ = 0;
+  int substituted_slots_ = 0;
   bool has_sizes_ = false;
 };
 
 }  // namespace
 
 std::unique_ptr<Executable> make_executable(std::span<const codegen::Kernel> kernels,
-                                            std::vector<Library> libraries, ThreadPool& pool,
+                                            std::vector<FunctionPointer> functions, ThreadPool& pool,
                                             std::atomic<int64_t>& launches) {
-  return std::make_unique<CpuExecutable>(kernels, std::move(libraries), pool, launches);
+  return std::make_unique<CpuExecutable>(kernels, std::move(functions), pool, launches);
 }
 
 }  // namespace quorem::backends::cpu

@@ -6,21 +6,17 @@
 #include <span>
 #include <vector>
 
+#include "backends/cpu/function.h"
 #include "backends/cpu/thread_pool.h"
-#include "backends/cpu/toolchain/library.h"
 #include "backends/device.h"
 
 // Launches a plan's compiled kernels on the CPU.
 
 namespace quorem::backends::cpu {
 
-/// Larger plans are several libraries, so that they can be compiled side by side.
-constexpr size_t kFunctionsInLibrary = 24;
-
-/// Runs `kernels` on `pool`, and counts each in `launches`. The libraries hold a function for each
-/// distinct body, in order.
+/// Runs `kernels` on `pool`, each by its own one of `functions`, and counts them in `launches`.
 std::unique_ptr<Executable> make_executable(std::span<const codegen::Kernel> kernels,
-                                            std::vector<Library> libraries, ThreadPool& pool,
+                                            std::vector<FunctionPointer> functions, ThreadPool& pool,
                                             std::atomic<int64_t>& launches);
 
 }  // namespace quorem::backends::cpu

@@ -7,7 +7,9 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
+#include "backends/cpu/function.h"
 #include "backends/cpu/processor.h"
 #include "backends/cpu/toolchain/disk_cache.h"
 #include "backends/cpu/toolchain/library.h"
@@ -26,6 +28,11 @@ class Toolchain {
   /// Throws CompileError, or what `check` throws while the compiler runs.
   Library load(std::string_view source, std::span<const std::string> flags,
                WaitCheck check = process::check_interruption);
+
+  /// A function for each kernel. Their bodies are distinct. It runs as many compilers at once as
+  /// the target has threads.
+  std::vector<FunctionPointer> load(std::span<const codegen::Kernel> kernels,
+                                    const codegen::Target& target);
 
   int64_t compiler_runs() const { return compiler_runs_; }
 

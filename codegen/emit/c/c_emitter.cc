@@ -21,14 +21,6 @@ using absl::StrCat;
 using absl::StrJoin;
 using absl::Substitute;
 
-constexpr int64_t kScratchAlignment = 64;
-
-int64_t scratch_bytes(const Memory& memory) {
-  if (memory.space != Memory::Space::Scratch) return 0;
-  const int64_t bytes = memory.size.offset() * itemsize(memory.dtype);
-  return (bytes + kScratchAlignment - 1) / kScratchAlignment * kScratchAlignment;
-}
-
 /// Whether the block only moves elements. Adds up how often it does so, and collects the addresses.
 bool only_moves(const Block& block, double repeats, double& moves, std::vector<Index>& addresses) {
   return std::ranges::all_of(block.instructions, [&](const Instruction& instruction) {
@@ -471,12 +463,6 @@ std::vector<std::string> c_flags(const Target& target) {
   if (target.dots_bytes)
     flags.emplace_back(is_avx512 ? "-mavx512vnni" : "-march=armv8.2-a+dotprod");
   return flags;
-}
-
-int64_t scratch_bytes(const Kernel& kernel) {
-  int64_t bytes = 0;
-  for (const Memory& memory : kernel.memories) bytes += scratch_bytes(memory);
-  return bytes;
 }
 
 }  // namespace quorem::codegen
