@@ -16,6 +16,7 @@ SOURCES := CMakeLists.txt pyproject.toml $(shell find cmake symbolic codegen bac
   -name quorem -path 'python/*' -prune -o -print)
 
 .PHONY: help demo test test-models lint format sanitize fuzz bench bench-gpu bench-models peers
+.PHONY: bench-lengths
 .PHONY: wheel test-wheel test-sources sanitize-threads bench-page bench-stress setup clean build-packages
 .NOTPARALLEL:
 
@@ -78,6 +79,9 @@ bench-page: ## Rewrite docs/performance.md and its chart from what `make bench` 
 
 bench-stress: setup ## Time very long chains, and watch the memory of long runs
 	@.venv/bin/python -m bench.stress $(ARGS)
+
+bench-lengths: setup ## Time batches of ever new lengths, with and without a Dim
+	@.venv/bin/python -m bench.lengths $(ARGS)
 
 bench-gpu: setup ## Compare Vulkan with copy bandwidth, the vendor's matmul and the plain schedule
 	@.venv/bin/python -m bench.gpu $(ARGS)

@@ -41,7 +41,7 @@ ALIASES = {
     "_Pairs": "Sequence[Sequence[_Size]]",
     "_Axis": "int | str",
     "_Axes": "_Axis | Sequence[_Axis]",
-    "_Scalar": "float | Size",
+    "_Scalar": "float | Size | FloatSize",
     "_Tensor": "Tensor | ArrayLike",
     "_Operand": "_Tensor | _Scalar",
     "_DType": "DType | DTypeLike",

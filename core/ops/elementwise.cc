@@ -7,6 +7,7 @@
 #include "core/ir/message.h"
 #include "core/ir/sizes.h"
 #include "core/tensor/checks.h"
+#include "core/tensor/formula.h"
 #include "core/tensor/operation_scope.h"
 #include "core/tensor/primitives.h"
 #include "core/tensor/promotion.h"
@@ -96,8 +97,7 @@ Tensor shift(std::string_view name, Operation operation, const Operand& x1, cons
 std::optional<bool> order_by_range(const Operand& x1, const Operand& x2, DType dtype) {
   for (const Operand* operand : {&x1, &x2}) {
     const Scalar* scalar = operand->scalar();
-    if (scalar != nullptr && !std::holds_alternative<Size>(scalar->value()) &&
-        !ops::fits(*scalar, dtype)) {
+    if (scalar != nullptr && !ops::depends_on_dim(*scalar) && !ops::fits(*scalar, dtype)) {
       return (ops::to_double(*scalar) < 0) == (operand == &x1);
     }
   }
@@ -278,7 +278,7 @@ Tensor remainder(const Operand& x1, const Operand& x2) {
 Tensor pow(const Operand& x1, const Operand& x2) {
   const DType dtype = numeric_type("pow", x1, x2);
   const std::vector<Tensor> operands = align("pow", ops::arithmetic_type(dtype, x1, x2), x1, x2);
-  if (x2.scalar() != nullptr && !std::holds_alternative<Size>(x2.scalar()->value())) {
+  if (x2.scalar() != nullptr && !ops::depends_on_dim(*x2.scalar())) {
     if (auto result = simple_power(operands[0], ops::to_double(*x2.scalar()))) {
       return result->astype(dtype);
     }

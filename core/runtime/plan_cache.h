@@ -3,15 +3,26 @@
 #include <cstddef>
 #include <list>
 #include <memory>
+#include <optional>
 #include <unordered_map>
 #include <vector>
 
 #include "core/runtime/compiled_plan.h"
 #include "core/runtime/generalize.h"
+#include "core/runtime/sizes/families.h"
 
 namespace quorem::runtime {
 
 using PlanPointer = std::shared_ptr<const planning::CompiledPlan>;
+
+/// A plan, and the scalar arguments with which it runs a given program.
+struct BoundPlan {
+  PlanPointer plan;
+  std::vector<uint64_t> parameters;
+  /// Null unless the plan serves other sizes too.
+  SizeFamilies::General general;
+  FamilyMember member;
+};
 
 /// An LRU cache of compiled plans, keyed by program and device. Thread-safe.
 class PlanCache {
@@ -25,10 +36,15 @@ class PlanCache {
 
   /// Makes the plan if it is missing.
   PlanPointer find(const graph::Program& program, backends::Device& device);
-  /// As `find`, but may return a plan that serves a family of programs, and then inserts its extra
-  /// scalar arguments into `parameters`. See Generalizer.
-  PlanPointer find_general(const graph::Program& program, backends::Device& device,
-                           std::vector<uint64_t>& parameters);
+  /// As `find`, but may return a plan that serves a family of programs, with more scalar arguments
+  /// than `parameters`. Those of the program's sizes keep their positions. See SizeFamilies for
+  /// programs that differ in their shapes, and Generalizer for those that do not. A program that
+  /// `is_hot` keeps its shapes.
+  BoundPlan find_general(const graph::Program& program, backends::Device& device,
+                         std::vector<uint64_t> parameters, bool is_hot = false);
+  /// Counts another run of a plan that serves other sizes too. Returns a plan for its own shapes,
+  /// once they deserve one.
+  std::optional<BoundPlan> specialize_if_hot(const BoundPlan& bound, backends::Device& device);
 
  private:
   struct Entry {
@@ -40,6 +56,9 @@ class PlanCache {
 
   /// Null if it is missing. Needs the lock.
   PlanPointer look_up(const graph::Program& program, size_t hash, const backends::Device& device);
+  /// Sets the plan of `bound` to one for many sizes, if that is what `program` should get.
+  void find_for_many_sizes(const graph::Program& program, backends::Device& device,
+                           BoundPlan& bound);
 
   size_t most_plans_;
   size_t most_weight_;
@@ -48,6 +67,7 @@ class PlanCache {
   std::unordered_multimap<size_t, std::list<Entry>::iterator> by_hash_;
   size_t weight_ = 0;
   Generalizer generalizer_;
+  SizeFamilies families_;
 };
 
 }  // namespace quorem::runtime

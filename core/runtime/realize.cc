@@ -13,6 +13,7 @@
 #include "core/runtime/graph/reuse.h"
 #include "core/runtime/observer.h"
 #include "core/runtime/plan_cache.h"
+#include "core/runtime/slices.h"
 #include "quorem/errors.h"
 #include "symbolic/process/interruption.h"
 #include "symbolic/process/locks.h"
@@ -42,8 +43,8 @@ void publish(std::span<const NodePointer> outputs, std::span<const BufferPointer
 /// Runs a plan that writes over its inputs, which nobody else may then read. Returns false, having
 /// run nothing, if another thread or a signal handler has come to see them since `flat` was made.
 bool realize_in_place(std::span<const NodePointer> outputs, graph::FlatGraph& flat,
-                      const planning::CompiledPlan& plan) {
-  plan.compile();
+                      const BoundPlan& bound) {
+  bound.plan->compile();
   flat.inputs.clear();
   // Destroying a node may need the GIL, so these must outlive the ForkDelay.
   graph::FlatGraph now;
@@ -62,21 +63,25 @@ bool realize_in_place(std::span<const NodePointer> outputs, graph::FlatGraph& fl
     for (const NodePointer& output : outputs) output->set_claimed(false);
     ++claims_ended;
   };
-  buffers = plan.run(input_buffers(now), flat.parameters);
+  buffers = bound.plan->run(input_buffers(now), bound.parameters);
   return true;
 }
 
 /// Returns false if it must be tried again.
 bool try_to_realize(std::span<const NodePointer> outputs, graph::FlatGraph flat) {
   std::vector<BufferPointer> inputs = input_buffers(flat);
-  const PlanPointer plan =
-      PlanCache::shared().find_general(flat.program, outputs.front()->device(), flat.parameters);
-  report_plan(*plan, flat.lines, flat.roles);
-  if (plan->runs_in_place()) {
-    inputs.clear();
-    return realize_in_place(outputs, flat, *plan);
+  std::vector<BufferPointer> buffers;
+  if (!planning::is_observed()) buffers = copy_slices(flat.program, inputs);
+  if (buffers.empty()) {
+    const BoundPlan bound = PlanCache::shared().find_general(
+        flat.program, outputs.front()->device(), std::move(flat.parameters));
+    report_plan(*bound.plan, flat.lines, flat.roles);
+    if (bound.plan->runs_in_place()) {
+      inputs.clear();
+      return realize_in_place(outputs, flat, bound);
+    }
+    buffers = bound.plan->run(inputs, bound.parameters);
   }
-  const std::vector<BufferPointer> buffers = plan->run(inputs, flat.parameters);
   Dropped dropped(outputs.size());
   const auto lock = graph::lock_graphs();
   publish(outputs, buffers, dropped);

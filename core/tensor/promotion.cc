@@ -7,6 +7,7 @@
 #include "codegen/ir/dtypes.h"
 #include "codegen/ir/overloaded.h"
 #include "core/ir/message.h"
+#include "core/tensor/formula.h"
 #include "core/tensor/operation_scope.h"
 #include "core/tensor/primitives.h"
 #include "quorem/dtype_functions.h"
@@ -39,19 +40,11 @@ bool is_landmark(double value) { return value == 0 || value == 1 || !std::isfini
 
 /// Whether `dtype` holds the number exactly, or it is a fraction that only loses its last digits.
 bool stands_for_element(const Scalar& scalar, DType dtype) {
-  if (std::holds_alternative<Size>(scalar.value())) return false;
+  if (depends_on_dim(scalar)) return false;
   const double value = to_double(scalar);
   const double rounded = Literal::from_double(dtype, value).to_double();
   return rounded == value || (value != std::trunc(value) && std::isfinite(rounded) &&
                               std::abs(value) >= finfo(dtype).smallest_normal);
-}
-
-std::string describe(const Scalar& scalar) {
-  return std::visit(Overloaded{
-                        [](double value) { return std::to_string(value); },
-                        [](const auto& value) { return message(value); },
-                    },
-                    scalar.value());
 }
 
 }  // namespace
@@ -72,7 +65,7 @@ int kind_rank(DType dtype) {
 
 DType default_dtype(const Scalar& scalar) {
   if (std::holds_alternative<bool>(scalar.value())) return DType::Bool;
-  return std::holds_alternative<double>(scalar.value()) ? DType::Float32 : DType::Int64;
+  return is_float(scalar) ? DType::Float32 : DType::Int64;
 }
 
 DType floating(DType dtype) { return is_floating(dtype) ? dtype : DType::Float32; }
@@ -133,7 +126,7 @@ bool fits(const Scalar& scalar, DType dtype) {
                           const auto [lower, upper] = symbolic::bounds(size);
                           return holds(dtype, lower) && holds(dtype, upper);
                         },
-                        [](auto) { return true; },
+                        [](const auto&) { return true; },
                     },
                     scalar.value());
 }
@@ -141,6 +134,7 @@ bool fits(const Scalar& scalar, DType dtype) {
 double to_double(const Scalar& scalar) {
   return std::visit(Overloaded{
                         [](const Size& size) { return static_cast<double>(size.offset()); },
+                        [](const std::shared_ptr<const Formula>&) { return std::nan(""); },
                         [](auto value) { return static_cast<double>(value); },
                     },
                     scalar.value());
@@ -151,11 +145,14 @@ Tensor to_tensor(std::string_view operation, const Operand& operand, DType dtype
   if (operand.tensor() != nullptr) return operand.tensor()->astype(dtype);
   const Scalar& scalar = *operand.scalar();
   if (!fits(scalar, dtype)) {
-    throw DTypeError(message(heading(operation), describe(scalar), " is out of range for ", dtype,
+    throw DTypeError(message(heading(operation), to_string(scalar), " is out of range for ", dtype,
                              "; cast the tensor to a dtype that holds it"));
   }
   if (const auto* size = std::get_if<Size>(&scalar.value())) {
     return primitives::reshape(primitives::iota(*size, 1, device), {}).astype(dtype);
+  }
+  if (const auto* formula = std::get_if<std::shared_ptr<const Formula>>(&scalar.value())) {
+    return compute(**formula, dtype, device);
   }
   const Literal literal = to_literal(scalar, dtype);
   return is_floating(dtype) && !is_landmark(literal.to_double())

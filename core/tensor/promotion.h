@@ -28,7 +28,7 @@ DType comparison_type(std::string_view operation, const Operand& first, const Op
 
 /// False for an integer that `dtype`, if an integer type, cannot hold.
 bool fits(const Scalar& scalar, DType dtype);
-/// A Size gives its constant part.
+/// A Size gives its constant part, and a Formula NaN.
 double to_double(const Scalar& scalar);
 /// Casts a tensor. A number becomes 0-d; throws DTypeError if it does not fit.
 Tensor to_tensor(std::string_view operation, const Operand& operand, DType dtype,

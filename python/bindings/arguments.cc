@@ -7,6 +7,7 @@
 
 #include "core/ir/message.h"
 #include "core/runtime/graph/view_writes.h"
+#include "core/tensor/formula.h"
 #include "core/tensor/operands.h"
 #include "core/tensor/operation_scope.h"
 #include "core/tensor/reads.h"
@@ -169,6 +170,7 @@ std::optional<Scalar> Arguments::try_scalar(py::handle object) const {
                              " is out of range for every integer dtype; write it as a float"));
   }
   if (py::isinstance<SymbolicSize>(object)) return object.cast<const SymbolicSize&>().value;
+  if (py::isinstance<SymbolicFloat>(object)) return object.cast<const SymbolicFloat&>().value;
   const py::object number = interchange("python_number")(object);
   return number.is_none() ? std::nullopt : try_scalar(number);
 }
@@ -325,7 +327,7 @@ Subscript Arguments::subscript(py::handle object) const {
   if (PyLong_CheckExact(object.ptr())) return position(object);
   if (const std::optional<Scalar> number = try_scalar(object)) {
     if (std::holds_alternative<bool>(number->value())) return tensor(object);
-    if (!std::holds_alternative<double>(number->value())) return position(object);
+    if (!ops::is_float(*number)) return position(object);
   } else if (is_sequence(object) || py::hasattr(object, "__array__")) {
     const Tensor given = tensor(object);
     return is_sequence(object) && given.size() == 0 ? given.astype(DType::Int64) : given;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -11,9 +12,19 @@
 
 namespace quorem::python {
 
+/// While this thread traces with Dims that the user did not declare, a flag that is set once a Size
+/// is seen not to be an int. Each Size of that trace owns it, which counts them. Otherwise null.
+std::shared_ptr<bool> size_watch();
+
 /// `quorem.Size`. Constant sizes are plain ints in Python.
 struct SymbolicSize {
   Size value;
+  std::shared_ptr<bool> watch = size_watch();
+};
+
+/// `quorem.FloatSize`, which holds an ops::Formula.
+struct SymbolicFloat {
+  Scalar value;
 };
 
 py::object to_python(const Size& size);
@@ -34,6 +45,9 @@ Tensor realized(const Tensor& tensor);
 
 /// A function of `quorem._interchange.arrays`, which is all that knows NumPy.
 py::object interchange(const char* name);
+
+/// Defines Size, Dim and FloatSize.
+void bind_sizes(py::module_& module);
 
 /// An argument that defaults to None.
 inline py::arg_v or_none(const char* name) { return py::arg(name) = py::none(); }
@@ -57,6 +71,7 @@ class Arguments {
   std::optional<Tensor> optional_tensor(py::handle object) const;
   std::vector<Tensor> tensors(py::handle sequence) const;
   Scalar scalar(py::handle object) const;
+  std::optional<Scalar> try_scalar(py::handle object) const;
   Operand operand(py::handle object) const;
   std::optional<Operand> optional_operand(py::handle object) const;
   /// Nothing for a type that no tensor can be made of.
@@ -99,7 +114,6 @@ class Arguments {
   [[noreturn]] void refuse(py::handle object, std::string_view wanted) const;
 
  private:
-  std::optional<Scalar> try_scalar(py::handle object) const;
   Subscript subscript(py::handle object) const;
 
   std::string_view operation_;

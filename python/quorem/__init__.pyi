@@ -48,6 +48,7 @@ __all__ = [
     "Dim",
     "Explanation",
     "FloatInfo",
+    "FloatSize",
     "FormatError",
     "IndexMap",
     "IntegerInfo",

@@ -55,15 +55,15 @@ def export(
     jitted = source if isinstance(source, _Jitted) else jit(source)
     assert isinstance(jitted, _Jitted)
 
-    args = jitted._wrap_arguments(args, kwargs)
+    args, kwargs = jitted._wrap_arguments(args, kwargs)
     parameters = _positional_names(jitted._function, len(args))
-    # An int that stands for a Dim is a tensor by now, but has no memory to pass.
-    roots = [None if k in jitted._dims else root for k, root in enumerate(parameters)]
     tensors = []
-    names = _name_arguments(roots, args, kwargs, tensors)
+    names = _name_arguments(parameters, args, kwargs, tensors)
     objects: list[object] = []
     layout = _pytrees.flatten((args, kwargs), [], objects=objects)
-    flat = jitted._for_layout(layout, args, len(tensors))
+    flat = jitted._for_layout(layout, args, kwargs)
+    # An int that stands for a Dim is a tensor by now, but has no memory to pass.
+    names = [b"" if k in flat._signature.dims else name for k, name in enumerate(names)]
 
     def trace(placeholders: Sequence[Tensor]) -> tuple[list[Tensor], list[int], list[bytes]]:
         run = Run(flat._function, flat._signature, placeholders, objects)
@@ -102,14 +102,14 @@ def _positional_names(function: Callable[..., Any], count: int) -> list[str]:
 
 
 def _name_arguments(
-    roots: Sequence[str | None], args: Sequence[Any], kwargs: dict[str, Any], tensors: list[Tensor]
+    roots: Sequence[str], args: Sequence[Any], kwargs: dict[str, Any], tensors: list[Tensor]
 ) -> list[bytes]:
-    """Appends the arguments' tensors to `tensors`. The name is empty where the root is None."""
+    """Appends the arguments' tensors to `tensors`, and returns their names."""
     named = zip(roots or _numbered("input", len(args)), args, strict=True)
     names: list[bytes] = []
     for root, argument in [*named, *kwargs.items()]:
         layout = _pytrees.flatten(argument, tensors, objects=[])
-        names += [b""] if root is None else _name_tensors(root, layout)
+        names += _name_tensors(root, layout)
     return names
 
 

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import optree
 
-from quorem._core import Device, DType, Size, Tensor
+from quorem._core import Device, DType, FloatSize, Size, Tensor
 from quorem._interchange import asarray
 
 T = TypeVar("T")
@@ -109,8 +109,8 @@ def flatten(
             if type(leaf) is Static:
                 leaves.append(_constant(leaf.value, objects))
                 continue
-            if type(leaf) not in _ATOMS and (is_array(leaf) or isinstance(leaf, Size)):
-                if arrays is not None and not isinstance(leaf, Size):
+            if type(leaf) not in _ATOMS and (is_array(leaf) or isinstance(leaf, Size | FloatSize)):
+                if arrays is not None and not isinstance(leaf, Size | FloatSize):
                     arrays[len(tensors)] = leaf
                 leaf = asarray(leaf)
             elif convert is not None:
@@ -160,14 +160,36 @@ def children(tree: object, with_static: bool = False) -> dict[Any, Any] | None:
     return {key: child for key, child in pairs if with_static or type(child) is not Static}
 
 
+def with_children(tree: object, replacements: dict[Any, Any]) -> Any:
+    """A copy of a container, with new items for the keys that `children` gives."""
+    level = optree.tree_flatten_one_level(tree, namespace=_VALUES)  # type: ignore[arg-type, var-annotated]
+    pairs = zip(level.entries, level.children, strict=True)
+    given = [replacements.get(key, child) for key, child in pairs]
+    items: list[Any] = [item.value if type(item) is Static else item for item in given]
+    return level.unflatten_func(level.metadata, items)
+
+
 def require_unchanged(
     operation: str,
     tree: object,
     layout: Layout,
     tensors: Sequence[Tensor],
     objects: Sequence[object] | None = None,
+    stand_ins: Sequence[tuple[object, Tensor]] = (),
 ) -> None:
-    """Raises if a function changed its rebuilt copy of a pytree, which the caller cannot see."""
+    """Raises if a function changed its rebuilt copy of a pytree, which the caller cannot see.
+
+    `stand_ins` has each leaf that the copy was given in place of a tensor, and that tensor.
+    """
+    if stand_ins:
+        leaves, structure = _leaves_of(tree, _ARGUMENTS)
+        leaves = [leaf.value if type(leaf) is Static else leaf for leaf in leaves]
+        places = [k for k, leaf in enumerate(layout.leaves) if leaf is Tensor]
+        originals = {id(tensor): leaf for leaf, tensor in stand_ins}
+        for k, tensor in zip(places, tensors, strict=True):
+            if k < len(leaves) and leaves[k] is originals.get(id(tensor), tensor):
+                leaves[k] = tensor
+        tree = structure.unflatten(leaves)
     found: list[Any] = []
     others: list[object] = []
     is_alike = flatten(tree, found, None, None, None if objects is None else others) == layout

@@ -2,6 +2,7 @@
 
 #include <concepts>
 #include <cstdint>
+#include <memory>
 #include <type_traits>
 #include <utility>
 #include <variant>
@@ -10,6 +11,10 @@
 #include "quorem/shape.h"
 
 namespace quorem {
+
+namespace ops {
+struct Formula;
+}
 
 /// The C++ types that are a dtype's elements. The half types have none.
 template <class T>
@@ -30,8 +35,10 @@ constexpr DType dtype_of() {
 /// tensor's dtype. Alone, an integer is int64 and a float is float32.
 class Scalar {
  public:
-  /// uint64_t holds only what int64_t cannot, and Size only what is not a constant.
-  using Value = std::variant<bool, int64_t, uint64_t, double, Size>;
+  /// uint64_t holds only what int64_t cannot, and Size only what is not a constant. The last is a
+  /// float that depends on a Dim, which only Python makes.
+  using Value =
+      std::variant<bool, int64_t, uint64_t, double, Size, std::shared_ptr<const ops::Formula>>;
 
   // NOLINTBEGIN(google-explicit-constructor)
   template <Element T>
@@ -50,6 +57,9 @@ class Scalar {
   // NOLINTEND(google-explicit-constructor)
 
   const Value& value() const { return value_; }
+
+  // For Quorem's own layers.
+  explicit Scalar(std::shared_ptr<const ops::Formula> formula) : value_(std::move(formula)) {}
 
  private:
   Value value_;

@@ -4,6 +4,7 @@
 
 #include "core/ir/message.h"
 #include "core/tensor/checks.h"
+#include "core/tensor/formula.h"
 #include "core/tensor/operation_scope.h"
 #include "core/tensor/primitives.h"
 #include "core/tensor/promotion.h"
@@ -89,10 +90,10 @@ Tensor arange(const Scalar& start, const Scalar& stop, const Scalar& step,
   bool has_float = false;
   bool has_dim = false;
   for (const Scalar* scalar : {&start, &stop, &step}) {
-    has_float |= std::holds_alternative<double>(scalar->value());
-    has_dim |= std::holds_alternative<Size>(scalar->value());
+    has_float |= ops::is_float(*scalar);
+    has_dim |= ops::depends_on_dim(*scalar);
   }
-  if (!std::holds_alternative<Size>(step.value()) && ops::to_double(step) == 0) {
+  if (!ops::depends_on_dim(step) && ops::to_double(step) == 0) {
     throw ShapeError(ops::heading("arange") + "the step is 0");
   }
   if (has_float && has_dim) {

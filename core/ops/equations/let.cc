@@ -9,6 +9,7 @@
 #include "core/ops/equations/lowering.h"
 #include "core/ops/equations/scope/scope.h"
 #include "core/tensor/checks.h"
+#include "core/tensor/formula.h"
 #include "core/tensor/primitives.h"
 #include "core/tensor/promotion.h"
 #include "quorem/elementwise.h"
@@ -52,7 +53,7 @@ bool is_plain(const Scalar& number) {
 
 bool is_float(const Operand& value) {
   return value.tensor() != nullptr ? is_floating(value.tensor()->dtype())
-                                   : std::holds_alternative<double>(value.scalar()->value());
+                                   : ops::is_float(*value.scalar());
 }
 
 const Syntax& without_brackets(const Syntax& syntax) {

@@ -8,6 +8,7 @@
 #include "core/ops/random/quantiles.h"
 #include "core/ops/random/threefry.h"
 #include "core/tensor/checks.h"
+#include "core/tensor/formula.h"
 #include "core/tensor/operation_scope.h"
 #include "core/tensor/primitives.h"
 #include "core/tensor/promotion.h"
@@ -33,7 +34,7 @@ void require_float(std::string_view operation, DType dtype) {
 /// The value of a number that depends on no Dim.
 std::optional<double> known(const Operand& operand) {
   const Scalar* scalar = operand.scalar();
-  if (scalar == nullptr || std::holds_alternative<Size>(scalar->value())) return std::nullopt;
+  if (scalar == nullptr || ops::depends_on_dim(*scalar)) return std::nullopt;
   return ops::to_double(*scalar);
 }
 

@@ -55,6 +55,16 @@ bool checks_indices(const graph::Step& step) {
   return graph::checked_axis(step.primitive).has_value();
 }
 
+/// Whether two tensors of one rank have the same roles, whatever their sizes.
+bool has_same_names(const roles::RolesPointer& first, const roles::RolesPointer& second) {
+  if (first == nullptr || second == nullptr) return first == second;
+  return std::ranges::equal(first->axes, second->axes, [](const auto& one, const auto& other) {
+    return one.factors.size() == 1 && other.factors.size() == 1
+               ? one.factors[0].name == other.factors[0].name
+               : roles::same(one.factors, other.factors);
+  });
+}
+
 /// An empty node over `nodes`. Computing it runs only the index checks behind them.
 graph::NodePointer nothing_of(std::vector<graph::NodePointer> nodes) {
   backends::Device& device = nodes.front()->device();
@@ -79,6 +89,16 @@ bool TensorType::matches(const Tensor& tensor) const {
                               return !traced.is_constant() || traced == given;
                             }) &&
          (tensor.roles() == roles || same(roles::generalize(tensor.roles(), shape), roles));
+}
+
+bool TensorType::resembles(const Tensor& tensor) const {
+  const graph::Node& node = *tensor.node();
+  const auto are_alike = [](const Size& traced, const Size& given) {
+    return traced == given || (given.is_constant() && traced.offset() > 1 && given.offset() > 1);
+  };
+  return node.dtype() == dtype && node.format() == format && &node.device() == device &&
+         std::ranges::equal(shape, node.shape(), are_alike) &&
+         has_same_names(roles, tensor.roles());
 }
 
 std::vector<Capture> classify_captures(std::span<const Tensor> captured) {
@@ -110,7 +130,8 @@ JitTrace::JitTrace(std::span<const Tensor> placeholders, std::span<const Size> d
     : arguments_(placeholders.begin(), placeholders.end()),
       results_(traced.results.begin(), traced.results.end()),
       payload_(std::move(traced.payload)),
-      dims_(dims.begin(), dims.end()) {
+      dims_(dims.begin(), dims.end()),
+      is_hot_(traced.is_hot) {
   std::vector<graph::NodePointer> given = storage_of(placeholders);
   const std::vector<graph::NodePointer> captured = storage_of(traced.captured);
   given.insert(given.end(), captured.begin(), captured.end());
@@ -168,14 +189,31 @@ JitTrace::Launch JitTrace::plan(graph::FlatGraph flat, std::span<const graph::No
     }
     launch.size_dims.push_back(found - dims_.begin());
   }
-  launch.parameters = std::move(flat.parameters);
-  launch.plan = PlanCache::shared().find_general(flat.program, device, launch.parameters);
-  report_plan(*launch.plan, flat.lines, flat.roles);
+  launch.device = &device;
+  launch.patience = FamilyMember(flat.program, 0).patience;
+  launch.bound =
+      PlanCache::shared().find_general(flat.program, device, std::move(flat.parameters), is_hot_);
+  if (launch.bound.general != nullptr) launch.specialized = std::make_unique<Specialized>();
+  report_plan(*launch.bound.plan, flat.lines, flat.roles);
   return launch;
+}
+
+const BoundPlan& JitTrace::Launch::current() const {
+  if (specialized == nullptr) return bound;
+  const BoundPlan* known = specialized->plan.load(std::memory_order_acquire);
+  if (known != nullptr) return *known;
+  std::optional<BoundPlan> found = PlanCache::shared().specialize_if_hot(bound, *device);
+  if (!found) return bound;
+  auto made = std::make_unique<const BoundPlan>(*std::move(found));
+  return specialized->plan.compare_exchange_strong(known, made.get()) ? *made.release() : *known;
 }
 
 bool JitTrace::serves(std::span<const Tensor> arguments) const {
   return std::ranges::equal(arguments_, arguments, &TensorType::matches);
+}
+
+bool JitTrace::resembles(std::span<const Tensor> arguments) const {
+  return std::ranges::equal(arguments_, arguments, &TensorType::resembles);
 }
 
 std::optional<std::vector<Tensor>> JitTrace::prepare(std::span<const Tensor> inputs) const {
@@ -216,10 +254,11 @@ std::vector<backends::BufferPointer> JitTrace::run(const Launch& launch,
                            buffer.use_count() == 1 && !buffer->is_borrowed();
     lent[k] = is_unseen || buffer->size() == 0 ? buffer : backends::copy_of(*buffer);
   }
-  std::vector<uint64_t> parameters = launch.parameters;
+  const BoundPlan& bound = launch.current();
+  std::vector<uint64_t> parameters = bound.parameters;
   for (size_t k = 0; k < launch.sizes.size(); ++k) parameters[k] = dim_values[launch.size_dims[k]];
 
-  std::vector<backends::BufferPointer> buffers = launch.plan->run(lent, parameters);
+  std::vector<backends::BufferPointer> buffers = bound.plan->run(lent, parameters);
   for (backends::BufferPointer& buffer : buffers) {
     if (buffer.use_count() == 0) buffer = source(std::ranges::find(lent, buffer) - lent.begin());
   }
@@ -237,12 +276,12 @@ void JitTrace::check(std::span<const Tensor> inputs, std::span<const uint64_t> d
     if (buffer->mapping != nullptr) mapped.push_back(buffer);
   }
   backends::check_mappings(mapped);
-  if (index_checks_.plan != nullptr) run(index_checks_, inputs, dim_values);
+  if (index_checks_.bound.plan != nullptr) run(index_checks_, inputs, dim_values);
 }
 
 std::vector<Tensor> JitTrace::replay(std::span<const Tensor> inputs,
                                      std::span<const uint64_t> dim_values) const {
-  if (main_.plan == nullptr) return {};
+  if (main_.bound.plan == nullptr) return {};
   const std::optional<std::vector<Tensor>> ready = prepare(inputs);
   graph::begin_read();
   std::vector<backends::BufferPointer> buffers = run(main_, ready ? *ready : inputs, dim_values);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -19,6 +20,8 @@ struct TensorType {
   explicit TensorType(const Tensor& tensor);
   /// A size that depends on a Dim matches any. Roles must match, since code may branch on them.
   bool matches(const Tensor& tensor) const;
+  /// Whether it would match but for some sizes, none of them 0 or 1.
+  bool resembles(const Tensor& tensor) const;
 
   DType dtype;
   Shape shape;
@@ -34,6 +37,8 @@ struct Traced {
   std::vector<Tensor> captured;
   /// What a front end keeps with the trace.
   std::shared_ptr<const void> payload;
+  /// Whether its shapes are known to deserve a plan of their own.
+  bool is_hot = false;
 };
 
 /// How a trace depends on a tensor that its function captures.
@@ -57,6 +62,10 @@ class JitTrace {
            std::span<const size_t> donated, Traced traced);
 
   bool serves(std::span<const Tensor> arguments) const;
+  bool resembles(std::span<const Tensor> arguments) const;
+  std::span<const TensorType> arguments() const { return arguments_; }
+  /// The calls after which shapes like these deserve a plan of their own. See FamilyMember.
+  int patience() const { return main_.patience; }
 
   // These take the arguments, and then the captured tensors.
 
@@ -69,15 +78,31 @@ class JitTrace {
   const void* payload() const { return payload_.get(); }
 
  private:
+  /// A plan that is set once, by whichever thread is first.
+  struct Specialized {
+    Specialized() = default;
+    Specialized(const Specialized&) = delete;
+    Specialized& operator=(const Specialized&) = delete;
+    ~Specialized() { delete plan.load(); }
+
+    std::atomic<const BoundPlan*> plan = nullptr;
+  };
+
   /// A plan, and where its inputs come from.
   struct Launch {
-    PlanPointer plan;
+    /// Counts a run. Returns `bound`, or once its shapes are hot a plan for those alone.
+    const BoundPlan& current() const;
+
+    BoundPlan bound;
+    backends::Device* device = nullptr;
+    int patience = 0;
+    /// Null unless `bound` serves other sizes too.
+    std::unique_ptr<Specialized> specialized;
     /// For each input of the plan, its position among the call's, or -1 if it is in `constants`.
     std::vector<int> sources;
     std::vector<backends::BufferPointer> constants;
     /// The inputs that the plan may write over.
     std::vector<size_t> donated;
-    std::vector<uint64_t> parameters;
     /// The plan's sizes, and which of the function's Dims each one is.
     std::vector<Size> sizes;
     std::vector<size_t> size_dims;
@@ -96,6 +121,7 @@ class JitTrace {
   std::vector<TensorType> results_;
   std::shared_ptr<const void> payload_;
   std::vector<Size> dims_;
+  bool is_hot_;
   /// Without a plan if there are no results.
   Launch main_;
   /// Runs only the index checks of `main_`. It has a plan only if `main_` has both such checks and

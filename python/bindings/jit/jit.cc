@@ -5,7 +5,9 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/hash/hash.h"
 #include "core/ir/message.h"
+#include "core/runtime/observer.h"
 #include "core/transforms/jit/trace.h"
 #include "python/bindings/arguments.h"
 #include "python/bindings/gil.h"
@@ -54,7 +56,8 @@ struct Replay {
         finish(owner.attr("finish")),
         captured(traced.attr("captured").cast<std::vector<int>>()),
         mutables(traced.attr("mutables").cast<std::vector<int>>()),
-        is_reusable(traced.attr("is_reusable").cast<bool>()) {}
+        is_reusable(traced.attr("is_reusable").cast<bool>()),
+        may_hide_dims(traced.attr("may_hide_dims").cast<bool>()) {}
 
   /// For each argument and each mutable object, the first of them that is the same object.
   std::vector<int> aliasing(const py::tuple& tensors, const Guards::Values& values) const {
@@ -75,12 +78,22 @@ struct Replay {
   std::vector<int> captured;
   std::vector<int> mutables;
   bool is_reusable;
+  bool may_hide_dims;
   /// The `aliasing` of the traced call. Empty if the trace is valid under any aliasing.
   std::vector<int> traced_aliasing;
 };
 
 const Replay& replay_of(const runtime::JitTrace& trace) {
   return *static_cast<const Replay*>(trace.payload());
+}
+
+std::vector<Tensor> tensors_among(const py::tuple& objects) {
+  std::vector<Tensor> tensors;
+  tensors.reserve(objects.size());
+  for (const py::handle object : objects) {
+    if (const Tensor* tensor = as_tensor(object)) tensors.push_back(*tensor);
+  }
+  return tensors;
 }
 
 /// One call. `objects` are the arguments that guards look into, and `arrays` is for `finish`.
@@ -97,7 +110,11 @@ class JittedCall {
     const std::vector<uint64_t> dim_values = cache.bind_dims(inputs);
     TraceCache::TracePointer trace = cache.find(
         inputs, [this](const runtime::JitTrace& known) { return holds(replay_of(known)); });
-    if (trace == nullptr) trace = trace_anew(cache, inputs);
+    if (trace == nullptr) {
+      const py::object resized = run_resized(cache, inputs);
+      if (PyTuple_Check(resized.ptr())) return resized[py::int_(0)];
+      trace = trace_anew(cache, inputs, resized.cast<bool>());
+    }
     const Replay& replay = replay_of(*trace);
     add_captured(replay, inputs);
 
@@ -125,8 +142,44 @@ class JittedCall {
     for (const int number : replay.captured) tensors.push_back(*as_tensor(values_[number]));
   }
 
-  TraceCache::TracePointer trace_anew(TraceCache& cache, std::span<const Tensor> arguments) {
-    TraceCache::TracePointer trace = cache.trace(arguments, [this](std::span<const Tensor> given) {
+  /// Offers a call that differs from a traced one only in its sizes to `quorem._jit.lengths`, which
+  /// describes the fields. Returns what `_run_resized` does.
+  py::object run_resized(const TraceCache& cache, std::vector<Tensor>& inputs) {
+    if (!cache.shapes().empty() || planning::is_observed()) return py::bool_(false);
+    // Guards may run the user's code, which may change the cache.
+    const std::vector traces(cache.traces().begin(), cache.traces().end());
+    const auto example = std::ranges::find_if(traces, [&](const TraceCache::TracePointer& known) {
+      return replay_of(*known).may_hide_dims && known->resembles(inputs) &&
+             holds(replay_of(*known));
+    });
+    if (example == traces.end()) return py::bool_(false);
+    py::dict before;
+    size_t ranks = 0;
+    size_t shapes = 0;
+    for (size_t k = 0; k < inputs.size(); ++k) {
+      const Shape& traced = (*example)->arguments()[k].shape;
+      ranks = absl::HashOf(ranks, traced.size());
+      for (size_t axis = 0; axis < traced.size(); ++axis) {
+        const Size& size = inputs[k].shape()[axis];
+        shapes = absl::HashOf(shapes, size.offset());
+        if (size != traced[axis]) before[py::make_tuple(k, axis)] = traced[axis].offset();
+      }
+    }
+    if (before.empty()) return py::bool_(false);
+    py::list captured;
+    for (const int number : replay_of(**example).captured) captured.append(values_[number]);
+    // A donated tensor is written over only if nothing else holds it.
+    inputs.clear();
+    py::object result = self_.attr("_run_resized")(
+        py::make_tuple(before, ranks, shapes, (*example)->patience(), captured), tensors_, objects_,
+        arrays_);
+    inputs = tensors_among(tensors_);
+    return result;
+  }
+
+  TraceCache::TracePointer trace_anew(TraceCache& cache, std::span<const Tensor> arguments,
+                                      bool is_hot) {
+    TraceCache::TracePointer trace = cache.trace(arguments, [&](std::span<const Tensor> given) {
       const py::object traced = self_.attr("_trace")(
           to_python(std::vector(given.begin(), given.end())), tensors_, objects_);
       auto replay = std::make_shared<Replay>(traced);
@@ -137,7 +190,8 @@ class JittedCall {
       if (traced.attr("depends_on_aliasing").cast<bool>()) {
         replay->traced_aliasing = replay->aliasing(tensors_, values_);
       }
-      runtime::Traced made{.results = Arguments("jit").tensors(traced.attr("results"))};
+      runtime::Traced made{.results = Arguments("jit").tensors(traced.attr("results")),
+                           .is_hot = is_hot};
       add_captured(*replay, made.captured);
       made.payload = std::move(replay);
       return made;
@@ -184,15 +238,6 @@ class JittedCall {
   /// What the guards of the chosen trace found.
   Guards::Values values_;
 };
-
-std::vector<Tensor> tensors_among(const py::tuple& objects) {
-  std::vector<Tensor> tensors;
-  tensors.reserve(objects.size());
-  for (const py::handle object : objects) {
-    if (const Tensor* tensor = as_tensor(object)) tensors.push_back(*tensor);
-  }
-  return tensors;
-}
 
 // The subclass in `quorem._jit` has the methods that this calls. A call with tensors alone, whose
 // result is one tensor, runs none of them once it is traced.

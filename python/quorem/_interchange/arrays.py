@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from quorem import _core
-from quorem._core import Device, DType, DTypeError, ShapeError, Size, Tensor
+from quorem._core import Device, DType, DTypeError, FloatSize, ShapeError, Size, Tensor
 from quorem._interchange.dlpack import from_dlpack
 
 if TYPE_CHECKING:
@@ -121,7 +121,7 @@ def asarray(
     read-only. Of a tensor, `copy=False` gives that same object.
     """
     wanted = None if dtype is None else to_dtype(dtype, "asarray")
-    if isinstance(obj, Size):
+    if isinstance(obj, Size | FloatSize):
         return _core.full((), obj, wanted, device=device)
     if isinstance(obj, Tensor):
         place = obj.device if device is None else Device(device)

@@ -6,23 +6,24 @@ import dataclasses
 import functools
 import sys
 import types
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ParamSpec, TypedDict, TypeVar, Unpack, overload
 
 from quorem import _core, _pytrees
-from quorem._core import ShapeError, Size, Tensor
+from quorem._core import Size, Tensor
+from quorem._jit.lengths import Lengths, Resized, UnfitError
+from quorem._jit.shapes import ArgumentShape, Entries, Shapes, is_shape
 from quorem._jit.tracing import Signature, Traced, trace
 
 P = ParamSpec("P")
 R = TypeVar("R")
-ArgumentShape = Sequence[int | Size] | None
 
 _MOST_LAYOUTS = 128
 
 
 @dataclasses.dataclass(frozen=True)
 class _Options:
-    shapes: tuple[ArgumentShape | Size, ...] = ()
+    shapes: Entries = ()
     static: tuple[int, ...] = ()
     static_names: tuple[str, ...] = ()
     donated: tuple[int, ...] = ()
@@ -39,8 +40,9 @@ class _Jitted(_core._TraceCache):
         self._function = function
         self._signature = signature
         self._options = _Options(tuple(shapes))
+        self._shapes = Shapes(function, shapes if signature == Signature() else ())
+        self._lengths = Lengths()
         self._by_layout: dict[_pytrees.Layout, _Jitted] = {}
-        self._dims: dict[int, Size] = {}
 
     def __get__(self, instance: object, owner: type | None = None) -> object:
         return self if instance is None else types.MethodType(self, instance)
@@ -67,6 +69,17 @@ class _Jitted(_core._TraceCache):
                 )
         return trace(self._function, self._signature, placeholders, tensors, objects or ())
 
+    def _run_resized(self, described: tuple[Any, ...], *call: Any) -> tuple[Any] | bool:
+        """A tuple of the result. Or else the call is to be traced: True if its shapes are hot."""
+        resized = Resized(*described)
+        return self._lengths.is_hot(resized) or (
+            self._lengths.run(resized, self._with_dims, *call) or False
+        )
+
+    def _with_dims(self, shapes: Sequence[ArgumentShape]) -> Callable[..., Any]:
+        signature = dataclasses.replace(self._signature, has_hidden_dims=True)
+        return _JittedWithHiddenDims(self._function, shapes, signature)._run
+
     def _call_nested(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Flattens pytree arguments, and calls the function jitted for their layout."""
         tensors: list[Tensor] = []
@@ -75,33 +88,45 @@ class _Jitted(_core._TraceCache):
         layout = _pytrees.flatten((args, kwargs), tensors, None, arrays, objects)
         flat = self._by_layout.pop(layout, None)
         if flat is None:
-            flat = self._for_layout(layout, args, len(tensors))
+            flat = self._for_layout(layout, args, kwargs)
             for oldest in list(self._by_layout)[:-_MOST_LAYOUTS]:
                 self._by_layout.pop(oldest, None)
         self._by_layout[layout] = flat
         return flat._run(tuple(tensors), objects, arrays)
 
-    def _for_layout(self, layout: _pytrees.Layout, args: tuple[Any, ...], count: int) -> _Jitted:
-        """Jits for one layout. An argument's shape and donation apply to all its tensors."""
-        entries = self._options.shapes
+    def _for_layout(
+        self, layout: _pytrees.Layout, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> _Jitted:
+        """Jits for one layout. An argument's donation applies to all its tensors."""
         chosen = _pytrees.resolve("jit", "donate_argnums", self._options.donated, len(args))
-        if entries:
-            _require_entries(entries, args)
-        shapes: list[ArgumentShape] = []
+        entries: list[ArgumentShape | Size] = []
         donated: list[int] = []
-        for position, argument in enumerate(args):
-            tensors: list[Tensor] = []
-            _pytrees.flatten(argument, tensors, objects=[])
+        for position, of_argument in enumerate(self._shapes.of_tensors(args, kwargs)):
             if position in chosen:
-                donated += range(len(shapes), len(shapes) + len(tensors))
-            entry = entries[position] if entries else None
-            shapes += [(entry, 0) if isinstance(entry, Size) else entry] * len(tensors)
-        shapes += [None] * (count - len(shapes))
-        signature = Signature(layout, frozenset(self._dims), tuple(donated))
-        return _Jitted(self._function, shapes if entries else (), signature)
+                donated += range(len(entries), len(entries) + len(of_argument))
+            entries += of_argument
+        dims = frozenset(k for k, entry in enumerate(entries) if isinstance(entry, Size))
+        shapes = [(entry, 0) if isinstance(entry, Size) else entry for entry in entries]
+        signature = Signature(layout, dims, tuple(donated))
+        return _Jitted(self._function, shapes if self._options.shapes else (), signature)
 
-    def _wrap_arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
-        return args
+    def _wrap_arguments(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        return args, kwargs
+
+
+class _JittedWithHiddenDims(_Jitted):
+    """Has Dims that the user did not declare, and so must not see."""
+
+    def _trace(self, *args: Any, **kwargs: Any) -> Traced:
+        try:
+            traced = super()._trace(*args, **kwargs)
+        except Exception as error:
+            raise UnfitError from error
+        if not traced.may_hide_dims:
+            raise UnfitError
+        return traced
 
 
 class _JittedWithOptions(_Jitted):
@@ -109,28 +134,28 @@ class _JittedWithOptions(_Jitted):
 
     def __init__(self, function: Callable[..., Any], options: _Options) -> None:
         # The shapes are checked now, although only the function for a layout uses them.
-        shapes = [(entry,) if isinstance(entry, Size) else entry for entry in options.shapes]
-        super().__init__(function, shapes)
+        shapes = Shapes(function, options.shapes)
+        super().__init__(function, shapes.all)
+        self._shapes = shapes
         self._options = options
-        self._dims = {k: dim for k, dim in enumerate(options.shapes) if isinstance(dim, Size)}
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if _core._is_nested(*args):
             return self._function(*args, **kwargs)
-        return self._call_nested(self._wrap_arguments(args, kwargs), kwargs)
+        return self._call_nested(*self._wrap_arguments(args, kwargs))
 
-    def _wrap_arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
-        options, wrapped = self._options, list(args)
-        if self._dims:
-            _require_entries(options.shapes, args)
-        for position, dim in self._dims.items():
-            wrapped[position] = _core._carrier(dim, args[position])
+    def _wrap_arguments(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        options = self._options
         for position in options.static:
             if -len(args) <= position < len(args):
                 _require_static(args[position])
         for name in options.static_names:
             _require_static(kwargs.get(name))
-        return tuple(wrapped)
+        return (
+            self._shapes.with_carriers(args, kwargs) if self._shapes.has_ints() else (args, kwargs)
+        )
 
 
 def _require_static(argument: object) -> None:
@@ -143,16 +168,8 @@ def _require_static(argument: object) -> None:
         )
 
 
-def _require_entries(entries: Sequence[object], args: Sequence[object]) -> None:
-    if len(entries) != len(args):
-        raise ShapeError(
-            f"jit: `shapes` has {len(entries)} entries, but the call has {len(args)} "
-            "positional arguments; give one entry for each"
-        )
-
-
 class _Keywords(TypedDict, total=False):
-    shapes: Sequence[ArgumentShape | Size] | None
+    shapes: Entries | None
     static_argnums: int | Sequence[int]
     static_argnames: str | Sequence[str]
     donate_argnums: int | Sequence[int]
@@ -166,7 +183,7 @@ def jit(
     function: Callable[..., Any] | None = None,
     /,
     *,
-    shapes: Sequence[ArgumentShape | Size] | None = None,
+    shapes: Entries | None = None,
     static_argnums: int | Sequence[int] = (),
     static_argnames: str | Sequence[str] = (),
     donate_argnums: int | Sequence[int] = (),
@@ -178,16 +195,18 @@ def jit(
     attributes. A tensor found there is one more input, so changing it compiles nothing. Results are
     realised, and no later call overwrites them. Reading a value that depends on an argument raises.
 
-    `shapes` has an entry for each positional argument: None, or a shape with a `Dim` for each size
-    that varies and -1 for each that is taken as it comes, or a `Dim` alone for an int. One trace
-    serves a Dim's whole range.
+    `shapes` is a list with an entry for each positional argument, or a dict of entries by the names
+    of parameters. An entry is None; a shape, with a `Dim` for each size that varies and -1 for each
+    that is taken as it comes; a `Dim` alone, for an int; or a list or dict of entries for the items
+    of a pytree. One trace serves a Dim's whole range. Lengths that vary with no Dim soon share
+    one plan too.
 
     `static_argnums` and `static_argnames` name arguments that hold no tensors, and that are traced
     anew for each value. The tensors in the arguments of `donate_argnums` give their memory to the
     results, and afterwards have a value only if the function assigned to them.
     """
     options = _Options(
-        tuple(shapes or ()),
+        dict(shapes) if isinstance(shapes, Mapping) else tuple(shapes or ()),
         _pytrees.positions("jit", "static_argnums", static_argnums),
         (static_argnames,) if isinstance(static_argnames, str) else tuple(static_argnames),
         _pytrees.positions("jit", "donate_argnums", donate_argnums),
@@ -200,7 +219,11 @@ def jit(
 def _wrap(function: Callable[..., Any], options: _Options) -> Any:
     if not callable(function):
         raise TypeError(f"jit: expected a function, not {type(function).__name__}")
-    plain_shapes = [entry for entry in options.shapes if not isinstance(entry, Size)]
-    is_plain = options == _Options(options.shapes) and len(plain_shapes) == len(options.shapes)
-    jitted = _Jitted(function, plain_shapes) if is_plain else _JittedWithOptions(function, options)
+    shapes: Any = options.shapes
+    is_plain = (
+        options == _Options(shapes)
+        and not isinstance(shapes, Mapping)
+        and all(entry is None or is_shape(entry) for entry in shapes)
+    )
+    jitted = _Jitted(function, shapes) if is_plain else _JittedWithOptions(function, options)
     return functools.update_wrapper(jitted, function, updated=())

@@ -16,7 +16,7 @@ from typing import Any
 
 from quorem import _core, _pytrees
 from quorem._core import _MISSING as MISSING
-from quorem._core import Size, Tensor
+from quorem._core import FloatSize, Size, Tensor
 from quorem._core import _Access as Access
 from quorem._jit.guards import Guard, Recorder
 from quorem._pytrees import is_atom
@@ -179,7 +179,7 @@ def _without_values(
         seen.add(id(value))
         if type(value) is Tensor:
             found += [] if _core._has_value(value) else [value]
-        elif isinstance(value, Size) and not allows_sizes:
+        elif isinstance(value, Size | FloatSize) and not allows_sizes:
             raise RuntimeError(
                 f"jit: the function stores the size {value}, which has a value only in a call; "
                 "store asarray of it, or return it"

@@ -128,6 +128,7 @@ class Recorder:
         self._arguments = list(arguments)
         self._queue: deque[_Place] = deque()
         self._is_pure = _core._can_watch()
+        self._is_discreet = True
         self._probes: list[tuple[Callable[[], object], object]] = []
         self._uses: defaultdict[str, set[Use | str]] = defaultdict(set)
         #: By guard, the uses that are covered so far of an object that is not followed whole.
@@ -152,6 +153,7 @@ class Recorder:
 
     def enters(self, code: CodeType, namespace: dict[str, Any]) -> bool:
         module = namespace.get("__name__")
+        self._is_discreet &= outside.is_discreet(module, code)
         reads_globals = (module, code.co_name) in outside.READING_STATE
         if outside.is_unwatched(module) and not reads_globals:
             return False
@@ -191,7 +193,12 @@ class Recorder:
             self._follow_whole(getattr(function, "__self__", None))
             return None
         self._is_pure &= not outside.is_impure(function)
+        self._is_discreet &= function.__name__ not in outside.SHOWING
         return function is not print
+
+    def is_discreet(self) -> bool:
+        """Whether the code could not tell a Size from an int, nor anyone else that it ran."""
+        return self._is_discreet and not self.logs and id(type) not in self.numbers
 
     def is_pure(self) -> bool:
         """Whether the guards cover all that the trace depends on. To be asked when it has ended."""

@@ -7,6 +7,7 @@ import pickle
 import random
 import sys
 from collections.abc import Callable
+from types import CodeType
 from typing import Any
 
 import numpy as np
@@ -60,6 +61,22 @@ _IMPURE = {
 READING_STATE = {("logging", "getEffectiveLevel"), ("logging", "isEnabledFor"), ("os", "getenv")}
 #: And those that open a file out of Python's sight.
 READING_FILES = {("quorem._files", "load")}
+#: Built-in functions and methods by which a run can be seen.
+SHOWING = {"print", "warn", "write"}
+#: Packages that treat a Size as they would an int, or else raise.
+_DISCREET = {"abc", "contextlib", "copy", "dataclasses", "enum", "functools", "optree", "quorem"}
+#: Names by which code can tell a Size from an int, with no error.
+_DISCERNING = {"builtins", "dir", "eval", "exec", "getattr", "hasattr", "id", "type"}
+
+
+def is_discreet(module: object, code: CodeType) -> bool:
+    """Whether `code` can neither look at a Size's type, nor catch the errors that a Size raises."""
+    package = str(module).partition(".")[0]
+    return package in _DISCREET or not (
+        package in ("logging", "warnings")
+        or code.co_exceptiontable
+        or not _DISCERNING.isdisjoint(code.co_names)
+    )
 
 
 def is_library(module: object) -> bool:

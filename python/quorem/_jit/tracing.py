@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from quorem import _core, _pytrees, _writes
-from quorem._core import Tensor
+from quorem._core import Size, Tensor
 from quorem._core import _Test as Test
 from quorem._jit.effects import Effects, bind, take_effects
+from quorem._jit.extremes import extremes_of_sizes
 from quorem._jit.guards import Guard, Recorder
 
 #: Takes a replay's results, the call's tensors, what the guards fetched, and the call's arrays.
@@ -43,6 +45,8 @@ class Traced:
     #: Whether it is valid only while the arguments and `mutables` alias as they did when traced.
     depends_on_aliasing: bool
     is_reusable: bool
+    #: Whether the function could be traced with Dims for some sizes, and nobody could tell.
+    may_hide_dims: bool
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,10 +55,12 @@ class Signature:
 
     #: Of `(args, kwargs)`. None if they are the tensors themselves.
     layout: _pytrees.Layout | None = None
-    #: The positional arguments that are ints, and that come as the length of an empty tensor.
+    #: The positions of the empty tensors that stand for ints, which are their lengths.
     dims: frozenset[int] = frozenset()
     #: Positions among the tensors.
     donated: tuple[int, ...] = ()
+    #: Whether the Dims are those of `quorem._jit.lengths`, and not the user's.
+    has_hidden_dims: bool = False
 
 
 class Run:
@@ -70,15 +76,22 @@ class Run:
         before = [argument._alias() for argument in arguments]
         tree: tuple[Sequence[Any], dict[str, Any]] = arguments, {}
         if signature.layout is not None:
-            tree = _pytrees.unflatten(signature.layout, iter(arguments), iter(objects))
-        args = tuple(arg.shape[0] if k in signature.dims else arg for k, arg in enumerate(tree[0]))
+            given: list[Any] = [
+                x.shape[0] if k in signature.dims else x for k, x in enumerate(arguments)
+            ]
+            tree = _pytrees.unflatten(signature.layout, iter(given), iter(objects))
+        has_dims = any(isinstance(size, Size) for x in arguments for size in x.shape)
         self.recorder = Recorder(function, objects)
+        sizes = _core._SizeWatch(signature.has_hidden_dims)
         try:
-            returned = _core._call_watched(self.recorder, function, args, tree[1])
+            with sizes, extremes_of_sizes() if has_dims else contextlib.nullcontext():
+                returned = _core._call_watched(self.recorder, function, tuple(tree[0]), tree[1])
+            self.shows_sizes = sizes.has_escaped()
         finally:
             self.effects = take_effects(self.recorder)
         if signature.layout is not None:
-            _pytrees.require_unchanged("jit", tree, signature.layout, arguments, objects)
+            carriers = [(given[k], arguments[k]) for k in signature.dims]
+            _pytrees.require_unchanged("jit", tree, signature.layout, arguments, objects, carriers)
         #: By position, the arguments that have new values.
         self.assigned = _writes.assigned(arguments, before)
         #: And those whose views have.
@@ -131,6 +144,7 @@ def trace(
         recorder.mutables,
         depends_on_aliasing,
         is_reusable,
+        is_reusable and recorder.is_discreet() and not run.shows_sizes,
     )
 
 

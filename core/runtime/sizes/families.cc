@@ -1,0 +1,102 @@
+#include "core/runtime/sizes/families.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+#include <variant>
+
+#include "codegen/ir/stage/analysis.h"
+
+namespace quorem::runtime {
+namespace {
+
+constexpr size_t kMostSizeFamilies = 4096;
+constexpr size_t kMostFamilyBytes = size_t{64} << 20;
+constexpr size_t kMostExamples = 8;
+constexpr size_t kMostGenerals = 4;
+/// A loop over more shapes than this keeps its general plan, since theirs would crowd the cache.
+constexpr size_t kMostRecentShapes = 32;
+constexpr int kMostPatience = 32;
+/// Computing this many elements takes a few times as long as planning one step.
+constexpr double kElementsWorthPlanning = 1 << 26;
+/// After these, each guess waits for twice as many misses as the last: exponential backoff.
+constexpr int kPromptGuesses = 6;
+constexpr size_t kBytesOfStep = 256;
+
+}  // namespace
+
+FamilyMember::FamilyMember(const graph::Program& program, size_t family_hash)
+    : family(family_hash) {
+  double elements = 1;
+  for (const graph::Step& step : program.steps) {
+    for (const graph::Index& size : step.shape) shapes = (shapes * 1000003) + size.offset();
+    const bool computes = !std::holds_alternative<graph::Move>(step.primitive) &&
+                          !std::holds_alternative<graph::Input>(step.primitive);
+    if (computes) elements += codegen::largest_count(step.shape);
+  }
+  const double uses = kElementsWorthPlanning * static_cast<double>(program.steps.size()) / elements;
+  patience = static_cast<int>(std::min<double>(std::ceil(uses), kMostPatience));
+}
+
+SizeFamilies::Family& SizeFamilies::family_of(const FamilyMember& member) {
+  if (const auto found = families_.find(member.family); found != families_.end()) {
+    return found->second;
+  }
+  if (families_.size() == kMostSizeFamilies || bytes_ > kMostFamilyBytes) *this = {};
+  return families_[member.family] = {.first_shapes = member.shapes};
+}
+
+bool SizeFamilies::note_use(const FamilyMember& member) {
+  Family& family = family_of(member);
+  if (member.shapes == family.first_shapes) return true;
+  std::vector<RecentShapes>& recent = family.recent;
+  auto found = std::ranges::find(recent, member.shapes, &RecentShapes::shapes);
+  if (found == recent.end()) {
+    if (recent.size() == kMostRecentShapes) recent.erase(recent.begin());
+    recent.push_back({.shapes = member.shapes});
+  } else {
+    std::rotate(found, found + 1, recent.end());
+  }
+  recent.back().uses = std::min(recent.back().uses + 1, kMostPatience);
+  return recent.back().uses >= member.patience;
+}
+
+std::vector<SizeFamilies::General> SizeFamilies::generals(const FamilyMember& member) {
+  return family_of(member).generals;
+}
+
+bool SizeFamilies::has_example(const FamilyMember& member) {
+  return !family_of(member).examples.empty();
+}
+
+std::vector<Numbers> SizeFamilies::add_example(const FamilyMember& member, Numbers numbers) {
+  Family& family = family_of(member);
+  std::vector<Numbers>& examples = family.examples;
+  std::erase_if(examples, [&](const Numbers& known) {
+    return known.indices.size() != numbers.indices.size() ||  // Two skeletons have one hash.
+           known.literals.size() != numbers.literals.size();
+  });
+  if (examples.size() == kMostExamples) {
+    examples.erase(examples.begin());
+  } else {
+    bytes_ += sizeof(int64_t) * (numbers.indices.capacity() + numbers.literals.capacity());
+  }
+  examples.push_back(std::move(numbers));
+  const int delay = std::clamp(family.guesses - kPromptGuesses, 0, 10);
+  if (examples.size() < 2 || ++family.misses_since_guess < int64_t{1} << delay) return {};
+  family.misses_since_guess = 0;
+  ++family.guesses;
+  return examples;
+}
+
+void SizeFamilies::add_general(const FamilyMember& member, General general) {
+  std::vector<General>& generals = family_of(member).generals;
+  if (generals.size() == kMostGenerals) {
+    generals.erase(generals.begin());
+  } else {
+    bytes_ += 2 * kBytesOfStep * general->program().steps.size();
+  }
+  generals.push_back(std::move(general));
+}
+
+}  // namespace quorem::runtime
