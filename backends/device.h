@@ -86,8 +86,10 @@ struct Statistics {
   int64_t peak_bytes = 0;
   /// Freed memory that is kept for reuse.
   int64_t cached_bytes = 0;
-  /// Executables made, and how many of them the disk cache did not hold.
+  /// Executables made, and on the CPU the distinct functions of each, added up.
   int64_t compilations = 0;
+  int64_t functions = 0;
+  /// How often the disk cache did not hold what a C compiler or a Vulkan driver had to make.
   int64_t compiler_runs = 0;
   int64_t kernel_launches = 0;
 };

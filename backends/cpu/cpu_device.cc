@@ -60,23 +60,6 @@ class HostBuffer final : public Buffer {
   std::span<std::byte> bytes_;
 };
 
-/// For each kernel, the function that `loader` makes for the first kernel with the same body.
-std::vector<FunctionPointer> load_functions(auto& loader, std::span<const codegen::Kernel> kernels,
-                                            const codegen::Target& target) {
-  std::unordered_map<const codegen::Block*, size_t> numbers;
-  std::vector<codegen::Kernel> distinct;
-  for (const codegen::Kernel& kernel : kernels) {
-    if (numbers.try_emplace(kernel.body.get(), distinct.size()).second) distinct.push_back(kernel);
-  }
-  const std::vector<FunctionPointer> loaded = loader.load(distinct, target);
-  std::vector<FunctionPointer> functions;
-  functions.reserve(kernels.size());
-  for (const codegen::Kernel& kernel : kernels) {
-    functions.push_back(loaded[numbers.at(kernel.body.get())]);
-  }
-  return functions;
-}
-
 class CpuDevice final : public Device {
  public:
   explicit CpuDevice(const DeviceOptions& options)
@@ -105,14 +88,10 @@ class CpuDevice final : public Device {
       throw CompileError(absl::StrCat("this processor cannot run kernels for ",
                                       std::string(to_string(target.instructions))));
     }
-    std::unique_ptr<Executable> executable;
-    if (!emits_machine_code(target)) {
-      executable = make_executable(kernels, load_functions(toolchain_, kernels, target), pool_, launches_);
-    } else if (options_.cross_check) {
-      executable = cross_checked(kernels, target);
-    } else {
-      executable = make_executable(kernels, load_functions(jit_, kernels, target), pool_, launches_);
-    }
+    std::unique_ptr<Executable> executable =
+        options_.cross_check && codegen::can_emit_x86(target)
+            ? cross_checked(kernels, target)
+            : make_executable(kernels, load(kernels, target, needs_compiler(target, options_.compiler)), pool_, launches_);
     ++compilations_;
     return executable;
   }
@@ -121,6 +100,7 @@ class CpuDevice final : public Device {
     Statistics statistics = Allocator::shared().statistics();
     statistics.compilations = compilations_;
     statistics.compiler_runs = toolchain_.compiler_runs();
+    statistics.functions = functions_;
     statistics.kernel_launches = launches_;
     return statistics;
   }
@@ -128,21 +108,36 @@ class CpuDevice final : public Device {
   void reset_peak_bytes() override { Allocator::shared().reset_peak_bytes(); }
 
  private:
-  bool emits_machine_code(const codegen::Target& target) const {
-    return codegen::can_emit_x86(target) && (!options_.compiler || options_.cross_check);
+  /// For each kernel, the function of the first that has the same body.
+  std::vector<FunctionPointer> load(std::span<const codegen::Kernel> kernels,
+                                    const codegen::Target& target, bool through_c) {
+    std::unordered_map<const codegen::Block*, size_t> numbers;
+    std::vector<codegen::Kernel> distinct;
+    for (const codegen::Kernel& kernel : kernels) {
+      if (numbers.try_emplace(kernel.body.get(), distinct.size()).second) distinct.push_back(kernel);
+    }
+    const std::vector<FunctionPointer> loaded =
+        through_c ? toolchain_.load(distinct, target) : jit_.load(distinct, target);
+    if (through_c == needs_compiler(target, options_.compiler)) functions_ += std::ssize(distinct);
+    std::vector<FunctionPointer> functions;
+    functions.reserve(kernels.size());
+    for (const codegen::Kernel& kernel : kernels) {
+      functions.push_back(loaded[numbers.at(kernel.body.get())]);
+    }
+    return functions;
   }
 
   std::unique_ptr<Executable> cross_checked(std::span<const codegen::Kernel> kernels,
                                             const codegen::Target& target) {
-    const std::vector<FunctionPointer> emitted = load_functions(jit_, kernels, target);
-    const std::vector<FunctionPointer> compiled = load_functions(toolchain_, kernels, target);
-    std::vector<Rivals> rivals;
+    const std::vector<FunctionPointer> emitted = load(kernels, target, false);
+    const std::vector<FunctionPointer> compiled = load(kernels, target, true);
+    std::vector<CheckedKernel> checked;
     for (size_t k = 0; k < kernels.size(); ++k) {
-      const auto one = kernels.subspan(k, 1);
-      rivals.push_back({kernels[k], make_executable(one, {emitted[k]}, pool_, launches_),
-                        make_executable(one, {compiled[k]}, pool_, repeated_launches_)});
+      const FunctionPointer& chosen = options_.compiler ? compiled[k] : emitted[k];
+      checked.push_back({kernels[k], emitted[k], compiled[k],
+                         make_executable(kernels.subspan(k, 1), {chosen}, pool_, launches_)});
     }
-    return make_cross_check(std::move(rivals));
+    return make_cross_check(std::move(checked));
   }
 
   const DeviceOptions options_;
@@ -151,10 +146,14 @@ class CpuDevice final : public Device {
   ThreadPool pool_;
   std::atomic<int64_t> compilations_ = 0;
   std::atomic<int64_t> launches_ = 0;
-  std::atomic<int64_t> repeated_launches_ = 0;
+  std::atomic<int64_t> functions_ = 0;
 };
 
 }  // namespace
+
+bool needs_compiler(const codegen::Target& target, const std::optional<std::string>& compiler) {
+  return compiler || !codegen::can_emit_x86(target);
+}
 
 std::unique_ptr<Device> make_device(const DeviceOptions& options) {
   return std::make_unique<CpuDevice>(options);

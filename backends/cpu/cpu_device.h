@@ -23,6 +23,9 @@ struct DeviceOptions {
   bool names_for_perf = settings::perf();
 };
 
+/// Whether kernels go through C, and not straight to machine code.
+bool needs_compiler(const codegen::Target& target, const std::optional<std::string>& compiler);
+
 /// A CPU device of its own, for tests of other targets and compilers. It must outlive its buffers
 /// and executables. It runs on any CPU device's buffers, and they all count bytes together.
 std::unique_ptr<Device> make_device(const DeviceOptions& options);

@@ -27,15 +27,6 @@ struct Launch {
   int first_slot = 0;
   /// If it reuses another kernel's function: each slot of that kernel, paired with this one's.
   std::vector<std::pair<int, int>> substitutes;
-
-  int64_t tasks(std::span<const uint64_t> parameters) const {
-    if (last_task.is_constant()) return last_task.offset() + 1;
-    symbolic::Substitution values;
-    for (size_t slot = 0; slot < sizes.size(); ++slot) {
-      values.emplace_back(sizes[slot], static_cast<int64_t>(parameters[slot]));
-    }
-    return evaluate(last_task, values) + 1;
-  }
 };
 
 std::vector<std::pair<int, int>> substitutes(const Function& function,
@@ -128,7 +119,7 @@ class CpuExecutable final : public Executable {
       if (&launch != &launches_.front()) process::check_interruption();
       const std::span<const uint64_t> scalars = parameters.subspan(launch.first_slot);
       around([&] {
-        run_tasks(pool_, launch.tasks(scalars), [&](int thread, int64_t begin, int64_t end) {
+        run_tasks(pool_, count_tasks(launch.last_task, launch.sizes, scalars), [&](int thread, int64_t begin, int64_t end) {
           launch.function(table, scalars.data(), scratch.get() + (thread * scratch_stride_), begin,
                           end);
         });

@@ -102,10 +102,11 @@ TEST(Device, BorrowedMemoryIsKeptAliveAndNeverWritten) {
   EXPECT_EQ(owner.use_count(), 1);
 }
 
-TEST(Device, RunsKernelsInOrderWithEitherCompilerOnEveryTarget) {
+TEST(Device, RunsKernelsInOrderWithEitherCompilerOrNoneOnEveryTarget) {
   using enum InstructionSet;
   for (const InstructionSet instructions : {Sse2, Avx2, Avx512, Neon}) {
-    for (const char* compiler : {"gcc", "clang"}) {
+    for (const std::optional<std::string>& compiler :
+         std::vector<std::optional<std::string>>{"gcc", "clang", std::nullopt}) {
       Target target = Target::of(instructions);
       target.threads = 3;
       const auto device = cpu::make_device({.target = target, .compiler = compiler});
@@ -115,7 +116,7 @@ TEST(Device, RunsKernelsInOrderWithEitherCompilerOnEveryTarget) {
       }
       const auto round_trip = compile_round_trip(*device);
       for (const uint64_t rows : {0, 1, 2, 101}) {
-        EXPECT_TRUE(runs_right(*device, *round_trip, rows)) << compiler << ", " << rows << " rows";
+        EXPECT_TRUE(runs_right(*device, *round_trip, rows)) << compiler.value_or("no compiler") << ", " << rows << " rows";
       }
     }
   }
@@ -147,7 +148,7 @@ TEST(Device, RunsAndCompilesAfterAFork) {
 
 TEST(Device, CountsCompilationsLaunchesAndBytes) {
   const cpu::TemporaryFolder cache;
-  const auto device = cpu::make_device({.cache_folder = cache.path()});
+  const auto device = cpu::make_device({.compiler = "cc", .cache_folder = cache.path(), .cross_check = false});
   const int64_t live_bytes = device->statistics().live_bytes;
   device->reset_peak_bytes();
   for (int round = 0; round < 3; ++round) {
@@ -165,7 +166,7 @@ TEST(Device, CountsCompilationsLaunchesAndBytes) {
 
 #ifdef __SANITIZE_ADDRESS__
 TEST(DeviceDeathTest, TheSanitizerSeesAKernelWritePastABuffer) {
-  const auto device = device_with_threads(1);
+  const auto device = cpu::make_device({.compiler = "gcc", .cross_check = false});
   const size_t bytes = kWidth * sizeof(int32_t);
   const std::array slots = {device->allocate(bytes), BufferPointer(), device->allocate(bytes),
                             device->allocate(bytes - sizeof(int32_t))};

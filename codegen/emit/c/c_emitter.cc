@@ -1,8 +1,7 @@
 #include "codegen/emit/c/c_emitter.h"
 
 #include <algorithm>
-#include <bit>
-#include <numeric>
+#include <stdexcept>
 #include <unordered_map>
 #include <unordered_set>
 #include <utility>
@@ -10,7 +9,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/substitute.h"
-#include "codegen/emit/c/c_registers.h"
+#include "codegen/emit/c/c_values.h"
+#include "codegen/emit/common/legalize.h"
 #include "quorem/symbolic/simplify.h"
 
 namespace quorem::codegen {
@@ -54,7 +54,8 @@ bool is_worth_optimising(const Kernel& kernel) {
 class FunctionEmitter {
  public:
   FunctionEmitter(const Kernel& kernel, Prelude& prelude)
-      : kernel_(kernel), prelude_(prelude), writer_(prelude), registers_(writer_) {}
+      : kernel_(legalize(kernel, prelude.target())),
+ is_optimised_(is_worth_optimising(kernel)), prelude_(prelude), writer_(prelude), value_writer_(writer_) {}
 
   std::string emit() {
     for (size_t k = 0; k < kernel_.sizes.size(); ++k) {
@@ -88,7 +89,7 @@ $4void $0(void* const* buffers, const uint64* parameters, void* scratch, int64 b
 }
 )",
                       kernel_.name, parameters, writer_.text(), arguments,
-                      is_worth_optimising(kernel_) ? "" : prelude_.unoptimised() + "() ");
+                      is_optimised_ ? "" : prelude_.unoptimised() + "() ");
   }
 
  private:
@@ -100,15 +101,15 @@ $4void $0(void* const* buffers, const uint64* parameters, void* scratch, int64 b
                                                    : StrCat("scratch", number);
   }
 
-  const Registers& held(Value value) const { return values_.at(value.id); }
+  const std::string& name_of(Value value) const { return names_.at(value.id); }
+  Named named(Value value) const { return {value.type, name_of(value)}; }
 
-  void define(const Instruction& instruction, Registers registers) {
-    values_[instruction.results[0].id] = std::move(registers);
+  void define(const Instruction& instruction, std::string name) {
+    names_[instruction.results[0].id] = std::move(name);
   }
 
-  void define_scalar(const Instruction& instruction, const std::string& expression) {
-    const Type type = registers_.layout(instruction.results[0].type).piece;
-    define(instruction, {type, {writer_.let(type, expression)}});
+  void let(const Instruction& instruction, const std::string& expression) {
+    define(instruction, writer_.let(instruction.results[0].type, expression));
   }
 
   void emit(const Block& block) {
@@ -134,11 +135,17 @@ $4void $0(void* const* buffers, const uint64* parameters, void* scratch, int64 b
         constant->literal.bits == 0 || prelude_.vector_registers() < kAmpleRegisters) {
       return;
     }
-    const Registers& vector = held(instruction.results[0]);
+    const Value vector = instruction.results[0];
     const auto loop = std::ranges::find_if(
         rest, [](const Instruction& later) { return std::holds_alternative<Loop>(later.action); });
-    if (vector.pieces.size() > 1 && loop != rest.end() && !starts_register_tile(loop->operands)) {
-      writer_.line(Substitute("$0($1);", prelude_.hide_value(), vector.pieces[0]));
+    if (vector.type.lanes == 1 || loop == rest.end() || starts_register_tile(loop->operands)) return;
+    const std::vector<Instruction>& body = std::get<Loop>(loop->action).body.instructions;
+    const auto both_use = [&](const Instruction& first, const Instruction& second) {
+      return std::ranges::count(first.operands, vector) != 0 &&
+             std::ranges::count(second.operands, vector) != 0;
+    };
+    if (std::ranges::adjacent_find(body, both_use) != body.end()) {
+      writer_.line(Substitute("$0($1);", prelude_.hide_value(), name_of(vector)));
     }
   }
 
@@ -147,7 +154,7 @@ $4void $0(void* const* buffers, const uint64* parameters, void* scratch, int64 b
     const auto* value = std::get_if<IndexValue>(&instruction.action);
     const auto* bind = std::get_if<Bind>(&next.action);
     if (value == nullptr || bind == nullptr || next.operands != instruction.results) return false;
-    define(instruction, {{DType::Int64}, {declare(bind->variable, writer_.print(value->index))}});
+    define(instruction, declare(bind->variable, writer_.print(value->index)));
     return true;
   }
 
@@ -159,14 +166,14 @@ $4void $0(void* const* buffers, const uint64* parameters, void* scratch, int64 b
   }
 
   void emit(const Constant& constant, const Instruction& instruction) {
-    define(instruction, registers_.constant(constant.literal, instruction.results[0].type.lanes));
+    define(instruction, value_writer_.constant(constant.literal, instruction.results[0].type.lanes));
   }
 
   void emit(const Parameter& parameter, const Instruction& instruction) {
     const DType dtype = instruction.results[0].type.dtype;
     const std::string word = Substitute("parameters[$0]", parameter.slot);
     const bool is_bits = !is_floating(dtype) || is_half(dtype);
-    define_scalar(
+    let(
         instruction,
         is_bits ? word
                 : Substitute("$0($1)", prelude_.bitcast(unsigned_integer(itemsize(dtype)), dtype),
@@ -174,149 +181,79 @@ $4void $0(void* const* buffers, const uint64* parameters, void* scratch, int64 b
   }
 
   void emit(const IndexValue& value, const Instruction& instruction) {
-    define_scalar(instruction, writer_.print(value.index));
+    let(instruction, writer_.print(value.index));
   }
 
   void emit(const Condition& condition, const Instruction& instruction) {
-    define_scalar(instruction, writer_.print(condition.predicate));
+    let(instruction, writer_.print(condition.predicate));
   }
 
   void emit(const Apply& apply, const Instruction& instruction) {
-    std::vector<Registers> operands;
+    std::vector<Named> operands;
     operands.reserve(instruction.operands.size());
-    for (const Value& operand : instruction.operands) operands.push_back(held(operand));
+    for (const Value& operand : instruction.operands) operands.push_back(named(operand));
     if (apply.opcode == Opcode::MultiplyAdd && totals_.contains(instruction.operands[2].id)) {
       totals_.insert(instruction.results[0].id);
-      return define(instruction, registers_.multiply_add(operands, true));
+      return define(instruction, value_writer_.multiply_add(operands, true));
     }
-    define(instruction,
-           registers_.apply(apply.opcode, std::move(operands), instruction.operands[0].type.dtype,
-                            instruction.results[0].type));
+    define(instruction, value_writer_.apply(apply.opcode, operands, instruction.results[0].type));
   }
 
   void emit(const Shuffle& shuffle, const Instruction& instruction) {
-    define(instruction, registers_.shuffle(held(instruction.operands[0]),
-                                           held(instruction.operands[1]), shuffle.lanes));
+    const Values& operands = instruction.operands;
+    define(instruction, value_writer_.shuffle(named(operands[0]), named(operands[1]), shuffle.lanes));
   }
 
   void emit(const Extract& extract, const Instruction& instruction) {
-    define(instruction, registers_.extract(held(instruction.operands[0]), extract.lane,
-                                           instruction.results[0].type));
+    let(instruction, StrCat(name_of(instruction.operands[0]), "[", writer_.print(extract.lane), "]"));
   }
 
   void emit(const Insert& insert, const Instruction& instruction) {
-    define(instruction,
-           registers_.insert(held(instruction.operands[0]), insert.lane,
-                             held(instruction.operands[1]).pieces[0], instruction.results[0].type));
+    let(instruction, name_of(instruction.operands[0]));
+    writer_.line(Substitute("$0[$1] = $2;", name_of(instruction.results[0]), insert.lane.offset(),
+                            name_of(instruction.operands[1])));
   }
 
   std::string element(const Location& location) {
     return StrCat(memory_name(location.memory), "[", writer_.print(location.address), "]");
   }
 
-  /// The part of `location` that starts `lanes` further on.
-  static Location advance(Location location, int64_t lanes) {
-    location.address = location.address + lanes;
-    if (location.mask) location.mask = {location.mask->first - lanes, location.mask->last - lanes};
-    return location;
-  }
-
-  std::string first_lane_is_set(const LaneRange& mask) {
-    return writer_.print(symbolic::less_equal(mask.first, 0) & symbolic::less(0, mask.last));
-  }
-
-  /// The vector that a masked access to `piece` moves, and the arguments that give its lanes.
-  std::pair<Type, std::string> masked(Type piece, const LaneRange& mask) {
-    const bool widens =
-        prelude_.has_masked_access(piece.dtype) && size_in_bytes(piece) < Prelude::kWholeBytes;
+  /// The vector that a masked access to a `type` moves, and the arguments that give its lanes.
+  std::pair<Type, std::string> masked(Type type, const LaneRange& mask) {
+    const bool widens = size_in_bytes(type) < Prelude::kWholeBytes;
     const std::string first = writer_.print(mask.first);
     const std::string last =
-        writer_.print(widens ? symbolic::minimum(mask.last, piece.lanes) : mask.last);
-    if (widens) piece.lanes = Prelude::kWholeBytes / itemsize(piece.dtype);
-    return {piece, StrCat(first, ", ", last)};
-  }
-
-  std::string load_piece(const Location& location, Type piece) {
-    const std::string first = element(location);
-    if (!location.mask) {
-      return writer_.let(
-          piece, piece.lanes == 1 ? first : Substitute("$0(&$1)", prelude_.load(piece), first));
-    }
-    if (piece.lanes == 1) {
-      return writer_.let(piece,
-                         Substitute("$0 ? $1 : 0", first_lane_is_set(*location.mask), first));
-    }
-    const auto [moved, lanes] = masked(piece, *location.mask);
-    const std::string loaded =
-        writer_.let(moved, Substitute("$0(&$1, $2)", prelude_.load_lanes(moved), first, lanes));
-    return registers_.resize(loaded, moved, piece.lanes);
-  }
-
-  /// The lanes of a constant mask, as a few plain stores.
-  void store_in_parts(const Location& location, Type piece, const std::string& value) {
-    const int64_t last = std::min<int64_t>(location.mask->last.offset(), piece.lanes);
-    for (int64_t lane = std::max<int64_t>(location.mask->first.offset(), 0); lane < last;) {
-      std::vector<int> lanes(std::bit_floor(static_cast<uint64_t>(last - lane)));
-      std::iota(lanes.begin(), lanes.end(), static_cast<int>(lane));
-      const Registers whole{piece, {value}};
-      const Registers part = lanes.size() == 1 ? registers_.extract(whole, lane, {piece.dtype})
-                                               : registers_.shuffle(whole, whole, lanes);
-      store_piece({location.memory, location.address + lane}, part.piece, part.pieces[0], false);
-      lane += std::ssize(lanes);
-    }
-  }
-
-  void store_piece(const Location& location, Type piece, const std::string& value, bool streaming) {
-    const std::string first = element(location);
-    if (piece.lanes == 1) {
-      const std::string guard =
-          location.mask ? Substitute("if ($0) ", first_lane_is_set(*location.mask)) : "";
-      writer_.line(Substitute("$0$1 = $2;", guard, first, value));
-    } else if (location.mask && location.mask->first.is_constant() &&
-               location.mask->last.is_constant() && !prelude_.has_quick_masked_store()) {
-      store_in_parts(location, piece, value);
-    } else if (location.mask) {
-      const auto [moved, lanes] = masked(piece, *location.mask);
-      const std::string widened = registers_.resize(value, piece, moved.lanes);
-      writer_.line(
-          Substitute("$0(&$1, $2, $3);", prelude_.store_lanes(moved), first, widened, lanes));
-    } else {
-      const bool streams = streaming && prelude_.has_streaming_store(piece);
-      has_streamed_ |= streams;
-      writer_.line(Substitute(
-          "$0(&$1, $2);", streams ? prelude_.stream(piece) : prelude_.store(piece), first, value));
-    }
+        writer_.print(widens ? symbolic::minimum(mask.last, type.lanes) : mask.last);
+    if (widens) type.lanes = Prelude::kWholeBytes / itemsize(type.dtype);
+    return {type, StrCat(first, ", ", last)};
   }
 
   void emit(const Load& load, const Instruction& instruction) {
     const Type type = instruction.results[0].type;
-    const bool is_bool = type.dtype == DType::Bool;
-    Registers loaded = registers_.layout({is_bool ? DType::UInt8 : type.dtype, type.lanes});
-    int64_t lane = 0;
-    for (std::string& piece : loaded.pieces) {
-      piece = load_piece(advance(load.location, lane), loaded.piece);
-      lane += loaded.piece.lanes;
-    }
-    if (is_bool) {
-      // Any byte but zero is true. Widening first lets the comparison feed a select directly.
-      const Type mask = registers_.layout(type).piece;
-      loaded = registers_.map(mask, StrCat("(", prelude_.type(mask), ")($0 != 0)"),
-                              {registers_.convert(loaded, mask.dtype)});
-    }
-    define(instruction, std::move(loaded));
+    const std::string first = element(load.location);
+    if (type.lanes == 1) return let(instruction, first);
+    if (!load.location.mask) return let(instruction, Substitute("$0(&$1)", prelude_.load(type), first));
+    const auto [moved, lanes] = masked(type, *load.location.mask);
+    const std::string loaded =
+        writer_.let(moved, Substitute("$0(&$1, $2)", prelude_.load_lanes(moved), first, lanes));
+    define(instruction, value_writer_.resize({moved, loaded}, type.lanes));
   }
 
   void emit(const Store& store, const Instruction& instruction) {
-    const Value value = instruction.operands[0];
-    Registers stored = held(value);
-    if (value.type.dtype == DType::Bool && value.type.lanes > 1) {
-      stored = registers_.convert(stored, DType::UInt8);
-      stored = registers_.map(stored.piece, "$0 & 1", {stored});
-    }
-    int64_t lane = 0;
-    for (const std::string& piece : stored.pieces) {
-      store_piece(advance(store.location, lane), stored.piece, piece, store.streaming);
-      lane += stored.piece.lanes;
+    const Named value = named(instruction.operands[0]);
+    const std::string first = element(store.location);
+    if (value.type.lanes == 1) {
+      writer_.line(Substitute("$0 = $1;", first, value.name));
+    } else if (store.location.mask) {
+      const auto [moved, lanes] = masked(value.type, *store.location.mask);
+      const std::string widened = value_writer_.resize(value, moved.lanes);
+      writer_.line(
+          Substitute("$0(&$1, $2, $3);", prelude_.store_lanes(moved), first, widened, lanes));
+    } else {
+      const bool streams = store.streaming && prelude_.has_streaming_store(value.type);
+      has_streamed_ |= streams;
+      const std::string helper = streams ? prelude_.stream(value.type) : prelude_.store(value.type);
+      writer_.line(Substitute("$0(&$1, $2);", helper, first, value.name));
     }
   }
 
@@ -324,20 +261,13 @@ $4void $0(void* const* buffers, const uint64* parameters, void* scratch, int64 b
     writer_.line(Substitute("__builtin_prefetch(&$0);", element(prefetch.location)));
   }
 
-  /// A task on the CPU has one invocation, so a barrier does nothing and a subgroup shuffle is a
-  /// copy.
-  void emit(const Barrier& /*barrier*/, const Instruction& /*instruction*/) {}
-  void emit(const SubgroupShuffle& /*exchange*/, const Instruction& instruction) {
-    define(instruction, held(instruction.operands[0]));
+  template <typename Illegal>
+  void emit(const Illegal& /*action*/, const Instruction& /*instruction*/) {
+    throw std::logic_error("legalisation left an instruction that is only for a GPU");
   }
 
   void emit(const Bind& bind, const Instruction& instruction) {
-    declare(bind.variable, held(instruction.operands[0]).pieces[0]);
-  }
-
-  /// The value in the layout that its type has between blocks. Only a mask may need converting.
-  Registers in_layout(Value value) {
-    return registers_.convert(held(value), registers_.layout(value.type).piece.dtype);
+    declare(bind.variable, name_of(instruction.operands[0]));
   }
 
   /// A parallel copy, as for SSA's phi nodes: sets all of `targets` at once, since one may be
@@ -346,14 +276,10 @@ $4void $0(void* const* buffers, const uint64* parameters, void* scratch, int64 b
     std::vector<std::string> statements;
     std::unordered_set<std::string> overwritten;
     for (size_t k = 0; k < targets.size(); ++k) {
-      const Registers source = in_layout(sources[k]);
-      for (size_t piece = 0; piece < source.pieces.size(); ++piece) {
-        const std::string& target = held(targets[k]).pieces[piece];
-        std::string name = source.pieces[piece];
-        if (overwritten.contains(name)) name = writer_.let(source.piece, name);
-        overwritten.insert(target);
-        statements.push_back(Substitute("$0 = $1;", target, name));
-      }
+      std::string source = name_of(sources[k]);
+      if (overwritten.contains(source)) source = writer_.let(sources[k].type, source);
+      overwritten.insert(name_of(targets[k]));
+      statements.push_back(Substitute("$0 = $1;", name_of(targets[k]), source));
     }
     for (const std::string& statement : statements) writer_.line(statement);
   }
@@ -375,10 +301,9 @@ $4void $0(void* const* buffers, const uint64* parameters, void* scratch, int64 b
       has_freed_registers_ = true;
     }
     for (size_t k = 0; k < instruction.results.size(); ++k) {
-      const Registers initial = in_layout(instruction.operands[k]);
-      const Registers carried = registers_.map(initial.piece, "$0", {initial});
-      values_[loop.body.arguments[k].id] = carried;
-      values_[instruction.results[k].id] = carried;
+      const Value initial = instruction.operands[k];
+      const std::string carried = writer_.let(initial.type, name_of(initial));
+      names_[loop.body.arguments[k].id] = names_[instruction.results[k].id] = carried;
       if (is_register_tile(instruction.operands)) totals_.insert(loop.body.arguments[k].id);
     }
     const std::string begin = writer_.print(loop.variable.lower());
@@ -390,13 +315,9 @@ $4void $0(void* const* buffers, const uint64* parameters, void* scratch, int64 b
   }
 
   void emit(const Branch& branch, const Instruction& instruction) {
-    for (const Value& result : instruction.results) {
-      Registers variables = registers_.layout(result.type);
-      for (std::string& piece : variables.pieces) piece = writer_.let(variables.piece, "");
-      values_[result.id] = std::move(variables);
-    }
+    for (const Value& result : instruction.results) names_[result.id] = writer_.let(result.type, "");
     std::vector<std::string> tests;
-    if (!instruction.operands.empty()) tests = held(instruction.operands[0]).pieces;
+    if (!instruction.operands.empty()) tests.push_back(name_of(instruction.operands[0]));
     if (tests.empty() || !branch.predicate.is_true())
       tests.push_back(writer_.print(branch.predicate));
     writer_.open_branch(StrJoin(tests, " && "), branch.predicate);
@@ -410,11 +331,12 @@ $4void $0(void* const* buffers, const uint64* parameters, void* scratch, int64 b
     writer_.close();
   }
 
-  const Kernel& kernel_;
+  const Kernel kernel_;
+  const bool is_optimised_;
   Prelude& prelude_;
   Writer writer_;
-  RegisterWriter registers_;
-  std::unordered_map<int, Registers> values_;
+  ValueWriter value_writer_;
+  std::unordered_map<int, std::string> names_;
   /// The ids of the accumulators of register tiles.
   std::unordered_set<int> totals_;
   bool has_streamed_ = false;

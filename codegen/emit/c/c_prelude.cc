@@ -345,10 +345,6 @@ std::string Prelude::store(Type vector) {
   return macro("store_" + type(vector), "p, x", Substitute("(*($0*)(p) = x)", unaligned(vector)));
 }
 
-bool Prelude::has_masked_access(DType dtype) const {
-  return is_avx512() || (has_avx() && itemsize(dtype) >= 4);
-}
-
 std::string Prelude::lane_mask(Type vector) {
   const std::string clamp =
       macro("clamp", "k, n", Substitute("$0($1(k, 0), n)", minimum(), maximum()));
@@ -371,15 +367,6 @@ std::string Prelude::load_lanes(Type vector) {
   const std::string name = "load_lanes_" + result;
   const std::string head =
       Substitute("$0 $1(const $2* p, int64 first, int64 last)", result, name, type({vector.dtype}));
-  if (!has_masked_access(vector.dtype)) {
-    return define(name, Substitute(R"(static inline $0 {
-  if (first <= 0 && last >= $1) return $2(p);
-  $3 x = {0};
-  for (int64 k = $4(first, 0); k < $5(last, $1); ++k) x[k] = p[k];
-  return x;
-})",
-                                   head, vector.lanes, load(vector), result, maximum(), minimum()));
-  }
   const std::string call =
       is_avx512() ? Substitute("load$0((const void*)p, ($1){0}, ", avx512_move_suffix(vector),
                                builtin_integers(vector))
@@ -392,13 +379,6 @@ std::string Prelude::store_lanes(Type vector) {
   const std::string name = "store_lanes_" + type(vector);
   const std::string head = Substitute("void $0($1* p, $2 x, int64 first, int64 last)", name,
                                       type({vector.dtype}), type(vector));
-  if (!has_masked_access(vector.dtype)) {
-    return define(name, Substitute(R"(static inline $0 {
-  if (first <= 0 && last >= $1) $2(p, x);
-  else for (int64 k = $3(first, 0); k < $4(last, $1); ++k) p[k] = x[k];
-})",
-                                   head, vector.lanes, store(vector), maximum(), minimum()));
-  }
   const std::string value = Substitute("($0)x", builtin_integers(vector));
   const std::string mask = lane_mask(vector);
   const std::string call =

@@ -57,12 +57,7 @@ class Prelude {
 
   std::string load(Type vector);
   std::string store(Type vector);
-  /// Whether `load_lanes` and `store_lanes` are single masked instructions, and so take only whole
-  /// vectors.
-  bool has_masked_access(DType dtype) const;
-  /// AVX2's masked store takes AMD's processors ten times as long as a plain store.
-  bool has_quick_masked_store() const { return is_avx512(); }
-  /// `(address, first, last)`
+  /// `(address, first, last)`: one masked instruction, of a whole vector.
   std::string load_lanes(Type vector);
   /// `(address, value, first, last)`
   std::string store_lanes(Type vector);

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "codegen/emit/common/splitter.h"
+#include "codegen/ir/kernel/prune.h"
 #include "symbolic/process/interruption.h"
 
 namespace quorem::codegen {
@@ -50,6 +51,8 @@ Index each_lane(const LaneRange& mask, int lanes) {
 class Legalizer {
  public:
   explicit Legalizer(const Target& target) : out_(target) {}
+
+  int value_count() const { return out_.value_count(); }
 
   Block rewrite(const Block& block) {
     Values arguments = define_all(block.arguments);
@@ -258,7 +261,10 @@ class Legalizer {
 
 Kernel legalize(const Kernel& kernel, const Target& target) {
   Kernel legal = kernel;
-  legal.body = std::make_shared<const Block>(Legalizer(target).rewrite(*kernel.body));
+  Legalizer legalizer(target);
+  Block body = legalizer.rewrite(*kernel.body);
+  prune(body, legal.memories, legalizer.value_count());
+  legal.body = std::make_shared<const Block>(std::move(body));
   return legal;
 }
 

@@ -26,8 +26,9 @@ class Splitter {
   Type piece_of(Type type) const;
   Value fresh(Type type) {
     literals_.emplace_back();
-    return {static_cast<int>(literals_.size()) - 1, type};
+    return {value_count() - 1, type};
   }
+  int value_count() const { return static_cast<int>(literals_.size()); }
   /// What `piece` holds in every lane, if it is a constant.
   const std::optional<Literal>& literal(Value piece) const { return literals_[piece.id]; }
   void append(Instruction instruction) { block_->instructions.push_back(std::move(instruction)); }

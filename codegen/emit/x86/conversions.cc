@@ -96,10 +96,10 @@ Id X86Selector::floats_to_integers(Operand value, DType to) {
     return out_.emit(type.dtype == DType::Float32 ? Op::vcvttss2si : Op::vcvttsd2si, 8, {id},
                      {.reads = kLaneBytes});
   }
-  if (type.lanes > 1 && (to == DType::Int32 || out_.has_avx512())) {
+  if (type.lanes > 1 && (to == DType::Int32 || (to == DType::Int64 && out_.has_avx512()))) {
     return resizing(Op::vcvttps2dq + conversion_member(to, type.dtype), value, to);
   }
-  if (type.lanes > 1 && itemsize(to) == 8) return lane_by_lane(Convert, std::array{value}, result);
+  if (type.lanes > 1 && to == DType::Int64) return lane_by_lane(Convert, std::array{value}, result);
   // A signed conversion that overflows gives just the top bit, to which the rest is added.
   const int top = (8 * itemsize(to)) - 1;
   const Type signeds = as(signed_integer(itemsize(to)), type);

@@ -109,7 +109,6 @@ class SimdEncoder {
     if (inputs_[0].bank == Bank::General) {
       return a_.mov(address(), Xbyak::Reg64(inputs_[0].number).changeBit(8 * node_.reads));
     }
-    if (node_.reads == 2) return a_.vpextrw(address(), vector(0), 0);
     if (node_.reads == 4) return a_.vmovss(address(), vector(0));
     node_.reads == 8 ? a_.vmovsd(address(), vector(0)) : a_.vmovups(address(), vector(0));
   }

@@ -181,6 +181,10 @@ void X86Selector::store(const native::Access& to, Operand value, bool streaming)
     access(Writer::make(Op::store_masked, width, {value.id, mask}, {itemsize(value.type.dtype)}), to);
     return;
   }
+  if (!is_general(value.type) && width < 4) {
+    const Type word{DType::UInt16};
+    return store(to, {to_general(value.id, word), word}, false);
+  }
   const Op op = streaming && width >= kLaneBytes ? Op::store_streaming : Op::store;
   access(Writer::make(op, width, {value.id}, {.reads = width}), to);
 }

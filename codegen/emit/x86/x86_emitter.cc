@@ -19,9 +19,10 @@ bool can_emit_x86(const Target& target) {
 
 MachineCode emit_x86(const Kernel& kernel, const Target& target) {
   if (!can_emit_x86(target)) throw std::logic_error("this target has no machine code");
-  native::FunctionBuilder builder(kernel.memories.size());
+  const Kernel legal = legalize(kernel, target);
+  native::FunctionBuilder builder(legal.memories.size());
   x86::X86Selector selector(builder, target);
-  native::lower(legalize(kernel, target), builder, selector);
+  native::lower(legal, builder, selector);
   native::Function function = std::move(builder).finish();
   native::remove_dead_code_and_fold_loads(function);
   return x86::encode(function, native::allocate_registers(function, x86::register_file(target)));

@@ -5,6 +5,7 @@
 #include <string>
 #include <utility>
 
+#include "backends/cpu/cpu_device.h"
 #include "backends/cpu/processor.h"
 #include "backends/cpu/toolchain/compiler.h"
 #include "backends/cpu/toolchain/disk_cache.h"
@@ -29,6 +30,11 @@ void bind_installation(py::module_& module) {
     backends::cpu::detect_target();
     settings::vulkan();
     settings::verify();
+    settings::cross_check();
+    settings::perf();
+  });
+  module.def("_needs_compiler", [] {
+    return backends::cpu::needs_compiler(backends::cpu::detect_target(), settings::c_compiler());
   });
   module.def("_compiler_path",
              [] { return decode_path(backends::cpu::Compiler(settings::c_compiler()).path()); });

@@ -69,7 +69,18 @@ def _settings() -> Iterator[_Finding]:
     qm.Device()
 
 
+def _needs_compiler() -> bool:
+    try:
+        return _core._needs_compiler()
+    except (qm.DeviceError, ValueError):
+        # A bad setting, which has a finding of its own.
+        return bool(os.environ.get("QUOREM_CC"))
+
+
 def _compiler() -> Iterator[_Finding]:
+    if not _needs_compiler():
+        yield _Finding("none is needed: kernels become machine code in the process")
+        return
     path = _core._compiler_path()
     answer = subprocess.run(
         [path, "--version"],
@@ -118,7 +129,10 @@ def _devices() -> Iterator[_Finding]:
 
 def _cache() -> Iterator[_Finding]:
     if obstacle := _core._cache_obstacle():
-        yield _Finding(f"every run compiles its kernels again: {obstacle}", "PROBLEM")
+        if _needs_compiler():
+            yield _Finding(f"every run compiles its kernels again: {obstacle}", "PROBLEM")
+        else:
+            yield _Finding(f"Vulkan's pipelines and searches are not kept: {obstacle}", "note")
     else:
         yield _Finding(f"{_core._cache_folder()}: {describe(_core._cache_usage())}")
 

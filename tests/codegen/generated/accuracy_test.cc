@@ -190,12 +190,11 @@ TEST_P(Accuracy, PowersThatAreFloatsComeOutExact) {
 
 // Prints the table of docs/accuracy.md, from too many samples to draw in every run.
 TEST(AccuracyTable, DISABLED_Print) {
-  const std::vector<Machine> all = machines();
   std::vector<double> fused;
   std::vector<double> unfused;
   for (uint64_t seed = 0; seed < 4; ++seed) {
     const std::vector<Samples> samples = sample_all(1 << 18, seed);
-    measure(all.back(), samples, fused);
+    measure({InstructionSet::Avx2}, samples, fused);
     measure({InstructionSet::Sse2}, samples, unfused);
   }
   size_t k = 0;

@@ -104,27 +104,31 @@ void check(const Product& product, const Elements& found) {
   }
 }
 
-/// One compiler for each way of taking a dot.
+bool has_vnni() {
+#ifdef __x86_64__
+  return __builtin_cpu_supports("avx512vnni");
+#else
+  return false;
+#endif
+}
+
+/// One compiler for each way of taking a dot, and machine code for each too.
 std::vector<Machine> dotting_machines() {
   std::vector<Machine> all;
   for (Machine machine : machines()) {
-    const bool has_extension = machine.instructions == InstructionSet::Neon ||
-                               machine.instructions == InstructionSet::Avx512;
-    machine.dots_bytes = has_extension && !machine.uses_clang;
-    if (has_extension || machine.uses_clang == (machine.instructions == InstructionSet::Sse2)) {
+    const bool is_clang = machine.emitter == Emitter::Clang;
+    const bool is_avx512 = machine.instructions == InstructionSet::Avx512;
+    const bool has_extension = is_avx512 || machine.instructions == InstructionSet::Neon;
+    if (machine.emitter == Emitter::MachineCode) {
+      all.push_back(machine);
+      machine.dots_bytes = true;
+      if (is_avx512) all.push_back(machine);
+    } else if (has_extension || is_clang == (machine.instructions == InstructionSet::Sse2)) {
+      machine.dots_bytes = has_extension && !is_clang && (!is_avx512 || has_vnni());
       all.push_back(machine);
     }
   }
   return all;
-}
-
-bool lacks_vnni([[maybe_unused]] const Machine& machine) {
-#ifdef __x86_64__
-  return machine.dots_bytes && machine.instructions == InstructionSet::Avx512 &&
-         !__builtin_cpu_supports("avx512vnni");
-#else
-  return false;
-#endif
 }
 
 class BlockProducts : public MachineTest {};
@@ -149,11 +153,6 @@ TEST_P(BlockProducts, AreExactSumsOfTheLayoutsValues) {
   }
   for (const Array& added : std::span(pipeline.arrays).subspan(named)) {
     program.output(added.dtype, symbolic::element_count(added.shape).offset());
-  }
-  if (lacks_vnni(GetParam())) {
-    // No emulator has the instruction.
-    EXPECT_THAT(program.assembly(), testing::HasSubstr("vpdpbusd"));
-    return;
   }
   program.run();
   for (const Product& product : products) check(product, program[product.output]);

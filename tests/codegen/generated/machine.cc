@@ -2,20 +2,18 @@
 
 #include <unistd.h>
 
-#include <cstdlib>
+#include <array>
 #include <cstring>
-#include <filesystem>
-#include <fstream>
-#include <sstream>
-#include <stdexcept>
 #include <utility>
 
+#include "absl/strings/substitute.h"
 #include "codegen/emit/c/c_emitter.h"
+#include "codegen/emit/x86/x86_emitter.h"
+#include "tests/codegen/generated/bochs.h"
+#include "tests/codegen/generated/folder.h"
 
 namespace quorem::codegen {
 namespace {
-
-namespace fs = std::filesystem;
 
 /// A whole number of pages on any machine, as in the loader.
 constexpr size_t kHeader = 65536;
@@ -54,34 +52,9 @@ int main(int count, char** arguments) {
 }
 )";
 
-const fs::path& folder() {
-  static const struct Folder {
-    Folder() { fs::create_directories(path); }
-    Folder(const Folder&) = delete;
-    Folder& operator=(const Folder&) = delete;
-    ~Folder() { fs::remove_all(path); }
-    fs::path path = fs::temp_directory_path() / ("quorem-kernels-" + std::to_string(getpid()));
-  } kFolder;
-  return kFolder.path;
-}
-
-void write(const std::string& name, const std::string& contents) {
-  std::ofstream(folder() / name, std::ios::binary) << contents;
-}
-
-std::string read(const std::string& name) {
-  std::ostringstream contents;
-  contents << std::ifstream(folder() / name, std::ios::binary).rdbuf();
-  return std::move(contents).str();
-}
-
-void shell(const std::string& command) {
-  const std::string line = "cd '" + folder().string() + "' && " + command + " >log 2>&1";
-  // NOLINTNEXTLINE(cert-env33-c,concurrency-mt-unsafe,bugprone-command-processor)
-  if (std::system(line.c_str()) != 0) {
-    throw std::runtime_error(command + " failed:\n" + read("log").substr(0, 4000));
-  }
-}
+using folder::read;
+using folder::shell;
+using folder::write;
 
 bool is_emulated([[maybe_unused]] InstructionSet instructions) {
 #ifdef __x86_64__
@@ -91,9 +64,21 @@ bool is_emulated([[maybe_unused]] InstructionSet instructions) {
 #endif
 }
 
+/// Whether only Bochs can run it.
+bool needs_bochs([[maybe_unused]] const Machine& machine) {
+#ifdef __x86_64__
+  return machine.instructions == InstructionSet::Avx512 &&
+         !(__builtin_cpu_supports("avx512vl") &&
+           (!machine.dots_bytes || __builtin_cpu_supports("avx512vnni")));
+#else
+  return false;
+#endif
+}
+
 std::string compiler(const Machine& machine) {
-  if (!is_emulated(machine.instructions)) return machine.uses_clang ? "clang" : "gcc";
-  return machine.uses_clang ? "clang --target=aarch64-linux-gnu" : "aarch64-linux-gnu-gcc";
+  const bool is_clang = machine.emitter == Emitter::Clang;
+  if (!is_emulated(machine.instructions)) return is_clang ? "clang" : "gcc";
+  return is_clang ? "clang --target=aarch64-linux-gnu" : "aarch64-linux-gnu-gcc";
 }
 
 void compile(const Machine& machine, const std::string& source, const std::string& options) {
@@ -103,9 +88,22 @@ void compile(const Machine& machine, const std::string& source, const std::strin
   shell(command + " kernels.c " + options);
 }
 
+/// Appends the kernels' machine code to `image`. Returns where each starts.
+std::vector<size_t> append_code(std::span<const Kernel> kernels, const Target& target,
+                                std::string& image) {
+  std::vector<size_t> entries;
+  for (const Kernel& kernel : kernels) {
+    const MachineCode code = emit_x86(kernel, target);
+    image.resize((image.size() / MachineCode::kAlignment + 1) * MachineCode::kAlignment);
+    entries.push_back(image.size() + code.entry);
+    image.append(code.bytes.begin(), code.bytes.end());
+  }
+  return entries;
+}
+
 std::string loader(InstructionSet instructions) {
   const std::string name = is_emulated(instructions) ? "emulated" : "native";
-  if (!fs::exists(folder() / name)) {
+  if (!folder::has(name)) {
     write("loader.c", kLoader);
     shell(compiler({instructions}) + " loader.c -ldl -o " + name);
   }
@@ -122,7 +120,7 @@ Target Machine::target() const {
 
 void PrintTo(const Machine& machine, std::ostream* out) {
   *out << to_string(machine.instructions) << (machine.dots_bytes ? "_dots" : "")
-       << (machine.uses_clang ? "_clang" : "_gcc");
+       << std::array{"_gcc", "_clang", "_machine_code"}.at(static_cast<size_t>(machine.emitter));
 }
 
 std::vector<Machine> machines() {
@@ -134,10 +132,15 @@ std::vector<Machine> machines() {
 #endif
   std::vector<Machine> all;
   for (const InstructionSet instructions : sets) {
-    for (const bool uses_clang : {false, true}) {
-      all.push_back({instructions, uses_clang, static_cast<int>(all.size())});
+    for (const Emitter emitter : {Emitter::Gcc, Emitter::Clang}) {
+      all.push_back({instructions, emitter, static_cast<int>(all.size())});
     }
   }
+#ifdef __x86_64__
+  for (const InstructionSet instructions : {InstructionSet::Avx2, InstructionSet::Avx512}) {
+    all.push_back({instructions, Emitter::MachineCode, static_cast<int>(all.size())});
+  }
+#endif
   return all;
 }
 
@@ -177,7 +180,10 @@ int Program::add_parameter(uint64_t word) {
 }
 
 void Program::add_kernel(int64_t tasks, const std::function<void(Builder&, const Index&)>& body) {
-  Builder builder(target_);
+  Target target = target_;
+  // Bochs 2.7's vcvtps2ph rounds ties away from zero. With SSE2, float16 is rounded in software.
+  if (needs_bochs(machine_)) target.instructions = InstructionSet::Sse2;
+  Builder builder(target);
   builder_ = &builder;
   memories_.clear();
   const Index task = Index::variable("t", 0, tasks - 1);
@@ -194,23 +200,68 @@ void Program::add_kernel(Kernel kernel) {
 std::string Program::source() const { return emit_c(kernels_, target_); }
 
 std::string Program::assembly() const {
-  compile(machine_, source(), "-S -o kernels.s");
+  if (machine_.emitter == Emitter::MachineCode) {
+    std::string text;
+    for (const Kernel& kernel : kernels_) {
+      const MachineCode code = emit_x86(kernel, target_);
+      text.append(code.bytes.begin() + static_cast<ptrdiff_t>(code.entry), code.bytes.end());
+    }
+    write("code", text);
+    shell("objdump -D -b binary -m i386:x86-64 code > kernels.s");
+  } else {
+    compile(machine_, source(), "-S -o kernels.s");
+  }
   return read("kernels.s");
 }
 
-void Program::run() {
-  compile(machine_, source(), "-shared -nostdlib -Wl,--no-undefined -o kernels.so");
+void Program::link() const {
+  const std::string options = "-shared -nostdlib -Wl,--no-undefined -o kernels.so";
+  if (machine_.emitter != Emitter::MachineCode) return compile(machine_, source(), options);
+  std::string image;
+  const std::vector<size_t> entries = append_code(kernels_, target_, image);
+  std::string text = ".balign 64\nimage: .incbin \"code\"\n";
+  for (size_t k = 0; k < entries.size(); ++k) {
+    text += absl::Substitute(".globl $0\n.set $0, image + $1\n", kernels_[k].name, entries[k]);
+  }
+  write("code", image);
+  write("kernels.s", text);
+  shell("gcc kernels.s -Wa,--noexecstack " + options);
+}
 
+void Program::run_in_bochs(std::span<const size_t> offsets, std::span<const size_t> guards,
+                           std::string& data) const {
+  constexpr size_t kScratch = 1 << 20;
+  std::vector<uint64_t> words;
+  for (const size_t offset : offsets) words.push_back(bochs::kBase + offset);
+  words.insert(words.end(), parameters_.begin(), parameters_.end());
+  std::memcpy(data.data(), words.data(), words.size() * sizeof(uint64_t));
+  const uint64_t parameters = bochs::kBase + (offsets.size() * sizeof(uint64_t));
+  const uint64_t scratch = bochs::kBase + data.size();
+  data.resize(data.size() + kScratch);
+  const std::vector<size_t> entries = append_code(kernels_, target_, data);
+  std::vector<bochs::Call> calls;
+  for (size_t k = 0; k < entries.size(); ++k) {
+    const uint64_t tasks = kernels_[k].task.upper().offset() + 1;
+    const uint64_t function = bochs::kBase + entries[k];
+    calls.push_back({function, {bochs::kBase, parameters, scratch, tasks / 2, tasks}});
+    calls.push_back({function, {bochs::kBase, parameters, scratch, 0, tasks / 2}});
+  }
+  bochs::run(calls, guards, data);
+}
+
+void Program::run() {
   const size_t page = getpagesize();
   std::string data(kHeader + page, '\0');
   std::vector<uint64_t> words{buffers_.size()};
   std::vector<size_t> offsets;
+  std::vector<size_t> guards{kHeader};
   for (const Elements& array : buffers_) {
     const size_t size = itemsize(array.dtype);
     const size_t bytes = size * array.elements.size();
     const size_t guard = data.size() + ((bytes + page - 1) / page * page);
     data.resize(guard + page);
     offsets.push_back(guard - bytes);
+    guards.push_back(guard);
     words.insert(words.end(), {guard - bytes, guard});
     char* next = &data[guard - bytes];
     for (const uint64_t& element : array.elements)
@@ -220,12 +271,15 @@ void Program::run() {
   words.insert(words.end(), parameters_.begin(), parameters_.end());
   words.push_back(kernels_.size());
   for (const Kernel& kernel : kernels_) words.push_back(kernel.task.upper().offset() + 1);
-  std::memcpy(data.data(), words.data(), words.size() * sizeof(uint64_t));
-  write("data", data);
-
-  shell(loader(machine_.instructions) + " ./kernels.so data");
-
-  data = read("data");
+  if (needs_bochs(machine_)) {
+    run_in_bochs(offsets, guards, data);
+  } else {
+    link();
+    std::memcpy(data.data(), words.data(), words.size() * sizeof(uint64_t));
+    write("data", data);
+    shell(loader(machine_.instructions) + " ./kernels.so data");
+    data = read("data");
+  }
   for (size_t slot = 0; slot < buffers_.size(); ++slot) {
     const size_t size = itemsize(buffers_[slot].dtype);
     const char* next = &data[offsets[slot]];

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <ostream>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -20,10 +21,12 @@ struct Elements {
   Literal operator[](size_t k) const { return {dtype, elements.at(k)}; }
 };
 
-/// An instruction set, and a compiler for it.
+enum class Emitter : uint8_t { Gcc, Clang, MachineCode };
+
+/// An instruction set, and what makes its instructions.
 struct Machine {
   InstructionSet instructions = InstructionSet::Sse2;
-  bool uses_clang = false;
+  Emitter emitter = Emitter::Gcc;
   /// Its place among `machines()`.
   int number = 0;
   bool dots_bytes = false;
@@ -33,7 +36,8 @@ struct Machine {
 
 void PrintTo(const Machine& machine, std::ostream* out);
 
-/// Each instruction set that this processor runs, or that QEMU does, with GCC and with Clang.
+/// Each instruction set that this processor runs, or that QEMU does, with GCC and with Clang. Then
+/// machine code for AVX2 and AVX-512, the second under Bochs if need be.
 std::vector<Machine> machines();
 
 /// Kernels and their buffers, run in a process of their own. The C must compile without a warning
@@ -63,6 +67,10 @@ class Program {
   void run();
 
  private:
+  void link() const;
+  void run_in_bochs(std::span<const size_t> offsets, std::span<const size_t> guards,
+                    std::string& data) const;
+
   Machine machine_;
   Target target_;
   std::vector<Elements> buffers_;

@@ -1,3 +1,5 @@
+import platform
+
 import numpy as np
 import pytest
 from support import run_python
@@ -156,10 +158,11 @@ def test_errors_derive_from_the_built_in_ones():
     assert issubclass(qm.DeviceError, RuntimeError)
 
 
-def test_without_a_compiler_the_error_says_what_to_install(tmp_path):
+def test_where_a_compiler_is_needed_and_missing_the_error_says_what_to_install(tmp_path):
     script = "import quorem as qm; x = qm.asarray([1.0]); print(x); print(x + 1)"
     folder = str(tmp_path)
-    run = run_python("-c", script, PATH=folder, QUOREM_CC="", QUOREM_CACHE_DIR=folder)
+    narrowest = "sse2" if platform.machine() == "x86_64" else ""
+    run = run_python("-c", script, PATH=folder, QUOREM_CC="", QUOREM_CPU=narrowest, QUOREM_CACHE_DIR=folder)
     assert run.stdout == "Tensor([1.0], shape=(1,), dtype=float32)\n"
     assert "quorem.CompileError" in run.stderr
     assert "install" in run.stderr.lower()

@@ -1,5 +1,6 @@
 """`quorem doctor`, `quorem cache`, and what every command has."""
 
+import platform
 import re
 
 import pytest
@@ -30,7 +31,7 @@ NO_VULKAN = {"VK_ICD_FILENAMES": "none.json", "VK_DRIVER_FILES": "none.json"}
 
 
 def test_doctor_reports_on_a_sound_machine(cache):
-    status, topics = doctor(QUOREM_THREADS="1")
+    status, topics = doctor(QUOREM_THREADS="1", QUOREM_CC="cc")
     assert status == 0
     assert all(line.startswith("ok ") for line in "".join(topics.values()).splitlines()), topics
     assert re.search(r"/(cc|gcc|clang): .*\d+\.\d+", topics["compiler"])
@@ -38,6 +39,15 @@ def test_doctor_reports_on_a_sound_machine(cache):
     assert topics["threads"].startswith("ok threads 1, of ")
     assert all(f" {device.name}: " in topics["devices"] for device in qm.devices())
     assert f"{cache}: 0 entries" in topics["cache"]
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="other processors go through C")
+def test_doctor_needs_no_compiler_and_no_cache(cache, tmp_path):
+    cache.write_text("a file in the folder's place")
+    status, topics = doctor(PATH=str(tmp_path), QUOREM_CC="", QUOREM_CROSS_CHECK="", **NO_VULKAN)
+    assert status == 0
+    assert topics["compiler"].startswith("ok compiler none is needed")
+    assert topics["cache"].startswith("note ")
 
 
 def test_doctor_gives_a_remedy_for_each_problem(cache):
@@ -81,7 +91,7 @@ def test_a_program_says_once_that_its_kernels_are_not_kept(cache):
     cache.mkdir()
     cache.chmod(0o777)
     code = "import quorem as qm; print([(qm.arange(n) * 2).sum().item() for n in (3, 5)])"
-    run = run_python("-c", code)
+    run = run_python("-c", code, QUOREM_CC="cc")
     assert run.stdout == "[6, 20]\n"
     assert run.stderr.count("kernels are not kept") == run.stderr.count("chmod go-w") == 1
 
@@ -93,7 +103,8 @@ def test_clearing_the_cache_removes_its_entries_alone(cache, capsys):
 
     assert command("clear").startswith("Removed 0 entries")
     assert not cache.exists()
-    assert run_python("-c", "import quorem as qm; (qm.arange(3) * 2).numpy()").returncode == 0
+    code = "import quorem as qm; (qm.arange(3) * 2).numpy()"
+    assert run_python("-c", code, QUOREM_CC="cc").returncode == 0
     (entry,) = cache.rglob("*.so")
     others = [cache / "notes.txt", entry.with_name("mine.so")]
     for file in others:

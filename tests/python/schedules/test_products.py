@@ -58,22 +58,22 @@ found = x.numpy()
 after = _core._statistics()
 assert (found[0] == 1).all() and (found[1:] == 1 + table[rows] @ b / 2).all()
 assert (source.numpy() == table).all()
-print(json.dumps([after["kernel_launches"] - before, after["compiler_runs"]]))
+print(json.dumps([after["kernel_launches"] - before, after["compilations"]]))
 """
 
 
 def test_a_search_harms_no_data_and_is_made_once(tmp_path):
-    def launches_and_compilers(search):
+    def launches_and_compilations(search):
         program = f"import sys; sys.path.append({str(Path(__file__).parent)!r})\n{SEARCHED}"
         run = run_python("-c", program, QUOREM_SEARCH=search, QUOREM_CACHE_DIR=str(tmp_path))
         assert run.returncode == 0, run.stderr
         return json.loads(run.stdout)
 
-    launches, compilers = launches_and_compilers("0")
-    first = launches_and_compilers("1")
+    launches, compilations = launches_and_compilations("0")
+    first = launches_and_compilations("1")
     assert first[0] > launches + 20
-    assert first[1] > compilers
-    assert launches_and_compilers("1") == [launches, 0]
+    assert first[1] > compilations
+    assert launches_and_compilations("1") == [launches, compilations]
 
 
 def test_a_search_passes_over_symbolic_sizes(monkeypatch):

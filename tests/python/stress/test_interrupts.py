@@ -95,7 +95,7 @@ def test_planning_stops():
     for work in (qm.realize, qm.jit(lambda _: products)):
         with interrupted(after=0.3):
             work(products if work is qm.realize else x)
-    assert counters.compiler_runs == 0
+    assert counters.compilations == 0
     part = numbered(200, 200) % 7
     np.testing.assert_array_equal(products[0], part[:100, :170] @ part[:170, :100])
 

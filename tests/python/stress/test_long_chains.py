@@ -40,7 +40,7 @@ def test_a_hundred_thousand_operations_on_a_small_stack(tmp_path):
     assert text == repr(qm.asarray(x.numpy()))
     assert_matches(x, chains.floats(np, TABLE, 100_000), tolerance=1e-5)
     assert_matches(deepest_kernel, chains.repeating(np, TABLE, 500))
-    assert 1 < counters.compiler_runs <= 4
+    assert 1 < counters.functions <= 24
 
 
 @pytest.mark.parametrize("name", ["counting", "centring"])
@@ -58,7 +58,7 @@ def test_a_chain_takes_two_buffers_and_no_kernel_for_each_number(name, device):
     counters = Counters()
     assert_matches(found, chains.CHAINS[name](np, TABLE, 1500))
     assert counters.peak_bytes - counters._before["live_bytes"] < 100_000
-    assert counters.compiler_runs < 30
+    assert (counters.functions if device == "cpu" else counters.compiler_runs) < 30
 
 
 def test_a_long_chain_under_jit_serves_a_dim():
@@ -144,7 +144,7 @@ def test_a_stack_of_many_pieces_shares_a_kernel():
 
     counters = Counters()
     assert_matches(function(qm, qm.asarray(numbered(3, 5))), function(np, numbered(3, 5)))
-    assert counters.compiler_runs <= 3
+    assert counters.functions <= 24
 
 
 @pytest.mark.parametrize(
