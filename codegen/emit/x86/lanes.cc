@@ -71,7 +71,10 @@ Id X86Selector::insert(Operand vector, int lane, Id scalar) {
   const int width = size_in_bytes(vector.type);
   const Type element{vector.type.dtype};
   if (width <= kLaneBytes && is_general(element)) {
-    return out_.emit(Op::vpinsrb + size_rank(size), width, {vector.id, scalar}, {lane, size});
+    Node node = Writer::make(Op::vpinsrb + size_rank(size), width, {vector.id, scalar}, {lane, size});
+    // Bochs misplaces the memory operand of an EVEX vpinsrb, so no test could check one.
+    if (size == 1 && out_.has_avx512()) node.foldable = 0;
+    return out_.builder().add(node);
   }
   if (width <= kLaneBytes && size == 4) {
     return out_.emit(Op::vinsertps, width, {vector.id, scalar}, {lane << 4, size});
