@@ -7,6 +7,7 @@
 #include "codegen/passes/verify/accesses.h"
 #include "codegen/passes/verify/overflow.h"
 #include "codegen/schedule/schedule.h"
+#include "core/compiler/control/linker.h"
 #include "core/compiler/fusion/fusion.h"
 #include "core/compiler/parts/concats.h"
 #include "core/compiler/parts/cuts.h"
@@ -36,6 +37,27 @@ std::vector<Part> cut_if_long(graph::Program& program) {
   return parts;
 }
 
+/// As `link_control_flow`, for a program that has none.
+fusion::Arrays plan_straight(graph::Program& program, const codegen::Target& target,
+                             backends::Device* device, codegen::Pipeline& pipeline,
+                             ExecutionPlan& execution) {
+  execution.checks = add_gather_checks(program);
+  fusion::Arrays arrays;
+  const auto parts = device != nullptr ? cut_if_long(program) : std::vector<Part>();
+  if (parts.empty()) {
+    arrays = fusion::fuse(program, target, pipeline);
+    execution.kernels = schedule(pipeline, target, search_by_setting(program, pipeline, device));
+  } else {
+    Linked linked = link_parts(program, parts, target, pipeline);
+    arrays = std::move(linked.arrays);
+    execution.kernels = std::move(linked.kernels);
+    execution.scalars = std::move(linked.scalars);
+  }
+  const auto count = static_cast<int>(execution.kernels.size());
+  if (count > 0) execution.commands.push_back({command::Launch{0, count}});
+  return arrays;
+}
+
 }  // namespace
 
 ExecutionPlan make_execution_plan(const graph::Program& program, const codegen::Target& target,
@@ -43,21 +65,12 @@ ExecutionPlan make_execution_plan(const graph::Program& program, const codegen::
   const ProofsBySetting proofs;
   ExecutionPlan execution;
   graph::Program checked = program;
-  execution.checks = add_gather_checks(checked);
   codegen::Pipeline pipeline(program.sizes);
-  fusion::Arrays arrays;
-  const auto parts = device != nullptr ? cut_if_long(checked) : std::vector<Part>();
-  if (parts.empty()) {
-    arrays = fusion::fuse(checked, target, pipeline);
-    execution.kernels = schedule(pipeline, target, search_by_setting(checked, pipeline, device));
-  } else {
-    Linked linked = link_parts(checked, parts, target, pipeline);
-    arrays = std::move(linked.arrays);
-    execution.kernels = std::move(linked.kernels);
-    execution.scalars = std::move(linked.scalars);
-  }
+  const fusion::Arrays arrays = graph::has_control_flow(program)
+                                    ? link_control_flow(checked, target, pipeline, execution)
+                                    : plan_straight(checked, target, device, pipeline, execution);
   check_kernels(execution.kernels);
-  execution.slots = assign_slots(checked, pipeline, arrays, execution.kernels);
+  execution.slots = assign_slots(checked, pipeline, arrays, execution.kernels, execution.commands);
   std::vector<int>& outputs = execution.slots.of_output;
   for (size_t k = 0; k < execution.checks.size(); ++k) {
     execution.checks[k].slot = outputs[program.outputs.size() + k];

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "backends/device.h"
 #include "codegen/ir/kernel/kernel.h"
 #include "codegen/ir/target.h"
+#include "core/compiler/commands.h"
 #include "core/compiler/gather_checks.h"
 #include "core/compiler/parts/part.h"
 #include "core/compiler/slots.h"
@@ -13,9 +15,24 @@
 
 namespace quorem::planning {
 
+/// Straight-line code of a plan that has control flow: a body, or what is around the loops.
+struct Section {
+  graph::Program program;
+  /// When it runs, for people to read. Empty for the outermost.
+  std::string place;
+  /// The positions of its kernels among the plan's.
+  std::vector<int> kernels;
+};
+
 /// A program as kernels and the buffers that they run on. It belongs to no device.
 struct ExecutionPlan {
   std::vector<codegen::Kernel> kernels;
+  /// Without control flow, at most one Launch.
+  Commands commands;
+  /// Empty without control flow.
+  std::vector<Section> sections;
+  /// How many scalar arguments a run inserts after the sizes, for the counters of its loops.
+  int counters = 0;
   Slots slots;
   std::vector<GatherCheck> checks;
   /// For a plan in parts, the scalar arguments that its kernels take in place of the program's.

@@ -17,7 +17,7 @@ using codegen::Operation;
 
 /// Appends the maximum of the positions' zigzag encodings (0, -1, 1, -2 become 0, 1, 2, 3). One
 /// reduction thus finds the position furthest out of range in either direction, and keeps its sign.
-int add_furthest(graph::Program& program, int positions) {
+int add_furthest(graph::Program& program, int positions, bool is_nested) {
   const graph::Shape shape = program.steps[positions].shape;
   const graph::Shape ones(shape.size(), 1);
   const auto add = [&](graph::Primitive primitive, DType dtype, const graph::Shape& result,
@@ -25,24 +25,32 @@ int add_furthest(graph::Program& program, int positions) {
     program.steps.push_back({std::move(primitive), dtype, result, std::move(operands)});
     return static_cast<int>(program.steps.size()) - 1;
   };
-  const auto apply = [&](Operation operation, std::vector<int> operands) {
-    return add(graph::Elementwise{operation}, DType::Int64, shape, std::move(operands));
+  const auto apply = [&](Operation operation, const std::vector<int>& operands) {
+    return add(graph::Elementwise{operation}, program.steps[operands[0]].dtype, shape, operands);
   };
-  int shift = add(graph::Constant{Literal::from_integer(DType::Int64, 63)}, DType::Int64, {}, {});
-  shift = add(graph::Move{symbolic::Reshape{ones}}, DType::Int64, ones, {shift});
-  shift = add(graph::Move{symbolic::Expand{shape}}, DType::Int64, shape, {shift});
+  const auto filled = [&](DType dtype, uint64_t bits) {
+    const int element = add(graph::Constant{Literal{dtype, bits}}, dtype, {}, {});
+    return add(graph::Move{symbolic::Expand{shape}}, dtype, shape,
+               {add(graph::Move{symbolic::Reshape{ones}}, dtype, ones, {element})});
+  };
+  const int shift = filled(DType::Int64, 63);
   const int doubled = apply(Operation::Add, {positions, positions});
   const int sign = apply(Operation::ShiftRight, {positions, shift});
-  const int coded = add(graph::Elementwise{Operation::Bitcast}, DType::UInt64, shape,
-                        {apply(Operation::Xor, {doubled, sign})});
+  int coded = add(graph::Elementwise{Operation::Bitcast}, DType::UInt64, shape,
+                  {apply(Operation::Xor, {doubled, sign})});
+  if (is_nested) {
+    coded = apply(Operation::Minimum, {coded, filled(DType::UInt64, ~uint64_t{0} - 2)});
+    coded = apply(Operation::Add, {coded, filled(DType::UInt64, 2)});
+  }
   std::vector<int> axes(shape.size());
   std::iota(axes.begin(), axes.end(), 0);
-  return add(graph::Reduce{Operation::Maximum, axes}, DType::UInt64, ones, {coded});
+  const int furthest = add(graph::Reduce{Operation::Maximum, axes}, DType::UInt64, ones, {coded});
+  return is_nested ? add(graph::Move{symbolic::Reshape{}}, DType::UInt64, {}, {furthest}) : furthest;
 }
 
 }  // namespace
 
-std::vector<GatherCheck> add_gather_checks(graph::Program& program) {
+std::vector<GatherCheck> add_gather_checks(graph::Program& program, bool is_nested) {
   std::vector<GatherCheck> checks;
   absl::flat_hash_set<std::pair<int, symbolic::Index>> known;
   const size_t count = program.steps.size();
@@ -54,15 +62,17 @@ std::vector<GatherCheck> add_gather_checks(graph::Program& program) {
     // A gather and its gradient have the same indices.
     if (!known.emplace(operands[1], size).second) continue;
     checks.push_back({*axis, size, symbolic::element_count(program.steps[operands[1]].shape)});
-    program.outputs.push_back(add_furthest(program, operands[1]));
+    if (is_nested) checks.back() = {.axis = *axis, .size = size + 1, .count = 1, .is_nested = true};
+    program.outputs.push_back(add_furthest(program, operands[1], is_nested));
   }
   return checks;
 }
 
-void check_gather(uint64_t result, int axis, int64_t size) {
-  const auto distance = static_cast<int64_t>(result / 2);
-  if (distance < size) return;
-  throw graph::out_of_range(result % 2 == 0 ? distance : -distance - 1, axis, size);
+void check_gather(const GatherCheck& check, uint64_t result, int64_t size) {
+  if (static_cast<int64_t>(result / 2) < size) return;
+  const int shift = check.is_nested ? 1 : 0;
+  const int64_t distance = static_cast<int64_t>(result / 2) - shift;
+  throw graph::out_of_range(result % 2 == 0 ? distance : -distance - 1, check.axis, size - shift);
 }
 
 }  // namespace quorem::planning

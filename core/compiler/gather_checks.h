@@ -17,13 +17,16 @@ struct GatherCheck {
   symbolic::Index count;
   /// Where a run leaves the output.
   int slot = -1;
+  /// A check in a body may never run, and then gives zero. So it counts each position, and `size`,
+  /// one further from zero.
+  bool is_nested = false;
 };
 
 /// Appends to `program` a uint64 output for each checked gather or scatter, and returns their
 /// checks in the same order. A program that can fail donates no input.
-std::vector<GatherCheck> add_gather_checks(graph::Program& program);
+std::vector<GatherCheck> add_gather_checks(graph::Program& program, bool is_nested = false);
 
-/// Throws IndexError unless `result`, the output of a check, shows every position within `size`.
-void check_gather(uint64_t result, int axis, int64_t size);
+/// Throws IndexError unless `result`, the output of `check`, shows every position within `size`.
+void check_gather(const GatherCheck& check, uint64_t result, int64_t size);
 
 }  // namespace quorem::planning

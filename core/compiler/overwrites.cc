@@ -6,6 +6,7 @@
 #include <variant>
 
 #include "codegen/ir/kernel/analysis.h"
+#include "codegen/ir/overloaded.h"
 #include "codegen/ir/stage/analysis.h"
 
 namespace quorem::planning {
@@ -20,6 +21,37 @@ bool is_donated_input(const graph::Step& step) {
   return input != nullptr && input->donated;
 }
 
+/// Notes how often each kernel may run, for one step of each While.
+void count_launches(const Commands& commands, double times, std::vector<double>& launches) {
+  for (const Command& command : commands) {
+    std::visit(Overloaded{
+                   [&](const command::Launch& launch) {
+                     std::fill(launches.begin() + launch.first, launches.begin() + launch.last, times);
+                   },
+                   [](const command::Swap&) {},
+                   [&](const command::For& loop) {
+                     const auto count = static_cast<double>(codegen::largest(loop.count));
+                     count_launches(loop.body, times * count, launches);
+                   },
+                   [&](const command::While& loop) { count_launches(loop.body, times, launches); },
+                   [&](const command::If& branch) {
+                     count_launches(branch.taken, times, launches);
+                     count_launches(branch.otherwise, times, launches);
+                   },
+               },
+               command.action);
+  }
+}
+
+bool has_while(const graph::Program& program) {
+  return std::ranges::any_of(program.steps, [](const graph::Step& step) {
+    const auto* control = std::get_if<graph::Control>(&step.primitive);
+    return control != nullptr &&
+           (control->kind == graph::Control::Kind::While ||
+            std::ranges::any_of(control->bodies, [](const auto& body) { return has_while(*body); }));
+  });
+}
+
 }  // namespace
 
 Overwrites find_overwrites(const graph::Program& program, const ExecutionPlan& execution,
@@ -28,12 +60,15 @@ Overwrites find_overwrites(const graph::Program& program, const ExecutionPlan& e
   const std::vector<Slot>& slots = execution.slots.slots;
   std::unordered_map<const codegen::Block*, codegen::Effects> by_body;
   std::set<int> written;
+  std::vector<double> launches(execution.kernels.size());
+  count_launches(execution.commands, 1, launches);
   double steps = 0;
   for (const codegen::Kernel& kernel : execution.kernels) {
     const auto [known, is_new] = by_body.try_emplace(kernel.body.get());
     if (is_new) known->second = effects_of(kernel);
     const codegen::Effects& effects = known->second;
-    steps += effects.loop_steps * codegen::iterations({&kernel.task, 1});
+    steps += (effects.loop_steps + 1) * codegen::iterations({&kernel.task, 1}) *
+ launches[&kernel - execution.kernels.data()];
     for (size_t number = 0; number < kernel.memories.size(); ++number) {
       const codegen::Memory& memory = kernel.memories[number];
       if (memory.space == codegen::Memory::Space::Argument && effects.written[number] &&
@@ -45,8 +80,8 @@ Overwrites find_overwrites(const graph::Program& program, const ExecutionPlan& e
   double bytes = 0;
   for (const int slot : written) bytes += static_cast<double>(slots[slot].bytes.offset());
   // With symbolic sizes the count is only an upper bound, and a GPU run cannot be interrupted.
-  if (program.sizes.empty() && !target.is_gpu() &&
-      steps >= std::max(kLongRun, kStepsForEachByteCopied * bytes)) {
+  if (has_while(program) || (program.sizes.empty() && !target.is_gpu() &&
+      steps >= std::max(kLongRun, kStepsForEachByteCopied * bytes))) {
     return {.copied = {written.begin(), written.end()}};
   }
   return {.is_in_place = !written.empty()};

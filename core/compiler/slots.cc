@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <limits>
 #include <map>
 #include <stdexcept>
 #include <unordered_map>
@@ -9,6 +10,7 @@
 #include <variant>
 
 #include "absl/strings/str_cat.h"
+#include "codegen/ir/overloaded.h"
 #include "quorem/errors.h"
 
 namespace quorem::planning {
@@ -68,10 +70,84 @@ int take_exact(const std::vector<Slot>& slots, std::vector<int>& spare, const In
   return slot;
 }
 
+/// The commands as a line of events, each of which names some arrays, and the live ranges on it.
+class LiveRanges {
+ public:
+  /// `slots` has a slot for each input, and -1 for the other arrays.
+  LiveRanges(const std::vector<int>& owners, const std::vector<int>& slots,
+             std::span<codegen::Kernel> kernels, Commands& commands)
+      : last_use(owners.size()), is_swapped(owners.size()), owners_(owners), kernels_(kernels) {
+    for (const int slot : slots) first_use_.push_back(slot >= 0 ? 0 : kNever);
+    walk(commands);
+  }
+
+  /// Where each event holds its arrays' numbers.
+  std::vector<std::vector<int*>> events;
+  /// For each array that owns its memory.
+  std::vector<size_t> last_use;
+  std::vector<bool> is_swapped;
+
+ private:
+  static constexpr size_t kNever = std::numeric_limits<size_t>::max();
+
+  void note(int& array) {
+    events.back().push_back(&array);
+    last_use[owners_[array]] = events.size() - 1;
+    first_use_[owners_[array]] = std::min(first_use_[owners_[array]], events.size() - 1);
+  }
+
+  void walk(Commands& commands) {
+    for (Command& command : commands) {
+      events.emplace_back();
+      std::visit(Overloaded{[&](command::Launch& launch) { walk(launch); },
+                            [&](command::Swap& swap) {
+                              for (int* array : {&swap.first, &swap.second}) {
+                                note(*array);
+                                is_swapped[owners_[*array]] = true;
+                              }
+                            },
+                            [&](command::If& branch) {
+                              note(branch.condition);
+                              walk(branch.taken);
+                              walk(branch.otherwise);
+                            },
+                            [&](auto& loop) { walk_loop(loop.carried, loop.body); }},
+                 command.action);
+    }
+  }
+
+  void walk(const command::Launch& launch) {
+    for (codegen::Kernel& kernel : kernels_.subspan(launch.first, launch.last - launch.first)) {
+      events.emplace_back();
+      for (Memory& memory : kernel.memories) {
+        if (memory.space == Memory::Space::Argument) note(memory.slot);
+      }
+    }
+  }
+
+  /// What a loop uses from before it lives until its end.
+  void walk_loop(std::vector<int>& carried, Commands& body) {
+    const size_t start = events.size() - 1;
+    for (int& array : carried) note(array);
+    walk(body);
+    const size_t end = events.size();
+    events.emplace_back();
+    for (size_t event = start; event < end; ++event) {
+      for (const int* array : events[event]) {
+        if (first_use_[owners_[*array]] <= start) last_use[owners_[*array]] = end;
+      }
+    }
+  }
+
+  const std::vector<int>& owners_;
+  std::span<codegen::Kernel> kernels_;
+  std::vector<size_t> first_use_;
+};
+
 }  // namespace
 
 Slots assign_slots(const graph::Program& program, const codegen::Pipeline& pipeline,
-                   const fusion::Arrays& arrays, std::span<codegen::Kernel> kernels) {
+                   const fusion::Arrays& arrays, std::span<codegen::Kernel> kernels, Commands& commands) {
   const std::vector<int> owner = fusion::owners_of(arrays, pipeline.arrays.size());
   Slots result;
   std::vector<int> slot_of(owner.size(), -1);
@@ -89,34 +165,35 @@ Slots assign_slots(const graph::Program& program, const codegen::Pipeline& pipel
   std::vector<bool> is_output(owner.size());
   for (const int output : program.outputs) is_output[owner[arrays.of_step[output]]] = true;
 
-  std::vector<const codegen::Kernel*> last_use(owner.size());
-  for (const codegen::Kernel& kernel : kernels) {
-    for (const Memory& memory : kernel.memories) {
-      if (memory.space == Memory::Space::Argument) last_use[owner[memory.slot]] = &kernel;
-    }
-  }
-  // Temporaries reuse each other's slots, and outputs reuse those of donated inputs.
+  const LiveRanges ranges(owner, slot_of, kernels, commands);
+  // Temporaries reuse each other's slots, outputs those of donated inputs, and swapped arrays those
+  // of their own kind.
   UnusedSlots unused(result.slots);
   std::vector<int> spare;
-  for (codegen::Kernel& kernel : kernels) {
-    std::vector<int> finished;
-    for (Memory& memory : kernel.memories) {
-      if (memory.space != Memory::Space::Argument) continue;
-      const int array = owner[memory.slot];
+  std::vector<int> spare_swapped;
+  std::vector<std::vector<int>> finished(ranges.events.size());
+  for (size_t event = 0; event < ranges.events.size(); ++event) {
+    for (int* place : ranges.events[event]) {
+      const int array = owner[*place];
+      const bool is_swapped = ranges.is_swapped[array];
       if (slot_of[array] < 0) {
         const Index bytes = bytes_of(pipeline.arrays[array]);
-        slot_of[array] =
-            is_output[array] ? take_exact(result.slots, spare, bytes) : unused.take(bytes);
+        slot_of[array] = is_swapped         ? take_exact(result.slots, spare_swapped, bytes)
+                         : is_output[array] ? take_exact(result.slots, spare, bytes)
+                                            : unused.take(bytes);
       }
       if (slot_of[array] < 0) add_slot(array, -1);
-      memory.slot = slot_of[array];
-      if (last_use[array] == &kernel && !is_output[array] &&
-          std::ranges::count(finished, array) == 0) {
-        finished.push_back(array);
-      }
+      result.slots[slot_of[array]].is_swapped = is_swapped;
+      *place = slot_of[array];
+      std::vector<int>& ending = finished[ranges.last_use[array]];
+      if (!is_output[array] && std::ranges::count(ending, array) == 0) ending.push_back(array);
     }
-    for (const int array : finished) {
-      if (result.slots[slot_of[array]].input < 0) unused.add(slot_of[array]);
+    for (const int array : finished[event]) {
+      if (ranges.is_swapped[array]) {
+        spare_swapped.push_back(slot_of[array]);
+      } else if (result.slots[slot_of[array]].input < 0) {
+        unused.add(slot_of[array]);
+      }
       if (is_donated[array]) spare.push_back(slot_of[array]);
     }
   }

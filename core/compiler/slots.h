@@ -5,6 +5,7 @@
 
 #include "codegen/ir/kernel/kernel.h"
 #include "codegen/ir/stage/stage.h"
+#include "core/compiler/commands.h"
 #include "core/compiler/fusion/fusion.h"
 
 namespace quorem::planning {
@@ -15,6 +16,8 @@ struct Slot {
   int input = -1;
   symbolic::Index bytes;
   bool is_output = false;
+  /// Whether a Swap exchanges its buffer. It is then no input, and holds arrays of just its size.
+  bool is_swapped = false;
 };
 
 struct Slots {
@@ -24,8 +27,9 @@ struct Slots {
 };
 
 /// Buffer assignment by liveness: gives each array a slot, reusing that of a dead array where
-/// possible, and replaces the arrays' numbers in `kernels` by their slots.
+/// possible, and replaces the arrays' numbers in `kernels` and `commands` by their slots.
 Slots assign_slots(const graph::Program& program, const codegen::Pipeline& pipeline,
-                   const fusion::Arrays& arrays, std::span<codegen::Kernel> kernels);
+                   const fusion::Arrays& arrays, std::span<codegen::Kernel> kernels,
+ Commands& commands);
 
 }  // namespace quorem::planning

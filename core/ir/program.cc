@@ -1,5 +1,8 @@
 #include "core/ir/program.h"
 
+#include <algorithm>
+
+#include "absl/strings/str_split.h"
 #include "codegen/ir/overloaded.h"
 
 namespace quorem::graph {
@@ -48,6 +51,12 @@ size_t hash_of(const Primitive& primitive) {
           [](const Elementwise& elementwise) { return static_cast<size_t>(elementwise.operation); },
           [](const Reduce& reduce) { return static_cast<size_t>(reduce.operation); },
           [](const Update& update) { return hash_of(update.starts); },
+          [](const Control& control) {
+            size_t seed = hash_of(control.length);
+            for (const auto& body : control.bodies) seed = mix(seed, hash(*body));
+            return seed;
+          },
+          [](const Result& result) { return hash_of(result.number); },
           [](const auto&) { return size_t{0}; },
       },
       primitive);
@@ -69,9 +78,24 @@ std::string describe(int axis, bool checked) {
   return "(axis=" + std::to_string(axis) + (checked ? ")" : ", unchecked)");
 }
 
+std::string describe(const Control& control) {
+  if (control.kind == Control::Kind::Cond) return "cond";
+  const std::string carries = "carries=" + std::to_string(control.carries);
+  if (control.kind == Control::Kind::While) return "while(" + carries + ")";
+  return "loop(" + carries + ", sliced=" + std::to_string(control.sliced) +
+         ", length=" + to_string(control.length) + (control.reverse ? ", reverse)" : ")");
+}
+
 std::string name_of(int step) { return "%" + std::to_string(step); }
 
 }  // namespace
+
+bool Control::operator==(const Control& other) const {
+  return kind == other.kind && carries == other.carries && sliced == other.sliced &&
+         length == other.length && reverse == other.reverse &&
+         std::ranges::equal(bodies, other.bodies,
+                            [](const auto& a, const auto& b) { return a == b || *a == *b; });
+}
 
 size_t hash(const Step& step) {
   const size_t kind = (step.primitive.index() << 8) + static_cast<size_t>(step.dtype);
@@ -118,6 +142,9 @@ std::string to_string(const Primitive& primitive) {
           },
           [](const Contiguous&) { return string("contiguous"); },
           [](const Decode& decode) { return "decode(" + string(to_string(decode.format)) + ")"; },
+          [](const Control& control) { return describe(control); },
+          [](const Result& result) { return "result " + std::to_string(result.number) + " of"; },
+          [](const StopGradient&) { return string("stop_gradient"); },
       },
       primitive);
 }
@@ -134,6 +161,12 @@ std::string to_string(const Program& program) {
             symbolic::to_string(step.shape) + " = " + to_string(step.primitive);
     if (!step.operands.empty()) text += " " + join(step.operands, name_of);
     text += "\n";
+    const auto* control = std::get_if<Control>(&step.primitive);
+    for (size_t k = 0; control != nullptr && k < control->bodies.size(); ++k) {
+      const std::vector<std::string> lines =
+          absl::StrSplit(to_string(*control->bodies[k]), '\n', absl::SkipEmpty());
+      for (const std::string& line : lines) text += "  " + line + "\n";
+    }
   }
   return text + "return " + join(program.outputs, name_of) + "\n";
 }
@@ -143,6 +176,29 @@ std::optional<int> checked_axis(const Primitive& primitive) {
   if (gather != nullptr && gather->checked) return gather->axis;
   const auto* scatter = std::get_if<Scatter>(&primitive);
   return scatter != nullptr && scatter->checked ? std::optional(scatter->axis) : std::nullopt;
+}
+
+bool may_fail(const Primitive& primitive) {
+  const auto* control = std::get_if<Control>(&primitive);
+  if (control == nullptr) return checked_axis(primitive).has_value();
+  return std::ranges::any_of(control->bodies, [](const auto& body) {
+    return std::ranges::any_of(body->steps, may_fail, &Step::primitive);
+  });
+}
+
+bool has_control_flow(const Program& program) {
+  return std::ranges::any_of(program.steps, [](const Step& step) {
+    return std::holds_alternative<Control>(step.primitive);
+  });
+}
+
+Shape result_shape(const Control& control, int number) {
+  const Program& body = *control.bodies.front();
+  Shape shape = body.steps[body.outputs[number]].shape;
+  if (control.kind == Control::Kind::Scan && number >= control.carries) {
+    shape.insert(shape.begin(), control.length);
+  }
+  return shape;
 }
 
 }  // namespace quorem::graph

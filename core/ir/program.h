@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
@@ -15,6 +16,9 @@ namespace quorem::graph {
 
 using symbolic::Index;
 using symbolic::Shape;
+
+struct Program;
+struct SourceLine;
 
 /// A contiguous buffer that a run is given.
 struct Input {
@@ -122,8 +126,54 @@ struct Decode {
   bool operator==(const Decode&) const = default;
 };
 
-using Primitive = std::variant<Input, Constant, Parameter, Iota, Move, Elementwise, Reduce, Gather,
-                               Scatter, Scan, Argsort, Concat, Update, Contiguous, Decode>;
+/// Structured control flow. A body is a program whose Input `k` stands for operand `k`; it need not
+/// read them all, and has no Parameter. The step itself is a 0-d bool that only Results may use.
+///
+/// A loop's operands are the first values of its carries, then those that it slices, and then those
+/// that every step reads whole. Its body returns the next carries, and then values to stack.
+struct Control {
+  enum class Kind : uint8_t {
+    /// Takes `length` steps. Step `t` reads row `t` of each sliced operand, and gives row `t` of
+    /// each stacked result.
+    Scan,
+    /// Steps while its first carry, a 0-d bool, holds. It slices and stacks nothing.
+    While,
+    /// Runs the first of two bodies if its first operand, a 0-d bool, holds, and else the second.
+    Cond,
+  };
+
+  Kind kind = Kind::Scan;
+  std::vector<std::shared_ptr<const Program>> bodies;
+  int carries = 0;
+  int sliced = 0;
+  Index length;
+  /// Whether `t` counts down.
+  bool reverse = false;
+  /// Compares the bodies by structure.
+  bool operator==(const Control& other) const;
+};
+
+/// One result of its operand, a Control: a last carry, a stack of rows, or what a branch returned.
+struct Result {
+  int number = 0;
+  bool operator==(const Result&) const = default;
+};
+
+/// The operand, through which no derivative passes. Only bodies have it, since transforms replay
+/// them.
+struct StopGradient {
+  bool operator==(const StopGradient&) const = default;
+};
+
+using Primitive =
+    std::variant<Input, Constant, Parameter, Iota, Move, Elementwise, Reduce, Gather, Scatter, Scan,
+                 Argsort, Concat, Update, Contiguous, Decode, Control, Result, StopGradient>;
+
+/// The user's line that made a step, if known. It is no part of a program's structure.
+struct Provenance {
+  const SourceLine* line = nullptr;
+  bool operator==(const Provenance& /*other*/) const { return true; }
+};
 
 struct Step {
   Primitive primitive;
@@ -131,6 +181,7 @@ struct Step {
   Shape shape;
   /// Earlier steps.
   std::vector<int> operands;
+  Provenance provenance = {};
   bool operator==(const Step&) const = default;
 };
 
@@ -148,6 +199,12 @@ struct Program {
 /// The axis of a gather or a scatter whose indices are checked at run time.
 std::optional<int> checked_axis(const Primitive& primitive);
 
+/// Whether it checks indices at run time, itself or in a body.
+bool may_fail(const Primitive& primitive);
+bool has_control_flow(const Program& program);
+/// The shape of a result, which has the dtype of that output of the bodies.
+Shape result_shape(const Control& control, int number);
+
 /// Equal values have equal hashes.
 size_t hash(const Step& step);
 size_t hash(const Program& program);
@@ -155,7 +212,7 @@ size_t hash(const Program& program);
 /// A primitive's text, without its operands: `permute(1, 0)`.
 std::string to_string(const Primitive& primitive);
 
-/// One line for each step: `%2: float32(3, 4) = add %0, %1`.
+/// One line for each step: `%2: float32(3, 4) = add %0, %1`. Bodies follow their step, indented.
 std::string to_string(const Program& program);
 
 /// Throws std::logic_error if a step breaks the contract of its primitive.

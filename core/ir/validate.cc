@@ -20,6 +20,9 @@ class StepValidator {
   void run() const {
     for (const int operand : step_.operands) {
       require(operand >= 0 && operand < number_, "an operand is not an earlier step");
+      require(std::holds_alternative<Control>(program_.steps[operand].primitive) ==
+                  std::holds_alternative<Result>(step_.primitive),
+              "only a result takes a loop or a branch");
     }
     for (const Index& size : step_.shape) {
       require(provably_at_most(0, size), "a size may be negative");
@@ -180,7 +183,69 @@ class StepValidator {
             "the rows are not whole blocks");
   }
 
+  void operator()(const Control& control) const {
+    const bool is_cond = control.kind == Control::Kind::Cond;
+    require(std::ssize(control.bodies) == (is_cond ? 2 : 1), "wrong number of bodies");
+    require(control.carries + control.sliced <= std::ssize(step_.operands), "too few operands");
+    if (control.kind == Control::Kind::Scan) {
+      require(provably_at_most(0, control.length), "the length may be negative");
+    } else {
+      require(!step_.operands.empty() && operand(0).dtype == DType::Bool && operand(0).shape.empty(),
+              "the condition is not one bool");
+      require(control.sliced == 0 && (control.carries == 0) == is_cond, "wrong carries");
+    }
+    for (const auto& body : control.bodies) {
+      validate(*body);
+      for (const Index& size : body->sizes) {
+        require(std::ranges::count(program_.sizes, size) == 1, "a body's size is not declared");
+      }
+      for (const Step& step : body->steps) require_bound(control, step);
+      require_results(control, *body);
+    }
+  }
+
+  void operator()(const Result& result) const {
+    require_operands(1);
+    const auto& control = std::get<Control>(operand(0).primitive);
+    const Program& body = *control.bodies.at(0);
+    require(result.number >= 0 && result.number < std::ssize(body.outputs), "no such result");
+    require(step_.dtype == body.steps[body.outputs[result.number]].dtype, "wrong dtype");
+    require_shape(result_shape(control, result.number));
+  }
+
+  void operator()(const StopGradient& /*stop*/) const { (*this)(Contiguous{}); }
+
  private:
+  /// Checks that a step of a body takes only what the operands give.
+  void require_bound(const Control& control, const Step& step) const {
+    require(!std::holds_alternative<Parameter>(step.primitive), "a body has a parameter");
+    const auto* input = std::get_if<Input>(&step.primitive);
+    if (input == nullptr) return;
+    require(input->number < std::ssize(step_.operands), "a body's input has no operand");
+    Shape shape = step.shape;
+    if (input->number >= control.carries && input->number < control.carries + control.sliced) {
+      shape.insert(shape.begin(), control.length);
+    }
+    const Step& given = operand(input->number);
+    require(given.dtype == step.dtype && provably_equal(given.shape, shape),
+            "a body's input differs from its operand");
+  }
+
+  void require_results(const Control& control, const Program& body) const {
+    const Program& first = *control.bodies.front();
+    const auto count = std::ssize(body.outputs);
+    require(control.kind == Control::Kind::While
+                ? count == control.carries
+                : count >= control.carries && count == std::ssize(first.outputs),
+            "wrong number of results");
+    for (int k = 0; k < count; ++k) {
+      const Step& wanted = k < control.carries ? operand(k) : first.steps[first.outputs[k]];
+      const Step& output = body.steps[body.outputs[k]];
+      require(output.dtype == wanted.dtype && provably_equal(output.shape, wanted.shape),
+              "a carry changes, or the branches differ");
+    }
+  }
+
   size_t rank() const { return step_.shape.size(); }
   const Step& operand(int position) const { return program_.steps[step_.operands[position]]; }
 

@@ -13,6 +13,7 @@
 #include "codegen/ir/stage/analysis.h"
 #include "core/compiler/execution_plan.h"
 #include "core/compiler/overwrites.h"
+#include "core/runtime/command_runner.h"
 #include "core/runtime/observer.h"
 #include "symbolic/process/interruption.h"
 
@@ -46,16 +47,16 @@ struct CompiledPlan::State : ExecutionPlan {
   explicit State(ExecutionPlan execution) : ExecutionPlan(std::move(execution)) {}
   State(const State&) = delete;
   State& operator=(const State&) = delete;
-  ~State() { delete executable.load(); }
+  ~State() { delete runner.load(); }
 
   /// Threads that race both compile, and one result is dropped. A lock would stay held for ever in
   /// a process that forked meanwhile.
-  const backends::Executable& compiled() {
-    const backends::Executable* current = executable.load(std::memory_order_acquire);
+  const CommandRunner& compiled() {
+    const CommandRunner* current = runner.load(std::memory_order_acquire);
     if (current != nullptr) return *current;
-    std::unique_ptr<backends::Executable> made = device->compile(kernels, target);
+    auto made = std::make_unique<const CommandRunner>(*this, program.sizes, *device, target);
     return_free_memory(kernels.size());
-    return executable.compare_exchange_strong(current, made.get()) ? *made.release() : *current;
+    return runner.compare_exchange_strong(current, made.get()) ? *made.release() : *current;
   }
 
   int64_t value(const symbolic::Index& index, std::span<const uint64_t> parameters) const {
@@ -82,7 +83,7 @@ struct CompiledPlan::State : ExecutionPlan {
   codegen::Target target;
   graph::Program program;
   Overwrites overwrites;
-  std::atomic<const backends::Executable*> executable = nullptr;
+  std::atomic<const CommandRunner*> runner = nullptr;
 };
 
 CompiledPlan::CompiledPlan(const graph::Program& program, backends::Device& device)
@@ -101,10 +102,13 @@ const backends::Device& CompiledPlan::device() const { return *state_->device; }
 
 std::span<const codegen::Kernel> CompiledPlan::kernels() const { return state_->kernels; }
 
+std::span<const Section> CompiledPlan::sections() const { return state_->sections; }
+
 bool CompiledPlan::is_in_parts() const { return state_->scalars.has_value(); }
 
 size_t CompiledPlan::weight() const {
   size_t total = state_->program.steps.size() + state_->kernels.size();
+  for (const Section& section : state_->sections) total += section.program.steps.size();
   std::unordered_set<const codegen::Block*> bodies;
   for (const codegen::Kernel& kernel : state_->kernels) {
     if (bodies.insert(kernel.body.get()).second) total += count_instructions(*kernel.body);
@@ -131,7 +135,7 @@ int64_t CompiledPlan::temporary_bytes() const {
 bool CompiledPlan::runs_in_place() const { return state_->overwrites.is_in_place; }
 
 void CompiledPlan::compile() const {
-  if (!state_->kernels.empty()) state_->compiled();
+  state_->compiled();
 }
 
 std::vector<backends::BufferPointer> CompiledPlan::run(
@@ -155,11 +159,11 @@ std::vector<backends::BufferPointer> CompiledPlan::run(
   const std::vector<uint64_t> own_scalars = state.own_scalars(parameters);
   const std::span<const uint64_t> scalars = state.scalars ? own_scalars : parameters;
   if (is_observed()) [[unlikely]] {
-    report_run(*this, parameters,
-               state.kernels.empty() ? std::vector<double>()
-                                     : state.compiled().run_timed(buffers, scalars));
-  } else if (!state.kernels.empty()) {
-    state.compiled().run(buffers, scalars);
+    std::vector<double> seconds;
+    state.compiled().run(buffers, scalars, &seconds);
+    report_run(*this, parameters, seconds);
+  } else {
+    state.compiled().run(buffers, scalars, nullptr);
   }
 
   backends::check_mappings(inputs);
@@ -168,7 +172,7 @@ std::vector<backends::BufferPointer> CompiledPlan::run(
     if (state.value(check.count, parameters) == 0) continue;
     uint64_t result = 0;
     buffers[check.slot]->read(std::as_writable_bytes(std::span(&result, 1)));
-    check_gather(result, check.axis, state.value(check.size, parameters));
+    check_gather(check, result, state.value(check.size, parameters));
   }
   std::vector<backends::BufferPointer> outputs;
   const std::span<const int> slots = state.slots.of_output;

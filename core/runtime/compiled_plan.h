@@ -11,6 +11,8 @@
 
 namespace quorem::planning {
 
+struct Section;
+
 /// A program as kernels and buffers for one device. Making it compiles nothing; the first run does.
 /// Several threads may run it at once.
 class CompiledPlan : public std::enable_shared_from_this<CompiledPlan> {
@@ -23,6 +25,8 @@ class CompiledPlan : public std::enable_shared_from_this<CompiledPlan> {
   const graph::Program& program() const;
   const backends::Device& device() const;
   std::span<const codegen::Kernel> kernels() const;
+  /// The straight-line pieces of a program with loops or branches. Empty for any other.
+  std::span<const Section> sections() const;
   /// Whether the program has a long chain, and so was fused a part at a time.
   bool is_in_parts() const;
   /// The plan's cost in the cache: its count of steps, kernels and instructions, each of which

@@ -88,6 +88,15 @@ bool try_to_realize(std::span<const NodePointer> outputs, graph::FlatGraph flat)
   return true;
 }
 
+void add_other_results(std::vector<NodePointer>& outputs) {
+  std::vector<NodePointer> others;
+  const auto lock = graph::lock_graphs();
+  others = graph::other_results(outputs);
+  for (const NodePointer& other : others) {
+    if (!other->is_realized() && std::ranges::count(outputs, other) == 0) outputs.push_back(other);
+  }
+}
+
 void realize_exactly(std::span<const NodePointer> outputs) {
   while (!try_to_realize(outputs, snapshot(outputs, graph::Purpose::Realize))) {
   }
@@ -103,6 +112,7 @@ void realize_nodes(std::vector<NodePointer> outputs) {
     const auto lock = graph::lock_graphs();
     std::ranges::move(graph::worth_storing(outputs), std::back_inserter(outputs));
   }
+  if (graph::has_control_flow(flat.program)) add_other_results(outputs);
   if (outputs.size() == wanted) {
     if (!try_to_realize(outputs, std::move(flat))) realize_exactly(outputs);
     return;
@@ -168,7 +178,8 @@ std::vector<BufferPointer> input_buffers(const graph::FlatGraph& flat) {
     }
     throw std::logic_error(
         "this tensor depends on an argument of a function that jit is tracing or has traced, so it "
-        "has no value; return it from the function, and branch with `where`");
+        "has no value; return it from the function, and branch with `where`. The same goes for "
+        "the body of a loop, whose results leave it only by being returned");
   }
   if (!flat.program.sizes.empty()) {
     throw ShapeError("this tensor depends on the Dim " + flat.program.sizes.front().name() +

@@ -18,6 +18,24 @@ namespace {
 
 using graph::is_empty;
 
+bool changes_nothing(const symbolic::Movement& movement, const Shape& before, const Shape& after) {
+  if (before != after) return false;
+  if (const auto* permute = std::get_if<symbolic::Permute>(&movement)) {
+    return std::ranges::is_sorted(permute->axes);
+  }
+  const auto* flip = std::get_if<symbolic::Flip>(&movement);
+  return flip == nullptr || flip->axes.empty();
+}
+
+void require_elements(const Tensor& x, const Tensor& indices, int axis) {
+  if (is_empty(x.shape()) && !is_empty(indices.shape())) {
+    throw IndexError(message(ops::heading({}), "every index is out of range for axis ", axis,
+                             " of shape ", x.shape(), ", which is empty"));
+  }
+}
+
+}  // namespace
+
 Tensor make(graph::Primitive primitive, DType dtype, Shape shape,
             const std::vector<Tensor>& operands) {
   std::shared_ptr<roles::Annotation> annotation;
@@ -41,24 +59,6 @@ Tensor make(graph::Primitive primitive, DType dtype, Shape shape,
   fixed.front() = reads::unshared(fixed.front());
   return make(result.node()->primitive(), dtype, result.shape(), fixed);
 }
-
-bool changes_nothing(const symbolic::Movement& movement, const Shape& before, const Shape& after) {
-  if (before != after) return false;
-  if (const auto* permute = std::get_if<symbolic::Permute>(&movement)) {
-    return std::ranges::is_sorted(permute->axes);
-  }
-  const auto* flip = std::get_if<symbolic::Flip>(&movement);
-  return flip == nullptr || flip->axes.empty();
-}
-
-void require_elements(const Tensor& x, const Tensor& indices, int axis) {
-  if (is_empty(x.shape()) && !is_empty(indices.shape())) {
-    throw IndexError(message(ops::heading({}), "every index is out of range for axis ", axis,
-                             " of shape ", x.shape(), ", which is empty"));
-  }
-}
-
-}  // namespace
 
 Tensor input(backends::BufferPointer buffer, DType dtype, Shape shape) {
   return Tensor(std::make_shared<graph::Node>(std::move(buffer), dtype, std::move(shape)));

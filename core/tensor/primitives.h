@@ -16,6 +16,10 @@ namespace quorem::primitives {
 using codegen::Literal;
 using codegen::Operation;
 
+/// Any primitive that has operands and one result, with nothing left out.
+Tensor make(graph::Primitive primitive, DType dtype, Shape shape,
+            const std::vector<Tensor>& operands);
+
 /// A realised tensor.
 Tensor input(backends::BufferPointer buffer, DType dtype, Shape shape);
 /// 0-d, and compiled in.

@@ -34,6 +34,11 @@ void record_entry(const Tape::Entry& entry, const Tape* skipped = nullptr) {
 
 }  // namespace
 
+bool Tape::inherits(const Tensor& x) const {
+  return x.node()->epoch() < epoch &&
+         std::ranges::any_of(enclosing, [&](const auto& tape) { return tape->has(x); });
+}
+
 void Tape::add(Entry entry) {
   for (const Tensor& result : entry.results) {
     if (is_floating(result.dtype())) nodes.insert(result.node().get());
@@ -52,8 +57,32 @@ TapeScope::TapeScope(std::span<const Tensor> values) : tape_(std::make_shared<Ta
   ++own_count;
 }
 
-TapeScope::~TapeScope() {
+TapeScope::TapeScope(std::span<const Tensor> placeholders, uint64_t epoch)
+    : tape_(std::make_shared<Tape>()) {
+  for (const Tensor& placeholder : placeholders) tape_->nodes.insert(placeholder.node().get());
+  tape_->epoch = epoch;
   const auto lock = graph::lock_graphs();
+  tape_->enclosing.assign(open_tapes().begin(), open_tapes().end());
+  open_tapes().push_back(tape_);
+  ++open_count;
+  ++own_count;
+}
+
+void TapeScope::adopt(std::span<const Tensor> results) const {
+  const auto lock = graph::lock_graphs();
+  const auto adopt_one = [&](const Tensor& x) {
+    if (tape_->inherits(x) && tape_->nodes.insert(x.node().get()).second) {
+      tape_->arguments.push_back(x.unnamed());
+    }
+  };
+  for (const Tape::Entry& entry : tape_->entries) std::ranges::for_each(entry.operands, adopt_one);
+  std::ranges::for_each(results, adopt_one);
+}
+
+TapeScope::~TapeScope() {
+  std::vector<std::shared_ptr<const Tape>> enclosing;
+  const auto lock = graph::lock_graphs();
+  enclosing.swap(tape_->enclosing);
   std::erase(open_tapes(), tape_);
   --open_count;
   --own_count;
@@ -70,6 +99,12 @@ void record(const Tensor& result, const Tensor& operand, const Pullback& pullbac
   if (open_count != 0) record_entry({pullback, {operand.unnamed()}, {result.unnamed()}});
 }
 
+void record(const Tape::Entry& entry) {
+  if (open_count != 0) record_entry(entry);
+}
+
+bool is_any_tape_open() { return open_count != 0; }
+
 bool is_recorded(const Tensor& x) { return innermost_tape({&x, 1}) != nullptr; }
 
 bool is_differentiating(std::span<const Tensor> tensors) {
@@ -85,6 +120,12 @@ void refuse_recorded(std::string_view operation, const Tensor& x) {
 
 Tensor alias(const Tensor& x) {
   return Tensor(graph::alias(reads::as_operand(x.node())), x.roles());
+}
+
+Tensor stopped(const Tensor& x) {
+  Tensor result = alias(x);
+  result.node()->mark_stops_gradient();
+  return result;
 }
 
 std::shared_ptr<Tape> innermost_tape(std::span<const Tensor> tensors) {

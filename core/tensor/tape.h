@@ -11,6 +11,10 @@
 #include "core/runtime/graph/node.h"
 #include "quorem/tensor.h"
 
+namespace quorem::control {
+struct Record;
+}
+
 namespace quorem::gradients {
 
 /// A vector-Jacobian product (VJP): maps the cotangents of results to those of their operands.
@@ -21,19 +25,24 @@ using Pullback = std::function<std::vector<Tensor>(const std::vector<Tensor>&)>;
 /// drops once it is realised.
 struct Tape {
   struct Entry {
-    /// A primitive, or a pullback of the user's.
-    std::variant<graph::Primitive, Pullback> rule;
+    /// A primitive, a pullback of the user's, or a loop or a branch with the tapes of its bodies.
+    std::variant<graph::Primitive, Pullback, std::shared_ptr<const control::Record>> rule;
     std::vector<Tensor> operands;
     std::vector<Tensor> results;
   };
 
-  bool has(const Tensor& x) const { return nodes.contains(x.node().get()); }
+  bool has(const Tensor& x) const { return nodes.contains(x.node().get()) || inherits(x); }
+  /// Whether `x` is older than a body that is being recorded, and on an enclosing tape.
+  bool inherits(const Tensor& x) const;
   void add(Entry entry);
 
   std::vector<Entry> entries;
   /// The arguments, and the results of the entries.
   std::unordered_set<const graph::Node*> nodes;
   std::vector<Tensor> arguments;
+  /// While a body is being recorded: the tapes that were open when it began, and its epoch.
+  std::vector<std::shared_ptr<const Tape>> enclosing;
+  uint64_t epoch = 0;
 };
 
 /// While one exists, what any thread computes from its arguments goes on its tape. Each
@@ -41,12 +50,17 @@ struct Tape {
 class TapeScope {
  public:
   explicit TapeScope(std::span<const Tensor> values);
+  /// For the body of a loop or a branch. It records what depends on `placeholders`, or on a
+  /// captured tensor that an enclosing tape has.
+  TapeScope(std::span<const Tensor> placeholders, uint64_t epoch);
   ~TapeScope();
   TapeScope(const TapeScope&) = delete;
   TapeScope& operator=(const TapeScope&) = delete;
 
   /// An alias of each value, so that one that is captured too, or given twice, stays distinct.
   const std::vector<Tensor>& arguments() const { return tape_->arguments; }
+  /// Ends a body that returned `results`: the captured tensors become the tape's arguments.
+  void adopt(std::span<const Tensor> results) const;
   /// To be read once the recording has ended.
   std::shared_ptr<const Tape> tape() const { return tape_; }
 
@@ -59,6 +73,11 @@ void record(const graph::NodePointer& node);
 /// Likewise, for a result that no primitive makes.
 void record(const Tensor& result, const Tensor& operand, const Pullback& pullback);
 
+/// Likewise, for a loop or a branch.
+void record(const Tape::Entry& entry);
+
+/// Whether any thread has a tape open.
+bool is_any_tape_open();
 bool is_recorded(const Tensor& x);
 /// Whether this thread is inside a differentiated call, or one of `tensors` belongs to one.
 bool is_differentiating(std::span<const Tensor> tensors);
@@ -68,9 +87,11 @@ void refuse_recorded(std::string_view operation, const Tensor& x);
 
 /// The same value as a new node, which is on no tape.
 Tensor alias(const Tensor& x);
+/// Such an alias, which also stops the derivatives of a body that is replayed.
+Tensor stopped(const Tensor& x);
 
 /// `stop_gradient`, for the layers below the transforms.
-inline Tensor detached(const Tensor& x) { return is_recorded(x) ? alias(x) : x; }
+inline Tensor detached(const Tensor& x) { return is_recorded(x) ? stopped(x) : x; }
 
 /// The newest tape that has one of `tensors`, or null.
 std::shared_ptr<Tape> innermost_tape(std::span<const Tensor> tensors);

@@ -34,6 +34,7 @@ void bind_types(py::module_& module);
 void bind_tensor(py::module_& module);
 void bind_roles(py::module_& module);
 void bind_gradients(py::module_& module);
+void bind_control_flow(py::module_& module);
 /// Comes after all of Tensor's operators.
 void bind_view_writes(py::module_& module);
 

@@ -77,6 +77,7 @@ PYBIND11_MODULE(_core, module) {
   python::bind_guards(module);
   python::bind_watch(module);
   python::bind_gradients(module);
+  python::bind_control_flow(module);
   python::bind_files(module);
   python::bind_export(module);
   python::bind_dlpack(module);

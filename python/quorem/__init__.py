@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from quorem import nn, random
 from quorem._contract import contract
+from quorem._control_flow import cond, fori_loop, scan, while_loop
 from quorem._core import *  # noqa: F403
 from quorem._core import DType, Tensor
 from quorem._core import __version__ as __version__

@@ -123,7 +123,12 @@ QUOREM_FIELDS(LoopStep, name, before, after, substitution)
 QUOREM_FIELDS(Kernel, name, source, seconds)
 QUOREM_FIELDS(Stage, kernels, bytes, flops, nodes, loads, loop_steps)
 QUOREM_FIELDS(Size, name, lower, upper, value)
-QUOREM_FIELDS(Plan, device, runs, sizes, stages)
+QUOREM_WRITE_FIELDS(Plan, device, runs, sizes, stages, place)
+void read(const Field& field, Plan& record) {
+  NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(QUOREM_READ_FIELD, device, runs, sizes, stages))
+  // Older traces lack it.
+  if (field.json.contains("place")) QUOREM_READ_FIELD(place)
+}
 QUOREM_FIELDS(TraceRecord, format, version, cuts, rules, lines, plans)
 
 QUOREM_WRITE_FIELDS(Tree, operation, start, operands)

@@ -114,8 +114,7 @@ record::TraceRecord Recorder::describe() const {
   record::TraceRecord trace;
   for (const Sighting& sighting : sightings) {
     if (!ledger.has_room()) break;
-    record::Plan plan = describe_plan(sighting, ledger);
-    if (!plan.stages.empty()) trace.plans.push_back(std::move(plan));
+    for (record::Plan& plan : describe_plan(sighting, ledger)) trace.plans.push_back(std::move(plan));
   }
   for (const symbolic::Rule& rule : symbolic::rules()) {
     using std::string;

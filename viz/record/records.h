@@ -149,6 +149,8 @@ struct Plan {
   int64_t runs = 0;
   std::vector<Size> sizes;
   std::vector<Stage> stages;
+  /// For the body of a loop or a branch, when it runs: `each step of a while loop`.
+  std::string place;
 };
 
 struct TraceRecord {

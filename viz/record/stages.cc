@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <ranges>
 #include <set>
 #include <utility>
 #include <variant>
 
 #include "codegen/schedule/schedule.h"
+#include "core/compiler/execution_plan.h"
 #include "core/compiler/fusion/fusion.h"
 #include "core/compiler/gather_checks.h"
 #include "quorem/symbolic/simplify.h"
@@ -108,10 +110,11 @@ using Parents = std::unordered_map<const Use*, const Use*>;
 
 class PlanDescriber {
  public:
-  PlanDescriber(const Sighting& sighting, Ledger& ledger)
+  PlanDescriber(const Sighting& sighting, const planning::Section& section, Ledger& ledger)
       : sighting_(sighting),
+        section_(section),
         ledger_(ledger),
-        program_(sighting.plan->program()),
+        program_(section.program),
         target_(sighting.plan->device().target()),
         pipeline_(program_.sizes) {
     planning::add_gather_checks(program_);
@@ -127,9 +130,11 @@ class PlanDescriber {
   }
 
   record::Plan run() && {
-    record::Plan plan{.device = sighting_.plan->device().name(), .runs = sighting_.runs};
+    record::Plan plan{.device = sighting_.plan->device().name(), .runs = sighting_.runs, .place = section_.place};
     for (const Index& size : program_.sizes) {
-      const symbolic::Interval range = symbolic::bounds(size);
+      // A loop's counter is bounded by the sizes before it.
+      const symbolic::Interval range = {symbolic::bounds(size).lower,
+                                        symbolic::bounds(substitute(size.upper(), sizes_)).upper};
       const size_t number = sizes_.size();
       const int64_t value = number < sighting_.sizes.size()
                                 ? static_cast<int64_t>(sighting_.sizes[number])
@@ -161,7 +166,10 @@ class PlanDescriber {
   }
 
  private:
+  bool is_whole() const { return sighting_.plan->sections().empty(); }
+
   record::LineNumber line_of(int step) {
+    if (!is_whole()) return ledger_.number(program_.steps[step].provenance.line);
     return std::cmp_less(step, sighting_.lines.size()) ? ledger_.number(sighting_.lines[step])
                                                        : std::nullopt;
   }
@@ -191,11 +199,12 @@ class PlanDescriber {
     record::Stage described =
         describe_graph(stage, without_repeats(std::move(loop_steps)), "buffer");
     const std::span<const codegen::Kernel> kernels = sighting_.plan->kernels();
-    for (; count > 0 && next_kernel_ < kernels.size(); --count, ++next_kernel_) {
+    for (; count > 0 && next_kernel_ < section_.kernels.size(); --count, ++next_kernel_) {
+      const int number = section_.kernels[next_kernel_];
       record::Kernel& kernel = described.kernels.emplace_back();
-      kernel.name = kernels[next_kernel_].name;
-      kernel.source = sighting_.plan->source(static_cast<int>(next_kernel_));
-      if (next_kernel_ < sighting_.seconds.size()) kernel.seconds = sighting_.seconds[next_kernel_];
+      kernel.name = kernels[number].name;
+      kernel.source = sighting_.plan->source(number);
+      if (number < std::ssize(sighting_.seconds)) kernel.seconds = sighting_.seconds[number];
     }
     const Work work = work_of(pipeline_, stage, sizes_);
     described.bytes = work.bytes;
@@ -298,12 +307,12 @@ class PlanDescriber {
         .operation = to_string(step.primitive),
         .dtype = std::string(to_string(step.dtype)),
         .shape = record::texts(step.shape),
-        .roles = std::cmp_less(number, sighting_.roles.size()) ? sighting_.roles[number] : "",
+        .roles = is_whole() && std::cmp_less(number, sighting_.roles.size()) ? sighting_.roles[number] : "",
         .line = line_of(number),
         .storage = storages.at(number),
         .reason = explain(placement_.reasons[number])};
     if (!node.reason.empty() &&
-        std::cmp_greater_equal(number, sighting_.plan->program().steps.size())) {
+        std::cmp_greater_equal(number, section_.program.steps.size())) {
       node.reason = "Quorem added it, to check that indices are in range.";
     }
     if (node.storage == "loaded") return node;
@@ -317,6 +326,7 @@ class PlanDescriber {
   }
 
   const Sighting& sighting_;
+  const planning::Section& section_;
   Ledger& ledger_;
   graph::Program program_;
   codegen::Target target_;
@@ -331,13 +341,25 @@ class PlanDescriber {
 
 }  // namespace
 
-record::Plan describe_plan(const Sighting& sighting, Ledger& ledger) {
+std::vector<record::Plan> describe_plan(const Sighting& sighting, Ledger& ledger) {
   if (sighting.plan->is_in_parts()) {
     ledger.note_cut(
         "A plan with a very long chain of operations is not shown; trace a few turns of its loop.");
     return {};
   }
-  return PlanDescriber(sighting, ledger).run();
+  std::span<const planning::Section> sections = sighting.plan->sections();
+  planning::Section whole;
+  if (sections.empty()) {
+    whole = {sighting.plan->program(), "", std::vector<int>(sighting.plan->kernels().size())};
+    std::iota(whole.kernels.begin(), whole.kernels.end(), 0);
+    sections = {&whole, 1};
+  }
+  std::vector<record::Plan> plans;
+  for (const planning::Section& section : sections) {
+    record::Plan plan = PlanDescriber(sighting, section, ledger).run();
+    if (!plan.stages.empty()) plans.push_back(std::move(plan));
+  }
+  return plans;
 }
 
 }  // namespace quorem::viz

@@ -24,6 +24,8 @@ class Writer {
                  const std::string& end);
   /// Starts a block inside which `facts` hold.
   void open_branch(const std::string& condition, const Predicate& facts);
+  /// Starts any other block, out of which nothing is hoisted.
+  void open_block(const std::string& head) { open(head, false, {}); }
   /// Ends the block of an `if` and starts its `else`.
   void otherwise();
   void close();

@@ -4,6 +4,7 @@
 
 #include "quorem/checkpoint.h"
 #include "quorem/contract.h"
+#include "quorem/control_flow.h"
 #include "quorem/creation.h"
 #include "quorem/device.h"
 #include "quorem/dtype.h"

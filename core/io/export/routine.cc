@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <span>
 #include <utility>
+#include <variant>
 
+#include "codegen/ir/overloaded.h"
 #include "codegen/ir/stage/analysis.h"
 #include "core/io/export/names.h"
 #include "core/ir/sizes.h"
@@ -11,6 +13,8 @@
 
 namespace quorem::exporting {
 namespace {
+
+constexpr int64_t kMostSteps = int64_t{1} << 62;
 
 class RoutineMaker {
  public:
@@ -34,6 +38,9 @@ class RoutineMaker {
       routine_.arguments.push_back(number < sizes.size() ? renamed(sizes[number])
                                                          : Size(static_cast<int64_t>(word)));
     }
+    routine_.arguments.insert(routine_.arguments.begin() + std::ssize(sizes),
+                              routine_.counter_variables.begin(), routine_.counter_variables.end());
+    bind_commands(routine_.commands);
     bind_checks();
     deliver_results();
     return std::move(routine_);
@@ -53,6 +60,34 @@ class RoutineMaker {
       routine_.identifiers.push_back(identifiers.add(port.name));
       for (Size& size : port.shape) size = renamed(size);
       add_buffer({port.bytes()});
+    }
+    for (int k = 0; k < routine_.counters; ++k) {
+      routine_.counter_variables.push_back(Size::variable(identifiers.add("step"), 0, kMostSteps));
+    }
+  }
+
+  void bind_commands(planning::Commands& commands) {
+    namespace command = planning::command;
+    const auto bind_loop = [&](auto& loop) {
+      for (int& slot : loop.carried) slot = buffers_[slot];
+      bind_commands(loop.body);
+    };
+    for (planning::Command& each : commands) {
+      std::visit(Overloaded{[](command::Launch&) {},
+                            [&](command::Swap& swap) {
+                              swap = {buffers_[swap.first], buffers_[swap.second]};
+                            },
+                            [&](command::For& loop) {
+                              loop.count = renamed(loop.count);
+                              bind_loop(loop);
+                            },
+                            [&](command::While& loop) { bind_loop(loop); },
+                            [&](command::If& branch) {
+                              branch.condition = buffers_[branch.condition];
+                              bind_commands(branch.taken);
+                              bind_commands(branch.otherwise);
+                            }},
+                 each.action);
     }
   }
 
@@ -75,7 +110,7 @@ class RoutineMaker {
     for (size_t k = 0; k < exported_.output_ports.size() && !may_overlap; ++k) {
       const int port = exported_.output_ports[k];
       const int slot = routine_.slots.of_output[k];
-      if (has_role(port, Port::Role::Output) && slots[slot].input < 0 &&
+      if (has_role(port, Port::Role::Output) && slots[slot].input < 0 && !slots[slot].is_swapped &&
           graph::provably_equal(renamed(slots[slot].bytes), routine_.buffers[port].bytes)) {
         buffers_[slot] = port;
       }
@@ -99,7 +134,7 @@ class RoutineMaker {
     for (planning::GatherCheck& check : routine_.checks) {
       int buffer = buffers_[check.slot];
       if (has_role(buffer, Port::Role::Updated)) buffer = set_aside(buffer, sizeof(uint64_t));
-      check = {check.axis, renamed(check.size), renamed(check.count), buffer};
+      check = {check.axis, renamed(check.size), renamed(check.count), buffer, check.is_nested};
     }
   }
 

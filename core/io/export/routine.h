@@ -9,8 +9,8 @@
 
 namespace quorem::exporting {
 
-/// An execution plan bound to the caller's memory, for C or SPIR-V. Its kernels' and checks' slots
-/// index `buffers`. A call launches the kernels, makes the copies, and then reads the checks.
+/// An execution plan bound to the caller's memory, for C or SPIR-V. Its slots, in kernels, commands and
+/// checks, index `buffers`. A call runs the commands, makes the copies, and then reads the checks.
 struct Routine : planning::ExecutionPlan {
   struct Buffer {
     Size bytes;
@@ -29,12 +29,14 @@ struct Routine : planning::ExecutionPlan {
   codegen::Target target;
   /// Renamed to safe identifiers, so that printing one emits none of the user's text.
   std::vector<Size> dims;
+  /// A variable for each of the loops' counters, which are scalar arguments too.
+  std::vector<Size> counter_variables;
   std::vector<Port> ports;
   /// An identifier for each port: distinct, and safe in C and C++.
   std::vector<std::string> identifiers;
   /// Those of the ports come first.
   std::vector<Buffer> buffers;
-  /// The kernels' scalar arguments: Dims, and the bits of scalars.
+  /// The kernels' scalar arguments: Dims, counters, and the bits of scalars.
   std::vector<Size> arguments;
   std::vector<Copy> copies;
 

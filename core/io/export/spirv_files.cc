@@ -7,6 +7,7 @@
 #include <stdexcept>
 #include <tuple>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "absl/strings/escaping.h"
@@ -14,6 +15,7 @@
 #include "absl/strings/str_join.h"
 #include "codegen/emit/spirv/shader.h"
 #include "codegen/ir/kernel/analysis.h"
+#include "codegen/ir/overloaded.h"
 #include "codegen/ir/stage/analysis.h"
 #include "codegen/passes/hazards.h"
 #include "core/io/export/formats.h"
@@ -27,7 +29,9 @@ using Json = nlohmann::ordered_json;
 using codegen::spirv::Feature;
 
 /// To be incremented when a host that follows docs/export.md would misread a new description.
-constexpr int kDescriptionVersion = 1;
+/// A description takes the lowest version that can hold it.
+constexpr int kStraightVersion = 1;
+constexpr int kControlFlowVersion = 2;
 
 /// An integer, the name of a size, or `[operator, left, right]`.
 Json expression(const Size& size) {
@@ -100,11 +104,8 @@ class SpirvWriter {
 
   void write() {
     files::ReplacementFile description(path_);
-    Json steps = Json::array();
-    codegen::Hazards hazards;
-    for (const codegen::Kernel& kernel : routine_.kernels) {
-      steps.push_back(dispatch(kernel, hazards.add(kernel)));
-    }
+    Json steps = steps_of(routine_.commands);
+    const int version = routine_.sections.empty() ? kStraightVersion : kControlFlowVersion;
     for (const auto& [from, to, bytes] : routine_.copies) {
       steps.push_back({{"kind", "copy"},
                        {"barrier", true},
@@ -113,7 +114,7 @@ class SpirvWriter {
                        {"bytes", expression(bytes)}});
     }
     description.write(print_by_lines({{"format", "quorem-spirv"},
-                                      {"version", kDescriptionVersion},
+                                      {"version", version},
                                       {"name", name_},
                                       {"requires", requirements()},
                                       {"sizes", sizes()},
@@ -179,6 +180,46 @@ class SpirvWriter {
             {"grid", grid_of(kernel)},
             {"push_constants", pushed},
             {"table", table}};
+  }
+
+  Json steps_of(const planning::Commands& commands) {
+    namespace command = planning::command;
+    Json steps = Json::array();
+    const auto add = [&](const char* kind, const Json& fields) {
+      steps.push_back({{"kind", kind}, {"barrier", true}});
+      steps.back().update(fields);
+    };
+    for (const planning::Command& each : commands) {
+      std::visit(
+          Overloaded{
+              [&](const command::Launch& launch) {
+                codegen::Hazards hazards;
+                for (int k = launch.first; k < launch.last; ++k) {
+                  const bool follows = k == launch.first && !routine_.sections.empty();
+                  steps.push_back(
+                      dispatch(routine_.kernels[k], hazards.add(routine_.kernels[k]) || follows));
+                }
+              },
+              [&](const command::Swap& swap) {
+                add("swap", {{"buffers", Json::array({swap.first, swap.second})}});
+              },
+              [&](const command::For& loop) {
+                add("for", {{"counter", routine_.arguments[loop.counter].name()},
+                            {"count", expression(loop.count)},
+                            {"reverse", loop.reverse},
+                            {"steps", steps_of(loop.body)}});
+              },
+              [&](const command::While& loop) {
+                add("while", {{"condition", loop.carried.front()}, {"steps", steps_of(loop.body)}});
+              },
+              [&](const command::If& branch) {
+                add("if", {{"condition", branch.condition},
+                           {"then", steps_of(branch.taken)},
+                           {"else", steps_of(branch.otherwise)}});
+              }},
+          each.action);
+    }
+    return steps;
   }
 
   Json requirements() const {

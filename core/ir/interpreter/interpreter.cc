@@ -14,6 +14,7 @@
 #include "core/ir/out_of_range.h"
 #include "core/ir/sizes.h"
 #include "quorem/errors.h"
+#include "symbolic/process/interruption.h"
 
 namespace quorem::interpreter {
 namespace {
@@ -28,6 +29,8 @@ static_assert(std::endian::native == std::endian::little, "elements are the low 
 struct Array {
   std::vector<int64_t> shape;
   std::vector<uint64_t> elements;
+  /// Of a loop or a branch.
+  std::vector<Array> results = {};
 
   size_t address(const Element& point) const {
     int64_t total = 0;
@@ -80,12 +83,17 @@ float decode_element(const codegen::Layout& layout, const uint64_t* block, int e
   return layout.offset ? scaled + real(*layout.offset) : scaled;
 }
 
+/// Gives the elements of an Input, to an array that has its shape.
+using InputReader = std::function<void(int number, DType dtype, Array& array)>;
+
+std::vector<Array> outputs_of(const graph::Program& program, const InputReader& inputs,
+                              std::span<const uint64_t> parameters);
+
 /// Computes one step from the steps before it.
 class StepInterpreter {
  public:
   StepInterpreter(const graph::Program& program, const std::vector<Array>& earlier,
-                  std::span<const backends::BufferPointer> inputs,
-                  std::span<const uint64_t> parameters)
+                  const InputReader& inputs, std::span<const uint64_t> parameters)
       : program_(program),
         step_(program.steps[earlier.size()]),
         earlier_(earlier),
@@ -93,20 +101,13 @@ class StepInterpreter {
         parameters_(parameters) {}
 
   Array run() && {
-    for (const graph::Index& size : step_.shape) result_.shape.push_back(value_of(size));
-    result_.elements.resize(
-        std::reduce(result_.shape.begin(), result_.shape.end(), int64_t{1}, std::multiplies()));
+    result_ = zeros(step_.shape);
     std::visit(*this, step_.primitive);
     return std::move(result_);
   }
 
   void operator()(const graph::Input& input) {
-    const size_t width = itemsize(step_.dtype);
-    std::vector<std::byte> bytes(result_.elements.size() * width);
-    if (!bytes.empty()) inputs_[input.number]->read(bytes);
-    for (size_t k = 0; k < result_.elements.size(); ++k) {
-      std::memcpy(&result_.elements[k], &bytes[k * width], width);
-    }
+    if (!result_.elements.empty()) inputs_(input.number, step_.dtype, result_);
   }
 
   void operator()(const graph::Constant& constant) { result_.elements = {constant.literal.bits}; }
@@ -242,7 +243,60 @@ class StepInterpreter {
     });
   }
 
+  void operator()(const graph::StopGradient& /*stop*/) { result_ = operand(0); }
+  void operator()(const graph::Result& result) { result_ = operand(0).results[result.number]; }
+
+  void operator()(const graph::Control& control) {
+    std::vector<Array>& results = result_.results;
+    for (int k = 0; k < control.carries; ++k) results.push_back(operand(k));
+    if (control.kind == graph::Control::Kind::Cond) {
+      results = call(control, operand(0).elements[0] != 0 ? 0 : 1, 0);
+    } else if (control.kind == graph::Control::Kind::While) {
+      while (results[0].elements[0] != 0) results = call(control, 0, 0);
+    } else {
+      scan(control);
+    }
+  }
+
  private:
+  Array zeros(const graph::Shape& shape) const {
+    Array array;
+    for (const graph::Index& size : shape) array.shape.push_back(value_of(size));
+    array.elements.resize(
+        std::reduce(array.shape.begin(), array.shape.end(), int64_t{1}, std::multiplies()));
+    return array;
+  }
+
+  /// Runs a body on the carries so far, and on one row of the sliced operands.
+  std::vector<Array> call(const graph::Control& control, size_t body, int64_t row) const {
+    process::check_interruption();
+    std::vector<uint64_t> sizes;
+    for (const graph::Index& size : control.bodies[body]->sizes) sizes.push_back(value_of(size));
+    const auto read = [&](int number, DType /*dtype*/, Array& array) {
+      const Array& source = number < control.carries ? result_.results[number] : operand(number);
+      const bool is_sliced = number >= control.carries && number < control.carries + control.sliced;
+      const auto count = std::ssize(array.elements);
+      std::copy_n(source.elements.begin() + (is_sliced ? row * count : 0), count,
+                  array.elements.begin());
+    };
+    return outputs_of(*control.bodies[body], read, sizes);
+  }
+
+  void scan(const graph::Control& control) {
+    std::vector<Array>& results = result_.results;
+    const auto count = static_cast<int>(control.bodies[0]->outputs.size());
+    for (int k = control.carries; k < count; ++k) results.push_back(zeros(result_shape(control, k)));
+    const int64_t length = value_of(control.length);
+    for (int64_t step = 0; step < length; ++step) {
+      const int64_t row = control.reverse ? length - 1 - step : step;
+      const std::vector<Array> outputs = call(control, 0, row);
+      for (int k = 0; k < count; ++k) {
+        const int64_t start = k < control.carries ? 0 : row * std::ssize(outputs[k].elements);
+        std::ranges::copy(outputs[k].elements, results[k].elements.begin() + start);
+      }
+    }
+  }
+
   const Array& operand(size_t position) const { return earlier_[step_.operands.at(position)]; }
   int64_t value_of(const graph::Index& size) const {
     return graph::evaluate(size, {program_.sizes, parameters_});
@@ -316,10 +370,22 @@ class StepInterpreter {
   const graph::Program& program_;
   const graph::Step& step_;
   const std::vector<Array>& earlier_;
-  std::span<const backends::BufferPointer> inputs_;
+  const InputReader& inputs_;
   std::span<const uint64_t> parameters_;
   Array result_;
 };
+
+std::vector<Array> outputs_of(const graph::Program& program, const InputReader& inputs,
+                              std::span<const uint64_t> parameters) {
+  std::vector<Array> arrays;
+  while (arrays.size() < program.steps.size()) {
+    arrays.push_back(StepInterpreter(program, arrays, inputs, parameters).run());
+  }
+  std::vector<Array> outputs;
+  outputs.reserve(program.outputs.size());
+  for (const int output : program.outputs) outputs.push_back(arrays[output]);
+  return outputs;
+}
 
 backends::BufferPointer to_buffer(const Array& array, DType dtype) {
   const size_t width = itemsize(dtype);
@@ -337,14 +403,17 @@ backends::BufferPointer to_buffer(const Array& array, DType dtype) {
 std::vector<backends::BufferPointer> run(const graph::Program& program,
                                          std::span<const backends::BufferPointer> inputs,
                                          std::span<const uint64_t> parameters) {
-  std::vector<Array> arrays;
-  while (arrays.size() < program.steps.size()) {
-    arrays.push_back(StepInterpreter(program, arrays, inputs, parameters).run());
-  }
+  const auto read = [&](int number, DType dtype, Array& array) {
+    const size_t width = itemsize(dtype);
+    std::vector<std::byte> bytes(array.elements.size() * width);
+    inputs[number]->read(bytes);
+    for (size_t k = 0; k < array.elements.size(); ++k) {
+      std::memcpy(&array.elements[k], &bytes[k * width], width);
+    }
+  };
   std::vector<backends::BufferPointer> outputs;
-  outputs.reserve(program.outputs.size());
-  for (const int output : program.outputs) {
-    outputs.push_back(to_buffer(arrays[output], program.steps[output].dtype));
+  for (const Array& array : outputs_of(program, read, parameters)) {
+    outputs.push_back(to_buffer(array, program.steps[program.outputs[outputs.size()]].dtype));
   }
   return outputs;
 }

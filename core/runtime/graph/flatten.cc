@@ -20,6 +20,12 @@ std::vector<Index> offsets(const Primitive& primitive) {
   if (const auto* iota = std::get_if<Iota>(&primitive)) return {iota->start};
   if (const auto* update = std::get_if<Update>(&primitive)) return update->starts;
   std::vector<Index> starts;
+  if (const auto* control = std::get_if<Control>(&primitive)) {
+    starts = {control->length};
+    for (const auto& body : control->bodies) {
+      starts.insert(starts.end(), body->sizes.begin(), body->sizes.end());
+    }
+  }
   if (const auto* move = std::get_if<Move>(&primitive)) {
     if (const auto* shrink = std::get_if<symbolic::Shrink>(&move->movement)) {
       for (const auto& range : shrink->ranges) starts.push_back(range.first);
@@ -39,10 +45,18 @@ std::vector<Index> offsets(const Primitive& primitive) {
   return starts;
 }
 
+/// Whether computing a pending node checks indices. A Result computes its loop or branch.
+bool checks_indices(const Node& node) {
+  const bool is_result = std::holds_alternative<Result>(node.primitive());
+  return is_result ? may_fail(node.operands().front()->primitive())
+                   : checked_axis(node.primitive()).has_value();
+}
+
 class Flattener {
  public:
-  Flattener(Purpose purpose, std::span<const NodePointer> inputs)
-      : purpose_(purpose), distinct_(0, StepHash{&steps()}, StepEqual{&steps()}) {
+  /// `epoch` is that of a body, or 0.
+  Flattener(Purpose purpose, std::span<const NodePointer> inputs, uint64_t epoch = 0)
+      : purpose_(purpose), epoch_(epoch), distinct_(0, StepHash{&steps()}, StepEqual{&steps()}) {
     for (const NodePointer& input : inputs) given_inputs_.insert(identity_of(input));
   }
 
@@ -94,7 +108,14 @@ class Flattener {
   std::vector<Step>& steps() { return flat_.program.steps; }
 
   bool is_given(const NodePointer& node) const {
-    return !given_inputs_.empty() && given_inputs_.contains(identity_of(node));
+    return (epoch_ != 0 && is_captured(*node)) ||
+           (!given_inputs_.empty() && given_inputs_.contains(identity_of(node)));
+  }
+
+  /// Whether a body takes the node from outside. `jit` must still find one that stands for another.
+  bool is_captured(const Node& node) const {
+    return node.epoch() < epoch_ || std::holds_alternative<Parameter>(node.primitive()) ||
+           (node.notes() != nullptr && node.notes()->original);
   }
 
   bool is_input(const NodePointer& node) const {
@@ -127,7 +148,7 @@ class Flattener {
       pending.pop_back();
       for (const NodePointer& operand : user->operands()) {
         if (numbers_.contains(operand.get()) || !searched_.insert(operand.get()).second) continue;
-        if (!is_input(operand) && checked_axis(operand->primitive())) {
+        if (!is_input(operand) && checks_indices(*operand)) {
           entry.checked.push_back(&operand);
         } else if (!is_given(operand)) {
           pending.push_back(operand.get());
@@ -138,7 +159,7 @@ class Flattener {
   }
 
   void add(const NodePointer& node, std::span<const NodePointer* const> checked) {
-    Step step{.dtype = node->dtype(), .shape = node->shape()};
+    Step step{.dtype = node->dtype(), .shape = node->shape(), .provenance = {node->line()}};
     if (is_input(node)) {
       step.primitive = Input{.number = static_cast<int>(inputs_.size())};
       inputs_.push_back(&node);
@@ -146,7 +167,7 @@ class Flattener {
         step.operands.push_back(visits_[numbers_.at(behind->get())].step);
       }
     } else {
-      step.primitive = node->primitive();
+      step.primitive = epoch_ != 0 && node->stops_gradient() ? StopGradient{} : node->primitive();
       if (purpose_ == Purpose::Realize) note_computed(*node);
       for (const NodePointer& operand : node->operands()) {
         Visit& visit = visits_[numbers_.at(operand.get())];
@@ -159,7 +180,7 @@ class Flattener {
     }
     has_update_ |= std::holds_alternative<Update>(step.primitive) ||
                    std::holds_alternative<Scatter>(step.primitive);
-    may_fail_ |= checked_axis(step.primitive).has_value();
+    may_fail_ |= may_fail(step.primitive);
     flat_.reads_claimed_node |= node->is_claimed();
     if (node->view_write() != nullptr) node->view_write()->mark_used();
     note_sizes(step.shape);
@@ -252,6 +273,7 @@ class Flattener {
   }
 
   Purpose purpose_;
+  uint64_t epoch_;
   std::set<Identity, std::owner_less<>> given_inputs_;
   FlatGraph flat_;
   absl::flat_hash_map<uint64_t, int> slots_;
@@ -273,6 +295,11 @@ class Flattener {
 FlatGraph flatten(std::span<const NodePointer> outputs, Purpose purpose,
                   std::span<const NodePointer> inputs) {
   return Flattener(purpose, inputs).run(outputs);
+}
+
+FlatGraph flatten_body(std::span<const NodePointer> outputs, uint64_t epoch,
+                       std::span<const NodePointer> inputs) {
+  return Flattener(Purpose::Inspect, inputs, epoch).run(outputs);
 }
 
 backends::BufferPointer input_buffer(const Node& node) {

@@ -43,6 +43,11 @@ enum class Purpose : uint8_t {
 FlatGraph flatten(std::span<const NodePointer> outputs, Purpose purpose,
                   std::span<const NodePointer> inputs = {});
 
+/// As `flatten`, for the body of a Control that was traced in `epoch`. Older nodes and scalar
+/// arguments become Inputs too, and StopGradient steps are kept. Needs `lock_graphs`.
+FlatGraph flatten_body(std::span<const NodePointer> outputs, uint64_t epoch,
+                       std::span<const NodePointer> inputs);
+
 /// The buffer of a node that is realised or empty.
 backends::BufferPointer input_buffer(const Node& node);
 

@@ -12,11 +12,20 @@ namespace {
 
 std::atomic<uint64_t> reads_begun = 0;
 thread_local uint64_t own_read = 0;
+std::atomic<uint64_t> epochs_begun = 0;
+thread_local int open_bodies = 0;
 
 }  // namespace
 
 uint64_t begin_read() { return own_read = reads_begun.fetch_add(1, std::memory_order_relaxed) + 1; }
 uint64_t current_read() { return own_read; }
+
+BodyScope::BodyScope() : epoch_(epochs_begun.fetch_add(1, std::memory_order_relaxed) + 1) {
+  ++open_bodies;
+}
+BodyScope::~BodyScope() { --open_bodies; }
+bool BodyScope::is_open() { return open_bodies > 0; }
+uint64_t BodyScope::current_epoch() { return epochs_begun.load(std::memory_order_relaxed); }
 
 std::unique_lock<std::mutex> lock_graphs() { return process::lock(process::Lock::Graphs); }
 
@@ -96,7 +105,7 @@ double bytes_of(const Node& node) {
   return bytes;
 }
 
-std::vector<const NodePointer*> post_order(std::span<const NodePointer> outputs) {
+std::vector<const NodePointer*> post_order(std::span<const NodePointer> outputs, uint64_t epoch) {
   std::vector<const NodePointer*> order;
   absl::flat_hash_set<const Node*> entered;
   std::vector<std::pair<const NodePointer*, size_t>> path;
@@ -108,7 +117,7 @@ std::vector<const NodePointer*> post_order(std::span<const NodePointer> outputs)
         order.push_back(node);
         path.pop_back();
       } else if (const NodePointer& operand = (*node)->operands()[next++];
-                 entered.insert(operand.get()).second) {
+                 operand->epoch() >= epoch && entered.insert(operand.get()).second) {
         path.emplace_back(&operand, 0);
       }
     }

@@ -39,6 +39,24 @@ uint64_t begin_read();
 /// The number of the last read that this thread began, or 0.
 uint64_t current_read();
 
+/// Marks the tracing of a loop's or a branch's body on this thread. Each begins a new epoch, which
+/// tells the nodes of the body from those that it captures.
+class BodyScope {
+ public:
+  BodyScope();
+  ~BodyScope();
+  BodyScope(const BodyScope&) = delete;
+  BodyScope& operator=(const BodyScope&) = delete;
+
+  uint64_t epoch() const { return epoch_; }
+  static bool is_open();
+  /// The latest that any thread has begun, or 0.
+  static uint64_t current_epoch();
+
+ private:
+  uint64_t epoch_;
+};
+
 /// One value of a lazy graph. The value never changes; realising it swaps how it is known, from a
 /// primitive over operands to a buffer.
 class Node {
@@ -67,6 +85,8 @@ class Node {
     std::weak_ptr<Node> snapshot;
     /// Of a node whose view was assigned to. See core/runtime/graph/view_writes.h.
     std::shared_ptr<LostWrite> lost_write;
+    /// Of a Control, the Results that a read of one of them should store too.
+    std::vector<std::weak_ptr<Node>> results;
   };
   const Notes* notes() const { return notes_.get(); }
   Notes& edit_notes();
@@ -110,6 +130,12 @@ class Node {
   uint32_t replacements() const { return replacements_.load(std::memory_order_relaxed); }
   void note_replaced() { replacements_.fetch_add(1, std::memory_order_relaxed); }
 
+  /// Whether it is an alias that `stop_gradient` made. It is set before the node is shared.
+  bool stops_gradient() const { return stops_gradient_; }
+  void mark_stops_gradient() { stops_gradient_ = true; }
+
+  /// The epoch of BodyScope in which it was made.
+  uint64_t epoch() const { return epoch_; }
   /// The `current_read` when it was made.
   uint64_t made_after() const { return made_after_; }
   /// An upper bound on how many reads came between the steps of a pending chain that ends here.
@@ -148,6 +174,7 @@ class Node {
   std::unique_ptr<Notes> notes_;
   uint64_t bits_ = 0;
   uint64_t made_after_ = current_read();
+  uint64_t epoch_ = BodyScope::current_epoch();
   uint64_t first_read_ = 0;
   std::atomic<int> reads_spanned_ = 0;
   std::atomic<uint32_t> replacements_ = 0;
@@ -155,6 +182,7 @@ class Node {
   bool traced_ = false;
   bool claimed_ = false;
   bool is_volatile_view_ = false;
+  bool stops_gradient_ = false;
   std::atomic<bool> is_source_ = false;
   std::atomic<bool> realized_ = false;
 };
@@ -171,7 +199,9 @@ NodePointer alias(const NodePointer& node);
 double bytes_of(const Node& node);
 
 /// The nodes that `outputs` are computed from, and themselves, each after its operands. Pointers to
-/// the graph's own pointers, which add no owner. Needs `lock_graphs`.
-std::vector<const NodePointer*> post_order(std::span<const NodePointer> outputs);
+/// the graph's own pointers, which add no owner. Operands from before `epoch` are left out. Needs
+/// `lock_graphs`.
+std::vector<const NodePointer*> post_order(std::span<const NodePointer> outputs,
+                                           uint64_t epoch = 0);
 
 }  // namespace quorem::graph

@@ -1,6 +1,7 @@
 #include "core/runtime/graph/reuse.h"
 
 #include <algorithm>
+#include <utility>
 #include <variant>
 
 #include "absl/container/flat_hash_map.h"
@@ -32,7 +33,7 @@ bool is_one_of(const Node& node) {
 
 /// Whether a plan would give the node a buffer anyway.
 bool is_never_fused(const Node& node) {
-  return is_one_of<Scan, Argsort, Scatter, Update, Contiguous>(node);
+  return is_one_of<Scan, Argsort, Scatter, Update, Contiguous, Result>(node);
 }
 
 /// Whether it is a view or a Decode larger than its operand, which is then the one to store.
@@ -146,6 +147,27 @@ class StoreChooser {
 
 std::vector<NodePointer> worth_storing(std::span<const NodePointer> outputs) {
   return StoreChooser(outputs).run();
+}
+
+std::vector<NodePointer> other_results(std::span<const NodePointer> outputs) {
+  const std::vector<const NodePointer*> order = post_order(outputs);
+  absl::flat_hash_map<std::pair<const Node*, size_t>, int64_t> references;
+  const auto count = [&](const NodePointer& node) {
+    if (node->is_realized() || !is_one_of<Result>(*node)) return;
+    ++references[{node->operands().front().get(), std::get<Result>(node->primitive()).number}];
+  };
+  std::ranges::for_each(outputs, count);
+  for (const NodePointer* node : order) std::ranges::for_each((*node)->operands(), count);
+  std::vector<NodePointer> others;
+  for (const NodePointer* node : order) {
+    if (!is_one_of<Control>(**node) || (*node)->notes() == nullptr) continue;
+    const std::vector<std::weak_ptr<Node>>& results = (*node)->notes()->results;
+    for (size_t k = 0; k < results.size(); ++k) {
+      if (results[k].use_count() <= references[{node->get(), k}]) continue;
+      if (NodePointer result = results[k].lock()) others.push_back(std::move(result));
+    }
+  }
+  return others;
 }
 
 bool is_overdue(const NodePointer& node) {

@@ -15,6 +15,10 @@ namespace quorem::graph {
 /// can still read, and whose memory is in line with that of the inputs.
 std::vector<NodePointer> worth_storing(std::span<const NodePointer> outputs);
 
+/// The other results of the loops and branches behind `outputs`, if something else can still read
+/// them. Even a first read stores these, since they would take another run of the whole loop.
+std::vector<NodePointer> other_results(std::span<const NodePointer> outputs);
+
 /// A pending chain that grows across reads which do not need it is the state of a loop, such as a
 /// running total, and holds memory from every turn. `is_overdue` checks it each time that it has
 /// spanned this many reads.

@@ -14,6 +14,7 @@
 #include "core/tensor/primitives.h"
 #include "core/tensor/tape.h"
 #include "core/transforms/autodiff/contributions.h"
+#include "core/transforms/autodiff/control.h"
 #include "core/transforms/autodiff/rules.h"
 #include "quorem/elementwise.h"
 #include "quorem/errors.h"
@@ -71,21 +72,31 @@ class BackwardPass {
   std::vector<Tensor> run(const std::vector<Tensor>& results,
                           const std::vector<Tensor>& cotangents) && {
     add_all(results, fitted("vjp", "result", cotangents, results), false);
-    for (auto entry = tape_.entries.rbegin(); entry != tape_.entries.rend(); ++entry) {
-      if (std::ranges::none_of(entry->results, [&](const Tensor& x) {
-            return cotangents_.contains(x.node().get());
-          })) {
-        continue;
-      }
-      std::visit([&](const auto& rule) { visit(rule, *entry); }, entry->rule);
-    }
+    walk();
     std::vector<Tensor> gradients;
     gradients.reserve(tape_.arguments.size());
     for (const Tensor& x : tape_.arguments) gradients.push_back(like(x, take(x)));
     return gradients;
   }
 
+  Cotangents run(std::span<const Tensor> results, const Cotangents& cotangents,
+                 std::span<const Tensor> arguments) && {
+    add_present(results, cotangents);
+    walk();
+    return take_present(arguments);
+  }
+
  private:
+  void walk() {
+    for (auto entry = tape_.entries.rbegin(); entry != tape_.entries.rend(); ++entry) {
+      if (std::ranges::none_of(entry->results, [&](const Tensor& x) { return is_reached(x); })) {
+        continue;
+      }
+      std::visit([&](const auto& rule) { visit(rule, *entry); }, entry->rule);
+    }
+  }
+
+  bool is_reached(const Tensor& x) const { return cotangents_.contains(x.node().get()); }
   bool shows_windows(const Tensor& x) const { return window_views_.contains(x.node().get()); }
   bool wants(const Tensor& x) const { return tape_.has(x) && !graph::is_empty(x.shape()); }
 
@@ -110,6 +121,25 @@ class BackwardPass {
         of(values[k]).add(
             Cotangent{.value = cotangents[k], .has_structural_zeros = has_structural_zeros});
     }
+  }
+
+  void add_present(std::span<const Tensor> values, const Cotangents& cotangents) {
+    for (size_t k = 0; k < values.size(); ++k) {
+      if (!cotangents.values[k]) continue;
+      add_all({values[k]}, {*cotangents.values[k]}, cotangents.has_structural_zeros);
+    }
+  }
+
+  Cotangents take_present(std::span<const Tensor> values) {
+    Cotangents taken;
+    for (const Tensor& x : values) {
+      taken.values.emplace_back();
+      if (!is_reached(x)) continue;
+      const Cotangent cotangent = take(x);
+      taken.values.back() = like(x.unnamed(), cotangent);
+      if (cotangent.any_structural_zeros()) taken.has_structural_zeros = true;
+    }
+    return taken;
   }
 
   /// Passes slices back through a permutation one by one, so that they are concatenated in the
@@ -158,6 +188,12 @@ class BackwardPass {
             has_structural_zeros);
   }
 
+  void visit(const std::shared_ptr<const control::Record>& record, const Tape::Entry& entry) {
+    std::vector<bool> wanted;
+    for (const Tensor& operand : entry.operands) wanted.push_back(wants(operand));
+    add_present(entry.operands, through_control(*record, entry, take_present(entry.results), wanted));
+  }
+
   const Tape& tape_;
   absl::flat_hash_set<const graph::Node*> window_views_;
   absl::flat_hash_map<const graph::Node*, Contributions> cotangents_;
@@ -203,6 +239,12 @@ std::vector<Tensor> call_with_rule(Tape& tape,
 }
 
 }  // namespace
+
+Cotangents pull_back(const Tape& tape, std::span<const Tensor> results,
+                     const Cotangents& cotangents, std::span<const Tensor> arguments) {
+  return BackwardPass(tape).run(results, cotangents, arguments);
+}
+
 }  // namespace gradients
 
 Vjp vjp(const TensorFunction& function, const std::vector<Tensor>& arguments) {

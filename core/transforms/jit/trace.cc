@@ -52,7 +52,7 @@ graph::NodePointer over_storage(DType dtype, Shape shape, std::optional<BlockFor
 }
 
 bool checks_indices(const graph::Step& step) {
-  return graph::checked_axis(step.primitive).has_value();
+  return graph::may_fail(step.primitive);
 }
 
 /// Whether two tensors of one rank have the same roles, whatever their sizes.
@@ -337,7 +337,7 @@ TraceCache::TraceCache(ArgumentShapes shapes, std::vector<size_t> donated)
 }
 
 bool TraceCache::is_nested(std::span<const Tensor> arguments) {
-  return tracing_depth > 0 || gradients::is_differentiating(arguments);
+  return tracing_depth > 0 || graph::BodyScope::is_open() || gradients::is_differentiating(arguments);
 }
 
 std::vector<uint64_t> TraceCache::bind_dims(std::span<const Tensor> arguments) const {

@@ -17,6 +17,7 @@ OK, UNSUPPORTED_CPU, BAD_SIZE, BAD_POINTER, NO_MEMORY, BAD_INDEX = range(6)
 WARNINGS = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
 #: Fills memory that nothing should read before it is written, or write at all.
 POISON = 0xA5
+TABLE_BYTES = 1 << 20
 
 
 def run(*command, **options):
@@ -123,7 +124,9 @@ class SpirvHost(Host):
     def __init__(self, path):
         self.folder = path.parent
         self.description = json.loads(path.read_text())
-        assert (self.description["format"], self.description["version"]) == ("quorem-spirv", 1)
+        assert self.description["format"] == "quorem-spirv"
+        is_straight = all(step["kind"] in ("dispatch", "copy") for step in self.description["steps"])
+        assert self.description["version"] == (1 if is_straight else 2)
         version = self.description["requires"]["vulkan"]
         for module in self.description["modules"]:
             run("spirv-val", "--target-env", f"vulkan{version}", self.folder / module["file"])
@@ -143,9 +146,9 @@ class SpirvHost(Host):
 
     def execute(self, contents, sizes):
         """Buffers and then tables lie in one allocation, at the least alignment that is allowed."""
-        buffers, steps = self.description["buffers"], self.description["steps"]
+        buffers = self.description["buffers"]
         lengths = [evaluate(buffer["bytes"], sizes) for buffer in buffers]
-        lengths += [8 * len(step.get("table", ())) for step in steps]
+        lengths.append(TABLE_BYTES)
         starts = np.cumsum([0, *(-(-length // 32) * 32 for length in lengths)]).tolist()
         total, address = starts[-1] + 32, ctypes.c_uint64()
         features = " ".join(self.description["requires"]["features"]).encode()
@@ -161,7 +164,11 @@ class SpirvHost(Host):
                 if buffer["kind"] == "constant":
                     file = self.folder / buffer["file"]
                     part[...] = np.fromfile(file, np.uint8, part.size, offset=buffer["offset"])
-            self._record(sizes, parts, starts, address.value)
+            for module in self.description["modules"]:
+                code = (self.folder / module["file"]).read_bytes()
+                assert _vulkan().host_add_module(code, len(code), module["full_subgroups"]) == 0
+            self._used = 0
+            self._record(self.description["steps"], sizes, parts, starts, address.value)
             assert _vulkan().host_submit() == 0
             for part, values in zip(parts, contents, strict=False):
                 values[...] = part
@@ -169,29 +176,49 @@ class SpirvHost(Host):
         finally:
             _vulkan().host_close()
 
-    def _record(self, sizes, parts, starts, address):
-        def encode(words, table):
+    def _record(self, steps, sizes, parts, starts, address):
+        """Each dispatch has a table of its own. A swap exchanges places in `parts` and `starts`."""
+
+        def encode(words):
             def value(kind, content):
                 if kind == "address":
-                    return address + starts[table if content == "table" else content]
+                    return address + (starts[-2] + self._used if content == "table" else starts[content])
                 return int(content, 16) if kind == "bits" else evaluate(content, sizes)
 
             return np.array([value(*item) for word in words for item in word.items()], np.uint64)
 
-        vulkan, description = _vulkan(), self.description
-        for module in description["modules"]:
-            code = (self.folder / module["file"]).read_bytes()
-            assert vulkan.host_add_module(code, len(code), module["full_subgroups"]) == 0
-        for table, step in enumerate(description["steps"], len(description["buffers"])):
+        def holds(buffer):
+            assert vulkan.host_submit() == 0
+            self._used = 0
+            return parts[buffer][0] != 0
+
+        vulkan = _vulkan()
+        for step in steps:
             if step["barrier"]:
                 vulkan.host_barrier()
             if step["kind"] == "dispatch":
-                parts[table][...] = encode(step["table"], table).view(np.uint8)
-                pushed = encode(step["push_constants"], table).tobytes().ljust(128, b"\0")
+                table = encode(step["table"]).view(np.uint8)
+                parts[-1][self._used :][: table.size] = table
+                pushed = encode(step["push_constants"]).tobytes().ljust(128, b"\0")
+                self._used += -(-table.size // 32) * 32
                 grid = [evaluate(size, sizes) for size in step["grid"]]
-                limits = description["requires"]["limits"]["maxComputeWorkGroupCount"]
+                limits = self.description["requires"]["limits"]["maxComputeWorkGroupCount"]
                 assert all(map(operator.le, grid, limits))
                 vulkan.host_dispatch(step["module"], pushed, *grid)
+            elif step["kind"] == "swap":
+                for places in (parts, starts):
+                    first, second = step["buffers"]
+                    places[first], places[second] = places[second], places[first]
+            elif step["kind"] == "for":
+                for value in range(evaluate(step["count"], sizes))[:: -1 if step["reverse"] else 1]:
+                    inner = sizes | {step["counter"]: value}
+                    self._record(step["steps"], inner, parts, starts, address)
+            elif step["kind"] == "while":
+                while holds(step["condition"]):
+                    self._record(step["steps"], sizes, parts, starts, address)
+            elif step["kind"] == "if":
+                side = step["then" if holds(step["condition"]) else "else"]
+                self._record(side, sizes, parts, starts, address)
             elif nbytes := evaluate(step["bytes"], sizes):
                 vulkan.host_copy(starts[step["from"]], starts[step["to"]], nbytes)
 

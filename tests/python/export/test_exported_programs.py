@@ -4,8 +4,10 @@ import itertools
 
 import gguf
 import numpy as np
+import optree
 import pytest
 from hosts import BAD_INDEX, CHost, SpirvHost
+from loop_cases import CASES, backwards, collatz, loop_in_a_branch, recurrent, unrolled
 from random_programs import check
 from random_programs.generator import generate
 from support import DTYPES, assert_matches, normal, numbered
@@ -265,3 +267,28 @@ def test_random_programs_in_c(tmp_path, seed, count, has_dim, compiler, flags):
 @pytest.mark.parametrize(("seed", "target"), [(5400, None), (5500, "vulkan")])
 def test_random_programs_in_spirv(tmp_path, seed, target):
     check_random_programs(tmp_path / "all.json", programs_from(seed, 8, False), target, SpirvHost)
+
+
+@pytest.mark.parametrize(
+    "case", [backwards, recurrent, loop_in_a_branch, collatz], ids=lambda case: case.__name__
+)
+def test_loops_and_branches(exported, case):
+    arguments = CASES[case]
+    host = exported(lambda *args: optree.tree_leaves(case(qm, qm, *args)), *arguments)
+    expected = optree.tree_leaves(case(unrolled(np), np, *arguments))
+    for found, wanted in zip(host(*arguments), expected, strict=True):
+        assert_matches(found, wanted, tolerance=1e-12)
+
+
+def test_a_loop_over_a_dim_updates_an_argument_and_checks_indices(exported):
+    def walk(state, moves):
+        state[...], seen = qm.scan(lambda s, k: (s[::-1] + s[k], s.sum()), state, moves)
+        return seen
+
+    jitted = qm.jit(walk, shapes=[None, (qm.Dim("n", 0, 9),)])
+    host = exported(jitted, numbered(3), np.zeros(2, np.int64))
+    for moves, seen, last in [([], [], [1, 2, 3]), ([0, -1, 1], [6, 9, 15], [11, 10, 9])]:
+        state = numbered(3)
+        assert host(state, np.array(moves, np.int64), n=len(moves))[0].tolist() == seen
+        assert state.tolist() == last
+    host(numbered(3), np.array([3, 0]), n=2, status=BAD_INDEX)

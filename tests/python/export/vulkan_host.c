@@ -29,6 +29,12 @@ static VkBool32 hear(VkDebugUtilsMessageSeverityFlagBitsEXT severity,
   return VK_FALSE;
 }
 
+static void begin_commands(void) {
+  const VkCommandBufferBeginInfo begin = {TYPE(COMMAND_BUFFER_BEGIN_INFO)};
+  check(vkResetCommandPool(device, pool, 0));
+  check(vkBeginCommandBuffer(commands, &begin));
+}
+
 static void open_instance(void) {
   const char* layer = "VK_LAYER_KHRONOS_validation";
   const char* extensions[] = {VK_EXT_DEBUG_UTILS_EXTENSION_NAME,
@@ -111,8 +117,7 @@ void* host_open(const char* features, uint64_t bytes, uint64_t* address) {
   const VkCommandBufferAllocateInfo one = {TYPE(COMMAND_BUFFER_ALLOCATE_INFO), .commandPool = pool,
                                            .commandBufferCount = 1};
   check(vkAllocateCommandBuffers(device, &one, &commands));
-  const VkCommandBufferBeginInfo begin = {TYPE(COMMAND_BUFFER_BEGIN_INFO)};
-  check(vkBeginCommandBuffer(commands, &begin));
+  begin_commands();
   return mapped;
 }
 
@@ -153,7 +158,7 @@ void host_barrier(void) {
                        0, NULL, 0, NULL);
 }
 
-// Runs what was recorded, and returns the faults so far.
+// Runs what was recorded, starts to record again, and returns the faults so far.
 int host_submit(void) {
   host_barrier();
   check(vkEndCommandBuffer(commands));
@@ -163,6 +168,7 @@ int host_submit(void) {
                              .pCommandBuffers = &commands};
   check(vkQueueSubmit(queue, 1, &work, NULL));
   check(vkQueueWaitIdle(queue));
+  begin_commands();
   return faults;
 }
 

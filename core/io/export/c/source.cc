@@ -2,6 +2,7 @@
 #include <stdexcept>
 #include <string_view>
 #include <unordered_map>
+#include <variant>
 #include <vector>
 
 #include "absl/strings/ascii.h"
@@ -10,6 +11,7 @@
 #include "absl/strings/substitute.h"
 #include "codegen/emit/c/c_emitter.h"
 #include "codegen/emit/c/c_writer.h"
+#include "codegen/ir/overloaded.h"
 #include "core/io/export/c/header.h"
 #include "core/io/export/c/support.h"
 #include "core/io/export/formats.h"
@@ -168,11 +170,13 @@ typedef void kernel(void* const* buffers, const uint64* words, void* scratch, in
     std::vector<std::string> lines;
     lines.reserve(routine_.arguments.size());
     for (const Size& word : routine_.arguments) {
-      lines.push_back(word.is_constant() ? absl::StrCat("0x", absl::Hex(word.offset()), ",")
-                                         : writer.print(word) + ",");
+      const bool is_counter = std::ranges::count(routine_.counter_variables, word) != 0;
+      lines.push_back(word.is_constant() || is_counter
+                          ? absl::StrCat("0x", absl::Hex(word.offset()), ",")
+                          : writer.print(word) + ",");
     }
     if (lines.empty()) return writer.line("const uint64* const words = NULL;");
-    define_array(writer, "const uint64 words", lines);
+    define_array(writer, "uint64 words", lines);
   }
 
   std::string address(codegen::Writer& writer, size_t buffer) const {
@@ -194,6 +198,45 @@ typedef void kernel(void* const* buffers, const uint64* words, void* scratch, in
                            absl::StrJoin(buffers, ", ")));
   }
 
+  /// `depth` counts the enclosing counted loops.
+  void write_commands(codegen::Writer& writer, const planning::Commands& commands, int depth) const {
+    namespace command = planning::command;
+    const auto write_block = [&](const std::string& head, const planning::Commands& body) {
+      writer.open_block(head);
+      write_commands(writer, body, depth);
+      writer.close();
+    };
+    const auto flag = [](int buffer) { return Substitute("*(const char*)buffers[$0]", buffer); };
+    for (const planning::Command& each : commands) {
+      std::visit(
+          Overloaded{
+              [&](const command::Launch& kernels) {
+                for (int k = kernels.first; k < kernels.last; ++k) launch(writer, routine_.kernels[k]);
+              },
+              [&](const command::Swap& swap) {
+                writer.line(Substitute(
+                    "{ void* held = buffers[$0]; buffers[$0] = buffers[$1]; buffers[$1] = held; }",
+                    swap.first, swap.second));
+              },
+              [&](const command::For& loop) {
+                writer.open_block(Substitute(loop.reverse ? "for (int64 step$0 = $1; step$0-- > 0;)"
+                                                    : "for (int64 step$0 = 0; step$0 < $1; ++step$0)",
+                                       depth, writer.print(loop.count)));
+                writer.line(Substitute("words[$0] = step$1;", loop.counter, depth));
+                write_commands(writer, loop.body, depth + 1);
+                writer.close();
+              },
+              [&](const command::While& loop) {
+                write_block(message("while (", flag(loop.carried.front()), ")"), loop.body);
+              },
+              [&](const command::If& branch) {
+                write_block(message("if (", flag(branch.condition), ")"), branch.taken);
+                write_block("else", branch.otherwise);
+              }},
+          each.action);
+    }
+  }
+
   std::string define_run() {
     codegen::Writer writer(prelude_);
     writer.line("if (!is_supported()) return QUOREM_UNSUPPORTED_CPU;");
@@ -206,11 +249,14 @@ typedef void kernel(void* const* buffers, const uint64* words, void* scratch, in
     define_words(writer);
     std::vector<std::string> addresses(routine_.buffers.size());
     for (size_t k = 0; k < addresses.size(); ++k) addresses[k] = address(writer, k) + ",";
-    define_array(writer, "void* const buffers", addresses);
+    define_array(writer, "void* buffers", addresses);
     writer.line("call.words = words;");
     writer.line("call.buffers = buffers;");
 
-    for (const codegen::Kernel& kernel : routine_.kernels) launch(writer, kernel);
+    for (size_t k = 0; k < routine_.counter_variables.size(); ++k) {
+      writer.name(routine_.counter_variables[k], message("step", k));
+    }
+    write_commands(writer, routine_.commands, 0);
     for (const auto& [from, to, bytes] : routine_.copies) {
       writer.line(Substitute("copy(buffers[$0], buffers[$1], $2);", to, from, writer.print(bytes)));
     }

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "backends/device.h"
+#include "core/compiler/execution_plan.h"
+
+namespace quorem::planning {
+
+/// A plan's commands, with each Launch compiled. Several threads may run it at once.
+class CommandRunner {
+ public:
+  /// `execution` and `sizes`, those of its program, must outlive it.
+  CommandRunner(const ExecutionPlan& execution, std::span<const symbolic::Index> sizes,
+                backends::Device& device, const codegen::Target& target);
+
+  /// May exchange the buffers of `slots`. If `seconds` is given, it gets each kernel's mean time,
+  /// or nothing if the device cannot tell.
+  void run(std::span<backends::BufferPointer> slots, std::span<const uint64_t> scalars,
+           std::vector<double>* seconds) const;
+
+ private:
+  class Run;
+
+  void compile(const Commands& commands, backends::Device& device, const codegen::Target& target);
+
+  const ExecutionPlan& execution_;
+  std::span<const symbolic::Index> sizes_;
+  /// At the first kernel of each Launch. Null elsewhere.
+  std::vector<std::unique_ptr<backends::Executable>> executables_;
+};
+
+}  // namespace quorem::planning
