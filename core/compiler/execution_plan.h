@@ -22,6 +22,8 @@ struct Section {
   std::string place;
   /// The positions of its kernels among the plan's.
   std::vector<int> kernels;
+  /// Whether it is the body of an ElementwiseScan, and so was fused whole.
+  bool is_one_kernel = false;
 };
 
 /// A program as kernels and the buffers that they run on. It belongs to no device.

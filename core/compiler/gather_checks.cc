@@ -45,7 +45,8 @@ int add_furthest(graph::Program& program, int positions, bool is_nested) {
   std::vector<int> axes(shape.size());
   std::iota(axes.begin(), axes.end(), 0);
   const int furthest = add(graph::Reduce{Operation::Maximum, axes}, DType::UInt64, ones, {coded});
-  return is_nested ? add(graph::Move{symbolic::Reshape{}}, DType::UInt64, {}, {furthest}) : furthest;
+  return is_nested ? add(graph::Move{symbolic::Reshape{}}, DType::UInt64, {}, {furthest})
+                   : furthest;
 }
 
 }  // namespace

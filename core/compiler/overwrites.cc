@@ -26,7 +26,8 @@ void count_launches(const Commands& commands, double times, std::vector<double>&
   for (const Command& command : commands) {
     std::visit(Overloaded{
                    [&](const command::Launch& launch) {
-                     std::fill(launches.begin() + launch.first, launches.begin() + launch.last, times);
+                     std::fill(launches.begin() + launch.first, launches.begin() + launch.last,
+                               times);
                    },
                    [](const command::Swap&) {},
                    [&](const command::For& loop) {
@@ -46,9 +47,10 @@ void count_launches(const Commands& commands, double times, std::vector<double>&
 bool has_while(const graph::Program& program) {
   return std::ranges::any_of(program.steps, [](const graph::Step& step) {
     const auto* control = std::get_if<graph::Control>(&step.primitive);
-    return control != nullptr &&
-           (control->kind == graph::Control::Kind::While ||
-            std::ranges::any_of(control->bodies, [](const auto& body) { return has_while(*body); }));
+    return control != nullptr && (control->kind == graph::Control::Kind::While ||
+                                  std::ranges::any_of(control->bodies, [](const auto& body) {
+                                    return has_while(*body);
+                                  }));
   });
 }
 
@@ -68,7 +70,7 @@ Overwrites find_overwrites(const graph::Program& program, const ExecutionPlan& e
     if (is_new) known->second = effects_of(kernel);
     const codegen::Effects& effects = known->second;
     steps += (effects.loop_steps + 1) * codegen::iterations({&kernel.task, 1}) *
- launches[&kernel - execution.kernels.data()];
+             launches[&kernel - execution.kernels.data()];
     for (size_t number = 0; number < kernel.memories.size(); ++number) {
       const codegen::Memory& memory = kernel.memories[number];
       if (memory.space == codegen::Memory::Space::Argument && effects.written[number] &&
@@ -81,7 +83,7 @@ Overwrites find_overwrites(const graph::Program& program, const ExecutionPlan& e
   for (const int slot : written) bytes += static_cast<double>(slots[slot].bytes.offset());
   // With symbolic sizes the count is only an upper bound, and a GPU run cannot be interrupted.
   if (has_while(program) || (program.sizes.empty() && !target.is_gpu() &&
-      steps >= std::max(kLongRun, kStepsForEachByteCopied * bytes))) {
+                             steps >= std::max(kLongRun, kStepsForEachByteCopied * bytes))) {
     return {.copied = {written.begin(), written.end()}};
   }
   return {.is_in_place = !written.empty()};

@@ -147,7 +147,8 @@ class LiveRanges {
 }  // namespace
 
 Slots assign_slots(const graph::Program& program, const codegen::Pipeline& pipeline,
-                   const fusion::Arrays& arrays, std::span<codegen::Kernel> kernels, Commands& commands) {
+                   const fusion::Arrays& arrays, std::span<codegen::Kernel> kernels,
+                   Commands& commands) {
   const std::vector<int> owner = fusion::owners_of(arrays, pipeline.arrays.size());
   Slots result;
   std::vector<int> slot_of(owner.size(), -1);

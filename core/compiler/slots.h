@@ -30,6 +30,6 @@ struct Slots {
 /// possible, and replaces the arrays' numbers in `kernels` and `commands` by their slots.
 Slots assign_slots(const graph::Program& program, const codegen::Pipeline& pipeline,
                    const fusion::Arrays& arrays, std::span<codegen::Kernel> kernels,
- Commands& commands);
+                   Commands& commands);
 
 }  // namespace quorem::planning

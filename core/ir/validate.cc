@@ -190,8 +190,9 @@ class StepValidator {
     if (control.kind == Control::Kind::Scan) {
       require(provably_at_most(0, control.length), "the length may be negative");
     } else {
-      require(!step_.operands.empty() && operand(0).dtype == DType::Bool && operand(0).shape.empty(),
-              "the condition is not one bool");
+      require(
+          !step_.operands.empty() && operand(0).dtype == DType::Bool && operand(0).shape.empty(),
+          "the condition is not one bool");
       require(control.sliced == 0 && (control.carries == 0) == is_cond, "wrong carries");
     }
     for (const auto& body : control.bodies) {

@@ -58,7 +58,8 @@ struct SameTypes {
     return roles::make_roles(std::move(axes));
   }
 
-  std::string difference(size_t k, std::string_view what, const auto& one, const auto& other) const {
+  std::string difference(size_t k, std::string_view what, const auto& one,
+                         const auto& other) const {
     return message(operation, ": ", k < names.size() ? names[k] : message(noun, " ", k), " has ",
                    what, " ", one, " ", first, ", but ", other, " ", second);
   }
@@ -107,8 +108,8 @@ Size scan_length(const Tensors& xs, std::optional<Size> length) {
 }
 
 Scanned scan_as(std::string_view operation,
-                const std::function<Scanned(const Tensors&, const Tensors&)>& f, const Tensors& init,
-                const Tensors& xs, const LoopOptions& options) {
+                const std::function<Scanned(const Tensors&, const Tensors&)>& f,
+                const Tensors& init, const Tensors& xs, const LoopOptions& options) {
   const Size length = scan_length(xs, options.length);
   roles::Axis steps = roles::unknown_axis(length);
   std::vector<roles::RolesPointer> row_roles;
@@ -166,8 +167,9 @@ Tensors while_as(const SameTypes& types, const std::function<Tensor(const Tensor
       throw DTypeError(message("while_loop: cond_fun must return a bool, not ", holds.dtype()));
     }
     device = holds.device();
-    condition = control::close(std::vector{as_condition("while_loop: what cond_fun returns", holds)},
-                               scope.epoch(), inputs);
+    condition =
+        control::close(std::vector{as_condition("while_loop: what cond_fun returns", holds)},
+                       scope.epoch(), inputs);
   }
   const Tensors captured(inputs.begin() + std::ssize(init), inputs.end());
   const auto with_condition = [&](const Tensors& carry) {
@@ -230,8 +232,8 @@ Tensors fori_loop(const Tensor& lower, const Tensor& upper,
     return concatenated(body_fun(i, carry), {i + 1});
   };
   Tensors results = while_as(
-      {"fori_loop", options.names}, [&](const Tensors& carry) { return carry.back() < upper; }, body,
-      concatenated(init_val, {lower.astype(dtype)}));
+      {"fori_loop", options.names}, [&](const Tensors& carry) { return carry.back() < upper; },
+      body, concatenated(init_val, {lower.astype(dtype)}));
   results.pop_back();
   return results;
 }

@@ -59,7 +59,8 @@ class CommandRunner::Run {
   std::vector<double> mean_seconds() const {
     std::vector<double> means;
     means.reserve(times_.size());
-    for (const auto& [total, launches] : times_) means.push_back(launches > 0 ? total / launches : 0);
+    for (const auto& [total, launches] : times_)
+      means.push_back(launches > 0 ? total / launches : 0);
     return means;
   }
 

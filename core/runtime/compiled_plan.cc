@@ -134,9 +134,7 @@ int64_t CompiledPlan::temporary_bytes() const {
 
 bool CompiledPlan::runs_in_place() const { return state_->overwrites.is_in_place; }
 
-void CompiledPlan::compile() const {
-  state_->compiled();
-}
+void CompiledPlan::compile() const { state_->compiled(); }
 
 std::vector<backends::BufferPointer> CompiledPlan::run(
     std::span<const backends::BufferPointer> inputs, std::span<const uint64_t> parameters) const {

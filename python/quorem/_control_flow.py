@@ -119,7 +119,9 @@ def cond(pred: Any, true_fun: Callable[..., R], false_fun: Callable[..., R], *op
     Only the chosen one is computed.
     """
     _require_functions("cond", true_fun=true_fun, false_fun=false_fun)
-    given = _Tree("cond", "operands", operands, device=pred.device if type(pred) is Tensor else None)
+    given = _Tree(
+        "cond", "operands", operands, device=pred.device if type(pred) is Tensor else None
+    )
     chooser = _single("cond: pred must be", pred, given.device)
 
     def attempt(dtypes: dict[int, DType]) -> Any:
@@ -193,7 +195,9 @@ class _Tree:
         self._paths = [
             noun + "".join(f"[{key!r}]" for key in path) for path in layout.structure.paths()
         ]
-        self.names = [path for path, leaf in zip(self._paths, leaves, strict=True) if leaf is Tensor]
+        self.names = [
+            path for path, leaf in zip(self._paths, leaves, strict=True) if leaf is Tensor
+        ]
 
     def rebuilt(self, tensors: Tensors) -> Any:
         return _pytrees.unflatten(self._layout, iter(tensors))

@@ -114,7 +114,8 @@ record::TraceRecord Recorder::describe() const {
   record::TraceRecord trace;
   for (const Sighting& sighting : sightings) {
     if (!ledger.has_room()) break;
-    for (record::Plan& plan : describe_plan(sighting, ledger)) trace.plans.push_back(std::move(plan));
+    for (record::Plan& plan : describe_plan(sighting, ledger))
+      trace.plans.push_back(std::move(plan));
   }
   for (const symbolic::Rule& rule : symbolic::rules()) {
     using std::string;

@@ -120,7 +120,9 @@ class PlanDescriber {
     planning::add_gather_checks(program_);
     // A new pool gives the loops the same names as the pipeline's does.
     codegen::ExpressionPool pool(program_.sizes);
-    placement_ = fusion::place(program_, pool, target_);
+    placement_ = fusion::place(
+        program_, pool, target_,
+        section.is_one_kernel ? fusion::Recomputing::Always : fusion::Recomputing::IfCheaper);
     for (size_t number = 0; number < placement_.uses.size(); ++number) {
       for (const Use* use : placement_.uses[number]) step_of_[use] = static_cast<int>(number);
       scalars_.push_back(scalar_text(number));
@@ -130,7 +132,8 @@ class PlanDescriber {
   }
 
   record::Plan run() && {
-    record::Plan plan{.device = sighting_.plan->device().name(), .runs = sighting_.runs, .place = section_.place};
+    record::Plan plan{
+        .device = sighting_.plan->device().name(), .runs = sighting_.runs, .place = section_.place};
     for (const Index& size : program_.sizes) {
       // A loop's counter is bounded by the sizes before it.
       const symbolic::Interval range = {symbolic::bounds(size).lower,
@@ -141,6 +144,10 @@ class PlanDescriber {
                                 : range.upper;
       plan.sizes.push_back({size.name(), range.lower, range.upper, value});
       sizes_.emplace_back(size, value);
+    }
+    if (section_.is_one_kernel) {
+      if (ledger_.has_room()) ledger_.charge(plan.stages.emplace_back(describe_one_kernel()));
+      return plan;
     }
     const std::vector<codegen::Stage> stages = std::exchange(pipeline_.stages, {});
     std::set<int> computed;
@@ -187,6 +194,29 @@ class PlanDescriber {
     return repeats && step.operands.size() == 1 ? scalars_[step.operands[0]] : "";
   }
 
+  void add_kernels(size_t count, record::Stage& described) {
+    const std::span<const codegen::Kernel> kernels = sighting_.plan->kernels();
+    for (; count > 0 && next_kernel_ < section_.kernels.size(); --count, ++next_kernel_) {
+      const int number = section_.kernels[next_kernel_];
+      record::Kernel& kernel = described.kernels.emplace_back();
+      kernel.name = kernels[number].name;
+      kernel.source = sighting_.plan->source(number);
+      if (number < std::ssize(sighting_.seconds)) kernel.seconds = sighting_.seconds[number];
+    }
+  }
+
+  /// The kernel's time is that of many steps, so no rates are given for it.
+  record::Stage describe_one_kernel() {
+    codegen::Stage stage;
+    for (const fusion::PendingDefinition& pending :
+         std::views::reverse(placement_.pending_definitions)) {
+      stage.definitions.push_back(pending.definition);
+    }
+    record::Stage described = describe_graph(stage, {}, "buffer");
+    add_kernels(1, described);
+    return described;
+  }
+
   record::Stage describe_kernels(const codegen::Stage& stage) {
     std::vector<RangeStep> loop_steps = ancestry(fusion_steps_, stage);
     size_t count = 0;
@@ -198,14 +228,7 @@ class PlanDescriber {
     }
     record::Stage described =
         describe_graph(stage, without_repeats(std::move(loop_steps)), "buffer");
-    const std::span<const codegen::Kernel> kernels = sighting_.plan->kernels();
-    for (; count > 0 && next_kernel_ < section_.kernels.size(); --count, ++next_kernel_) {
-      const int number = section_.kernels[next_kernel_];
-      record::Kernel& kernel = described.kernels.emplace_back();
-      kernel.name = kernels[number].name;
-      kernel.source = sighting_.plan->source(number);
-      if (number < std::ssize(sighting_.seconds)) kernel.seconds = sighting_.seconds[number];
-    }
+    add_kernels(count, described);
     const Work work = work_of(pipeline_, stage, sizes_);
     described.bytes = work.bytes;
     described.flops = work.flops;
@@ -232,7 +255,8 @@ class PlanDescriber {
           described.loads.push_back(describe_load(program_, route, loop_steps, ledger_.proofs()));
         }
       }
-      storages[pending.step] = &definition == &stage.definitions.back() ? storage : "scratch";
+      const bool is_result = section_.is_one_kernel || &definition == &stage.definitions.back();
+      storages[pending.step] = is_result ? storage : "scratch";
     }
     std::erase_if(storages, [&](const auto& entry) { return !scalars_[entry.first].empty(); });
     if (storages.size() > kMostNodes) {
@@ -302,17 +326,17 @@ class PlanDescriber {
 
   record::GraphNode describe_node(int number, const std::map<int, std::string>& storages) {
     const graph::Step& step = program_.steps[number];
-    record::GraphNode node{
-        .name = name_of(number),
-        .operation = to_string(step.primitive),
-        .dtype = std::string(to_string(step.dtype)),
-        .shape = record::texts(step.shape),
-        .roles = is_whole() && std::cmp_less(number, sighting_.roles.size()) ? sighting_.roles[number] : "",
-        .line = line_of(number),
-        .storage = storages.at(number),
-        .reason = explain(placement_.reasons[number])};
-    if (!node.reason.empty() &&
-        std::cmp_greater_equal(number, section_.program.steps.size())) {
+    record::GraphNode node{.name = name_of(number),
+                           .operation = to_string(step.primitive),
+                           .dtype = std::string(to_string(step.dtype)),
+                           .shape = record::texts(step.shape),
+                           .roles = is_whole() && std::cmp_less(number, sighting_.roles.size())
+                                        ? sighting_.roles[number]
+                                        : "",
+                           .line = line_of(number),
+                           .storage = storages.at(number),
+                           .reason = explain(placement_.reasons[number])};
+    if (!node.reason.empty() && std::cmp_greater_equal(number, section_.program.steps.size())) {
       node.reason = "Quorem added it, to check that indices are in range.";
     }
     if (node.storage == "loaded") return node;

@@ -89,7 +89,8 @@ Checks expose(Program& program, bool is_nested) {
     }
     Control& control = std::get<Control>(step.primitive);
     const bool is_cond = control.kind == Control::Kind::Cond;
-    const int first = is_cond ? static_cast<int>(control.bodies[0]->outputs.size()) : control.carries;
+    const int first =
+        is_cond ? static_cast<int>(control.bodies[0]->outputs.size()) : control.carries;
     Checks inner;
     if (is_cond) {
       inner = expose_in_branches(control);
@@ -104,7 +105,8 @@ Checks expose(Program& program, bool is_nested) {
     shifts[numbers.size()] = {first, static_cast<int>(inner.size())};
     numbers.push_back(builder.add(std::move(step)));
     for (int k = 0; k < std::ssize(inner); ++k) {
-      nested.push_back(builder.add({graph::Result{first + k}, DType::UInt64, {}, {numbers.back()}}));
+      nested.push_back(
+          builder.add({graph::Result{first + k}, DType::UInt64, {}, {numbers.back()}}));
       checks.push_back(inner[k]);
     }
   }

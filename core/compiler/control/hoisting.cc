@@ -3,6 +3,7 @@
 #include <utility>
 #include <variant>
 
+#include "codegen/ir/stage/analysis.h"
 #include "core/compiler/control/passes.h"
 #include "core/compiler/fusion/cost_analysis.h"
 #include "core/ir/builder.h"
@@ -26,7 +27,7 @@ bool is_free_to_repeat(const Step& step) {
 /// Control stays, since it may never end.
 Program hoist(const Program& body, int varying_inputs, graph::ProgramBuilder& outer,
               std::vector<int>& operands) {
-  const std::vector<bool> broadcasts = find_broadcasts(body);
+  const std::vector<bool> broadcasts = find_broadcasts(body, false);
   graph::ProgramBuilder inner(body.sizes);
   std::vector<int> inside;
   // Each invariant step's copy in `outer`, or else -1.
@@ -52,17 +53,29 @@ Program hoist(const Program& body, int varying_inputs, graph::ProgramBuilder& ou
 
 }  // namespace
 
-std::vector<bool> find_broadcasts(const Program& program) {
+std::vector<bool> find_broadcasts(const Program& program, bool with_positions) {
   std::vector<bool> found;
   found.reserve(program.steps.size());
+  std::vector<bool> positions;
+  const auto is_position = [&](int operand) -> bool { return positions[operand]; };
   const auto is_found = [&](int operand) -> bool { return found[operand]; };
   for (const Step& step : program.steps) {
+    const auto* elementwise = std::get_if<graph::Elementwise>(&step.primitive);
+    const bool is_cheap =
+        is<graph::Constant>(step) || is<graph::Parameter>(step) || is<graph::Iota>(step) ||
+        is<graph::Move>(step) ||
+        (elementwise != nullptr &&
+         (!is_floating(step.dtype) || elementwise->operation == codegen::Operation::Where));
+    positions.push_back(with_positions && is_cheap &&
+                        std::ranges::all_of(step.operands, is_position));
     if (is<graph::Move>(step)) {
-      const Step& source = program.steps[step.operands[0]];
-      found.push_back(is_found(step.operands[0]) ||
-                      (fusion::moves_by<symbolic::Expand>(step) && step.shape != source.shape));
+      const bool grows = !fusion::moves_by<symbolic::Pad>(step) &&
+                         codegen::largest_count(step.shape) >
+                             codegen::largest_count(program.steps[step.operands[0]].shape);
+      found.push_back(grows || is_found(step.operands[0]));
     } else {
-      found.push_back(is<graph::Elementwise>(step) && std::ranges::all_of(step.operands, is_found));
+      found.push_back(positions.back() ||
+                      (elementwise != nullptr && std::ranges::all_of(step.operands, is_found)));
     }
   }
   return found;

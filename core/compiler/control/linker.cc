@@ -4,6 +4,8 @@
 #include <map>
 #include <set>
 #include <span>
+#include <stdexcept>
+#include <string>
 #include <utility>
 #include <variant>
 
@@ -11,6 +13,7 @@
 #include "codegen/ir/kernel/analysis.h"
 #include "codegen/ir/stage/analysis.h"
 #include "codegen/schedule/schedule.h"
+#include "core/compiler/control/elementwise_scan.h"
 #include "core/compiler/control/passes.h"
 #include "core/compiler/fusion/cost_analysis.h"
 #include "core/ir/builder.h"
@@ -135,11 +138,11 @@ class Linker {
   Linker(const codegen::Target& target, codegen::Pipeline& pipeline, ExecutionPlan& execution)
       : target_(target), pipeline_(pipeline), execution_(execution) {}
 
-  /// Appends the commands that run `given` on the arrays `inputs`, and returns those of its outputs.
-  /// `place` says where in the plan it is.
+  /// Appends the commands that run `given` on the arrays `inputs`, and returns those of its
+  /// outputs. `place` says where in the plan it is.
   std::vector<int> link(const Program& given, std::span<const int> inputs, Commands& commands,
                         const std::string& place) {
-    const Program program = with_operands_sunk(with_distinct_inputs(given, inputs));
+    const Program program = with_operands_sunk(with_distinct_inputs(given, inputs), target_);
     const size_t section = execution_.sections.size();
     execution_.sections.push_back({around_control_flow(program), place});
     Scheduled code(execution_.sections[section].program, target_);
@@ -260,9 +263,52 @@ class Linker {
     }
   }
 
+  static std::string place_of(const Control& loop) {
+    if (loop.kind == Control::Kind::While) return "each step of a while loop";
+    return absl::StrCat("each of the ", to_string(loop.length), " steps of a scan");
+  }
+
+  std::vector<int> link_one_kernel(const Control& control, std::vector<int> operands,
+                                   Commands& commands) {
+    for (int k = 0; k < control.carries; ++k) operands[k] = -1 - k;
+    const Program body = with_distinct_inputs(*control.bodies[1], operands);
+    ElementwiseScan fused(body, control, target_);
+    if (!fused.is_possible()) throw std::logic_error("a scan is no longer elementwise");
+    ElementwiseScan::Scheduled scan = std::move(fused).schedule();
+    std::vector<int> numbers(scan.arrays.size(), -1);
+    for (size_t k = 0; k < scan.inputs.size(); ++k) {
+      if (scan.inputs[k] >= 0) numbers[scan.inputs[k]] = operands[k];
+    }
+    const auto number_of = [&](int own) {
+      const codegen::Array& array = scan.arrays[own];
+      if (numbers[own] < 0) numbers[own] = pipeline_.add_array(array.dtype, array.shape);
+      return numbers[own];
+    };
+    execution_.sections.push_back({.program = *control.bodies[0],
+                                   .place = place_of(control),
+                                   .kernels = {static_cast<int>(execution_.kernels.size())},
+                                   .is_one_kernel = true});
+    std::vector<int> results = scan.results;
+    for (int& result : results) result = number_of(result);
+    if (scan.launches == 1) {
+      append(std::move(scan.kernel), number_of, commands);
+      return results;
+    }
+    Commands launch;
+    append(std::move(scan.kernel), number_of, launch);
+    for (size_t k = 0; k < scan.carries.size(); ++k) {
+      const int next = std::exchange(results[k], number_of(scan.carries[k]));
+      launch.push_back({command::Swap{results[k], next}});
+    }
+    const int counter = static_cast<int>(body.sizes.size()) - 1;
+    commands.push_back({command::For{counter, scan.launches, false, results, std::move(launch)}});
+    return results;
+  }
+
   /// A carry that the body does not update in place is double buffered.
   std::vector<int> link_loop(const Control& control, std::vector<int> operands,
                              Commands& commands) {
+    if (control.bodies.size() > 1) return link_one_kernel(control, std::move(operands), commands);
     const Program& body = *control.bodies[0];
     std::vector<int> carried(operands.begin(), operands.begin() + control.carries);
     const auto first_stack = static_cast<int>(operands.size());
@@ -276,9 +322,7 @@ class Linker {
     if (!counts || codegen::largest(control.length) > 0) {
       const int first_new = array_count();
       std::vector<int> next =
-          link(with_rows_assigned(control, first_stack), operands, step,
-               counts ? absl::StrCat("each of the ", to_string(control.length), " steps of a scan")
-                      : "each step of a while loop");
+          link(with_rows_assigned(control, first_stack), operands, step, place_of(control));
       make_distinct(next, carried, first_new, body, step);
       for (size_t k = 0; k < next.size(); ++k) {
         if (next[k] != carried[k]) step.push_back({command::Swap{carried[k], next[k]}});
@@ -308,8 +352,9 @@ class Linker {
       const Program& body = *control.bodies[is_taken ? 0 : 1];
       Commands& side = is_taken ? branch.taken : branch.otherwise;
       const int first_new = array_count();
-      std::vector<int> outputs = link(
-          body, operands, side, is_taken ? "the true branch of a cond" : "the false branch of a cond");
+      std::vector<int> outputs =
+          link(body, operands, side,
+               is_taken ? "the true branch of a cond" : "the false branch of a cond");
       make_distinct(outputs, results, first_new, body, side);
       for (size_t k = 0; k < outputs.size(); ++k) aliases_[outputs[k]] = results[k];
     }

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "codegen/ir/target.h"
 #include "core/compiler/gather_checks.h"
 #include "core/ir/program.h"
 
@@ -22,12 +23,16 @@ std::vector<GatherCheck> expose_checks(graph::Program& program);
 graph::Program with_invariants_hoisted(const graph::Program& program);
 
 /// Moves into each body the views and scalars that it takes, so that they are never stored. A
-/// scan's body gets one more size, its counter, and takes each sliced operand whole, to read the row
-/// at that counter. Nested bodies stay as they are.
-graph::Program with_operands_sunk(const graph::Program& program);
+/// scan's body gets one more size, its counter, and takes each sliced operand whole, to read the
+/// row at that counter. Nested bodies stay as they are.
+///
+/// A scan that can be an ElementwiseScan gets the body for that as a second one. Since that body
+/// computes the first carries, their operands become empty.
+graph::Program with_operands_sunk(const graph::Program& program, const codegen::Target& target);
 
 /// For each step, whether it is computed from broadcasts alone, and so is larger than its sources.
-std::vector<bool> find_broadcasts(const graph::Program& program);
+/// `with_positions` counts scalars, positions and masks of them as broadcasts too.
+std::vector<bool> find_broadcasts(const graph::Program& program, bool with_positions);
 
 /// The steps that `numbers` gives for those of `steps`.
 inline std::vector<int> renumbered(std::vector<int> steps, const std::vector<int>& numbers) {

@@ -6,6 +6,7 @@
 #include <variant>
 
 #include "codegen/ir/stage/analysis.h"
+#include "core/compiler/control/elementwise_scan.h"
 #include "core/compiler/control/passes.h"
 #include "core/compiler/fusion/cost_analysis.h"
 #include "core/ir/builder.h"
@@ -35,7 +36,9 @@ class Sinker {
          std::vector<int>& operands)
       : outer_(outer), broadcasts_(broadcasts), builder_(std::move(sizes)), operands_(operands) {}
 
-  Program run(const Step& step, const Program& body, const Index& counter) && {
+  /// `with_first_carries` appends their values to the outputs.
+  Program run(const Step& step, const Program& body, const Index& counter,
+              bool with_first_carries = false) && {
     const auto& control = std::get<Control>(step.primitive);
     carries_ = control.carries;
     std::vector<int> numbers;
@@ -48,20 +51,26 @@ class Sinker {
       } else {
         const bool is_sliced = input->number < carries_ + control.sliced;
         const int whole = sink(step.operands[input->number], is_sliced, 0);
-        numbers.push_back(is_sliced ? row(whole, counter) : whole);
+        numbers.push_back(is_sliced ? row_of(whole, counter) : whole);
       }
     }
-    return std::move(builder_).finish(renumbered(body.outputs, numbers));
+    std::vector<int> outputs = renumbered(body.outputs, numbers);
+    for (int k = 0; with_first_carries && k < carries_; ++k) {
+      outputs.push_back(sink(step.operands[k], true, 0));
+    }
+    return std::move(builder_).finish(std::move(outputs));
   }
 
  private:
-  int row(int whole, const Index& counter) {
+  int row_of(int whole, const Index& counter) {
     const graph::Shape shape = builder_[whole].shape;
+    const graph::Shape row(shape.begin() + 1, shape.end());
+    // A scan of no steps has no row, and its body is never planned.
+    if (codegen::largest(shape[0]) == 0) return builder_.constant({builder_[whole].dtype}, row);
     symbolic::Shrink shrink;
     for (const Index& size : shape) shrink.ranges.emplace_back(0, size);
     shrink.ranges[0] = {counter, counter + 1};
-    return builder_.move(builder_.move(whole, shrink),
-                         symbolic::Reshape{{shape.begin() + 1, shape.end()}});
+    return builder_.move(builder_.move(whole, shrink), symbolic::Reshape{row});
   }
 
   /// A step of a sliced operand is computed once either way, so a broadcast one is never stored.
@@ -103,24 +112,41 @@ class Sinker {
 
 }  // namespace
 
-Program with_operands_sunk(const Program& program) {
-  const std::vector<bool> broadcasts = find_broadcasts(program);
+Program with_operands_sunk(const Program& program, const codegen::Target& target) {
+  const std::vector<bool> broadcasts = find_broadcasts(program, true);
   graph::ProgramBuilder builder(program.sizes);
   std::vector<int> numbers;
   for (const Step& original : program.steps) {
-    Step step = original;
-    if (auto* control = std::get_if<Control>(&step.primitive)) {
-      std::vector<Index> sizes = program.sizes;
-      const bool counts = control->kind == Control::Kind::Scan;
-      if (counts) sizes.push_back(new_counter(sizes, control->length));
-      step.operands.resize(control->kind == Control::Kind::Cond ? 1 : control->carries);
-      for (auto& body : control->bodies) {
-        body = std::make_shared<const Program>(Sinker(program, broadcasts, sizes, step.operands)
-                                                   .run(original, *body, counts ? sizes.back() : 0));
-      }
-      control->sliced = 0;
+    if (!is<Control>(original)) {
+      numbers.push_back(builder.copy(original, numbers));
+      continue;
     }
-    numbers.push_back(builder.copy(std::move(step), numbers));
+    Step step = original;
+    Control& control = std::get<Control>(step.primitive);
+    std::vector<Index> sizes = program.sizes;
+    const bool counts = control.kind == Control::Kind::Scan;
+    const Index counter = counts ? sizes.emplace_back(new_counter(sizes, control.length)) : 0;
+    step.operands.resize(control.kind == Control::Kind::Cond ? 1 : control.carries);
+    const auto first_body = control.bodies.front();
+    for (auto& body : control.bodies) {
+      body = std::make_shared<const Program>(
+          Sinker(program, broadcasts, sizes, step.operands).run(original, *body, counter));
+    }
+    control.sliced = 0;
+    int empty_operands = 0;
+    if (counts) {
+      std::vector<int> operands = step.operands;
+      Program whole =
+          Sinker(program, broadcasts, sizes, operands).run(original, *first_body, counter, true);
+      if (ElementwiseScan(whole, control, target).is_possible()) {
+        control.bodies.push_back(std::make_shared<const Program>(std::move(whole)));
+        step.operands = std::move(operands);
+        empty_operands = control.carries;
+      }
+    }
+    step.operands = renumbered(std::move(step.operands), numbers);
+    std::fill_n(step.operands.begin(), empty_operands, builder.constant({}, {0}));
+    numbers.push_back(builder.add(std::move(step)));
   }
   return std::move(builder).finish(renumbered(program.outputs, numbers));
 }

@@ -62,8 +62,12 @@ bool have_disjoint_variables(const std::vector<Index>& coordinates) {
 class Placer {
  public:
   Placer(const graph::Program& program, codegen::ExpressionPool& pool,
-         const codegen::Target& target)
-      : program_(program), pool_(pool), target_(target), costs_(program) {
+         const codegen::Target& target, Recomputing recomputing)
+      : program_(program),
+        pool_(pool),
+        target_(target),
+        recomputing_(recomputing),
+        costs_(program) {
     result_.reasons.resize(program.steps.size());
     result_.uses.resize(program.steps.size());
     for (const int output : program.outputs) result_.reasons[output] = Reason::Output;
@@ -128,7 +132,7 @@ class Placer {
   }
 
   bool is_worth_storing(int number, double repeats) const {
-    if (repeats <= 0) return false;
+    if (repeats <= 0 || recomputing_ == Recomputing::Always) return false;
     const std::vector<Use*>& uses = result_.uses[number];
     const double elements = largest_count(step_at(number).shape);
     const auto [instructions, sources] = costs_.recomputation(number);
@@ -440,6 +444,7 @@ class Placer {
   const graph::Program& program_;
   codegen::ExpressionPool& pool_;
   const codegen::Target& target_;
+  Recomputing recomputing_;
   CostAnalysis costs_;
   Placement result_;
   absl::flat_hash_map<std::tuple<int, int, std::vector<Index>, Predicate>, Use*> known_;
@@ -453,8 +458,8 @@ bool has_elements(const Step& step) {
 }
 
 Placement place(const graph::Program& program, codegen::ExpressionPool& pool,
-                const codegen::Target& target) {
-  return Placer(program, pool, target).run();
+                const codegen::Target& target, Recomputing recomputing) {
+  return Placer(program, pool, target, recomputing).run();
 }
 
 }  // namespace quorem::fusion

@@ -72,10 +72,13 @@ struct Placement {
   std::deque<Use> storage;
 };
 
+/// Whether a step that has several uses is computed again at each.
+enum class Recomputing : uint8_t { IfCheaper, Always };
+
 /// Walks from the outputs to the inputs, carrying coordinates through each view, and decides for
 /// each step, with all its uses known, whether to inline it.
 Placement place(const graph::Program& program, codegen::ExpressionPool& pool,
-                const codegen::Target& target);
+                const codegen::Target& target, Recomputing recomputing = Recomputing::IfCheaper);
 
 bool has_elements(const graph::Step& step);
 

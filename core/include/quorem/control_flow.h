@@ -30,9 +30,10 @@ struct LoopOptions {
 
 /// Calls `f(carry, x)` for each row `x` along the first axis of `xs`, starting from the carry
 /// `init`. A carry keeps its shapes, dtypes and roles.
-Scanned scan(const std::function<Scanned(const std::vector<Tensor>&, const std::vector<Tensor>&)>& f,
-             const std::vector<Tensor>& init, const std::vector<Tensor>& xs,
-             const LoopOptions& options = {});
+Scanned scan(
+    const std::function<Scanned(const std::vector<Tensor>&, const std::vector<Tensor>&)>& f,
+    const std::vector<Tensor>& init, const std::vector<Tensor>& xs,
+    const LoopOptions& options = {});
 
 /// Replaces the carry by `body_fun(carry)` while `cond_fun(carry)`, a bool of shape (), holds. It
 /// has no reverse-mode gradient.

@@ -9,8 +9,9 @@
 
 namespace quorem::exporting {
 
-/// An execution plan bound to the caller's memory, for C or SPIR-V. Its slots, in kernels, commands and
-/// checks, index `buffers`. A call runs the commands, makes the copies, and then reads the checks.
+/// An execution plan bound to the caller's memory, for C or SPIR-V. Its slots, in kernels, commands
+/// and checks, index `buffers`. A call runs the commands, makes the copies, and then reads the
+/// checks.
 struct Routine : planning::ExecutionPlan {
   struct Buffer {
     Size bytes;

@@ -191,32 +191,32 @@ class SpirvWriter {
     };
     for (const planning::Command& each : commands) {
       std::visit(
-          Overloaded{
-              [&](const command::Launch& launch) {
-                codegen::Hazards hazards;
-                for (int k = launch.first; k < launch.last; ++k) {
-                  const bool follows = k == launch.first && !routine_.sections.empty();
-                  steps.push_back(
-                      dispatch(routine_.kernels[k], hazards.add(routine_.kernels[k]) || follows));
-                }
-              },
-              [&](const command::Swap& swap) {
-                add("swap", {{"buffers", Json::array({swap.first, swap.second})}});
-              },
-              [&](const command::For& loop) {
-                add("for", {{"counter", routine_.arguments[loop.counter].name()},
-                            {"count", expression(loop.count)},
-                            {"reverse", loop.reverse},
-                            {"steps", steps_of(loop.body)}});
-              },
-              [&](const command::While& loop) {
-                add("while", {{"condition", loop.carried.front()}, {"steps", steps_of(loop.body)}});
-              },
-              [&](const command::If& branch) {
-                add("if", {{"condition", branch.condition},
-                           {"then", steps_of(branch.taken)},
-                           {"else", steps_of(branch.otherwise)}});
-              }},
+          Overloaded{[&](const command::Launch& launch) {
+                       codegen::Hazards hazards;
+                       for (int k = launch.first; k < launch.last; ++k) {
+                         const bool follows = k == launch.first && !routine_.sections.empty();
+                         steps.push_back(dispatch(routine_.kernels[k],
+                                                  hazards.add(routine_.kernels[k]) || follows));
+                       }
+                     },
+                     [&](const command::Swap& swap) {
+                       add("swap", {{"buffers", Json::array({swap.first, swap.second})}});
+                     },
+                     [&](const command::For& loop) {
+                       add("for", {{"counter", routine_.arguments[loop.counter].name()},
+                                   {"count", expression(loop.count)},
+                                   {"reverse", loop.reverse},
+                                   {"steps", steps_of(loop.body)}});
+                     },
+                     [&](const command::While& loop) {
+                       add("while",
+                           {{"condition", loop.carried.front()}, {"steps", steps_of(loop.body)}});
+                     },
+                     [&](const command::If& branch) {
+                       add("if", {{"condition", branch.condition},
+                                  {"then", steps_of(branch.taken)},
+                                  {"else", steps_of(branch.otherwise)}});
+                     }},
           each.action);
     }
     return steps;

@@ -285,7 +285,8 @@ class StepInterpreter {
   void scan(const graph::Control& control) {
     std::vector<Array>& results = result_.results;
     const auto count = static_cast<int>(control.bodies[0]->outputs.size());
-    for (int k = control.carries; k < count; ++k) results.push_back(zeros(result_shape(control, k)));
+    for (int k = control.carries; k < count; ++k)
+      results.push_back(zeros(result_shape(control, k)));
     const int64_t length = value_of(control.length);
     for (int64_t step = 0; step < length; ++step) {
       const int64_t row = control.reverse ? length - 1 - step : step;

@@ -59,11 +59,12 @@ Cotangents through_cond(const control::Record& record, const Tape::Entry& entry,
 }
 
 /// Backpropagation through time: a scan in the other direction. It carries the cotangents of the
-/// carries and the running totals of those of the captured tensors, slices the residuals, and stacks
-/// the cotangents of the sliced operands.
+/// carries and the running totals of those of the captured tensors, slices the residuals, and
+/// stacks the cotangents of the sliced operands.
 class ScanGradient {
  public:
-  ScanGradient(const control::Record& record, const Tape::Entry& entry, const Cotangents& cotangents)
+  ScanGradient(const control::Record& record, const Tape::Entry& entry,
+               const Cotangents& cotangents)
       : record_(record),
         control_(record.control),
         body_(record.bodies[0]),
@@ -91,9 +92,9 @@ class ScanGradient {
       outputs_.push_back(*found.values[k]);
       targets_.push_back(k);
     }
-    Cotangents result{.values = std::vector<std::optional<Tensor>>(wanted.size()),
-                      .has_structural_zeros =
-                          seeds_.has_structural_zeros || found.has_structural_zeros};
+    Cotangents result{
+        .values = std::vector<std::optional<Tensor>>(wanted.size()),
+        .has_structural_zeros = seeds_.has_structural_zeros || found.has_structural_zeros};
     const std::vector<Tensor> results = scan_back(carries);
     for (size_t k = 0; k < results.size(); ++k) result.values[targets_[k]] = results[k];
     return result;
@@ -207,7 +208,8 @@ Cotangents through_control(const control::Record& record, const Tape::Entry& ent
                            const Cotangents& cotangents, const std::vector<bool>& wanted) {
   if (record.control.kind == Control::Kind::While) {
     throw std::logic_error(
-        "grad: a while_loop, or a fori_loop whose bounds are tensors, has no reverse-mode gradient, "
+        "grad: a while_loop, or a fori_loop whose bounds are tensors, has no reverse-mode "
+        "gradient, "
         "since its number of steps is not known; use jvp, or a scan of the most steps it may take");
   }
   if (record.control.kind == Control::Kind::Cond) {

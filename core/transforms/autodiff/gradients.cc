@@ -191,7 +191,8 @@ class BackwardPass {
   void visit(const std::shared_ptr<const control::Record>& record, const Tape::Entry& entry) {
     std::vector<bool> wanted;
     for (const Tensor& operand : entry.operands) wanted.push_back(wants(operand));
-    add_present(entry.operands, through_control(*record, entry, take_present(entry.results), wanted));
+    add_present(entry.operands,
+                through_control(*record, entry, take_present(entry.results), wanted));
   }
 
   const Tape& tape_;

@@ -51,9 +51,7 @@ graph::NodePointer over_storage(DType dtype, Shape shape, std::optional<BlockFor
   return primitives::decode(Tensor(make(DType::UInt8, std::move(shape))), *format).node();
 }
 
-bool checks_indices(const graph::Step& step) {
-  return graph::may_fail(step.primitive);
-}
+bool checks_indices(const graph::Step& step) { return graph::may_fail(step.primitive); }
 
 /// Whether two tensors of one rank have the same roles, whatever their sizes.
 bool has_same_names(const roles::RolesPointer& first, const roles::RolesPointer& second) {
@@ -337,7 +335,8 @@ TraceCache::TraceCache(ArgumentShapes shapes, std::vector<size_t> donated)
 }
 
 bool TraceCache::is_nested(std::span<const Tensor> arguments) {
-  return tracing_depth > 0 || graph::BodyScope::is_open() || gradients::is_differentiating(arguments);
+  return tracing_depth > 0 || graph::BodyScope::is_open() ||
+         gradients::is_differentiating(arguments);
 }
 
 std::vector<uint64_t> TraceCache::bind_dims(std::span<const Tensor> arguments) const {

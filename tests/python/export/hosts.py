@@ -125,7 +125,9 @@ class SpirvHost(Host):
         self.folder = path.parent
         self.description = json.loads(path.read_text())
         assert self.description["format"] == "quorem-spirv"
-        is_straight = all(step["kind"] in ("dispatch", "copy") for step in self.description["steps"])
+        is_straight = all(
+            step["kind"] in ("dispatch", "copy") for step in self.description["steps"]
+        )
         assert self.description["version"] == (1 if is_straight else 2)
         version = self.description["requires"]["vulkan"]
         for module in self.description["modules"]:
@@ -182,7 +184,9 @@ class SpirvHost(Host):
         def encode(words):
             def value(kind, content):
                 if kind == "address":
-                    return address + (starts[-2] + self._used if content == "table" else starts[content])
+                    return address + (
+                        starts[-2] + self._used if content == "table" else starts[content]
+                    )
                 return int(content, 16) if kind == "bits" else evaluate(content, sizes)
 
             return np.array([value(*item) for word in words for item in word.items()], np.uint64)

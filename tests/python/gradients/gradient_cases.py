@@ -213,7 +213,10 @@ WITHOUT_CASES = {
         "index_map is_realized isdtype item names nbytes ndim numpy plan result_type same_map save "
         "shape size tolist"
     ),
-    "They take functions": "contract custom_vjp grad jit register_pytree_node value_and_grad vjp",
+    "They take functions": (
+        "contract custom_vjp grad jit register_pytree_node value_and_grad vjp "
+        "cond fori_loop scan while_loop"
+    ),
     "Their gradients are not their slopes, or other tests have them": (
         "quantize realize stop_gradient to_device"
     ),

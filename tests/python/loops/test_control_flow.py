@@ -185,11 +185,23 @@ def test_errors():
             r"fori_loop: carry\['h'\] has shape \(2, 2\) before a step, but \(2,\) after it",
         ),
         (stepping(lambda v: {"h": v["h"] > 0}), qm.DTypeError, r"\['h'\] has dtype float32 .*bool"),
-        (stepping(lambda v: [v[0].T], [named]), qm.RoleError, r"\[0\] has the roles a:2 b:2 .* b:2 a"),
-        (stepping(lambda v: (v["h"],)), TypeError, r"is \{'h': \*\} before a step, but \(\*,\) after"),
-        (stepping(lambda v: {"h": None}), TypeError, r"\['h'\] is a tensor before a step, but None"),
+        (
+            stepping(lambda v: [v[0].T], [named]),
+            qm.RoleError,
+            r"\[0\] has the roles a:2 b:2 .* b:2 a",
+        ),
+        (
+            stepping(lambda v: (v["h"],)),
+            TypeError,
+            r"is \{'h': \*\} before a step, but \(\*,\) after",
+        ),
+        (
+            stepping(lambda v: {"h": None}),
+            TypeError,
+            r"\['h'\] is a tensor before a step, but None",
+        ),
         (stepping(lambda v: (x, "b"), (x, "a")), TypeError, r"carry\[1\] is 'a' before a step"),
-        (stepping(lambda v: v if v["h"][0, 0] else v), RuntimeError, "body of a loop"),
+        (stepping(lambda v: v if v["h"][0, 0] else None), RuntimeError, "body of a loop"),
         (leaked[0].numpy, RuntimeError, "body of a loop"),
         (lambda: qm.scan(lambda h, _: h, x, x), TypeError, "must return a pair"),
         (lambda: qm.scan(max, x), ValueError, "give a length"),
@@ -228,6 +240,31 @@ def test_the_visualizer_shows_each_body(tmp_path):
         "the true branch of a cond",
         "the false branch of a cond",
     ]
-    (node,) = (each for each in nodes["each of the 3 steps of a scan"] if each["operation"] == "exp")
+    (node,) = (
+        each for each in nodes["each of the 3 steps of a scan"] if each["operation"] == "exp"
+    )
     assert "qm.exp(h)" in saved["lines"][node["line"]]["code"]
     assert "the false branch of a cond" in trace.text()
+
+
+@pytest.mark.parametrize("shape", [(), (3,), (5, 13), (2, 3001)], ids=str)
+def test_an_elementwise_scan_is_one_kernel(shape, device):
+    """The longer ones take several launches."""
+
+    def program(lax, xp, xs, rates):
+        def step(carry, x):
+            h, before, count = carry
+            h = xp.where(x > 0, h * 0.5, before * rates) + x + xp.astype(count % 3, h.dtype)
+            return (h, carry[0], count + 1), (h - x, count)
+
+        return lax.scan(step, (xs[0], xp.ones_like(xs[0]), xp.asarray(0)), xs, reverse=True)
+
+    n = qm.Dim("n", 1, 10**6)
+    jitted = qm.jit(lambda *args: program(qm, qm, *args), shapes=[(n, *shape), None])
+    rates = normal(*shape[-1:]) / 8
+    for length in (2, 99 if np.prod(shape) > 100 else 9001):
+        xs = normal(length, *shape)
+        for found, wanted in pairs(jitted(xs, rates), program(unrolled(np), np, xs, rates)):
+            assert_matches(found, wanted, tolerance=1e-6)
+    results = optree.tree_leaves(program(qm, qm, qm.asarray(xs), qm.asarray(rates)))
+    assert len(qm.plan(*results).kernels) == 1

@@ -167,3 +167,22 @@ def test_a_call_that_has_begun_to_overwrite_its_arguments_loses_nothing():
     with interrupted(after=0.01):
         list(map(assign, [x] * 1000))
     assert x.tolist() == [5, 2, 3, 4]
+
+
+@capped(seconds=20)
+def test_endless_loops_stop_and_what_they_would_overwrite_is_whole():
+    x, donated = (qm.asarray(numbered(8)) for _ in range(2))
+
+    def forever(v):
+        return qm.while_loop(lambda v: v[0] == v[0], lambda v: v[::-1], v)
+
+    @qm.jit(donate_argnums=0)
+    def step(state):
+        state[0] *= 2
+        return state, forever(state)
+
+    one_kernel = qm.fori_loop(0, 10**15, lambda _, v: qm.sin(v), x)
+    for work in (forever(x).realize, one_kernel.realize, lambda: step(donated)):
+        with interrupted(after=0.3):
+            work()
+    assert donated.tolist() == x.tolist() == numbered(8).tolist()

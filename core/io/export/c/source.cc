@@ -199,7 +199,8 @@ typedef void kernel(void* const* buffers, const uint64* words, void* scratch, in
   }
 
   /// `depth` counts the enclosing counted loops.
-  void write_commands(codegen::Writer& writer, const planning::Commands& commands, int depth) const {
+  void write_commands(codegen::Writer& writer, const planning::Commands& commands,
+                      int depth) const {
     namespace command = planning::command;
     const auto write_block = [&](const std::string& head, const planning::Commands& body) {
       writer.open_block(head);
@@ -211,7 +212,8 @@ typedef void kernel(void* const* buffers, const uint64* words, void* scratch, in
       std::visit(
           Overloaded{
               [&](const command::Launch& kernels) {
-                for (int k = kernels.first; k < kernels.last; ++k) launch(writer, routine_.kernels[k]);
+                for (int k = kernels.first; k < kernels.last; ++k)
+                  launch(writer, routine_.kernels[k]);
               },
               [&](const command::Swap& swap) {
                 writer.line(Substitute(
@@ -219,9 +221,10 @@ typedef void kernel(void* const* buffers, const uint64* words, void* scratch, in
                     swap.first, swap.second));
               },
               [&](const command::For& loop) {
-                writer.open_block(Substitute(loop.reverse ? "for (int64 step$0 = $1; step$0-- > 0;)"
-                                                    : "for (int64 step$0 = 0; step$0 < $1; ++step$0)",
-                                       depth, writer.print(loop.count)));
+                writer.open_block(Substitute(loop.reverse
+                                                 ? "for (int64 step$0 = $1; step$0-- > 0;)"
+                                                 : "for (int64 step$0 = 0; step$0 < $1; ++step$0)",
+                                             depth, writer.print(loop.count)));
                 writer.line(Substitute("words[$0] = step$1;", loop.counter, depth));
                 write_commands(writer, loop.body, depth + 1);
                 writer.close();
