@@ -4,11 +4,13 @@
 #include <atomic>
 #include <chrono>
 #include <exception>
+#include <memory>
 #include <utility>
 #include <vector>
 
 #include "absl/container/fixed_array.h"
 #include "backends/cpu/allocator.h"
+#include "backends/host_executable.h"
 #include "symbolic/process/interruption.h"
 
 namespace quorem::backends::cpu {
@@ -27,6 +29,7 @@ struct Launch {
   int first_slot = 0;
   /// If it reuses another kernel's function: each slot of that kernel, paired with this one's.
   std::vector<std::pair<int, int>> substitutes;
+  bool has_one_task = last_task == Index(0);
 };
 
 std::vector<std::pair<int, int>> substitutes(const Function& function,
@@ -59,7 +62,7 @@ void run_tasks(ThreadPool& pool, int64_t tasks, const auto& work) {
   if (interruption) std::rethrow_exception(interruption);
 }
 
-class CpuExecutable final : public Executable {
+class CpuExecutable final : public HostExecutable {
  public:
   CpuExecutable(std::span<const codegen::Kernel> kernels, std::vector<FunctionPointer> functions,
                 ThreadPool& pool, std::atomic<int64_t>& launch_count)
@@ -96,7 +99,43 @@ class CpuExecutable final : public Executable {
     return seconds;
   }
 
+  int64_t scratch_bytes() const override { return scratch_stride_ * pool_.threads(); }
+  std::shared_ptr<std::byte> allocate_scratch() const override { return scratch_block(); }
+
+  void launch(void* const* addresses, std::span<const uint64_t> parameters,
+              std::byte* scratch) const override {
+    absl::FixedArray<void*, 64> substituted(substituted_slots_);
+    for (const Launch& each : launches_) {
+      launch_one(each, addresses, substituted.data(), parameters, scratch);
+    }
+  }
+
+  void count_launches(int64_t kernels) const override {
+    launch_count_.fetch_add(kernels, std::memory_order_relaxed);
+  }
+
  private:
+  Allocator::Block scratch_block() const {
+    if (scratch_stride_ == 0) return {};
+    // Scratch is sized for the upper bounds of symbolic sizes, so most of it may go unused.
+    return Allocator::shared().allocate(
+        scratch_bytes(), has_sizes_ ? Allocator::Use::Sparse : Allocator::Use::Whole);
+  }
+
+  [[gnu::always_inline]] void launch_one(const Launch& launch, void* const* addresses,
+                                         void** substituted, std::span<const uint64_t> parameters,
+                                         std::byte* scratch) const {
+    for (const auto& [read, own] : launch.substitutes) substituted[read] = addresses[own];
+    void* const* table = launch.substitutes.empty() ? addresses : substituted;
+    const std::span<const uint64_t> scalars = parameters.subspan(launch.first_slot);
+    if (launch.has_one_task) return launch.function(table, scalars.data(), scratch, 0, 1);
+    run_tasks(pool_, count_tasks(launch.last_task, launch.sizes, scalars),
+              [&](int thread, int64_t begin, int64_t end) {
+                launch.function(table, scalars.data(), scratch + (thread * scratch_stride_), begin,
+                                end);
+              });
+  }
+
   /// Calls `around` for each kernel, with a function that runs it.
   void launch_each(std::span<const BufferPointer> slots, std::span<const uint64_t> parameters,
                    const auto& around) const {
@@ -105,27 +144,14 @@ class CpuExecutable final : public Executable {
       return buffer ? buffer->host_data() : nullptr;
     });
     // Allocated before any kernel runs, so that a MemoryError leaves every buffer as it was.
-    Allocator::Block scratch;
-    if (scratch_stride_ > 0) {
-      // Scratch is sized for the upper bounds of symbolic sizes, so most of it may go unused.
-      scratch =
-          Allocator::shared().allocate(scratch_stride_ * pool_.threads(),
-                                       has_sizes_ ? Allocator::Use::Sparse : Allocator::Use::Whole);
-    }
+    const Allocator::Block scratch = scratch_block();
     absl::FixedArray<void*, 32> substituted(substituted_slots_);
-    for (const Launch& launch : launches_) {
-      for (const auto& [read, own] : launch.substitutes) substituted[read] = buffers[own];
-      void* const* table = launch.substitutes.empty() ? buffers.data() : substituted.data();
-      if (&launch != &launches_.front()) process::check_interruption();
-      const std::span<const uint64_t> scalars = parameters.subspan(launch.first_slot);
-      around([&] {
-        run_tasks(pool_, count_tasks(launch.last_task, launch.sizes, scalars), [&](int thread, int64_t begin, int64_t end) {
-          launch.function(table, scalars.data(), scratch.get() + (thread * scratch_stride_), begin,
-                          end);
-        });
-      });
+    for (const Launch& each : launches_) {
+      if (&each != &launches_.front()) process::check_interruption();
+      around(
+          [&] { launch_one(each, buffers.data(), substituted.data(), parameters, scratch.get()); });
     }
-    launch_count_.fetch_add(std::ssize(launches_), std::memory_order_relaxed);
+    count_launches(std::ssize(launches_));
   }
 
   std::vector<FunctionPointer> functions_;
@@ -140,8 +166,8 @@ class CpuExecutable final : public Executable {
 }  // namespace
 
 std::unique_ptr<Executable> make_executable(std::span<const codegen::Kernel> kernels,
-                                            std::vector<FunctionPointer> functions, ThreadPool& pool,
-                                            std::atomic<int64_t>& launches) {
+                                            std::vector<FunctionPointer> functions,
+                                            ThreadPool& pool, std::atomic<int64_t>& launches) {
   return std::make_unique<CpuExecutable>(kernels, std::move(functions), pool, launches);
 }
 

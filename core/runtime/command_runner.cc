@@ -9,51 +9,37 @@
 
 namespace quorem::planning {
 
-/// The state of one run.
-class CommandRunner::Run {
+namespace {
+
+using backends::BufferPointer;
+using Executables = std::span<const std::unique_ptr<backends::Executable>>;
+
+/// Looking for Ctrl-C takes as long as a small kernel does.
+constexpr uint32_t kStepsBetweenChecks = 8;
+
+/// Launches on any device, and may time each kernel.
+class DeviceLauncher {
  public:
-  Run(const CommandRunner& runner, std::span<backends::BufferPointer> slots,
-      std::span<const uint64_t> scalars, bool is_timed)
-      : runner_(runner), slots_(slots), scalars_(scalars.begin(), scalars.end()) {
-    scalars_.insert(scalars_.begin() + std::ssize(runner.sizes_), runner.execution_.counters, 0);
-    if (is_timed) times_.resize(runner.executables_.size());
-  }
+  DeviceLauncher(Executables executables, std::span<BufferPointer> slots, bool is_timed)
+      : executables_(executables), slots_(slots), times_(is_timed ? executables.size() : 0) {}
 
-  void run(const Commands& commands) {
-    for (const Command& command : commands) std::visit(*this, command.action);
-  }
-
-  void operator()(const command::Launch& launch) {
-    const backends::Executable& executable = *runner_.executables_[launch.first];
-    if (times_.empty()) return executable.run(slots_, scalars_);
-    const std::vector<double> seconds = executable.run_timed(slots_, scalars_);
+  void launch(const command::Launch& kernels, std::span<const uint64_t> scalars) {
+    const backends::Executable& executable = *executables_[kernels.first];
+    if (times_.empty()) return executable.run(slots_, scalars);
+    const std::vector<double> seconds = executable.run_timed(slots_, scalars);
     if (seconds.empty()) times_.clear();
     for (size_t k = 0; k < seconds.size(); ++k) {
-      times_[launch.first + k].total += seconds[k];
-      ++times_[launch.first + k].launches;
+      times_[kernels.first + k].total += seconds[k];
+      ++times_[kernels.first + k].launches;
     }
   }
 
-  void operator()(const command::Swap& swap) { slots_[swap.first].swap(slots_[swap.second]); }
+  void swap(int first, int second) { slots_[first].swap(slots_[second]); }
 
-  void operator()(const command::For& loop) {
-    const int64_t count = graph::evaluate(loop.count, {runner_.sizes_, scalars_});
-    for (int64_t step = 0; step < count; ++step) {
-      process::check_interruption();
-      scalars_[loop.counter] = loop.reverse ? count - 1 - step : step;
-      run(loop.body);
-    }
-  }
-
-  void operator()(const command::While& loop) {
-    while (holds(loop.carried.front())) {
-      process::check_interruption();
-      run(loop.body);
-    }
-  }
-
-  void operator()(const command::If& branch) {
-    run(holds(branch.condition) ? branch.taken : branch.otherwise);
+  bool holds(int slot) const {
+    std::byte value{};
+    slots_[slot]->read({&value, 1});
+    return value != std::byte{0};
   }
 
   std::vector<double> mean_seconds() const {
@@ -70,22 +56,106 @@ class CommandRunner::Run {
     double launches = 0;
   };
 
-  bool holds(int slot) const {
-    std::byte value{};
-    slots_[slot]->read({&value, 1});
-    return value != std::byte{0};
-  }
-
-  const CommandRunner& runner_;
-  std::span<backends::BufferPointer> slots_;
-  std::vector<uint64_t> scalars_;
+  Executables executables_;
+  std::span<BufferPointer> slots_;
   std::vector<Time> times_;
 };
+
+/// Launches on the host, with one table of addresses and one block of scratch for the whole run.
+class HostLauncher {
+ public:
+  HostLauncher(Executables executables, std::span<BufferPointer> slots,
+               const backends::HostExecutable& largest)
+      : executables_(executables),
+        slots_(slots),
+        largest_(largest),
+        scratch_(largest.allocate_scratch()) {
+    addresses_.reserve(slots.size());
+    for (const BufferPointer& buffer : slots) addresses_.push_back(buffer->host_data());
+  }
+  HostLauncher(const HostLauncher&) = delete;
+  HostLauncher& operator=(const HostLauncher&) = delete;
+  ~HostLauncher() { largest_.count_launches(launched_); }
+
+  void launch(const command::Launch& kernels, std::span<const uint64_t> scalars) {
+    // NOLINTNEXTLINE(cppcoreguidelines-pro-type-static-cast-downcast): one device made them all.
+    static_cast<const backends::HostExecutable&>(*executables_[kernels.first])
+        .launch(addresses_.data(), scalars, scratch_.get());
+    launched_ += kernels.last - kernels.first;
+  }
+
+  void swap(int first, int second) {
+    slots_[first].swap(slots_[second]);
+    std::swap(addresses_[first], addresses_[second]);
+  }
+
+  bool holds(int slot) const { return *static_cast<const char*>(addresses_[slot]) != 0; }
+
+ private:
+  Executables executables_;
+  std::span<BufferPointer> slots_;
+  const backends::HostExecutable& largest_;
+  std::shared_ptr<std::byte> scratch_;
+  std::vector<void*> addresses_;
+  int64_t launched_ = 0;
+};
+
+template <class Launcher>
+class CommandWalker {
+ public:
+  CommandWalker(Launcher& launcher, std::span<const symbolic::Index> sizes, int counters,
+                std::span<const uint64_t> scalars)
+      : launcher_(launcher), sizes_(sizes), scalars_(scalars.begin(), scalars.end()) {
+    scalars_.insert(scalars_.begin() + std::ssize(sizes), counters, 0);
+  }
+
+  void run(const Commands& commands) {
+    for (const Command& command : commands) std::visit(*this, command.action);
+  }
+
+  void operator()(const command::Launch& kernels) { launcher_.launch(kernels, scalars_); }
+  void operator()(const command::Swap& swap) { launcher_.swap(swap.first, swap.second); }
+
+  void operator()(const command::For& loop) {
+    const int64_t count = graph::evaluate(loop.count, {sizes_, scalars_});
+    for (int64_t step = 0; step < count; ++step) {
+      scalars_[loop.counter] = loop.reverse ? count - 1 - step : step;
+      take_step(loop.body);
+    }
+  }
+
+  void operator()(const command::While& loop) {
+    while (launcher_.holds(loop.carried.front())) take_step(loop.body);
+  }
+
+  void operator()(const command::If& branch) {
+    run(launcher_.holds(branch.condition) ? branch.taken : branch.otherwise);
+  }
+
+ private:
+  void take_step(const Commands& body) {
+    if (++steps_ % kStepsBetweenChecks == 0) process::check_interruption();
+    run(body);
+  }
+
+  Launcher& launcher_;
+  std::span<const symbolic::Index> sizes_;
+  std::vector<uint64_t> scalars_;
+  uint32_t steps_ = 0;
+};
+
+}  // namespace
 
 CommandRunner::CommandRunner(const ExecutionPlan& execution, std::span<const symbolic::Index> sizes,
                              backends::Device& device, const codegen::Target& target)
     : execution_(execution), sizes_(sizes), executables_(execution.kernels.size()) {
   compile(execution.commands, device, target);
+  for (const auto& executable : executables_) {
+    const auto* host = dynamic_cast<const backends::HostExecutable*>(executable.get());
+    if (host != nullptr && (host_ == nullptr || host->scratch_bytes() > host_->scratch_bytes())) {
+      host_ = host;
+    }
+  }
 }
 
 void CommandRunner::compile(const Commands& commands, backends::Device& device,
@@ -114,9 +184,13 @@ void CommandRunner::run(std::span<backends::BufferPointer> slots, std::span<cons
     if (!executables_.empty()) executables_.front()->run(slots, scalars);
     return;
   }
-  Run run(*this, slots, scalars, seconds != nullptr);
-  run.run(execution_.commands);
-  if (seconds != nullptr) *seconds = run.mean_seconds();
+  if (host_ != nullptr && seconds == nullptr) {
+    HostLauncher launcher(executables_, slots, *host_);
+    return CommandWalker(launcher, sizes_, execution_.counters, scalars).run(execution_.commands);
+  }
+  DeviceLauncher launcher(executables_, slots, seconds != nullptr);
+  CommandWalker(launcher, sizes_, execution_.counters, scalars).run(execution_.commands);
+  if (seconds != nullptr) *seconds = launcher.mean_seconds();
 }
 
 }  // namespace quorem::planning

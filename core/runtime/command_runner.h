@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "backends/device.h"
+#include "backends/host_executable.h"
 #include "core/compiler/execution_plan.h"
 
 namespace quorem::planning {
@@ -23,14 +23,14 @@ class CommandRunner {
            std::vector<double>* seconds) const;
 
  private:
-  class Run;
-
   void compile(const Commands& commands, backends::Device& device, const codegen::Target& target);
 
   const ExecutionPlan& execution_;
   std::span<const symbolic::Index> sizes_;
   /// At the first kernel of each Launch. Null elsewhere.
   std::vector<std::unique_ptr<backends::Executable>> executables_;
+  /// If they run on the host, the one that needs the most scratch. Otherwise null.
+  const backends::HostExecutable* host_ = nullptr;
 };
 
 }  // namespace quorem::planning

@@ -4,6 +4,7 @@ from math import e, inf, nan, pi
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 from quorem import nn, random
 from quorem._contract import contract
+from quorem._control_flow import cond, fori_loop, scan, while_loop
 from quorem._core import *
 from quorem._core import DType, Tensor
 from quorem._core import __version__ as __version__
@@ -100,6 +101,7 @@ __all__ = [
     "ceil",
     "clip",
     "concat",
+    "cond",
     "conj",
     "contract",
     "copysign",
@@ -138,6 +140,7 @@ __all__ = [
     "float64",
     "floor",
     "floor_divide",
+    "fori_loop",
     "from_blocks",
     "from_dlpack",
     "full",
@@ -231,6 +234,7 @@ __all__ = [
     "rsqrt",
     "same_map",
     "save",
+    "scan",
     "scatter_add",
     "searchsorted",
     "sign",
@@ -279,6 +283,7 @@ __all__ = [
     "vjp",
     "vstack",
     "where",
+    "while_loop",
     "zeros",
     "zeros_like",
 ]

@@ -105,7 +105,10 @@ class SpirvWriter {
   void write() {
     files::ReplacementFile description(path_);
     Json steps = steps_of(routine_.commands);
-    const int version = routine_.sections.empty() ? kStraightVersion : kControlFlowVersion;
+    const bool is_straight = std::ranges::all_of(routine_.commands, [](const auto& command) {
+      return std::holds_alternative<planning::command::Launch>(command.action);
+    });
+    const int version = is_straight ? kStraightVersion : kControlFlowVersion;
     for (const auto& [from, to, bytes] : routine_.copies) {
       steps.push_back({{"kind", "copy"},
                        {"barrier", true},
