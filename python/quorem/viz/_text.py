@@ -213,7 +213,7 @@ class _Writer:
         for number, plan in enumerate(self._trace["plans"]):
             sizes = "".join(f", {size['name']} = {size['value']}" for size in plan["sizes"])
             title = f"== plan {number}: {plan['device']}, {_counted(plan['runs'], 'run')}{sizes}"
-            yield self._line(0, ", ".join(filter(None, [title, plan["place"]])), _BOLD)
+            yield self._line(0, ", ".join(filter(None, [title, plan.get("place")])), _BOLD)
             for stage in plan["stages"]:
                 yield from self._stage(plan, stage)
                 yield ""

@@ -22,7 +22,7 @@ export function kernelList() {
     item.style.setProperty('--share', `${seconds ? 100 * seconds / slowest : 0}%`);
     const heading = stage === plan.stages[0] && make('h2.spread', `Plan ${planNumber}`,
       make('span', `${plan.device} · ${plan.runs === 0 ? 'not run' : counted(plan.runs, 'run')}${
-        plan.place === '' ? '' : ` · ${plan.place}`}`));
+        plan.place ? ` · ${plan.place}` : ''}`));
     return [heading, set(item, { 'aria-current': number === here().kernel })];
   });
 }
