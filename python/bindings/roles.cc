@@ -227,7 +227,10 @@ void bind_roles(py::module_& module) {
       },
       Stub{"(text: str, /, **tensors_and_sizes: _Operand) -> Tensor"},
       "The tensor that a coordinate equation defines: `let('c[i, j] = sum[k](a[i, k] * b[k, j])', "
-      "a=a, b=b)`. Keywords give its tensors, sizes, and the ranges that cannot be inferred.");
+      "a=a, b=b)`. Keywords give its tensors, sizes, and the ranges that cannot be inferred. "
+      "Statements separated by `;` may form a recurrence, as in `f[0] = 1; f[n in 1..N] = n * "
+      "f[n-1]`, "
+      "and the result is the tensor of the last.");
 }
 
 }  // namespace quorem::python

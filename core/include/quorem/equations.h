@@ -12,6 +12,8 @@
 namespace quorem {
 
 /// The tensor that a coordinate equation defines: `c[i, j] = sum[k](a[i, k] * b[k, j])`.
+/// Several statements, separated by `;`, may define tensors piece by piece and by recurrences. The
+/// result is then the tensor of the last.
 ///
 /// `arguments` gives its tensors, sizes and numbers, and the ranges that cannot be inferred. Throws
 /// RoleError for malformed text or roles that disagree, and ShapeError for sizes that do not fit.

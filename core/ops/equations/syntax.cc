@@ -17,6 +17,7 @@ using symbolic::Infix;
 
 /// No equation needs more, and the work of lowering one grows faster than its length.
 constexpr int kMostParts = 20000;
+constexpr size_t kMostStatements = 128;
 
 std::optional<Scalar> named_number(std::string_view word) {
   if (word == "True" || word == "False") return word == "True";
@@ -29,18 +30,30 @@ class Parser {
  public:
   explicit Parser(const Text& text) : text_(text), scanner_(text) {}
 
+  std::vector<Equation> statements() {
+    std::vector<Equation> all;
+    do {
+      if (all.size() == kMostStatements)
+        scanner_.fail("there are more than ", kMostStatements, " statements");
+      all.push_back(equation());
+    } while (scanner_.take(";") && !scanner_.at_end());
+    if (!scanner_.at_end()) scanner_.fail("expected an operator, 'where', ';' or the end");
+    return all;
+  }
+
   Equation equation() {
     roles::Scanner ahead = scanner_;
     if (ahead.take("let") && !ahead.peek_name().empty()) scanner_.expect("let");
     Syntax left = begin(Form::Access);
     left.name = scanner_.name();
     may_have_range_ = true;
+    left_ = &left;
     if (scanner_.take("[")) read_list(left, "]", 1);
     may_have_range_ = false;
     if (scanner_.at("==")) scanner_.fail("expected '=', not '=='");
     scanner_.expect("=");
     Syntax right = guarded(0);
-    if (!scanner_.at_end()) scanner_.fail("expected an operator, 'where' or the end");
+    left_ = nullptr;
     return {std::move(left), std::move(right)};
   }
 
@@ -53,6 +66,11 @@ class Parser {
     } else if (scanner_.take("(")) {
       syntax.form = Form::Brackets;
       add(syntax, guarded(depth + 1));
+      syntax.name = scanner_.take_one_of({"<=", ">=", "==", "!=", "<", ">"});
+      if (!syntax.name.empty()) {
+        syntax.form = Form::Relation;
+        add(syntax, sum(depth + 1));
+      }
       scanner_.expect(")");
     } else if (scanner_.at_number()) {
       syntax.number = number();
@@ -82,6 +100,9 @@ class Parser {
   }
 
   void add(Syntax& parent, Syntax operand) {
+    if (operand.form == Form::Range && parent.form != Form::Access) {
+      text_.fail(operand.position, "a range stands alone as an index");
+    }
     parent.height = std::max(parent.height, operand.height + 1);
     scanner_.limit(parent.height);
     parent.operands.push_back(std::move(operand));
@@ -101,15 +122,72 @@ class Parser {
       Syntax where = begin(Form::Where);
       scanner_.expect("where");
       Syntax all = begin(Form::All);
+      std::vector<Binding> bindings;
       do {
-        add(all, comparison(depth));
+        if (at_binding()) {
+          bindings.push_back(binding(depth));
+        } else {
+          add(all, comparison(depth));
+        }
       } while (scanner_.take("and"));
+      const bool guards = !all.operands.empty();
       add(where, std::move(value));
       add(where, std::move(all));
-      if (scanner_.take("else")) add(where, sum(depth));
-      value = std::move(where);
+      if (guards && scanner_.take("else")) add(where, sum(depth));
+      for (auto each = bindings.rbegin(); each != bindings.rend(); ++each) {
+        bind(*each, where);
+        if (left_->mentions(each->name.name)) bind(*each, *left_);
+      }
+      value = guards ? std::move(where) : std::move(where.operands.front());
     }
     return value;
+  }
+
+  /// `name = index`, after a `where`.
+  struct Binding {
+    Syntax name;
+    Syntax index;
+  };
+
+  bool at_binding() const {
+    roles::Scanner ahead = scanner_;
+    if (ahead.peek_name().empty()) return false;
+    ahead.name();
+    return ahead.at("=") && !ahead.at("==");
+  }
+
+  /// A coordinate of the left may be bound only for the whole statement, and to new coordinates.
+  Binding binding(int depth) {
+    Binding made{.name = begin(Form::Name)};
+    const std::string& name = made.name.name = scanner_.name();
+    scanner_.expect("=");
+    made.index = sum(depth);
+    bool is_new = false;
+    made.index.for_each([&](const Syntax& part) {
+      is_new |= part.form == Form::Name && !left_->mentions(part.name);
+    });
+    if (made.index.mentions(name) || std::ranges::count(reduced_, name) != 0 ||
+        (left_->mentions(name) && (depth > 0 || !is_new))) {
+      text_.fail(made.name.position, name,
+                 " is in use, so it cannot be bound; compare it with '=='");
+    }
+    return made;
+  }
+
+  void bind(const Binding& bound, Syntax& syntax) {
+    int uses = 0;
+    int size = 0;
+    syntax.for_each([&](const Syntax& part) {
+      uses += part.form == Form::Name && part.name == bound.name.name ? 1 : 0;
+    });
+    if (uses == 0 && !left_->mentions(bound.name.name)) {
+      text_.fail(bound.name.position, bound.name.name, " is bound, but not used");
+    }
+    bound.index.for_each([&](const Syntax& /*part*/) { ++size; });
+    parts_ += uses * size;
+    if (parts_ > kMostParts) scanner_.fail("the equation has more than ", kMostParts, " parts");
+    replace(syntax, bound.name.name, bound.index);
+    scanner_.limit(syntax.height);
   }
 
   Syntax comparison(int depth) {
@@ -144,16 +222,26 @@ class Parser {
       may_have_range_ = outside;
       if (!scanner_.take("(")) return refuse_ranges(syntax);
       syntax.form = Form::Reduction;
+      const size_t outer = reduced_.size();
+      for (const Syntax& name : syntax.operands) reduced_.push_back(name.name);
       add(syntax, guarded(depth));
+      reduced_.resize(outer);
       scanner_.expect(")");
     } else if (may_have_range_ && scanner_.take(":")) {
       add(syntax, operand(depth));
+    } else if (may_have_range_ && scanner_.take("in")) {
+      syntax.form = Form::Range;
+      may_have_range_ = false;
+      add(syntax, sum(depth));
+      scanner_.expect("..");
+      add(syntax, sum(depth));
+      may_have_range_ = true;
     }
   }
 
   void refuse_ranges(const Syntax& access) const {
     access.for_each([this](const Syntax& part) {
-      if (part.form == Form::Name && !part.operands.empty()) {
+      if (part.form == Form::Range || (part.form == Form::Name && !part.operands.empty())) {
         text_.fail(part.position, "a range belongs on the left, or in the brackets of a reduction");
       }
     });
@@ -175,6 +263,9 @@ class Parser {
   roles::Scanner scanner_;
   bool may_have_range_ = false;
   int parts_ = 0;
+  /// The left of the statement, and the coordinates of the enclosing reductions.
+  Syntax* left_ = nullptr;
+  std::vector<std::string> reduced_;
 };
 
 }  // namespace
@@ -197,10 +288,23 @@ std::vector<const Syntax*> factors_of(const Syntax& product) {
   return factors;
 }
 
+void replace(Syntax& syntax, const std::string& name, const Syntax& replacement) {
+  if (syntax.form == Form::Name && syntax.name == name && syntax.operands.empty()) {
+    const size_t position = syntax.position;
+    syntax = replacement;
+    syntax.position = position;
+    return;
+  }
+  for (Syntax& operand : syntax.operands) {
+    replace(operand, name, replacement);
+    syntax.height = std::max(syntax.height, operand.height + 1);
+  }
+}
+
 bool is_reserved(std::string_view word) {
   return word == "where" || word == "else" || word == "and" || named_number(word).has_value();
 }
 
-Equation parse(const Text& text) { return Parser(text).equation(); }
+std::vector<Equation> parse(const Text& text) { return Parser(text).statements(); }
 
 }  // namespace quorem::equations

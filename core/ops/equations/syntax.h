@@ -19,10 +19,14 @@ struct Syntax {
     Number,
     /// Where a coordinate is introduced, its range may be the operand.
     Name,
+    /// `name in a..b`, on the left or in the brackets of a reduction.
+    Range,
     Brackets,
     Negation,
     /// `name` is the operator: `+ - * / // %`.
     Binary,
+    /// A comparison of two values, in brackets. `name` is the operator.
+    Relation,
     Call,
     /// `name[operands]`.
     Access,
@@ -57,6 +61,8 @@ struct Syntax {
 bool same_text(const Syntax& first, const Syntax& second);
 /// The operands of a chain of `*`.
 std::vector<const Syntax*> factors_of(const Syntax& product);
+/// Puts `replacement` for each use of `name`, at the position of that use.
+void replace(Syntax& syntax, const std::string& name, const Syntax& replacement);
 bool is_reserved(std::string_view word);
 
 struct Equation {
@@ -65,7 +71,7 @@ struct Equation {
   Syntax right;
 };
 
-/// Throws RoleError.
-Equation parse(const Text& text);
+/// The statements of a text, with each index that a `where` binds written out. Throws RoleError.
+std::vector<Equation> parse(const Text& text);
 
 }  // namespace quorem::equations

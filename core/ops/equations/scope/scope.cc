@@ -16,13 +16,13 @@ constexpr size_t kMostCoordinates = 64;
 constexpr int64_t kLargestIndex = 20000;
 constexpr int64_t kProvisionalRange = int64_t{1} << 40;
 
+}  // namespace
+
 std::optional<Size> as_size(const Scalar& scalar) {
   if (const auto* integer = std::get_if<int64_t>(&scalar.value())) return *integer;
   if (const auto* size = std::get_if<Size>(&scalar.value())) return *size;
   return std::nullopt;
 }
-
-}  // namespace
 
 Scope::Scope(const Text& text, const Equation& equation, const Arguments& arguments)
     : text_(text), equation_(equation), arguments_(arguments) {
@@ -35,14 +35,6 @@ Scope::Scope(const Text& text, const Equation& equation, const Arguments& argume
 
 void Scope::read_arguments() {
   for (const auto& [name, value] : arguments_) {
-    bool is_used = equation_.left.mentions(name);
-    equation_.right.for_each([&, &name = name](const Syntax& part) {
-      is_used |= part.name == name && (part.form == Form::Name || part.form == Form::Access);
-    });
-    if (!is_used) {
-      throw RoleError(
-          message("let: ", name, " is given, but '", text_.characters, "' does not use it"));
-    }
     if (value.scalar() == nullptr) continue;
     if (const std::optional<Size> size = as_size(*value.scalar())) sizes_.emplace_back(name, *size);
   }

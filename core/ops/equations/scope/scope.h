@@ -12,6 +12,9 @@ namespace quorem::equations {
 
 using Arguments = std::vector<std::pair<std::string, Operand>>;
 
+/// Nothing for a number that is not an int64 or a Size.
+std::optional<Size> as_size(const Scalar& scalar);
+
 /// What each name in an equation stands for, with every range and multiplier inferred.
 class Scope {
  public:
