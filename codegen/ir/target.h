@@ -80,6 +80,9 @@ struct Target {
   int64_t streaming_bytes = int64_t{32} << 20;
   /// The same for a transposition, whose scattered lines cost far more to fetch than to overwrite.
   int64_t scattered_streaming_bytes = int64_t{8} << 20;
+  /// Whether the kernels are launched at each step of a loop, so that even a small one repays a
+  /// schedule that takes longer to compile.
+  bool is_in_loop = false;
   /// For InstructionSet::Spirv.
   Gpu gpu;
 

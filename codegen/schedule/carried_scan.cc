@@ -20,6 +20,8 @@ namespace {
 /// About ten milliseconds, in scalar instructions.
 constexpr double kWorkInALaunch = 1 << 26;
 constexpr double kFewestSteps = 8;
+/// The kernel IR has no early exit, so the steps after a condition fails are idle.
+constexpr double kMostConditionalSteps = 32;
 /// A body's unrolled copies together have about this many instructions.
 constexpr double kUnrolledWork = 256;
 
@@ -46,10 +48,13 @@ std::vector<Expression> nodes_of_step(const CarriedScan& scan) {
   return nodes;
 }
 
-double work_of_step(const CarriedScan& scan) {
-  double total = 1;
-  for (const Definition& definition : step_of(scan)) total += work(definition.value) + 1;
-  return total;
+/// The carry that a node loads, or -1.
+int carry_loaded_by(const CarriedScan& scan, Expression node) {
+  if (node->kind != ExpressionNode::Kind::Load || node->format) return -1;
+  for (int k = 0; k < std::ssize(scan.carries); ++k) {
+    if (scan.carries[k] == node->number && node->indices == step_of(scan)[k].coordinates) return k;
+  }
+  return -1;
 }
 
 class ScanWriter {
@@ -61,9 +66,7 @@ class ScanWriter {
       loads_.push_back({pool.load(next.value->dtype, scan.carries[k], next.coordinates)});
     }
     for (const Expression node : nodes_of_step(scan)) {
-      const auto found = std::ranges::find(scan.carries, node->number);
-      if (node->kind != ExpressionNode::Kind::Load || found == scan.carries.end()) continue;
-      loads_[found - scan.carries.begin()].push_back(node);
+      if (const int carry = carry_loaded_by(scan, node); carry >= 0) loads_[carry].push_back(node);
     }
   }
 
@@ -72,13 +75,18 @@ class ScanWriter {
     EmitContext before = context.assuming({});
     const Index number = context.workspace().pool().loop("j", scan_.count);
     const Index taken = scan_.begin + number;
-    const Values last = context.builder().loop(number, carried(before, 0), [&](const Values& now) {
+    const auto take_step = [&](const Values& now) {
       EmitContext step = context.inner(
           {.loop = scan_.line, .base = scan_.reverse ? scan_.line.upper() - taken : taken});
       remember(step, now);
       Values next = carried(step, count_);
       for (const Definition& row : definitions_.subspan(2 * count_)) store_once(step, row);
       return next;
+    };
+    Builder& builder = context.builder();
+    const Values last = builder.loop(number, carried(before, 0), [&](const Values& now) {
+      if (!scan_.is_conditional) return take_step(now);
+      return builder.branch(now.front(), [&] { return take_step(now); }, [&] { return now; });
     });
     EmitContext after = context.assuming({});
     remember(after, last);
@@ -161,17 +169,26 @@ Blocking blocking_of(const CarriedScan& scan, const Target& target) {
 bool keeps_carries_in_registers(const CarriedScan& scan) {
   return std::ranges::all_of(nodes_of_step(scan), [&](Expression node) {
     if (node->kind == ExpressionNode::Kind::Lookup) return !reads_a_carry(scan, node->operands[1]);
-    const auto found = std::ranges::find(scan.carries, node->number);
-    return node->kind != ExpressionNode::Kind::Load || found == scan.carries.end() ||
-           (!node->format &&
-            node->indices == step_of(scan)[found - scan.carries.begin()].coordinates);
+    return node->kind != ExpressionNode::Kind::Load ||
+           std::ranges::count(scan.carries, node->number) == 0 || carry_loaded_by(scan, node) >= 0;
   });
+}
+
+double work_of_step(const CarriedScan& scan) {
+  double total = 1;
+  for (const Expression node : nodes_of_step(scan)) {
+    if (node->kind == ExpressionNode::Kind::Apply)
+      total += cost(node->operation, node->operands.back()->dtype);
+    if (node->kind == ExpressionNode::Kind::Load) ++total;
+  }
+  return total + static_cast<double>(step_of(scan).size());
 }
 
 int64_t steps_in_a_launch(const CarriedScan& scan, const Target& target) {
   if (target.is_gpu()) {
     double weight = 1;
-    for (const Definition& each : scan.stage.definitions) weight += gpu::loop_weight(each.value);
+    for (const Definition& each : scan.stage.definitions)
+      weight += gpu::loop_weight(each.value) - 1;
     return std::max<int64_t>(static_cast<int64_t>(gpu::kMostLoopSteps / 2 / weight), 1);
   }
   const double elements = std::max(iterations(scan.stage.shared), 1.0);
@@ -186,7 +203,8 @@ int64_t steps_in_a_launch(const CarriedScan& scan, const Target& target) {
   }
   const double steps = std::min(kWorkInALaunch / (elements * work_of_step(scan)),
                                 static_cast<double>(target.level2_bytes) / row_bytes);
-  return static_cast<int64_t>(std::max(steps, kFewestSteps));
+  return static_cast<int64_t>(
+      std::max(scan.is_conditional ? std::min(steps, kMostConditionalSteps) : steps, kFewestSteps));
 }
 
 Kernel schedule_scan(Pipeline& pipeline, CarriedScan scan, const Target& target) {

@@ -22,7 +22,9 @@ struct Section {
   std::string place;
   /// The positions of its kernels among the plan's.
   std::vector<int> kernels;
-  /// Whether it is the body of an ElementwiseScan, and so was fused whole.
+  /// As in its Target.
+  bool is_in_loop = false;
+  /// Whether it is the body of a FusedLoop, and so was fused whole.
   bool is_one_kernel = false;
 };
 

@@ -62,7 +62,8 @@ def recurrent(lax, xp, w, h, xs):
 
 
 def rotated_carries(lax, xp, a, b, c):
-    return lax.scan(lambda s, _: ((s[1], s[2], s[0], s[3], a), s[0]), (a, b, c, c, c), length=5)
+    step = lambda s, _: ((s[1], s[2], s[0][::-1], s[3], a), s[0])  # noqa: E731
+    return lax.scan(step, (a, b, c, c, c), length=5)
 
 
 def shared_arrays(lax, xp, x):
@@ -161,6 +162,26 @@ def pointer_chase(lax, xp, links):
     return lax.scan(lambda at, row: (row[at], at), links[0, 0], links, reverse=True)
 
 
+def small_system(lax, xp, m, y, drive):
+    def step(carry, x):
+        y, spread = carry
+        y = xp.stack([y[1], x - y[0] * y[2], xp.max(spread @ y)]) * 0.5
+        return (y, xp.tanh(m @ spread.T)), (y[:2], y.sum())
+
+    return lax.scan(step, (y, m), drive)
+
+
+def last_rows(lax, xp, h, xs):
+    step = lambda h, x: (xp.sin(h[::-1] + x),) * 2  # noqa: E731
+    ahead, back = (lax.scan(step, h, xs, reverse=reverse)[1] for reverse in (False, True))
+    return ahead.T[2:, -1], back[0], lax.scan(step, h, -xs, reverse=True)[1][-1]
+
+
+def counted_while(lax, xp, x):
+    step = lambda state: (state[0] + 1, xp.cos(state[1]) + x)  # noqa: E731
+    return lax.while_loop(lambda state: state[0] < 70, step, (xp.asarray(0), x))
+
+
 def doubles(*shapes):
     return [normal(*shape, dtype=np.float64, seed=seed) for seed, shape in enumerate(shapes)]
 
@@ -169,19 +190,22 @@ def doubles(*shapes):
 DIFFERENTIABLE = {
     moving_average: doubles((37,), (9, 37), ()),
     backwards: doubles((3, 5), (4, 3, 5)),
-    recurrent: doubles((5, 5), (3, 5), (3, 6, 5)),
-    rotated_carries: doubles((3,), (3,), (3,)),
-    shared_arrays: doubles((3, 4)),
+    recurrent: doubles((5, 5), (4, 5), (4, 6, 5)),
+    rotated_carries: doubles((17,), (17,), (17,)),
+    shared_arrays: doubles((5, 4)),
     stencil: doubles((19,)),
     indexed: doubles((7, 3), (3, 3)),
-    broadcast_rows: doubles((5, 3), (3, 4), (5, 3)),
+    broadcast_rows: doubles((5, 3), (3, 7), (5, 3)),
     nested: doubles((4, 4), (3, 4)),
     branches: doubles((3, 3), (8, 3)),
-    loop_in_a_branch: doubles((5,), (2,)),
-    loops_in_turn: doubles((6,)),
+    loop_in_a_branch: doubles((17,), (2,)),
+    loops_in_turn: doubles((18,)),
+    small_system: doubles((3, 3), (3,), (6,)),
+    last_rows: doubles((17,), (4, 17)),
 }
 CASES = DIFFERENTIABLE | {
-    newton: doubles((5,)),
+    newton: doubles((21,)),
+    counted_while: doubles((3, 11)),
     collatz: [np.array([6, 1, 7, 3])],
     bounded_by_tensors: [np.array([2, 6], np.int32), *doubles((7, 2))],
     every_dtype: [

@@ -117,6 +117,7 @@ class PlanDescriber {
         program_(section.program),
         target_(sighting.plan->device().target()),
         pipeline_(program_.sizes) {
+    target_.is_in_loop = section.is_in_loop;
     planning::add_gather_checks(program_);
     // A new pool gives the loops the same names as the pipeline's does.
     codegen::ExpressionPool pool(program_.sizes);

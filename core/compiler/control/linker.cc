@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 #include <set>
 #include <span>
 #include <stdexcept>
@@ -13,7 +14,7 @@
 #include "codegen/ir/kernel/analysis.h"
 #include "codegen/ir/stage/analysis.h"
 #include "codegen/schedule/schedule.h"
-#include "core/compiler/control/elementwise_scan.h"
+#include "core/compiler/control/fused_loop.h"
 #include "core/compiler/control/passes.h"
 #include "core/compiler/fusion/cost_analysis.h"
 #include "core/ir/builder.h"
@@ -144,7 +145,9 @@ class Linker {
                         const std::string& place) {
     const Program program = with_operands_sunk(with_distinct_inputs(given, inputs), target_);
     const size_t section = execution_.sections.size();
-    execution_.sections.push_back({around_control_flow(program), place});
+    execution_.sections.push_back({.program = around_control_flow(program),
+                                   .place = place,
+                                   .is_in_loop = target_.is_in_loop});
     Scheduled code(execution_.sections[section].program, target_);
 
     std::vector<int> numbers(code.arrays.size(), -1);
@@ -268,17 +271,29 @@ class Linker {
     return absl::StrCat("each of the ", to_string(loop.length), " steps of a scan");
   }
 
-  std::vector<int> link_one_kernel(const Control& control, std::vector<int> operands,
-                                   Commands& commands) {
-    for (int k = 0; k < control.carries; ++k) operands[k] = -1 - k;
-    const Program body = with_distinct_inputs(*control.bodies[1], operands);
-    ElementwiseScan fused(body, control, target_);
-    if (!fused.is_possible()) throw std::logic_error("a scan is no longer elementwise");
-    ElementwiseScan::Scheduled scan = std::move(fused).schedule();
+  static Command loop_command(const Control& loop, const Index& count, bool reverse,
+                              const std::vector<int>& carried, Commands body) {
+    if (loop.kind == Control::Kind::While) return {command::While{carried, std::move(body)}};
+    const int counter = static_cast<int>(loop.bodies[0]->sizes.size()) - 1;
+    return {command::For{counter, count, reverse, carried, std::move(body)}};
+  }
+
+  /// Nothing if the loop cannot be a FusedLoop.
+  std::optional<std::vector<int>> link_one_kernel(const Control& control, std::vector<int> operands,
+                                                  Commands& commands) {
+    const bool counts = control.kind == Control::Kind::Scan;
+    if (counts && control.bodies.size() == 1) return std::nullopt;
+    for (int k = 0; counts && k < control.carries; ++k) operands[k] = -1 - k;
+    const Program body = with_distinct_inputs(*control.bodies.back(), operands);
+    FusedLoop fused(body, control, target_);
+    if (!fused.is_possible() && counts) throw std::logic_error("a scan can no longer be fused");
+    if (!fused.is_possible()) return std::nullopt;
+    FusedLoop::Scheduled scan = std::move(fused).schedule();
     std::vector<int> numbers(scan.arrays.size(), -1);
     for (size_t k = 0; k < scan.inputs.size(); ++k) {
       if (scan.inputs[k] >= 0) numbers[scan.inputs[k]] = operands[k];
     }
+    for (int k = 0; !counts && k < control.carries; ++k) numbers[scan.carries[k]] = operands[k];
     const auto number_of = [&](int own) {
       const codegen::Array& array = scan.arrays[own];
       if (numbers[own] < 0) numbers[own] = pipeline_.add_array(array.dtype, array.shape);
@@ -290,7 +305,7 @@ class Linker {
                                    .is_one_kernel = true});
     std::vector<int> results = scan.results;
     for (int& result : results) result = number_of(result);
-    if (scan.launches == 1) {
+    if (counts && scan.launches == 1) {
       append(std::move(scan.kernel), number_of, commands);
       return results;
     }
@@ -300,15 +315,14 @@ class Linker {
       const int next = std::exchange(results[k], number_of(scan.carries[k]));
       launch.push_back({command::Swap{results[k], next}});
     }
-    const int counter = static_cast<int>(body.sizes.size()) - 1;
-    commands.push_back({command::For{counter, scan.launches, false, results, std::move(launch)}});
+    commands.push_back(loop_command(control, scan.launches, false, results, std::move(launch)));
     return results;
   }
 
   /// A carry that the body does not update in place is double buffered.
   std::vector<int> link_loop(const Control& control, std::vector<int> operands,
                              Commands& commands) {
-    if (control.bodies.size() > 1) return link_one_kernel(control, std::move(operands), commands);
+    if (auto results = link_one_kernel(control, operands, commands)) return *std::move(results);
     const Program& body = *control.bodies[0];
     std::vector<int> carried(operands.begin(), operands.begin() + control.carries);
     const auto first_stack = static_cast<int>(operands.size());
@@ -321,20 +335,17 @@ class Linker {
     Commands step;
     if (!counts || codegen::largest(control.length) > 0) {
       const int first_new = array_count();
+      const bool was_in_loop = std::exchange(target_.is_in_loop, true);
       std::vector<int> next =
           link(with_rows_assigned(control, first_stack), operands, step, place_of(control));
       make_distinct(next, carried, first_new, body, step);
+      target_.is_in_loop = was_in_loop;
       for (size_t k = 0; k < next.size(); ++k) {
         if (next[k] != carried[k]) step.push_back({command::Swap{carried[k], next[k]}});
       }
     }
-    if (counts) {
-      const int counter = static_cast<int>(body.sizes.size()) - 1;
-      commands.push_back(
-          {command::For{counter, control.length, control.reverse, carried, std::move(step)}});
-    } else {
-      commands.push_back({command::While{carried, std::move(step)}});
-    }
+    commands.push_back(
+        loop_command(control, control.length, control.reverse, carried, std::move(step)));
     return carried;
   }
 
@@ -362,7 +373,7 @@ class Linker {
     return results;
   }
 
-  const codegen::Target& target_;
+  codegen::Target target_;
   codegen::Pipeline& pipeline_;
   ExecutionPlan& execution_;
   std::map<int, int> aliases_;
@@ -379,7 +390,7 @@ fusion::Arrays link_control_flow(Program& program, const codegen::Target& target
     inputs.resize(std::max<size_t>(inputs.size(), input->number + 1), -1);
     inputs[input->number] = pipeline.add_array(step.dtype, step.shape);
   }
-  program = without_dead_code(program);
+  program = without_dead_code(with_last_rows_as_carries(without_dead_code(program)));
   execution.checks = expose_checks(program);
   program = without_dead_code(with_invariants_hoisted(program));
   execution.counters = deepest_nest(program);

@@ -14,6 +14,9 @@ namespace quorem::planning {
 /// depends on, and every StopGradient.
 graph::Program without_dead_code(const graph::Program& program);
 
+/// Where only the last row of a scan's stack is read, and that is a carry too, takes the carry.
+graph::Program with_last_rows_as_carries(const graph::Program& program);
+
 /// As `add_gather_checks`, and for bodies too. A loop carries the furthest position so far, and a
 /// While ends once that is out of range. No step is left checked.
 std::vector<GatherCheck> expose_checks(graph::Program& program);
@@ -26,7 +29,7 @@ graph::Program with_invariants_hoisted(const graph::Program& program);
 /// scan's body gets one more size, its counter, and takes each sliced operand whole, to read the
 /// row at that counter. Nested bodies stay as they are.
 ///
-/// A scan that can be an ElementwiseScan gets the body for that as a second one. Since that body
+/// A scan that can be a FusedLoop gets the body for that as a second one. Since that body
 /// computes the first carries, their operands become empty.
 graph::Program with_operands_sunk(const graph::Program& program, const codegen::Target& target);
 

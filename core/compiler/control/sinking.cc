@@ -6,7 +6,7 @@
 #include <variant>
 
 #include "codegen/ir/stage/analysis.h"
-#include "core/compiler/control/elementwise_scan.h"
+#include "core/compiler/control/fused_loop.h"
 #include "core/compiler/control/passes.h"
 #include "core/compiler/fusion/cost_analysis.h"
 #include "core/ir/builder.h"
@@ -138,7 +138,7 @@ Program with_operands_sunk(const Program& program, const codegen::Target& target
       std::vector<int> operands = step.operands;
       Program whole =
           Sinker(program, broadcasts, sizes, operands).run(original, *first_body, counter, true);
-      if (ElementwiseScan(whole, control, target).is_possible()) {
+      if (FusedLoop(whole, control, target).is_possible()) {
         control.bodies.push_back(std::make_shared<const Program>(std::move(whole)));
         step.operands = std::move(operands);
         empty_operands = control.carries;

@@ -102,10 +102,12 @@ class Placer {
     if (is_assembled(step)) return Reason::Assembled;
     if (is<graph::Scan>(step) || is<graph::Argsort>(step)) return Reason::Ordered;
     const bool adds_code = !is<graph::Move>(step) || moves_by<symbolic::Pad>(step);
+    const int most_operations =
+        recomputing_ == Recomputing::Always ? 8 * kMostOperations : kMostOperations;
     double evaluations = 0;
     for (const Use* use : uses) {
       const bool is_full =
-          adds_code && result_.pending_definitions[use->pending_definition].size >= kMostOperations;
+          adds_code && result_.pending_definitions[use->pending_definition].size >= most_operations;
       if (is_full || written_size(use->position) > kLargestIndex) return Reason::TooComplex;
       evaluations += use->evaluations;
     }

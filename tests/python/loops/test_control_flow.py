@@ -6,7 +6,7 @@ import json
 import numpy as np
 import optree
 import pytest
-from loop_cases import CASES, recurrent, unrolled
+from loop_cases import CASES, counted_while, recurrent, small_system, unrolled
 from support import Batch, Counters, assert_matches, normal, numbered
 
 import quorem as qm
@@ -268,3 +268,17 @@ def test_an_elementwise_scan_is_one_kernel(shape, device):
             assert_matches(found, wanted, tolerance=1e-6)
     results = optree.tree_leaves(program(qm, qm, qm.asarray(xs), qm.asarray(rates)))
     assert len(qm.plan(*results).kernels) == 1
+
+
+def test_small_systems_and_elementwise_whiles_loop_in_one_kernel():
+    for case in (small_system, counted_while):
+        results = optree.tree_leaves(case(qm, qm, *map(qm.asarray, CASES[case])))
+        assert [kernel.name[:4] for kernel in qm.plan(*results).kernels].count("loop") == 1
+        counters = Counters()
+        qm.realize(*results)
+        assert counters.kernel_launches < 9
+
+
+def test_a_last_row_needs_no_stack():
+    step = lambda h, _: (qm.cos(h[::-1]),) * 2  # noqa: E731
+    assert qm.plan(qm.scan(step, qm.ones(100), length=10**6)[1][-1, :7]).temporary_bytes < 2000

@@ -297,7 +297,8 @@ double occupancy(int64_t size, int lanes) {
 Blocking choose_blocking(const Definition& definition, const IterationDomain& domain,
                          const Target& target) {
   const Estimator estimator(definition, domain, target);
-  Blocking blocking{.peel = work(definition) * 32 >= static_cast<double>(target.task_work)};
+  Blocking blocking{.peel = work(definition) * (target.is_in_loop ? 1024 : 32) >=
+                            static_cast<double>(target.task_work)};
   for (const Index& loop : definition.loops) blocking.loops.push_back({loop});
   for (const Index& loop : estimator.reduced()) blocking.reduction.push_back({loop});
   // Loops of one iteration go outermost, so that none is taken for the innermost.
