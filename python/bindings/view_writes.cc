@@ -9,6 +9,7 @@
 #include "core/runtime/graph/view_writes.h"
 #include "core/tensor/primitives.h"
 #include "python/bindings/arguments.h"
+#include "python/bindings/control_flow.h"
 
 namespace quorem::python {
 namespace {
@@ -167,6 +168,7 @@ py::object rows_of(py::handle tensor) {
 }
 
 Assignment::Assignment(py::handle target) : target_(target) {
+  note_assignment_in_body(target);
   const Tensor* tensor = as_tensor(target);
   if (tensor == nullptr || (targets_of(target).empty() && !shares_an_array(*tensor->node())))
     return;

@@ -184,7 +184,8 @@ class _Tree:
         for leaf, given in zip(layout.leaves, layout.structure.flatten_up_to(tree), strict=True):  # type: ignore[arg-type, var-annotated]
             position = len(self.tensors)
             if leaf is Tensor:
-                self.tensors.append(next(tensors))
+                # An alias, so that a body's own object is not kept alive.
+                self.tensors.append(next(tensors)._alias())
             elif _is_number(given):
                 dtype = (dtypes or {}).get(position)
                 self.tensors.append(_number(given, dtype, self.device))

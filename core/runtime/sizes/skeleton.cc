@@ -59,6 +59,8 @@ StepNumbers numbers_in(graph::Step& step) {
     for (Index& start : update->starts) add(start);
   } else if (auto* iota = std::get_if<graph::Iota>(&step.primitive)) {
     add(iota->start);
+  } else if (auto* control = std::get_if<graph::Control>(&step.primitive)) {
+    if (control->length.offset() > 1) add(control->length);
   }
   numbers.offsets = numbers.all.size();
   for (Index& size : step.shape) {

@@ -21,8 +21,9 @@ struct Numbers {
 
 /// The constant indices of a step.
 struct StepNumbers {
-  /// Starts, pad widths and the terms of an open map, and then sizes. Sizes of 0 and 1 change what
-  /// ops do, and those of a Decode choose its arithmetic, so those count as structure.
+  /// Starts, pad widths, the terms of an open map or a scan's length, and then sizes. Sizes of 0
+  /// and 1 change what ops do, and those of a Decode choose its arithmetic, so those count as
+  /// structure.
   absl::InlinedVector<graph::Index*, 8> all;
   size_t offsets = 0;
 };

@@ -6,7 +6,6 @@
 #include <variant>
 
 #include "core/tensor/primitives.h"
-#include "quorem/elementwise.h"
 
 namespace quorem::gradients {
 namespace {
@@ -72,17 +71,21 @@ class ScanGradient {
         cotangents_(cotangents) {}
 
   Cotangents run(const std::vector<bool>& wanted) && {
-    const Cotangents found = pull_back_one_step();
     const int passed = control_.carries + control_.sliced;
+    totals_.resize(wanted.size());
+    for (size_t k = passed; k < wanted.size(); ++k) {
+      if (wanted[k]) totals_[k] = placeholder_like(entry_.operands[k]);
+    }
+    const Cotangents found = pull_back_one_step();
     std::vector<int> stacked;
     for (int k = 0; k < std::ssize(wanted); ++k) {
       if (k < control_.carries && seeds_.values[k]) {
         const std::optional<Tensor>& last = cotangents_.values[k];
         carry(k, *seeds_.values[k], last ? *last : zeros_of(entry_.operands[k]),
               found.values[k] ? *found.values[k] : zeros_of(entry_.operands[k]));
-      } else if (k >= passed && wanted[k] && found.values[k]) {
-        const Tensor total = placeholder_like(entry_.operands[k]);
-        carry(k, total, zeros_of(total), total + *found.values[k]);
+      } else if (const std::optional<Tensor>& total = totals_[k]) {
+        const Tensor& next = found.values[k].value();
+        if (next.node() != total->node()) carry(k, *total, zeros_of(next), next);
       } else if (wanted[k] && found.values[k]) {
         stacked.push_back(k);
       }
@@ -92,9 +95,8 @@ class ScanGradient {
       outputs_.push_back(*found.values[k]);
       targets_.push_back(k);
     }
-    Cotangents result{
-        .values = std::vector<std::optional<Tensor>>(wanted.size()),
-        .has_structural_zeros = seeds_.has_structural_zeros || found.has_structural_zeros};
+    Cotangents result{.values = std::vector<std::optional<Tensor>>(wanted.size()),
+                      .has_structural_zeros = true};
     const std::vector<Tensor> results = scan_back(carries);
     for (size_t k = 0; k < results.size(); ++k) result.values[targets_[k]] = results[k];
     return result;
@@ -102,18 +104,23 @@ class ScanGradient {
 
  private:
   /// The cotangents of the body's inputs, for placeholders. A carry has one if its last value does,
-  /// or if a step gives it one, which is found as a fixed point.
+  /// or if a step gives it one. That, and whether any has structural zeros, is a fixed point.
   Cotangents pull_back_one_step() {
     std::vector<Tensor> inputs = entry_.operands;
     std::ranges::copy(body_.arguments, inputs.begin());
+    std::vector<Tensor> seeded = body_.results;
+    seeded.insert(seeded.end(), inputs.begin(), inputs.end());
     seeds_.has_structural_zeros = cotangents_.has_structural_zeros;
     for (size_t k = 0; k < body_.results.size(); ++k) {
       seeds_.values.push_back(cotangents_.values[k] ? placeholder_like(body_.results[k])
                                                     : std::optional<Tensor>());
     }
     while (true) {
-      Cotangents found = pull_back(*body_.tape, body_.results, seeds_, inputs);
-      bool has_grown = false;
+      Cotangents given = seeds_;
+      given.values.insert(given.values.end(), totals_.begin(), totals_.end());
+      Cotangents found = pull_back(*body_.tape, seeded, given, inputs);
+      bool has_grown = found.has_structural_zeros && !seeds_.has_structural_zeros;
+      seeds_.has_structural_zeros |= has_grown;
       for (int k = 0; k < control_.carries; ++k) {
         if (!found.values[k] || seeds_.values[k]) continue;
         seeds_.values[k] = placeholder_like(inputs[k]);
@@ -194,6 +201,8 @@ class ScanGradient {
   const Cotangents& cotangents_;
   /// A placeholder for the cotangent of each of the body's results that has one.
   Cotangents seeds_;
+  /// One for the running total of each captured tensor that is wanted, by its position.
+  std::vector<std::optional<Tensor>> totals_;
   // The backward step: its inputs, the tensor that each is taken from, its outputs, and the operand
   // whose cotangent each becomes.
   std::vector<Tensor> inputs_;

@@ -10,6 +10,7 @@
 
 #include "core/ir/message.h"
 #include "core/ir/sizes.h"
+#include "core/ops/indexing/scatter.h"
 #include "core/tensor/checks.h"
 #include "core/tensor/primitives.h"
 #include "core/tensor/tape.h"
@@ -81,6 +82,7 @@ class BackwardPass {
 
   Cotangents run(std::span<const Tensor> results, const Cotangents& cotangents,
                  std::span<const Tensor> arguments) && {
+    for (const Tensor& x : arguments) body_inputs_.insert(x.node().get());
     add_present(results, cotangents);
     walk();
     return take_present(arguments);
@@ -156,6 +158,18 @@ class BackwardPass {
     return true;
   }
 
+  /// In a body, adds a gather's cotangent into that of its source, so that a step which reads one
+  /// row costs one row. Returns whether it applied.
+  bool scatter_in_place(const graph::Gather& gather, const Application& at,
+                        const Tensor& cotangent) {
+    const Tensor& source = at.operands[0];
+    if (!body_inputs_.contains(source.node().get()) || !is_reached(source)) return false;
+    const Tensor total = ops::scatter_sum(like(source, take(source)), at.operands[1], cotangent,
+                                          gather.axis, gather.checked);
+    of(source).add(Cotangent{.value = total, .has_structural_zeros = true});
+    return true;
+  }
+
   void visit(const graph::Primitive& primitive, const Tape::Entry& entry) {
     Application at{entry.operands, entry.results[0], 0, shows_windows(entry.results[0])};
     const auto* move = std::get_if<graph::Move>(&primitive);
@@ -166,6 +180,8 @@ class BackwardPass {
         (move != nullptr && std::holds_alternative<symbolic::Expand>(move->movement)) ||
         (std::holds_alternative<graph::Elementwise>(primitive) && cotangent.is_elementwise());
     if (!keeps_parts) cotangent = cotangent.settled();
+    const auto* gather = std::get_if<graph::Gather>(&primitive);
+    if (gather != nullptr && scatter_in_place(*gather, at, cotangent.value)) return;
     if (const auto axis = move != nullptr ? sliced_axis(move->movement, at) : std::nullopt) {
       const Size& start = std::get<symbolic::Shrink>(move->movement).ranges[*axis].first;
       return of(at.operand()).add(Slice{*axis, start.offset(), cotangent});
@@ -197,6 +213,7 @@ class BackwardPass {
 
   const Tape& tape_;
   absl::flat_hash_set<const graph::Node*> window_views_;
+  absl::flat_hash_set<const graph::Node*> body_inputs_;
   absl::flat_hash_map<const graph::Node*, Contributions> cotangents_;
 };
 

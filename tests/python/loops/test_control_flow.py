@@ -282,3 +282,33 @@ def test_small_systems_and_elementwise_whiles_loop_in_one_kernel():
 def test_a_last_row_needs_no_stack():
     step = lambda h, _: (qm.cos(h[::-1]),) * 2  # noqa: E731
     assert qm.plan(qm.scan(step, qm.ones(100), length=10**6)[1][-1, :7]).temporary_bytes < 2000
+
+
+def test_a_body_assigns_only_to_its_own_tensors():
+    count, x = qm.zeros(2), qm.asarray([1.0, 2.0])
+
+    def counting(h, _):
+        count[0] += 1
+        return h, count
+
+    def clearing(v):
+        v[0] = 0
+        return v
+
+    for call in (
+        lambda: qm.scan(counting, x, x),
+        lambda: qm.cond(False, lambda: clearing(x), x.copy),
+    ):
+        with pytest.raises(RuntimeError, match="assigns to a tensor from outside"):
+            call()
+    assert qm.cond(True, clearing, lambda _: clearing(count.copy()), x).tolist() == [0, 2]
+    assert (count.tolist(), x.tolist()) == ([0, 0], [1, 2])
+
+
+def test_new_lengths_share_a_plan():
+    w, h = normal(6, 6), normal(3, 6)
+    for length in (20, 31, 24, 57, 9):
+        counters, xs = Counters(), normal(3, length, 6)
+        found = recurrent(qm, qm, *map(qm.asarray, (w, h, xs)))[1][0]
+        assert_matches(found, recurrent(unrolled(np), np, w, h, xs)[1][0], tolerance=1e-5)
+    assert counters.compilations == 0

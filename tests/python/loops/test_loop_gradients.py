@@ -1,5 +1,7 @@
 """Reverse mode through scan, fori_loop and cond."""
 
+import json
+
 import numpy as np
 import optree
 import pytest
@@ -99,6 +101,12 @@ def test_unused_values_give_no_nan():
 
     assert qm.grad(loss)(2.0).item() == 13
 
+    def step(v, is_last):
+        return qm.cond(is_last, lambda: qm.where(v > 0, v, 0), lambda: qm.sqrt(v)), None
+
+    masked = lambda x: qm.scan(step, x, qm.asarray([False, True]))[0].sum()  # noqa: E731
+    assert qm.grad(masked)(qm.asarray([4.0, 0.0])).tolist() == [0.25, 0]
+
 
 def test_a_gradient_within_a_body():
     descend = lambda _, x: x - 0.25 * qm.grad(lambda v: (v - 3) ** 2)(x)  # noqa: E731
@@ -127,3 +135,17 @@ def test_a_while_loop_has_no_reverse_mode():
     with pytest.raises(RuntimeError, match="while_loop.* has no reverse-mode gradient"):
         qm.grad(halved)(5.0)
     assert qm.grad(lambda x: x * qm.stop_gradient(halved(x)))(5.0).item() == 0.625
+
+
+def test_a_step_that_reads_one_row_adds_to_one_row():
+    table = qm.asarray(normal(5000, 40))
+
+    def total(table):
+        return qm.fori_loop(0, 7, lambda i, s: s + table[i * i % 5] * i, table[0] * 0).sum()
+
+    gradient = qm.grad(total)(table)
+    assert gradient[:6, 3].tolist() == [5, 11, 0, 0, 5, 0]
+    with qm.viz.trace() as trace:
+        qm.plan(qm.grad(total)(table))
+    plans = [plan for plan in json.loads(trace.json())["plans"] if plan["place"]]
+    assert 0 < max(stage["bytes"] for plan in plans for stage in plan["stages"]) < 10_000
