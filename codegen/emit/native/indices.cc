@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <stdexcept>
+#include <utility>
 
 #include "quorem/symbolic/simplify.h"
 
@@ -45,29 +46,48 @@ void Indices::open_counter(const Index& variable, Id first, bool is_innermost) {
   if (!is_innermost) bind(variable, induction_variable(1));
 }
 
-Id Indices::induction_variable(int64_t step) {
+Id Indices::induction_variable(int64_t step, Id base) {
   Counter& counter = counters_.back();
-  for (const auto& [known, value] : counter.multiples) {
-    if (known == step) return value;
+  for (const Induction& known : counter.inductions) {
+    if (known.step == step && known.base == base) return known.value;
   }
-  const Id value = builder_.carry(times(counter.first, step), Bank::General, 8);
-  counter.multiples.emplace_back(step, value);
+  const Id value = builder_.carry(add(base, {counter.first, step}), Bank::General, 8);
+  counter.inductions.push_back({value, step, base});
   return value;
+}
+
+Id Indices::moving_pointer(Id base, const Index& index, int64_t factor) {
+  // Each costs an addition in every iteration. Further arrays share an index instead.
+  constexpr int kMostPointers = 4;
+  if (counters_.empty() || !counters_.back().is_innermost) return kNone;
+  const Counter& counter = counters_.back();
+  const auto moving = std::ranges::find(index.terms(), counter.variable, &symbolic::Term::atom);
+  if (moving == index.terms().end()) return kNone;
+  const int64_t step = wrapping_product(moving->coefficient, factor);
+  for (const Multiple& term : terms(index - (moving->coefficient * counter.variable), factor)) {
+    if (builder_.depth(term.value) >= builder_.loop_depth()) return kNone;
+    base = add(base, term);
+  }
+  const auto is_other = [&](const Induction& known) {
+    return known.base != kNone && (known.base != base || known.step != step);
+  };
+  if (std::ranges::count_if(counter.inductions, is_other) == kMostPointers) return kNone;
+  return induction_variable(step, base);
 }
 
 Test Indices::close_counter(Id end, std::vector<Id>& yields) {
   // A step that small cannot wrap round to the end early.
-  const auto is_small = [](const auto& multiple) {
-    return multiple.first != 0 && std::in_range<int32_t>(multiple.first);
+  const auto is_small = [](const Induction& induction) {
+    return induction.step != 0 && std::in_range<int32_t>(induction.step);
   };
-  auto& multiples = counters_.back().multiples;
-  if (std::ranges::none_of(multiples, is_small)) induction_variable(1);
-  for (const auto& [step, value] : multiples) {
-    yields.push_back(binary(Opcode::Add, value, builder_.integer(step)));
+  const std::vector<Induction>& inductions = counters_.back().inductions;
+  if (std::ranges::none_of(inductions, is_small)) induction_variable(1);
+  for (const Induction& induction : inductions) {
+    yields.push_back(binary(Opcode::Add, induction.value, builder_.integer(induction.step)));
   }
-  const auto [step, value] = *std::ranges::find_if(multiples, is_small);
+  const Induction tested = *std::ranges::find_if(inductions, is_small);
   counters_.pop_back();
-  return {Relation::NotEqual, 8, value, times(end, step)};
+  return {Relation::NotEqual, 8, tested.value, add(tested.base, {end, tested.step})};
 }
 
 Id Indices::quotient(const Index& numerator, const Index& divisor) {
@@ -129,12 +149,13 @@ std::vector<Indices::Multiple> Indices::terms(const Index& index, int64_t factor
       terms.push_back({atom(term.atom), step});
       continue;
     }
-    const auto& multiples = counters_.back().multiples;
-    const auto scaled = std::ranges::find_if(multiples, [&](const auto& multiple) {
-      return multiple.first > 0 && step % multiple.first == 0 && is_scale(step / multiple.first);
+    const std::vector<Induction>& inductions = counters_.back().inductions;
+    const auto scaled = std::ranges::find_if(inductions, [&](const Induction& known) {
+      return known.base == kNone && known.step > 0 && step % known.step == 0 &&
+             is_scale(step / known.step);
     });
-    if (scaled != multiples.end()) {
-      terms.push_back({scaled->second, step / scaled->first});
+    if (scaled != inductions.end()) {
+      terms.push_back({scaled->value, step / scaled->step});
     } else {
       // An address scales by this much for nothing, and the variable itself is of most use.
       terms.push_back(is_scale(step) ? Multiple{induction_variable(1), step}
@@ -168,6 +189,9 @@ Address Indices::address(Id base, int64_t offset, const Index& index, int elemen
   const auto near = static_cast<int32_t>(bytes);
   const auto far = static_cast<int64_t>(bytes - static_cast<uint64_t>(int64_t{near}));
   Address address{.base = binary(Opcode::Add, base, builder_.integer(far)), .offset = near};
+  if (const Id pointer = moving_pointer(address.base, index, element_bytes); pointer != kNone) {
+    return {.base = pointer, .offset = near};
+  }
   const std::vector<Multiple> all = terms(index, element_bytes);
   for (const Multiple& term : all) {
     // A term of the loop that holds the access stays apart, so that arrays share it.

@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <unordered_map>
-#include <utility>
 #include <vector>
 
 #include "codegen/emit/native/function_builder.h"
@@ -34,11 +33,16 @@ class Indices {
   Test is_nonnegative(const Index& index);
 
  private:
+  /// An induction variable, whose value is `base + step * variable`.
+  struct Induction {
+    Id value = kNone;
+    int64_t step = 1;
+    Id base = kNone;
+  };
   struct Counter {
     Index variable;
     Id first = kNone;
-    /// Pairs of a step and an induction variable, which is that many times the variable.
-    std::vector<std::pair<int64_t, Id>> multiples;
+    std::vector<Induction> inductions;
     bool is_innermost = false;
   };
   /// `value * factor`
@@ -49,7 +53,9 @@ class Indices {
 
   Id binary(Opcode opcode, Id left, Id right, DType dtype = DType::Int64);
   Id times(Id value, int64_t factor);
-  Id induction_variable(int64_t step);
+  Id induction_variable(int64_t step, Id base = kNone);
+  /// `base + index * factor` as an induction variable, if it can be one and the loop has room.
+  Id moving_pointer(Id base, const Index& index, int64_t factor);
   Id atom(const Index& atom);
   Id quotient(const Index& numerator, const Index& divisor);
   /// The terms of `index * factor`, the outermost first.

@@ -125,7 +125,7 @@ Id X86Selector::convert(Operand value, DType to) {
   }
   const bool widens = to == DType::Float64;
   if (type.lanes > 1) return resizing(widens ? Op::vcvtps2pd : Op::vcvtpd2ps, value, to);
-  return out_.emit(widens ? Op::vcvtss2sd : Op::vcvtsd2ss, kLaneBytes, {id, id},
+  return out_.emit(widens ? Op::vcvtss2sd : Op::vcvtsd2ss, kLaneBytes, {bits({to}, 0), id},
                    {.reads = itemsize(type.dtype)});
 }
 

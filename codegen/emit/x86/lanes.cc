@@ -8,12 +8,27 @@
 
 namespace quorem::codegen::x86 {
 
+bool X86Selector::stays_in_vectors(Id scalar, int size, int depth) const {
+  const Node node = out_.node(scalar);
+  if (is(node, Op::vector_to_general)) return node.reads >= size;
+  if (node.kind == Node::Kind::Constant) return true;
+  const bool is_logic = is(node, Op::bit_and) || is(node, Op::bit_or) || is(node, Op::bit_xor);
+  return is_logic && node.width == size && depth > 0 &&
+         stays_in_vectors(node.inputs[0], size, depth - 1) &&
+         stays_in_vectors(node.inputs[1], size, depth - 1);
+}
+
 Id X86Selector::to_vector(Operand value) {
   if (!is_general(value.type)) return value.id;
   const int size = itemsize(value.type.dtype);
   if (const auto known = known_bits(value.id, value.type)) return out_.splat(kLaneBytes, size, *known);
   const Node node = out_.node(value.id);
-  if (is(node, Op::vector_to_general) && node.reads >= size) return node.inputs[0];
+  if (stays_in_vectors(value.id, size, 3)) {
+    if (is(node, Op::vector_to_general)) return node.inputs[0];
+    const Id left = to_vector({node.inputs[0], value.type});
+    return out_.logic(node.op - static_cast<int>(Op::bit_and), kLaneBytes, left,
+                      to_vector({node.inputs[1], value.type}));
+  }
   return out_.emit(Op::general_to_vector, kLaneBytes, {value.id}, {.reads = std::max(size, 4)});
 }
 
@@ -106,21 +121,28 @@ Id X86Selector::extract(Operand vector, Id lane) {
   const int size = itemsize(element.dtype);
   const std::optional<int64_t> known = out_.builder().known_integer(lane);
   if (!known) {
-    const Id bits = out_.emit(Op::extract_any_lane, 8, {vector.id, lane},
+    const Id word = out_.emit(Op::extract_any_lane, 8, {vector.id, lane},
                               {size, std::max(size_in_bytes(vector.type), kLaneBytes)});
-    if (is_general(element)) return wrapped(bits, element.dtype);
-    return to_vector({bits, {unsigned_integer(size)}});
+    if (is_general(element)) return wrapped(word, element.dtype);
+    return to_vector({word, {unsigned_integer(size)}});
   }
   const auto number = static_cast<int>(*known);
+  if (const auto splat = known_bits(vector.id, vector.type)) return bits(element, *splat);
+  if (const Node whole = out_.node(vector.id); out_.builder().can_load_again(vector.id) &&
+      (number + 1) * size <= whole.reads && whole.address.offset < INT32_MAX - whole.reads) {
+    native::Address address = whole.address;
+    address.offset += number * size;
+    return load({whole.memory, address}, element);
+  }
   if (!is_general(element)) return shuffle(vector, vector, std::array{number});
   const int in_xmm = std::min(vector.type.lanes, kLaneBytes / size);
   std::vector<int> lanes(in_xmm);
   for (int k = 0; k < in_xmm; ++k) lanes[k] = number - (number % in_xmm) + k;
   const Id part = shuffle(vector, vector, lanes);
   if (number % in_xmm == 0) return to_general(part, element);
-  const Id bits = out_.emit(Op::vpextrb + size_rank(size), std::max(size, 4), {part},
+  const Id word = out_.emit(Op::vpextrb + size_rank(size), std::max(size, 4), {part},
                             {number % in_xmm, kLaneBytes});
-  return is_signed_integer(element.dtype) ? wrapped(bits, element.dtype) : bits;
+  return is_signed_integer(element.dtype) ? wrapped(word, element.dtype) : word;
 }
 
 Id X86Selector::access(Node node, const native::Access& access) const {

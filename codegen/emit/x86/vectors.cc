@@ -151,6 +151,9 @@ Id X86Selector::vector_shift(Opcode opcode, Type type, Id value, Id counts) {
   }
   // A larger count gives a lane that nothing uses, but must still be one that can be encoded.
   const uint64_t count = known.value_or(0) % (uint64_t{8} * size);
+  if (is_arithmetic && size == 8 && count == 63 && !out_.has_avx512()) {
+    return with_constant(Less, type, value, 0);
+  }
   if (is_arithmetic && (size == 1 || (size == 8 && !out_.has_avx512()))) {
     // Flipping the shifted sign bit and subtracting it extends the sign.
     const Type magnitudes = as(unsigned_integer(size), type);

@@ -24,7 +24,7 @@ MachineCode emit_x86(const Kernel& kernel, const Target& target) {
   x86::X86Selector selector(builder, target);
   native::lower(legal, builder, selector);
   native::Function function = std::move(builder).finish();
-  native::remove_dead_code_and_fold_loads(function);
+  native::remove_dead_code_and_sink_loads(function);
   return x86::encode(function, native::allocate_registers(function, x86::register_file(target)));
 }
 

@@ -97,6 +97,9 @@ class X86Selector final : public native::Selector {
   Id resizing(Op op, Operand value, DType to, int64_t immediate = 0);
 
   // lanes.cc: moves between scalars and vectors, and memory.
+  /// Whether an integer is only the bits of floats, through at most `depth` levels of logic, as an
+  /// absolute value is. It can then be computed without leaving the SIMD registers.
+  bool stays_in_vectors(Id scalar, int size, int depth) const;
   Id to_vector(Operand value);
   Id to_general(Id vector, Type type);
   Id broadcast(Operand scalar, Type type);
