@@ -17,7 +17,7 @@ SOURCES := CMakeLists.txt pyproject.toml $(shell find cmake symbolic codegen bac
 
 .PHONY: help demo test test-models lint format sanitize fuzz bench bench-gpu bench-models peers
 .PHONY: bench-lengths
-.PHONY: wheel test-wheel test-sources sanitize-threads bench-page bench-stress setup clean build-packages
+.PHONY: wheel test-wheel test-emitters test-sources sanitize-threads bench-page bench-stress setup clean build-packages
 .NOTPARALLEL:
 
 help:
@@ -48,6 +48,11 @@ test-wheel: wheel .venv/test.stamp ## Install the wheel in a new environment, an
 
 test-sources: wheel .venv/test.stamp ## Have pip build the sdist and the last commit, and run each
 	.venv/bin/python -m pytest --quiet tests/packaging/test_sources.py
+
+test-emitters: setup .venv/test.stamp ## Run the Python tests of values with each kernel made both ways, and compared
+	QUOREM_CROSS_CHECK=1 QUOREM_CACHE_DIR="$(CURDIR)/$(BUILD)/kernel-cache" .venv/bin/python -m pytest \
+	  --quiet --numprocesses $(JOBS) --dist worksteal tests/python -k "not vulkan" \
+	  --ignore tests/python/stress --ignore tests/python/package
 
 lint: .venv/build.stamp .venv/test.stamp .venv/lint.stamp ## Check formatting, lints and types
 	@scripts/install-packages lint

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
+HAS_AVX2 = " avx2 " in Path("/proc/cpuinfo").read_text()
 SCRIPT = """
 import quorem as qm
 x = qm.arange(6).reshape(2, 3).realize()
@@ -27,7 +28,9 @@ class Installation:
         subprocess.run([*pip, "install", "--quiet", "--no-compile", requirement], check=True)
 
     def run(self, program, *arguments):
-        settings = {"PATH": os.environ["PATH"], "HOME": str(self.folder)}
+        # Only a processor that has no machine code needs to find a compiler.
+        path = str(self.venv / "bin") if HAS_AVX2 else os.environ["PATH"]
+        settings = {"PATH": path, "HOME": str(self.folder)}
         command = [self.venv / "bin" / program, *arguments]
         run = subprocess.run(command, cwd=self.folder, env=settings, capture_output=True, text=True)
         assert run.returncode == 0, run.stdout + run.stderr

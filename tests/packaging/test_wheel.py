@@ -6,14 +6,36 @@ from pathlib import Path
 import pytest
 from installation import ROOT, Installation, built
 
+from quorem import llm
+
 
 @pytest.fixture(scope="module")
 def installed(tmp_path_factory):
-    return Installation(tmp_path_factory.mktemp("wheel"), built("*.whl"))
+    return Installation(tmp_path_factory.mktemp("wheel"), f"{built('*.whl')}[llm]")
 
 
 def test_the_wheel_computes_proves_and_traces(installed):
     installed.check()
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md"])
+def test_the_first_pages_run_with_no_compiler(installed, page):
+    examples = re.findall(r"```pycon\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    (installed.folder / "page.txt").write_text("\n".join(examples))
+    report = installed.run("python", "-m", "doctest", "-v", "-o", "ELLIPSIS", "page.txt")
+    assert int(re.search(r"(\d+) passed", report)[1]) > 5
+
+
+def test_a_language_model_runs_with_no_compiler(installed, monkeypatch):
+    for folder in ("", "files", "llm"):
+        monkeypatch.syspath_prepend(ROOT / "tests/python" / folder)
+    from tiny_models import LLAMA, write_gguf
+
+    file = write_gguf(installed.folder, LLAMA)
+    model = llm.load(file)
+    tokens = list(model.generate(model.tokenizer.encode("Hi"), max_tokens=12))
+    text = installed.run("quorem", "run", file, "--prompt", "Hi", "--max-tokens", "12")
+    assert text == model.tokenizer.decode(tokens) + "\n"
 
 
 def test_it_loads_no_library_of_the_system_but_the_runtimes(installed):
