@@ -22,6 +22,12 @@ def test_programs_match_numpy_on_other_targets(first, target, threads):
     assert run.stdout == "200 programs, 0 wrong\n", run.stderr
 
 
+@pytest.mark.parametrize("first", [0, 400])
+def test_machine_code_and_c_give_the_same_bits(first):
+    run = run_python("-m", "random_programs", f"--first={first}", "--count=400", QUOREM_CROSS_CHECK="1")
+    assert run.stdout == "400 programs, 0 wrong\n", run.stderr
+
+
 def test_the_interpreter_matches_numpy():
     assert not "\n\n".join(check_seeds(range(300), interpret=True))
 
