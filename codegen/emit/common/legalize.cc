@@ -57,6 +57,7 @@ class Legalizer {
   Block rewrite(const Block& block) {
     Values arguments = define_all(block.arguments);
     Block legal = out_.nested([&] {
+      out_.reserve(block.instructions.size());
       for (const Instruction& instruction : block.instructions) {
         process::check_interruption();
         std::visit([&](const auto& action) { rewrite(action, instruction); }, instruction.action);

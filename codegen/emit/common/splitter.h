@@ -31,6 +31,7 @@ class Splitter {
   int value_count() const { return static_cast<int>(literals_.size()); }
   /// What `piece` holds in every lane, if it is a constant.
   const std::optional<Literal>& literal(Value piece) const { return literals_[piece.id]; }
+  void reserve(size_t instructions) { block_->instructions.reserve(instructions); }
   void append(Instruction instruction) { block_->instructions.push_back(std::move(instruction)); }
   /// An instruction with one result. Constants are folded, so that a divisor or a shift's count that
   /// is computed from them is known to instruction selection.

@@ -7,7 +7,16 @@ namespace quorem::codegen::native {
 
 using Kind = Node::Kind;
 
-size_t FunctionBuilder::NodeHash::operator()(const Node& node) const {
+constexpr size_t kUsualNodes = 200;
+
+FunctionBuilder::FunctionBuilder(size_t memories)
+    : versions_(memories), numbered_(kUsualNodes, {&function_.nodes}, {&function_.nodes}) {
+  function_.nodes.reserve(kUsualNodes);
+  homes_.reserve(kUsualNodes);
+}
+
+size_t FunctionBuilder::ByNode::operator()(Id id) const {
+  const Node& node = (*nodes)[id];
   uint64_t hash = (static_cast<uint64_t>(node.op) << 8) | node.width;
   const auto mix = [&](int64_t part) {
     hash = (hash ^ (hash >> 32) ^ static_cast<uint64_t>(part)) * 0x9e3779b97f4a7c15;
@@ -15,7 +24,7 @@ size_t FunctionBuilder::NodeHash::operator()(const Node& node) const {
   for (const Id input : node.inputs) mix(input);
   for (const int32_t part : {node.address.base, node.address.index, node.address.offset}) mix(part);
   mix(node.immediate);
-  return hash;
+  return hash ^ (hash >> 32);
 }
 
 Id FunctionBuilder::create(const Node& node, int depth) {
@@ -50,24 +59,30 @@ Id FunctionBuilder::add(Node node) {
   const int place = place_for(node);
   // Loading again is cheaper than keeping the first load's value in a register.
   const bool is_repeated = node.memory >= 0 && place + 1 == std::ssize(scopes_);
-  Id* numbered = nullptr;
+  const Id id = create(node, place);
   if (node.kind != Kind::Effect && !is_repeated) {
-    numbered = &numbered_.try_emplace(node, kNone).first->second;
-    if (*numbered != kNone) {
-      const Home home = homes_[*numbered];
+    if (const auto [known, is_new] = numbered_.insert(id); !is_new) {
+      const Home home = homes_[*known];
       if (home.depth < std::ssize(scopes_) && scopes_[home.depth].serial == home.serial) {
-        return *numbered;
+        function_.nodes.pop_back();
+        homes_.pop_back();
+        return *known;
       }
+      numbered_.erase(known);
+      numbered_.insert(id);
     }
   }
-  const Id id = create(node, place);
   if (node.kind != Kind::Constant) scopes_[place].list.push_back(id);
-  if (numbered != nullptr) *numbered = id;
   return id;
 }
 
 Id FunctionBuilder::integer(int64_t value) {
-  return add({.kind = Kind::Constant, .bank = Bank::General, .width = 8, .immediate = value});
+  const auto [entry, is_new] = integers_.try_emplace(value);
+  if (is_new) {
+    entry->second =
+        create({.kind = Kind::Constant, .bank = Bank::General, .width = 8, .immediate = value}, 0);
+  }
+  return entry->second;
 }
 
 Id FunctionBuilder::vector(const Bytes& bytes, int width) {

@@ -5,9 +5,10 @@
 #include <map>
 #include <optional>
 #include <span>
-#include <unordered_map>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "codegen/emit/native/function.h"
 
 namespace quorem::codegen::native {
@@ -16,7 +17,10 @@ namespace quorem::codegen::native {
 /// and loop-invariant code motion: a node goes before every loop that it does not depend on.
 class FunctionBuilder {
  public:
-  explicit FunctionBuilder(size_t memories) : versions_(memories) {}
+  explicit FunctionBuilder(size_t memories);
+  FunctionBuilder(const FunctionBuilder&) = delete;
+  FunctionBuilder& operator=(const FunctionBuilder&) = delete;
+  ~FunctionBuilder() = default;
 
   /// The reference lasts until the next node is added.
   const Node& operator[](Id id) const { return function_.nodes[id]; }
@@ -62,8 +66,12 @@ class FunctionBuilder {
     int depth = 0;
     int serial = 0;
   };
-  struct NodeHash {
-    size_t operator()(const Node& node) const;
+  /// Hashes and compares ids by their nodes.
+  struct ByNode {
+    size_t operator()(Id id) const;
+    bool operator()(Id left, Id right) const { return (*nodes)[left] == (*nodes)[right]; }
+
+    const std::vector<Node>* nodes;
   };
 
   Id create(const Node& node, int depth);
@@ -79,7 +87,9 @@ class FunctionBuilder {
   std::vector<Scope> scopes_{1};
   int serial_ = 0;
   std::vector<int32_t> versions_;
-  std::unordered_map<Node, Id, NodeHash> numbered_;
+  /// The latest node of each value.
+  absl::flat_hash_set<Id, ByNode, ByNode> numbered_;
+  absl::flat_hash_map<int64_t, Id> integers_;
   std::map<Bytes, int> constants_;
 };
 

@@ -64,7 +64,7 @@ Id Indices::moving_pointer(Id base, const Index& index, int64_t factor) {
   const auto moving = std::ranges::find(index.terms(), counter.variable, &symbolic::Term::atom);
   if (moving == index.terms().end()) return kNone;
   const int64_t step = wrapping_product(moving->coefficient, factor);
-  for (const Multiple& term : terms(index - (moving->coefficient * counter.variable), factor)) {
+  for (const Multiple& term : terms(index, factor, &*moving)) {
     if (builder_.depth(term.value) >= builder_.loop_depth()) return kNone;
     base = add(base, term);
   }
@@ -139,10 +139,11 @@ Id Indices::atom(const Index& atom) {
   return result;
 }
 
-std::vector<Indices::Multiple> Indices::terms(const Index& index, int64_t factor) {
+std::vector<Indices::Multiple> Indices::terms(const Index& index, int64_t factor, const symbolic::Term* omitted) {
   std::vector<Multiple> terms;
   terms.reserve(index.terms().size());
   for (const symbolic::Term& term : index.terms()) {
+    if (&term == omitted) continue;
     const int64_t step = wrapping_product(term.coefficient, factor);
     if (counters_.empty() || !counters_.back().is_innermost ||
         counters_.back().variable != term.atom) {
@@ -188,7 +189,8 @@ Address Indices::address(Id base, int64_t offset, const Index& index, int elemen
                          static_cast<uint64_t>(wrapping_product(index.offset(), element_bytes));
   const auto near = static_cast<int32_t>(bytes);
   const auto far = static_cast<int64_t>(bytes - static_cast<uint64_t>(int64_t{near}));
-  Address address{.base = binary(Opcode::Add, base, builder_.integer(far)), .offset = near};
+  if (far != 0) base = binary(Opcode::Add, base, builder_.integer(far));
+  Address address{.base = base, .offset = near};
   if (const Id pointer = moving_pointer(address.base, index, element_bytes); pointer != kNone) {
     return {.base = pointer, .offset = near};
   }
