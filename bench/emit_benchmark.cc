@@ -15,7 +15,8 @@ namespace {
 Kernel kernel_of(int64_t loops, const Target& target) {
   constexpr int kLanes = 8;
   Builder builder(target);
-  const int memory = builder.declare({.dtype = DType::Float32, .size = int64_t{1} << 30, .slot = 0});
+  const int memory =
+      builder.declare({.dtype = DType::Float32, .size = int64_t{1} << 30, .slot = 0});
   const Index step = Index::variable("j", 0, 9);
   Values totals{builder.load({memory, 0}, kLanes)};
   for (int64_t k = 0; k < loops; ++k) {
@@ -41,7 +42,11 @@ void emit(benchmark::State& state) {
   }
   state.SetComplexityN(state.range(0));
 }
-BENCHMARK(emit)->RangeMultiplier(10)->Range(100, 100'000)->Unit(benchmark::kMicrosecond)->Complexity();
+BENCHMARK(emit)
+    ->RangeMultiplier(10)
+    ->Range(100, 100'000)
+    ->Unit(benchmark::kMicrosecond)
+    ->Complexity();
 
 }  // namespace
 }  // namespace quorem::codegen

@@ -70,7 +70,8 @@ class CpuDevice final : public Device {
 
   std::string name() const override { return "cpu"; }
   std::string description() const override {
-    return absl::StrCat(std::string(to_string(options_.target.instructions)), ", ", options_.target.threads, " threads");
+    return absl::StrCat(std::string(to_string(options_.target.instructions)), ", ",
+                        options_.target.threads, " threads");
   }
   codegen::Target target() const override { return options_.target; }
 
@@ -91,7 +92,9 @@ class CpuDevice final : public Device {
     std::unique_ptr<Executable> executable =
         options_.cross_check && codegen::can_emit_x86(target)
             ? cross_checked(kernels, target)
-            : make_executable(kernels, load(kernels, target, needs_compiler(target, options_.compiler)), pool_, launches_);
+            : make_executable(kernels,
+                              load(kernels, target, needs_compiler(target, options_.compiler)),
+                              pool_, launches_);
     ++compilations_;
     return executable;
   }
@@ -114,7 +117,8 @@ class CpuDevice final : public Device {
     std::unordered_map<const codegen::Block*, size_t> numbers;
     std::vector<codegen::Kernel> distinct;
     for (const codegen::Kernel& kernel : kernels) {
-      if (numbers.try_emplace(kernel.body.get(), distinct.size()).second) distinct.push_back(kernel);
+      if (numbers.try_emplace(kernel.body.get(), distinct.size()).second)
+        distinct.push_back(kernel);
     }
     const std::vector<FunctionPointer> loaded =
         through_c ? toolchain_.load(distinct, target) : jit_.load(distinct, target);

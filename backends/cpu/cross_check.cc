@@ -49,7 +49,8 @@ Written run_on_copies(const codegen::Kernel& kernel, const Function& function,
 
 void compare(const codegen::Kernel& kernel, const codegen::Memory& memory,
              std::span<const std::byte> emitted, std::span<const std::byte> compiled) {
-  if (compiled.empty() || std::memcmp(emitted.data(), compiled.data(), compiled.size()) == 0) return;
+  if (compiled.empty() || std::memcmp(emitted.data(), compiled.data(), compiled.size()) == 0)
+    return;
   const size_t size = itemsize(memory.dtype);
   for (size_t start = 0; start + size <= compiled.size(); start += size) {
     codegen::Literal own{memory.dtype};

@@ -16,7 +16,7 @@ namespace quorem::backends::cpu {
 
 /// Runs `kernels` on `pool`, each by its own one of `functions`, and counts them in `launches`.
 std::unique_ptr<Executable> make_executable(std::span<const codegen::Kernel> kernels,
-                                            std::vector<FunctionPointer> functions, ThreadPool& pool,
-                                            std::atomic<int64_t>& launches);
+                                            std::vector<FunctionPointer> functions,
+                                            ThreadPool& pool, std::atomic<int64_t>& launches);
 
 }  // namespace quorem::backends::cpu

@@ -116,7 +116,8 @@ TEST(Device, RunsKernelsInOrderWithEitherCompilerOrNoneOnEveryTarget) {
       }
       const auto round_trip = compile_round_trip(*device);
       for (const uint64_t rows : {0, 1, 2, 101}) {
-        EXPECT_TRUE(runs_right(*device, *round_trip, rows)) << compiler.value_or("no compiler") << ", " << rows << " rows";
+        EXPECT_TRUE(runs_right(*device, *round_trip, rows))
+            << compiler.value_or("no compiler") << ", " << rows << " rows";
       }
     }
   }
@@ -148,7 +149,8 @@ TEST(Device, RunsAndCompilesAfterAFork) {
 
 TEST(Device, CountsCompilationsLaunchesAndBytes) {
   const cpu::TemporaryFolder cache;
-  const auto device = cpu::make_device({.compiler = "cc", .cache_folder = cache.path(), .cross_check = false});
+  const auto device =
+      cpu::make_device({.compiler = "cc", .cache_folder = cache.path(), .cross_check = false});
   const int64_t live_bytes = device->statistics().live_bytes;
   device->reset_peak_bytes();
   for (int round = 0; round < 3; ++round) {

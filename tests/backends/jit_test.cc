@@ -29,7 +29,8 @@ const codegen::Target kAvx2 = codegen::Target::of(codegen::InstructionSet::Avx2)
 codegen::Kernel storing(float value) {
   codegen::Builder builder(kAvx2);
   const int memory = builder.declare({.dtype = DType::Float32, .size = 1, .slot = 0});
-  builder.store({memory, 0}, builder.constant(codegen::Literal::from_double(DType::Float32, value)));
+  builder.store({memory, 0},
+                builder.constant(codegen::Literal::from_double(DType::Float32, value)));
   return builder.finish("storing", {}, symbolic::Index::variable("t", 0, 0));
 }
 
@@ -58,7 +59,9 @@ std::string permissions_at(uintptr_t address) {
   return "";
 }
 
-uintptr_t address_of(const Function& function) { return reinterpret_cast<uintptr_t>(function.entry); }
+uintptr_t address_of(const Function& function) {
+  return reinterpret_cast<uintptr_t>(function.entry);
+}
 
 class Jits : public testing::Test {
  protected:

@@ -55,7 +55,10 @@ class FunctionEmitter {
  public:
   FunctionEmitter(const Kernel& kernel, Prelude& prelude)
       : kernel_(legalize(kernel, prelude.target())),
- is_optimised_(is_worth_optimising(kernel)), prelude_(prelude), writer_(prelude), value_writer_(writer_) {}
+        is_optimised_(is_worth_optimising(kernel)),
+        prelude_(prelude),
+        writer_(prelude),
+        value_writer_(writer_) {}
 
   std::string emit() {
     for (size_t k = 0; k < kernel_.sizes.size(); ++k) {
@@ -138,7 +141,8 @@ $4void $0(void* const* buffers, const uint64* parameters, void* scratch, int64 b
     const Value vector = instruction.results[0];
     const auto loop = std::ranges::find_if(
         rest, [](const Instruction& later) { return std::holds_alternative<Loop>(later.action); });
-    if (vector.type.lanes == 1 || loop == rest.end() || starts_register_tile(loop->operands)) return;
+    if (vector.type.lanes == 1 || loop == rest.end() || starts_register_tile(loop->operands))
+      return;
     const std::vector<Instruction>& body = std::get<Loop>(loop->action).body.instructions;
     const auto both_use = [&](const Instruction& first, const Instruction& second) {
       return std::ranges::count(first.operands, vector) != 0 &&
@@ -166,15 +170,15 @@ $4void $0(void* const* buffers, const uint64* parameters, void* scratch, int64 b
   }
 
   void emit(const Constant& constant, const Instruction& instruction) {
-    define(instruction, value_writer_.constant(constant.literal, instruction.results[0].type.lanes));
+    define(instruction,
+           value_writer_.constant(constant.literal, instruction.results[0].type.lanes));
   }
 
   void emit(const Parameter& parameter, const Instruction& instruction) {
     const DType dtype = instruction.results[0].type.dtype;
     const std::string word = Substitute("parameters[$0]", parameter.slot);
     const bool is_bits = !is_floating(dtype) || is_half(dtype);
-    let(
-        instruction,
+    let(instruction,
         is_bits ? word
                 : Substitute("$0($1)", prelude_.bitcast(unsigned_integer(itemsize(dtype)), dtype),
                              word));
@@ -201,11 +205,13 @@ $4void $0(void* const* buffers, const uint64* parameters, void* scratch, int64 b
 
   void emit(const Shuffle& shuffle, const Instruction& instruction) {
     const Values& operands = instruction.operands;
-    define(instruction, value_writer_.shuffle(named(operands[0]), named(operands[1]), shuffle.lanes));
+    define(instruction,
+           value_writer_.shuffle(named(operands[0]), named(operands[1]), shuffle.lanes));
   }
 
   void emit(const Extract& extract, const Instruction& instruction) {
-    let(instruction, StrCat(name_of(instruction.operands[0]), "[", writer_.print(extract.lane), "]"));
+    let(instruction,
+        StrCat(name_of(instruction.operands[0]), "[", writer_.print(extract.lane), "]"));
   }
 
   void emit(const Insert& insert, const Instruction& instruction) {
@@ -232,7 +238,8 @@ $4void $0(void* const* buffers, const uint64* parameters, void* scratch, int64 b
     const Type type = instruction.results[0].type;
     const std::string first = element(load.location);
     if (type.lanes == 1) return let(instruction, first);
-    if (!load.location.mask) return let(instruction, Substitute("$0(&$1)", prelude_.load(type), first));
+    if (!load.location.mask)
+      return let(instruction, Substitute("$0(&$1)", prelude_.load(type), first));
     const auto [moved, lanes] = masked(type, *load.location.mask);
     const std::string loaded =
         writer_.let(moved, Substitute("$0(&$1, $2)", prelude_.load_lanes(moved), first, lanes));
@@ -315,7 +322,8 @@ $4void $0(void* const* buffers, const uint64* parameters, void* scratch, int64 b
   }
 
   void emit(const Branch& branch, const Instruction& instruction) {
-    for (const Value& result : instruction.results) names_[result.id] = writer_.let(result.type, "");
+    for (const Value& result : instruction.results)
+      names_[result.id] = writer_.let(result.type, "");
     std::vector<std::string> tests;
     if (!instruction.operands.empty()) tests.push_back(name_of(instruction.operands[0]));
     if (tests.empty() || !branch.predicate.is_true())

@@ -188,7 +188,8 @@ std::string ValueWriter::extremum(Opcode opcode, std::span<const Named> operands
     const auto name = [&](Type vector) { return prelude_.extremum(opcode, vector); };
     return call(type.dtype, whole_lanes(type.dtype), name, operands);
   }
-  return select(std::array{Named{mask_for(type), compare(opcode, operands)}, operands[0], operands[1]});
+  return select(
+      std::array{Named{mask_for(type), compare(opcode, operands)}, operands[0], operands[1]});
 }
 
 std::string ValueWriter::multiply_add(std::span<const Named> operands, bool to_total) {

@@ -33,7 +33,8 @@ class ValueWriter {
   std::string let(Type type, const std::string& pattern, std::span<const Named> operands);
   /// Calls a helper that needs `least_lanes` or more. `name` gives it for the widened type.
   template <typename Name>
-  std::string call(DType result, int least_lanes, const Name& name, std::span<const Named> operands);
+  std::string call(DType result, int least_lanes, const Name& name,
+                   std::span<const Named> operands);
   std::string broadcast(const std::string& scalar, Type type);
   std::string bitcast(const Named& value, Type type);
   std::string convert(const Named& value, Type type);

@@ -167,12 +167,15 @@ class Legalizer {
       for (int64_t k = mask.first.offset(); k < mask.last.offset(); ++k) lanes[k] = element(k);
       return piece.lanes == 1 ? lanes[0] : out_.append(Apply{Opcode::Build}, lanes, piece);
     }
-    const auto whole = [&] { return Values{load_piece({location.memory, location.address}, piece)}; };
+    const auto whole = [&] {
+      return Values{load_piece({location.memory, location.address}, piece)};
+    };
     const auto by_lanes = [&] {
       if (piece.lanes == 1) return Values{zeros(piece)};
       const Index lane = each_lane(mask, piece.lanes);
       const Value so_far = out_.fresh(piece);
-      Block body = out_.nested([&] { return Values{out_.insert({so_far}, lane, element(lane))[0]}; });
+      Block body =
+          out_.nested([&] { return Values{out_.insert({so_far}, lane, element(lane))[0]}; });
       body.arguments = {so_far};
       return Values{out_.append(Loop{lane, std::move(body)}, {zeros(piece)}, piece)};
     };

@@ -33,8 +33,8 @@ class Splitter {
   const std::optional<Literal>& literal(Value piece) const { return literals_[piece.id]; }
   void reserve(size_t instructions) { block_->instructions.reserve(instructions); }
   void append(Instruction instruction) { block_->instructions.push_back(std::move(instruction)); }
-  /// An instruction with one result. Constants are folded, so that a divisor or a shift's count that
-  /// is computed from them is known to instruction selection.
+  /// An instruction with one result. Constants are folded, so that a divisor or a shift's count
+  /// that is computed from them is known to instruction selection.
   Value append(instruction::Action action, std::vector<Value> operands, Type type);
 
   /// The block of all that `write` appends. It returns the block's yields.

@@ -106,8 +106,8 @@ Id Indices::quotient(const Index& numerator, const Index& divisor) {
     // Granlund and Montgomery's division by an invariant: with 31 bits, the product fits in 64.
     const int shift = 31 + static_cast<int>(std::bit_width(constant - 1));
     const auto reciprocal = static_cast<int64_t>(((uint64_t{1} << shift) / constant) + 1);
-    result = binary(Opcode::ShiftRight, times(top, reciprocal), builder_.integer(shift),
-                    DType::UInt64);
+    result =
+        binary(Opcode::ShiftRight, times(top, reciprocal), builder_.integer(shift), DType::UInt64);
   } else {
     // An empty axis would divide by zero. Nothing uses the quotient then, but it must not trap.
     const Id bottom = divisor.is_constant()
@@ -133,13 +133,15 @@ Id Indices::atom(const Index& atom) {
   } else {
     const Opcode extremum = kind == Index::Kind::Minimum ? Opcode::Min : Opcode::Max;
     const Id first = value(left);
-    result = binary(kind == Index::Kind::Product ? Opcode::Multiply : extremum, first, value(right));
+    result =
+        binary(kind == Index::Kind::Product ? Opcode::Multiply : extremum, first, value(right));
   }
   bind(atom, result);
   return result;
 }
 
-std::vector<Indices::Multiple> Indices::terms(const Index& index, int64_t factor, const symbolic::Term* omitted) {
+std::vector<Indices::Multiple> Indices::terms(const Index& index, int64_t factor,
+                                              const symbolic::Term* omitted) {
   std::vector<Multiple> terms;
   terms.reserve(index.terms().size());
   for (const symbolic::Term& term : index.terms()) {

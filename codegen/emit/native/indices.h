@@ -59,7 +59,8 @@ class Indices {
   Id atom(const Index& atom);
   Id quotient(const Index& numerator, const Index& divisor);
   /// The terms of `index * factor`, the outermost first.
-  std::vector<Multiple> terms(const Index& index, int64_t factor, const symbolic::Term* omitted = nullptr);
+  std::vector<Multiple> terms(const Index& index, int64_t factor,
+                              const symbolic::Term* omitted = nullptr);
   Id add(Id sum, const Multiple& term);
 
   FunctionBuilder& builder_;

@@ -48,7 +48,8 @@ Liveness::Liveness(const Function& function)
   for (const auto& [value, position] : all) ++starts_[value];
   std::inclusive_scan(starts_.begin(), starts_.end(), starts_.begin());
   uses_.resize(all.size());
-  for (auto use = all.rbegin(); use != all.rend(); ++use) uses_[--starts_[use->first]] = use->second;
+  for (auto use = all.rbegin(); use != all.rend(); ++use)
+    uses_[--starts_[use->first]] = use->second;
 }
 
 Liveness::Demand Liveness::demand(const Extent& loop) {
@@ -81,7 +82,8 @@ Liveness::Demand Liveness::demand(const Extent& loop) {
     }
     if (node.kind == Node::Kind::EndLoop) frequency /= kTrips;
     if (position == loop.end) break;
-    for (int bank = 0; bank < kBanks; ++bank) live.at(bank) -= dying[position - loop.begin].at(bank);
+    for (int bank = 0; bank < kBanks; ++bank)
+      live.at(bank) -= dying[position - loop.begin].at(bank);
     function_.for_each_definition(id, [&](Id value) {
       const auto bank = static_cast<size_t>(function_.nodes[value].bank);
       demand.pressure.at(bank) = std::max(demand.pressure.at(bank), ++live.at(bank));

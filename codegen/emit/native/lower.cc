@@ -144,9 +144,9 @@ class Lowering {
     Id all = builder_.integer(1);
     for (const Index& index : condition.predicate.conditions()) {
       const Test test = indices_.is_nonnegative(index);
-      const Id holds = selector_.apply(
-          Opcode::LessEqual, std::array{Operand{test.left, kWord}, Operand{test.right, kWord}},
-          kBool);
+      const Id holds =
+          selector_.apply(Opcode::LessEqual,
+                          std::array{Operand{test.left, kWord}, Operand{test.right, kWord}}, kBool);
       all = builder_.known_integer(all) == 1
                 ? holds
                 : selector_.apply(Opcode::And,

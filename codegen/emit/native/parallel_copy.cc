@@ -79,8 +79,8 @@ class Sequencer {
     for (RegisterSet rest = registers_.allocatable.at(bank); rest != 0 && !is_idle;
          rest &= rest - 1) {
       through.number = std::countr_zero(rest);
-      is_idle = (finished_.at(bank) >> through.number & 1) == 0 &&
-                places_[key(through)].readers == 0;
+      is_idle =
+          (finished_.at(bank) >> through.number & 1) == 0 && places_[key(through)].readers == 0;
     }
     const Place spare{Place::Kind::Stack, copy.to.bank, spares_[1]};
     int held = widest_.at(bank);

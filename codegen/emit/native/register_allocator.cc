@@ -294,7 +294,8 @@ class Allocator {
       const Id value = node.inputs[k];
       if (value == kFolded) step.inputs[k] = {Place::Kind::Address};
       if (value < 0 || k == tied) continue;
-      step.inputs[k] = node.takes_any_place || k == folded ? read(value) : ensure_in_register(value);
+      step.inputs[k] =
+          node.takes_any_place || k == folded ? read(value) : ensure_in_register(value);
     }
     if (tied >= 0) {
       const Id value = node.inputs[tied];
@@ -305,8 +306,8 @@ class Allocator {
     if (node.bank != Bank::None && tied < 0) {
       // Two-address instructions are shortest when the result replaces the first input.
       const bool replaces = node.bank == Bank::General && step.inputs[0].bank == node.bank;
-      step.result = take_register(node.bank, 0,
-                                  replaces && !hint.is_register() ? step.inputs[0] : hint);
+      step.result =
+          take_register(node.bank, 0, replaces && !hint.is_register() ? step.inputs[0] : hint);
     }
     out_.steps.push_back(step);
     if (node.bank != Bank::None) define(id, step.result);
@@ -421,8 +422,9 @@ class Allocator {
     }
     conform(frame.assignment, loop.carried, loop.initial, frame.places);
     adopt(frame.assignment);
-    out_.steps.push_back({.kind = demand.is_innermost ? Step::Kind::AlignedLabel : Step::Kind::Label,
-                          .number = frame.label});
+    out_.steps.push_back(
+        {.kind = demand.is_innermost ? Step::Kind::AlignedLabel : Step::Kind::Label,
+         .number = frame.label});
     for (size_t k = 0; k < loop.carried.size(); ++k) {
       define(loop.carried[k], frame.places[k]);
       coalesce(loop.carried[k], loop.yields[0][k], frame.places[k], position_);

@@ -8,7 +8,8 @@ namespace quorem::codegen::x86 {
 using native::Bank;
 
 Assembler::Assembler(const native::Function& function, const native::Allocation& allocation)
-    : CodeGenerator(1024 + (8 * allocation.steps.size()), Xbyak::AutoGrow, static_cast<HeapAllocator*>(this)),
+    : CodeGenerator(1024 + (8 * allocation.steps.size()), Xbyak::AutoGrow,
+                    static_cast<HeapAllocator*>(this)),
       function_(function),
       frame_bytes_(allocation.frame_bytes) {
   std::vector<native::Id> constants;

@@ -26,7 +26,9 @@ struct Simd : Xbyak::Zmm {
   }
 };
 
-inline Xbyak::Reg32e general(int number, int bytes) { return Xbyak::Reg32e(number, bytes == 8 ? 64 : 32); }
+inline Xbyak::Reg32e general(int number, int bytes) {
+  return Xbyak::Reg32e(number, bytes == 8 ? 64 : 32);
+}
 
 /// A register or memory.
 class AnyOperand {
@@ -34,7 +36,8 @@ class AnyOperand {
   template <typename Held>
   explicit AnyOperand(const Held& held) : held_(held) {}
   const Xbyak::Operand& operator*() const {
-    return std::visit([](const Xbyak::Operand& held) -> const Xbyak::Operand& { return held; }, held_);
+    return std::visit([](const Xbyak::Operand& held) -> const Xbyak::Operand& { return held; },
+                      held_);
   }
 
  private:

@@ -39,7 +39,8 @@ Id X86Selector::resize_integers(Operand value, DType to) {
     const Op family = is_signed ? Op::vpmovsxbw : Op::vpmovzxbw;
     return resizing(family + widening_member(from_size, to_size), value, to);
   }
-  if (out_.has_avx512()) return resizing(Op::vpmovwb + widening_member(to_size, from_size), value, to);
+  if (out_.has_avx512())
+    return resizing(Op::vpmovwb + widening_member(to_size, from_size), value, to);
   Picks picks(size_in_bytes(as(to, value.type)));
   for (int k = 0; k < std::ssize(picks); ++k) {
     picks[k] = static_cast<int8_t>((k / to_size * from_size) + (k % to_size));
@@ -78,12 +79,14 @@ Id X86Selector::integers_to_floats(Operand value, DType to) {
     return multiply_add(std::array{high, Operand{real(result, 0x1p16), result}, low}, result);
   }
   if (to == DType::Float32) return lane_by_lane(Convert, std::array{value}, result);
-  // Each 32-bit half becomes the fraction of a float64: of 2**84 for the high, and 2**52 for the low.
+  // Each 32-bit half becomes the fraction of a float64: of 2**84 for the high, and 2**52 for the
+  // low.
   const Type longs = as(DType::UInt64, type);
   const bool is_signed = type.dtype == DType::Int64;
   const Id high = with_constant(Xor, longs, with_constant(ShiftRight, longs, id, 32),
                                 0x4530000000000000 + (is_signed ? 0x80000000 : 0));
-  const Id low = with_constant(Or, longs, with_constant(And, longs, id, 0xffffffff), 0x4330000000000000);
+  const Id low =
+      with_constant(Or, longs, with_constant(And, longs, id, 0xffffffff), 0x4330000000000000);
   const Id excess = real(result, 0x1p84 + (is_signed ? 0x1p63 : 0) + 0x1p52);
   return binary(Add, result, binary(Subtract, result, high, excess), low);
 }
@@ -104,7 +107,8 @@ Id X86Selector::floats_to_integers(Operand value, DType to) {
   const int top = (8 * itemsize(to)) - 1;
   const Type signeds = as(signed_integer(itemsize(to)), type);
   const Id whole = floats_to_integers(value, signeds.dtype);
-  const Id lowered = binary(Subtract, type, id, real(type, static_cast<double>(uint64_t{1} << top)));
+  const Id lowered =
+      binary(Subtract, type, id, real(type, static_cast<double>(uint64_t{1} << top)));
   const Id rest = floats_to_integers({lowered, type}, signeds.dtype);
   return binary(Or, result, whole,
                 binary(And, result, rest, with_constant(ShiftRight, signeds, whole, top)));

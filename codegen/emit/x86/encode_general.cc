@@ -101,7 +101,9 @@ class GeneralEncoder {
   }
 
  private:
-  AnyOperand operand(const Place& place, int bytes) const { return a_.operand(step_, place, bytes); }
+  AnyOperand operand(const Place& place, int bytes) const {
+    return a_.operand(step_, place, bytes);
+  }
 
   /// The immediate operand for `place`, if it is a constant that has one.
   std::optional<uint32_t> small(const Place& place) const {

@@ -12,7 +12,7 @@ using native::Bank;
 using ThreeOperands = void (Xbyak::CodeGenerator::*)(const Xbyak::Xmm&, const Xbyak::Xmm&,
                                                      const Xbyak::Operand&);
 
-#define FMA(order)                                                   \
+#define FMA(order)                                                                              \
   {&Assembler::vfmadd##order##ps, &Assembler::vfmadd##order##pd, &Assembler::vfmadd##order##ss, \
    &Assembler::vfmadd##order##sd}
 /// By order of operands, and then by type.
@@ -55,12 +55,14 @@ class SimdEncoder {
     if constexpr (kForm == UnaryImmediate) instruction(result(), *any(0), immediate());
     if constexpr (kForm == InRegister) instruction(result(), source(0));
     if constexpr (kForm == InRegisterImmediate) instruction(result(), source(0), immediate());
-    if constexpr (kForm == Binary || kForm == Commutative) instruction(result(), vector(0), *any(1));
+    if constexpr (kForm == Binary || kForm == Commutative)
+      instruction(result(), vector(0), *any(1));
     if constexpr (kForm == BinaryImmediate) instruction(result(), vector(0), *any(1), immediate());
     if constexpr (kForm == Accumulate) instruction(result(), vector(1), *any(2));
     if constexpr (kForm == Blend) instruction(result(), vector(0), *any(1), vector(2));
     if constexpr (kForm == BlendByMask) instruction(result() | mask(2), vector(0), *any(1));
-    if constexpr (kForm == CompareToMask) instruction(mask_result(), vector(0), *any(1), immediate());
+    if constexpr (kForm == CompareToMask)
+      instruction(mask_result(), vector(0), *any(1), immediate());
     if constexpr (kForm == ToMask) instruction(mask_result(), vector(0));
     if constexpr (kForm == FromMask) instruction(result(), mask(0));
     if constexpr (kForm == OnMasks) instruction(mask_result(), mask(0), mask(1));
@@ -88,7 +90,8 @@ class SimdEncoder {
       return is_words ? a_.vpermt2w(result(), vector(1), *any(2))
                       : a_.vpermt2d(result(), vector(1), *any(2));
     }
-    is_words ? a_.vpermi2w(result(), vector(0), *any(2)) : a_.vpermi2d(result(), vector(0), *any(2));
+    is_words ? a_.vpermi2w(result(), vector(0), *any(2))
+             : a_.vpermi2d(result(), vector(0), *any(2));
   }
 
   void load_general(const Xbyak::Address& from, bool is_signed) {

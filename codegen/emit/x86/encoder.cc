@@ -10,10 +10,12 @@
 namespace quorem::codegen::x86 {
 namespace {
 
-constexpr std::array<int, 5> kArguments{Xbyak::Operand::RDI, Xbyak::Operand::RSI, Xbyak::Operand::RDX, Xbyak::Operand::RCX,
+constexpr std::array<int, 5> kArguments{Xbyak::Operand::RDI, Xbyak::Operand::RSI,
+                                        Xbyak::Operand::RDX, Xbyak::Operand::RCX,
                                         Xbyak::Operand::R8};
-constexpr std::array<int, 6> kCalleeSaved{Xbyak::Operand::RBX, Xbyak::Operand::RBP, Xbyak::Operand::R12,
-                                          Xbyak::Operand::R13, Xbyak::Operand::R14, Xbyak::Operand::R15};
+constexpr std::array<int, 6> kCalleeSaved{Xbyak::Operand::RBX, Xbyak::Operand::RBP,
+                                          Xbyak::Operand::R12, Xbyak::Operand::R13,
+                                          Xbyak::Operand::R14, Xbyak::Operand::R15};
 constexpr int kWidest = sizeof(native::Bytes);
 
 /// The frame holds the allocator's slots, then the assembler's temporary, and then the old rsp.
@@ -47,7 +49,8 @@ void leave(Assembler& a, bool has_streamed) {
 native::RegisterFile register_file(const Target& target) {
   const bool has_avx512 = target.instructions == InstructionSet::Avx512;
   // The encoder keeps rax, and k0 cannot be a mask.
-  return {{0xffffU & ~(1U << Xbyak::Operand::RAX) & ~(1U << Xbyak::Operand::RSP), has_avx512 ? ~0U : 0xffffU, 0xfe},
+  return {{0xffffU & ~(1U << Xbyak::Operand::RAX) & ~(1U << Xbyak::Operand::RSP),
+           has_avx512 ? ~0U : 0xffffU, 0xfe},
           kArguments};
 }
 

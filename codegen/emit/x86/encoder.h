@@ -1,8 +1,8 @@
 #pragma once
 
-#include "codegen/emit/native/machine_code.h"
 #include "codegen/emit/native/allocation.h"
 #include "codegen/emit/native/function.h"
+#include "codegen/emit/native/machine_code.h"
 #include "codegen/ir/target.h"
 
 namespace quorem::codegen::x86 {

@@ -21,7 +21,8 @@ bool X86Selector::stays_in_vectors(Id scalar, int size, int depth) const {
 Id X86Selector::to_vector(Operand value) {
   if (!is_general(value.type)) return value.id;
   const int size = itemsize(value.type.dtype);
-  if (const auto known = known_bits(value.id, value.type)) return out_.splat(kLaneBytes, size, *known);
+  if (const auto known = known_bits(value.id, value.type))
+    return out_.splat(kLaneBytes, size, *known);
   const Node node = out_.node(value.id);
   if (stays_in_vectors(value.id, size, 3)) {
     if (is(node, Op::vector_to_general)) return node.inputs[0];
@@ -54,7 +55,9 @@ Id X86Selector::broadcast(Operand scalar, Type type) {
 Id X86Selector::build(std::span<const Operand> scalars, Type type) {
   const int size = itemsize(type.dtype);
   const int width = size_in_bytes(type);
-  const auto is_known = [&](const Operand& scalar) { return known_bits(scalar.id, scalar.type).has_value(); };
+  const auto is_known = [&](const Operand& scalar) {
+    return known_bits(scalar.id, scalar.type).has_value();
+  };
   if (std::ranges::all_of(scalars, is_known)) {
     return out_.table(width, size, [&](int lane) {
       const Operand scalar = scalars[lane % type.lanes];
@@ -86,7 +89,8 @@ Id X86Selector::insert(Operand vector, int lane, Id scalar) {
   const int width = size_in_bytes(vector.type);
   const Type element{vector.type.dtype};
   if (width <= kLaneBytes && is_general(element)) {
-    Node node = Writer::make(Op::vpinsrb + size_rank(size), width, {vector.id, scalar}, {lane, size});
+    Node node =
+        Writer::make(Op::vpinsrb + size_rank(size), width, {vector.id, scalar}, {lane, size});
     // Bochs misplaces the memory operand of an EVEX vpinsrb, so no test could check one.
     if (size == 1 && out_.has_avx512()) node.foldable = 0;
     return out_.builder().add(node);
@@ -96,7 +100,8 @@ Id X86Selector::insert(Operand vector, int lane, Id scalar) {
   }
   // Within one lane of the register a shuffle can fetch the scalar from the bottom by itself.
   const bool is_spread = width > kLaneBytes && lane > 0;
-  const Id source = is_spread ? broadcast({scalar, element}, vector.type) : to_vector({scalar, element});
+  const Id source =
+      is_spread ? broadcast({scalar, element}, vector.type) : to_vector({scalar, element});
   std::vector<int> lanes(vector.type.lanes);
   for (int k = 0; k < vector.type.lanes; ++k) lanes[k] = k;
   lanes[lane] = vector.type.lanes + (is_spread ? lane : 0);
@@ -129,7 +134,8 @@ Id X86Selector::extract(Operand vector, Id lane) {
   const auto number = static_cast<int>(*known);
   if (const auto splat = known_bits(vector.id, vector.type)) return bits(element, *splat);
   if (const Node whole = out_.node(vector.id); out_.builder().can_load_again(vector.id) &&
-      (number + 1) * size <= whole.reads && whole.address.offset < INT32_MAX - whole.reads) {
+                                               (number + 1) * size <= whole.reads &&
+                                               whole.address.offset < INT32_MAX - whole.reads) {
     native::Address address = whole.address;
     address.offset += number * size;
     return load({whole.memory, address}, element);
@@ -203,7 +209,8 @@ void X86Selector::store(const native::Access& to, Operand value, bool streaming)
   const int width = size_in_bytes(value.type);
   if (to.mask) {
     const Id mask = lane_mask(*to.mask, value.type);
-    access(Writer::make(Op::store_masked, width, {value.id, mask}, {itemsize(value.type.dtype)}), to);
+    access(Writer::make(Op::store_masked, width, {value.id, mask}, {itemsize(value.type.dtype)}),
+           to);
     return;
   }
   if (!is_general(value.type) && width < 4) {

@@ -77,7 +77,8 @@ Id X86Selector::logic(Opcode opcode, Type type, Id left, Id right) {
   if (const Id first = known_mask_register(left, type); first != kNone) {
     const Id second =
         is_all_ones ? out_.mask_register(out_.integer(-1)) : known_mask_register(right, type);
-    if (second != kNone) return widened_mask(out_.emit(Op::kandq + which, 8, {first, second}), type);
+    if (second != kNone)
+      return widened_mask(out_.emit(Op::kandq + which, 8, {first, second}), type);
   }
   return out_.logic(which, size_in_bytes(type), left, right);
 }

@@ -16,7 +16,8 @@ native::Test test_for(Opcode opcode, DType dtype, Id left, Id right) {
   Relation relation = is_signed ? Relation::Less : Relation::Below;
   if (opcode == Opcode::Equal) relation = Relation::Equal;
   if (opcode == Opcode::NotEqual) relation = Relation::NotEqual;
-  if (opcode == Opcode::LessEqual) relation = is_signed ? Relation::LessEqual : Relation::BelowEqual;
+  if (opcode == Opcode::LessEqual)
+    relation = is_signed ? Relation::LessEqual : Relation::BelowEqual;
   return {relation, static_cast<uint8_t>(general_width(dtype)), left, right};
 }
 

@@ -39,7 +39,8 @@ Picks swapped(const Picks& picks) {
 
 /// The picks of one source alone, as if it were the first.
 Picks only_from(const Picks& picks, int source) {
-  return changed(picks, [=](int pick, int) { return pick / kSecond == source ? pick % kSecond : -1; });
+  return changed(picks,
+                 [=](int pick, int) { return pick / kSecond == source ? pick % kSecond : -1; });
 }
 
 /// The first byte of each element, if whole elements of `size` bytes are moved.
@@ -60,7 +61,8 @@ int within_lane(int pick) { return (pick & kSecond) | (pick % kLaneBytes); }
 std::optional<Picks> common_pattern(const Picks& picks) {
   Picks pattern(kLaneBytes, -1);
   const bool is_common = all(picks, [&](int pick, int k) {
-    const int known = std::exchange(pattern[k % kLaneBytes], static_cast<int8_t>(within_lane(pick)));
+    const int known =
+        std::exchange(pattern[k % kLaneBytes], static_cast<int8_t>(within_lane(pick)));
     return known < 0 || known == within_lane(pick);
   });
   return is_common ? std::optional(pattern) : std::nullopt;
@@ -185,7 +187,9 @@ class Shuffler {
   Id each_then_blend(Id a, Id b, const Picks& picks) const {
     const Picks first = only_from(picks, 0);
     const Picks second = only_from(picks, 1);
-    const auto stays = [](int pick, int k) { return pick % kSecond / kLaneBytes == k / kLaneBytes; };
+    const auto stays = [](int pick, int k) {
+      return pick % kSecond / kLaneBytes == k / kLaneBytes;
+    };
     if (!elements_of(picks, 4) && all(picks, stays)) {
       const Id early = bytes_or_zeros(a, first);
       return writer_.logic(1, width_, early, bytes_or_zeros(b, second));
@@ -293,7 +297,8 @@ class Shuffler {
     if (!fits) return kNone;
     const Id first = join(a, b, lanes[0]);
     const Id second = has_one_source(rest) ? first : join(a, b, lanes[1]);
-    return in_one_step && first != second ? in_one(first, second, rest) : shuffle(first, second, rest);
+    return in_one_step && first != second ? in_one(first, second, rest)
+                                          : shuffle(first, second, rest);
   }
 
   /// AVX2's shuffles between the two lanes.

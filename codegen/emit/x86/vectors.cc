@@ -19,8 +19,8 @@ Picks alternating(int width, int size) {
 
 /// The type that fills the same register with lanes twice the size.
 Type paired(Type type) {
-  return {unsigned_integer(2 * itemsize(type.dtype)), std::max(size_in_bytes(type), kLaneBytes) /
-                                                          (2 * itemsize(type.dtype))};
+  return {unsigned_integer(2 * itemsize(type.dtype)),
+          std::max(size_in_bytes(type), kLaneBytes) / (2 * itemsize(type.dtype))};
 }
 
 }  // namespace
@@ -88,7 +88,9 @@ Id X86Selector::vector_binary(Opcode opcode, Type type, Id left, Id right) {
 }
 
 bool X86Selector::fits_32_bits(Id longs) const {
-  const auto is_small = [&](Id id) { return out_.known_splat(id, 8).value_or(UINT64_MAX) >> 32 == 0; };
+  const auto is_small = [&](Id id) {
+    return out_.known_splat(id, 8).value_or(UINT64_MAX) >> 32 == 0;
+  };
   const Node node = out_.node(longs);
   return is_small(longs) || is(node, Op::vpmovzxdq) ||
          (is(node, Op::vpsrlq) && node.immediate >= 32) ||
@@ -117,7 +119,8 @@ Id X86Selector::vector_multiply(Type type, Id left, Id right) {
   Id cross = bits(longs, 0);
   for (const auto& [whole, other] : {std::pair(left, right), std::pair(right, left)}) {
     if (fits_32_bits(whole)) continue;
-    cross = binary(Add, longs, low_product(with_constant(ShiftRight, longs, whole, 32), other), cross);
+    cross =
+        binary(Add, longs, low_product(with_constant(ShiftRight, longs, whole, 32), other), cross);
   }
   const Id low = low_product(left, right);
   return binary(Add, longs, low, with_constant(ShiftLeft, longs, cross, 32));
@@ -129,7 +132,9 @@ Id X86Selector::vector_multiply_high(Type type, Id value, uint64_t factor) {
   if (size == 2) return out_.emit(Op::vpmulhuw, width, {value, bits(type, factor)});
   if (size != 4) return kNone;
   const Type longs = paired(type);
-  const auto product = [&](Id low) { return out_.emit(Op::vpmuludq, width, {low, bits(type, factor)}); };
+  const auto product = [&](Id low) {
+    return out_.emit(Op::vpmuludq, width, {low, bits(type, factor)});
+  };
   const Id even = with_constant(Opcode::ShiftRight, longs, product(value), 32);
   const Id odd = product(with_constant(Opcode::ShiftRight, longs, value, 32));
   return shuffle_bytes(out_, even, odd, width, alternating(width, size));

@@ -53,7 +53,8 @@ Node Writer::make(Op op, int width, std::initializer_list<Id> inputs, const Deta
     default:
       break;
   }
-  node.width = static_cast<uint8_t>(node.bank == Bank::General ? width : std::max(width, kLaneBytes));
+  node.width =
+      static_cast<uint8_t>(node.bank == Bank::General ? width : std::max(width, kLaneBytes));
   node.reads = static_cast<uint8_t>(details.reads != 0 ? details.reads : node.width);
   return node;
 }

@@ -59,7 +59,8 @@ Id X86Selector::simplified(Opcode opcode, Type type, Id left, Id right) {
     int exponent = 0;
     const bool has_reciprocal = std::abs(std::frexp(value, &exponent)) == 0.5 &&
                                 std::abs(exponent) < exponent_bias(type.dtype);
-    if (opcode == Divide && has_reciprocal) return binary(Multiply, type, left, real(type, 1 / value));
+    if (opcode == Divide && has_reciprocal)
+      return binary(Multiply, type, left, real(type, 1 / value));
     return opcode == Multiply && value == 1 ? left : kNone;
   }
   switch (opcode) {

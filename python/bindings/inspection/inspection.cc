@@ -131,10 +131,11 @@ void bind_probes(py::module_& module) {
       "_statistics",
       [](DeviceLike device) {
         const auto counts = Arguments("_statistics").device(device).backend().statistics();
-        return py::dict(
-            "live_bytes"_a = counts.live_bytes, "peak_bytes"_a = counts.peak_bytes,
-            "cached_bytes"_a = counts.cached_bytes, "compilations"_a = counts.compilations,
-            "functions"_a = counts.functions, "compiler_runs"_a = counts.compiler_runs, "kernel_launches"_a = counts.kernel_launches);
+        return py::dict("live_bytes"_a = counts.live_bytes, "peak_bytes"_a = counts.peak_bytes,
+                        "cached_bytes"_a = counts.cached_bytes,
+                        "compilations"_a = counts.compilations, "functions"_a = counts.functions,
+                        "compiler_runs"_a = counts.compiler_runs,
+                        "kernel_launches"_a = counts.kernel_launches);
       },
       "device"_a = py::none(), Stub{"-> dict[str, int]"});
   module.def(

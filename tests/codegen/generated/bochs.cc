@@ -109,8 +109,10 @@ std::vector<uint64_t> page_tables(uint64_t at, uint64_t end, std::span<const siz
 
 void run(std::span<const Call> calls, std::span<const size_t> guards, std::string& memory) {
   const uint64_t end = kBase + memory.size();
-  folder::write("firmware.s", absl::Substitute(kFirmware, kTables, kCalls, kBase, kUnguardedTables, end));
-  folder::shell("as firmware.s -o firmware.o && ld -Ttext=0 -e 0 --oformat binary firmware.o -o firmware");
+  folder::write("firmware.s",
+                absl::Substitute(kFirmware, kTables, kCalls, kBase, kUnguardedTables, end));
+  folder::shell(
+      "as firmware.s -o firmware.o && ld -Ttext=0 -e 0 --oformat binary firmware.o -o firmware");
   const std::vector<uint64_t> tables = page_tables(kTables, end, guards);
   std::string image(kBase - kUnguardedTables, '\0');
   const std::vector<uint64_t> unguarded = page_tables(kUnguardedTables, end, {});

@@ -135,7 +135,8 @@ class RandomKernel {
     if (from == DType::Float16) return builder_.convert(value, DType::Float32);
     if (from == DType::Float32 && to == DType::Float16) {
       // An odd value is no tie, which Bochs would round wrongly.
-      const Value odd = builder_.apply(Opcode::Or, {bitcast(value, DType::UInt32), builder_.constant({DType::UInt32, 1})});
+      const Value odd = builder_.apply(
+          Opcode::Or, {bitcast(value, DType::UInt32), builder_.constant({DType::UInt32, 1})});
       return builder_.convert(builder_.bitcast(odd, from), to);
     }
     if (!is_native_number(from) || !is_native_number(to)) return value;
@@ -177,12 +178,13 @@ class RandomKernel {
     std::vector<int> lanes;
     for (int k = 0; k < count / group; ++k) {
       const int base = k / window * window % groups;
-      const std::vector<int> sources{below(2 * groups),
-                                     start + k,
-                                     (2 * k) + (start % 2),
-                                     base + (k % 2 * groups) + ((start % 2 * window + k % window) / 2),
-                                     base + within[k % window],
-                                     (k % groups) + (groups * below(2))};
+      const std::vector<int> sources{
+          below(2 * groups),
+          start + k,
+          (2 * k) + (start % 2),
+          base + (k % 2 * groups) + ((start % 2 * window + k % window) / 2),
+          base + within[k % window],
+          (k % groups) + (groups * below(2))};
       for (int lane = 0; lane < group; ++lane) {
         lanes.push_back((sources[pattern] % (2 * groups) * group) + lane);
       }
@@ -218,8 +220,8 @@ class RandomKernel {
       }
       case 9:
       case 10:
-        return builder_.apply(Opcode::Select,
-                              {pick({DType::Bool, below(3) == 0 ? 1 : type.lanes}), pick(type), pick(type)});
+        return builder_.apply(Opcode::Select, {pick({DType::Bool, below(3) == 0 ? 1 : type.lanes}),
+                                               pick(type), pick(type)});
       case 11:
         if (is_integer(type.dtype)) return builder_.index(index(), type.dtype);
         if (below(2) == 0) return builder_.condition(predicate());
@@ -288,7 +290,8 @@ size_t add_random_kernels(Program& program, uint64_t seed) {
 
 std::vector<Machine> emitting_machines() {
   std::vector<Machine> all = machines();
-  std::erase_if(all, [](const Machine& machine) { return machine.emitter != Emitter::MachineCode; });
+  std::erase_if(all,
+                [](const Machine& machine) { return machine.emitter != Emitter::MachineCode; });
   return all;
 }
 

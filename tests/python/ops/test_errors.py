@@ -162,7 +162,9 @@ def test_where_a_compiler_is_needed_and_missing_the_error_says_what_to_install(t
     script = "import quorem as qm; x = qm.asarray([1.0]); print(x); print(x + 1)"
     folder = str(tmp_path)
     narrowest = "sse2" if platform.machine() == "x86_64" else ""
-    run = run_python("-c", script, PATH=folder, QUOREM_CC="", QUOREM_CPU=narrowest, QUOREM_CACHE_DIR=folder)
+    run = run_python(
+        "-c", script, PATH=folder, QUOREM_CC="", QUOREM_CPU=narrowest, QUOREM_CACHE_DIR=folder
+    )
     assert run.stdout == "Tensor([1.0], shape=(1,), dtype=float32)\n"
     assert "quorem.CompileError" in run.stderr
     assert "install" in run.stderr.lower()

@@ -24,7 +24,9 @@ def test_programs_match_numpy_on_other_targets(first, target, threads):
 
 @pytest.mark.parametrize("first", [0, 400])
 def test_machine_code_and_c_give_the_same_bits(first):
-    run = run_python("-m", "random_programs", f"--first={first}", "--count=400", QUOREM_CROSS_CHECK="1")
+    run = run_python(
+        "-m", "random_programs", f"--first={first}", "--count=400", QUOREM_CROSS_CHECK="1"
+    )
     assert run.stdout == "400 programs, 0 wrong\n", run.stderr
 
 
