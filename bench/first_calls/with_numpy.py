@@ -22,7 +22,7 @@ def resnet(weights: Arrays, x: Array, stages: int) -> Array:
         x = np.tensordot(_windows(x, weight.shape[-1], stride, 0), weight, ((1, 4, 5), (1, 2, 3)))
         x = (x - weights[f"{name}.mean"]) / np.sqrt(weights[f"{name}.variance"] + NORM_EPS)
         x = x * weights[f"{name}.scale"] + weights[f"{name}.bias"]
-        return x.transpose(0, 3, 1, 2)
+        return np.asarray(x.transpose(0, 3, 1, 2))
 
     x = _windows(convolve(x, "stem", 2).clip(0), 3, 2, -np.inf).max((4, 5))
     for block, _, stride in bottlenecks(stages):
