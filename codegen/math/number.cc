@@ -13,6 +13,7 @@ Number apply(Opcode opcode, std::initializer_list<Operand> operands, Values valu
   for (const Operand& candidate : operands) {
     const std::optional<Number>& model = candidate.number();
     if (!model) continue;
+    values.reserve(values.size() + operands.size());
     for (const Operand& operand : operands) values.push_back(operand.like(*model).value());
     return model->with(model->builder().apply(opcode, std::move(values)));
   }

@@ -9,11 +9,13 @@
 #include "codegen/schedule/cpu/fused/fused_kernel.h"
 #include "codegen/schedule/cpu/scheduler.h"
 #include "codegen/schedule/gpu/schedule.h"
+#include "symbolic/rules/memo.h"
 
 namespace quorem::codegen {
 
 std::vector<Kernel> schedule(Pipeline& pipeline, const Target& target,
                              const StageTargets& targets) {
+  const symbolic::Memo memo;
   if (target.is_gpu()) return gpu::schedule(pipeline, target);
   return std::move(*make_cpu_scheduler(pipeline, target)).run(targets);
 }

@@ -1,23 +1,35 @@
 #include "symbolic/expression/linear.h"
 
+#include <algorithm>
 #include <numeric>
 
 namespace quorem::symbolic {
 
+Linear::Linear(const Index& index) : offset(index.offset()) {
+  if (index.is_constant()) return;
+  for (const Term& term : IndexNode::of(index)->terms) {
+    addends.push_back({term.coefficient, IndexNode::of(term.atom)});
+  }
+}
+
 void Linear::add(const IndexNode* atom, int64_t coefficient) {
   if (coefficient == 0) return;
-  auto* place = addends.end();
-  while (place != addends.begin() && precedes(atom, place[-1].atom)) --place;
-  if (place != addends.begin() && place[-1].atom == atom) {
+  Addend* const first = addends.data();
+  Addend* const last = first + addends.size();
+  Addend* place = last;
+  while (place != first && precedes(atom, place[-1].atom)) --place;
+  if (place != first && place[-1].atom == atom) {
     --place;
     coefficient = checked_add(place->coefficient, coefficient);
     place->coefficient = coefficient;
-    if (coefficient == 0) addends.erase(place);
-  } else {
-    addends.push_back({coefficient, atom});
-    for (size_t k = addends.size() - 1; k > 0 && precedes(atom, addends[k - 1].atom); --k) {
-      std::swap(addends[k], addends[k - 1]);
+    if (coefficient == 0) {
+      std::copy(place + 1, last, place);
+      addends.pop_back();
     }
+  } else {
+    const ptrdiff_t later = last - place;
+    Addend* moved = &addends.emplace_back(Addend{coefficient, atom});
+    for (ptrdiff_t k = 0; k < later; ++k, --moved) std::swap(moved[0], moved[-1]);
   }
   if (coefficient < -kUnbounded) throw_overflow();
 }

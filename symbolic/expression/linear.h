@@ -13,7 +13,7 @@ struct Linear {
   int64_t offset = 0;
 
   Linear() = default;
-  explicit Linear(const Index& index) { add(index); }
+  explicit Linear(const Index& index);
 
   void add(const IndexNode* atom, int64_t coefficient);
   void add(const Index& index, int64_t factor = 1);

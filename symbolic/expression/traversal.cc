@@ -12,12 +12,14 @@ namespace {
 
 class AtomCollector {
  public:
-  explicit AtomCollector(bool with_bounds) : with_bounds_(with_bounds) {}
+  explicit AtomCollector(bool with_bounds) : with_bounds_(with_bounds) {
+    atoms_.reserve(kFewAtoms);
+  }
 
   void visit(const Index& index) {
     for (const Term& term : index.terms()) {
       const IndexNode* atom = IndexNode::of(term.atom);
-      if (!seen_.insert(atom).second) continue;
+      if (!is_new(atom)) continue;
       if (with_bounds_ || atom->kind != Kind::Variable) {
         for (const Index& operand : atom->operands) visit(operand);
       }
@@ -27,6 +29,16 @@ class AtomCollector {
   std::vector<const IndexNode*> take() { return std::move(atoms_); }
 
  private:
+  /// Up to this many are searched in a list, which is quicker than making a hash table.
+  static constexpr size_t kFewAtoms = 32;
+
+  // No atom holds itself, so one that is still being visited cannot be met again.
+  bool is_new(const IndexNode* atom) {
+    if (atoms_.size() < kFewAtoms) return std::ranges::find(atoms_, atom) == atoms_.end();
+    if (seen_.empty()) seen_.insert(atoms_.begin(), atoms_.end());
+    return seen_.insert(atom).second;
+  }
+
   bool with_bounds_;
   absl::flat_hash_set<const IndexNode*> seen_;
   std::vector<const IndexNode*> atoms_;
@@ -102,7 +114,9 @@ std::vector<Index> variables(const Index& index) {
     for (const Term& term : index.terms()) found.push_back(term.atom);
     return found;
   }
-  for (const IndexNode* atom : atoms_of({&index, 1})) {
+  const std::vector<const IndexNode*> atoms = atoms_of({&index, 1});
+  found.reserve(atoms.size());
+  for (const IndexNode* atom : atoms) {
     if (atom->kind == Kind::Variable) found.push_back(atom->share());
   }
   return found;

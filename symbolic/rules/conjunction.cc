@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "symbolic/rules/memo.h"
 #include "symbolic/rules/rewriter.h"
 
 namespace quorem::symbolic {
@@ -57,8 +58,7 @@ std::optional<Predicate> use_others(const Predicate& predicate, Rewriter& rewrit
     if (!is_related) continue;
     const size_t start = steps == nullptr ? 0 : steps->size();
     const Predicate others = without(predicate, condition);
-    Rewriter informed(rewriter.facts() & others);
-    const Predicate settled = settle(condition, informed, steps);
+    const Predicate settled = settle(condition, *Memo::rewriter(rewriter.facts() & others), steps);
     if (settled == Predicate({condition})) continue;
     Predicate result = others & settle_each(settled, rewriter, steps);
     if (weigh(result) < weigh(predicate)) return result;

@@ -5,6 +5,7 @@
 #include "symbolic/bounds/overflow.h"
 #include "symbolic/expression/traversal.h"
 #include "symbolic/matchers/dependence.h"
+#include "symbolic/rules/memo.h"
 #include "symbolic/rules/rule.h"
 
 namespace quorem::symbolic {
@@ -14,8 +15,8 @@ namespace {
 BoundsContext domain_of(const Predicate& facts) {
   if (std::ranges::all_of(facts.conditions(), is_affine)) return BoundsContext(facts.conditions());
   std::vector<Index> all(facts.conditions().begin(), facts.conditions().end());
-  Rewriter plain({});
-  for (const Index& fact : facts.conditions()) all.push_back(plain.normalize(fact, nullptr));
+  const std::shared_ptr<Rewriter> plain = Memo::rewriter({});
+  for (const Index& fact : facts.conditions()) all.push_back(plain->normalize(fact, nullptr));
   return BoundsContext(all);
 }
 
@@ -201,6 +202,16 @@ std::optional<Predicate> Rewriter::decide_exhaustively(const Index& condition, R
 }
 
 std::optional<Predicate> Rewriter::rewrite_condition(const Index& condition, Steps steps) {
+  if (steps != nullptr) return derive_condition(condition, steps);
+  if (const auto found = conditions_.find(condition); found != conditions_.end()) {
+    return found->second;
+  }
+  std::optional<Predicate> result = derive_condition(condition, nullptr);
+  conditions_.emplace(condition, result);
+  return result;
+}
+
+std::optional<Predicate> Rewriter::derive_condition(const Index& condition, Steps steps) {
   const size_t start = steps == nullptr ? 0 : steps->size();
   const Index normal = normalize(condition, steps);
   if (normal != condition) {

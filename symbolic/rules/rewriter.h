@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+#include <tuple>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -30,10 +32,24 @@ class Rewriter {
   /// Steps are left for the caller to give a `result`.
   std::optional<Predicate> rewrite_condition(const Index& condition, Steps steps);
 
+  /// The outcome of `simplify(start)`, which is `work()`, memoised.
+  template <typename Value, typename Work>
+  Value simplified(const Value& start, const Work& work) {
+    auto& known = std::get<Outcomes<Value>>(simplified_);
+    if (const auto found = known.find(start); found != known.end()) return found->second;
+    Value result = work();
+    known.emplace(start, result);
+    return result;
+  }
+
   const Predicate& facts() const { return facts_; }
   BoundsContext& domain() { return domain_; }
 
  private:
+  template <typename Value>
+  using Outcomes = absl::flat_hash_map<Value, Value, std::hash<Value>>;
+
+  std::optional<Predicate> derive_condition(const Index& condition, Steps steps);
   bool remove_dependent_quotient(std::span<Index> indices, std::span<const Steps> steps);
   Index use_equalities(Index index, Steps steps);
   std::optional<Predicate> decide_exhaustively(const Index& condition, Rewrite* record);
@@ -46,6 +62,8 @@ class Rewriter {
   BoundsContext domain_;
   /// Each atom, kept alive, and its normal form.
   absl::flat_hash_map<const IndexNode*, std::pair<Index, Index>> done_;
+  absl::flat_hash_map<Index, std::optional<Predicate>, std::hash<Index>> conditions_;
+  std::tuple<Outcomes<Index>, Outcomes<Predicate>> simplified_;
 };
 
 /// Puts the coordinates of one element in normal form, in which they share their quotients, and

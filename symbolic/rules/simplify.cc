@@ -5,6 +5,7 @@
 
 #include "quorem/symbolic/movement.h"
 #include "symbolic/rules/listeners.h"
+#include "symbolic/rules/memo.h"
 #include "symbolic/rules/rewriter.h"
 
 namespace quorem::symbolic {
@@ -48,8 +49,8 @@ void close(Derivation& derivation, const Expression& result) {
 
 /// Runs `work(steps)`, and tells the listeners if it changed anything.
 template <typename Value, typename Work>
-Value traced(const Value& start, const Predicate& facts, const Work& work) {
-  if (!Listeners::present()) return work(nullptr);
+Value traced(const Value& start, const Predicate& facts, Rewriter& rewriter, const Work& work) {
+  if (!Listeners::present()) return rewriter.simplified(start, [&] { return work(nullptr); });
   Derivation derivation{start, facts, {}};
   Value result = work(&derivation.steps);
   if (result != start) {
@@ -90,16 +91,16 @@ Interval bounds(const Index& index, const Predicate& facts) {
 Index simplify(const Index& index, const Predicate& facts) {
   const bool informed = mentions(facts, index);
   if (!informed && is_affine(index)) return index;
-  Rewriter rewriter(informed ? facts : Predicate());
-  return traced(index, facts,
-                [&](Steps steps) { return normalize_and_shorten(index, rewriter, steps); });
+  const auto rewriter = informed ? Memo::rewriter(facts) : Memo::rewriter({});
+  return traced(index, facts, *rewriter,
+                [&](Steps steps) { return normalize_and_shorten(index, *rewriter, steps); });
 }
 
 Predicate simplify(const Predicate& predicate, const Predicate& facts) {
   if (predicate.is_true() || predicate.is_false()) return predicate;
-  Rewriter rewriter(facts);
-  return traced(predicate, facts,
-                [&](Steps steps) { return normalize(predicate, rewriter, steps); });
+  const auto rewriter = Memo::rewriter(facts);
+  return traced(predicate, facts, *rewriter,
+                [&](Steps steps) { return normalize(predicate, *rewriter, steps); });
 }
 
 void normalize_coordinates(std::span<Index> coordinates, Rewriter& rewriter) {
@@ -127,8 +128,7 @@ Position simplify(const Position& position) {
     std::ranges::fill(result.coordinates, 0);
     return result;
   }
-  Rewriter rewriter(result.valid);
-  normalize_coordinates(result.coordinates, rewriter);
+  normalize_coordinates(result.coordinates, *Memo::rewriter(result.valid));
   return result;
 }
 

@@ -1,10 +1,11 @@
 #include "codegen/ir/kernel/builder.h"
 
 #include <algorithm>
+#include <iterator>
 #include <stdexcept>
-#include <unordered_map>
 #include <utility>
 
+#include "absl/container/flat_hash_map.h"
 #include "codegen/ir/kernel/prune.h"
 #include "quorem/symbolic/simplify.h"
 #include "symbolic/process/interruption.h"
@@ -14,22 +15,33 @@ namespace {
 
 using namespace instruction;  // NOLINT(google-build-using-namespace)
 
-/// The key for value numbering: all that distinguishes one pure instruction from another. Numbers
-/// are held as constant indices.
-using Signature = std::vector<Index>;
+/// What tells one pure action from another of its kind.
+const auto& detail_of(const Constant& action) { return action.literal.bits; }
+const auto& detail_of(const Parameter& action) { return action.slot; }
+const auto& detail_of(const IndexValue& action) { return action.index; }
+const auto& detail_of(const Condition& action) { return action.predicate; }
+const auto& detail_of(const Apply& action) { return action.opcode; }
+const auto& detail_of(const Shuffle& action) { return action.lanes; }
+const auto& detail_of(const Extract& action) { return action.lane; }
+const auto& detail_of(const Insert& action) { return action.lane; }
 
-struct SignatureHash {
-  size_t operator()(const Signature& signature) const {
-    size_t hash = 0;
-    for (const Index& part : signature) hash = (hash * 1000003) ^ part.hash();
-    return hash;
-  }
-};
+template <typename Pure>
+size_t hash_of(const Pure& action, std::span<const Value> operands, Type type) {
+  size_t hash = absl::Hash<std::decay_t<decltype(detail_of(action))>>()(detail_of(action));
+  const auto add = [&](int number) { hash = (hash ^ static_cast<size_t>(number)) * 1000003; };
+  add(static_cast<int>(type.dtype));
+  add(type.lanes);
+  for (const Value& operand : operands) add(operand.id);
+  return hash;
+}
 
-/// A block that is still being written.
-struct Scope {
-  Block block;
-  std::unordered_map<Signature, Value, SignatureHash> pure_values;
+/// Value numbering's record of a pure instruction that is in scope.
+struct Numbered {
+  size_t hash = 0;
+  /// Its place among the instructions of the open blocks.
+  size_t place = 0;
+  /// The record before it with the same hash, or -1.
+  int previous = -1;
 };
 
 Location without_idle_mask(Location location, int lanes) {
@@ -51,48 +63,68 @@ struct Builder::State {
 
   Values fresh_like(const Values& models) {
     Values values;
+    values.reserve(models.size());
     for (const Value& model : models) values.push_back(fresh(model.type));
     return values;
   }
 
-  void append(Action action, Values operands, Values results = {}) {
+  template <typename AnyAction>
+  void append(AnyAction action, Values operands, Values results = {}) {
     process::check_interruption();
-    scopes.back().block.instructions.push_back(
-        {std::move(action), std::move(operands), std::move(results)});
+    instructions.push_back({std::move(action), std::move(operands), std::move(results)});
   }
 
-  /// `signature` starts as the action's own fields.
-  Value pure(Action action, Signature signature, Values operands, Type type) {
-    signature.insert(signature.end(), {static_cast<int64_t>(action.index()),
-                                       static_cast<int64_t>(type.dtype), type.lanes});
-    for (const Value& operand : operands) signature.emplace_back(operand.id);
-    signature.emplace_back(std::ssize(operands));
-    for (const Scope& scope : scopes) {
-      const auto found = scope.pure_values.find(signature);
-      if (found != scope.pure_values.end()) return found->second;
+  template <typename Pure>
+  Value pure(Pure action, std::span<const Value> operands, Type type) {
+    const size_t hash = hash_of(action, operands, type);
+    int& latest = latest_by_hash.try_emplace(hash, -1).first->second;
+    for (int entry = latest; entry >= 0; entry = numbered[entry].previous) {
+      const Instruction& old = instructions[numbered[entry].place];
+      const auto* same = std::get_if<Pure>(&old.action);
+      if (same != nullptr && detail_of(*same) == detail_of(action) && old.results[0].type == type &&
+          std::ranges::equal(old.operands, operands)) {
+        return old.results[0];
+      }
     }
     const Value result = fresh(type);
-    append(std::move(action), std::move(operands), {result});
-    scopes.back().pure_values.emplace(std::move(signature), result);
+    append(std::move(action), {operands.begin(), operands.end()}, {result});
+    numbered.push_back({hash, instructions.size() - 1, latest});
+    latest = static_cast<int>(numbered.size()) - 1;
     return result;
   }
 
-  Value opcode(Opcode opcode, Values operands, Type type) {
-    return pure(Apply{opcode}, {static_cast<int64_t>(opcode)}, std::move(operands), type);
+  template <typename Pure>
+  Value pure(Pure action, std::initializer_list<Value> operands, Type type) {
+    return pure(std::move(action), std::span(operands), type);
   }
 
-  Block nested(const std::function<Values()>& body) {
-    scopes.emplace_back();
-    Values yields = body ? body() : Values{};
-    Block block = std::move(scopes.back().block);
-    scopes.pop_back();
+  /// Ends the block that began at `first`, whose values go out of scope.
+  Block close(size_t first) {
+    for (; !numbered.empty() && numbered.back().place >= first; numbered.pop_back()) {
+      latest_by_hash[numbered.back().hash] = numbered.back().previous;
+    }
+    const auto start = instructions.begin() + static_cast<ptrdiff_t>(first);
+    Block block;
+    block.instructions.assign(std::move_iterator(start), std::move_iterator(instructions.end()));
+    instructions.erase(start, instructions.end());
+    return block;
+  }
+
+  template <typename Body>
+  Block nested(const Body& body) {
+    const size_t first = instructions.size();
+    ++depth;
+    Values yields = body();
+    --depth;
+    Block block = close(first);
     block.yields = std::move(yields);
     return block;
   }
 
   Values branch(const Predicate& predicate, Values operands, const std::function<Values()>& taken,
                 const std::function<Values()>& otherwise) {
-    Branch branch{predicate, nested(taken), nested(otherwise)};
+    const auto side = [&](const auto& body) { return body ? nested(body) : Block(); };
+    Branch branch{predicate, side(taken), side(otherwise)};
     require(branch.taken.yields.size() == branch.otherwise.yields.size(),
             "the sides of a branch must yield equally many values");
     Values results = fresh_like(branch.taken.yields);
@@ -102,8 +134,12 @@ struct Builder::State {
 
   Target target;
   std::vector<Memory> memories;
-  std::vector<Scope> scopes{1};
-  std::unordered_map<int, Literal> literals;
+  /// Those of all the blocks that are still open, the outermost's first.
+  std::vector<Instruction> instructions;
+  int depth = 0;
+  std::vector<Numbered> numbered;
+  absl::flat_hash_map<size_t, int> latest_by_hash;
+  absl::flat_hash_map<int, Literal> literals;
   int value_count = 0;
 };
 
@@ -123,8 +159,7 @@ int Builder::declare(const Memory& memory) {
 Memory Builder::memory(int number) const { return state_->memories.at(number); }
 
 Value Builder::constant(const Literal& literal, int lanes) {
-  const Value value = state_->pure(Constant{literal}, {static_cast<int64_t>(literal.bits)}, {},
-                                   {literal.dtype, lanes});
+  const Value value = state_->pure(Constant{literal}, {}, {literal.dtype, lanes});
   state_->literals.emplace(value.id, literal);
   return value;
 }
@@ -136,20 +171,19 @@ std::optional<Literal> Builder::literal(Value value) const {
 }
 
 Value Builder::parameter(DType dtype, int slot) {
-  return state_->pure(Parameter{slot}, {slot}, {}, {dtype});
+  return state_->pure(Parameter{slot}, {}, {dtype});
 }
 
 Value Builder::index(const Index& index, DType dtype) {
   if (index.is_constant()) return constant(Literal::from_integer(dtype, index.offset()));
-  return state_->pure(IndexValue{index}, {index}, {}, {dtype});
+  return state_->pure(IndexValue{index}, {}, {dtype});
 }
 
 Value Builder::condition(const Predicate& predicate) {
   if (predicate.is_true() || predicate.is_false()) {
     return constant({DType::Bool, predicate.is_true() ? 1U : 0U});
   }
-  const auto conditions = predicate.conditions();
-  return state_->pure(Condition{predicate}, {conditions.begin(), conditions.end()}, {}, {});
+  return state_->pure(Condition{predicate}, {}, {});
 }
 
 Value Builder::apply(Opcode opcode, Values operands) {
@@ -158,9 +192,9 @@ Value Builder::apply(Opcode opcode, Values operands) {
   if (opcode == Opcode::Any || opcode == Opcode::Build) {
     if (operands.size() == 1 && type.lanes == 1) return operands[0];
     type.lanes = static_cast<int>(operands.size());
-    return state_->opcode(opcode, std::move(operands), type);
+    return state_->pure(Apply{opcode}, operands, type);
   }
-  if (opcode == Opcode::Dot) return state_->opcode(opcode, std::move(operands), type);
+  if (opcode == Opcode::Dot) return state_->pure(Apply{opcode}, operands, type);
   for (const Value& operand : operands) type.lanes = std::max(type.lanes, operand.type.lanes);
   const bool selects = opcode == Opcode::Select;
   for (size_t k = selects ? 1 : 0; k < operands.size(); ++k) {
@@ -170,12 +204,12 @@ Value Builder::apply(Opcode opcode, Values operands) {
     if (const auto known = literal(operands[0])) return operands[known->bits != 0 ? 1 : 2];
   }
   if (is_comparison(opcode)) type.dtype = DType::Bool;
-  return state_->opcode(opcode, std::move(operands), type);
+  return state_->pure(Apply{opcode}, operands, type);
 }
 
 Value Builder::convert(Value value, DType dtype) {
   if (value.type.dtype == dtype) return value;
-  return state_->opcode(Opcode::Convert, {value}, {dtype, value.type.lanes});
+  return state_->pure(Apply{Opcode::Convert}, {value}, {dtype, value.type.lanes});
 }
 
 Value Builder::bitcast(Value value, DType dtype) {
@@ -184,15 +218,15 @@ Value Builder::bitcast(Value value, DType dtype) {
   if (known && itemsize(dtype) == itemsize(known->dtype)) {
     return constant({dtype, known->bits}, value.type.lanes);
   }
-  return state_->opcode(Opcode::Bitcast, {value},
-                        {dtype, size_in_bytes(value.type) / itemsize(dtype)});
+  return state_->pure(Apply{Opcode::Bitcast}, {value},
+                      {dtype, size_in_bytes(value.type) / itemsize(dtype)});
 }
 
 Value Builder::broadcast(Value value, int lanes) {
   if (value.type.lanes == lanes) return value;
   require(value.type.lanes == 1, "only a scalar can be broadcast");
   if (const auto known = literal(value)) return constant(*known, lanes);
-  return state_->opcode(Opcode::Broadcast, {value}, {value.type.dtype, lanes});
+  return state_->pure(Apply{Opcode::Broadcast}, {value}, {value.type.dtype, lanes});
 }
 
 Value Builder::shuffle(Value first, Value second, std::vector<int> lanes) {
@@ -207,19 +241,18 @@ Value Builder::shuffle(Value first, Value second, std::vector<int> lanes) {
     return apply(Opcode::Build, std::move(scalars));
   }
   const Type type{first.type.dtype, static_cast<int>(lanes.size())};
-  Signature signature(lanes.begin(), lanes.end());
-  return state_->pure(Shuffle{std::move(lanes)}, std::move(signature), {first, second}, type);
+  return state_->pure(Shuffle{std::move(lanes)}, {first, second}, type);
 }
 
 Value Builder::extract(Value vector, const Index& lane) {
   if (vector.type.lanes == 1) return vector;
   if (const auto known = literal(vector)) return constant(*known);
-  return state_->pure(Extract{lane}, {lane}, {vector}, {vector.type.dtype});
+  return state_->pure(Extract{lane}, {vector}, {vector.type.dtype});
 }
 
 Value Builder::insert(Value vector, const Index& lane, Value scalar) {
   if (vector.type.lanes == 1) return scalar;
-  return state_->pure(Insert{lane}, {lane}, {vector, scalar}, vector.type);
+  return state_->pure(Insert{lane}, {vector, scalar}, vector.type);
 }
 
 Value Builder::load(const Location& location, int lanes) {
@@ -281,8 +314,8 @@ Values Builder::branch(Value condition, const std::function<Values()>& taken,
 
 Kernel Builder::finish(std::string name, std::vector<Index> sizes, const Index& task,
                        const Index& invocation) {
-  require(state_->scopes.size() == 1, "a kernel cannot finish inside a loop or a branch");
-  Block body = std::exchange(state_->scopes[0], {}).block;
+  require(state_->depth == 0, "a kernel cannot finish inside a loop or a branch");
+  Block body = state_->close(0);
   prune(body, state_->memories, state_->value_count);
   Kernel kernel{std::move(name),
                 std::exchange(state_->memories, {}),

@@ -33,7 +33,7 @@ class Pruner {
 
   void run() {
     // Marks to a fixed point: a loop's yield is live once its argument is, which only the next pass
-    // can see.
+    // can see. Any other value is marked before its definition is reached.
     while (std::exchange(changed_, false)) mark(body_);
     sweep(body_);
     std::vector<Location*> locations;
@@ -52,12 +52,9 @@ class Pruner {
   }
 
  private:
-  bool is_live(const Value& value) const { return live_.at(value.id); }
+  bool is_live(const Value& value) const { return live_.at(value.id) != 0; }
 
-  void need(const Value& value) {
-    changed_ |= !is_live(value);
-    live_[value.id] = true;
-  }
+  void need(const Value& value) { live_.at(value.id) = 1; }
 
   /// Marks the values that a block's live instructions use, and returns whether it has any.
   bool mark(const Block& block) {
@@ -75,7 +72,11 @@ class Pruner {
         need(operands[k]);
         need(loop->body.yields[k]);
       }
-      return mark(loop->body) || stays(instruction);
+      const bool holds_work = mark(loop->body);
+      for (size_t k = 0; k < results.size(); ++k) {
+        changed_ |= is_live(loop->body.arguments[k]) && !is_live(results[k]);
+      }
+      return holds_work || stays(instruction);
     }
     bool needed = stays(instruction);
     if (const auto* branch = std::get_if<Branch>(&action)) {
@@ -128,16 +129,18 @@ class Pruner {
   }
 
   void sweep(Block& block) {
-    std::vector<Instruction> kept;
+    auto kept = block.instructions.begin();
     for (Instruction& instruction : block.instructions) {
-      if (sweep(instruction)) kept.push_back(std::move(instruction));
+      if (!sweep(instruction)) continue;
+      if (&*kept != &instruction) *kept = std::move(instruction);
+      ++kept;
     }
-    block.instructions = std::move(kept);
+    block.instructions.erase(kept, block.instructions.end());
   }
 
   Block& body_;
   std::vector<Memory>& memories_;
-  std::vector<bool> live_;
+  std::vector<char> live_;
   bool changed_ = true;
 };
 

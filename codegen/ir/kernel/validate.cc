@@ -1,18 +1,19 @@
 #include <algorithm>
 #include <bit>
+#include <span>
 #include <stdexcept>
 #include <string>
-#include <unordered_map>
 #include <unordered_set>
 #include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "codegen/ir/kernel/kernel.h"
 
 namespace quorem::codegen {
 namespace {
 
 using namespace instruction;  // NOLINT(google-build-using-namespace)
-using Types = std::vector<Type>;
+using Types = absl::InlinedVector<Type, 16>;
 
 constexpr Type kBool{DType::Bool};
 
@@ -22,7 +23,7 @@ Types types_of(const std::vector<Value>& values) {
   return types;
 }
 
-std::string describe(const Types& types) {
+std::string describe(std::span<const Type> types) {
   std::string text;
   for (const Type& type : types) text += (text.empty() ? "" : ", ") + to_string(type);
   return "(" + text + ")";
@@ -47,7 +48,8 @@ bool is_well_typed(Opcode opcode, const Types& operands, Type result) {
   const Type last = operands.back();
   const DType dtype = last.dtype;
   if (const OpcodeTraits& row = traits(opcode); row.typing != OpcodeTraits::Typing::Special) {
-    return operands == Types(row.arity, last) && row.accepts(dtype) &&
+    return std::ssize(operands) == row.arity && std::ranges::count(operands, last) == row.arity &&
+           row.accepts(dtype) &&
            result == Type{is_comparison(opcode) ? DType::Bool : dtype, last.lanes};
   }
   switch (opcode) {
@@ -116,8 +118,12 @@ class Validator {
     if (!holds) fail(problem);
   }
 
-  void expect(const char* what, const Types& actual, const Types& expected) const {
-    if (actual != expected) {
+  void expect(const char* what, const Types& actual, std::initializer_list<Type> expected) const {
+    expect(what, actual, std::span(expected));
+  }
+
+  void expect(const char* what, const Types& actual, std::span<const Type> expected) const {
+    if (!std::ranges::equal(actual, expected)) {
       fail(std::string(what) + " has " + describe(actual) + " where it needs " +
            describe(expected));
     }
@@ -134,8 +140,11 @@ class Validator {
   }
 
   void use(const Index& index) const {
-    for (const Index& variable : symbolic::variables(index)) {
-      if (!in_scope(variable)) fail("variable " + variable.name() + " is used out of scope");
+    for (const symbolic::Term& term : index.terms()) {
+      if (in_scope(term.atom)) continue;
+      for (const Index& variable : symbolic::variables(term.atom)) {
+        if (!in_scope(variable)) fail("variable " + variable.name() + " is used out of scope");
+      }
     }
   }
 
@@ -157,9 +166,10 @@ class Validator {
 
   Types use(const std::vector<Value>& values) const {
     for (const Value& value : values) {
-      const auto found = visible_.find(value.id);
-      require(found != visible_.end(), "a value is used out of scope");
-      require(found->second == value.type, "a value is used with another type than its own");
+      require(value.id >= 0 && value.id < std::ssize(values_) && values_[value.id].is_visible,
+              "a value is used out of scope");
+      require(values_[value.id].type == value.type,
+              "a value is used with another type than its own");
     }
     return types_of(values);
   }
@@ -175,8 +185,10 @@ class Validator {
     for (const Value& value : values) {
       require(value.type.lanes > 0 && std::has_single_bit(static_cast<unsigned>(value.type.lanes)),
               "a vector's lanes are not a power of two");
-      require(defined_.insert(value.id).second, "a value is defined twice");
-      visible_.emplace(value.id, value.type);
+      require(value.id >= 0, "a value has no number");
+      if (value.id >= std::ssize(values_)) values_.resize(2 * (static_cast<size_t>(value.id) + 32));
+      require(!values_[value.id].is_defined, "a value is defined twice");
+      values_[value.id] = {value.type, true, true};
     }
   }
 
@@ -191,9 +203,9 @@ class Validator {
       define(instruction.results);
     }
     expect("a yield", use(block.yields), yields);
-    for (const Value& argument : block.arguments) visible_.erase(argument.id);
+    for (const Value& argument : block.arguments) values_[argument.id].is_visible = false;
     for (const Instruction& instruction : block.instructions) {
-      for (const Value& result : instruction.results) visible_.erase(result.id);
+      for (const Value& result : instruction.results) values_[result.id].is_visible = false;
     }
     variables_.resize(outer_variables);
   }
@@ -305,10 +317,16 @@ class Validator {
     check(branch.otherwise, {}, results);
   }
 
+  struct Known {
+    Type type;
+    bool is_defined = false;
+    bool is_visible = false;
+  };
+
   const Kernel& kernel_;
   std::vector<Index> variables_;
-  std::unordered_map<int, Type> visible_;
-  std::unordered_set<int> defined_;
+  /// By their ids.
+  std::vector<Known> values_;
 };
 
 }  // namespace

@@ -43,6 +43,7 @@ bool binds_variables(const ExpressionNode& node) {
 std::vector<Index> free_variables(const ExpressionNode& node) {
   std::vector<Index> result;
   const auto add = [&](const std::vector<Index>& found) {
+    result.reserve(result.size() + found.size());
     for (const Index& variable : found) {
       if (std::ranges::find(result, variable) == result.end()) result.push_back(variable);
     }
@@ -264,7 +265,6 @@ Expression ExpressionPool::rewrite(Expression root,
                                    const std::function<void(ExpressionNode&)>& change) {
   const std::vector<Expression> nodes = nodes_of(root);
   absl::flat_hash_map<Expression, Expression> changed;
-  changed.reserve(nodes.size());
   const auto rebuilt = [&](Expression old) {
     const auto found = changed.find(old);
     return found == changed.end() ? old : found->second;
@@ -275,7 +275,9 @@ Expression ExpressionPool::rewrite(Expression root,
     node = *old;
     for (Expression& operand : node.operands) operand = rebuilt(operand);
     change(node);
-    if (!NodeEqual()(node, *old)) changed[old] = make(std::exchange(node, {}));
+    if (NodeEqual()(node, *old)) continue;
+    if (changed.empty()) changed.reserve(nodes.size());
+    changed[old] = make(std::exchange(node, {}));
   }
   return rebuilt(root);
 }
@@ -304,14 +306,24 @@ std::vector<Expression> nodes_of(Expression root) {
   constexpr size_t kUsualNodes = 28;
   std::vector<Expression> order;
   order.reserve(kUsualNodes);
-  absl::flat_hash_set<Expression> seen(kUsualNodes);
+  // A short list is searched faster than a hash table is made. No node on the path can be met
+  // again.
+  absl::flat_hash_set<Expression> seen;
+  const auto is_new = [&](Expression node) {
+    if (order.size() < kUsualNodes) return std::ranges::find(order, node) == order.end();
+    if (seen.empty()) {
+      seen.reserve(4 * kUsualNodes);
+      seen.insert(order.begin(), order.end());
+    }
+    return seen.insert(node).second;
+  };
   absl::InlinedVector<std::pair<Expression, size_t>, kUsualNodes> path = {{root, 0}};
   while (!path.empty()) {
     auto& [node, next] = path.back();
     if (next == node->operands.size()) {
       order.push_back(node);
       path.pop_back();
-    } else if (const Expression operand = node->operands[next++]; seen.insert(operand).second) {
+    } else if (const Expression operand = node->operands[next++]; is_new(operand)) {
       path.emplace_back(operand, 0);
     }
   }

@@ -4,6 +4,7 @@
 #include <set>
 #include <stdexcept>
 
+#include "absl/container/inlined_vector.h"
 #include "codegen/math/arithmetic.h"
 #include "codegen/schedule/common/reduce.h"
 #include "codegen/schedule/common/transfer.h"
@@ -17,11 +18,9 @@ using Kind = ExpressionNode::Kind;
 
 constexpr int64_t kWidestBorder = 32;
 
-/// The dot keeps this name from clashing with a loop's, or with a size's that is an identifier.
-Index lane_variable(int live) { return Index::variable(".lane", 0, live - 1); }
-
 Value lane_numbers(Builder& builder, DType dtype, int width, int64_t step = 1) {
   Values numbers;
+  numbers.reserve(width);
   for (int lane = 0; lane < width; ++lane) {
     const auto wrapped = static_cast<uint64_t>(lane) * static_cast<uint64_t>(step);
     numbers.push_back(
@@ -44,6 +43,7 @@ struct Evaluation {
       if (condition.is_true()) needed = needed.subspan(1, 1);
       if (condition.is_false()) needed = needed.subspan(2, 1);
     }
+    values.reserve(needed.size());
   }
 
   Value apply(Builder& builder) {
@@ -86,6 +86,7 @@ EmitContext::EmitContext(Workspace& workspace, const IterationDomain& domain,
 EmitContext EmitContext::assuming(const Predicate& facts) const {
   EmitContext context(*workspace_, *domain_, *blocking_);
   context.parent_ = this;
+  context.unrolled_.reserve(unrolled_.size() + 1);
   context.unrolled_ = unrolled_;
   context.facts_ = facts_ & facts;
   return context;
@@ -127,8 +128,9 @@ int EmitContext::restricted(int point, Expression expression) const {
   int result = 0;
   int stride = 1;
   for (const UnrolledLoop& unrolled : unrolled_) {
+    if (unrolled.count <= unrolled.lanes) continue;
     const int vectors = unrolled.vectors();
-    if (vectors > 1 && expression->depends_on(unrolled.loop)) {
+    if (expression->depends_on(unrolled.loop)) {
       result += point / stride % vectors * stride;
     }
     stride *= vectors;
@@ -140,7 +142,9 @@ std::vector<int> EmitContext::points() const {
   std::vector<int> order = {0};
   int stride = 1;
   for (const UnrolledLoop& unrolled : unrolled_) {
+    if (unrolled.vectors() == 1) continue;
     std::vector<int> longer;
+    longer.reserve(order.size() * unrolled.vectors());
     for (const int point : order) {
       for (int digit = 0; digit < unrolled.vectors(); ++digit)
         longer.push_back(point + digit * stride);
@@ -163,9 +167,9 @@ Lanes EmitContext::lanes(int point) const {
     if (unrolled.lanes == 1) continue;
     const int live =
         std::min(unrolled.lanes, unrolled.count - digit(point, number) * unrolled.lanes);
-    return {unrolled.lanes, live, unrolled.active, lane_variable(live)};
+    return {unrolled.lanes, live, unrolled.active, workspace_->lane(live)};
   }
-  return {.variable = lane_variable(1)};
+  return {.variable = workspace_->lane(1)};
 }
 
 int EmitContext::width(Expression expression) const {
@@ -175,9 +179,13 @@ int EmitContext::width(Expression expression) const {
   return 1;
 }
 
-symbolic::Substitution EmitContext::substitution(int point) const {
+const symbolic::Substitution& EmitContext::substitution(int point) const {
+  if (point >= std::ssize(substitutions_))
+    substitutions_.resize(std::max(point + 1, point_count()));
+  symbolic::Substitution& result = substitutions_[point];
+  if (result.size() == unrolled_.size()) return result;
   const Lanes here = lanes(point);
-  symbolic::Substitution result;
+  result.reserve(unrolled_.size());
   for (size_t number = 0; number < unrolled_.size(); ++number) {
     const UnrolledLoop& unrolled = unrolled_[number];
     Index value = unrolled.base + int64_t{digit(point, number)} * unrolled.lanes;
@@ -247,7 +255,7 @@ Value EmitContext::value(Expression expression, int point) {
     return nullptr;
   };
   if (const Value* known = find(expression, point)) return *known;
-  std::vector<Evaluation> path;
+  absl::InlinedVector<Evaluation, 8> path;
   path.emplace_back(*this, expression, restricted(point, expression));
   while (true) {
     Evaluation& last = path.back();

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <map>
 #include <optional>
 #include <span>
 #include <utility>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "codegen/schedule/common/blocking.h"
 #include "codegen/schedule/common/workspace.h"
 
@@ -101,7 +101,7 @@ class EmitContext {
 
  private:
   int digit(int point, size_t unrolled) const;
-  symbolic::Substitution substitution(int point) const;
+  const symbolic::Substitution& substitution(int point) const;
   bool varies(const Index& variable) const;
   Value compute_value(Expression expression, int point);
   Value index_value(Expression expression, int point);
@@ -113,7 +113,9 @@ class EmitContext {
   const EmitContext* parent_ = nullptr;
   std::vector<UnrolledLoop> unrolled_;
   Predicate facts_;
-  std::map<std::pair<Expression, int>, Value> values_;
+  absl::flat_hash_map<std::pair<Expression, int>, Value> values_;
+  /// For each point, made when first needed.
+  mutable std::vector<symbolic::Substitution> substitutions_;
   std::vector<std::pair<int, Index>> prefetched_;
 };
 

@@ -2,27 +2,34 @@
 
 #include <algorithm>
 #include <optional>
-#include <set>
 #include <utility>
+
+#include "absl/container/inlined_vector.h"
 
 namespace quorem::codegen {
 
 namespace {
 
-std::vector<int> sources_of(const LaneSources& picks) {
-  std::set<int> found;
+using SourceNumbers = absl::InlinedVector<int, 16>;
+
+/// In ascending order.
+SourceNumbers sources_of(const LaneSources& picks) {
+  SourceNumbers found;
   for (const LaneSource& pick : picks) {
-    if (pick.source >= 0) found.insert(pick.source);
+    if (pick.source >= 0 && std::ranges::find(found, pick.source) == found.end())
+      found.push_back(pick.source);
   }
-  return {found.begin(), found.end()};
+  std::ranges::sort(found);
+  return found;
 }
 
 /// One shuffle of at most two sources. A pattern narrower than the sources is repeated across them.
 Value shuffle_two(Builder& builder, const Values& sources, const LaneSources& picks) {
-  const std::vector<int> used = sources_of(picks);
+  const SourceNumbers used = sources_of(picks);
   if (used.empty()) return sources.front();
   const int width = sources.front().type.lanes;
   std::vector<int> lanes;
+  lanes.reserve(width);
   bool unmoved = true;
   for (int part = 0; part < width; part += static_cast<int>(picks.size())) {
     for (const LaneSource& pick : picks) {
@@ -50,6 +57,7 @@ void gather_half(Builder& builder, Values& sources, const std::vector<LaneSource
       return pick.source >= first && pick.source <= last;
     };
     LaneSources part;
+    part.reserve(width);
     std::ranges::copy_if(wanted[number], std::back_inserter(part), inside);
     if (sources_of(part).size() <= 1) continue;
     if (packed.empty() || packed.back().size() + part.size() > width) packed.emplace_back();
@@ -69,7 +77,7 @@ Values by_pairs(Builder& builder, const Values& sources, const std::vector<LaneS
   Values results(wanted.size());
   for (size_t number = 0; number < wanted.size(); ++number) {
     if (results[number].id >= 0) continue;
-    const std::vector<int> used = sources_of(wanted[number]);
+    const SourceNumbers used = sources_of(wanted[number]);
     if (used.size() <= 2) {
       results[number] = shuffle_two(builder, sources, wanted[number]);
       continue;
@@ -99,6 +107,7 @@ Value join_halves(Builder& builder, const Values& sources, const LaneSource& low
                   const LaneSource& high) {
   const int half = sources.front().type.lanes / 2;
   LaneSources picks;
+  picks.reserve(sources.front().type.lanes);
   for (const LaneSource& part : {low, high}) {
     for (int lane = 0; lane < half; ++lane) picks.push_back({part.source, part.lane * half + lane});
   }

@@ -22,6 +22,13 @@ bool Workspace::is_size(const Index& variable) const {
   return std::ranges::count(pipeline_->sizes, variable) != 0;
 }
 
+Index Workspace::lane(int live) {
+  if (live >= std::ssize(lanes_)) lanes_.resize(live + 1);
+  // The dot keeps this name from clashing with a loop's, or with a size's that is an identifier.
+  if (lanes_[live].is_constant()) lanes_[live] = Index::variable(".lane", 0, live - 1);
+  return lanes_[live];
+}
+
 int Workspace::memory(int array) {
   const auto [entry, is_new] = memories_.try_emplace(array);
   if (is_new) {

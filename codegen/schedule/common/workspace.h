@@ -33,6 +33,8 @@ class Workspace {
   Builder& builder() { return builder_; }
   const Target& target() const { return builder_.target(); }
   bool is_size(const Index& variable) const;
+  /// The variable that ranges over the first `live` lanes of a vector.
+  Index lane(int live);
 
   /// The kernel's memory for an array.
   int memory(int array);
@@ -64,6 +66,8 @@ class Workspace {
   Builder builder_;
   std::map<int, int> memories_;
   std::set<int> fetched_;
+  /// By their numbers of lanes. Those not made yet are zero.
+  std::vector<Index> lanes_;
   Index task_;
 };
 

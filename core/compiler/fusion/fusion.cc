@@ -5,6 +5,7 @@
 #include "core/compiler/fusion/definitions.h"
 #include "core/compiler/fusion/grouping.h"
 #include "core/compiler/fusion/in_place.h"
+#include "symbolic/rules/memo.h"
 
 namespace quorem::fusion {
 
@@ -21,6 +22,7 @@ std::vector<int> owners_of(const Arrays& arrays, size_t count) {
 
 Arrays fuse(const graph::Program& program, const codegen::Target& target,
             codegen::Pipeline& pipeline) {
+  const symbolic::Memo memo;
   Placement placement = place(program, pipeline.pool, target);
   Arrays arrays{.reasons = placement.reasons};
   arrays.of_step = build_definitions(program, placement, pipeline);
