@@ -46,7 +46,7 @@ fusion::Arrays plan_straight(graph::Program& program, const codegen::Target& tar
   const auto parts = device != nullptr ? cut_if_long(program) : std::vector<Part>();
   if (parts.empty()) {
     arrays = fusion::fuse(program, target, pipeline);
-    execution.kernels = schedule(pipeline, target, search_by_setting(program, pipeline, device));
+    execution.kernels = schedule(pipeline, target, search_by_setting(pipeline, device));
   } else {
     Linked linked = link_parts(program, parts, target, pipeline);
     arrays = std::move(linked.arrays);

@@ -17,7 +17,6 @@
 #include "backends/settings.h"
 #include "codegen/ir/stage/analysis.h"
 #include "codegen/schedule/cpu/adjustments.h"
-#include "core/compiler/fusion/fusion.h"
 #include "quorem/errors.h"
 
 namespace quorem::planning {
@@ -80,11 +79,11 @@ struct Contender {
   std::unique_ptr<backends::Executable> executable;
 };
 
-/// Autotunes one stage, in a pipeline that is used for nothing else.
+/// Autotunes one stage.
 class Contest {
  public:
-  Contest(codegen::Pipeline& pipeline, size_t stage, backends::Device& device)
-      : pipeline_(pipeline), stage_(stage), device_(device), named_(pipeline.arrays.size()) {
+  Contest(const codegen::Pipeline& pipeline, size_t stage, backends::Device& device)
+      : pipeline_(pipeline), stage_(stage), device_(device) {
     for (const codegen::Definition& definition : pipeline.stages[stage].definitions) {
       for (const codegen::Expression node : nodes_of(definition.value)) {
         if (node->kind != codegen::ExpressionNode::Kind::Parameter) continue;
@@ -121,10 +120,8 @@ class Contest {
   }
 
  private:
-  std::vector<codegen::Kernel> write(const codegen::Target& target) {
-    std::vector<codegen::Kernel> kernels = schedule_one(pipeline_, stage_, target);
-    pipeline_.arrays.resize(named_);
-    return kernels;
+  std::vector<codegen::Kernel> write(const codegen::Target& target) const {
+    return schedule_one(pipeline_, stage_, target);
   }
 
   /// Returns false if these kernels were seen before, but for the numbers in their names.
@@ -175,19 +172,17 @@ class Contest {
     return 3 * wins >= 2 * rounds;
   }
 
-  codegen::Pipeline& pipeline_;
+  const codegen::Pipeline& pipeline_;
   size_t stage_;
   backends::Device& device_;
-  /// How many arrays there are before a schedule adds its own.
-  size_t named_;
   std::vector<uint64_t> parameters_;
   std::set<std::string> seen_;
 };
 
 class Search {
  public:
-  Search(const graph::Program& program, const codegen::Pipeline& pipeline, backends::Device& device)
-      : program_(program), pipeline_(pipeline), device_(device), cache_(settings::cache_folder()) {}
+  Search(const codegen::Pipeline& pipeline, backends::Device& device)
+      : pipeline_(pipeline), device_(device), cache_(settings::cache_folder()) {}
 
   codegen::Target target_for(size_t stage) {
     codegen::Target target = device_.target();
@@ -196,7 +191,7 @@ class Search {
     std::optional<std::string> winners = cache_.read(key);
     if (!winners) {
       try {
-        winners = Contest(copy(), stage, device_).run();
+        winners = Contest(pipeline_, stage, device_).run();
       } catch (const MemoryError&) {
         return target;  // The stage itself may yet fit, in memory that its arrays share.
       }
@@ -222,30 +217,17 @@ class Search {
     return key;
   }
 
-  /// The pipeline for trials. Scheduling consumes variable names, so trials in the plan's own
-  /// pipeline would change its code, and a later process would miss the disk cache.
-  codegen::Pipeline& copy() {
-    if (!copy_) {
-      copy_ = std::make_unique<codegen::Pipeline>(program_.sizes);
-      fusion::fuse(program_, device_.target(), *copy_);
-    }
-    return *copy_;
-  }
-
-  const graph::Program& program_;
   const codegen::Pipeline& pipeline_;
   backends::Device& device_;
   backends::cpu::DiskCache cache_;
-  std::unique_ptr<codegen::Pipeline> copy_;
 };
 
 }  // namespace
 
-codegen::StageTargets search_by_setting(const graph::Program& program,
-                                        const codegen::Pipeline& pipeline,
+codegen::StageTargets search_by_setting(const codegen::Pipeline& pipeline,
                                         backends::Device* device) {
   if (device == nullptr || !settings::search() || device->target().is_gpu()) return {};
-  return [search = std::make_shared<Search>(program, pipeline, *device)](size_t stage) {
+  return [search = std::make_shared<Search>(pipeline, *device)](size_t stage) {
     return search->target_for(stage);
   };
 }

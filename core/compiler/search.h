@@ -2,7 +2,6 @@
 
 #include "backends/device.h"
 #include "codegen/schedule/schedule.h"
-#include "core/ir/program.h"
 
 namespace quorem::planning {
 
@@ -10,9 +9,8 @@ namespace quorem::planning {
 /// which it ran fastest on `device`. Those that the disk cache does not hold are found by timing
 /// the stage on buffers of zeros. Empty if the setting is off, or if there is no CPU device.
 ///
-/// `pipeline` is `program` fused for the device's target. All three must outlive the result.
-codegen::StageTargets search_by_setting(const graph::Program& program,
-                                        const codegen::Pipeline& pipeline,
+/// `pipeline` is fused for the device's target. Both must outlive the result.
+codegen::StageTargets search_by_setting(const codegen::Pipeline& pipeline,
                                         backends::Device* device);
 
 }  // namespace quorem::planning

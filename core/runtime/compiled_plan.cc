@@ -10,6 +10,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "backends/copy.h"
+#include "codegen/ir/kernel/analysis.h"
 #include "codegen/ir/stage/analysis.h"
 #include "core/compiler/execution_plan.h"
 #include "core/compiler/overwrites.h"
@@ -26,19 +27,6 @@ void return_free_memory([[maybe_unused]] size_t kernels) {
   constexpr size_t kManyKernels = 256;
   if (kernels >= kManyKernels) malloc_trim(0);
 #endif
-}
-
-size_t count_instructions(const codegen::Block& block) {
-  size_t count = block.instructions.size();
-  for (const codegen::Instruction& instruction : block.instructions) {
-    if (const auto* loop = std::get_if<codegen::instruction::Loop>(&instruction.action)) {
-      count += count_instructions(loop->body);
-    } else if (const auto* branch =
-                   std::get_if<codegen::instruction::Branch>(&instruction.action)) {
-      count += count_instructions(branch->taken) + count_instructions(branch->otherwise);
-    }
-  }
-  return count;
 }
 
 }  // namespace

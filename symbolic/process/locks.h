@@ -12,7 +12,18 @@ namespace quorem::process {
 
 /// The locks of all layers. A thread takes them in this order, and so does a fork, so that its
 /// child finds each one free and what it guards whole. No user's code runs under one.
-enum class Lock : uint8_t { Observers, Recorders, Traces, Plans, Graphs, Lines, Code, Memory, Indices };
+enum class Lock : uint8_t {
+  Observers,
+  Recorders,
+  Traces,
+  Plans,
+  Schedules,
+  Graphs,
+  Lines,
+  Code,
+  Memory,
+  Indices
+};
 
 [[nodiscard]] std::unique_lock<std::mutex> lock(Lock which);
 

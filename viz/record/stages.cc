@@ -150,16 +150,15 @@ class PlanDescriber {
       if (ledger_.has_room()) ledger_.charge(plan.stages.emplace_back(describe_one_kernel()));
       return plan;
     }
-    const std::vector<codegen::Stage> stages = std::exchange(pipeline_.stages, {});
     std::set<int> computed;
-    for (const codegen::Stage& stage : stages) {
+    for (const codegen::Stage& stage : pipeline_.stages) {
       for (const Definition& definition : stage.definitions) computed.insert(definition.origin);
     }
     const auto add = [&](record::Stage stage) {
       ledger_.charge(stage);
       plan.stages.push_back(std::move(stage));
     };
-    for (const codegen::Stage& stage : stages) {
+    for (const codegen::Stage& stage : pipeline_.stages) {
       if (!ledger_.has_room()) return plan;
       add(describe_kernels(stage));
     }
@@ -223,9 +222,8 @@ class PlanDescriber {
     size_t count = 0;
     {
       // Scheduled by itself, a stage shows which kernels and loop steps are its own.
-      pipeline_.stages = {stage};
       const LoopSteps listener(loop_steps);
-      count = schedule(pipeline_, target_).size();
+      count = schedule_as_written(pipeline_, stage, target_).size();
     }
     record::Stage described =
         describe_graph(stage, without_repeats(std::move(loop_steps)), "buffer");

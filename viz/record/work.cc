@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <span>
 
 #include "codegen/ir/stage/analysis.h"
 
@@ -28,7 +29,7 @@ Work work_of(const codegen::Pipeline& pipeline, const codegen::Stage& stage,
   const auto value = [&](const Index& size) {
     return static_cast<double>(codegen::largest(substitute(size, sizes)));
   };
-  const auto iterations = [&](const std::vector<Index>& variables) {
+  const auto iterations = [&](std::span<const Index> variables) {
     double product = 1;
     for (const Index& variable : variables) {
       if (std::ranges::count(pipeline.sizes, variable) == 0) {

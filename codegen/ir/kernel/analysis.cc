@@ -45,6 +45,18 @@ Effects effects_of(const Kernel& kernel) {
   return effects;
 }
 
+size_t count_instructions(const Block& block) {
+  size_t count = block.instructions.size();
+  for (const Instruction& instruction : block.instructions) {
+    if (const auto* loop = std::get_if<Loop>(&instruction.action)) {
+      count += count_instructions(loop->body);
+    } else if (const auto* branch = std::get_if<Branch>(&instruction.action)) {
+      count += count_instructions(branch->taken) + count_instructions(branch->otherwise);
+    }
+  }
+  return count;
+}
+
 DType index_dtype(const Index& index) {
   const symbolic::Interval range = bounds(index);
   const bool fits = range.lower >= std::numeric_limits<int32_t>::min() &&

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <vector>
 
@@ -21,6 +22,9 @@ struct Effects {
 };
 
 Effects effects_of(const Kernel& kernel);
+
+/// Those of nested blocks included.
+size_t count_instructions(const Block& block);
 
 /// Int32 where the bounds of `index` prove that enough, and otherwise Int64.
 DType index_dtype(const Index& index);

@@ -1,6 +1,7 @@
 #include "codegen/ir/stage/expression.h"
 
 #include <algorithm>
+#include <deque>
 #include <tuple>
 #include <utility>
 
@@ -25,39 +26,47 @@ auto fields(const ExpressionNode& node) {
 }
 
 struct NodeHash {
-  size_t operator()(const ExpressionNode& node) const {
-    return absl::Hash<decltype(fields(node))>()(fields(node));
-  }
-};
-
-struct NodeEqual {
-  bool operator()(const ExpressionNode& left, const ExpressionNode& right) const {
-    return fields(left) == fields(right);
-  }
+  size_t operator()(const ExpressionNode& node) const { return node.hash(); }
 };
 
 bool binds_variables(const ExpressionNode& node) {
   return node.kind == Kind::Reduce || node.kind == Kind::Lookup;
 }
 
-std::vector<Index> free_variables(const ExpressionNode& node) {
-  std::vector<Index> result;
-  const auto add = [&](const std::vector<Index>& found) {
-    result.reserve(result.size() + found.size());
-    for (const Index& variable : found) {
-      if (std::ranges::find(result, variable) == result.end()) result.push_back(variable);
+/// Most nodes share the list of an operand. Any other list is added to `lists`.
+std::span<const Index> free_variables(const ExpressionNode& node,
+                                      std::deque<std::vector<Index>>& lists) {
+  absl::InlinedVector<const Index*, 16> found;
+  const auto add = [&](const Index& variable) {
+    const auto is_same = [&](const Index* old) { return *old == variable; };
+    if (std::ranges::any_of(found, is_same)) return;
+    if (binds_variables(node) && std::ranges::count(node.indices, variable) != 0) return;
+    found.push_back(&variable);
+  };
+  // The variables within compound atoms, which `found` points into.
+  absl::InlinedVector<std::vector<Index>, 4> nested;
+  const auto add_within = [&](const Index& index) {
+    for (const symbolic::Term& term : index.terms()) {
+      if (term.atom.kind() == Index::Kind::Variable) {
+        add(term.atom);
+      } else {
+        std::ranges::for_each(nested.emplace_back(variables(term.atom)), add);
+      }
     }
   };
-  for (const Expression operand : node.operands) add(operand->free);
-  for (const Index& condition : node.predicate.conditions()) add(variables(condition));
-  for (const Index& index : node.indices) {
-    if (binds_variables(node)) {
-      std::erase(result, index);
-    } else {
-      add(variables(index));
-    }
+  for (const Expression operand : node.operands) std::ranges::for_each(operand->free, add);
+  std::ranges::for_each(node.predicate.conditions(), add_within);
+  if (!binds_variables(node)) std::ranges::for_each(node.indices, add_within);
+
+  if (found.empty()) return {};
+  const auto is_same = [](const Index& left, const Index* right) { return left == *right; };
+  for (const Expression operand : node.operands) {
+    if (std::ranges::equal(operand->free, found, is_same)) return operand->free;
   }
-  return result;
+  std::vector<Index>& list = lists.emplace_back();
+  list.reserve(found.size());
+  for (const Index* variable : found) list.push_back(*variable);
+  return list;
 }
 
 bool is_constant(Expression expression, const Literal& literal) {
@@ -102,12 +111,19 @@ std::string describe(const ExpressionNode& node, const std::vector<std::string>&
 
 }  // namespace
 
+size_t ExpressionNode::hash() const { return absl::Hash<decltype(fields(*this))>()(fields(*this)); }
+
+bool ExpressionNode::operator==(const ExpressionNode& other) const {
+  return fields(*this) == fields(other);
+}
+
 bool ExpressionNode::depends_on(const Index& variable) const {
   return std::ranges::find(free, variable) != free.end();
 }
 
 struct ExpressionPool::State {
-  absl::node_hash_set<ExpressionNode, NodeHash, NodeEqual> nodes;
+  absl::node_hash_set<ExpressionNode, NodeHash> nodes;
+  std::deque<std::vector<Index>> free_lists;
   absl::flat_hash_set<std::string> size_names;
   absl::flat_hash_map<std::string, int> next_number;
 };
@@ -121,8 +137,10 @@ ExpressionPool::~ExpressionPool() = default;
 Index ExpressionPool::variable(std::string_view prefix, const Index& lower, const Index& upper) {
   const std::string stem(prefix);
   int& number = state_->next_number[stem];
-  while (state_->size_names.contains(absl::StrCat(stem, number))) ++number;
-  return Index::variable(absl::StrCat(stem, number++), lower, upper);
+  while (true) {
+    const std::string name = stem + std::to_string(number++);
+    if (!state_->size_names.contains(name)) return Index::variable(name, lower, upper);
+  }
 }
 
 Index ExpressionPool::loop(std::string_view prefix, const Index& extent) {
@@ -256,7 +274,7 @@ Expression ExpressionPool::make(ExpressionNode node) {
 Expression ExpressionPool::intern(ExpressionNode node) {
   process::check_interruption();
   return &*state_->nodes.lazy_emplace(node, [&](const auto& construct) {
-    node.free = free_variables(node);
+    node.free = free_variables(node, state_->free_lists);
     construct(std::move(node));
   });
 }
@@ -275,7 +293,7 @@ Expression ExpressionPool::rewrite(Expression root,
     node = *old;
     for (Expression& operand : node.operands) operand = rebuilt(operand);
     change(node);
-    if (NodeEqual()(node, *old)) continue;
+    if (node == *old) continue;
     if (changed.empty()) changed.reserve(nodes.size());
     changed[old] = make(std::exchange(node, {}));
   }
@@ -284,7 +302,7 @@ Expression ExpressionPool::rewrite(Expression root,
 
 Expression ExpressionPool::replace(Expression root, Expression old, Expression replacement) {
   return rewrite(root, [&](ExpressionNode& node) {
-    if (NodeEqual()(node, *old)) node = *replacement;
+    if (node == *old) node = *replacement;
   });
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -52,8 +53,12 @@ struct ExpressionNode {
   std::vector<Index> indices;
   Predicate predicate;
   std::vector<Expression> operands;
-  /// The variables that its value depends on. The pool fills this in.
-  std::vector<Index> free;
+  /// The variables that its value depends on. The pool fills this in, and owns the list.
+  std::span<const Index> free;
+
+  /// These two ignore `free`, and take operands by their addresses.
+  size_t hash() const;
+  bool operator==(const ExpressionNode& other) const;
 
   bool depends_on(const Index& variable) const;
   bool applies(Operation wanted) const { return kind == Kind::Apply && operation == wanted; }
@@ -89,6 +94,8 @@ class ExpressionPool {
   Expression argsort(const Index& loop, Expression key);
   Expression scatter(bool adds, const Index& loop, const Index& variable, Expression position,
                      Expression value);
+  /// A node as it is, with no folding. Its operands are of this pool.
+  Expression intern(ExpressionNode node);
 
   /// Rebuilds `root` from the leaves up. `change` edits a copy of each node, whose operands are
   /// already rebuilt.
@@ -100,7 +107,6 @@ class ExpressionPool {
  private:
   /// Folds constant conditions and trivial reductions, and interns the result.
   Expression make(ExpressionNode node);
-  Expression intern(ExpressionNode node);
 
   struct State;
   std::unique_ptr<State> state_;

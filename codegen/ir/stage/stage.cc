@@ -25,7 +25,7 @@ void validate(const Pipeline& pipeline, const Stage& stage, const Definition& de
     require(pipeline.arrays[number].dtype == dtype, "wrong dtype");
     require(pipeline.arrays[number].shape.size() == rank, "wrong rank");
   };
-  const auto require_bound = [&](const std::vector<Index>& used) {
+  const auto require_bound = [&](std::span<const Index> used) {
     for (const Index& variable : used) {
       if (definition.value->scatters() && variable == definition.value->indices[1]) continue;
       require(std::ranges::count(definition.loops, variable) +
@@ -55,7 +55,7 @@ Pipeline::Pipeline(std::vector<Index> symbolic_sizes)
     : sizes(std::move(symbolic_sizes)), pool(sizes) {}
 
 int Pipeline::add_array(DType dtype, Shape shape) {
-  arrays.push_back({dtype, std::move(shape)});
+  arrays.push_back({dtype, std::move(shape), evicts});
   return static_cast<int>(arrays.size()) - 1;
 }
 

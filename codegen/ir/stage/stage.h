@@ -17,6 +17,10 @@ using symbolic::Shape;
 struct Array {
   DType dtype = DType::Bool;
   Shape shape;
+  /// Whether it has left the L2 cache by the next run. Scheduling fills this in.
+  bool is_evicted = false;
+
+  bool operator==(const Array&) const = default;
 };
 
 /// `array[coordinates] = value` for every value of `loops`. Only a scatter writes an element twice.
@@ -30,6 +34,8 @@ struct Definition {
   Predicate needed;
   /// An identifier from fusion, by which a trace matches it to its kernel. No pass reads it.
   int origin = -1;
+
+  bool operator==(const Definition&) const = default;
 };
 
 /// What one kernel computes: for each value of `shared`, the definitions in order.
@@ -39,6 +45,8 @@ struct Definition {
 struct Stage {
   std::vector<Index> shared;
   std::vector<Definition> definitions;
+
+  bool operator==(const Stage&) const = default;
 };
 
 /// Stages that run in order.
@@ -51,6 +59,8 @@ struct Pipeline {
   ExpressionPool pool;
   std::vector<Array> arrays;
   std::vector<Stage> stages;
+  /// Whether arrays that are added from now on count as evicted.
+  bool evicts = false;
 };
 
 /// The simplified flat address of an element, where `valid` holds.

@@ -20,31 +20,35 @@ bool is_larger(const Memory& memory, int64_t bytes) {
   return largest(memory.size) > bytes / itemsize(memory.dtype);
 }
 
-/// Whether `array` is an input of a plan that reads so much that nothing stays in L2 from one run
-/// to the next, as with a model's weights.
-bool is_evicted_between_runs(const Pipeline& pipeline, int array, const Target& target) {
+}  // namespace
+
+void mark_evicted_inputs(Pipeline& pipeline, const Target& target) {
   std::vector<bool> is_written(pipeline.arrays.size());
   for (const Stage& stage : pipeline.stages) {
     for (const Definition& definition : stage.definitions) is_written[definition.array] = true;
   }
-  if (is_written[array]) return false;
+  const auto bytes = [](const Array& array) {
+    return largest_count(array.shape) * itemsize(array.dtype);
+  };
   auto room = static_cast<double>(kEvictingMultiple * target.level2_bytes);
-  for (size_t other = 0; other < is_written.size() && room >= 0; ++other) {
-    const Array& described = pipeline.arrays[other];
-    if (!is_written[other]) room -= largest_count(described.shape) * itemsize(described.dtype);
+  for (size_t array = 0; array < is_written.size(); ++array) {
+    if (!is_written[array]) room -= bytes(pipeline.arrays[array]);
   }
-  return room < 0;
+  if (room >= 0) return;
+  pipeline.evicts = true;
+  for (size_t number = 0; number < is_written.size(); ++number) {
+    Array& array = pipeline.arrays[number];
+    array.is_evicted =
+        !is_written[number] && bytes(array) > static_cast<double>(target.level1_bytes);
+  }
 }
-
-}  // namespace
 
 bool is_uncached(Workspace& workspace, int array) {
   const Memory memory = workspace.builder().memory(workspace.memory(array));
-  const Target& target = workspace.target();
   if (memory.space != Memory::Space::Argument) return false;
-  return is_larger(memory, target.level2_bytes) ||
-         (is_larger(memory, target.level1_bytes) &&
-          is_evicted_between_runs(workspace.pipeline(), array, target));
+  return is_larger(memory, workspace.target().level2_bytes) ||
+         (is_larger(memory, workspace.target().level1_bytes) &&
+          workspace.pipeline().arrays[array].is_evicted);
 }
 
 int64_t prefetch_distance(const EmitContext& context, int array, const Index& address) {

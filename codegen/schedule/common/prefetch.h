@@ -6,6 +6,10 @@
 
 namespace quorem::codegen {
 
+/// Marks the inputs that are larger than L1, if the plan reads so much that nothing stays in L2
+/// from one run to the next, as with a model's weights.
+void mark_evicted_inputs(Pipeline& pipeline, const Target& target);
+
 /// Whether `array` is unlikely to be in a core's L1 or L2 cache.
 bool is_uncached(Workspace& workspace, int array);
 

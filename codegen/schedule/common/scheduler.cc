@@ -5,23 +5,11 @@
 #include "codegen/passes/decode.h"
 #include "codegen/passes/loops.h"
 #include "codegen/schedule/common/lines.h"
-#include "codegen/schedule/common/repeats.h"
 
 namespace quorem::codegen {
 
-std::vector<Kernel> Scheduler::run(const StageTargets& targets) && {
-  Repeats repeats(pipeline_, kernels_);
-  for (size_t stage = 0; stage < pipeline_.stages.size(); ++stage) {
-    repeats.add(pipeline_.stages[stage], [&] {
-      if (targets) target_ = targets(stage);
-      schedule_stage(pipeline_.stages[stage]);
-    });
-  }
-  return std::move(kernels_);
-}
-
-std::vector<Kernel> Scheduler::run_one(size_t stage) && {
-  schedule_stage(pipeline_.stages[stage]);
+std::vector<Kernel> Scheduler::run(const Stage& stage) && {
+  schedule_stage(stage);
   return std::move(kernels_);
 }
 

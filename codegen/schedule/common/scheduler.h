@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <string>
 #include <vector>
 
@@ -13,9 +12,6 @@
 
 namespace quorem::codegen {
 
-/// Maps a stage's number to a target with that stage's tuning constants, for autotuning.
-using StageTargets = std::function<Target(size_t stage)>;
-
 /// A subclass emits each of the four kinds of kernel for its processor, and is given flat accesses.
 class Scheduler {
  public:
@@ -24,8 +20,7 @@ class Scheduler {
   Scheduler& operator=(const Scheduler&) = delete;
   virtual ~Scheduler() = default;
 
-  std::vector<Kernel> run(const StageTargets& targets = {}) &&;
-  std::vector<Kernel> run_one(size_t stage) &&;
+  std::vector<Kernel> run(const Stage& stage) &&;
 
  protected:
   /// A quantised matmul. Returns false to have it dequantised and scheduled as any other stage.

@@ -84,8 +84,8 @@ class GpuScheduler final : public Scheduler {
 
 }  // namespace
 
-std::vector<Kernel> schedule(Pipeline& pipeline, const Target& target) {
-  return GpuScheduler(pipeline, target).run();
+std::vector<Kernel> schedule(Pipeline& pipeline, const Stage& stage, const Target& target) {
+  return GpuScheduler(pipeline, target).run(stage);
 }
 
 bool is_worth_fusing(const Pipeline& pipeline, const Stage& stage, const Target& target) {

@@ -5,11 +5,12 @@
 #include "codegen/ir/kernel/kernel.h"
 #include "codegen/ir/stage/stage.h"
 
-// The GPU's scheduler: codegen::schedule and codegen::is_worth_fusing for compute shaders.
+// The GPU's scheduler: codegen::schedule_as_written and codegen::is_worth_fusing for compute
+// shaders.
 
 namespace quorem::codegen::gpu {
 
-std::vector<Kernel> schedule(Pipeline& pipeline, const Target& target);
+std::vector<Kernel> schedule(Pipeline& pipeline, const Stage& stage, const Target& target);
 
 /// The stage's accesses must be flat.
 bool is_worth_fusing(const Pipeline& pipeline, const Stage& stage, const Target& target);

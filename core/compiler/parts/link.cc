@@ -76,7 +76,7 @@ void append_call(const Routine& routine, const Part& part, codegen::Pipeline& pi
   };
   for (Kernel kernel : routine.kernels) {
     absl::StrAppend(&kernel.name, linked.kernels.size());
-    kernel.first_slot = static_cast<int>(linked.scalars.size());
+    kernel.first_slot += static_cast<int>(linked.scalars.size());
     for (Memory& memory : kernel.memories) {
       if (memory.space == Memory::Space::Argument) memory.slot = number_of(memory.slot);
     }

@@ -170,7 +170,7 @@ class SpirvWriter {
     for (const auto& [kind, number] : shader.table) {
       table.push_back(kind == codegen::spirv::TableEntry::Kind::Address
                           ? Json{{"address", number}}
-                          : describe_word(words[number]));
+                          : describe_word(words[kernel.first_slot + number]));
     }
     // As in PushConstants.
     Json pushed = Json::array({Json{{"address", "table"}}, describe_word(0)});

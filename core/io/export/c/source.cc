@@ -193,8 +193,8 @@ typedef void kernel(void* const* buffers, const uint64* words, void* scratch, in
       if (memory.space == codegen::Memory::Space::Argument) buffers.push_back(memory.slot);
     }
     if (buffers.empty()) return;
-    writer.line(Substitute("launch(&call, $0, $1, $2, $3);", functions_.at(kernel.body.get()),
-                           writer.print(routine_.tasks(kernel)), buffers.size(),
+    writer.line(Substitute("launch(&call, $0, $1, $2, $3, $4);", functions_.at(kernel.body.get()),
+                           kernel.first_slot, writer.print(routine_.tasks(kernel)), buffers.size(),
                            absl::StrJoin(buffers, ", ")));
   }
 

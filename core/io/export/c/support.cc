@@ -127,7 +127,9 @@ static bool begin(struct call* call, void* workspace, size_t bytes, size_t tempo
 }
 
 // Runs a kernel on `count` of the call's buffers, whose numbers follow.
-static void launch(const struct call* call, kernel* run, int64 tasks, int count, ...) {
+static void launch(const struct call* call, kernel* run, int first_word, int64 tasks, int count,
+                   ...) {
+  const uint64* words = first_word > 0 ? call->words + first_word : call->words;
   void* buffers[count];
   va_list numbers;
   va_start(numbers, count);
@@ -138,12 +140,12 @@ static void launch(const struct call* call, kernel* run, int64 tasks, int count,
 #pragma omp parallel for schedule(dynamic) num_threads(call->threads)
     for (int64 task = 0; task < tasks; ++task) {
       char* scratch = call->scratch + omp_get_thread_num() * scratch_bytes;
-      run(buffers, call->words, scratch, task, task + 1);
+      run(buffers, words, scratch, task, task + 1);
     }
     return;
   }
 #endif
-  run(buffers, call->words, call->scratch, 0, tasks);
+  run(buffers, words, call->scratch, 0, tasks);
 }
 
 static void copy(void* to, const void* from, int64 bytes) {
