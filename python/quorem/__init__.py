@@ -8,25 +8,25 @@ from math import e, inf, nan, pi
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from quorem import nn, random
-from quorem._contract import contract
-from quorem._control_flow import cond, fori_loop, scan, while_loop
 from quorem._core import *  # noqa: F403
 from quorem._core import DType, Tensor
 from quorem._core import __version__ as __version__
-from quorem._export import export
 from quorem._files import Checkpoint, load, save
-from quorem._gradients import custom_vjp, grad, stop_gradient, value_and_grad, vjp
 from quorem._interchange import asarray, from_dlpack
 from quorem._interchange import restore as _restore  # Pickles name it.
-from quorem._jit import jit
 from quorem._namespace import API_VERSION as _API_VERSION
 from quorem._namespace import NamespaceInfo as _NamespaceInfo
-from quorem._pytrees import register_pytree_node
 from quorem._spellings import missing as _missing
 from quorem._spellings import missing_method as _missing_method
 
 if _TYPE_CHECKING:  # The stub of this module copies its imports.
     from quorem import llm, symbolic, viz
+    from quorem._contract import contract
+    from quorem._control_flow import cond, fori_loop, scan, while_loop
+    from quorem._export import export
+    from quorem._gradients import custom_vjp, grad, stop_gradient, value_and_grad, vjp
+    from quorem._jit import jit
+    from quorem._pytrees import register_pytree_node
 
 globals().update(DType.__members__)
 newaxis = None
@@ -35,14 +35,29 @@ __array_api_version__ = _API_VERSION
 __array_namespace_info__ = _NamespaceInfo
 # Few programs need these, and they would more than double the import's time.
 _LOADED_ON_USE = ("llm", "symbolic", "viz")
+# These need optree and the guards of `jit`, which would make the import half as long again.
+_TRANSFORMS = {
+    "contract": "_contract",
+    "export": "_export",
+    "jit": "_jit",
+    "register_pytree_node": "_pytrees",
+    **dict.fromkeys(("cond", "fori_loop", "scan", "while_loop"), "_control_flow"),
+    **dict.fromkeys(("custom_vjp", "grad", "stop_gradient", "value_and_grad", "vjp"), "_gradients"),
+}
 
 
 def __getattr__(name: str) -> object:
+    if name in _TRANSFORMS:
+        # All at once, so that none is imported in the middle of a trace.
+        for each, module in _TRANSFORMS.items():
+            globals().setdefault(each, getattr(_import_module(f"quorem.{module}"), each))
+        _import_module("quorem.nn._optimizers")
+        return globals()[name]
     return _import_module(f"quorem.{name}") if name in _LOADED_ON_USE else _missing(name)
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_LOADED_ON_USE})
+    return sorted({*globals(), *_LOADED_ON_USE, *_TRANSFORMS})
 
 
 Tensor.__getattr__ = _missing_method

@@ -118,6 +118,25 @@ def test_a_public_parameter_without_a_type_gets_no_stub():
         list(write_stubs.definitions("is_identical", _core._is_identical))
 
 
+def test_the_transforms_are_loaded_on_first_use_and_trace_once():
+    script = """
+import sys, quorem as qm
+x = qm.asarray([1.0, 2.0])
+print((x * 2).tolist(), [name for name in ("optree", "quorem._jit") if name in sys.modules])
+print("grad" in dir(qm), "SGD" in dir(qm.nn))
+
+@qm.jit
+def step(x):
+    print("traced")
+    optimizer = qm.nn.SGD(0.25)
+    return optimizer.update(x, qm.grad(lambda y: (y * y).sum())(x), optimizer.init(x))[0]
+
+print(step(step(x)).tolist())
+"""
+    run = run_python("-c", script)
+    assert run.stdout == "[2.0, 4.0] []\nTrue True\ntraced\n[0.25, 0.5]\n", run.stderr
+
+
 def test_the_tools_are_loaded_on_first_use():
     script = """
 import sys, quorem
