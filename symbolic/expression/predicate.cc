@@ -36,7 +36,9 @@ Predicate equal(const Index& left, const Index& right) {
 Predicate operator&(const Predicate& left, const Predicate& right) {
   if (left.is_true()) return right;
   if (right.is_true()) return left;
-  std::vector<Index> conditions(left.conditions().begin(), left.conditions().end());
+  std::vector<Index> conditions;
+  conditions.reserve(left.conditions().size() + right.conditions().size());
+  conditions.assign(left.conditions().begin(), left.conditions().end());
   conditions.insert(conditions.end(), right.conditions().begin(), right.conditions().end());
   return Predicate(std::move(conditions));
 }

@@ -6,42 +6,30 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "quorem/symbolic/predicate.h"
+#include "symbolic/expression/ordered_set.h"
 
 namespace quorem::symbolic {
 namespace {
 
 class AtomCollector {
  public:
-  explicit AtomCollector(bool with_bounds) : with_bounds_(with_bounds) {
-    atoms_.reserve(kFewAtoms);
-  }
+  explicit AtomCollector(bool with_bounds) : with_bounds_(with_bounds) {}
 
   void visit(const Index& index) {
     for (const Term& term : index.terms()) {
       const IndexNode* atom = IndexNode::of(term.atom);
-      if (!is_new(atom)) continue;
+      if (atoms_.contains(atom)) continue;
       if (with_bounds_ || atom->kind != Kind::Variable) {
         for (const Index& operand : atom->operands) visit(operand);
       }
-      atoms_.push_back(atom);
+      atoms_.add(atom);
     }
   }
-  std::vector<const IndexNode*> take() { return std::move(atoms_); }
+  std::vector<const IndexNode*> take() { return std::move(atoms_).take(); }
 
  private:
-  /// Up to this many are searched in a list, which is quicker than making a hash table.
-  static constexpr size_t kFewAtoms = 32;
-
-  // No atom holds itself, so one that is still being visited cannot be met again.
-  bool is_new(const IndexNode* atom) {
-    if (atoms_.size() < kFewAtoms) return std::ranges::find(atoms_, atom) == atoms_.end();
-    if (seen_.empty()) seen_.insert(atoms_.begin(), atoms_.end());
-    return seen_.insert(atom).second;
-  }
-
   bool with_bounds_;
-  absl::flat_hash_set<const IndexNode*> seen_;
-  std::vector<const IndexNode*> atoms_;
+  OrderedSet<const IndexNode*> atoms_;
 };
 
 /// Any atom may be replaced, not only a variable.
@@ -99,8 +87,10 @@ Index substitute(const Index& index, const Substitution& substitution) {
 }
 
 Predicate substitute(const Predicate& predicate, const Substitution& substitution) {
+  if (predicate.is_true()) return predicate;
   Substituter substituter(substitution);
   std::vector<Index> conditions;
+  conditions.reserve(predicate.conditions().size());
   for (const Index& condition : predicate.conditions()) {
     conditions.push_back(substituter.apply(condition));
   }

@@ -16,6 +16,7 @@ Index extent(const Index& loop) { return loop.upper() + 1; }
 
 std::vector<Index> expressions(const LoopNest& nest) {
   std::vector<Index> all(nest.guard.conditions().begin(), nest.guard.conditions().end());
+  all.reserve(all.size() + 4 * nest.accesses.size());
   for (const auto& [address, valid] : nest.accesses) {
     all.push_back(address);
     all.insert(all.end(), valid.conditions().begin(), valid.conditions().end());
@@ -37,6 +38,7 @@ LoopNest changed(const LoopNest& nest, const Proposal& proposal) {
   const auto first = result.loops.begin() + static_cast<ptrdiff_t>(proposal.first);
   result.loops.insert(result.loops.erase(first, first + static_cast<ptrdiff_t>(proposal.count)),
                       proposal.loops.begin(), proposal.loops.end());
+  result.accesses.reserve(nest.accesses.size());
   for (const Access& access : nest.accesses) {
     const Predicate valid = simplify(substitute(access.valid, proposal.substitution));
     result.accesses.push_back(

@@ -12,6 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "quorem/symbolic/simplify.h"
+#include "symbolic/expression/ordered_set.h"
 #include "symbolic/process/interruption.h"
 
 namespace quorem::codegen {
@@ -237,7 +238,7 @@ Expression ExpressionPool::scatter(bool adds, const Index& loop, const Index& va
                  .operands = {position, value}});
 }
 
-Expression ExpressionPool::make(ExpressionNode node) {
+Expression ExpressionPool::make(ExpressionNode&& node) {
   const bool decided = node.predicate.is_true() || node.predicate.is_false();
   if (node.kind == Kind::Condition && decided) {
     return constant(Literal::from_integer(DType::Bool, node.predicate.is_true() ? 1 : 0));
@@ -271,7 +272,7 @@ Expression ExpressionPool::make(ExpressionNode node) {
   return where(node.predicate, single, constant(start));
 }
 
-Expression ExpressionPool::intern(ExpressionNode node) {
+Expression ExpressionPool::intern(ExpressionNode&& node) {
   process::check_interruption();
   return &*state_->nodes.lazy_emplace(node, [&](const auto& construct) {
     node.free = free_variables(node, state_->free_lists);
@@ -287,7 +288,7 @@ Expression ExpressionPool::rewrite(Expression root,
     const auto found = changed.find(old);
     return found == changed.end() ? old : found->second;
   };
-  // Most nodes do not change, so one scratch node is reused to avoid an allocation for each.
+  // Most nodes do not change or exist already, so reusing one scratch node saves allocations.
   ExpressionNode node;
   for (const Expression old : nodes) {
     node = *old;
@@ -295,7 +296,7 @@ Expression ExpressionPool::rewrite(Expression root,
     change(node);
     if (node == *old) continue;
     if (changed.empty()) changed.reserve(nodes.size());
-    changed[old] = make(std::exchange(node, {}));
+    changed[old] = make(std::move(node));
   }
   return rebuilt(root);
 }
@@ -321,31 +322,19 @@ Expression ExpressionPool::substitute(Expression root, const symbolic::Substitut
 
 std::vector<Expression> nodes_of(Expression root) {
   if (root->operands.empty()) return {root};
-  constexpr size_t kUsualNodes = 28;
-  std::vector<Expression> order;
-  order.reserve(kUsualNodes);
-  // A short list is searched faster than a hash table is made. No node on the path can be met
-  // again.
-  absl::flat_hash_set<Expression> seen;
-  const auto is_new = [&](Expression node) {
-    if (order.size() < kUsualNodes) return std::ranges::find(order, node) == order.end();
-    if (seen.empty()) {
-      seen.reserve(4 * kUsualNodes);
-      seen.insert(order.begin(), order.end());
-    }
-    return seen.insert(node).second;
-  };
-  absl::InlinedVector<std::pair<Expression, size_t>, kUsualNodes> path = {{root, 0}};
+  constexpr size_t kUsualDepth = 28;
+  symbolic::OrderedSet<Expression> order;
+  absl::InlinedVector<std::pair<Expression, size_t>, kUsualDepth> path = {{root, 0}};
   while (!path.empty()) {
     auto& [node, next] = path.back();
     if (next == node->operands.size()) {
-      order.push_back(node);
+      order.add(node);
       path.pop_back();
-    } else if (const Expression operand = node->operands[next++]; is_new(operand)) {
+    } else if (const Expression operand = node->operands[next++]; !order.contains(operand)) {
       path.emplace_back(operand, 0);
     }
   }
-  return order;
+  return std::move(order).take();
 }
 
 std::string to_string(Expression root) {

@@ -95,7 +95,7 @@ class ExpressionPool {
   Expression scatter(bool adds, const Index& loop, const Index& variable, Expression position,
                      Expression value);
   /// A node as it is, with no folding. Its operands are of this pool.
-  Expression intern(ExpressionNode node);
+  Expression intern(ExpressionNode&& node);
 
   /// Rebuilds `root` from the leaves up. `change` edits a copy of each node, whose operands are
   /// already rebuilt.
@@ -106,7 +106,7 @@ class ExpressionPool {
 
  private:
   /// Folds constant conditions and trivial reductions, and interns the result.
-  Expression make(ExpressionNode node);
+  Expression make(ExpressionNode&& node);
 
   struct State;
   std::unique_ptr<State> state_;

@@ -324,6 +324,7 @@ class Placer {
   void expand(const Step& step, Use& use) {
     const Use inherited = use;
     use.expanded = true;
+    use.operands.reserve(step.operands.size());
     if (!is<graph::Move>(step) || moves_by<symbolic::Pad>(step))
       ++result_.pending_definitions[use.pending_definition].size;
     std::visit([&](const auto& primitive) { expand(primitive, step, use, inherited); },

@@ -3,6 +3,8 @@ from collections.abc import Sequence
 from typing import Literal
 
 from quorem._core import Tensor, _Axis, _Operand, _Shape, _Size, _Tensor
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 from quorem.nn._optimizers import SGD, AdamW
 
 def adaptive_avg_pool1d(input: _Tensor, output_size: _Size | Sequence[_Size | None]) -> Tensor: ...
