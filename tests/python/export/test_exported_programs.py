@@ -53,6 +53,17 @@ def test_nests_name_their_tensors_and_all_else_is_embedded(exported):
     assert_matches(extra, other * 0.1)
 
 
+def test_layers_that_share_a_kernel_keep_their_own_scalars(exported):
+    def layers(x, keep=qm.Tensor.contiguous):
+        for k in range(1, 4):
+            x = keep(x * (k + 0.5) + k / 8)
+        return x
+
+    x = normal(3, 7)
+    (y,) = exported(layers, x)(x)
+    assert_matches(y, layers(x, np.asarray), tolerance=1e-6)
+
+
 def test_a_plan_takes_the_tensors_that_are_named(exported):
     x, w = qm.asarray(normal(4, 7)), normal(7, 3)
     product = x @ qm.asarray(w)

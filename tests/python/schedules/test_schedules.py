@@ -179,3 +179,20 @@ def test_a_graph_that_doubles_at_each_step_stays_small():
     for _ in range(40):
         x, expected = x + x.T, expected + expected.T
     assert_matches(x, expected)
+
+
+def test_a_stage_has_one_kernel_in_any_plan_and_keeps_its_own_scalars(device):
+    def layer(x, scale):
+        return (x * scale).sum(1, keepdims=True) - x
+
+    def code(kernel):
+        return re.sub(r"(buffers?\[?|_)\d+", "", kernel.source)
+
+    x = normal(5, 37)
+    tensor = qm.asarray(x, device=device)
+    first = layer(tensor, 0.5).contiguous()
+    second = layer(first, -1.25)
+    (alone,) = qm.plan(layer(tensor, 3.0)).kernels
+    if device == "cpu":
+        assert [code(kernel) for kernel in qm.plan(second).kernels] == [code(alone)] * 2
+    assert_matches(second, layer(layer(x, np.float32(0.5)), np.float32(-1.25)), tolerance=1e-5)
