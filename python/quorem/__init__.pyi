@@ -3,23 +3,23 @@ from importlib import import_module as _import_module
 from math import e, inf, nan, pi
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 from quorem import nn, random
-from quorem._contract import contract
-from quorem._control_flow import cond, fori_loop, scan, while_loop
 from quorem._core import *
 from quorem._core import DType, Tensor
 from quorem._core import __version__ as __version__
-from quorem._export import export
 from quorem._files import Checkpoint, load, save
-from quorem._gradients import custom_vjp, grad, stop_gradient, value_and_grad, vjp
 from quorem._interchange import asarray, from_dlpack
 from quorem._interchange import restore as _restore
-from quorem._jit import jit
 from quorem._namespace import API_VERSION as _API_VERSION
 from quorem._namespace import NamespaceInfo as _NamespaceInfo
-from quorem._pytrees import register_pytree_node
 from quorem._spellings import missing as _missing
 from quorem._spellings import missing_method as _missing_method
 from quorem import llm, symbolic, viz
+from quorem._contract import contract
+from quorem._control_flow import cond, fori_loop, scan, while_loop
+from quorem._export import export
+from quorem._gradients import custom_vjp, grad, stop_gradient, value_and_grad, vjp
+from quorem._jit import jit
+from quorem._pytrees import register_pytree_node
 
 bool = DType.bool
 int8 = DType.int8
