@@ -179,7 +179,7 @@ std::vector<BufferPointer> input_buffers(const graph::FlatGraph& flat) {
     throw std::logic_error(
         "this tensor depends on an argument of a function that jit is tracing or has traced, so it "
         "has no value; return it from the function, and branch with `where`. The same goes for "
-        "the body of a loop, whose results leave it only by being returned");
+        "the body of a loop and a function under vmap, whose results leave only by being returned");
   }
   if (!flat.program.sizes.empty()) {
     throw ShapeError("this tensor depends on the Dim " + flat.program.sizes.front().name() +

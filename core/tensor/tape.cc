@@ -105,6 +105,11 @@ void record(const Tape::Entry& entry) {
 
 bool is_any_tape_open() { return open_count != 0; }
 
+std::vector<std::shared_ptr<Tape>> recording_tapes() {
+  const auto lock = graph::lock_graphs();
+  return open_tapes();
+}
+
 bool is_recorded(const Tensor& x) { return innermost_tape({&x, 1}) != nullptr; }
 
 bool is_differentiating(std::span<const Tensor> tensors) {

@@ -4,6 +4,7 @@
 #include <memory>
 #include <span>
 #include <string_view>
+#include <thread>
 #include <unordered_set>
 #include <variant>
 #include <vector>
@@ -43,6 +44,8 @@ struct Tape {
   /// While a body is being recorded: the tapes that were open when it began, and its epoch.
   std::vector<std::shared_ptr<const Tape>> enclosing;
   uint64_t epoch = 0;
+  /// The thread that opened it.
+  std::thread::id thread = std::this_thread::get_id();
 };
 
 /// While one exists, what any thread computes from its arguments goes on its tape. Each
@@ -78,6 +81,8 @@ void record(const Tape::Entry& entry);
 
 /// Whether any thread has a tape open.
 bool is_any_tape_open();
+/// The open tapes, oldest first.
+std::vector<std::shared_ptr<Tape>> recording_tapes();
 bool is_recorded(const Tensor& x);
 /// Whether this thread is inside a differentiated call, or one of `tensors` belongs to one.
 bool is_differentiating(std::span<const Tensor> tensors);

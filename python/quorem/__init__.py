@@ -25,8 +25,11 @@ if _TYPE_CHECKING:  # The stub of this module copies its imports.
     from quorem._control_flow import cond, fori_loop, scan, while_loop
     from quorem._export import export
     from quorem._gradients import custom_vjp, grad, stop_gradient, value_and_grad, vjp
+    from quorem._jacobians import hessian, jacfwd, jacobian, jacrev, jvp
     from quorem._jit import jit
     from quorem._pytrees import register_pytree_node
+    from quorem._rematerialization import checkpoint
+    from quorem._vmap import vmap
 
 globals().update(DType.__members__)
 newaxis = None
@@ -37,12 +40,15 @@ __array_namespace_info__ = _NamespaceInfo
 _LOADED_ON_USE = ("llm", "symbolic", "viz")
 # These need optree and the guards of `jit`, which would make the import half as long again.
 _TRANSFORMS = {
+    "checkpoint": "_rematerialization",
     "contract": "_contract",
     "export": "_export",
     "jit": "_jit",
     "register_pytree_node": "_pytrees",
+    "vmap": "_vmap",
     **dict.fromkeys(("cond", "fori_loop", "scan", "while_loop"), "_control_flow"),
     **dict.fromkeys(("custom_vjp", "grad", "stop_gradient", "value_and_grad", "vjp"), "_gradients"),
+    **dict.fromkeys(("hessian", "jacfwd", "jacobian", "jacrev", "jvp"), "_jacobians"),
 }
 
 

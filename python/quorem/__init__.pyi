@@ -18,8 +18,11 @@ from quorem._contract import contract
 from quorem._control_flow import cond, fori_loop, scan, while_loop
 from quorem._export import export
 from quorem._gradients import custom_vjp, grad, stop_gradient, value_and_grad, vjp
+from quorem._jacobians import hessian, jacfwd, jacobian, jacrev, jvp
 from quorem._jit import jit
 from quorem._pytrees import register_pytree_node
+from quorem._rematerialization import checkpoint
+from quorem._vmap import vmap
 
 bool = DType.bool
 int8 = DType.int8
@@ -99,6 +102,7 @@ __all__ = [
     "broadcast_to",
     "can_cast",
     "ceil",
+    "checkpoint",
     "clip",
     "concat",
     "cond",
@@ -148,6 +152,7 @@ __all__ = [
     "grad",
     "greater",
     "greater_equal",
+    "hessian",
     "hstack",
     "hypot",
     "iinfo",
@@ -164,7 +169,11 @@ __all__ = [
     "isin",
     "isinf",
     "isnan",
+    "jacfwd",
+    "jacobian",
+    "jacrev",
     "jit",
+    "jvp",
     "kron",
     "less",
     "less_equal",
@@ -281,6 +290,7 @@ __all__ = [
     "vector_norm",
     "viz",
     "vjp",
+    "vmap",
     "vstack",
     "where",
     "while_loop",

@@ -32,13 +32,13 @@ def value_and_grad(
 
     With `has_aux` it returns `((value, aux), gradient)`.
     """
-    _require_function("grad", function)
+    require_function("grad", function)
     chosen = _pytrees.positions("grad", "argnums", argnums)
 
     @functools.wraps(function, updated=())
     def differentiated(*args: P.args, **kwargs: P.kwargs) -> tuple[Any, Any]:
         positions = _pytrees.resolve("grad", "argnums", chosen, len(args))
-        primals = _Primals("grad", tuple(args[k] for k in positions))
+        primals = Primals("grad", tuple(args[k] for k in positions))
         aux = None
 
         def call(tensors: Tensors) -> Tensor:
@@ -47,7 +47,7 @@ def value_and_grad(
                 given = dict(zip(positions, trees, strict=True))
                 value = function(*(given.get(k, arg) for k, arg in enumerate(args)), **kwargs)
             if has_aux:
-                value, aux = _split_pair("grad", "with has_aux, the function", "aux", value)
+                value, aux = split_pair("grad", "with has_aux, the function", "aux", value)
             if not isinstance(value, Tensor):
                 raise TypeError(
                     f"grad: the function must return a Tensor, not {type(value).__name__}; "
@@ -93,8 +93,8 @@ def vjp(function: Callable[..., Any], /, *args: Any, has_aux: bool = False) -> t
     each argument. It may be called many times. With `has_aux`, `function` returns `(result, aux)`
     and this returns `(result, pullback, aux)`.
     """
-    _require_function("vjp", function)
-    primals = _Primals("vjp", args)
+    require_function("vjp", function)
+    primals = Primals("vjp", args)
     layout = primals.layout
     result_layout, aux = _pytrees.TENSOR, None
 
@@ -103,7 +103,7 @@ def vjp(function: Callable[..., Any], /, *args: Any, has_aux: bool = False) -> t
         with primals.standing_in(tensors) as trees:
             result = function(*trees)
         if has_aux:
-            result, aux = _split_pair("vjp", "with has_aux, the function", "aux", result)
+            result, aux = split_pair("vjp", "with has_aux, the function", "aux", result)
         flat: list[Tensor] = []
         result_layout = _pytrees.flatten_whole("vjp", result, flat)
         return flat
@@ -114,7 +114,7 @@ def vjp(function: Callable[..., Any], /, *args: Any, has_aux: bool = False) -> t
     result = _pytrees.unflatten(result_layout, map(Tensor._alias, results))
 
     def pullback(cotangent: Any) -> Any:
-        flat = _flatten_cotangent("vjp", cotangent, result_layout, results)
+        flat = flatten_like("vjp", "cotangent", cotangent, result_layout, results)
         return _pytrees.unflatten(layout, iter(pull_back(flat)))
 
     return (result, pullback, aux) if has_aux else (result, pullback)
@@ -126,7 +126,7 @@ class custom_vjp(Generic[P, R]):  # noqa: N801
     __module__ = "quorem"
 
     def __init__(self, function: Callable[P, R], /) -> None:
-        _require_function("custom_vjp", function)
+        require_function("custom_vjp", function)
         functools.update_wrapper(self, function, updated=())
         self._function = function
         self._rule: tuple[Callable[..., Any], Callable[..., Any]] | None = None
@@ -140,8 +140,8 @@ class custom_vjp(Generic[P, R]):  # noqa: N801
         `backward(residuals, cotangent)` returns a tuple with a cotangent for each positional
         argument, in which None stands for zero. Keyword arguments are not differentiated.
         """
-        _require_function("defvjp", forward)
-        _require_function("defvjp", backward)
+        require_function("defvjp", forward)
+        require_function("defvjp", backward)
         self._rule = forward, backward
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
@@ -185,11 +185,11 @@ class custom_vjp(Generic[P, R]):  # noqa: N801
             forward, backward = self._rule
             primals = [tensor._alias() for tensor in tensors]
             returned = call(forward, tensors)
-            result, residuals = _split_pair("custom_vjp", "forward", "residuals", returned)
+            result, residuals = split_pair("custom_vjp", "forward", "residuals", returned)
 
             def pull_back(cotangents: Tensors) -> Tensors:
                 given = backward(residuals, _pytrees.unflatten(result_layout, iter(cotangents)))
-                return _flatten_cotangent("custom_vjp", given, layout, primals)
+                return flatten_like("custom_vjp", "cotangent", given, layout, primals)
 
             return flattened(result), pull_back
 
@@ -200,12 +200,12 @@ class custom_vjp(Generic[P, R]):  # noqa: N801
         return result
 
 
-def _require_function(operation: str, function: object) -> None:
+def require_function(operation: str, function: object) -> None:
     if not callable(function):
         raise TypeError(f"{operation}: expected a function, not {type(function).__name__}")
 
 
-def _split_pair(operation: str, subject: str, second: str, returned: object) -> tuple[Any, Any]:
+def split_pair(operation: str, subject: str, second: str, returned: object) -> tuple[Any, Any]:
     if not isinstance(returned, tuple | list) or len(returned) != 2:
         raise TypeError(
             f"{operation}: {subject} must return a pair (result, {second}), not "
@@ -214,7 +214,7 @@ def _split_pair(operation: str, subject: str, second: str, returned: object) -> 
     return returned[0], returned[1]
 
 
-class _Primals:
+class Primals:
     """The arguments to differentiate by. The function is given stand-ins for them."""
 
     def __init__(self, operation: str, trees: tuple[Any, ...]) -> None:
@@ -255,10 +255,10 @@ class _Primals:
             _writes.pass_back(self._operation, originals, self._assigned)
 
 
-def _flatten_cotangent(
-    operation: str, cotangent: Any, layout: _pytrees.Layout, values: Tensors
+def flatten_like(
+    operation: str, noun: str, tree: Any, layout: _pytrees.Layout, values: Tensors
 ) -> list[Tensor]:
-    """Flattens a cotangent to one tensor for each of `values`, the leaves of `layout`."""
+    """Flattens a tangent or a cotangent to a tensor for each of `values`, `layout`'s leaves."""
     flat: list[Tensor] = []
 
     def walk(given: Any, like: Any) -> None:
@@ -276,11 +276,11 @@ def _flatten_cotangent(
                 f"the keys {tuple(parts)}" if isinstance(like, dict) else f"length {len(parts)}"
             )
             raise ShapeError(
-                f"{operation}: the cotangent of a {type(like).__name__} with {contents} must be "
+                f"{operation}: the {noun} of a {type(like).__name__} with {contents} must be "
                 f"nested like it, not be {_pytrees.describe(given)}"
             )
         for key, part in parts.items():
             walk(items[key], part)
 
-    walk(cotangent, _pytrees.unflatten(layout, iter(values)))
+    walk(tree, _pytrees.unflatten(layout, iter(values)))
     return flat

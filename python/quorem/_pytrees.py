@@ -165,8 +165,26 @@ def with_children(tree: object, replacements: dict[Any, Any]) -> Any:
     level = optree.tree_flatten_one_level(tree, namespace=_VALUES)  # type: ignore[arg-type, var-annotated]
     pairs = zip(level.entries, level.children, strict=True)
     given = [replacements.get(key, child) for key, child in pairs]
-    items: list[Any] = [item.value if type(item) is Static else item for item in given]
+    items: list[Any] = list(map(unwrapped, given))
     return level.unflatten_func(level.metadata, items)
+
+
+def raw_leaves(tree: object) -> list[Any]:
+    """As they are, with nothing converted."""
+    return _leaves_of(tree, _VALUES)[0]
+
+
+def unwrapped(leaf: object) -> object:
+    return leaf.value if type(leaf) is Static else leaf
+
+
+def numbers_as_tensors(tree: object) -> Any:
+    def convert(leaf: object) -> object:
+        return asarray(leaf) if isinstance(leaf, int | float | np.number | np.bool_) else leaf
+
+    tensors: list[Tensor] = []
+    layout = flatten(tree, tensors, convert)
+    return unflatten(layout, iter(tensors))
 
 
 def require_unchanged(
@@ -182,14 +200,14 @@ def require_unchanged(
     `stand_ins` has each leaf that the copy was given in place of a tensor, and that tensor.
     """
     if stand_ins:
-        leaves, structure = _leaves_of(tree, _ARGUMENTS)
-        leaves = [leaf.value if type(leaf) is Static else leaf for leaf in leaves]
+        items, structure = _leaves_of(tree, _ARGUMENTS)
+        items = list(map(unwrapped, items))
         places = [k for k, leaf in enumerate(layout.leaves) if leaf is Tensor]
         originals = {id(tensor): leaf for leaf, tensor in stand_ins}
         for k, tensor in zip(places, tensors, strict=True):
-            if k < len(leaves) and leaves[k] is originals.get(id(tensor), tensor):
-                leaves[k] = tensor
-        tree = structure.unflatten(leaves)
+            if k < len(items) and items[k] is originals.get(id(tensor), tensor):
+                items[k] = tensor
+        tree = structure.unflatten(items)
     found: list[Any] = []
     others: list[object] = []
     is_alike = flatten(tree, found, None, None, None if objects is None else others) == layout

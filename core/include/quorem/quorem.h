@@ -29,3 +29,4 @@
 #include "quorem/sorting.h"
 #include "quorem/statistics.h"
 #include "quorem/tensor.h"
+#include "quorem/transforms.h"

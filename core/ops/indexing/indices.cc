@@ -51,7 +51,9 @@ Tensor kept_in_sight(const Tensor& indices, const Tensor& x, int axis) {
 void require_value(std::string_view operation, const Tensor& x, std::string_view advice) {
   if (reads::has_value(x)) return;
   throw std::logic_error(
-      message(operation, ": the result's shape depends on values, which are not known under jit; ",
+      message(operation,
+              ": the result's shape depends on values, which are not known under jit "
+              "or vmap; ",
               advice));
 }
 

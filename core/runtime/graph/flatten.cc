@@ -10,6 +10,7 @@
 
 #include "core/ir/sizes.h"
 #include "core/runtime/graph/lineage.h"
+#include "core/runtime/graph/recomputation.h"
 #include "core/runtime/graph/view_writes.h"
 
 namespace quorem::graph {
@@ -70,6 +71,7 @@ class Flattener {
     if (purpose_ == Purpose::Realize && has_update_ && !may_fail_) donate();
     for (const NodePointer* input : inputs_) flat_.inputs.push_back(*input);
     put_sizes_first();
+    if (std::ranges::any_of(steps(), is_barrier, &Step::primitive)) reorder();
     return std::move(flat_);
   }
 
@@ -237,6 +239,17 @@ class Flattener {
       for (const Index& variable : symbolic::variables(expression)) {
         if (std::ranges::find(sizes, variable) == sizes.end()) sizes.push_back(variable);
       }
+    }
+  }
+
+  void reorder() {
+    const std::vector<int> order = order_recomputations(flat_.program);
+    if (!notes_lines_) return;
+    const auto lines = std::exchange(flat_.lines, {});
+    const auto roles = std::exchange(flat_.roles, {});
+    for (const int step : order) {
+      flat_.lines.push_back(lines[step]);
+      flat_.roles.push_back(roles[step]);
     }
   }
 

@@ -141,7 +141,7 @@ def _spread(entry: Any, tree: object, path: object) -> list[ArgumentShape | Size
 
 def _carry(entry: Any, tree: object, path: object) -> object:
     if isinstance(entry, Size):
-        return _core._carrier(entry, tree.value if type(tree) is _pytrees.Static else tree)
+        return _core._carrier(entry, _pytrees.unwrapped(tree))
     if tree is None or not any(isinstance(leaf, Size) for leaf in _leaves(entry)):
         return tree
     items = _entries_of_items(entry, tree, path).items()

@@ -215,7 +215,7 @@ WITHOUT_CASES = {
     ),
     "They take functions": (
         "contract custom_vjp grad jit register_pytree_node value_and_grad vjp "
-        "cond fori_loop scan while_loop"
+        "cond fori_loop scan while_loop checkpoint hessian jacfwd jacobian jacrev jvp vmap"
     ),
     "Their gradients are not their slopes, or other tests have them": (
         "quantize realize stop_gradient to_device"
