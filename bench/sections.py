@@ -11,6 +11,8 @@ from bench.engines import THROUGH_C, is_ours
 from bench.first_calls import measure as first
 from bench.first_calls.expressions import EXPRESSIONS
 from bench.first_calls.networks import NETWORKS
+from bench.loops.measure import measure as measure_loop
+from bench.loops.problems import PROBLEMS as LOOPS
 from bench.machine import Machine
 from bench.measure import Row
 from bench.results import Section
@@ -116,6 +118,24 @@ def training(runner: Runner) -> Section:
     return runner.table("Training steps", problems, engines, measure_training)
 
 
+def loops(runner: Runner) -> Section:
+    section = runner.table("Loops", list(LOOPS.values()), ["quorem", "jax"], measure_loop)
+    timed = [row.timings for row in section.rows if row.timings.keys() >= {"quorem", "jax"}]
+    if timed:
+        leads = (each["jax"].first_call / each["quorem"].first_call for each in timed)
+        section.figures["least first call lead"] = min(leads)
+    if "quorem" in section.engines:
+        worker, _ = runner.start("quorem")
+        for name, figure in (("ssm", "scan bytes"), ("ssm_grad", "scan gradient bytes")):
+            steps, *others = LOOPS[name].sizes.values()
+            peaks = []
+            for length in (steps, 10 * steps):
+                worker.ask("prepare_loop", f"{name}:{','.join(map(str, [length, *others]))}")
+                peaks.append(worker.ask("count")["allocated_bytes"])
+            section.figures[figure] = (peaks[1] - peaks[0]) / (9 * steps)
+    return section
+
+
 def first_calls(runner: Runner) -> Section:
     texts = list(EXPRESSIONS)
 
@@ -150,6 +170,7 @@ SECTIONS: dict[str, Callable[[Runner], Section]] = {
         first_calls,
         first_results,
         training,
+        loops,
         avx2,
     )
 }

@@ -18,6 +18,7 @@ import numpy as np
 from bench import engines, timing, training, workloads
 from bench.first_calls import expressions
 from bench.first_calls.networks import NETWORKS
+from bench.loops.problems import PROBLEMS as LOOPS
 from bench.training.problems import PROBLEMS
 
 
@@ -76,6 +77,19 @@ class _Session:
         if workload.keywords:
             function = partial(function, **workload.options())
         self._call = self._engine.bind(function, workload.inputs())
+        return self._time_three_calls()
+
+    def prepare_loop(self, text: str) -> list[float]:
+        problem = workloads.parse_among(LOOPS, text)
+        library = import_module(f"bench.loops.with_{engines.ENGINES[self._name][0]}")
+        self._call = self._engine.bind(problem.function(library), problem.inputs())
+        return self._time_three_calls()
+
+    def finish_loop(self, path: str) -> dict[str, int]:
+        np.savez(path, *map(self._engine.to_numpy, self._call()))
+        return self.count()
+
+    def _time_three_calls(self) -> list[float]:
         times = []
         for _ in range(3):
             self._result = None

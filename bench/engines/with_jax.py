@@ -23,7 +23,11 @@ class Jax(Engine):
     def bind_unjitted(self, function: Function, inputs: list[Array]) -> Call:
         jax.config.update("jax_enable_x64", bool(inputs[0].dtype == "float64"))
         tensors = jax.block_until_ready([jnp.array(array) for array in inputs])
-        return lambda: function(*tensors).block_until_ready()
+        return lambda: _ready(function(*tensors))
+
+
+def _ready(result: Tensor | list[Tensor]) -> object:
+    return jax.block_until_ready(result) if type(result) is list else result.block_until_ready()  # type: ignore[union-attr]
 
 
 def transpose(x: Tensor) -> Tensor:

@@ -21,6 +21,9 @@ IN_ONE_PROCESS = "median, all in one process"
 #: The label of each of a section's figures, and the factor to its unit. A count has no factor.
 _FIGURES = {
     "memory growth": ("Quorem's allocated bytes at ten times the length, over the first", 1),
+    "least first call lead": ("JAX's first call over Quorem's, on the row where that is least", 1),
+    "scan bytes": ("KiB that each step adds to `ssm`, up to ten times the length", 1 / 1024),
+    "scan gradient bytes": ("The same for `ssm_grad`", 1 / 1024),
     "replay": ("A replay from C++, in µs", 1e6),
     "import": ("`import quorem` after NumPy, in ms", 1e3),
     "warm first call": ("Median first call with a warm disk cache, in ms", 1e3),

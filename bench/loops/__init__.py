@@ -1,0 +1,1 @@
+"""Loops and transforms, beside `jax.jit`."""
