@@ -36,7 +36,6 @@ PlanPointer PlanCache::look_up(const graph::Program& program, size_t hash,
 BoundPlan PlanCache::find_general(const graph::Program& program, backends::Device& device,
                                   std::vector<uint64_t> parameters, bool is_hot) {
   BoundPlan bound{.parameters = std::move(parameters)};
-  std::optional<graph::Program> general;
   if (!is_verifying()) {
     const size_t hash = graph::hash(program);
     {
@@ -47,10 +46,8 @@ BoundPlan PlanCache::find_general(const graph::Program& program, backends::Devic
     if (bound.plan == nullptr && !is_hot && !planning::is_observed())
       find_for_many_sizes(program, device, bound);
     if (bound.plan != nullptr) return bound;
-    const auto lock = process::lock(process::Lock::Plans);
-    general = generalizer_.generalize(program, bound.parameters);
   }
-  bound.plan = find(general ? *general : program, device);
+  bound.plan = find(program, device);
   return bound;
 }
 

@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "core/runtime/compiled_plan.h"
-#include "core/runtime/generalize.h"
 #include "core/runtime/sizes/families.h"
 
 namespace quorem::runtime {
@@ -19,7 +18,7 @@ using PlanPointer = std::shared_ptr<const planning::CompiledPlan>;
 struct BoundPlan {
   PlanPointer plan;
   std::vector<uint64_t> parameters;
-  /// Null unless the plan serves other sizes too.
+  /// Null unless the plan serves other programs too.
   SizeFamilies::General general;
   FamilyMember member;
 };
@@ -37,13 +36,12 @@ class PlanCache {
   /// Makes the plan if it is missing.
   PlanPointer find(const graph::Program& program, backends::Device& device);
   /// As `find`, but may return a plan that serves a family of programs, with more scalar arguments
-  /// than `parameters`. Those of the program's sizes keep their positions. See SizeFamilies for
-  /// programs that differ in their shapes, and Generalizer for those that do not. A program that
-  /// `is_hot` keeps its shapes.
+  /// than `parameters`. Those of the program's sizes keep their positions. See SizeFamilies.
+  /// A program that `is_hot` gets a plan of its own.
   BoundPlan find_general(const graph::Program& program, backends::Device& device,
                          std::vector<uint64_t> parameters, bool is_hot = false);
-  /// Counts another run of a plan that serves other sizes too. Returns a plan for its own shapes,
-  /// once they deserve one.
+  /// Counts another run of a plan that serves other programs too. Returns a plan for this one
+  /// alone, once it deserves one.
   std::optional<BoundPlan> specialize_if_hot(const BoundPlan& bound, backends::Device& device);
 
  private:
@@ -66,7 +64,6 @@ class PlanCache {
   std::list<Entry> entries_;
   std::unordered_multimap<size_t, std::list<Entry>::iterator> by_hash_;
   size_t weight_ = 0;
-  Generalizer generalizer_;
   SizeFamilies families_;
 };
 

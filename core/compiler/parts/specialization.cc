@@ -54,18 +54,6 @@ std::vector<SpecializedConstant> find_specialized_constants(const Program& progr
   return constants;
 }
 
-size_t hash_without(Program program, std::span<const SpecializedConstant> constants) {
-  for (const SpecializedConstant& specialized : constants) {
-    Step& step = program.steps[specialized.step];
-    if (specialized.axis) {
-      set_start(step, *specialized.axis, 0);
-    } else {
-      std::get<graph::Constant>(step.primitive).literal.bits = 0;
-    }
-  }
-  return hash(program);
-}
-
 void parameterize(Program& program, std::span<const SpecializedConstant> constants, size_t scalars,
                   const std::function<void(size_t, uint64_t)>& insert) {
   const size_t old_sizes = program.sizes.size();

@@ -24,9 +24,6 @@ struct SpecializedConstant {
 /// In the order of their steps.
 std::vector<SpecializedConstant> find_specialized_constants(const graph::Program& program);
 
-/// A hash that is equal for programs that differ only in the values of `constants`.
-size_t hash_without(graph::Program program, std::span<const SpecializedConstant> constants);
-
 /// Turns `constants` into scalar arguments of a program that has `scalars` of them so far.
 /// `insert(slot, value)` must insert the value at that position in the list of arguments.
 void parameterize(graph::Program& program, std::span<const SpecializedConstant> constants,

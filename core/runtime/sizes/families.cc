@@ -14,8 +14,8 @@ constexpr size_t kMostSizeFamilies = 4096;
 constexpr size_t kMostFamilyBytes = size_t{64} << 20;
 constexpr size_t kMostExamples = 8;
 constexpr size_t kMostGenerals = 4;
-/// A loop over more shapes than this keeps its general plan, since theirs would crowd the cache.
-constexpr size_t kMostRecentShapes = 32;
+/// A loop over more programs than this keeps its general plan, since theirs would crowd the cache.
+constexpr size_t kMostRecentMembers = 32;
 constexpr int kMostPatience = 32;
 /// Computing this many elements takes a few times as long as planning one step.
 constexpr double kElementsWorthPlanning = 1 << 26;
@@ -26,10 +26,9 @@ constexpr size_t kBytesOfStep = 256;
 }  // namespace
 
 FamilyMember::FamilyMember(const graph::Program& program, size_t family_hash)
-    : family(family_hash) {
+    : family(family_hash), identity(graph::hash(program)) {
   double elements = 1;
   for (const graph::Step& step : program.steps) {
-    for (const graph::Index& size : step.shape) shapes = (shapes * 1000003) + size.offset();
     const bool computes = !std::holds_alternative<graph::Move>(step.primitive) &&
                           !std::holds_alternative<graph::Input>(step.primitive);
     if (computes) elements += codegen::largest_count(step.shape);
@@ -43,17 +42,17 @@ SizeFamilies::Family& SizeFamilies::family_of(const FamilyMember& member) {
     return found->second;
   }
   if (families_.size() == kMostSizeFamilies || bytes_ > kMostFamilyBytes) *this = {};
-  return families_[member.family] = {.first_shapes = member.shapes};
+  return families_[member.family] = {.first_identity = member.identity};
 }
 
 bool SizeFamilies::note_use(const FamilyMember& member) {
   Family& family = family_of(member);
-  if (member.shapes == family.first_shapes) return true;
-  std::vector<RecentShapes>& recent = family.recent;
-  auto found = std::ranges::find(recent, member.shapes, &RecentShapes::shapes);
+  if (member.identity == family.first_identity) return true;
+  std::vector<RecentMember>& recent = family.recent;
+  auto found = std::ranges::find(recent, member.identity, &RecentMember::identity);
   if (found == recent.end()) {
-    if (recent.size() == kMostRecentShapes) recent.erase(recent.begin());
-    recent.push_back({.shapes = member.shapes});
+    if (recent.size() == kMostRecentMembers) recent.erase(recent.begin());
+    recent.push_back({.identity = member.identity});
   } else {
     std::rotate(found, found + 1, recent.end());
   }

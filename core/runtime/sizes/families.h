@@ -17,20 +17,21 @@ struct FamilyMember {
 
   /// These two are hashes, and a collision costs only speed.
   size_t family = 0;
-  size_t shapes = 0;
-  /// The uses after which these shapes deserve a plan of their own: the fewer, the more a run costs
+  size_t identity = 0;
+  /// The uses after which the program deserves a plan of its own: the fewer, the more a run costs
   /// beside planning. It is no timing, so that a rerun of a process makes the same plans.
   int patience = 0;
 };
 
-/// Keeps a loop over batches of ever new lengths from planning for each. It decides which programs
-/// get a plan for their own shapes, and keeps general programs for the rest. Not thread-safe.
+/// Keeps a loop over batches of ever new lengths, or over `x[i]` or `x + i`, from planning for
+/// each. It decides which programs get a plan of their own, and keeps general programs for the
+/// rest. Not thread-safe.
 class SizeFamilies {
  public:
   using General = std::shared_ptr<const GeneralProgram>;
 
-  /// Counts a use. Returns whether its shapes deserve a plan of their own: if they are the first of
-  /// their family, or have come often enough of late.
+  /// Counts a use. Returns whether the member deserves a plan of its own: if it is the first of its
+  /// family, or has come often enough of late.
   bool note_use(const FamilyMember& member);
   /// The oldest, and so the most specific, comes first.
   std::vector<General> generals(const FamilyMember& member);
@@ -41,14 +42,14 @@ class SizeFamilies {
   void add_general(const FamilyMember& member, General general);
 
  private:
-  struct RecentShapes {
-    size_t shapes = 0;
+  struct RecentMember {
+    size_t identity = 0;
     int uses = 0;
   };
   struct Family {
-    size_t first_shapes = 0;
+    size_t first_identity = 0;
     /// The most recently used comes last.
-    std::vector<RecentShapes> recent;
+    std::vector<RecentMember> recent;
     std::vector<Numbers> examples;
     std::vector<General> generals;
     int guesses = 0;
