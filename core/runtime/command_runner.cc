@@ -78,7 +78,7 @@ class HostLauncher {
   ~HostLauncher() { largest_.count_launches(launched_); }
 
   void launch(const command::Launch& kernels, std::span<const uint64_t> scalars) {
-    // NOLINTNEXTLINE(cppcoreguidelines-pro-type-static-cast-downcast): one device made them all.
+    // One device made them all, so all are of one kind.
     static_cast<const backends::HostExecutable&>(*executables_[kernels.first])
         .launch(addresses_.data(), scalars, scratch_.get());
     launched_ += kernels.last - kernels.first;

@@ -92,13 +92,14 @@ def fori_loop(
     gradient. With a tensor for either it is a `while_loop`.
     """
     _require_functions("fori_loop", body_fun=body_fun)
-    bounds = [lower, upper]
-    like = next((asarray(bound) for bound in bounds if _pytrees.is_array(bound)), None)
+    like = next((asarray(bound) for bound in (lower, upper) if _pytrees.is_array(bound)), None)
     if like is not None:
-        bounds = [
-            asarray(bound) if _pytrees.is_array(bound) else _core.full_like(like, bound)  # type: ignore[arg-type]
-            for bound in bounds
-        ]
+        lower, upper = (
+            asarray(bound)
+            if _pytrees.is_array(bound)
+            else _core.full((), bound, like.dtype, device=like.device)
+            for bound in (lower, upper)
+        )
 
     def attempt(dtypes: dict[int, DType]) -> Any:
         carry = _Tree("fori_loop", "carry", init_val, dtypes, None if like is None else like.device)
@@ -106,7 +107,7 @@ def fori_loop(
         def step(i: Tensor, carried: Tensors) -> Tensors:
             return carry.matched(body_fun(i, carry.rebuilt(carried)))
 
-        return carry.rebuilt(_core._fori_loop(*bounds, step, carry.tensors, carry.names))
+        return carry.rebuilt(_core._fori_loop(lower, upper, step, carry.tensors, carry.names))
 
     result: C = _with_promotion(attempt)
     return result

@@ -80,7 +80,7 @@ class BoxReader {
       pieces_.tensors.push_back({left.name, Shape(left.operands.size())});
       shapes_.emplace_back(left.operands.size());
     }
-    Box& box = boxes_.emplace_back(&statement, pieces_.tensor_of(left));
+    Box& box = boxes_.emplace_back(Box{&statement, pieces_.tensor_of(left)});
     if (left.operands.size() != shapes_[box.tensor].size()) {
       text_.fail<ShapeError>(left.position, left.name, " has ", shapes_[box.tensor].size(),
                              " indices elsewhere, not ", left.operands.size());
