@@ -84,7 +84,8 @@ class ScanGradient {
         carry(k, *seeds_.values[k], last ? *last : zeros_of(entry_.operands[k]),
               found.values[k] ? *found.values[k] : zeros_of(entry_.operands[k]));
       } else if (const std::optional<Tensor>& total = totals_[k]) {
-        const Tensor& next = found.values[k].value();
+        // A tensor that the body only compares is not on its tape, and gives nothing back.
+        const Tensor next = found.values[k].value_or(*total);
         if (next.node() != total->node()) carry(k, *total, zeros_of(next), next);
       } else if (wanted[k] && found.values[k]) {
         stacked.push_back(k);

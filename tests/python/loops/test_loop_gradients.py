@@ -149,3 +149,10 @@ def test_a_step_that_reads_one_row_adds_to_one_row():
         qm.plan(qm.grad(total)(table))
     plans = [plan for plan in json.loads(trace.json())["plans"] if plan["place"]]
     assert 0 < max(stage["bytes"] for plan in plans for stage in plan["stages"]) < 10_000
+
+
+def test_a_captured_tensor_that_is_only_compared():
+    def loss(x, limit):
+        return qm.fori_loop(0, 3, lambda _, v: qm.where(v < limit, v * 2, v), x)
+
+    assert [each.item() for each in qm.grad(loss, (0, 1))(1.0, 3.0)] == [4, 0]
