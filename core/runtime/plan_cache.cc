@@ -79,6 +79,8 @@ void PlanCache::find_for_many_sizes(const graph::Program& program, backends::Dev
   try {
     made.general = GeneralProgram::guess(skeleton, examples, made.parameters.size());
     if (made.general == nullptr || !made.general->bind(skeleton, numbers, made.parameters)) return;
+    const size_t variables = made.general->program().sizes.size() - program.sizes.size();
+    if (variables > 1 && !SizeFamilies::is_warranted(variables, examples.size())) return;
     made.plan = find(made.general->program(), device);
     made.plan->compile();
   } catch (const std::logic_error&) {

@@ -17,8 +17,10 @@ constexpr size_t kMostGenerals = 4;
 /// A loop over more programs than this keeps its general plan, since theirs would crowd the cache.
 constexpr size_t kMostRecentMembers = 32;
 constexpr int kMostPatience = 32;
-/// Computing this many elements takes a few times as long as planning one step.
-constexpr double kElementsWorthPlanning = 1 << 26;
+/// Computing this many elements takes two or three times as long as planning and emitting one step.
+constexpr double kElementsWorthPlanning = 1 << 23;
+/// Reading an element from memory takes as long as computing this many.
+constexpr double kCostOfInput = 16;
 /// After these, each guess waits for twice as many misses as the last: exponential backoff.
 constexpr int kPromptGuesses = 6;
 constexpr size_t kBytesOfStep = 256;
@@ -29,9 +31,9 @@ FamilyMember::FamilyMember(const graph::Program& program, size_t family_hash)
     : family(family_hash), identity(graph::hash(program)) {
   double elements = 1;
   for (const graph::Step& step : program.steps) {
-    const bool computes = !std::holds_alternative<graph::Move>(step.primitive) &&
-                          !std::holds_alternative<graph::Input>(step.primitive);
-    if (computes) elements += codegen::largest_count(step.shape);
+    if (std::holds_alternative<graph::Move>(step.primitive)) continue;
+    const bool is_input = std::holds_alternative<graph::Input>(step.primitive);
+    elements += (is_input ? kCostOfInput : 1) * codegen::largest_count(step.shape);
   }
   const double uses = kElementsWorthPlanning * static_cast<double>(program.steps.size()) / elements;
   patience = static_cast<int>(std::min<double>(std::ceil(uses), kMostPatience));
@@ -86,6 +88,10 @@ std::vector<Numbers> SizeFamilies::add_example(const FamilyMember& member, Numbe
   family.misses_since_guess = 0;
   ++family.guesses;
   return examples;
+}
+
+bool SizeFamilies::is_warranted(size_t variables, size_t examples) {
+  return examples >= std::min((3 * variables) - 1, kMostExamples);
 }
 
 void SizeFamilies::add_general(const FamilyMember& member, General general) {

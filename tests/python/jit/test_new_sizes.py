@@ -75,8 +75,13 @@ def test_new_lengths_on_each_device(device):
 
 def test_two_lengths_and_a_split_one():
     pairs = zip(LENGTHS, reversed(LENGTHS[3:]), strict=False)
-    assert check(lambda x, y: x @ y.T, [[(n, 3), (m, 3)] for n, m in pairs]) <= 3
+    assert check(lambda x, y: x @ y.T, [[(n, 3), (m, 3)] for n, m in pairs]) == 5
     assert check(lambda x: x.reshape(-1, 4, 3).max(axis=1), [[(4 * n, 3)] for n in LENGTHS]) == 2
+
+
+def test_a_few_unrelated_shapes_each_get_their_own_plan():
+    shapes = [(11, 20, 3), (30, 6, 7), (9, 41, 5), (17, 13, 19)]
+    assert check(lambda x: x.permute(2, 0, 1) + 1, [[shape] for shape in shapes]) == len(shapes)
 
 
 def test_a_length_that_keeps_growing():
