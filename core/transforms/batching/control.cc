@@ -79,6 +79,7 @@ class ControlBatcher {
       tensors = diverges ? masked_loop() : loop();
     }
     std::vector<Value> values;
+    values.reserve(tensors.size());
     for (size_t k = 0; k < tensors.size(); ++k) values.push_back({tensors[k], results_[k]});
     return values;
   }

@@ -54,9 +54,11 @@ class ControlJvp {
     });
 
     std::vector<Tensor> operands;
+    operands.reserve(taken_.size());
     for (const Part& part : taken_) operands.push_back(operand_for(part));
     if (control.kind == Control::Kind::Cond) operands = {entry_.operands[0]};
     std::vector<control::Function> functions;
+    functions.reserve(found_.size());
     for (size_t number = 0; number < found_.size(); ++number) functions.push_back(body(number));
     const std::vector<Tensor> results = control::apply(control, std::move(operands), functions);
 

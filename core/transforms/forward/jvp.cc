@@ -113,6 +113,7 @@ std::vector<Tensor> detail::jacfwd(const TensorFunction& function,
                                    const std::vector<Tensor>& arguments) {
   const forward::Recorded call("jacfwd", function, arguments);
   std::vector<std::vector<Tensor>> columns;
+  columns.reserve(arguments.size());
   for (size_t k = 0; k < arguments.size(); ++k) {
     columns.push_back(forward::over_basis(arguments[k], false, [&](const Tensor& direction) {
       forward::Tangents given(arguments.size());

@@ -54,10 +54,12 @@ Tangents push_forward(const Tape& tape, std::span<const Tensor> arguments, const
   const NodeSet live = live_nodes(tape, results);
   for (const Tape::Entry& entry : tape.entries) {
     std::vector<bool> wanted;
+    wanted.reserve(entry.results.size());
     for (const Tensor& x : entry.results) {
       wanted.push_back(live.contains(x.node().get()) && !graph::is_empty(x.shape()));
     }
     std::vector<Tangent> operands;
+    operands.reserve(entry.operands.size());
     for (const Tensor& x : entry.operands) operands.push_back(tangent_of(x));
     if (std::ranges::count(wanted, true) == 0 ||
         std::ranges::all_of(operands, [](const Tangent& x) { return x.terms.empty(); })) {
