@@ -116,6 +116,16 @@ class Legalizer {
     define(result, out_.constant(constant.literal, result.type.lanes));
   }
 
+  // In the rows of a pad this leaves the masked loads dead. They would be slow too, since the
+  // processor takes an assist for each one whose page is not mapped.
+  void rewrite(const Condition& condition, const Instruction& instruction) {
+    const auto known =
+        std::ranges::find(decided_, condition.predicate, &std::pair<Predicate, bool>::first);
+    define(instruction.results[0], known == decided_.end()
+                                       ? Pieces{out_.append(condition, {}, {})}
+                                       : out_.constant({DType::Bool, known->second ? 1U : 0U}, 1));
+  }
+
   void rewrite(const Apply& apply, const Instruction& instruction) {
     std::vector<Pieces> operands;
     operands.reserve(instruction.operands.size());
@@ -148,7 +158,13 @@ class Legalizer {
   }
 
   void rewrite(const Branch& branch, const Instruction& instruction) {
-    out_.append({Branch{branch.predicate, rewrite(branch.taken), rewrite(branch.otherwise)},
+    decided_.emplace_back(branch.predicate, true);
+    Block taken = rewrite(branch.taken);
+    decided_.pop_back();
+    if (instruction.operands.empty()) decided_.emplace_back(branch.predicate, false);
+    Block otherwise = rewrite(branch.otherwise);
+    if (instruction.operands.empty()) decided_.pop_back();
+    out_.append({Branch{branch.predicate, std::move(taken), std::move(otherwise)},
                  crossing(instruction.operands), define_all(instruction.results)});
   }
 
@@ -257,6 +273,8 @@ class Legalizer {
   }
 
   Splitter out_;
+  /// The predicates of the enclosing branches, and whether each holds.
+  std::vector<std::pair<Predicate, bool>> decided_;
   /// Indexed by the id of the value before legalisation.
   std::vector<Pieces> pieces_;
 };

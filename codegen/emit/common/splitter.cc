@@ -29,6 +29,10 @@ Type Splitter::piece_of(Type type) const {
 }
 
 std::optional<Value> Splitter::folded(Opcode opcode, std::span<const Value> operands, Type type) {
+  for (size_t k = 0; opcode == Opcode::And && k < operands.size(); ++k) {
+    if (literal(operands[k]) == Literal{type.dtype, 0}) return operands[k];
+    if (literal(operands[k]) == Literal::from_integer(type.dtype, -1)) return operands[1 - k];
+  }
   if (!literal(operands[0])) return std::nullopt;
   if (opcode == Opcode::Select) return operands[literal(operands[0])->bits != 0 ? 1 : 2];
   if (operands.size() > 2 || !literal(operands.back())) return std::nullopt;
