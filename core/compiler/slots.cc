@@ -48,6 +48,8 @@ class UnusedSlots {
         (best != candidates.begin() && size - std::prev(best)->first < best->first - size)) {
       --best;
     }
+    // A small value that lives long would keep a large slot from the values that need one.
+    if (bytes.is_constant() && best->first / 4 > size) return -1;
     const int slot = candidates.extract(best).mapped();
     if (slots_[slot].bytes.offset() < size) slots_[slot].bytes = bytes;
     return slot;
