@@ -58,7 +58,7 @@ Id Indices::induction_variable(int64_t step, Id base) {
 
 Id Indices::moving_pointer(Id base, const Index& index, int64_t factor) {
   // Each costs an addition in every iteration. Further arrays share an index instead.
-  constexpr int kMostPointers = 4;
+  constexpr int kMostPointers = 2;
   if (counters_.empty() || !counters_.back().is_innermost) return kNone;
   const Counter& counter = counters_.back();
   const auto moving = std::ranges::find(index.terms(), counter.variable, &symbolic::Term::atom);
