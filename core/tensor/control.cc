@@ -98,6 +98,7 @@ std::vector<Tensor> call_control(const Control& control, const std::vector<Tenso
                                  const Device& device) {
   const int passed = control.carries + control.sliced;
   std::vector<Function> functions;
+  functions.reserve(control.bodies.size());
   for (const auto& body : control.bodies) {
     functions.emplace_back([&](std::vector<Tensor> inputs) {
       inputs.insert(inputs.end(), operands.begin() + passed, operands.end());

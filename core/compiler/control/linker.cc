@@ -63,6 +63,7 @@ Program with_rows_assigned(const Control& control, int first_stack) {
   const Program& body = *control.bodies[0];
   graph::ProgramBuilder builder(body.sizes);
   std::vector<int> numbers;
+  numbers.reserve(body.steps.size());
   for (const Step& step : body.steps) numbers.push_back(builder.copy(step, numbers));
   std::vector<int> outputs = renumbered(body.outputs, numbers);
   for (int k = control.carries; k < std::ssize(outputs); ++k) {

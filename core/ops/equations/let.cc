@@ -34,6 +34,7 @@ class Program {
 
   Tensor run() && {
     std::vector<const Equation*> all;
+    all.reserve(statements_.size());
     for (const Equation& statement : statements_) all.push_back(&statement);
     std::vector<bool> is_defined(names_.size());
     // A tensor reaches more than any that it only reads, so this order is topological.

@@ -35,6 +35,7 @@ Cotangents through_cond(const control::Record& record, const Tape::Entry& entry,
     }
     const Cotangents found = pull_back(*body.tape, body.results, given, targets);
     std::vector<Tensor> results;
+    results.reserve(targets.size());
     for (size_t k = 0; k < targets.size(); ++k) {
       results.push_back(found.values[k] ? *found.values[k] : zeros_of(targets[k]));
     }

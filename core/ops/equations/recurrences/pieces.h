@@ -49,7 +49,7 @@ struct Pieces {
 
   /// `all` are the statements of the whole text, and `known` what they may use. Throws ShapeError,
   /// with the element, if one is written twice or never.
-  Pieces(const Setting& setting, std::span<const Equation> statements, const Arguments& known,
+  Pieces(const Setting& given, std::span<const Equation> statements, const Arguments& known,
          std::span<const Equation> all);
   Pieces(const Pieces&) = delete;
   Pieces& operator=(const Pieces&) = delete;

@@ -89,6 +89,7 @@ std::vector<Tensor> evaluate_pieces(const Setting& setting, std::span<const Equa
   const Pieces pieces(setting, statements, known, all);
   const DryRun dry(pieces);
   std::vector<Tensor> tensors;
+  tensors.reserve(pieces.tensors.size());
   for (size_t k = 0; k < pieces.tensors.size(); ++k) {
     tensors.push_back(primitives::broadcast(
         primitives::constant({.dtype = dry.dtypes[k]}, setting.device), pieces.tensors[k].shape));

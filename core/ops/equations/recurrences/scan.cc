@@ -150,6 +150,7 @@ class StepBuilder final : public Recursion {
     const Timing& timing = order_.timings[tensor];
     const Shape& shape = bases_[tensor].shape();
     std::vector<int64_t> lengths;
+    lengths.reserve(shape.size());
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       lengths.push_back(std::abs(timing.weights[axis]) == 1 ? symbolic::bounds(shape[axis]).upper
                                                             : -1);
