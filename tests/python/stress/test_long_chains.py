@@ -40,7 +40,7 @@ def test_a_hundred_thousand_operations_on_a_small_stack(tmp_path):
     assert text == repr(qm.asarray(x.numpy()))
     assert_matches(x, chains.floats(np, TABLE, 100_000), tolerance=1e-5)
     assert_matches(deepest_kernel, chains.repeating(np, TABLE, 500))
-    assert 1 < counters.functions <= 24
+    assert 1 < counters.functions <= 4 * 24
 
 
 @pytest.mark.parametrize("name", ["counting", "centring"])

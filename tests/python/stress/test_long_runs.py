@@ -3,15 +3,18 @@
 import os
 
 import numpy as np
+import pytest
 from caps import capped
 
 import quorem as qm
 from bench.footprint import Footprint
+from quorem import _core
 
 
+@pytest.mark.parametrize("compiler", ["", "cc"])
 @capped()
-def test_evaluating_again_and_again_takes_nothing_more(tmp_path):
-    os.environ["QUOREM_CACHE_DIR"] = tmp_path
+def test_evaluating_again_and_again_takes_nothing_more(tmp_path, compiler):
+    os.environ.update(QUOREM_CACHE_DIR=tmp_path, QUOREM_CC=compiler)
     jitted = qm.jit(lambda x: x * 0.5 + 2)
 
     def evaluate(count):
@@ -24,7 +27,7 @@ def test_evaluating_again_and_again_takes_nothing_more(tmp_path):
     before = Footprint.now()
     evaluate(10_000)
     after = Footprint.now()
-    assert before.cache_bytes > 0
+    assert (before.cache_bytes > 0) == _core._needs_compiler()
     assert (after.descriptors, after.cache_bytes) == (before.descriptors, before.cache_bytes)
     assert after.mappings <= before.mappings + 4
     assert after.resident_bytes < before.resident_bytes + 2**19
@@ -32,7 +35,7 @@ def test_evaluating_again_and_again_takes_nothing_more(tmp_path):
 
 @capped()
 def test_programs_that_are_all_different_are_forgotten(tmp_path):
-    os.environ["QUOREM_CACHE_DIR"] = tmp_path
+    os.environ.update(QUOREM_CACHE_DIR=tmp_path, QUOREM_CC="cc")
     jitted = qm.jit(lambda x, _: x)
     same_layout = qm.jit(lambda x: x)
 
@@ -45,8 +48,8 @@ def test_programs_that_are_all_different_are_forgotten(tmp_path):
     for size in (1, 2, 3):
         (qm.ones(size) * 3).realize()
     assert Footprint.now().libraries == 3
-    plan(range(100, 1300))
+    plan(range(100, 2300))  # Enough to fill the caches of plans and of schedules.
     before = Footprint.now()
     assert before.libraries == 0
-    plan(range(1300, 3300))
+    plan(range(2300, 4300))
     assert Footprint.now().resident_bytes < before.resident_bytes + 2**21
