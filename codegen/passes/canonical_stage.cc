@@ -57,7 +57,8 @@ symbolic::Substitution CanonicalStage::rename_variables(
     }
   }
   // This order puts a variable after those in its bounds.
-  std::ranges::sort(found, [](const Index& a, const Index& b) { return Index::compare(a, b) < 0; });
+  const auto is_before = [](const Index& a, const Index& b) { return Index::compare(a, b) < 0; };
+  std::ranges::sort(found, is_before);
 
   ExpressionPool names(sizes_);
   symbolic::Substitution renaming;
@@ -67,6 +68,8 @@ symbolic::Substitution CanonicalStage::rename_variables(
                                         substitute(old.upper(), renaming)));
     renaming.emplace_back(old, variables_.back());
   }
+  // How the old names of two prefixes interleave depends on their lengths, as `i9 < r3 < i10` does.
+  std::ranges::sort(variables_, is_before);
   return renaming;
 }
 

@@ -157,7 +157,7 @@ def test_repeat_by_counts(device):
         (qm.DTypeError, "qm.scatter_add(qm.arange(2), [0], 0.5)", "cannot add float32"),
         (qm.DTypeError, "qm.repeat(x, [1.0, 2.0], 0)", "integers"),
         (ValueError, "qm.searchsorted(x[0], 1, side='up')", "'left' or 'right'"),
-        (RuntimeError, "qm.jit(lambda x: x[x > 0])(x)", "mask.*under jit; use `where`"),
+        (RuntimeError, "qm.jit(lambda x: x[x > 0])(x)", "mask.*under jit or vmap; use `where`"),
         (RuntimeError, "qm.jit(qm.nonzero)(x)", "nonzero.*under jit"),
         (RuntimeError, "qm.jit(qm.unique_values)(x)", "unique.*under jit"),
         (RuntimeError, "qm.jit(qm.repeat)(x, qm.arange(6))", "repeat.*under jit"),
