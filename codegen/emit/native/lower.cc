@@ -237,6 +237,7 @@ class Lowering {
 
   void lower(const Branch& branch, const Instruction& instruction) {
     std::vector<Test> tests;
+    tests.reserve(1 + branch.predicate.conditions().size());
     for (const Value condition : instruction.operands) {
       tests.push_back(selector_.test(ids_[condition.id]));
     }

@@ -36,8 +36,7 @@ class AnyOperand {
   template <typename Held>
   explicit AnyOperand(const Held& held) : held_(held) {}
   const Xbyak::Operand& operator*() const {
-    return std::visit([](const Xbyak::Operand& held) -> const Xbyak::Operand& { return held; },
-                      held_);
+    return *std::visit([](const auto& held) -> const Xbyak::Operand* { return &held; }, held_);
   }
 
  private:

@@ -43,7 +43,7 @@ Id X86Selector::resize_integers(Operand value, DType to) {
     return resizing(Op::vpmovwb + widening_member(to_size, from_size), value, to);
   Picks picks(size_in_bytes(as(to, value.type)));
   for (int k = 0; k < std::ssize(picks); ++k) {
-    picks[k] = static_cast<int8_t>((k / to_size * from_size) + (k % to_size));
+    picks[k] = static_cast<int16_t>((k / to_size * from_size) + (k % to_size));
   }
   return shuffle_bytes(out_, value.id, value.id, size_in_bytes(value.type), picks);
 }

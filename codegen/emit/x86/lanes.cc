@@ -115,7 +115,7 @@ Id X86Selector::shuffle(Operand first, Operand second, std::span<const int> lane
   for (const int lane : lanes) {
     for (int byte = 0; byte < size; ++byte) {
       const int pick = (lane / count * kSecond) + (lane % count * size) + byte;
-      picks.push_back(static_cast<int8_t>(lane < 0 ? -1 : pick));
+      picks.push_back(static_cast<int16_t>(lane < 0 ? -1 : pick));
     }
   }
   return shuffle_bytes(out_, first.id, second.id, size_in_bytes(first.type), picks);

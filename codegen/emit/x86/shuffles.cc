@@ -12,7 +12,7 @@ int count(const Picks& picks) { return static_cast<int>(picks.size()); }
 
 Picks make_picks(int size, const auto& pick) {
   Picks picks(size);
-  for (int k = 0; k < size; ++k) picks[k] = static_cast<int8_t>(pick(k));
+  for (int k = 0; k < size; ++k) picks[k] = static_cast<int16_t>(pick(k));
   return picks;
 }
 
@@ -48,7 +48,7 @@ std::optional<Picks> elements_of(const Picks& picks, int size) {
   Picks starts(count(picks) / size, -1);
   const bool is_whole = all(picks, [&](int pick, int k) {
     const int start = pick - (k % size);
-    const int known = std::exchange(starts[k / size], static_cast<int8_t>(start));
+    const int known = std::exchange(starts[k / size], static_cast<int16_t>(start));
     return pick % size == k % size && (known < 0 || known == start);
   });
   return is_whole ? std::optional(starts) : std::nullopt;
@@ -62,7 +62,7 @@ std::optional<Picks> common_pattern(const Picks& picks) {
   Picks pattern(kLaneBytes, -1);
   const bool is_common = all(picks, [&](int pick, int k) {
     const int known =
-        std::exchange(pattern[k % kLaneBytes], static_cast<int8_t>(within_lane(pick)));
+        std::exchange(pattern[k % kLaneBytes], static_cast<int16_t>(within_lane(pick)));
     return known < 0 || known == within_lane(pick);
   });
   return is_common ? std::optional(pattern) : std::nullopt;

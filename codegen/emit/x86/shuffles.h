@@ -11,7 +11,7 @@ namespace quorem::codegen::x86 {
 constexpr int kSecond = 64;
 
 /// For each byte of a result, the byte of the two sources that it comes from, or -1 for any.
-using Picks = absl::InlinedVector<int8_t, 64>;
+using Picks = absl::InlinedVector<int16_t, 64>;
 
 /// The cheapest instructions that it knows for a shuffle of two sources of `source_bytes` each.
 Id shuffle_bytes(const Writer& writer, Id first, Id second, int source_bytes, Picks picks);

@@ -13,7 +13,7 @@ namespace {
 /// Each lane of `size` bytes from the first source if it is even, and else from the second.
 Picks alternating(int width, int size) {
   Picks picks(width);
-  for (int k = 0; k < width; ++k) picks[k] = static_cast<int8_t>(k + (k / size % 2 * kSecond));
+  for (int k = 0; k < width; ++k) picks[k] = static_cast<int16_t>(k + (k / size % 2 * kSecond));
   return picks;
 }
 

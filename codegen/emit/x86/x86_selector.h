@@ -27,8 +27,8 @@ class X86Selector final : public native::Selector {
   Id shuffle(Operand first, Operand second, std::span<const int> lanes) override;
   Id extract(Operand vector, Id lane) override;
   Id insert(Operand vector, int lane, Id scalar) override;
-  Id load(const native::Access& access, Type type) override;
-  void store(const native::Access& access, Operand value, bool streaming) override;
+  Id load(const native::Access& from, Type type) override;
+  void store(const native::Access& to, Operand value, bool streaming) override;
   void prefetch(const native::Address& address) override;
   native::Test test(Id condition) override;
 

@@ -39,8 +39,8 @@ class SizeFamilies {
   /// if guesses have failed too often to try again yet.
   std::vector<Numbers> add_example(const FamilyMember& member, Numbers numbers);
   bool has_example(const FamilyMember& member);
-  /// A few unrelated calls of one op differ in many sizes, and a plan that knows none of them can be
-  /// ten times slower. So each further variable takes more examples.
+  /// A few unrelated calls of one op differ in many sizes, and a plan that knows none of them can
+  /// be ten times slower. So each further variable takes more examples.
   static bool is_warranted(size_t variables, size_t examples);
   void add_general(const FamilyMember& member, General general);
 
