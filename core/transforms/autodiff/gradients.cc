@@ -206,6 +206,7 @@ class BackwardPass {
 
   void visit(const std::shared_ptr<const control::Record>& record, const Tape::Entry& entry) {
     std::vector<bool> wanted;
+    wanted.reserve(entry.operands.size());
     for (const Tensor& operand : entry.operands) wanted.push_back(wants(operand));
     add_present(entry.operands,
                 through_control(*record, entry, take_present(entry.results), wanted));
