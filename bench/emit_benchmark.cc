@@ -1,4 +1,4 @@
-// The time to emit machine code, for kernels of growing length. The fit should be O(N).
+// The time to emit machine code, for kernels of growing length.
 
 #include <benchmark/benchmark.h>
 
