@@ -53,6 +53,9 @@ constexpr Op operator+(Op first, int distance) {
 /// 0 to 3, for 1 to 8 bytes.
 constexpr int size_rank(int bytes) { return std::countr_zero(static_cast<unsigned>(bytes)); }
 
+/// `count` ones, from 0 to 64.
+constexpr uint64_t low_bits(int count) { return count == 0 ? 0 : UINT64_MAX >> (64 - count); }
+
 /// The bytes of an xmm register, which is also the *lane* that most shuffles stay within.
 constexpr int kLaneBytes = 16;
 

@@ -58,12 +58,13 @@ Id X86Selector::build(std::span<const Operand> scalars, Type type) {
   const auto is_known = [&](const Operand& scalar) {
     return known_bits(scalar.id, scalar.type).has_value();
   };
-  if (std::ranges::all_of(scalars, is_known)) {
+  const auto known_lanes = [&] {
     return out_.table(width, size, [&](int lane) {
       const Operand scalar = scalars[lane % type.lanes];
       return known_bits(scalar.id, scalar.type).value_or(0);
     });
-  }
+  };
+  if (std::ranges::all_of(scalars, is_known)) return known_lanes();
   if (std::ranges::count(scalars, scalars[0].id, &Operand::id) == type.lanes) {
     return broadcast(scalars[0], type);
   }
@@ -74,10 +75,7 @@ Id X86Selector::build(std::span<const Operand> scalars, Type type) {
   }
   // Constant lanes come first, all at once.
   const bool has_constants = std::ranges::any_of(scalars, is_known);
-  Id vector = !has_constants ? to_vector(scalars[0]) : out_.table(width, size, [&](int lane) {
-    const Operand scalar = scalars[lane % type.lanes];
-    return known_bits(scalar.id, scalar.type).value_or(0);
-  });
+  Id vector = has_constants ? known_lanes() : to_vector(scalars[0]);
   for (int lane = has_constants ? 0 : 1; lane < type.lanes; ++lane) {
     if (!is_known(scalars[lane])) vector = insert({vector, type}, lane, scalars[lane].id);
   }
@@ -168,7 +166,7 @@ Id X86Selector::lane_mask(const std::array<Id, 2>& range, Type type) {
   const auto before = [&](Id end) {
     if (const auto known = out_.builder().known_integer(end)) {
       const int64_t count = std::clamp<int64_t>(*known, 0, type.lanes);
-      if (has_avx512) return bits(kLong, count == 0 ? 0 : UINT64_MAX >> (64 - count));
+      if (has_avx512) return bits(kLong, low_bits(static_cast<int>(count)));
       return out_.table(width, size, [&](int lane) { return lane < count ? -1 : 0; });
     }
     end = with_constant(Opcode::Min, kLong, end, type.lanes);

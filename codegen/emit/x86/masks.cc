@@ -13,8 +13,6 @@ int64_t predicate_of(Opcode opcode) {
   return opcode == Opcode::LessEqual ? 2 : 4;
 }
 
-uint64_t low_bits(int count) { return UINT64_MAX >> (64 - count); }
-
 }  // namespace
 
 Id X86Selector::widened_mask(Id mask_register, Type type) {

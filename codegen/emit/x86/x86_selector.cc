@@ -33,7 +33,7 @@ std::optional<uint64_t> X86Selector::known_bits(Id id, Type type) const {
   if (!is_general(type)) return out_.known_splat(id, size);
   const std::optional<int64_t> value = out_.builder().known_integer(id);
   if (!value) return std::nullopt;
-  return static_cast<uint64_t>(*value) & (UINT64_MAX >> (64 - (8 * size)));
+  return static_cast<uint64_t>(*value) & low_bits(8 * size);
 }
 
 // Granlund and Montgomery's division by an invariant integer, for any dividend.
