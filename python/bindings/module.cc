@@ -1,5 +1,6 @@
 #include "python/bindings/bindings.h"
 #include "python/bindings/errors.h"
+#include "python/bindings/interchange/address_trace.h"
 #include "python/bindings/interruption.h"
 #include "quorem/errors.h"
 
@@ -81,6 +82,7 @@ PYBIND11_MODULE(_core, module) {
   python::bind_files(module);
   python::bind_export(module);
   python::bind_dlpack(module);
+  python::bind_address_trace(module);
   python::bind_pickling(module);
   python::bind_viz(module);
   python::bind_installation(module);
