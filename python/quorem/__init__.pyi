@@ -13,7 +13,7 @@ from quorem._namespace import API_VERSION as _API_VERSION
 from quorem._namespace import NamespaceInfo as _NamespaceInfo
 from quorem._spellings import missing as _missing
 from quorem._spellings import missing_method as _missing_method
-from quorem import llm, symbolic, viz
+from quorem import llm, onnx, symbolic, viz
 from quorem._contract import contract
 from quorem._control_flow import cond, fori_loop, scan, while_loop
 from quorem._export import export
@@ -218,6 +218,7 @@ __all__ = [
     "not_equal",
     "ones",
     "ones_like",
+    "onnx",
     "outer",
     "pad",
     "permute_dims",

@@ -34,6 +34,7 @@ _UNWATCHED = (
     "logging",
     "quorem._bytecode",
     "quorem._liveness",
+    "quorem.onnx",  # A model never changes, so a guard on its identity covers it.
     "traceback",
     "warnings",
 )

@@ -140,10 +140,10 @@ print(step(step(x)).tolist())
 def test_the_tools_are_loaded_on_first_use():
     script = """
 import sys, quorem
-for name in ("llm", "symbolic", "viz"):
+for name in ("llm", "onnx", "symbolic", "viz"):
     print(name in dir(quorem), f"quorem.{name}" in sys.modules, getattr(quorem, name).__name__)
 """
     run = run_python("-c", script)
     assert run.stdout == "".join(
-        f"True False quorem.{name}\n" for name in ("llm", "symbolic", "viz")
+        f"True False quorem.{name}\n" for name in ("llm", "onnx", "symbolic", "viz")
     ), run.stderr

@@ -1,0 +1,1 @@
+"""Whole PyTorch models, run unchanged through ONNX files and through torch.compile."""
