@@ -125,7 +125,8 @@ class StepValidator {
   void operator()(const Scan& scan) const {
     require_operands(1);
     require_dtype_of_operands();
-    require(scan.operation == Operation::Add || scan.operation == Operation::Multiply,
+    require(scan.operation == Operation::Add || scan.operation == Operation::Multiply ||
+                scan.operation == Operation::Maximum || scan.operation == Operation::Minimum,
             "the operation is not a scan's");
     require_accumulator();
     require_shape(operand(0).shape);

@@ -57,6 +57,7 @@ void bind_quantization(py::module_& module);
 // nn/
 void bind_layers(py::module_& module);
 void bind_spatial(py::module_& module);
+void bind_recurrent(py::module_& module);
 void bind_losses(py::module_& module);
 void bind_optimizers(py::module_& module);
 void bind_random(py::module_& module);

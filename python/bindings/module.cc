@@ -67,6 +67,7 @@ PYBIND11_MODULE(_core, module) {
   pybind11::module_ nn = module.def_submodule("_nn");
   python::bind_layers(nn);
   python::bind_spatial(nn);
+  python::bind_recurrent(nn);
   python::bind_losses(nn);
   python::bind_optimizers(module);
   pybind11::module_ random = module.def_submodule("_random");

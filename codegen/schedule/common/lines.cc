@@ -26,8 +26,8 @@ class Totals {
   /// The first total and its compensation, which is pruned from the kernel if nothing reads it.
   Values start(int lanes) const {
     // The identity of addition is -0.0, since 0.0 would change a first term of -0.0.
-    const Literal neutral =
-        Literal::from_double(dtype_, scan_->operation == Operation::Add ? -0.0 : 1.0);
+    const Literal neutral = scan_->operation == Operation::Add ? Literal::from_double(dtype_, -0.0)
+                                                               : identity(scan_->operation, dtype_);
     return {builder_.constant(neutral, lanes), builder_.constant({.dtype = dtype_}, lanes)};
   }
 

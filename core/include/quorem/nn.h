@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "quorem/tensor.h"
@@ -72,7 +74,7 @@ Tensor instance_norm(const Tensor& input, Tensor* running_mean = nullptr,
                      const std::optional<Tensor>& bias = {}, bool use_input_stats = true,
                      double momentum = 0.1, double eps = 1e-5);
 
-// Convolutions and pools take ([batch,] channels, length) or ([batch,] channels, height, width).
+// Convolutions and pools take ([batch,] channels, ...), with one, two or three spatial axes last.
 
 /// One value for each spatial axis, or one for all.
 using PerAxis = std::vector<int64_t>;
@@ -91,6 +93,8 @@ Tensor conv1d(const Tensor& input, const Tensor& weight, const std::optional<Ten
               const ConvolutionOptions& options = {});
 Tensor conv2d(const Tensor& input, const Tensor& weight, const std::optional<Tensor>& bias = {},
               const ConvolutionOptions& options = {});
+Tensor conv3d(const Tensor& input, const Tensor& weight, const std::optional<Tensor>& bias = {},
+              const ConvolutionOptions& options = {});
 
 struct TransposedConvolutionOptions {
   PerAxis stride = {1};
@@ -108,6 +112,9 @@ Tensor conv_transpose1d(const Tensor& input, const Tensor& weight,
 Tensor conv_transpose2d(const Tensor& input, const Tensor& weight,
                         const std::optional<Tensor>& bias = {},
                         const TransposedConvolutionOptions& options = {});
+Tensor conv_transpose3d(const Tensor& input, const Tensor& weight,
+                        const std::optional<Tensor>& bias = {},
+                        const TransposedConvolutionOptions& options = {});
 
 struct MaxPoolOptions {
   /// By default, the kernel's size.
@@ -116,12 +123,20 @@ struct MaxPoolOptions {
   PerAxis dilation = {1};
   /// Keeps a last window that overhangs the end.
   bool ceil_mode = false;
+  /// In place of `padding`, the elements before and after each axis, however many.
+  SizePairs padding_pairs;
 };
 
 Tensor max_pool1d(const Tensor& input, const PerAxis& kernel_size,
                   const MaxPoolOptions& options = {});
 Tensor max_pool2d(const Tensor& input, const PerAxis& kernel_size,
                   const MaxPoolOptions& options = {});
+Tensor max_pool3d(const Tensor& input, const PerAxis& kernel_size,
+                  const MaxPoolOptions& options = {});
+/// Where a pool of `rank` spatial axes finds each maximum: its int64 position among the flattened
+/// spatial axes. Of ties, the first.
+Tensor max_pool_indices(const Tensor& input, int rank, const PerAxis& kernel_size,
+                        const MaxPoolOptions& options = {});
 
 struct AveragePoolOptions {
   /// By default, the kernel's size.
@@ -130,11 +145,16 @@ struct AveragePoolOptions {
   bool ceil_mode = false;
   bool count_include_pad = true;
   std::optional<int64_t> divisor_override;
+  PerAxis dilation = {1};
+  /// In place of `padding`, the elements before and after each axis, however many.
+  SizePairs padding_pairs;
 };
 
 Tensor avg_pool1d(const Tensor& input, const PerAxis& kernel_size,
                   const AveragePoolOptions& options = {});
 Tensor avg_pool2d(const Tensor& input, const PerAxis& kernel_size,
+                  const AveragePoolOptions& options = {});
+Tensor avg_pool3d(const Tensor& input, const PerAxis& kernel_size,
                   const AveragePoolOptions& options = {});
 
 // Of `n` elements into `m`, output `i` covers those from floor(i*n/m) up to ceil((i + 1)*n/m).
@@ -142,8 +162,126 @@ Tensor avg_pool2d(const Tensor& input, const PerAxis& kernel_size,
 
 Tensor adaptive_max_pool1d(const Tensor& input, const Shape& output_size);
 Tensor adaptive_max_pool2d(const Tensor& input, const Shape& output_size);
+Tensor adaptive_max_pool3d(const Tensor& input, const Shape& output_size);
+/// As `max_pool_indices`.
+Tensor adaptive_max_pool_indices(const Tensor& input, int rank, const Shape& output_size);
 Tensor adaptive_avg_pool1d(const Tensor& input, const Shape& output_size);
 Tensor adaptive_avg_pool2d(const Tensor& input, const Shape& output_size);
+Tensor adaptive_avg_pool3d(const Tensor& input, const Shape& output_size);
+
+// Resampling.
+
+enum class Interpolation : uint8_t { Nearest, NearestExact, Linear, Cubic, Area };
+
+/// Where output `i` of `m` lies among `n` inputs, at a scale of `s`. The names are ONNX's.
+enum class Coordinates : uint8_t {
+  HalfPixel,           // (i + 0.5)/s - 0.5
+  HalfPixelSymmetric,  // (i + 0.5 - m/2)/s + n/2 - 0.5
+  PytorchHalfPixel,    // As HalfPixel, but 0 if m is 1
+  AlignCorners,        // i*(n - 1)/(m - 1)
+  Asymmetric,          // i/s
+  TfHalfPixelForNn,    // (i + 0.5)/s
+  TfCropAndResize,     // As AlignCorners, across `roi`
+};
+
+enum class NearestRounding : uint8_t { Floor, Ceil, RoundPreferFloor, RoundPreferCeil };
+
+struct InterpolateOptions {
+  /// One for each resized axis, or one for all. Either follows from the other. Given both, `size`
+  /// is the result's, and `scale_factor` maps the coordinates.
+  Shape size;
+  std::vector<double> scale_factor;
+  Interpolation mode = Interpolation::Nearest;
+  bool align_corners = false;
+  /// Maps the coordinates by the ratio of the sizes, whatever `scale_factor` is.
+  bool recompute_scale_factor = false;
+  /// Widens the filter of an axis that shrinks.
+  bool antialias = false;
+  /// Those that are resized. By default, all after batch and channels.
+  std::optional<std::vector<int>> axes;
+  /// By default, PyTorch's for the mode.
+  std::optional<Coordinates> coordinates;
+  NearestRounding rounding = NearestRounding::Floor;
+  /// By default -0.75, or -0.5 with `antialias`.
+  std::optional<double> cubic_coefficient;
+  /// Whether taps beyond the ends are dropped, in place of repeating the ends. By default, they are
+  /// with `antialias`.
+  std::optional<bool> exclude_outside;
+  /// For TfCropAndResize, the start and the end in each resized axis, as shares of it.
+  std::vector<std::pair<double, double>> roi;
+  /// For TfCropAndResize, the result beyond the input.
+  double extrapolation_value = 0;
+};
+
+/// Resizes. The nearest modes keep any dtype, and the others give float32 for integers.
+Tensor interpolate(const Tensor& input, const InterpolateOptions& options);
+
+enum class GridPadding : uint8_t { Zeros, Border, Reflection };
+
+struct GridSampleOptions {
+  /// Nearest, Linear or Cubic.
+  Interpolation mode = Interpolation::Linear;
+  GridPadding padding_mode = GridPadding::Zeros;
+  /// Whether -1 and 1 are the centres of the outermost elements, and not their outer edges.
+  bool align_corners = false;
+};
+
+/// Samples (batch, channels, spatial...) at the points of `grid`, which is (batch, points...,
+/// coordinates). Coordinates run from -1 to 1, and the last spatial axis has the first of them.
+Tensor grid_sample(const Tensor& input, const Tensor& grid, const GridSampleOptions& options = {});
+/// The grid by which `grid_sample` gives a result of `size`, under the affine maps `theta`, which
+/// are (batch, 2, 3) or (batch, 3, 4).
+Tensor affine_grid(const Tensor& theta, const Shape& size, bool align_corners = false);
+
+// Recurrent layers, each one layer in one direction. The input is (time, [batch,] features), and a
+// state ([batch,] hidden). A state that is not given starts at zero.
+
+/// As in torch.nn.LSTM and its kin, with the rows of the gates stacked.
+struct RecurrentWeights {
+  Tensor weight_ih;
+  Tensor weight_hh;
+  std::optional<Tensor> bias_ih;
+  std::optional<Tensor> bias_hh;
+};
+
+struct RecurrentOptions {
+  /// The input and the output are (batch, time, ...).
+  bool batch_first = false;
+  /// Runs from each sequence's last step to its first.
+  bool reverse = false;
+  /// Integers, one for each sequence. Steps from there on keep the state, and output zeros.
+  std::optional<Tensor> lengths;
+  /// In place of tanh for `rnn`; sigmoid and tanh for `gru`; and sigmoid, tanh and tanh for `lstm`.
+  std::vector<std::function<Tensor(const Tensor&)>> activations;
+};
+
+struct LstmOptions {
+  /// (projected, hidden). It multiplies each hidden state.
+  std::optional<Tensor> weight_hr;
+  /// (3 * hidden,), by which the input, forget and output gates see the cell.
+  std::optional<Tensor> peepholes;
+  /// The forget gate is one less the input gate.
+  bool input_forget = false;
+};
+
+struct Recurrence {
+  /// The hidden state after each step.
+  Tensor output;
+  /// The last hidden state, and after it an LSTM's last cell.
+  std::vector<Tensor> states;
+};
+
+Recurrence rnn(const Tensor& input, const std::optional<Tensor>& hidden,
+               const RecurrentWeights& weights, const RecurrentOptions& options = {});
+/// The gates are reset, update and new. Without `linear_before_reset`, the reset gate multiplies
+/// the state, and not its product with the weights.
+Recurrence gru(const Tensor& input, const std::optional<Tensor>& hidden,
+               const RecurrentWeights& weights, const RecurrentOptions& options = {},
+               bool linear_before_reset = true);
+/// The gates are input, forget, cell and output.
+Recurrence lstm(const Tensor& input, const std::optional<Tensor>& hidden,
+                const std::optional<Tensor>& cell, const RecurrentWeights& weights,
+                const RecurrentOptions& options = {}, const LstmOptions& variant = {});
 
 // Attention.
 

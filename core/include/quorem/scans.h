@@ -19,6 +19,10 @@ Tensor cumulative_prod(const Tensor& x, std::optional<int> axis = {},
 Tensor cumsum(const Tensor& x, std::optional<int> axis = {}, std::optional<DType> dtype = {});
 Tensor cumprod(const Tensor& x, std::optional<int> axis = {}, std::optional<DType> dtype = {});
 
+/// These two keep the dtype, and let NaN win. The gradient goes to the latest of tied elements.
+Tensor cumulative_max(const Tensor& x, std::optional<int> axis = {});
+Tensor cumulative_min(const Tensor& x, std::optional<int> axis = {});
+
 /// `x`, with each value added to the element that `take_along_axis` would read for its index. The
 /// indices have the rank of `x`, and broadcast with the values, and with `x` off `axis`. One out of
 /// range throws IndexError when the result is computed.

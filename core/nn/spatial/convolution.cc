@@ -40,7 +40,7 @@ class Convolution {
     if (weight.ndim() != rank + 2) {
       throw refuse("the weight must be ",
                    is_transposed ? "(channels, filters" : "(filters, channels", " / groups, ",
-                   rank == 1 ? "length)" : "height, width)");
+                   spatial_names(rank), ")");
     }
     if (groups < 1 || groups >= (int64_t{1} << 31) ||
         !graph::provably_equal(symbolic::remainder(weight.shape(0), groups), 0)) {
@@ -198,6 +198,11 @@ Tensor conv2d(const Tensor& input, const Tensor& weight, const std::optional<Ten
   return convolve("conv2d", 2, input, weight, bias, options);
 }
 
+Tensor conv3d(const Tensor& input, const Tensor& weight, const std::optional<Tensor>& bias,
+              const ConvolutionOptions& options) {
+  return convolve("conv3d", 3, input, weight, bias, options);
+}
+
 Tensor conv_transpose1d(const Tensor& input, const Tensor& weight,
                         const std::optional<Tensor>& bias,
                         const TransposedConvolutionOptions& options) {
@@ -208,6 +213,12 @@ Tensor conv_transpose2d(const Tensor& input, const Tensor& weight,
                         const std::optional<Tensor>& bias,
                         const TransposedConvolutionOptions& options) {
   return convolve_transposed("conv_transpose2d", 2, input, weight, bias, options);
+}
+
+Tensor conv_transpose3d(const Tensor& input, const Tensor& weight,
+                        const std::optional<Tensor>& bias,
+                        const TransposedConvolutionOptions& options) {
+  return convolve_transposed("conv_transpose3d", 3, input, weight, bias, options);
 }
 
 }  // namespace quorem::nn

@@ -12,11 +12,17 @@
 
 namespace quorem::nn {
 
+std::string_view spatial_names(int rank) {
+  return rank == 1 ? "length" : rank == 2 ? "height, width" : "depth, height, width";
+}
+
 void check_layout(std::string_view operation, const Tensor& input, int rank) {
+  if (rank < 1 || rank > 3) {
+    throw ShapeError(message(ops::heading(operation), "takes 1 to 3 spatial axes, not ", rank));
+  }
   if (input.ndim() != rank + 1 && input.ndim() != rank + 2) {
     throw ShapeError(message(ops::heading(operation), "the input must be ([batch,] channels, ",
-                             rank == 1 ? "length" : "height, width", "), not ", input.shape(),
-                             roles::note({input})));
+                             spatial_names(rank), "), not ", input.shape(), roles::note({input})));
   }
 }
 
@@ -29,7 +35,10 @@ PerAxis for_each_axis(std::string_view operation, std::string_view option, const
       !std::ranges::all_of(values, is_within)) {
     throw ShapeError(message(ops::heading(operation), option, " is ",
                              Shape(values.begin(), values.end()), ", but must be one integer",
-                             rank == 1 ? "" : " or two", ", at least ", least, " and below 2**31"));
+                             rank == 1   ? ""
+                             : rank == 2 ? " or two"
+                                         : " or three",
+                             ", at least ", least, " and below 2**31"));
   }
   return values.size() == 1 ? PerAxis(rank, values.front()) : values;
 }
@@ -58,6 +67,10 @@ Tensor windows_of(std::string_view operation, const Tensor& x, const std::vector
     ops::check_shape(operation, windows.shape(), {x.shape()});
   }
   return windows;
+}
+
+Tensor along(const Tensor& values, int trailing) {
+  return values.reshape(ops::splice(Shape(trailing + 1, 1), 0, values.shape()));
 }
 
 }  // namespace quorem::nn

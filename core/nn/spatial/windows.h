@@ -9,6 +9,9 @@
 /// What convolutions and pools share. Their `rank` is the number of spatial axes, which come last.
 namespace quorem::nn {
 
+/// What errors call the spatial axes: "height, width".
+std::string_view spatial_names(int rank);
+
 /// Throws ShapeError unless `input` is ([batch,] channels, spatial axes...).
 void check_layout(std::string_view operation, const Tensor& input, int rank);
 
@@ -31,5 +34,11 @@ struct Slide {
 /// A view in which the spatial axes number the windows, and as many new axes their taps.
 Tensor windows_of(std::string_view operation, const Tensor& x, const std::vector<Slide>& slides,
                   const Scalar& padding = 0);
+
+/// `values`, made to broadcast along the axes that have `trailing` more after them.
+Tensor along(const Tensor& values, int trailing);
+
+/// The means of `count` adaptive windows along one axis of floats.
+Tensor adaptive_average(const Tensor& x, int axis, const Size& count);
 
 }  // namespace quorem::nn

@@ -14,14 +14,25 @@ namespace {
 
 using codegen::Operation;
 
+/// The axis to go along, which only a tensor of at most one may leave out.
+int scanned_axis(std::string_view name, const Tensor& x, std::optional<int> axis) {
+  if (axis) return ops::resolve_axis(name, *axis, x.shape());
+  if (x.ndim() <= 1) return 0;
+  throw ShapeError(
+      message(ops::heading(name), "shape ", x.shape(), " has several axes; say which with axis"));
+}
+
+Tensor running_extremes(std::string_view name, Operation operation, const Tensor& x,
+                        std::optional<int> axis) {
+  const int along = scanned_axis(name, x, axis);
+  const DType wide = x.dtype() == DType::Bool ? DType::UInt8 : ops::accumulator(x.dtype());
+  return primitives::scan(operation, atleast_1d(x).astype(wide), along).astype(x.dtype());
+}
+
 Tensor running_totals(std::string_view name, Operation operation, const Tensor& x,
                       std::optional<int> axis, std::optional<DType> dtype, bool include_initial) {
-  if (!axis) {
-    if (x.ndim() <= 1) return running_totals(name, operation, ravel(x), 0, dtype, include_initial);
-    throw ShapeError(
-        message(ops::heading(name), "shape ", x.shape(), " has several axes; say which with axis"));
-  }
-  const int along = ops::resolve_axis(name, *axis, x.shape());
+  const int along = scanned_axis(name, x, axis);
+  if (x.ndim() == 0) return running_totals(name, operation, ravel(x), 0, dtype, include_initial);
   const DType result = sum(x, along, true, dtype).dtype();
   const DType wide = result == DType::Bool ? DType::Int64 : ops::accumulator(result);
   Tensor totals = primitives::scan(operation, x.astype(result).astype(wide), along).astype(result);
@@ -41,6 +52,14 @@ Tensor cumulative_sum(const Tensor& x, std::optional<int> axis, std::optional<DT
 Tensor cumulative_prod(const Tensor& x, std::optional<int> axis, std::optional<DType> dtype,
                        bool include_initial) {
   return running_totals("cumulative_prod", Operation::Multiply, x, axis, dtype, include_initial);
+}
+
+Tensor cumulative_max(const Tensor& x, std::optional<int> axis) {
+  return running_extremes("cumulative_max", Operation::Maximum, x, axis);
+}
+
+Tensor cumulative_min(const Tensor& x, std::optional<int> axis) {
+  return running_extremes("cumulative_min", Operation::Minimum, x, axis);
 }
 
 Tensor cumsum(const Tensor& x, std::optional<int> axis, std::optional<DType> dtype) {

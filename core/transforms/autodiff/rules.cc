@@ -122,6 +122,14 @@ class Rules {
     if (scan.operation == Operation::Add) {
       return whole(primitives::scan(Operation::Add, g.flip(scan.axis), scan.axis).flip(scan.axis));
     }
+    if (scan.operation != Operation::Multiply) {
+      // Each running extreme is a copy of the latest element that was one.
+      const Tensor& x = at_.operand();
+      const Tensor positions = primitives::coordinate(x.shape(), scan.axis, x.device());
+      const Tensor sources = primitives::scan(
+          Operation::Maximum, where((x == at_.result) | isnan(x), positions, 0), scan.axis);
+      return partial(ops::scatter_sum(zeros_like(x), sources, g, scan.axis, false));
+    }
     return whole(absorbing_product(discounted_suffix_sums(g, at_.operand(), scan.axis),
                                    shifted(at_.result, scan.axis, -1, 1)));
   }

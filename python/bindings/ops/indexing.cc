@@ -99,6 +99,19 @@ void bind_scans(py::module_& module) {
       "cumulative_prod", cumulative_prod,
       "The running products along an axis. Bools and integers widen to 64 bits, unless a dtype "
       "is given. With include_initial, a 1 comes first.");
+  const auto extreme = [&module](const char* name, decltype(&cumulative_max) scan,
+                                 const char* doc) {
+    module.def(
+        name,
+        [name, scan](TensorLike x, AxisLike axis) {
+          const Arguments read(name);
+          const Tensor tensor = read.tensor(x);
+          return scan(tensor, read.optional_axis_of(tensor, axis));
+        },
+        "x"_a, py::pos_only(), or_none("axis"), doc);
+  };
+  extreme("cumulative_max", cumulative_max, "The largest so far along an axis. NaN wins.");
+  extreme("cumulative_min", cumulative_min, "The smallest so far along an axis. NaN wins.");
   const auto brief = [&module](const char* name, decltype(&cumsum) scan, const char* doc) {
     module.def(
         name,

@@ -1,4 +1,4 @@
-"""Cumulative sums and products, and scatter_add."""
+"""Cumulative sums, products and extremes, and scatter_add."""
 
 import numpy as np
 import pytest
@@ -27,6 +27,21 @@ def test_scans_along_every_axis():
     with Batch() as batch:
         for text in texts:
             batch.same(text, x=integers(3, 67, 37, dtype=np.float32))
+
+
+def test_running_extremes():
+    x = normal(3, 1100)
+    x[1, 500], x[2, :3] = np.nan, -np.inf
+    arrays = x, x.T, x.astype(np.float16), integers(5, 67, dtype=np.int8), x < -2, x[:, :0]
+    with Batch() as batch:
+        for array in arrays:
+            for ours, theirs in ((qm.cumulative_max, np.maximum), (qm.cumulative_min, np.minimum)):
+                batch.expect(array.dtype, ours(array, 1), theirs.accumulate(array, 1))
+
+
+def test_the_gradient_of_a_running_extreme_goes_to_the_latest_tie():
+    gradient = qm.grad(lambda x: qm.cumulative_max(x).sum())(qm.asarray([1.0, 0, 1, 0, 0, 2]))
+    assert gradient.tolist() == [2, 0, 3, 0, 0, 1]
 
 
 def test_scans_widen_as_sum_does():

@@ -54,6 +54,8 @@ conv1d(r(2, 4, 19), r(6, 2, 3), r(6), stride=2, padding=3, dilation=2, groups=2)
 conv_transpose2d(image, r(6, 2, 3, 3), r(2), stride=2, padding=1, output_padding=1)
 conv_transpose2d(image[0], r(6, 2, 2, 3), r(6), (3, 1), (0, 2), (2, 1), 3, (1, 2))
 conv_transpose1d(r(2, 4, 7), r(4, 3, 4), stride=3, padding=2, dilation=2, groups=2)
+conv3d(r(2, 4, 3, 5, 4), r(6, 2, 2, 3, 2), r(6), (1, 2, 1), (1, 0, 2), (1, 1, 2), 2)
+conv_transpose3d(r(2, 2, 3, 2), r(2, 3, 2, 3, 2), r(3), (2, 1, 3), (0, 1, 1), (1, 0, 2))
 """
 
 POOLS = """
@@ -70,6 +72,58 @@ adaptive_avg_pool2d(image, (5, 11))
 adaptive_max_pool2d(image, (None, 4))
 adaptive_max_pool1d(r(3, 12), 4)
 adaptive_avg_pool1d(r(2, 3, 17), 5)
+max_pool3d(r(2, 5, 4, 7), (2, 3, 2), 2, (1, 1, 0), ceil_mode=True)
+max_pool2d(n(3, 2, 5, 7), 3, 2, 1, (1, 2), True, True)[1]
+max_pool2d(image, (3, 2), 2, [(2, 0), (0, 1)])
+avg_pool3d(r(2, 5, 4, 7), (2, 3, 2), 2, 1, count_include_pad=False)
+avg_pool2d(image, 3, 2, [(0, 2), (2, 1)], True, dilation=(1, 2))
+avg_pool2d(image, 3, 2, [(0, 2), (3, 1)], True, False, dilation=2)
+adaptive_max_pool3d(n(4, 2, 5, 4, 7), (2, 2, 3), True)[1]
+adaptive_avg_pool3d(r(2, 5, 4, 7), (3, 2, None))
+"""
+
+RESAMPLING = """
+interpolate(image, scale_factor=(2, 3))
+interpolate(image, (10, 4))
+interpolate(n(99, 1, 2, 26), 22)
+interpolate(image, (3, 13), mode="nearest-exact")
+interpolate(image, scale_factor=(1.7, 0.6), mode="bilinear")
+interpolate(image, scale_factor=1.7, mode="bilinear", recompute_scale_factor=True)
+interpolate(r(1, 2, 3, 4, 5), (5, 1, 7), mode="trilinear", align_corners=True)
+interpolate(image, (11, 4), mode="bicubic")
+interpolate(image, (2, 13), mode="bilinear", antialias=True)
+interpolate(image, scale_factor=0.45, mode="bicubic", antialias=True)
+interpolate(image, (3, 4), mode="area")
+interpolate(x, 12, axes=0, coordinates="asymmetric", rounding="round_prefer_ceil")
+interpolate(x, 11, axes=0, coordinates="align_corners", rounding="round_prefer_floor")
+interpolate(x, (18, 5), axes=(0, 1), coordinates="half_pixel", rounding="ceil")
+interpolate(x, (18, 74), axes=(0, 1), coordinates="half_pixel", rounding="round_prefer_floor")
+interpolate(x, 4, axes=0, coordinates="tf_half_pixel_for_nn")
+interpolate(image, None, 0.7, "linear", axes=(3, 1), coordinates="half_pixel_symmetric")
+interpolate(image, (1, 5), mode="cubic", coordinates="pytorch_half_pixel", cubic_coefficient=-0.5)
+interpolate(image, 12, mode="cubic", exclude_outside=True)
+interpolate(image, 3, mode="linear", antialias=True, exclude_outside=False)
+interpolate(x, 5, None, "linear", axes=1, coordinates="tf_crop_and_resize", roi=[(0.375, 1.3125)])
+interpolate(image, (1, 4), coordinates="tf_crop_and_resize", roi=[(0, 0.5), (0.25, 1)])
+grid_sample(image, r(2, 3, 5, 2))
+grid_sample(image, r(2, 3, 5, 2), "nearest", "reflection")
+grid_sample(image, r(2, 3, 5, 2), "bicubic", "reflection", True)
+grid_sample(image, r(2, 3, 5, 2), "bicubic", "zeros")
+grid_sample(r(1, 2, 3, 1, 5), r(1, 2, 3, 4, 3), "bilinear", "reflection", True)
+grid_sample(r(1, 2, 3, 4, 5), r(1, 2, 3, 4, 3), padding_mode="border")
+affine_grid(r(2, 2, 3), (2, 1, 3, 5))
+affine_grid(r(2, 3, 4), (2, 1, 3, 1, 5), True)
+"""
+
+RECURRENT = """
+rnn(r(5, 3, 4), r(3, 2), r(2, 4), r(2, 2), r(2), u(2))[0]
+rnn(r(5, 4), None, r(2, 4), r(2, 2), nonlinearity="relu", reverse=True)[1]
+gru(r(3, 5, 4), r(3, 2), r(6, 4), r(6, 2), r(6), u(6), batch_first=True, lengths=n(6, 3))[0]
+gru(r(5, 3, 4), None, r(6, 4), r(6, 2), r(6), u(6), linear_before_reset=False)[1]
+lstm(r(5, 7, 4), (r(7, 2), u(7, 2)), r(8, 4), r(8, 2), r(8), reverse=True, lengths=n(6, 7))[0]
+lstm(r(5, 7, 4), None, r(12, 4), r(12, 2), weight_hr=r(2, 3), lengths=n(6, 7))[1][1]
+lstm(r(5, 4), (None, r(2)), r(8, 4), r(8, 2), peepholes=r(6))[1][0]
+lstm(r(2, 4), None, r(8, 4), r(8, 2), input_forget=True, activations=[abs, functions.relu, abs])[0]
 """
 
 ATTENTION = """
@@ -103,7 +157,16 @@ binary_cross_entropy_with_logits(x, u(6, 37), u(6, 1), pos_weight=u(37))
 
 GROUPS = {
     name.lower(): globals()[name].split("\n")[1:-1]
-    for name in ("ACTIVATIONS", "LAYERS", "CONVOLUTIONS", "POOLS", "ATTENTION", "LOSSES")
+    for name in (
+        "ACTIVATIONS",
+        "LAYERS",
+        "CONVOLUTIONS",
+        "POOLS",
+        "RESAMPLING",
+        "RECURRENT",
+        "ATTENTION",
+        "LOSSES",
+    )
 }
 
 

@@ -1,10 +1,13 @@
 """`torch.nn.functional` in NumPy: the definitions, cell by cell where windows are involved."""
 
+import functools
 import itertools
 import math
 
 import numpy as np
 import reference
+from plain_recurrent import gru, lstm, rnn  # noqa: F401
+from plain_resampling import affine_grid, grid_sample, interpolate  # noqa: F401
 
 
 def relu(x):
@@ -119,22 +122,33 @@ def batch_norm(x, mean, variance, weight=1, bias=0, training=False, eps=1e-5):
     return y * _by_channel(weight, x) + _by_channel(bias, x)
 
 
-def conv2d(x, weight, bias=None, stride=1, padding=0, dilation=1, groups=1):
-    if x.ndim == 3:
-        return conv2d(x[None], weight, bias, stride, padding, dilation, groups)[0]
+def _convolve(rank, x, weight, bias=0, stride=1, padding=0, dilation=1, groups=1):
+    if x.ndim == rank + 1:
+        return _convolve(rank, x[None], weight, bias, stride, padding, dilation, groups)[0]
+    taps = np.array(weight.shape[2:])
+    spans = (taps - 1) * dilation
     if padding == "same":
-        spans = (np.array(weight.shape[2:]) - 1) * dilation
-        x = np.pad(x, [(0, 0), (0, 0), *((n // 2, n - n // 2) for n in spans)])
-    padding = 0 if isinstance(padding, str) else padding
-    return reference.conv2d(x, weight, bias, stride, padding, dilation, groups)
+        widths = [(n // 2, n - n // 2) for n in spans]
+    else:
+        widths = [(n, n) for n in np.broadcast_to(0 if padding == "valid" else padding, rank)]
+    x = np.pad(x, [(0, 0), (0, 0), *widths])
+    sizes = (x.shape[2:] - spans - 1) // stride + 1
+    x = x.reshape(len(x), groups, -1, *x.shape[2:])
+    weight = weight.reshape(groups, -1, *weight.shape[1:])
+    result = np.zeros((len(x), *weight.shape[:2], *sizes))
+    for cell, tap in itertools.product(np.ndindex(*sizes), np.ndindex(*taps)):
+        source = np.multiply(cell, stride) + np.multiply(tap, dilation)
+        result[..., *cell] += np.einsum("ngc,gfc->ngf", x[..., *source], weight[..., *tap])
+    result = result.reshape(len(x), -1, *sizes)
+    return result + _by_channel(bias, result)
 
 
-def conv_transpose2d(
-    x, weight, bias=0, stride=1, padding=0, output_padding=0, groups=1, dilation=1
+def _convolve_transposed(
+    rank, x, weight, bias=0, stride=1, padding=0, output_padding=0, groups=1, dilation=1
 ):
-    if x.ndim == 3:
+    if x.ndim == rank + 1:
         options = stride, padding, output_padding, groups, dilation
-        return conv_transpose2d(x[None], weight, bias, *options)[0]
+        return _convolve_transposed(rank, x[None], weight, bias, *options)[0]
     sizes, taps = np.array(x.shape[2:]), np.array(weight.shape[2:])
     whole = (sizes - 1) * stride + (taps - 1) * dilation + 1 + output_padding
     result = np.zeros((len(x), groups, weight.shape[1], *whole))
@@ -143,82 +157,81 @@ def conv_transpose2d(
     for cell, tap in itertools.product(np.ndindex(*sizes), np.ndindex(*taps)):
         target = np.multiply(cell, stride) + np.multiply(tap, dilation)
         result[..., *target] += np.einsum("ngc,gcf->ngf", x[..., *cell], weight[..., *tap])
-    kept = (slice(p, n - p) for p, n in zip(np.broadcast_to(padding, 2), whole, strict=True))
+    kept = (slice(p, n - p) for p, n in zip(np.broadcast_to(padding, rank), whole, strict=True))
     result = result.reshape(len(x), -1, *whole)[..., *kept]
     return result + _by_channel(bias, result)
 
 
 def _pooled(x, windows, pool):
-    """`windows` has, for each of two axes, each window's cells. Some may lie outside `x`."""
-    result = np.empty((*x.shape[:-2], *map(len, windows)), x.dtype)
-    for (i, rows), (j, columns) in itertools.product(*map(enumerate, windows)):
-        inside = (
-            [r for r in rows if 0 <= r < x.shape[-2]],
-            [c for c in columns if 0 <= c < x.shape[-1]],
-        )
-        result[..., i, j] = pool(x[..., *np.ix_(*inside)], len(rows) * len(columns))
-    return result
+    """`windows` has, for each spatial axis, each window's cells. Some may lie outside `x`. `pool`
+    gets those inside along a last axis, their flat positions, and how many there are in all."""
+    lead, sizes = x.shape[: -len(windows)], x.shape[-len(windows) :]
+    results = []
+    for box in itertools.product(*windows):
+        inside = [c for c in itertools.product(*box) if min(c) >= 0 and np.less(c, sizes).all()]
+        positions = np.ravel_multi_index(np.transpose(inside), sizes)
+        cells = x.reshape(*lead, -1)[..., positions]
+        results.append(pool(cells, positions, math.prod(map(len, box))))
+    return np.stack(results, -1).reshape(*lead, *map(len, windows))
 
 
-def _slides(x, kernel_size, stride, padding, dilation, ceil_mode):
-    options = kernel_size, stride or kernel_size, padding, dilation
-    for size, taps, step, pad, gap in np.broadcast(x.shape[-2:], *options):
+def _slides(sizes, kernel_size, stride, padding, dilation, ceil_mode):
+    before, after = np.transpose(padding) if np.ndim(padding) == 2 else (padding, padding)
+    options = kernel_size, stride or kernel_size, before, after, dilation
+    for size, taps, step, low, high, gap in np.broadcast(sizes, *options):
         reach = (taps - 1) * gap + 1
-        count = (math.ceil if ceil_mode else math.floor)((size + 2 * pad - reach) / step) + 1
-        starts = range(-pad, size, step)[:count]
-        yield [range(start, min(start + reach, size + pad), gap) for start in starts]
+        count = (math.ceil if ceil_mode else math.floor)((size + low + high - reach) / step) + 1
+        starts = range(-low, size, step)[:count]
+        yield [range(start, min(start + reach, size + high), gap) for start in starts]
 
 
-def _largest(cells, _):
-    return cells.max((-2, -1))
+def _largest(x, windows, return_indices):
+    values = _pooled(x, windows, lambda cells, *_: cells.max(-1))
+    indices = _pooled(x, windows, lambda cells, positions, _: positions[cells.argmax(-1)])
+    return (values, indices) if return_indices else values
 
 
-def max_pool2d(x, kernel_size, stride=None, padding=0, dilation=1, ceil_mode=False):
-    return _pooled(x, [*_slides(x, kernel_size, stride, padding, dilation, ceil_mode)], _largest)
-
-
-def avg_pool2d(
-    x, size, stride=None, padding=0, ceil_mode=False, count_include_pad=True, divisor_override=None
+def _max_pool(
+    rank, x, size, stride=None, padding=0, dilation=1, ceil_mode=False, return_indices=False
 ):
-    def average(cells, padded):
-        count = padded if count_include_pad else math.prod(cells.shape[-2:])
-        return cells.sum((-2, -1)) / (divisor_override or count)
-
-    return _pooled(x, [*_slides(x, size, stride, padding, 1, ceil_mode)], average)
+    windows = [*_slides(x.shape[-rank:], size, stride, padding, dilation, ceil_mode)]
+    return _largest(x, windows, return_indices)
 
 
-def _shares(x, output_size):
-    counts = [(n, m or n) for n, m in np.broadcast(x.shape[-2:], output_size)]
+def _avg_pool(
+    rank, x, size, stride=None, padding=0, ceil_mode=False, count_include_pad=True, **more
+):
+    def average(cells, _, padded):
+        count = padded if count_include_pad else cells.shape[-1]
+        return cells.sum(-1) / more.get("divisor_override", count)
+
+    slides = _slides(x.shape[-rank:], size, stride, padding, more.get("dilation", 1), ceil_mode)
+    return _pooled(x, [*slides], average)
+
+
+def _shares(sizes, output_size):
+    counts = [(n, m or n) for n, m in np.broadcast(sizes, output_size)]
     return [[range(i * n // m, math.ceil((i + 1) * n / m)) for i in range(m)] for n, m in counts]
 
 
-def adaptive_max_pool2d(x, output_size):
-    return _pooled(x, _shares(x, output_size), _largest)
+def _adaptive_max_pool(rank, x, output_size, return_indices=False):
+    return _largest(x, _shares(x.shape[-rank:], output_size), return_indices)
 
 
-def adaptive_avg_pool2d(x, output_size):
-    return _pooled(x, _shares(x, output_size), lambda cells, _: cells.mean((-2, -1)))
+def _adaptive_avg_pool(rank, x, output_size):
+    return _pooled(x, _shares(x.shape[-rank:], output_size), lambda cells, *_: cells.mean(-1))
 
 
-def _of_one_axis(function):
-    """As the same function of images that are one cell wide."""
-    neutral = {"padding": 0, "output_padding": 0}
-
-    def widened(name, value):
-        if isinstance(value, np.ndarray):
-            return value[..., None] if value.ndim > 1 else value
-        is_size = type(value) is int and name != "groups"
-        return (value, neutral.get(name, 1)) if is_size else value
-
-    return lambda *arguments, **options: function(
-        *(widened("", each) for each in arguments), **{k: widened(k, v) for k, v in options.items()}
-    )[..., 0]
+def _of_each_rank(function):
+    return (functools.partial(function, rank) for rank in (1, 2, 3))
 
 
-conv1d, conv_transpose1d = map(_of_one_axis, (conv2d, conv_transpose2d))
-max_pool1d, avg_pool1d = map(_of_one_axis, (max_pool2d, avg_pool2d))
-adaptive_max_pool1d = _of_one_axis(adaptive_max_pool2d)
-adaptive_avg_pool1d = _of_one_axis(adaptive_avg_pool2d)
+conv1d, conv2d, conv3d = _of_each_rank(_convolve)
+conv_transpose1d, conv_transpose2d, conv_transpose3d = _of_each_rank(_convolve_transposed)
+max_pool1d, max_pool2d, max_pool3d = _of_each_rank(_max_pool)
+avg_pool1d, avg_pool2d, avg_pool3d = _of_each_rank(_avg_pool)
+adaptive_max_pool1d, adaptive_max_pool2d, adaptive_max_pool3d = _of_each_rank(_adaptive_max_pool)
+adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d = _of_each_rank(_adaptive_avg_pool)
 
 
 def rope(x, offset=0, positions=None, base=10000.0, frequencies=None, interleaved=False):

@@ -47,6 +47,26 @@ REFUSED = [
     ("avg_pool2d(z(1, 3, 3), 2, divisor_override=0)", ShapeError, "divisor_override"),
     ("adaptive_avg_pool2d(z(1, 3, 3), 0)", ShapeError, "output_size"),
     ("adaptive_max_pool1d(z(1, 3), (None, None, None))", TypeError, "None"),
+    ("conv3d(z(1, 3, 3), z(1, 1, 1, 1, 1))", ShapeError, "depth"),
+    ("max_pool2d(z(1, 3, 3), 2, padding=[(0, 1)])", ShapeError, "pairs"),
+    ("interpolate(z(1, 1, 3))", ValueError, "size or scale_factor"),
+    ("interpolate(z(3, 3), 2)", ShapeError, "give axes"),
+    ("interpolate(z(1, 1, 3), (2, 2))", ShapeError, "size has 2"),
+    ("interpolate(z(1, 1, 3), scale_factor=0.1)", ShapeError, "at least 1"),
+    ("interpolate(z(1, 1, 3), scale_factor=-1)", ValueError, "positive"),
+    ("interpolate(z(1, 1, 3), scale_factor=1e300)", ShapeError, "overflows"),
+    ("interpolate(z(1, 1, 3), 2, mode='bilinear')", ShapeError, "2 axes"),
+    ("interpolate(z(1, 1, 3), 2, align_corners=True)", ValueError, "linear"),
+    ("interpolate(z(1, 1, 3), 2, roi=[(0, 1)])", ValueError, "tf_crop_and_resize"),
+    ("grid_sample(z(1, 1, 3, 3), z(1, 2, 2, 3))", ShapeError, "coordinate for each"),
+    ("grid_sample(z(1, 1, 0, 3), z(1, 2, 2, 2))", ShapeError, "empty"),
+    ("affine_grid(z(1, 3, 3), (1, 1, 2, 2))", ShapeError, "n + 1"),
+    ("rnn(z(3), None, z(2, 3), z(2, 2))", ShapeError, "time"),
+    ("gru(z(5, 3), None, z(4, 3), z(4, 2))", ShapeError, "3 * hidden"),
+    ("gru(z(5, 3), None, z(6, 3), z(6, 2), activations=[relu])", ValueError, "2 activations"),
+    ("lstm(z(5, 1, 3), (z(2), None), z(8, 3), z(8, 2))", ShapeError, "(1, 2)"),
+    ("lstm(z(5, 1, 3), z(1, 2), z(8, 3), z(8, 2))", TypeError, "pair"),
+    ("lstm(z(5, 1, 3), None, z(8, 3), z(8, 2), lengths=z(1))", DTypeError, "integers"),
     ("rope(z(2, 3))", ShapeError, "even"),
     ("rope(z(2, 4), positions=qm.arange(3))", ShapeError, "positions"),
     ("rope(z(2, 4), frequencies=z(3))", ShapeError, "frequencies"),
@@ -87,7 +107,8 @@ REFUSED = [
 
 
 def evaluate(text):
-    return eval(text, {**vars(nn), **vars(random), "qm": qm, "z": z, "k": random.key(0)})
+    layers = {name: getattr(nn, name) for name in nn.__all__}
+    return eval(text, {**layers, **vars(random), "qm": qm, "z": z, "k": random.key(0)})
 
 
 @pytest.mark.parametrize(("text", "error", "detail"), REFUSED, ids=[case[0] for case in REFUSED])
@@ -128,6 +149,9 @@ def test_a_label_out_of_range_raises_when_read(label, device):
         ("max_pool2d(z(2, 4, 4, roles='c y x'), 2)", "c y x"),
         ("avg_pool1d(z(2, 5, roles='c x'), 2, padding=1, count_include_pad=False)", "c x"),
         ("adaptive_avg_pool2d(z(2, 4, 5, roles='c y x'), 2)", "c y x"),
+        ("interpolate(z(2, 3, 4, 5, roles='n c y x'), (8, 3), mode='bilinear')", "n c y x"),
+        ("grid_sample(z(2, 3, 4, roles='n c x'), z(2, 5, 1, roles='n p k'))", "n c p"),
+        ("gru(z(5, 2, 3, roles='t b f'), None, z(6, 3, roles='g f'), z(6, 2))[0]", "t b _"),
         ("conv1d(z(2, 3, 5, roles='n c x'), z(4, 3, 2, roles='o c w'), z(4, roles='o'))", "n o x"),
         ("conv_transpose1d(z(2, 3, 5, roles='n c x'), z(3, 4, 2, roles='c o w'))", "n o x"),
         ("cross_entropy(z(2, 3, roles='t v'), qm.arange(2).named('t'), reduction='none')", "t"),

@@ -129,3 +129,49 @@ def test_one_trace_serves_every_batch_and_length():
         expected = layers(plain_nn, x, weight).astype(np.float32)
         assert_matches(network(x, weight), expected, tolerance=1e-5)
     assert len(traces) == 1
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"scale_factor": 2},
+        {"scale_factor": 0.6},
+        {"size": 7},
+        {"scale_factor": 1.5, "mode": "cubic"},
+        {"size": 5, "mode": "linear", "antialias": True},
+        {"size": 3, "mode": "area"},
+    ],
+    ids=str,
+)
+def test_one_trace_resizes_every_length(options):
+    resize = qm.jit(lambda x: nn.interpolate(x, **options), shapes=[(1, 2, qm.Dim("n", 2, 40))])
+    for length in (2, 5, 37):
+        x = normal(1, 2, length)
+        expected = plain_nn.interpolate(x, **options).astype(np.float32)
+        assert_matches(resize(x), expected, **CLOSE)
+
+
+def test_one_trace_runs_every_sequence_and_its_padding_is_never_read():
+    def loss(weights, x, lengths):
+        return nn.lstm(x, None, *weights, reverse=True, lengths=lengths)[0].sum()
+
+    batch = qm.Dim("batch", 1, 9)
+    shapes = [None, (qm.Dim("time", 1, 9), batch, 3), (batch,)]
+    step = qm.jit(qm.value_and_grad(loss), shapes=shapes)
+    weights = normal(8, 3), normal(8, 2)
+    for lengths in ([2], [4, 0, 1]):
+        x = normal(max(lengths) + 1, len(lengths), 3)
+        x[np.arange(len(x))[:, None] >= lengths] = np.nan
+        value, gradients = step(weights, x, np.array(lengths))
+        expected = plain_nn.lstm(x, None, *weights, reverse=True, lengths=lengths)[0].sum()
+        assert_matches(value, np.float32(expected), tolerance=1e-5)
+        assert all(np.isfinite(gradient).all() for gradient in map(np.asarray, gradients))
+
+
+def test_resampling_keeps_a_nan_to_the_outputs_that_read_it(device):
+    x = np.float32([[[np.nan, 1, 2, 3, 4, 5, 6, np.nan]]])
+    grid = np.float32([[[-9], [0], [np.inf]]])
+    with Batch() as batch:
+        shrunk = nn.interpolate(x, 4, mode="linear", antialias=True)
+        batch.expect("antialias", shrunk, np.float32([[[np.nan, 2.5, 4.5, np.nan]]]), ulps=4)
+        batch.expect("grid", nn.grid_sample(x, grid), np.float32([[[0, 3.5, 0]]]))
