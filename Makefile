@@ -97,7 +97,7 @@ test-models: setup .venv/test.stamp .venv-models/stamp ## Check real models agai
 bench-models: setup .venv/test.stamp .venv-models/stamp ## Time language models beside llama.cpp
 	@.venv/bin/python -m bench.models $(ARGS)
 
-peers: build-packages ## Install PyTorch, JAX and tinygrad for the benchmark (several GB)
+peers: build-packages ## Install PyTorch, JAX and the other peers for the benchmark (several GB)
 	@scripts/install-packages bench
 	@scripts/make-venv .venv-peers peers
 

@@ -1,4 +1,4 @@
-"""Times Quorem beside whichever of NumPy, PyTorch, JAX and tinygrad are installed."""
+"""Times Quorem beside whichever of NumPy, PyTorch, JAX and the other peers are installed."""
 
 import argparse
 import os
@@ -9,6 +9,7 @@ from pathlib import Path
 
 from bench import options, results
 from bench.engines import ENGINES
+from bench.imported.problems import PROBLEMS
 from bench.report import table
 from bench.runner import Runner
 from bench.sections import SECTIONS
@@ -31,7 +32,22 @@ def _parse_arguments() -> argparse.Namespace:
         nargs="+",
         choices=SECTIONS,
         metavar="NAME",
-        help=f"{', '.join(SECTIONS)}; default: listed with --workloads, and otherwise all",
+        help=f"{', '.join(SECTIONS)}; default: all, unless --workloads or --models is given",
+    )
+    models = list(dict.fromkeys(name.partition(":")[0] for name in PROBLEMS))
+    add(
+        "--models",
+        nargs="+",
+        choices=[*models, *PROBLEMS],
+        metavar="NAME",
+        help=f"of the section `models`: {', '.join(models)}; or one row, as minilm:1,16",
+    )
+    add(
+        "--model-files",
+        type=lambda text: Path(text).absolute(),
+        default=Path(__file__).parents[1] / "build" / "onnx-models",
+        metavar="FOLDER",
+        help="where the exported models are kept; default: build/onnx-models",
     )
     add("--seed", type=int, default=0, help="draws the awkward sizes")
     add("--threads", type=options.count, help="hold every engine to this many cores")
@@ -56,14 +72,15 @@ def main() -> int:
     with ExitStack() as stack:
         runner = Runner(arguments, stack, arguments.avx2)
         print(runner.describe_machine())
-        for name in arguments.sections or (["listed"] if arguments.workloads else SECTIONS):
+        implied = ["listed"] * bool(arguments.workloads) + ["models"] * bool(arguments.models)
+        for name in arguments.sections or implied or SECTIONS:
             section = measured[name] = SECTIONS[name](runner)
             section.machine, section.commit = runner.describe_machine(), _commit()
             if figures := table.figures(section):
                 print(f"\n{figures}")
             if arguments.json:
                 results.save(arguments.json, {name: section})
-    if not arguments.workloads:
+    if not implied:
         print(f"\n{table.LEGEND}")
     return int(any(row.errors for section in measured.values() for row in section.rows))
 

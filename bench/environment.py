@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from bench.engines import THROUGH_C, is_ours
+from bench.engines import OF_MODELS, THROUGH_C, is_ours
 
 # With these, glibc keeps freed memory instead of paying for fresh pages on every call, as Quorem's
 # own allocator does. Without them a peer's time for a large result is mostly page faults.
@@ -37,7 +37,8 @@ def for_engine(engine: str, empty_caches: Path | None, avx2: bool) -> dict[str, 
         variables.pop("QUOREM_CC", None)
     if engine in _THREADS:
         variables["QUOREM_THREADS"] = _THREADS[engine]
-    if not is_ours(engine):
+    # ONNX Runtime and OpenVINO keep freed memory by themselves, and their peak is measured.
+    if engine == "quorem.torch" or not (is_ours(engine) or engine in OF_MODELS):
         variables = _KEEP_FREED_MEMORY | {"DEV": "CPU"} | variables
     if empty_caches:
         for name in ("QUOREM_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "CACHEDB"):

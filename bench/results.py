@@ -20,6 +20,8 @@ class Section:
     figures: dict[str, float] = field(default_factory=dict)
     #: Whether its times are those of first calls in fresh processes.
     is_of_first_calls: bool = False
+    #: Whether it has whole models, each with a first call and a peak of memory.
+    is_of_models: bool = False
 
     def peers(self) -> list[str]:
         return [name for name in self.engines if not is_ours(name)]

@@ -1,6 +1,7 @@
 """Starts the engines as they are needed, and measures tables of workloads on them."""
 
 import argparse
+import os
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
@@ -8,10 +9,10 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from bench import environment
-from bench.engines import THROUGH_C, is_ours
+from bench.engines import OF_MODELS, THROUGH_C, is_ours
 from bench.machine import Machine
 from bench.measure import Method, Row, is_far_behind, measure
-from bench.report.table import FirstCallTable, Layout, Table
+from bench.report.table import FirstCallTable, Layout, Table, model_tables
 from bench.results import Section
 from bench.worker import EngineError, Worker
 from bench.workloads import AnyWorkload
@@ -62,6 +63,9 @@ class Runner:
     ) -> tuple[Worker, str | None]:
         python = (not is_ours(engine) and self.arguments.peers) or Path(sys.executable)
         variables = environment.for_engine(engine, caches, self._avx2)
+        if engine == "quorem.torch" and self.arguments.peers:
+            packages = self.arguments.peers.parents[1].glob("lib/python*/site-packages")
+            variables["PYTHONPATH"] = os.pathsep.join(map(str, packages))
         worker = stack.enter_context(closing(Worker(engine, python, variables)))
         try:
             description = worker.ask("start")
@@ -74,6 +78,11 @@ class Runner:
     def _chosen(self, usual: list[str]) -> list[str]:
         """A table's engines: `usual`, unless `--engines` or `--through-c` says otherwise."""
         engines = list(self.arguments.engines or usual)
+        if set(usual).isdisjoint(OF_MODELS):
+            engines = [each for each in engines if each not in OF_MODELS]
+        else:
+            named = engines + [each for each in usual if is_ours(each) and "quorem" in engines]
+            engines = [each for each in usual if each in named]
         if self.arguments.through_c and "quorem" in engines:
             engines.insert(engines.index("quorem") + 1, THROUGH_C)
         return list(dict.fromkeys(engines))
@@ -111,6 +120,23 @@ class Runner:
         section.is_of_first_calls = True
         present = list(section.engines)
         _fill(section, FirstCallTable(present, names), measure(present))
+        return section
+
+    def model_tables(
+        self,
+        title: str,
+        names: list[str],
+        engines: list[str],
+        measure: Callable[[list[str]], Iterable[Row]],
+    ) -> Section:
+        """As `first_call_table`, for whole models."""
+        section = self._begin(title, engines)
+        section.is_of_models = True
+        present = list(section.engines)
+        steady, *others = model_tables(present, names)
+        _fill(section, steady, measure(present) if present else [])
+        for table in others:
+            print("", table.header(), *map(table.row, section.rows), sep="\n")
         return section
 
     def _begin(self, title: str, engines: list[str]) -> Section:

@@ -11,6 +11,8 @@ from bench.engines import THROUGH_C, is_ours
 from bench.first_calls import measure as first
 from bench.first_calls.expressions import EXPRESSIONS
 from bench.first_calls.networks import NETWORKS
+from bench.imported import problems as imported
+from bench.imported.measure import measure as measure_model
 from bench.loops.measure import measure as measure_loop
 from bench.loops.problems import PROBLEMS as LOOPS
 from bench.machine import Machine
@@ -158,6 +160,19 @@ def first_results(runner: Runner) -> Section:
     return runner.first_call_table(title, names, ["quorem", THROUGH_C, "jax"], rows)
 
 
+def models(runner: Runner) -> Section:
+    wanted = runner.arguments.models or list(imported.PROBLEMS)
+    names = [n for n in imported.PROBLEMS if n in wanted or n.partition(":")[0] in wanted]
+    engines = [*imported.THROUGH_ONNX, *imported.THROUGH_TORCH]
+    engines.sort(key=lambda each: not is_ours(each))
+
+    def rows(present: list[str]) -> Iterator[Row]:
+        if runner.arguments.models or "torch" in present:  # Making the models needs PyTorch.
+            yield from (measure_model(runner, imported.PROBLEMS[n], present) for n in names)
+
+    return runner.model_tables("Whole models", names, engines, rows)
+
+
 SECTIONS: dict[str, Callable[[Runner], Section]] = {
     each.__name__: each
     for each in (
@@ -171,6 +186,7 @@ SECTIONS: dict[str, Callable[[Runner], Section]] = {
         first_results,
         training,
         loops,
+        models,
         avx2,
     )
 }

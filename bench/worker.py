@@ -18,8 +18,12 @@ import numpy as np
 from bench import engines, timing, training, workloads
 from bench.first_calls import expressions
 from bench.first_calls.networks import NETWORKS
+from bench.imported import problems as imported
 from bench.loops.problems import PROBLEMS as LOOPS
 from bench.training.problems import PROBLEMS
+
+#: Calls after which an engine has made the plan that it keeps for these shapes.
+_MODEL_WARM_UP = 10
 
 
 class EngineError(Exception):
@@ -114,6 +118,30 @@ class _Session:
     def finish_training(self, path: str) -> dict[str, int]:
         Path(path).write_bytes(pickle.dumps(self._second_step))
         return self.count()
+
+    def find_models_in(self, folder: str) -> None:
+        self._model_files = Path(folder)
+
+    def prepare_model(self, text: str) -> list[float]:
+        """As `prepare`. The first time starts from the file, or from the PyTorch module."""
+        problem, inputs = imported.PROBLEMS[text], imported.PROBLEMS[text].inputs()
+        if self._name in imported.THROUGH_TORCH:
+            self._call = import_module("bench.imported.with_torch").bind(self._name, problem)
+        start, times, results = time.perf_counter(), [], []
+        if self._name in imported.THROUGH_ONNX:
+            self._call = self._engine.open_onnx(problem.onnx_file(self._model_files), inputs)
+        for _ in range(imported.STEPS if problem.is_training else _MODEL_WARM_UP):
+            results = [*results, self._call()] if problem.is_training else [self._call()]
+            times.append(time.perf_counter() - start)
+            start = time.perf_counter()
+        self._checked = results if problem.is_training else results[0]
+        return [times[0], *times[-2:]]
+
+    def finish_model(self, path: str) -> dict[str, int]:
+        np.save(path, self._checked)
+        # Unlike `getrusage`, this does not count the parent's memory from before `exec`.
+        status = Path("/proc/self/status").read_text()
+        return {"peak_bytes": 1024 * int(status.partition("VmHWM:")[2].split()[0])}
 
     def first_expression(self, text: str, path: str) -> float:
         function = expressions.function(text, self._engine.namespace)

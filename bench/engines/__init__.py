@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from importlib import import_module
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -21,6 +22,8 @@ ENGINES = {
     "quorem.unjitted": ("quorem", "Unjitted"),
     "quorem.1_thread": ("quorem", "Quorem"),
     "quorem.2_threads": ("quorem", "Quorem"),
+    "quorem.onnx": ("quorem", "ThroughOnnx"),
+    "quorem.torch": ("quorem", "ThroughTorch"),
     "vulkan": ("quorem", "Vulkan"),
     "vulkan.plain": ("quorem", "Vulkan"),
     "numpy": ("numpy", "NumPy"),
@@ -29,7 +32,11 @@ ENGINES = {
     "torch.gpu": ("torch", "OnGpu"),
     "jax": ("jax", "Jax"),
     "tinygrad": ("tinygrad", "Tinygrad"),
+    "onnxruntime": ("onnxruntime", "OnnxRuntime"),
+    "openvino": ("openvino", "OpenVino"),
 }
+#: These run whole models, and nothing else.
+OF_MODELS = ["quorem.onnx", "quorem.torch", "onnxruntime", "openvino"]
 
 
 def is_ours(name: str) -> bool:
@@ -51,6 +58,10 @@ class Engine:
     def bind_unjitted(self, function: Function, inputs: list[Array]) -> Call:
         """As `bind`, but each call runs `function` itself."""
         return self.bind(function, inputs)
+
+    def open_onnx(self, path: Path, inputs: list[Array]) -> Callable[[], Array]:
+        """Loads a model. Each call then gives its first output, from and to NumPy."""
+        raise NotImplementedError
 
     def to_numpy(self, result: Any) -> Array:
         return np.asarray(result)

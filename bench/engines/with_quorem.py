@@ -1,4 +1,7 @@
+from collections.abc import Callable
 from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
 
 import quorem as qm
 from bench.engines import Call, Engine, Function
@@ -43,6 +46,21 @@ class Unjitted(Quorem):
 
     def bind(self, function: Function, inputs: list[Array]) -> Call:
         return self.bind_unjitted(function, inputs)
+
+
+class ThroughOnnx(Quorem):
+    def describe(self) -> str | None:
+        return super().describe() if find_spec("onnx") and qm.onnx else None
+
+    def open_onnx(self, path: Path, inputs: list[Array]) -> Callable[[], Array]:
+        session = qm.onnx.InferenceSession(path)
+        feed = {each.name: x for each, x in zip(session.get_inputs(), inputs, strict=True)}
+        return lambda: session.run(None, feed)[0]
+
+
+class ThroughTorch(Quorem):
+    def describe(self) -> str | None:
+        return super().describe() if find_spec("torch") else None
 
 
 class Vulkan(Quorem):

@@ -3,7 +3,6 @@
 Only the peers' environment has what this imports.
 """
 
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -94,8 +93,3 @@ def export(path: Path) -> None:
         verbose=False,
     )
     unfinished.rename(path)
-
-
-if __name__ == "__main__":
-    for argument in sys.argv[1:]:
-        export(Path(argument))

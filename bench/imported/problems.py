@@ -1,10 +1,16 @@
 """The models that are timed, and their inputs. This needs only NumPy."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 from bench.workloads import Array
+
+THROUGH_ONNX = ["quorem.onnx", "onnxruntime", "openvino"]
+THROUGH_TORCH = ["quorem.torch", "torch", "torch.compile"]
+#: Of training, whose losses are checked.
+STEPS = 3
 
 
 @dataclass(frozen=True)
@@ -16,6 +22,12 @@ class Problem:
 
     def __str__(self) -> str:
         return f"{self.model}{'_training' * self.is_training}:{','.join(map(str, self.shape))}"
+
+    def onnx_file(self, folder: Path) -> Path:
+        return folder / f"{self.model}.onnx"
+
+    def result_file(self, folder: Path) -> Path:
+        return folder / f"{str(self).replace(':', '-')}.npy"
 
     def inputs(self) -> list[Array]:
         generator = np.random.default_rng(0)

@@ -5,7 +5,17 @@ import re
 from pathlib import Path
 
 from bench import results
-from bench.report.table import FirstCallTable, Table, figures, markdown, number, ratio
+from bench.measure import Row
+from bench.report.table import (
+    FirstCallTable,
+    Layout,
+    Table,
+    figures,
+    markdown,
+    model_tables,
+    number,
+    ratio,
+)
 from bench.results import Results, Section
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -28,14 +38,20 @@ def _flops(text: str) -> float:
     return float(text.split()[0])
 
 
+def _table(table: Layout, rows: list[Row]) -> str:
+    summary = table.summary(rows) if len(rows) > 2 else ""
+    return "\n".join(filter(None, [table.header(), *map(table.row, rows), summary]))
+
+
 def _rows(section: Section) -> str:
+    if not section.rows and section.is_of_models:
+        return "Not measured."
     if not section.rows:
         return "This machine has nothing wider than AVX2, so every table here is held to it."
     layout = FirstCallTable if section.is_of_first_calls else Table
-    table = layout(list(section.engines), [row.workload for row in section.rows])
-    text = "\n".join([table.header(), *map(table.row, section.rows)])
-    if len(section.rows) > 2 and (summary := table.summary(section.rows)):
-        text += "\n" + summary
+    columns = list(section.engines), [row.workload for row in section.rows]
+    tables = model_tables(*columns) if section.is_of_models else [layout(*columns)]
+    text = "\n\n".join(_table(table, section.rows) for table in tables)
     if busy := [f"`{row.workload}`" for row in section.rows if row.machine_was_busy]:
         text += f"\n\nOther programs were running beside {', '.join(busy)}."
     if section.figures:

@@ -1,7 +1,7 @@
 """Rows as a Markdown table, printed as they are measured."""
 
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from bench.engines import THROUGH_C, is_ours
 from bench.measure import Row, Timing
@@ -146,6 +146,78 @@ class Table(Layout):
         first_calls |= {name: number(_median_first_call(rows, name)) for name in self._engines}
         lines = [means, first_calls] if self._peers or self._rivals else [first_calls]
         return "\n".join(map(self._line, lines))
+
+
+class ModelTable(Layout):
+    """One measure of whole models, and a rival's over Quorem's for each way in."""
+
+    def __init__(
+        self,
+        engines: list[str],
+        workloads: list[str],
+        caption: str,
+        measure: Callable[[Timing], float],
+        rivals: dict[str, list[str]],
+    ) -> None:
+        self._caption, self._measure = caption, measure
+        self._rivals = {
+            ours: present
+            for ours, names in rivals.items()
+            if ours in engines and (present := [name for name in names if name in engines])
+        }
+        super().__init__(workloads, [*engines, *map(self._title, self._rivals)])
+
+    @staticmethod
+    def _title(engine: str) -> str:
+        return f"{engine.removeprefix('quorem.')} lead"
+
+    def header(self) -> str:
+        return f"{self._caption}\n\n{super().header()}"
+
+    def _lead(self, row: Row, ours: str) -> float | None:
+        theirs = [self._measure(row.timings[e]) for e in self._rivals[ours] if e in row.timings]
+        is_known = theirs and ours in row.timings
+        return min(theirs) / self._measure(row.timings[ours]) if is_known else None
+
+    def row(self, row: Row) -> str:
+        cells = {"workload": row.workload} | dict.fromkeys(row.errors, "failed")
+        cells |= {name: number(self._measure(timing)) for name, timing in row.timings.items()}
+        cells |= {self._title(ours): number(self._lead(row, ours)) for ours in self._rivals}
+        return self._line(cells)
+
+    def summary(self, rows: list[Row]) -> str:
+        """Of inference, and only for a way in that never failed."""
+        rows = [row for row in rows if "_training:" not in row.workload]
+        means = {}
+        for ours in self._rivals:
+            leads = [lead for row in rows if (lead := self._lead(row, ours))]
+            if leads and len(leads) == len(rows):
+                means[self._title(ours)] = number(statistics.geometric_mean(leads))
+        return self._line({"workload": "geometric mean of inference"} | means) if means else ""
+
+
+def model_tables(engines: list[str], workloads: list[str]) -> list[Layout]:
+    peers = [name for name in engines if not is_ours(name)]
+    alike = {"quorem.onnx": ["onnxruntime"], "quorem.torch": ["torch.compile"]}
+    measures: list[tuple[str, Callable[[Timing], float], dict[str, list[str]]]] = [
+        (
+            "A call, in ms. A lead is the fastest peer's time over Quorem's.",
+            lambda timing: timing.seconds * 1e3,
+            dict.fromkeys(alike, peers),
+        ),
+        (
+            "From the file or the module to a first result, in ms. The leads are over ONNX Runtime "
+            "and over inductor.",
+            lambda timing: timing.first_call * 1e3,
+            alike,
+        ),
+        (
+            "The process's peak memory, in MiB, with the same leads.",
+            lambda timing: timing.counts["peak_bytes"] / 2**20,
+            alike,
+        ),
+    ]
+    return [ModelTable(engines, workloads, *each) for each in measures]
 
 
 class FirstCallTable(Layout):

@@ -18,8 +18,6 @@ from quorem.onnx._graph import Call, Context, Graph, Node
 from quorem.onnx._operators import OPERATORS
 from quorem.onnx._values import DTYPES, Known, Value
 
-#: Before it, broadcasting followed other rules.
-_FIRST_OPSET = 7
 #: Those that may take a constant of a type that Quorem lacks, which is widened.
 _TAKE_NARROW_TYPES = "Cast", "DequantizeLinear"
 #: The attributes that name a type.
@@ -87,6 +85,28 @@ def _sorted(nodes: Sequence[Any], outputs: Sequence[str]) -> list[Any]:
             is_finished[current] = True
             order += [nodes[current]] if stack else []
     return order
+
+
+def _with_log_sum_exp(nodes: Sequence[Any]) -> list[Any]:
+    """Joins Log(ReduceSum(Exp(x))), whose steps overflow, and round a small result to 0."""
+    producers = {
+        (node.op_type, *node.output): node
+        for node in nodes
+        if node.op_type in ("Exp", "ReduceSum") and node.input and not _domain(node.domain)
+    }
+
+    def joined(node: Any) -> Any:
+        if node.op_type != "Log" or _domain(node.domain):
+            return node
+        total = producers.get(("ReduceSum", *node.input))
+        if total is None or (exp := producers.get(("Exp", total.input[0]))) is None:
+            return node
+        whole = onnx.NodeProto(op_type="ReduceLogSumExp", attribute=total.attribute)
+        whole.input.extend([exp.input[0], *total.input[1:]])
+        whole.output.extend(node.output)
+        return whole
+
+    return list(map(joined, nodes))
 
 
 def describe(type_proto: Any) -> tuple[str, list[int | str | None] | None]:
@@ -173,7 +193,7 @@ class Importer:
             if name not in inputs
         }
         nodes: list[Node] = []
-        for proto in _sorted(protos, outputs):
+        for proto in _sorted(_with_log_sum_exp(protos), outputs):
             if proto.op_type not in _TAKE_NARROW_TYPES:
                 kinds = (type_name(narrow[name]) for name in proto.input if name in narrow)
                 self.missing.update(f"tensors of {kind}" for kind in kinds)
@@ -262,8 +282,8 @@ class Importer:
         opset = scope.opsets.get(domain, 1 if domain else 0)
         attributes = self._attributes(proto, scope)
         names = title, proto.name, tuple(proto.input), tuple(proto.output)
-        if not domain and opset < _FIRST_OPSET:
-            raise UnsupportedError(f"opsets before {_FIRST_OPSET}")
+        if opset < 1:
+            raise FormatError(f"no opset is given for {title}")
 
         function = self._functions.get((domain, operator, proto.overload))
         rule = OPERATORS.get(title) if function is None else None

@@ -7,6 +7,7 @@ import math
 import quorem as qm
 from quorem import Tensor, nn
 from quorem.onnx._graph import Call
+from quorem.onnx._operators.reductions import log_sum_exp_parts
 from quorem.onnx._operators.table import choice, operator
 from quorem.onnx._values import axis_of, positions
 
@@ -26,7 +27,7 @@ def leaky_relu(x: Tensor, *, alpha: float = 0.01) -> Tensor:
     return nn.leaky_relu(x, alpha)
 
 
-@operator("PRelu")
+@operator("PRelu", since=7)
 def prelu(x: Tensor, slope: Tensor) -> Tensor:
     return qm.where(x < 0, x * slope, x)
 
@@ -41,7 +42,7 @@ def elu(x: Tensor, *, alpha: float = 1.0) -> Tensor:
     return nn.elu(x, alpha)
 
 
-@operator("Selu")
+@operator("Selu", since=6)
 def selu(x: Tensor, *, alpha: float = 1.67326319, gamma: float = 1.05070102) -> Tensor:
     return gamma * nn.elu(x, alpha)
 
@@ -91,7 +92,9 @@ def softmax(x: Tensor, *, axis: int | None = None, call: Call) -> Tensor:
 
 @operator("LogSoftmax")
 def log_softmax(x: Tensor, *, axis: int | None = None, call: Call) -> Tensor:
-    return nn.log_softmax(*_rows(x, axis, call)).reshape(x.shape)
+    rows, axis = _rows(x, axis, call)
+    largest, rest = log_sum_exp_parts(rows, (axis,))
+    return (rows - largest - rest).astype(x.dtype).reshape(x.shape)
 
 
 @operator("Hardmax")

@@ -98,13 +98,16 @@ def deformable_conv(
     pads: Ints | None = None,
     strides: Ints | None = None,
 ) -> Tensor:
-    batch, channels, *sizes = x.shape
-    window = window_of(x.shape[2:], w.shape[2:], strides, dilations, pads)
+    batch, channels, *image = x.shape
+    window = window_of(tuple(image), w.shape[2:], strides, dilations, pads)
+    # A grid's coordinates are divided by the sizes, which is exact for powers of two.
+    sizes = [1 << (size.__index__() - 1).bit_length() for size in image]
+    x = x.pad([(0, 0), (0, 0), *((0, new - old) for new, old in zip(sizes, image, strict=True))])
     rank, taps, outputs = len(sizes), math.prod(window.kernel), offset.shape[2:]
     offset = offset.reshape(batch * offset_group, taps, rank, -1)
     places = [
         (2 * (each.reshape(taps, -1) - window.pads[k][0] + offset[:, :, k]) + 1) / sizes[k] - 1
-        for k, each in enumerate(_taps(window, x.shape[2:], x.device))
+        for k, each in enumerate(_taps(window, tuple(image), x.device))
     ]
     grid = qm.stack(places[::-1], -1).reshape(batch * offset_group, -1, *[1] * (rank - 1), rank)
     samples = nn.grid_sample(x.reshape(batch * offset_group, -1, *sizes), grid, align_corners=False)

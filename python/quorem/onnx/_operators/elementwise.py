@@ -161,6 +161,11 @@ def where(condition: Array, x: Array, y: Array) -> Array:
     return namespace(x).where(condition, x, y)
 
 
+@operator("ai.onnx.ml.Binarizer")
+def binarize(x: Tensor, *, threshold: float = 0.0) -> Tensor:
+    return (x > threshold).astype(x.dtype)
+
+
 @operator("IsInf")
 def is_infinite(x: Tensor, *, detect_negative: int = 1, detect_positive: int = 1) -> Tensor:
     return qm.isinf(x) & qm.where(x < 0, bool(detect_negative), bool(detect_positive))
@@ -181,7 +186,7 @@ def _cast(x: Value, dtype: DType, call: Call) -> Value:
     return to_tensor(x, call.device).astype(dtype)
 
 
-@operator("Cast", keeps_known=True)
+@operator("Cast", since=6, keeps_known=True)
 def cast(x: Value, *, to: int, saturate: int = 1, round_mode: str = "up", call: Call) -> Value:
     return _cast(x, dtype_of(to), call)
 

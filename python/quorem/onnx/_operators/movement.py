@@ -64,7 +64,7 @@ def expand(x: Array, shape: Ints) -> Array:
     return namespace(x).broadcast_to(x, qm.broadcast_shapes(x.shape, shape))
 
 
-@operator("Tile")
+@operator("Tile", since=6)
 def tile(x: Tensor, repeats: Ints) -> Tensor:
     return qm.tile(x, repeats)
 
@@ -127,8 +127,12 @@ def pad(
     widths = [(0, 0)] * x.ndim
     for axis, before, after in zip(chosen, pads, pads[len(chosen) :], strict=False):
         if before < 0 or after < 0:
-            x = sliced(x, axis, slice(max(-before, 0), x.shape[axis] + min(after, 0)))
-        widths[axis] = max(before, 0), max(after, 0)
+            length = x.shape[axis] + before + after
+            x = sliced(x, axis, slice(max(-before, 0), max(x.shape[axis] + min(after, 0), 0)))
+            # What is cut beyond the axis is cut from the other end's padding.
+            room = length - x.shape[axis]
+            before, after = (0, room) if before < 0 else (room, 0)
+        widths[axis] = before, after
     if mode != "constant":
         return qm.pad(x, widths, choice("mode", mode, {m: m for m in ("reflect", "edge", "wrap")}))
     if value is None or isinstance(value, float):

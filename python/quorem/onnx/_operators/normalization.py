@@ -16,7 +16,7 @@ def _fits(x: Tensor | None, shape: tuple[int, ...]) -> bool:
     return x is None or x.shape == shape
 
 
-@operator("BatchNormalization")
+@operator("BatchNormalization", since=7)
 def batch_norm(
     x: Tensor,
     scale: Tensor,
@@ -107,5 +107,6 @@ def local_response_norm(
     x: Tensor, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
 ) -> Tensor:
     widths = [((size - 1) // 2, size // 2) if axis == 1 else (0, 0) for axis in range(x.ndim)]
-    sums = qm.sliding_window_view((x * x).pad(widths), size, 1).sum(-1)
-    return x / (bias + alpha / size * sums) ** beta
+    squares = qm.square(x.astype(qm.result_type(x.dtype, qm.float32)))
+    sums = qm.sliding_window_view(squares.pad(widths), size, 1).sum(-1)
+    return (x / (bias + alpha / size * sums) ** beta).astype(x.dtype)

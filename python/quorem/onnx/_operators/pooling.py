@@ -12,13 +12,6 @@ from quorem.onnx._operators.table import Ints, operator
 from quorem.onnx._operators.windows import Window, layer, window_of
 
 
-def _padding(window: Window) -> Any:
-    """PyTorch's form allows at most half of the kernel."""
-    even = window.even_padding()
-    is_usual = even and all(2 * p <= k for p, k in zip(even, window.kernel, strict=True))
-    return even if is_usual else window.pads
-
-
 def _is_ceiled(ceil_mode: int, auto_pad: str) -> bool:
     return bool(ceil_mode) and auto_pad in ("NOTSET", "")
 
@@ -38,7 +31,7 @@ def max_pool(
 ) -> Any:
     sizes = x.shape[2:]
     window = window_of(sizes, kernel_shape, strides, dilations, pads, auto_pad)
-    options = window.strides, _padding(window), window.dilations, _is_ceiled(ceil_mode, auto_pad)
+    options = window.strides, window.pads, window.dilations, _is_ceiled(ceil_mode, auto_pad)
     if not call.wants(1):
         return layer("max_pool", x)(x, kernel_shape, *options)
     values, indices = layer("max_pool", x)(x, kernel_shape, *options, return_indices=True)
@@ -50,9 +43,10 @@ def max_pool(
 
 
 def _average(x: Tensor, window: Window, *options: Any) -> Tensor:
-    dilation = {"dilation": window.dilations} if max(window.dilations) > 1 else {}
     pool = layer("avg_pool", x)
-    result: Tensor = pool(x, window.kernel, window.strides, _padding(window), *options, **dilation)
+    result: Tensor = pool(
+        x, window.kernel, window.strides, window.pads, *options, dilation=window.dilations
+    )
     return result
 
 
@@ -69,7 +63,10 @@ def average_pool(
     strides: Ints | None = None,
 ) -> Tensor:
     window = window_of(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad)
-    return _average(x, window, _is_ceiled(ceil_mode, auto_pad), bool(count_include_pad))
+    # What `ceil_mode` adds is padding to the standard, but not to PyTorch, whose exporters rely on
+    # that. PyTorch has no dilated average.
+    divisor = math.prod(kernel_shape) if count_include_pad and max(window.dilations) > 1 else None
+    return _average(x, window, _is_ceiled(ceil_mode, auto_pad), bool(count_include_pad), divisor)
 
 
 @operator("LpPool")

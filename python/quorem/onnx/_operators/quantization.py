@@ -156,6 +156,6 @@ def quantized_conv(
 def dequantize_blocks(x: Tensor, *, format: str, shape: Ints, output_dtype: int = 1) -> Tensor:
     try:
         values = qm.from_blocks(x, format.removeprefix("gguf:").upper())
-    except ValueError as error:
+    except qm.DTypeError as error:
         raise UnsupportedError(f"DequantizePacked from {format!r}: {error}") from None
     return values.reshape(shape).astype(dtype_of(output_dtype))

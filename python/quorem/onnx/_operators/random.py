@@ -99,7 +99,7 @@ def multinomial(
     return qm.argmax(logits[:, None] - qm.log(-qm.log(draws)), -1).astype(dtype_of(dtype))
 
 
-@operator("Dropout", is_random=True)
+@operator("Dropout", since=7, is_random=True)
 def dropout(
     x: Tensor,
     ratio: Number = 0.5,

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import quorem as qm
-from quorem import Tensor
+from quorem import Tensor, _core
 from quorem.onnx._operators.table import Array, Ints, Number, operator
 from quorem.onnx._values import axis_of, is_float, namespace
 
@@ -35,11 +35,29 @@ def _mean(x: Tensor, **options: Any) -> Tensor:
     return qm.mean(x if is_float(x.dtype) else x.astype(qm.float64), **options)
 
 
+def log_sum_exp_parts(x: Tensor, axis: tuple[int, ...]) -> tuple[Tensor, Tensor]:
+    """The largest term, and the rest of log(sum(exp(x))), in float32 or wider.
+
+    The rest is accurate however small it is, since the largest term's 1 is never added to it.
+    """
+    x = x.astype(qm.result_type(x.dtype, qm.float32))
+    largest = _core._stop_gradient(_extreme("max", False)(x, axis, True))
+    largest = qm.where(qm.isfinite(largest), largest, 0)
+    ones = (x == largest).astype(x.dtype)
+    others = (qm.exp(x - largest) - ones).sum(axis, keepdims=True)
+    return largest, qm.log1p(others + (ones.sum(axis, keepdims=True) - 1))
+
+
+def _log_sum_exp(x: Tensor, axis: tuple[int, ...], keepdims: bool) -> Tensor:
+    total = qm.add(*log_sum_exp_parts(x, axis))
+    return total if keepdims else total.squeeze(axis)
+
+
 _ON_TENSORS: dict[str, Callable[..., Any]] = {
     "ReduceL1": lambda x, **options: qm.sum(abs(x), **options),
     "ReduceL2": lambda x, **options: qm.vector_norm(x if is_float(x.dtype) else x / 1, **options),
     "ReduceLogSum": lambda x, **options: qm.log(qm.sum(x, **options)),
-    "ReduceLogSumExp": qm.logsumexp,
+    "ReduceLogSumExp": _log_sum_exp,
     "ReduceMean": _mean,
     "ReduceSumSquare": lambda x, **options: qm.sum(x * x, **options),
 }

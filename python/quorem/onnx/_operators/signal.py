@@ -38,7 +38,8 @@ def dft(
     call: Call,
 ) -> Tensor:
     axis = axis_of((1 if call.node.opset < 20 else -2) if axis is None else axis, x.ndim)
-    signal = qm.moveaxis(x, axis, -2)
+    # A plain sum's error grows faster with the length than a fast transform's does.
+    signal = qm.moveaxis(x, axis, -2).astype(qm.float64 if x.device == "cpu" else x.dtype)
     if inverse and onesided:
         length = 2 * (signal.shape[-2] - 1) if length is None else length
         signal = signal[..., : length // 2 + 1, :]
