@@ -53,6 +53,9 @@ class Buffer {
   /// How many arrays of other libraries share this memory: writable ones, and read-only ones.
   std::atomic<int> outside_writers = 0;
   std::atomic<int> outside_readers = 0;
+  /// Names the present contents, for arrays that are derived from them, or is zero. Whoever may
+  /// write to a buffer that is in use clears it.
+  std::atomic<uint64_t> stamp = 0;
   /// Null unless the buffer is in a mapped file. Set before the buffer is shared.
   const Mapping* mapping = nullptr;
 };

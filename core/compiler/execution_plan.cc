@@ -66,11 +66,12 @@ ExecutionPlan make_execution_plan(const graph::Program& program, const codegen::
   ExecutionPlan execution;
   graph::Program checked = program;
   codegen::Pipeline pipeline(program.sizes);
-  const fusion::Arrays arrays = graph::has_control_flow(program)
-                                    ? link_control_flow(checked, target, pipeline, execution)
-                                    : plan_straight(checked, target, device, pipeline, execution);
+  fusion::Arrays arrays = graph::has_control_flow(program)
+                              ? link_control_flow(checked, target, pipeline, execution)
+                              : plan_straight(checked, target, device, pipeline, execution);
   check_kernels(execution.kernels);
   execution.slots = assign_slots(checked, pipeline, arrays, execution.kernels, execution.commands);
+  execution.preparations = std::move(arrays.preparations);
   std::vector<int>& outputs = execution.slots.of_output;
   for (size_t k = 0; k < execution.checks.size(); ++k) {
     execution.checks[k].slot = outputs[program.outputs.size() + k];

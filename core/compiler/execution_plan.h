@@ -7,6 +7,7 @@
 #include "backends/device.h"
 #include "codegen/ir/kernel/kernel.h"
 #include "codegen/ir/target.h"
+#include "codegen/passes/layout/hoister.h"
 #include "core/compiler/commands.h"
 #include "core/compiler/gather_checks.h"
 #include "core/compiler/parts/part.h"
@@ -38,6 +39,8 @@ struct ExecutionPlan {
   /// How many scalar arguments a run inserts after the sizes, for the counters of its loops.
   int counters = 0;
   Slots slots;
+  /// What is computed before the kernels, from frozen inputs. Their arrays are numbered by slots.
+  std::vector<codegen::Preparation> preparations;
   std::vector<GatherCheck> checks;
   /// For a plan in parts, the scalar arguments that its kernels take in place of the program's.
   std::optional<std::vector<ScalarArgument>> scalars;

@@ -86,7 +86,7 @@ Overwrites find_overwrites(const graph::Program& program, const ExecutionPlan& e
                              steps >= std::max(kLongRun, kStepsForEachByteCopied * bytes))) {
     return {.copied = {written.begin(), written.end()}};
   }
-  return {.is_in_place = !written.empty()};
+  return {.in_place = {written.begin(), written.end()}};
 }
 
 }  // namespace quorem::planning

@@ -10,7 +10,8 @@ namespace quorem::planning {
 /// How a plan treats the donated inputs that its kernels write. A run that writes them in place
 /// cannot be interrupted, since they would hold neither their old values nor their new ones.
 struct Overwrites {
-  bool is_in_place = false;
+  /// The slots that are written in place.
+  std::vector<int> in_place;
   /// Otherwise, the slots to copy before the run, which is long enough to hide the copies' cost.
   std::vector<int> copied;
 };

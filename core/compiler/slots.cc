@@ -149,8 +149,7 @@ class LiveRanges {
 }  // namespace
 
 Slots assign_slots(const graph::Program& program, const codegen::Pipeline& pipeline,
-                   const fusion::Arrays& arrays, std::span<codegen::Kernel> kernels,
-                   Commands& commands) {
+                   fusion::Arrays& arrays, std::span<codegen::Kernel> kernels, Commands& commands) {
   const std::vector<int> owner = fusion::owners_of(arrays, pipeline.arrays.size());
   Slots result;
   std::vector<int> slot_of(owner.size(), -1);
@@ -164,6 +163,13 @@ Slots assign_slots(const graph::Program& program, const codegen::Pipeline& pipel
       add_slot(arrays.of_step[step], input->number);
       is_donated[arrays.of_step[step]] = input->donated;
     }
+  }
+  for (size_t number = 0; number < arrays.preparations.size(); ++number) {
+    codegen::Preparation& preparation = arrays.preparations[number];
+    add_slot(preparation.result, -1);
+    result.slots.back().prepared = static_cast<int>(number);
+    preparation.result = slot_of[preparation.result];
+    for (int& array : preparation.arguments.arrays) array = slot_of[array];
   }
   std::vector<bool> is_output(owner.size());
   for (const int output : program.outputs) is_output[owner[arrays.of_step[output]]] = true;
@@ -187,6 +193,7 @@ Slots assign_slots(const graph::Program& program, const codegen::Pipeline& pipel
       }
       if (slot_of[array] < 0) add_slot(array, -1);
       result.slots[slot_of[array]].is_swapped = is_swapped;
+      result.slots[slot_of[array]].is_read = true;
       *place = slot_of[array];
       std::vector<int>& ending = finished[ranges.last_use[array]];
       if (!is_output[array] && std::ranges::count(ending, array) == 0) ending.push_back(array);
@@ -194,7 +201,7 @@ Slots assign_slots(const graph::Program& program, const codegen::Pipeline& pipel
     for (const int array : finished[event]) {
       if (ranges.is_swapped[array]) {
         spare_swapped.push_back(slot_of[array]);
-      } else if (result.slots[slot_of[array]].input < 0) {
+      } else if (result.slots[slot_of[array]].is_allocated()) {
         unused.add(slot_of[array]);
       }
       if (is_donated[array]) spare.push_back(slot_of[array]);

@@ -114,7 +114,8 @@ std::string to_string(const Primitive& primitive) {
   return std::visit(
       Overloaded{
           [](const Input& input) {
-            return "input " + std::to_string(input.number) + (input.donated ? " donated" : "");
+            return "input " + std::to_string(input.number) + (input.donated ? " donated" : "") +
+                   (input.frozen ? " frozen" : "");
           },
           [](const Constant& constant) { return "constant " + to_string(constant.literal); },
           [](const Parameter& parameter) { return "parameter " + std::to_string(parameter.slot); },

@@ -25,6 +25,8 @@ struct Input {
   int number = -1;
   /// Nothing else can see the buffer, so the run may write over it.
   bool donated = false;
+  /// Most runs are given the same contents, so what is derived from them alone is worth keeping.
+  bool frozen = false;
   bool operator==(const Input&) const = default;
 };
 

@@ -88,6 +88,8 @@ const graph::Program& CompiledPlan::program() const { return state_->program; }
 
 const backends::Device& CompiledPlan::device() const { return *state_->device; }
 
+const ExecutionPlan& CompiledPlan::execution() const { return *state_; }
+
 std::span<const codegen::Kernel> CompiledPlan::kernels() const { return state_->kernels; }
 
 std::span<const Section> CompiledPlan::sections() const { return state_->sections; }
@@ -115,32 +117,35 @@ std::vector<uint32_t> CompiledPlan::words(int kernel) const {
 int64_t CompiledPlan::temporary_bytes() const {
   int64_t total = 0;
   for (const Slot& slot : state_->slots.slots) {
-    if (slot.input < 0 && !slot.is_output) total += codegen::largest(slot.bytes);
+    if (slot.is_allocated() && !slot.is_output) total += codegen::largest(slot.bytes);
   }
   return total;
 }
 
-bool CompiledPlan::runs_in_place() const { return state_->overwrites.is_in_place; }
+bool CompiledPlan::runs_in_place() const { return !state_->overwrites.in_place.empty(); }
 
 void CompiledPlan::compile() const { state_->compiled(); }
 
 std::vector<backends::BufferPointer> CompiledPlan::run(
-    std::span<const backends::BufferPointer> inputs, std::span<const uint64_t> parameters) const {
+    std::span<const backends::BufferPointer> inputs, std::span<const uint64_t> parameters,
+    std::span<const backends::BufferPointer> prepared) const {
   State& state = *state_;
   // All is allocated before anything runs, so that a failure leaves donated inputs as they were.
   absl::InlinedVector<backends::BufferPointer, 8> buffers;
   buffers.reserve(state.slots.slots.size());
   for (const Slot& slot : state.slots.slots) {
-    buffers.push_back(slot.input >= 0
-                          ? inputs[slot.input]
-                          : state.device->allocate(state.value(slot.bytes, parameters)));
+    buffers.push_back(slot.is_allocated()
+                          ? state.device->allocate(state.value(slot.bytes, parameters))
+                      : slot.input >= 0 ? inputs[slot.input]
+                                        : prepared[slot.prepared]);
   }
   for (const int slot : state.overwrites.copied) buffers[slot] = backends::copy_of(*buffers[slot]);
   std::optional<process::Uninterrupted> uninterrupted;
-  if (state.overwrites.is_in_place) {
+  if (runs_in_place()) {
     compile();
     backends::check_mappings(inputs);
     uninterrupted.emplace();
+    for (const int slot : state.overwrites.in_place) buffers[slot]->stamp = 0;
   }
   const std::vector<uint64_t> own_scalars = state.own_scalars(parameters);
   const std::span<const uint64_t> scalars = state.scalars ? own_scalars : parameters;

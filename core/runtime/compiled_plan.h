@@ -11,6 +11,7 @@
 
 namespace quorem::planning {
 
+struct ExecutionPlan;
 struct Section;
 
 /// A program as kernels and buffers for one device. Making it compiles nothing; the first run does.
@@ -24,6 +25,7 @@ class CompiledPlan : public std::enable_shared_from_this<CompiledPlan> {
 
   const graph::Program& program() const;
   const backends::Device& device() const;
+  const ExecutionPlan& execution() const;
   std::span<const codegen::Kernel> kernels() const;
   /// The straight-line pieces of a program with loops or branches. Empty for any other.
   std::span<const Section> sections() const;
@@ -45,9 +47,11 @@ class CompiledPlan : public std::enable_shared_from_this<CompiledPlan> {
 
   /// Returns a buffer for each output. One that is an input unchanged, or the same as another
   /// output, shares that buffer; the rest are new or donated. Throws IndexError for a gather out of
-  /// range. If it throws, the inputs are as they were.
-  std::vector<backends::BufferPointer> run(std::span<const backends::BufferPointer> inputs,
-                                           std::span<const uint64_t> parameters) const;
+  /// range. If it throws, the inputs are as they were. `prepared` has the arrays of its
+  /// preparations.
+  std::vector<backends::BufferPointer> run(
+      std::span<const backends::BufferPointer> inputs, std::span<const uint64_t> parameters,
+      std::span<const backends::BufferPointer> prepared = {}) const;
 
  private:
   struct State;

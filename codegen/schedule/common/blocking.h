@@ -14,6 +14,8 @@ struct Axis {
   Index loop;
   int lanes = 1;
   int unroll = 1;
+  /// Whether an outer loop is partitioned where its conditions change, as the innermost one is.
+  bool peel = false;
 
   int step() const { return lanes * unroll; }
 };
@@ -28,7 +30,7 @@ struct Fetch {
 struct Blocking {
   /// Outermost first.
   std::vector<Axis> loops;
-  /// The reduction's loops. Only the last is vectorised or unrolled.
+  /// The reduction's loops. Only the last is vectorised.
   std::vector<Axis> reduction;
   /// Whether there is enough work to pay for peeling the borders off the interior.
   bool peel = false;

@@ -28,7 +28,7 @@ class NestWriter {
       return store(context, definition_);
     }
     if (level + 1 == axes_.size()) return unswitch(context, kMostTests);
-    run(context, level, {});
+    run(context, level, axes_[level].peel ? conditions_ : std::vector<Index>());
   }
 
  private:

@@ -149,7 +149,7 @@ class Reducer {
 
   Values accumulate(EmitContext& context, Values sums) const {
     if (is_planned_) prefetch_listed(context);
-    for (int step = 0; step < context.innermost().vectors(); ++step) {
+    for (int step = 0; step < context.point_count() / context_.point_count(); ++step) {
       for (size_t output = 0; output < outputs_.size(); ++output) {
         const int point = outputs_[output] + step * context_.point_count();
         Value& sum = sums[step % ways_ * outputs_.size() + output];

@@ -71,7 +71,7 @@ class CpuScheduler final : public Scheduler {
   }
 
   void schedule_alone(const Definition& written) override {
-    const Definition definition = normalise_loops(pipeline_, written, {});
+    const Definition definition = normalise_for_strategy(pipeline_, written, {}, target_);
     const std::unique_ptr<Strategy> strategy = choose_strategy(definition, {}, target_);
     const auto task_work = static_cast<double>(target_.task_work);
     const Tiling tiles =

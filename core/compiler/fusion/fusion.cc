@@ -1,7 +1,10 @@
 #include "core/compiler/fusion/fusion.h"
 
+#include <algorithm>
+#include <utility>
 #include <variant>
 
+#include "codegen/passes/layout/layouts.h"
 #include "core/compiler/fusion/definitions.h"
 #include "core/compiler/fusion/grouping.h"
 #include "core/compiler/fusion/in_place.h"
@@ -29,6 +32,7 @@ Arrays fuse(const graph::Program& program, const codegen::Target& target,
 
   std::vector<bool> kept(pipeline.arrays.size());
   std::vector<bool> expendable(pipeline.arrays.size(), true);
+  std::vector<int> frozen;
   for (size_t step = 0; step < program.steps.size(); ++step) {
     const Reason reason = arrays.reasons[step];
     if (reason == Reason::Requested || reason == Reason::TooComplex) {
@@ -36,13 +40,29 @@ Arrays fuse(const graph::Program& program, const codegen::Target& target,
     }
     const auto* input = std::get_if<graph::Input>(&program.steps[step].primitive);
     if (input != nullptr && !input->donated) expendable[arrays.of_step[step]] = false;
+    if (input != nullptr && input->frozen &&
+        std::ranges::all_of(program.steps[step].shape, &Index::is_constant)) {
+      frozen.push_back(arrays.of_step[step]);
+    }
   }
   for (const int output : program.outputs) {
     kept[arrays.of_step[output]] = true;
     expendable[arrays.of_step[output]] = false;
   }
-  group_stages(pipeline, kept, target);
+  if (target.is_gpu()) {
+    group_stages(pipeline, kept, target);
+  } else {
+    codegen::Hoister hoister(pipeline, frozen);
+    choose_layouts(hoister, kept, target);
+    kept.resize(pipeline.arrays.size(), true);
+    group_stages(pipeline, kept, target);
+    prepare_constants(hoister, target);
+    arrays.preparations = std::move(hoister).preparations();
+  }
   expendable.resize(pipeline.arrays.size());
+  for (const codegen::Preparation& prepared : arrays.preparations) {
+    expendable[prepared.result] = false;
+  }
   arrays.taken_over = update_in_place(pipeline, expendable);
   validate(pipeline);
   return arrays;

@@ -4,6 +4,7 @@
 
 #include "codegen/ir/stage/stage.h"
 #include "codegen/ir/target.h"
+#include "codegen/passes/layout/hoister.h"
 #include "core/compiler/fusion/uses.h"
 #include "core/ir/program.h"
 
@@ -16,6 +17,8 @@ struct Arrays {
   std::vector<int> of_step;
   /// For each array, the one whose memory it takes over, or -1.
   std::vector<int> taken_over;
+  /// The stages that read only frozen inputs, in order. They are not among the pipeline's.
+  std::vector<codegen::Preparation> preparations;
 };
 
 /// For each of `count` arrays, the array that first owned its memory.

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "codegen/ir/stage/analysis.h"
+#include "codegen/passes/layout/panels.h"
 #include "codegen/passes/loops.h"
 #include "codegen/schedule/schedule.h"
 
@@ -31,6 +32,8 @@ struct Group {
   std::vector<Definition> definitions;
   /// For each shared loop of the first definition, the loop that stands for it in each.
   std::vector<std::vector<Index>> shared;
+  /// In place of both, a stage that stays as it is.
+  const Stage* closed = nullptr;
 };
 
 /// The newest producer's loop over an axis that every load indexes by this shared loop, if any.
@@ -160,7 +163,6 @@ Stage to_stage(Pipeline& pipeline, const Group& group) {
 }
 
 Group begin_group(Pipeline& pipeline, const Definition& definition) {
-  if (definition.value->is_ordered()) return {.definitions = {definition}};
   Group group{.definitions = {split_loops(pipeline, definition, {})}};
   for (const Index& loop : group.definitions[0].loops) group.shared.push_back({loop});
   return group;
@@ -238,8 +240,7 @@ std::optional<Group> if_good(Pipeline& pipeline, const Group& group, Group large
 
 std::optional<Group> joined(Pipeline& pipeline, const Group& group, const Definition& producer,
                             const codegen::Target& target) {
-  if (group.definitions.size() == kMostDefinitions) return std::nullopt;
-  if (producer.value->is_ordered() || group.definitions[0].value->is_ordered()) return std::nullopt;
+  if (group.closed != nullptr || group.definitions.size() == kMostDefinitions) return std::nullopt;
   if (piles_up_transposes(pipeline, group, producer)) return std::nullopt;
   Group larger = group;
   larger.definitions.push_back(producer);
@@ -264,32 +265,45 @@ bool saves_too_little(const Group& group) {
   return 8 * saved < codegen::iterations(last.loops) && factors_of(last).has_value();
 }
 
+/// An ordered definition is a stage by itself. So is one that was made for its layouts.
+bool is_closed(const Stage& stage, const codegen::Target& target) {
+  const Definition& last = stage.definitions.back();
+  return stage.definitions.size() > 1 || last.value->is_ordered() || find_prepacked(last, target);
+}
+
 }  // namespace
 
 void group_stages(Pipeline& pipeline, const std::vector<bool>& kept,
                   const codegen::Target& target) {
+  const std::vector<Stage> stages = std::exchange(pipeline.stages, {});
   std::vector<int> writers(pipeline.arrays.size());
-  for (const Stage& stage : pipeline.stages) ++writers[stage.definitions[0].array];
+  for (const Stage& stage : stages) ++writers[stage.definitions.back().array];
   std::vector<std::set<size_t>> readers(pipeline.arrays.size());
   std::vector<Group> groups;
-  for (auto stage = pipeline.stages.rbegin(); stage != pipeline.stages.rend(); ++stage) {
-    const Definition& definition = stage->definitions[0];
+  for (const Stage& stage : std::views::reverse(stages)) {
+    const Definition& definition = stage.definitions.back();
     const std::set<size_t>& own_readers = readers[definition.array];
     if (own_readers.empty() && !kept[definition.array]) continue;
     size_t home = groups.size();
-    if (!kept[definition.array] && writers[definition.array] == 1 && own_readers.size() == 1) {
+    if (is_closed(stage, target)) {
+      groups.push_back({.closed = &stage});
+    } else if (!kept[definition.array] && writers[definition.array] == 1 &&
+               own_readers.size() == 1) {
       if (auto larger = joined(pipeline, groups[*own_readers.begin()], definition, target)) {
         home = *own_readers.begin();
         groups[home] = *std::move(larger);
       }
     }
     if (home == groups.size()) groups.push_back(begin_group(pipeline, definition));
-    for (const Expression load : loads_of(groups[home].definitions.back())) {
-      readers[load->number].insert(home);
+    for (const Definition& reader : stage.definitions) {
+      for (const Expression load : loads_of(reader)) readers[load->number].insert(home);
     }
   }
-  pipeline.stages.clear();
   for (auto group = groups.rbegin(); group != groups.rend(); ++group) {
+    if (group->closed != nullptr) {
+      pipeline.stages.push_back(*group->closed);
+      continue;
+    }
     if (!saves_too_little(*group)) {
       pipeline.stages.push_back(to_stage(pipeline, *group));
       continue;

@@ -9,7 +9,7 @@ namespace quorem::fusion {
 
 /// Producer-consumer fusion, as by Halide's `compute_at`. Moves each definition whose array only
 /// one stage reads, row by row, into that stage, where the array becomes scratch. This makes
-/// softmax, a norm or attention one kernel. Each stage starts with one definition; arrays for which
+/// softmax, a norm or attention one kernel. Stages that are fused already stay so; arrays for which
 /// `kept` is set stay whole.
 void group_stages(codegen::Pipeline& pipeline, const std::vector<bool>& kept,
                   const codegen::Target& target);

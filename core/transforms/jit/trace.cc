@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "backends/copy.h"
+#include "core/compiler/execution_plan.h"
 #include "core/ir/message.h"
 #include "core/ir/sizes.h"
 #include "core/runtime/graph/lineage.h"
@@ -29,6 +30,8 @@ namespace quorem::runtime {
 namespace {
 
 constexpr size_t kMostTraces = 128;
+/// Captured tensors that change before this many runs in a row are being trained.
+constexpr int kMostChanges = 2;
 
 thread_local int tracing_depth = 0;
 
@@ -52,6 +55,20 @@ graph::NodePointer over_storage(DType dtype, Shape shape, std::optional<BlockFor
 }
 
 bool checks_indices(const graph::Step& step) { return graph::may_fail(step.primitive); }
+
+/// Weights in a mapped file stay there, since a copy could not be paged out.
+bool can_freeze(const graph::Node& input) {
+  if (!input.is_realized()) return !graph::is_empty(input.shape());
+  return !input.buffer()->is_volatile() && input.buffer()->mapping == nullptr;
+}
+
+BoundPlan thaw(const BoundPlan& bound, backends::Device& device) {
+  graph::Program program = bound.plan->program();
+  for (graph::Step& step : program.steps) {
+    if (auto* input = std::get_if<graph::Input>(&step.primitive)) input->frozen = false;
+  }
+  return {PlanCache::shared().find(program, device), bound.parameters};
+}
 
 /// Whether two tensors of one rank have the same roles, whatever their sizes.
 bool has_same_names(const roles::RolesPointer& first, const roles::RolesPointer& second) {
@@ -140,7 +157,7 @@ JitTrace::JitTrace(std::span<const Tensor> placeholders, std::span<const Size> d
   backends::Device& device = ops::common_device("jit", traced.results);
   graph::FlatGraph flat = snapshot(outputs, graph::Purpose::Replay, captured);
   const bool may_fail = std::ranges::any_of(flat.program.steps, checks_indices);
-  main_ = plan(std::move(flat), given, donated, device);
+  main_ = plan(std::move(flat), given, donated, device, !traced.writes);
   if (may_fail && !main_.donated.empty()) {
     const graph::NodePointer checks = nothing_of(outputs);
     index_checks_ =
@@ -149,7 +166,8 @@ JitTrace::JitTrace(std::span<const Tensor> placeholders, std::span<const Size> d
 }
 
 JitTrace::Launch JitTrace::plan(graph::FlatGraph flat, std::span<const graph::NodePointer> given,
-                                std::span<const size_t> donated, backends::Device& device) const {
+                                std::span<const size_t> donated, backends::Device& device,
+                                bool may_freeze) const {
   Launch launch;
   {
     const auto lock = graph::lock_graphs();
@@ -178,6 +196,16 @@ JitTrace::Launch JitTrace::plan(graph::FlatGraph flat, std::span<const graph::No
     input->donated = std::ranges::count(donated, launch.sources[input->number]) != 0;
     if (input->donated) launch.donated.push_back(input->number);
   }
+  if (may_freeze && !device.target().is_gpu() && !graph::has_control_flow(flat.program)) {
+    for (graph::Step& step : flat.program.steps) {
+      auto* input = std::get_if<graph::Input>(&step.primitive);
+      if (input == nullptr) continue;
+      const int source = launch.sources[input->number];
+      const bool is_argument = source >= 0 && std::cmp_less(source, arguments_.size());
+      input->frozen = !is_argument && can_freeze(*flat.inputs[input->number]);
+      if (input->frozen && launch.frozen == nullptr) launch.frozen = std::make_unique<Frozen>();
+    }
+  }
   launch.sizes = flat.program.sizes;
   for (const Size& size : launch.sizes) {
     const auto found = std::ranges::find(dims_, size);
@@ -204,6 +232,32 @@ const BoundPlan& JitTrace::Launch::current() const {
   if (!found) return bound;
   auto made = std::make_unique<const BoundPlan>(*std::move(found));
   return specialized->plan.compare_exchange_strong(known, made.get()) ? *made.release() : *known;
+}
+
+JitTrace::Frozen JitTrace::Launch::prepare(const BoundPlan& plan,
+                                           std::span<const backends::BufferPointer> inputs) const {
+  auto lock = process::lock(process::Lock::Traces);
+  Frozen state = *frozen;
+  const bool is_stale = state.arrays != nullptr && !state.arrays->is_current(inputs);
+  frozen->changes = state.changes = is_stale ? state.changes + 1 : 0;
+  if (state.thawed != nullptr || (state.arrays && !is_stale && state.arrays->is_of(*plan.plan))) {
+    return state;
+  }
+  // Stale arrays are freed first. Those of another plan stay, for this one to share.
+  if (is_stale) frozen->arrays = nullptr;
+  lock.unlock();
+  if (is_stale) state.arrays = nullptr;
+  if (state.changes >= kMostChanges) {
+    state.thawed = std::make_shared<const BoundPlan>(thaw(plan, *device));
+  } else {
+    state.arrays =
+        std::make_shared<const PreparedArrays>(*plan.plan, *device, inputs, plan.parameters);
+  }
+  Frozen replaced = state;
+  lock.lock();
+  std::swap(*frozen, replaced);
+  lock.unlock();
+  return state;
 }
 
 bool JitTrace::serves(std::span<const Tensor> arguments) const {
@@ -252,11 +306,18 @@ std::vector<backends::BufferPointer> JitTrace::run(const Launch& launch,
                            buffer.use_count() == 1 && !buffer->is_borrowed();
     lent[k] = is_unseen || buffer->size() == 0 ? buffer : backends::copy_of(*buffer);
   }
-  const BoundPlan& bound = launch.current();
-  std::vector<uint64_t> parameters = bound.parameters;
+  const BoundPlan* bound = &launch.current();
+  Frozen frozen;
+  if (!bound->plan->execution().preparations.empty()) {
+    frozen = launch.prepare(*bound, lent);
+    if (frozen.thawed != nullptr) bound = frozen.thawed.get();
+  }
+  std::vector<uint64_t> parameters = bound->parameters;
   for (size_t k = 0; k < launch.sizes.size(); ++k) parameters[k] = dim_values[launch.size_dims[k]];
 
-  std::vector<backends::BufferPointer> buffers = bound.plan->run(lent, parameters);
+  std::vector<backends::BufferPointer> buffers = bound->plan->run(
+      lent, parameters,
+      frozen.arrays ? frozen.arrays->buffers() : std::span<const backends::BufferPointer>());
   for (backends::BufferPointer& buffer : buffers) {
     if (buffer.use_count() == 0) buffer = source(std::ranges::find(lent, buffer) - lent.begin());
   }

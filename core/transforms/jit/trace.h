@@ -11,6 +11,7 @@
 #include "absl/functional/function_ref.h"
 #include "core/runtime/graph/flatten.h"
 #include "core/runtime/plan_cache.h"
+#include "core/runtime/prepared.h"
 #include "quorem/jit.h"
 
 namespace quorem::runtime {
@@ -39,6 +40,8 @@ struct Traced {
   std::shared_ptr<const void> payload;
   /// Whether its shapes are known to deserve a plan of their own.
   bool is_hot = false;
+  /// Whether the function assigns to state, so that what it captures is not worth freezing.
+  bool writes = false;
 };
 
 /// How a trace depends on a tensor that its function captures.
@@ -88,16 +91,29 @@ class JitTrace {
     std::atomic<const BoundPlan*> plan = nullptr;
   };
 
+  /// What a plan with frozen inputs keeps between runs. Needs the traces' lock.
+  struct Frozen {
+    std::shared_ptr<const PreparedArrays> arrays;
+    /// For how many runs in a row the inputs have changed.
+    int changes = 0;
+    /// Once they change too often, a plan that prepares nothing.
+    std::shared_ptr<const BoundPlan> thawed;
+  };
+
   /// A plan, and where its inputs come from.
   struct Launch {
     /// Counts a run. Returns `bound`, or once its shapes are hot a plan for those alone.
     const BoundPlan& current() const;
+    /// Brings the prepared arrays of `plan` up to date with `inputs`, or thaws it.
+    Frozen prepare(const BoundPlan& plan, std::span<const backends::BufferPointer> inputs) const;
 
     BoundPlan bound;
     backends::Device* device = nullptr;
     int patience = 0;
     /// Null unless `bound` serves other sizes too.
     std::unique_ptr<Specialized> specialized;
+    /// Null unless some input is frozen.
+    std::unique_ptr<Frozen> frozen;
     /// For each input of the plan, its position among the call's, or -1 if it is in `constants`.
     std::vector<int> sources;
     std::vector<backends::BufferPointer> constants;
@@ -109,7 +125,8 @@ class JitTrace {
   };
 
   Launch plan(graph::FlatGraph flat, std::span<const graph::NodePointer> given,
-              std::span<const size_t> donated, backends::Device& device) const;
+              std::span<const size_t> donated, backends::Device& device,
+              bool may_freeze = false) const;
   /// Computes the inputs that the plans read. Returns a copy of `inputs` if some had to be replaced
   /// by snapshots, and nothing if they can be used as they are.
   std::optional<std::vector<Tensor>> prepare(std::span<const Tensor> inputs) const;

@@ -62,6 +62,7 @@ struct Loan {
       : buffer(std::move(lent)),
         count(may_write ? buffer->outside_writers : buffer->outside_readers) {
     ++count;
+    if (may_write) buffer->stamp = 0;
   }
   Loan(const Loan&) = delete;
   Loan& operator=(const Loan&) = delete;

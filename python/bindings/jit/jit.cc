@@ -191,7 +191,8 @@ class JittedCall {
         replay->traced_aliasing = replay->aliasing(tensors_, values_);
       }
       runtime::Traced made{.results = Arguments("jit").tensors(traced.attr("results")),
-                           .is_hot = is_hot};
+                           .is_hot = is_hot,
+                           .writes = traced.attr("writes").cast<bool>()};
       add_captured(*replay, made.captured);
       made.payload = std::move(replay);
       return made;

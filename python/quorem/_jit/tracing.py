@@ -47,6 +47,8 @@ class Traced:
     is_reusable: bool
     #: Whether the function could be traced with Dims for some sizes, and nobody could tell.
     may_hide_dims: bool
+    #: Whether it gives new values to tensors that it captures.
+    writes: bool
 
 
 @dataclasses.dataclass(frozen=True)
@@ -145,6 +147,7 @@ def trace(
         depends_on_aliasing,
         is_reusable,
         is_reusable and recorder.is_discreet() and not run.shows_sizes,
+        effects.has_tensors(),
     )
 
 

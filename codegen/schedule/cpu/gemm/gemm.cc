@@ -1,12 +1,14 @@
 #include "codegen/schedule/cpu/gemm/gemm.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
 #include <optional>
 #include <utility>
 
 #include "codegen/ir/stage/analysis.h"
+#include "codegen/passes/layout/panels.h"
 #include "codegen/passes/loops.h"
 #include "codegen/schedule/common/loop_nest.h"
 #include "codegen/schedule/common/prefetch.h"
@@ -14,6 +16,7 @@
 #include "codegen/schedule/cpu/gemm/dots.h"
 #include "codegen/schedule/cpu/gemm/layout.h"
 #include "codegen/schedule/cpu/gemm/packing.h"
+#include "quorem/symbolic/simplify.h"
 
 namespace quorem::codegen {
 
@@ -36,6 +39,10 @@ constexpr double kStreamedTermsPerRow = 64;
 /// A tile reuses its packed rows for at most this many bands of columns (see `band_`), and may use
 /// as much memory as that many bands do.
 constexpr double kBandsInTile = 8;
+/// A band of prepacked panels takes this part of the cache, and so many blocks of rows share the
+/// prefetching of the next.
+constexpr double kPrepackedBands = 4;
+constexpr int64_t kPrefetchingBlocks = 4;
 
 struct Area {
   double height = 1;
@@ -86,17 +93,25 @@ class ContractionStrategy final : public Strategy {
       turn_ = target.terms_in_turn;
     }
     for (const Index& loop : definition.loops) {
-      if (loop != layout_.columns && std::ranges::count(layout_.rows, loop) == 0) {
+      if (loop != layout_.columns && std::ranges::count(layout_.rows, loop) == 0 &&
+          std::ranges::count(layout_.outer_columns, loop) == 0) {
         tiles_.push_back({loop, 1});
       }
     }
-    layout_.streams_panel ? tile_for_stream(domain, target) : tile_for_cache(domain, target);
+    if (layout_.prepacked > 0) {
+      tile_for_prepacked(domain, target);
+    } else if (layout_.streams_panel) {
+      tile_for_stream(domain, target);
+    } else {
+      tile_for_cache(domain, target);
+    }
   }
 
   const char* name() const override { return "contraction"; }
   Tiling output_tiles() const override { return tiles_; }
   Tiling term_tiles() const override {
-    return grow(unit_tiles(terms_), {}, outputs_ <= kFewOutputs ? depth_ : iterations(terms_));
+    const bool splits = outputs_ <= kFewOutputs && layout_.prepacked == 0;
+    return grow(unit_tiles(terms_), {}, splits ? depth_ : iterations(terms_));
   }
 
   void write(Workspace& workspace, const Definition& definition,
@@ -195,6 +210,40 @@ class ContractionStrategy final : public Strategy {
     tiles_.push_back({layout_.columns, round_up(width, band_)});
   }
 
+  /// Tiles for prepacked panels. Nothing is lost by small ones, unless each must pack its rows.
+  void tile_for_prepacked(const IterationDomain& domain, const Target& target) {
+    const int bytes = target.vector_bytes / layout_.lanes;
+    const double cached = static_cast<double>(target.level2_bytes) * target.cached_share / bytes;
+    depth_ = static_cast<double>(target.contraction_depth);
+    const double chunks = tile_count(grow(unit_tiles(terms_), domain, depth_), domain);
+    const double depth = domain.volume(terms_) / chunks;
+    const auto panels = static_cast<int64_t>(cached / kPrepackedBands / depth / block_width());
+    band_ = block_width() * (chunks > 1 ? 1 : std::max<int64_t>(panels, 1));
+
+    const Area whole{domain.volume(layout_.rows),
+                     domain.volume(layout_.outer_columns) * static_cast<double>(width_)};
+    const double share = layout_.packs_rows ? packed_share(layout_.row_overlaps, domain) : 1;
+    Area most{std::max(cached / (depth * share), kRowsToHideReading), static_cast<double>(band_)};
+    if (layout_.packs_rows) {
+      // A symbolic count of rows may turn out to be one tile, so the columns must feed the threads.
+      const auto is_fixed = [](const Index& loop) { return extent(loop).is_constant(); };
+      most.width = whole.width / (std::ranges::all_of(layout_.rows, is_fixed) ? 1 : target.threads);
+    }
+    const Area least{static_cast<double>(layout_.unroll), static_cast<double>(block_width())};
+    const Area tile = choose_tile(layout_, whole, tile_count(tiles_, domain), least, most,
+                                  domain.partial_loops().empty() ? target.threads : 1);
+    Tiling rows = unit_tiles(layout_.rows);
+    rows.back().size = layout_.unroll;
+    for (const Tile& part : grow(rows, domain, tile.height)) tiles_.push_back(part);
+    const double outer = std::floor(tile.width / static_cast<double>(width_));
+    for (const Tile& part : grow(unit_tiles(layout_.outer_columns), domain, outer)) {
+      tiles_.push_back(part);
+    }
+    const int64_t width = std::min<int64_t>(std::llround(tile.width), width_);
+    band_ = round_up(divide_up(width, divide_up(width, band_)), block_width());
+    tiles_.push_back({layout_.columns, round_up(width, band_)});
+  }
+
   void write_chunk(Workspace& workspace, Definition definition,
                    const IterationDomain& domain) const {
     if (layout_.rows_are_strided) {
@@ -204,18 +253,21 @@ class ContractionStrategy final : public Strategy {
       definition = pack_factor(workspace, definition, 1 - layout_.panel, packing, domain);
     } else if (layout_.packs_rows) {
       Packing packing{.order = layout_.rows, .overlaps = layout_.row_overlaps};
-      // A convolution's input is packed as an image for each channel. Other rows are packed with
-      // their terms contiguous.
-      packing.order.insert(packing.overlaps.empty() ? packing.order.end() : packing.order.begin(),
-                           terms_.begin(), terms_.end());
+      // A convolution's input keeps its channels first or last. Other rows are packed with their
+      // terms contiguous.
+      const bool has_planes =
+          std::ranges::count(packing.overlaps, terms_.back(), &Overlap::term) != 0;
+      packing.order.insert(has_planes ? packing.order.begin() : packing.order.end(), terms_.begin(),
+                           terms_.end());
       definition = pack_factor(workspace, definition, 1 - layout_.panel, packing, domain);
     }
     Packing packing{.order = terms_, .overlaps = layout_.panel_overlaps, .lanes = layout_.lanes};
     packing.order.push_back(layout_.columns);
     if (packing.overlaps.empty()) packing.panel_width = block_width();
     if (layout_.panel_is_strided) packing.streams = workspace.target().streams;
-    const Tile band{layout_.columns, band_};
-    workspace.for_tiles({&band, 1}, domain, [&](const IterationDomain& part) {
+    Tiling band = unit_tiles(layout_.outer_columns);
+    band.push_back({layout_.columns, band_});
+    workspace.for_tiles(band, domain, [&](const IterationDomain& part) {
       if (!layout_.packs_panel) return write_blocks(workspace, definition, part);
       write_blocks(workspace, pack_factor(workspace, definition, layout_.panel, packing, part),
                    part);
@@ -268,6 +320,48 @@ class ContractionStrategy final : public Strategy {
     }
   }
 
+  /// Prepacked weights come from memory. While the blocks of rows pass through one band, each
+  /// prefetches its share of the next.
+  void prefetch_next_band(Workspace& workspace, Expression sum, const IterationDomain& domain,
+                          Blocking& blocking) const {
+    const std::optional<Product> product = product_of(sum);
+    if (!product || !is_uncached(workspace, product->factors[layout_.panel]->number)) return;
+    const Expression panel = product->factors[layout_.panel];
+    const auto address_at = [&](const Index& column, bool is_first_term) {
+      symbolic::Substitution values = {{layout_.columns, column}};
+      if (is_first_term) {
+        for (const Index& term : sum->indices) values.emplace_back(term, domain[term].begin);
+      }
+      return simplify(substitute(panel->indices[0], values));
+    };
+    const Index start = address_at(domain[layout_.columns].begin, true);
+    const Index own =
+        address_at(floor_divide(layout_.columns, block_width()) * block_width(), false);
+    const auto size = static_cast<int64_t>(domain.volume(sum->indices)) * band_;
+    const bool is_alone = band_ == tiles_.back().size;
+    const Index next = start + (is_alone ? size : layout_.prepacked * band_ / block_width());
+
+    Index block;
+    int64_t blocks = 1;
+    for (const Index& loop : layout_.rows) {
+      const int step = loop == layout_.rows.back() ? layout_.unroll : 1;
+      const int64_t count = divide_up(domain[loop].size, step);
+      block = block * count + floor_divide(loop - domain[loop].begin, step);
+      blocks *= count;
+    }
+    // Only the first few blocks prefetch, since a tile may have fewer rows than it has room for.
+    const int64_t sharers =
+        std::bit_floor(static_cast<uint64_t>(std::min(blocks, kPrefetchingBlocks)));
+    const Index progress = minimum(block, sharers - 1) * size + own - start;
+    const int64_t line = kLineBytes / itemsize(panel->dtype);
+    const int64_t each_turn = int64_t{blocking.reduction.back().unroll} * block_width() / sharers;
+    for (int64_t offset = 0; offset < each_turn; offset += line) {
+      blocking.prefetches.push_back(
+          {panel->number, next + simplify(floor_divide(progress, sharers)) + offset});
+    }
+    workspace.set_fetched(panel->number);
+  }
+
   void write_blocks(Workspace& workspace, Definition definition,
                     const IterationDomain& domain) const {
     // Packing may have left the reduction's loops contiguous in both factors.
@@ -277,7 +371,7 @@ class ContractionStrategy final : public Strategy {
     Blocking blocking{.peel = true};
     for (const Tile& tile : tiles_) blocking.loops.push_back({tile.loop});
     blocking.loops.back() = {layout_.columns, layout_.lanes, layout_.vectors};
-    (blocking.loops.end() - 2)->unroll = layout_.unroll;
+    std::ranges::find(blocking.loops, layout_.rows.back(), &Axis::loop)->unroll = layout_.unroll;
     if (layout_.streams_panel) {
       // Columns go outside, so all the rows use one block of the panel while the next arrives.
       const auto rows = blocking.loops.end() - 1 - std::ssize(layout_.rows);
@@ -285,7 +379,11 @@ class ContractionStrategy final : public Strategy {
     }
     if (const Expression sum = reduction_of(definition)) {
       blocking.reduction = block_terms(sum, domain);
-      plan_prefetches(workspace, sum, domain, blocking);
+      if (layout_.prepacked > 0) {
+        prefetch_next_band(workspace, sum, domain, blocking);
+      } else {
+        plan_prefetches(workspace, sum, domain, blocking);
+      }
     }
     write_loop_nest(workspace, definition, domain, blocking);
   }
@@ -318,13 +416,16 @@ std::unique_ptr<Strategy> contraction_strategy(const Definition& definition,
                                                const IterationDomain& domain,
                                                const Target& target) {
   const std::optional<Factors> factors = factors_of(definition);
-  if (!factors || work(definition) * 32 < static_cast<double>(target.task_work) ||
-      !has_reuse(*factors, domain.volume(reduction_of(definition)->indices), domain)) {
+  if (!factors) return nullptr;
+  const bool is_prepacked = find_prepacked(definition, target).has_value();
+  if (!is_prepacked &&
+      (work(definition) * 32 < static_cast<double>(target.task_work) ||
+       !has_reuse(*factors, domain.volume(reduction_of(definition)->indices), domain))) {
     return nullptr;
   }
   std::optional<ContractionLayout> layout = choose_layout(definition, *factors, domain, target);
   std::optional<DotLayout> dots = lay_out_dots(definition, *factors, domain, target);
-  if (layout && dots && dots->cost < layout->cost) {
+  if (!is_prepacked && layout && dots && dots->cost < layout->cost) {
     return dot_strategy(definition, *std::move(dots), domain, target);
   }
   if (!layout) return nullptr;

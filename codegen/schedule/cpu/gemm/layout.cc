@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "codegen/ir/stage/analysis.h"
+#include "codegen/passes/layout/panels.h"
 #include "codegen/schedule/cpu/strategies/blocking.h"
 
 namespace quorem::codegen {
@@ -50,6 +51,7 @@ double size_register_block(ContractionLayout& layout, int most_rows, const Itera
   const int usual = target.block_vectors;
   double least = std::numeric_limits<double>::infinity();
   for (int vectors = 1; vectors <= std::min<int64_t>(available, std::max(usual, 3)); ++vectors) {
+    if (layout.prepacked > 0 && vectors != usual) continue;
     const int fitting = std::min(target.vector_registers * 3 / 4 / vectors, most_rows);
     const int64_t unroll = divide_up(height, divide_up(height, fitting));
     double time = covering(available, vectors, [&](int64_t across) {
@@ -65,12 +67,17 @@ double size_register_block(ContractionLayout& layout, int most_rows, const Itera
 }
 
 ContractionLayout lay_out(const Definition& definition, const Factors& factors, int panel,
-                          const Index& columns, const IterationDomain& domain,
+                          const Index& columns, int64_t prepacked, const IterationDomain& domain,
                           const Target& target) {
   ContractionLayout layout{.panel = panel,
                            .columns = columns,
                            .rows = panel == 0 ? factors.right_loops : factors.left_loops,
-                           .lanes = target.vector_bytes / itemsize(factors.left->dtype)};
+                           .lanes = target.vector_bytes / itemsize(factors.left->dtype),
+                           .prepacked = prepacked};
+  if (prepacked > 0) {
+    layout.outer_columns = panel == 0 ? factors.left_loops : factors.right_loops;
+    std::erase(layout.outer_columns, columns);
+  }
   std::ranges::stable_sort(layout.rows, {}, [&](const Index& loop) {
     return std::min<int64_t>(domain[loop].size, 4 * kMostRows);
   });
@@ -85,8 +92,8 @@ ContractionLayout lay_out(const Definition& definition, const Factors& factors, 
     return std::abs(stride_of(factor->indices[0], terms.back()).step);
   };
 
-  const bool contiguous =
-      is_plain(panel_factor) && stride_of(panel_factor->indices[0], columns).step == 1;
+  const bool contiguous = prepacked == 0 && is_plain(panel_factor) &&
+                          stride_of(panel_factor->indices[0], columns).step == 1;
   const int bytes = itemsize(panel_factor->dtype);
   const bool is_large = depth * width * bytes > static_cast<double>(target.level2_bytes);
   const int64_t two_blocks = int64_t{2} * target.block_vectors * layout.lanes;
@@ -101,7 +108,7 @@ ContractionLayout lay_out(const Definition& definition, const Factors& factors, 
 
   layout.panel_is_strided = contiguous && term_distance(panel_factor) > int64_t{2} * block_width;
   layout.packs_panel =
-      !layout.streams_panel &&
+      prepacked == 0 && !layout.streams_panel &&
       (!contiguous || (layout.panel_is_strided && (is_large || height > 2 * layout.unroll)));
   layout.packs_rows = !is_plain(row_factor) ||
                       (term_distance(row_factor) > int64_t{2} * block_width && width > block_width);
@@ -165,11 +172,15 @@ DType dtype_of_totals(const Definition& definition, double chunks, const Target&
 std::optional<ContractionLayout> choose_layout(const Definition& definition, const Factors& factors,
                                                const IterationDomain& domain,
                                                const Target& target) {
+  if (const std::optional<Prepacked> found = find_prepacked(definition, target)) {
+    return lay_out(definition, factors, found->side, found->columns, found->panel_size, domain,
+                   target);
+  }
   std::optional<ContractionLayout> best;
   for (const int panel : {1, 0}) {
     for (const Index& columns : panel == 0 ? factors.left_loops : factors.right_loops) {
       if (domain[columns].size == 1) continue;
-      ContractionLayout layout = lay_out(definition, factors, panel, columns, domain, target);
+      ContractionLayout layout = lay_out(definition, factors, panel, columns, 0, domain, target);
       if (!best || layout.cost < best->cost) best = std::move(layout);
     }
   }

@@ -22,6 +22,9 @@ struct ContractionLayout {
   int lanes = 1;
   int vectors = 1;
   int unroll = 1;
+  /// If the panel is prepacked, the elements that one has; and its own loops outside the columns.
+  int64_t prepacked = 0;
+  std::vector<Index> outer_columns;
   bool packs_panel = false;
   bool packs_rows = false;
   /// The panel's columns are contiguous, but its terms are far apart.

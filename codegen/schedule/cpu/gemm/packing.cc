@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <numeric>
 #include <optional>
 #include <ranges>
 #include <utility>
@@ -16,59 +15,9 @@ namespace quorem::codegen {
 
 namespace {
 
-/// Nothing if `index` is not linear in `loop`.
-std::optional<int64_t> coefficient_of(const Index& index, const Index& loop) {
-  const Index part = part_with(index, loop);
-  return part.is_constant() ? 0 : multiple_of(part, loop);
-}
-
-std::optional<Overlap> overlap_of(Expression factor, const Index& output, const Index& term) {
-  std::optional<Overlap> found;
-  for (const Expression node : nodes_of(factor)) {
-    std::vector<Index> indices = node->indices;
-    std::ranges::copy(node->predicate.conditions(), std::back_inserter(indices));
-    for (const Index& index : indices) {
-      const std::optional<int64_t> along = coefficient_of(index, output);
-      const std::optional<int64_t> within = coefficient_of(index, term);
-      if (!along || !within) return std::nullopt;
-      if (*along == 0 && *within == 0) continue;
-      const int64_t common = std::gcd(*along, *within) * (*along < 0 ? -1 : 1);
-      const Overlap here{output, term, *along / common, *within / common};
-      if (here.step <= 0 || here.dilation <= 0) return std::nullopt;
-      if (found && (found->step != here.step || found->dilation != here.dilation)) {
-        return std::nullopt;
-      }
-      found = here;
-    }
-  }
-  if (!found) return std::nullopt;
-  const bool overlapping = (found->dilation == 1 && bounds(extent(term)).lower > found->step) ||
-                           (found->step == 1 && bounds(extent(output)).lower > found->dilation);
-  return overlapping ? found : std::nullopt;
-}
-
-Index combined(const Overlap& overlap, const Index& output, const Index& term) {
-  return output * overlap.step + term * overlap.dilation;
-}
-
 int64_t span_of(const Overlap& overlap, const IterationDomain& domain) {
-  return combined(overlap, domain[overlap.output].size - 1, domain[overlap.term].size - 1)
-             .offset() +
+  return overlap.position(domain[overlap.output].size - 1, domain[overlap.term].size - 1).offset() +
          1;
-}
-
-Expression in_terms_of(ExpressionPool& pool, Expression factor, const Overlap& overlap,
-                       const Index& joint) {
-  const Index surplus = combined(overlap, overlap.output, overlap.term) - joint;
-  const auto convert = [&](const Index& index) {
-    return index - surplus * (coefficient_of(index, overlap.output).value_or(0) / overlap.step);
-  };
-  return pool.rewrite(factor, [&](ExpressionNode& node) {
-    std::ranges::transform(node.indices, node.indices.begin(), convert);
-    std::vector<Index> conditions;
-    std::ranges::transform(node.predicate.conditions(), std::back_inserter(conditions), convert);
-    node.predicate = Predicate(std::move(conditions));
-  });
 }
 
 /// Zeroes the last vector of each row, the first at `start`. Its padding lanes are multiplied too,
@@ -169,25 +118,6 @@ Expression pack_panels(Workspace& workspace, Expression factor, const Packing& p
 
 }  // namespace
 
-std::vector<Overlap> overlaps_of(Expression factor, const std::vector<Index>& outputs,
-                                 const std::vector<Index>& terms) {
-  std::vector<Overlap> found;
-  // With no padding to tell them apart, an image's rows also match its columns' taps. The true pair
-  // has the least steps.
-  for (const Index& term : terms) {
-    std::optional<Overlap> best;
-    for (const Index& output : outputs) {
-      if (std::ranges::count(found, output, &Overlap::output) != 0) continue;
-      const std::optional<Overlap> overlap = overlap_of(factor, output, term);
-      if (overlap && (!best || overlap->step + overlap->dilation < best->step + best->dilation)) {
-        best = overlap;
-      }
-    }
-    if (best) found.push_back(*best);
-  }
-  return found;
-}
-
 double packed_share(const std::vector<Overlap>& overlaps, const IterationDomain& domain) {
   double share = 1;
   for (const Overlap& overlap : overlaps) {
@@ -215,16 +145,16 @@ Expression pack(Workspace& workspace, Expression factor, const Packing& packing,
   symbolic::Substitution meanings;
   for (const Overlap& overlap : packing.overlaps) {
     const Index joint =
-        pool.variable("u", 0, combined(overlap, overlap.output.upper(), overlap.term.upper()));
+        pool.variable("u", 0, overlap.position(overlap.output.upper(), overlap.term.upper()));
     factor = in_terms_of(pool, factor, overlap, joint);
     std::ranges::replace(order, overlap.output, joint);
     std::erase(order, overlap.term);
-    meanings.emplace_back(joint, combined(overlap, overlap.output, overlap.term));
+    meanings.emplace_back(joint, overlap.position(overlap.output, overlap.term));
     if (domain.is_whole(overlap.output) && domain.is_whole(overlap.term)) continue;
     const Range output = domain[overlap.output];
     const Range term = domain[overlap.term];
-    elements = elements.with(joint, {.begin = combined(overlap, output.begin, term.begin),
-                                     .end = combined(overlap, output.end - 1, term.end - 1) + 1,
+    elements = elements.with(joint, {.begin = overlap.position(output.begin, term.begin),
+                                     .end = overlap.position(output.end - 1, term.end - 1) + 1,
                                      .size = span_of(overlap, domain),
                                      .aligned = false});
   }

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "codegen/passes/layout/overlaps.h"
 #include "codegen/schedule/common/workspace.h"
 
 // GEMM packing: copies a factor into scratch, in the order in which the microkernel reads it.
@@ -12,19 +13,6 @@ namespace quorem::codegen {
 constexpr double kCopyCost = 3;
 constexpr double kTransposeCost = 10;
 constexpr double kGatherCost = 40;
-
-/// A sliding window: an output loop and a reduction loop that a factor uses only as `step*output +
-/// dilation*term`, as a convolution's input does. It is packed once, not as im2col.
-struct Overlap {
-  Index output;
-  Index term;
-  int64_t step = 1;
-  int64_t dilation = 1;
-};
-
-/// Finds only overlaps whose windows cover every element, so that packing reads nothing extra.
-std::vector<Overlap> overlaps_of(Expression factor, const std::vector<Index>& outputs,
-                                 const std::vector<Index>& terms);
 
 /// The packed size when each overlap is stored once, as a fraction of the im2col size.
 double packed_share(const std::vector<Overlap>& overlaps, const IterationDomain& domain);

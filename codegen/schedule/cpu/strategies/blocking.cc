@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 #include <cstdlib>
+#include <iterator>
 #include <limits>
 #include <optional>
 #include <span>
@@ -21,6 +22,7 @@ constexpr int kMostVectors = 32;
 constexpr int kMostTransposedLanes = 16;
 /// A reduction this short is fully unrolled.
 constexpr int kShortReduction = 8;
+constexpr int kSmallWindow = 9;
 /// So is a map's row of this few vectors, if each takes little work.
 constexpr int kShortRow = 4;
 constexpr double kLittleWork = 48;
@@ -48,6 +50,7 @@ class Estimator {
           std::ranges::any_of(reduced_, [&](const Index& loop) { return node->depends_on(loop); });
       if (node->kind == ExpressionNode::Kind::Load)
         references_.push_back({node->indices[0], inside});
+      std::ranges::copy(node->predicate.conditions(), std::back_inserter(tests_));
       if (node->kind == ExpressionNode::Kind::Lookup) lookups_.push_back(node->operands[0]);
       if (node->kind == ExpressionNode::Kind::Apply) {
         (inside ? term_work_ : output_work_) += cost(node->operation, node->operands[0]->dtype);
@@ -105,6 +108,14 @@ class Estimator {
     return std::ranges::any_of(references_, [&](const Reference& reference) {
       return reference.in_reduction && !depends_on(reference.address, loop);
     });
+  }
+
+  /// Whether the value tests `loop`; and whether it tests it alone, to choose among formulas.
+  bool tests(const Index& loop) const {
+    return std::ranges::any_of(tests_, [&](const Index& test) { return depends_on(test, loop); });
+  }
+  bool selects_by(const Index& loop) const {
+    return std::ranges::count(tests_, std::vector{loop}, symbolic::variables) != 0;
   }
 
   /// Whether the stores along `loop` are whole cache lines, and worth making non-temporal.
@@ -175,6 +186,7 @@ class Estimator {
   std::vector<Index> reduced_;
   std::vector<Reference> references_;
   std::vector<Expression> lookups_;
+  std::vector<Index> tests_;
   double trips_ = 1;
   double term_work_ = 0;
   double output_work_ = 0;
@@ -233,6 +245,19 @@ void order_for_memory(Blocking& blocking, const Estimator& estimator, const Targ
   }
 }
 
+/// A small window, as of a pool or a depthwise convolution, is too short a sum to hide its own
+/// latency. So neighbouring windows are computed together, and the borders get code of their own.
+void block_stencil(Blocking& blocking, const Estimator& estimator, const Target& target) {
+  const auto outer = std::span(blocking.loops).first(blocking.loops.size() - 1);
+  outer.back().unroll = at_most(estimator.size(outer.back().loop), target.accumulators / 2);
+  Axis& rows = blocking.reduction.end()[-2];
+  if (estimator.size(rows.loop) * blocking.reduction.back().unroll > kSmallWindow) return;
+  rows.unroll = static_cast<int>(estimator.size(rows.loop));
+  for (Axis& axis : outer.last(std::min<size_t>(outer.size(), 2))) {
+    axis.peel = estimator.tests(axis.loop);
+  }
+}
+
 void block_along_outputs(Blocking& blocking, const Estimator& estimator, const Target& target) {
   const Axis vector = blocking.loops.back();
   int vectors = 1;
@@ -245,6 +270,16 @@ void block_along_outputs(Blocking& blocking, const Estimator& estimator, const T
   const int64_t available = divide_up(estimator.size(vector.loop), vector.lanes);
   if (blocking.reduction.empty()) {
     if (!blocking.peel) return;
+    // Unrolling a short loop that selects a formula removes the tests, and shares common terms.
+    for (Axis& axis : std::span(blocking.loops).first(blocking.loops.size() - 1)) {
+      const int64_t size = estimator.size(axis.loop);
+      if (axis.unroll > 1 || size > kShortRow || !estimator.selects_by(axis.loop) ||
+          vectors * size > kMostVectors) {
+        continue;
+      }
+      axis.unroll = static_cast<int>(size);
+      vectors *= axis.unroll;
+    }
     if (vectors == 1 && available <= kShortRow &&
         estimator.vector_cost(vector.loop) * vector.lanes <= kLittleWork) {
       blocking.loops.back().unroll = static_cast<int>(available);
@@ -259,6 +294,8 @@ void block_along_outputs(Blocking& blocking, const Estimator& estimator, const T
   if (last.unroll == 1) {
     blocking.loops.back().unroll = at_most(available, target.accumulators / 2);
     last.unroll = target.accumulators / 2 / blocking.loops.back().unroll;
+  } else if (blocking.loops.size() > 1 && blocking.reduction.size() > 1) {
+    block_stencil(blocking, estimator, target);
   }
 }
 

@@ -1,11 +1,20 @@
 #include "codegen/schedule/cpu/strategies/strategy.h"
 
+#include "codegen/passes/layout/panels.h"
 #include "codegen/passes/loops.h"
 #include "codegen/schedule/cpu/gemm/gemm.h"
 #include "codegen/schedule/cpu/strategies/blocking.h"
 #include "codegen/schedule/cpu/strategies/row.h"
 
 namespace quorem::codegen {
+
+Definition normalise_for_strategy(Pipeline& pipeline, const Definition& definition,
+                                  const IterationDomain& domain, const Target& target) {
+  std::vector<Index> fixed = domain.partial_loops();
+  if (const auto prepacked = find_prepacked(definition, target))
+    fixed.push_back(prepacked->columns);
+  return normalise_loops(pipeline, definition, fixed);
+}
 
 std::unique_ptr<Strategy> choose_strategy(const Definition& definition,
                                           const IterationDomain& domain, const Target& target) {
@@ -17,7 +26,7 @@ std::unique_ptr<Strategy> choose_strategy(const Definition& definition,
 void write_definition(Workspace& workspace, const Definition& definition,
                       const IterationDomain& domain) {
   const Definition normal =
-      normalise_loops(workspace.pipeline(), definition, domain.partial_loops());
+      normalise_for_strategy(workspace.pipeline(), definition, domain, workspace.target());
   choose_strategy(normal, domain, workspace.target())->write(workspace, normal, domain);
 }
 

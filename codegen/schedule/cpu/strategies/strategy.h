@@ -27,6 +27,10 @@ class Strategy {
                      const IterationDomain& domain) const = 0;
 };
 
+/// `normalise_loops`, but for the loops that `domain` cuts and the columns of prepacked weights.
+Definition normalise_for_strategy(Pipeline& pipeline, const Definition& definition,
+                                  const IterationDomain& domain, const Target& target);
+
 /// Chooses by access pattern alone, never by the op. The definition's loops must be normalised.
 std::unique_ptr<Strategy> choose_strategy(const Definition& definition,
                                           const IterationDomain& domain, const Target& target);

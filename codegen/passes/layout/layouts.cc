@@ -1,0 +1,325 @@
+#include "codegen/passes/layout/layouts.h"
+
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <set>
+#include <utility>
+
+#include "codegen/ir/stage/analysis.h"
+#include "codegen/passes/layout/overlaps.h"
+#include "codegen/passes/layout/panels.h"
+#include "codegen/passes/layout/winograd.h"
+#include "codegen/passes/loops.h"
+#include "symbolic/process/interruption.h"
+
+namespace quorem::codegen {
+
+namespace {
+
+/// Weights that change are packed on every run, which pays only if so many rows meet them.
+constexpr double kRowsToPackEachRun = 160;
+/// A part of a value is worth an array of its own only if it is read this many times over.
+constexpr double kLeastRereads = 4;
+
+/// The factor of a contraction that holds its weights.
+struct Weights {
+  int side = 0;
+  Expression factor = nullptr;
+  Expression other = nullptr;
+  /// The loops that only the weights use, and those that only the other factor does.
+  std::vector<Index> own;
+  std::vector<Index> rows;
+};
+
+Weights weights_at(const Factors& factors, int side) {
+  if (side == 0) return {0, factors.left, factors.right, factors.left_loops, factors.right_loops};
+  return {1, factors.right, factors.left, factors.right_loops, factors.left_loops};
+}
+
+double value_count(Expression expression) { return iterations(expression->free); }
+
+/// Whether `weights` are constant, and there is room for a copy that is `growth` times as large.
+bool claim_constant(Hoister& hoister, Expression weights, double growth = 1) {
+  return hoister.is_constant(weights) && hoister.is_compact(weights, value_count(weights)) &&
+         hoister.reserve(growth * value_count(weights) * itemsize(weights->dtype));
+}
+
+bool fills_a_vector(const Index& loop, DType dtype, const Target& target) {
+  return extent(loop).is_constant() &&
+         extent(loop).offset() * itemsize(dtype) >= target.vector_bytes;
+}
+
+Definition with_packed_weights(Hoister& hoister, Definition definition, const Weights& weights,
+                               const Index& columns, const Target& target) {
+  ExpressionPool& pool = hoister.pipeline().pool;
+  const Expression sum = reduction_of(definition);
+  Product product = product_of(sum).value();
+  product.factors[weights.side] =
+      pack_in_panels(hoister, weights.factor, columns,
+                     in_memory_order(hoister.pipeline(), weights.other, sum->indices), target);
+  definition.value = pool.replace(definition.value, sum, with_product(pool, sum, product));
+  return definition;
+}
+
+/// Replaces each largest part of the value for which `is_wanted` holds, and that is read again and
+/// again, by an array of its own. `fastest`, if the part uses it, is that array's last axis.
+void hoist_parts(Hoister& hoister, Definition& definition, const Index& fastest,
+                 const auto& is_wanted) {
+  Pipeline& pipeline = hoister.pipeline();
+  std::vector<Index> loops = definition.loops;
+  if (const Expression sum = reduction_of(definition)) {
+    loops.insert(loops.end(), sum->indices.begin(), sum->indices.end());
+  }
+  const auto is_loop = [&](const Index& variable) {
+    return std::ranges::count(loops, variable) != 0 && extent(variable).is_constant();
+  };
+  std::vector<Expression> parts;
+  std::vector<Expression> pending = {definition.value};
+  std::set<Expression> seen;
+  while (!pending.empty()) {
+    const Expression node = pending.back();
+    pending.pop_back();
+    if (node->free.empty() || !seen.insert(node).second) continue;
+    const double count = value_count(node);
+    if (kLeastRereads * count <= iterations(loops) && std::ranges::all_of(node->free, is_loop) &&
+        hoister.is_compact(node, count) && is_wanted(node)) {
+      parts.push_back(node);
+    } else {
+      pending.insert(pending.end(), node->operands.begin(), node->operands.end());
+    }
+  }
+  // A part may lie within another, and replacing it first would change that one.
+  std::ranges::stable_sort(parts, std::greater(),
+                           [](Expression part) { return nodes_of(part).size(); });
+  for (const Expression part : parts) {
+    std::vector<Index> axes;
+    std::ranges::copy_if(loops, std::back_inserter(axes),
+                         [&](const Index& loop) { return part->depends_on(loop); });
+    axes = in_memory_order(pipeline, part, std::move(axes));
+    std::ranges::stable_partition(axes, [&](const Index& loop) { return loop != fastest; });
+    const Shape shape = extents_of(axes);
+    const Index address = symbolic::flatten(axes, shape);
+    const int array = hoister.store(axes, address, symbolic::element_count(shape), part);
+    definition.value = pipeline.pool.replace(definition.value, part,
+                                             pipeline.pool.load(part->dtype, array, {address}));
+  }
+}
+
+class LayoutChooser {
+ public:
+  LayoutChooser(Hoister& hoister, const std::vector<bool>& fixed, const Target& target)
+      : hoister_(hoister),
+        pipeline_(hoister.pipeline()),
+        target_(target),
+        is_settled_(fixed),
+        writers_(fixed.size()) {}
+
+  void run() {
+    const std::vector<Stage> stages = std::exchange(pipeline_.stages, {});
+    for (const Stage& stage : stages) ++writers_[stage.definitions[0].array];
+    for (const Stage& stage : stages) {
+      process::check_interruption();
+      visit(in_chosen_layouts(stage.definitions[0]));
+      is_settled_[stage.definitions[0].array] = true;
+    }
+  }
+
+ private:
+  void visit(Definition definition) {
+    if (is_worth_preparing(definition)) return hoister_.prepare(definition);
+    if (!definition.value->is_ordered()) {
+      if (factors_of(definition) && add_convolution(definition)) return;
+      if (reads_moved(definition.value)) follow_channels(definition);
+    }
+    pipeline_.stages.push_back({.definitions = {std::move(definition)}});
+  }
+
+  bool is_worth_preparing(const Definition& definition) {
+    if (is_settled_[definition.array] || writers_[definition.array] > 1 ||
+        !definition.needed.is_true() || !hoister_.is_constant(definition.value)) {
+      return false;
+    }
+    const Array& array = pipeline_.arrays[definition.array];
+    const double count = largest_count(array.shape);
+    return std::ranges::all_of(array.shape, &Index::is_constant) &&
+           hoister_.is_compact(definition.value, count) &&
+           hoister_.reserve(count * itemsize(array.dtype));
+  }
+
+  static void move_last(std::vector<Index>& axes, size_t axis) {
+    const auto moved = axes.begin() + static_cast<ptrdiff_t>(axis);
+    std::rotate(moved, moved + 1, axes.end());
+  }
+
+  Definition in_chosen_layouts(Definition definition) const {
+    if (moved_.empty()) return definition;
+    const auto place = [&](int array, std::vector<Index>& coordinates) {
+      const auto found = moved_.find(array);
+      if (found != moved_.end()) move_last(coordinates, found->second);
+    };
+    place(definition.array, definition.coordinates);
+    definition.value = pipeline_.pool.rewrite(definition.value, [&](ExpressionNode& node) {
+      if (node.kind == ExpressionNode::Kind::Load) place(node.number, node.indices);
+    });
+    return definition;
+  }
+
+  bool is_moved(Expression node) const {
+    return node->kind == ExpressionNode::Kind::Load && moved_.contains(node->number);
+  }
+
+  bool reads_moved(Expression value) const {
+    return !moved_.empty() &&
+           std::ranges::any_of(nodes_of(value), [&](Expression node) { return is_moved(node); });
+  }
+
+  bool runs_along(int array, const std::vector<Index>& coordinates, const Index& loop) const {
+    return stride_of(address_of(pipeline_.arrays[array], coordinates), loop).is_unit();
+  }
+
+  /// Makes the result contiguous along `loop`, if its layout is still open.
+  void put_last(Definition& definition, const Index& loop) {
+    std::vector<Index>& coordinates = definition.coordinates;
+    if (is_settled_[definition.array] || runs_along(definition.array, coordinates, loop)) return;
+    for (size_t axis = 0; axis < coordinates.size(); ++axis) {
+      if (coefficient_of(coordinates[axis], loop) != 1) continue;
+      moved_[definition.array] = axis;
+      move_last(pipeline_.arrays[definition.array].shape, axis);
+      return move_last(coordinates, axis);
+    }
+  }
+
+  /// Pools, depthwise convolutions and elementwise work keep the channels of their source last.
+  void follow_channels(Definition& definition) {
+    if (factors_of(definition)) return;
+    const std::vector<Expression> loads = loads_of(definition);
+    const Expression source = std::ranges::max(
+        loads, {}, [&](Expression load) { return is_moved(load) ? value_count(load) : 0; });
+    const auto channel = std::ranges::find_if(definition.loops, [&](const Index& loop) {
+      return coefficient_of(source->indices.back(), loop) == 1 &&
+             fills_a_vector(loop, source->dtype, target_);
+    });
+    if (channel == definition.loops.end()) return;
+    const Index loop = *channel;
+    put_last(definition, loop);
+    hoist_parts(hoister_, definition, loop, [&](Expression part) {
+      return part->kind == ExpressionNode::Kind::Load && !part->format && part->depends_on(loop) &&
+             !runs_along(part->number, part->indices, loop);
+    });
+  }
+
+  /// Makes the channels of a convolution's result the columns of its GEMM, with packed weights.
+  bool add_convolution(const Definition& written) {
+    if (reduction_of(written)->indices.size() < 2 && !reads_moved(written.value) &&
+        !hoister_.has_constants()) {
+      return false;
+    }
+    Definition definition = split_loops(pipeline_, written, {});
+    const std::optional<Factors> factors = factors_of(definition);
+    if (!factors) return false;
+    for (const int side : {1, 0}) {
+      const Weights weights = weights_at(*factors, side);
+      if (!is_convolution(definition, weights)) continue;
+      const Index& filters = weights.own[0];
+      // Winograd's weights are 16/9 of these.
+      if (!claim_constant(hoister_, weights.factor, 2) && !is_worth_packing_each_run(weights)) {
+        continue;
+      }
+      put_last(definition, filters);
+      if (add_winograd_stages(hoister_, definition, side, filters, target_)) return true;
+      if (!reads_moved(weights.other) &&
+          !runs_along(definition.array, definition.coordinates, filters)) {
+        return false;  // Both ends have the channels first, so a GEMM along the pixels suits them.
+      }
+      pipeline_.stages.push_back(
+          {.definitions = {with_packed_weights(hoister_, definition, weights, filters, target_)}});
+      return true;
+    }
+    return false;
+  }
+
+  bool is_convolution(const Definition& definition, const Weights& weights) const {
+    const Expression sum = reduction_of(definition);
+    const auto is_fixed = [](const Index& loop) { return extent(loop).is_constant(); };
+    if (weights.own.size() != 1 || !fills_a_vector(weights.own[0], sum->dtype, target_) ||
+        !std::ranges::all_of(sum->indices, is_fixed) || reads_moved(weights.factor) ||
+        std::ranges::any_of(loads_of(definition), [](Expression load) { return !!load->format; })) {
+      return false;
+    }
+    if (!overlaps_of(weights.other, weights.rows, sum->indices).empty()) return true;
+    // Without windows it is 1×1. One with a batch of weights is attention, which must stay fused.
+    return reads_moved(weights.other) && definition.loops.size() == weights.rows.size() + 1;
+  }
+
+  bool is_worth_packing_each_run(const Weights& weights) const {
+    const auto is_fixed = [&](const Index& variable) {
+      return extent(variable).is_constant() && std::ranges::count(pipeline_.sizes, variable) == 0;
+    };
+    return !hoister_.is_constant(weights.factor) &&
+           iterations(weights.rows) >= kRowsToPackEachRun &&
+           std::ranges::all_of(weights.factor->free, is_fixed) &&
+           hoister_.is_compact(weights.factor, value_count(weights.factor));
+  }
+
+  Hoister& hoister_;
+  Pipeline& pipeline_;
+  const Target& target_;
+  /// For each array that the pipeline came with.
+  std::vector<bool> is_settled_;
+  std::vector<int> writers_;
+  /// The arrays whose layout has changed, each with the axis that is now its last.
+  std::map<int, size_t> moved_;
+};
+
+/// Packs a constant factor along the loop in which the result is contiguous.
+void pack_constant_factor(Hoister& hoister, Definition& definition, const Target& target) {
+  const std::optional<Factors> factors = factors_of(definition);
+  if (!factors || find_prepacked(definition, target)) return;
+  const Expression sum = reduction_of(definition);
+  const Pipeline& pipeline = hoister.pipeline();
+  const Index stored = address_of(pipeline.arrays[definition.array], definition.coordinates);
+  for (const int side : {1, 0}) {
+    const Weights weights = weights_at(*factors, side);
+    const auto columns = std::ranges::find_if(weights.own, [&](const Index& loop) {
+      return stride_of(stored, loop).step == 1 && fills_a_vector(loop, sum->dtype, target);
+    });
+    const auto weighs = [&](const Index& term) { return weights.factor->depends_on(term); };
+    if (columns == weights.own.end() || !std::ranges::all_of(sum->indices, weighs) ||
+        hoister.is_constant(weights.other)) {
+      continue;
+    }
+    // A single panel that is packed already needs no copy.
+    const bool is_in_place = weights.factor->kind == ExpressionNode::Kind::Load &&
+                             weights.factor->indices.size() == 1 &&
+                             stride_of(weights.factor->indices[0], *columns).step == 1 &&
+                             extent(*columns).offset() * itemsize(sum->dtype) <=
+                                 int64_t{target.block_vectors} * target.vector_bytes;
+    if (is_in_place || !claim_constant(hoister, weights.factor)) continue;
+    definition = with_packed_weights(hoister, definition, weights, *columns, target);
+    return;
+  }
+}
+
+}  // namespace
+
+void choose_layouts(Hoister& hoister, const std::vector<bool>& fixed, const Target& target) {
+  LayoutChooser(hoister, fixed, target).run();
+}
+
+void prepare_constants(Hoister& hoister, const Target& target) {
+  if (!hoister.has_constants()) return;
+  // Only preparations are added here, so the stages stay where they are.
+  for (Stage& stage : hoister.pipeline().stages) {
+    process::check_interruption();
+    if (stage.definitions.size() == 1) pack_constant_factor(hoister, stage.definitions[0], target);
+    for (Definition& definition : stage.definitions) {
+      if (definition.value->is_ordered()) continue;
+      hoist_parts(hoister, definition, 0, [&](Expression part) {
+        return part->kind != ExpressionNode::Kind::Load && claim_constant(hoister, part);
+      });
+    }
+  }
+}
+
+}  // namespace quorem::codegen

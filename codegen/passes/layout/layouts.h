@@ -1,0 +1,23 @@
+#pragma once
+
+#include <vector>
+
+#include "codegen/ir/target.h"
+#include "codegen/passes/layout/hoister.h"
+
+// Chooses how a CPU stores temporaries and weights. A layout is only an order of an array's axes or
+// an address, so no stage exists to convert one.
+
+namespace quorem::codegen {
+
+/// Before stages are fused. Takes out the stages that are constant. Stores each convolution's
+/// result with its channels last, and so whatever follows from it; packs its weights; and rewrites
+/// it by Winograd's method where that gains. Arrays that are `fixed` keep their stages and their
+/// layouts.
+void choose_layouts(Hoister& hoister, const std::vector<bool>& fixed, const Target& target);
+
+/// After stages are fused. Packs the constant factor of each GEMM that is a stage by itself, and
+/// takes the constant parts out of all other values.
+void prepare_constants(Hoister& hoister, const Target& target);
+
+}  // namespace quorem::codegen
