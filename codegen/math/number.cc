@@ -1,9 +1,11 @@
 #include "codegen/math/number.h"
 
+#include <array>
 #include <cmath>
 #include <initializer_list>
 #include <stdexcept>
 #include <utility>
+#include <vector>
 
 namespace quorem::codegen {
 namespace {
@@ -122,6 +124,17 @@ Number polynomial(Number x, std::span<const double> single, std::span<const doub
   Number sum = x.constant(coefficients.back());
   for (size_t k = coefficients.size() - 1; k-- > 0;) sum = multiply_add(sum, x, coefficients[k]);
   return sum;
+}
+
+Number short_polynomial(Number x, std::span<const double> single, std::span<const double> wide) {
+  const std::span<const double> coefficients = x.format().is_single ? single : wide;
+  std::array<std::vector<double>, 2> halves;
+  for (size_t power = 0; power < coefficients.size(); ++power) {
+    halves[power % 2].push_back(coefficients[power]);
+  }
+  const Number square = x * x;
+  const Number odd = polynomial(square, halves[1], halves[1]);
+  return multiply_add(odd, x, polynomial(square, halves[0], halves[0]));
 }
 
 Pair exact_sum(Number large, Number small) {

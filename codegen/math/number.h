@@ -115,6 +115,8 @@ Number times_sign(Number x, Number sign);
 /// Evaluates a polynomial by Horner's rule, with `single` for float32 and `wide` for float64. The
 /// coefficients run from the constant term up.
 Number polynomial(Number x, std::span<const double> single, std::span<const double> wide);
+/// The same with half the latency, by Horner's rule on its even and odd terms side by side.
+Number short_polynomial(Number x, std::span<const double> single, std::span<const double> wide);
 
 /// A double-word ("double-double") number: an unevaluated sum, with twice a float's precision.
 struct Pair {

@@ -134,8 +134,8 @@ Pair long_log(Number x) {
   const double two_thirds = Literal::from_double(x.dtype(), 2.0 / 3).to_double();
   const double two_thirds_low = std::fma(-3, two_thirds, 2) / 3;
   const Pair cubic = exact_product(cube.high, x.constant(two_thirds));
-  const Number series =
-      multiply_add(polynomial(square.high, kLongLog32, kLongLog64), square.high, two_thirds_low);
+  const Number series = multiply_add(short_polynomial(square.high, kLongLog32, kLongLog64),
+                                     square.high, two_thirds_low);
 
   const Pair linear = exact_sum(exponent * ln2_high(format), s + s);
   const Pair sum = exact_sum(linear.high, cubic.high);
@@ -156,7 +156,7 @@ Number long_exp(const Pair& x) {
       exact_sum(multiply_add(n.value, -ln2_high(format), high),
                 multiply_add(n.value, -ln2_low(format), select(high == x.high, x.low, 0)));
   const Pair linear = exact_sum(r.constant(1), r);
-  const Number rest = multiply_add(polynomial(r, kExpMinusOne32, kExpMinusOne64), r * r,
+  const Number rest = multiply_add(short_polynomial(r, kExpMinusOne32, kExpMinusOne64), r * r,
                                    multiply_add(r_low, linear.high, linear.low));
   return scale(linear.high + rest, n);
 }
@@ -355,14 +355,17 @@ Number pow(Number x, Number y) {
   const Pair product = exact_product(logarithm.high, exponent);
   const Number usual = long_exp({product.high, multiply_add(logarithm.low, exponent, product.low)});
 
-  const Number is_extreme = (base == 0) | (base == kInfinity);
-  const Number extreme = select((base == 0) ^ (y < 0), 0, y.constant(kInfinity));
-  const Number magnitude = select(is_extreme, extreme, usual);
-  const Number is_whole = round(y) == y;
-  const Number is_odd = is_whole & (round(y * 0.5) != y * 0.5);
-  const Number is_nan = (x != x) | (y != y) | ((x < 0) & ~is_extreme & ~is_whole);
-  const Number result = select(is_odd, with_sign(magnitude, x), magnitude);
-  return select((y == 0) | (x == 1), 1, select(is_nan, kNan, result));
+  const auto with_edges = [&] {
+    const Number is_extreme = (base == 0) | (base == kInfinity);
+    const Number extreme = select((base == 0) ^ (y < 0), 0, y.constant(kInfinity));
+    const Number magnitude = select(is_extreme, extreme, usual);
+    const Number is_whole = round(y) == y;
+    const Number is_odd = is_whole & (round(y * 0.5) != y * 0.5);
+    const Number is_nan = (x != x) | (y != y) | ((x < 0) & ~is_extreme & ~is_whole);
+    const Number result = select(is_odd, with_sign(magnitude, x), magnitude);
+    return select((y == 0) | (x == 1), 1, select(is_nan, kNan, result));
+  };
+  return if_any(~((x > 0) & (x < kInfinity) & (y == y)), with_edges, usual);
 }
 
 }  // namespace quorem::codegen
