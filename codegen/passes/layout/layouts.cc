@@ -1,6 +1,7 @@
 #include "codegen/passes/layout/layouts.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <optional>
 #include <set>
@@ -11,6 +12,7 @@
 #include "codegen/passes/layout/panels.h"
 #include "codegen/passes/layout/winograd.h"
 #include "codegen/passes/loops.h"
+#include "quorem/symbolic/simplify.h"
 #include "symbolic/process/interruption.h"
 
 namespace quorem::codegen {
@@ -21,6 +23,15 @@ namespace {
 constexpr double kRowsToPackEachRun = 160;
 /// A part of a value is worth an array of its own only if it is read this many times over.
 constexpr double kLeastRereads = 4;
+/// A copy of a GEMM's rows costs little beside so many columns. A run of rows shorter than
+/// `kLongRun` leaves part of the microkernel idle.
+constexpr double kColumnsToCopyRows = 128;
+constexpr double kLongRun = 24;
+/// Windows are copied out (im2col) only up to this many times the size of L2.
+constexpr double kMostRepeated = 8;
+/// The least size of a dense layer's three, and the most that the next may be as a multiple of it.
+constexpr double kLeastDense = 96;
+constexpr double kMostWidening = 4;
 
 /// The factor of a contraction that holds its weights.
 struct Weights {
@@ -50,14 +61,48 @@ bool fills_a_vector(const Index& loop, DType dtype, const Target& target) {
          extent(loop).offset() * itemsize(dtype) >= target.vector_bytes;
 }
 
+/// The other factor, stored once as a dense matrix if each tile of columns would otherwise compute
+/// it again, or if its rows come in runs too short for the microkernel, as a narrow image's do.
+Expression dense_rows(Hoister& hoister, const Weights& weights, const std::vector<Index>& terms,
+                      const Target& target) {
+  const Pipeline& pipeline = hoister.pipeline();
+  const Expression other = weights.other;
+  std::vector<Index> loops = in_memory_order(pipeline, other, weights.rows);
+  const bool is_narrow = loops.size() > 1 && iterations({&loops.back(), 1}) < kLongRun;
+  loops.insert(loops.end(), terms.begin(), terms.end());
+  const Shape shape = extents_of(loops);
+  const Index address = simplify(symbolic::flatten(loops, shape));
+  const auto is_covered = [&](const Index& variable) {
+    return std::ranges::count(loops, variable) + std::ranges::count(pipeline.sizes, variable) != 0;
+  };
+  if (iterations(weights.own) < kColumnsToCopyRows ||
+      !std::ranges::all_of(other->free, is_covered)) {
+    return other;
+  }
+  if (other->kind == ExpressionNode::Kind::Load && !other->format) {
+    const Index given = address_of(pipeline.arrays[other->number], other->indices);
+    if (!is_narrow || (given - address).is_constant()) return other;
+  }
+  const double bytes = iterations(loops) * itemsize(other->dtype);
+  const bool repeats = !overlaps_of(other, weights.rows, terms).empty() ||
+                       !hoister.is_compact(other, iterations(loops));
+  if (repeats && (!is_narrow || bytes > kMostRepeated * static_cast<double>(target.level2_bytes))) {
+    return other;
+  }
+  const int array = hoister.store(loops, address, symbolic::element_count(shape), other);
+  return hoister.pipeline().pool.load(other->dtype, array, {address});
+}
+
 Definition with_packed_weights(Hoister& hoister, Definition definition, const Weights& weights,
-                               const Index& columns, const Target& target) {
+                               const Index& columns, bool may_add_stages, const Target& target) {
   ExpressionPool& pool = hoister.pipeline().pool;
   const Expression sum = reduction_of(definition);
   Product product = product_of(sum).value();
-  product.factors[weights.side] =
-      pack_in_panels(hoister, weights.factor, columns,
-                     in_memory_order(hoister.pipeline(), weights.other, sum->indices), target);
+  const std::vector<Index> terms = in_memory_order(hoister.pipeline(), weights.other, sum->indices);
+  product.factors[weights.side] = pack_in_panels(hoister, weights.factor, columns, terms, target);
+  if (may_add_stages && sum->predicate.is_true() && definition.needed.is_true()) {
+    product.factors[1 - weights.side] = dense_rows(hoister, weights, terms, target);
+  }
   definition.value = pool.replace(definition.value, sum, with_product(pool, sum, product));
   return definition;
 }
@@ -106,6 +151,37 @@ void hoist_parts(Hoister& hoister, Definition& definition, const Index& fastest,
   }
 }
 
+/// Packs a constant factor along the loop in which the result is contiguous.
+void pack_constant_factor(Hoister& hoister, Definition& definition, bool may_add_stages,
+                          const Target& target) {
+  const std::optional<Factors> factors = factors_of(definition);
+  if (!factors || find_prepacked(definition, target)) return;
+  const Expression sum = reduction_of(definition);
+  const Pipeline& pipeline = hoister.pipeline();
+  const Index stored = address_of(pipeline.arrays[definition.array], definition.coordinates);
+  for (const int side : {1, 0}) {
+    const Weights weights = weights_at(*factors, side);
+    const auto columns = std::ranges::find_if(weights.own, [&](const Index& loop) {
+      return stride_of(stored, loop).step == 1 && fills_a_vector(loop, sum->dtype, target);
+    });
+    const auto weighs = [&](const Index& term) { return weights.factor->depends_on(term); };
+    if (columns == weights.own.end() || !std::ranges::all_of(sum->indices, weighs) ||
+        hoister.is_constant(weights.other)) {
+      continue;
+    }
+    // A single panel that is packed already needs no copy.
+    const bool is_in_place = weights.factor->kind == ExpressionNode::Kind::Load &&
+                             weights.factor->indices.size() == 1 &&
+                             stride_of(weights.factor->indices[0], *columns).step == 1 &&
+                             extent(*columns).offset() * itemsize(sum->dtype) <=
+                                 int64_t{target.block_vectors} * target.vector_bytes;
+    if (is_in_place || !claim_constant(hoister, weights.factor)) continue;
+    definition =
+        with_packed_weights(hoister, definition, weights, *columns, may_add_stages, target);
+    return;
+  }
+}
+
 class LayoutChooser {
  public:
   LayoutChooser(Hoister& hoister, const std::vector<bool>& fixed, const Target& target)
@@ -131,6 +207,9 @@ class LayoutChooser {
     if (!definition.value->is_ordered()) {
       if (factors_of(definition) && add_convolution(definition)) return;
       if (reads_moved(definition.value)) follow_channels(definition);
+      if (hoister_.has_constants() && is_dense_layer(definition)) {
+        pack_constant_factor(hoister_, definition, true, target_);
+      }
     }
     pipeline_.stages.push_back({.definitions = {std::move(definition)}});
   }
@@ -185,7 +264,8 @@ class LayoutChooser {
     for (size_t axis = 0; axis < coordinates.size(); ++axis) {
       if (coefficient_of(coordinates[axis], loop) != 1) continue;
       moved_[definition.array] = axis;
-      move_last(pipeline_.arrays[definition.array].shape, axis);
+      Array& array = pipeline_.arrays[definition.array];
+      move_last(array.shape, axis);
       return move_last(coordinates, axis);
     }
   }
@@ -232,8 +312,8 @@ class LayoutChooser {
           !runs_along(definition.array, definition.coordinates, filters)) {
         return false;  // Both ends have the channels first, so a GEMM along the pixels suits them.
       }
-      pipeline_.stages.push_back(
-          {.definitions = {with_packed_weights(hoister_, definition, weights, filters, target_)}});
+      pipeline_.stages.push_back({.definitions = {with_packed_weights(hoister_, definition, weights,
+                                                                      filters, true, target_)}});
       return true;
     }
     return false;
@@ -272,39 +352,22 @@ class LayoutChooser {
   std::map<int, size_t> moved_;
 };
 
-/// Packs a constant factor along the loop in which the result is contiguous.
-void pack_constant_factor(Hoister& hoister, Definition& definition, const Target& target) {
-  const std::optional<Factors> factors = factors_of(definition);
-  if (!factors || find_prepacked(definition, target)) return;
-  const Expression sum = reduction_of(definition);
-  const Pipeline& pipeline = hoister.pipeline();
-  const Index stored = address_of(pipeline.arrays[definition.array], definition.coordinates);
-  for (const int side : {1, 0}) {
-    const Weights weights = weights_at(*factors, side);
-    const auto columns = std::ranges::find_if(weights.own, [&](const Index& loop) {
-      return stride_of(stored, loop).step == 1 && fills_a_vector(loop, sum->dtype, target);
-    });
-    const auto weighs = [&](const Index& term) { return weights.factor->depends_on(term); };
-    if (columns == weights.own.end() || !std::ranges::all_of(sum->indices, weighs) ||
-        hoister.is_constant(weights.other)) {
-      continue;
-    }
-    // A single panel that is packed already needs no copy.
-    const bool is_in_place = weights.factor->kind == ExpressionNode::Kind::Load &&
-                             weights.factor->indices.size() == 1 &&
-                             stride_of(weights.factor->indices[0], *columns).step == 1 &&
-                             extent(*columns).offset() * itemsize(sum->dtype) <=
-                                 int64_t{target.block_vectors} * target.vector_bytes;
-    if (is_in_place || !claim_constant(hoister, weights.factor)) continue;
-    definition = with_packed_weights(hoister, definition, weights, *columns, target);
-    return;
-  }
-}
-
 }  // namespace
 
 void choose_layouts(Hoister& hoister, const std::vector<bool>& fixed, const Target& target) {
   LayoutChooser(hoister, fixed, target).run();
+}
+
+bool is_dense_layer(const Definition& definition) {
+  const std::optional<Factors> factors = factors_of(definition);
+  if (!factors ||
+      factors->left_loops.size() + factors->right_loops.size() < definition.loops.size()) {
+    return false;
+  }
+  std::array sizes = {iterations(factors->left_loops), iterations(factors->right_loops),
+                      iterations(reduction_of(definition)->indices)};
+  std::ranges::sort(sizes);
+  return sizes[0] >= kLeastDense && sizes[1] <= kMostWidening * sizes[0];
 }
 
 void prepare_constants(Hoister& hoister, const Target& target) {
@@ -312,7 +375,8 @@ void prepare_constants(Hoister& hoister, const Target& target) {
   // Only preparations are added here, so the stages stay where they are.
   for (Stage& stage : hoister.pipeline().stages) {
     process::check_interruption();
-    if (stage.definitions.size() == 1) pack_constant_factor(hoister, stage.definitions[0], target);
+    if (stage.definitions.size() == 1)
+      pack_constant_factor(hoister, stage.definitions[0], false, target);
     for (Definition& definition : stage.definitions) {
       if (definition.value->is_ordered()) continue;
       hoist_parts(hoister, definition, 0, [&](Expression part) {

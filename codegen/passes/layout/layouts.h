@@ -16,6 +16,11 @@ namespace quorem::codegen {
 /// layouts.
 void choose_layouts(Hoister& hoister, const std::vector<bool>& fixed, const Target& target);
 
+/// Whether it is one GEMM that is large every way, and whose three matrices are of like sizes, as a
+/// dense layer's are. Fusing it by rows would save little traffic, and reread a factor for each
+/// tile.
+bool is_dense_layer(const Definition& definition);
+
 /// After stages are fused. Packs the constant factor of each GEMM that is a stage by itself, and
 /// takes the constant parts out of all other values.
 void prepare_constants(Hoister& hoister, const Target& target);

@@ -1,6 +1,9 @@
 #include "core/compiler/fusion/cost_analysis.h"
 
 #include <algorithm>
+#include <utility>
+
+#include "codegen/ir/stage/analysis.h"
 
 namespace quorem::fusion {
 
@@ -12,10 +15,17 @@ using graph::Step;
 constexpr size_t kMostSurveyed = 128;
 constexpr double kGatherCost = 4;
 
-/// Whether each element of the result reads one element of each operand, with no broadcast.
+bool has_overlapping_windows(const Step& step) {
+  if (!moves_by<symbolic::Window>(step)) return false;
+  const auto& window = std::get<symbolic::Window>(std::get<graph::Move>(step.primitive).movement);
+  return codegen::largest(window.size) > window.step && step.shape[window.axis] != 1;
+}
+
+/// Whether each element of the result reads one element of each operand, and none is read twice.
 bool is_elementwise(const Step& step) {
   return is<graph::Elementwise>(step) || is<graph::Concat>(step) ||
-         (is<graph::Move>(step) && !moves_by<symbolic::Expand>(step));
+         (is<graph::Move>(step) && !moves_by<symbolic::Expand>(step) &&
+          !has_overlapping_windows(step));
 }
 
 }  // namespace
@@ -55,13 +65,23 @@ void CostAnalysis::find_epilogues() {
     }
   }
   for (const int output : program_.outputs) ++users[output];
-  const auto passes_on = [&](int operand) {
-    return users[operand] == 1 && ends_reduction_[operand];
-  };
-  for (const Step& step : program_.steps) {
-    ends_reduction_.push_back(
-        is<graph::Reduce>(step) ||
-        (is_elementwise(step) && std::ranges::any_of(step.operands, passes_on)));
+  // A value that is used twice, as in `where(x > 0, x, 0)`, is still computed once if its uses meet
+  // again with no movement between.
+  std::vector<bool> stays_in_place(program_.steps.size(), true);
+  for (size_t number = program_.steps.size(); number-- > 0;) {
+    const Step& step = program_.steps[number];
+    for (const int operand : step.operands) {
+      const bool meets = std::cmp_equal(owners_[operand], number) || stays_in_place[number];
+      if (!is<graph::Elementwise>(step) || !meets) stays_in_place[operand] = false;
+    }
+  }
+  ends_reduction_.assign(program_.steps.size(), false);
+  for (size_t number = 0; number < program_.steps.size(); ++number) {
+    if (is<graph::Reduce>(program_.steps[number])) ends_reduction_[number] = true;
+    if (ends_reduction_[number] && (users[number] == 1 || stays_in_place[number]) &&
+        std::cmp_less(owners_[number], program_.steps.size())) {
+      ends_reduction_[owners_[number]] = true;
+    }
   }
 }
 

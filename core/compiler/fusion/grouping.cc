@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "codegen/ir/stage/analysis.h"
+#include "codegen/passes/layout/layouts.h"
 #include "codegen/passes/layout/panels.h"
 #include "codegen/passes/loops.h"
 #include "codegen/schedule/schedule.h"
@@ -265,10 +266,12 @@ bool saves_too_little(const Group& group) {
   return 8 * saved < codegen::iterations(last.loops) && factors_of(last).has_value();
 }
 
-/// An ordered definition is a stage by itself. So is one that was made for its layouts.
+/// An ordered definition is a stage by itself. So is one that was made for its layouts, and a dense
+/// layer on a CPU.
 bool is_closed(const Stage& stage, const codegen::Target& target) {
   const Definition& last = stage.definitions.back();
-  return stage.definitions.size() > 1 || last.value->is_ordered() || find_prepacked(last, target);
+  return stage.definitions.size() > 1 || last.value->is_ordered() || find_prepacked(last, target) ||
+         (!target.is_gpu() && is_dense_layer(last));
 }
 
 }  // namespace

@@ -24,7 +24,8 @@ namespace {
 
 /// With more outputs than this there are enough tasks without splitting the reduction (split-K).
 constexpr double kFewOutputs = 128 * 128;
-/// A loop over at most this many terms is fully unrolled.
+/// A loop over at most this many terms is fully unrolled, and twice as many if the weights are
+/// prepacked, which says that the kernel will run often.
 constexpr int64_t kShortLoop = 4;
 /// The microkernel's loop is unrolled if it has this many terms, and the GEMM has so many tasks'
 /// work that the longer compilation pays.
@@ -288,7 +289,8 @@ class ContractionStrategy final : public Strategy {
       std::swap(axes.back(), axes.end()[-2]);
     }
     const int64_t last = domain[axes.back().loop].size;
-    if (last <= kShortLoop) axes.back().unroll = static_cast<int>(last);
+    if (last <= (layout_.prepacked > 0 ? 2 * kShortLoop : kShortLoop))
+      axes.back().unroll = static_cast<int>(last);
     // The remainder is unrolled too, so it is kept to one term.
     if (last >= kLongLoop) axes.back().unroll = last % turn_ == 0 ? turn_ : 2;
     return axes;

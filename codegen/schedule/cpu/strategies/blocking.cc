@@ -258,6 +258,23 @@ void block_stencil(Blocking& blocking, const Estimator& estimator, const Target&
   }
 }
 
+/// Unswitching leaves tests in the innermost loop where two outer loops each have their own, as a
+/// roll or a padding along two axes does. So those loops are partitioned instead.
+void peel_outer_loops(Blocking& blocking, const Estimator& estimator) {
+  const Index& vector = blocking.loops.back().loop;
+  std::vector<Axis*> tested;
+  for (Axis& axis : blocking.loops) {
+    if (axis.unroll == 1 && estimator.size(axis.loop) > 1 && estimator.selects_by(axis.loop)) {
+      tested.push_back(&axis);
+    }
+  }
+  if (tested.size() != 2 || estimator.tests(vector) ||
+      estimator.vector_cost(vector) * blocking.loops.back().lanes > kLittleWork) {
+    return;
+  }
+  for (Axis* axis : tested) axis->peel = true;
+}
+
 void block_along_outputs(Blocking& blocking, const Estimator& estimator, const Target& target) {
   const Axis vector = blocking.loops.back();
   int vectors = 1;
@@ -280,6 +297,7 @@ void block_along_outputs(Blocking& blocking, const Estimator& estimator, const T
       axis.unroll = static_cast<int>(size);
       vectors *= axis.unroll;
     }
+    peel_outer_loops(blocking, estimator);
     if (vectors == 1 && available <= kShortRow &&
         estimator.vector_cost(vector.loop) * vector.lanes <= kLittleWork) {
       blocking.loops.back().unroll = static_cast<int>(available);
