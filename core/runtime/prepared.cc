@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <string>
 #include <unordered_map>
 #include <utility>
 
@@ -70,19 +71,51 @@ class Recipes {
   size_t size_at_sweep_ = 0;
 };
 
-/// `arrays` has a buffer for each array of the stage but the last, which is its result.
-BufferPointer compute(const codegen::CanonicalStage& stage, backends::Device& device,
-                      std::vector<BufferPointer> arrays, std::span<const uint64_t> scalars) {
-  const size_t result = arrays.size();
-  const std::unique_ptr<codegen::Pipeline> pipeline = stage.pipeline();
-  const std::vector<codegen::Kernel> kernels = schedule(*pipeline, device.target());
-  for (const codegen::Array& array : std::span(pipeline->arrays).subspan(result)) {
-    arrays.push_back(
-        device.allocate(symbolic::element_count(array.shape).offset() * itemsize(array.dtype)));
+/// Preparations that are compiled and run together, since a C compiler is slow to start.
+class Batch {
+ public:
+  explicit Batch(backends::Device& device) : device_(device) {}
+
+  bool is_full() const { return bytes_ >= kBatchBytes; }
+
+  /// `arrays` has the stage's sources. Returns the buffer that `run` will fill.
+  BufferPointer add(const codegen::Preparation& preparation, std::vector<BufferPointer> arrays) {
+    const auto first = static_cast<int>(slots_.size());
+    const size_t result = arrays.size();
+    const std::unique_ptr<codegen::Pipeline> pipeline = preparation.stage.pipeline();
+    for (codegen::Kernel& kernel : schedule(*pipeline, device_.target())) {
+      kernel.name = "prepare_" + std::to_string(kernels_.size());
+      kernel.first_slot += preparation.arguments.first_slot;
+      for (codegen::Memory& memory : kernel.memories) {
+        if (memory.space == codegen::Memory::Space::Argument) memory.slot += first;
+      }
+      kernels_.push_back(std::move(kernel));
+    }
+    for (const codegen::Array& array : std::span(pipeline->arrays).subspan(result)) {
+      arrays.push_back(
+          device_.allocate(symbolic::element_count(array.shape).offset() * itemsize(array.dtype)));
+      bytes_ += arrays.back()->size();
+    }
+    slots_.insert(slots_.end(), arrays.begin(), arrays.end());
+    return arrays[result];
   }
-  device.compile(kernels, device.target())->run(arrays, scalars);
-  return arrays[result];
-}
+
+  void run(std::span<const uint64_t> parameters) {
+    if (!kernels_.empty()) device_.compile(kernels_, device_.target())->run(slots_, parameters);
+    kernels_.clear();
+    slots_.clear();
+    bytes_ = 0;
+  }
+
+ private:
+  /// Arrays that only lead to others live until their batch has run.
+  static constexpr size_t kBatchBytes = size_t{4} << 20;
+
+  backends::Device& device_;
+  std::vector<codegen::Kernel> kernels_;
+  std::vector<BufferPointer> slots_;
+  size_t bytes_ = 0;
+};
 
 }  // namespace
 
@@ -125,6 +158,7 @@ PreparedArrays::PreparedArrays(const planning::CompiledPlan& plan, backends::Dev
       last_use[earlier] = std::max(last_use[earlier], number);
     }
   }
+  Batch batch(device);
   for (size_t number = 0; number < preparations.size(); ++number) {
     if (!is_needed[number] || buffers_[number] != nullptr) continue;
     const codegen::Preparation& preparation = preparations[number];
@@ -136,10 +170,13 @@ PreparedArrays::PreparedArrays(const planning::CompiledPlan& plan, backends::Dev
         buffers_[slot.prepared] = nullptr;
       }
     }
-    buffers_[number] = compute(preparation.stage, device, std::move(arrays),
-                               parameters.subspan(preparation.arguments.first_slot));
-    const auto lock = process::lock(process::Lock::Plans);
-    recipes_[number]->result = buffers_[number];
+    buffers_[number] = batch.add(preparation, std::move(arrays));
+    if (batch.is_full()) batch.run(parameters);
+  }
+  batch.run(parameters);
+  const auto lock = process::lock(process::Lock::Plans);
+  for (size_t number = 0; number < preparations.size(); ++number) {
+    if (buffers_[number] != nullptr) recipes_[number]->result = buffers_[number];
   }
 }
 

@@ -29,7 +29,7 @@ constexpr double kColumnsToCopyRows = 128;
 constexpr double kLongRun = 24;
 /// Windows are copied out (im2col) only up to this many times the size of L2.
 constexpr double kMostRepeated = 8;
-/// The least size of a dense layer's three, and the most that the next may be as a multiple of it.
+/// The least that either size of a dense layer's weights is, and their greatest ratio.
 constexpr double kLeastDense = 96;
 constexpr double kMostWidening = 4;
 
@@ -184,12 +184,13 @@ void pack_constant_factor(Hoister& hoister, Definition& definition, bool may_add
 
 class LayoutChooser {
  public:
-  LayoutChooser(Hoister& hoister, const std::vector<bool>& fixed, const Target& target)
+  LayoutChooser(Hoister& hoister, std::vector<bool>& kept, const Target& target)
       : hoister_(hoister),
         pipeline_(hoister.pipeline()),
         target_(target),
-        is_settled_(fixed),
-        writers_(fixed.size()) {}
+        kept_(kept),
+        is_settled_(kept),
+        writers_(kept.size()) {}
 
   void run() {
     const std::vector<Stage> stages = std::exchange(pipeline_.stages, {});
@@ -205,7 +206,12 @@ class LayoutChooser {
   void visit(Definition definition) {
     if (is_worth_preparing(definition)) return hoister_.prepare(definition);
     if (!definition.value->is_ordered()) {
-      if (factors_of(definition) && add_convolution(definition)) return;
+      if (factors_of(definition) && add_convolution(definition)) {
+        // A fused kernel would put the pixels in the lanes again.
+        kept_[definition.array] = true;
+        for (const Expression load : loads_of(definition)) kept_[load->number] = true;
+        return;
+      }
       if (reads_moved(definition.value)) follow_channels(definition);
       if (hoister_.has_constants() && is_dense_layer(definition)) {
         pack_constant_factor(hoister_, definition, true, target_);
@@ -346,6 +352,7 @@ class LayoutChooser {
   Pipeline& pipeline_;
   const Target& target_;
   /// For each array that the pipeline came with.
+  std::vector<bool>& kept_;
   std::vector<bool> is_settled_;
   std::vector<int> writers_;
   /// The arrays whose layout has changed, each with the axis that is now its last.
@@ -354,8 +361,9 @@ class LayoutChooser {
 
 }  // namespace
 
-void choose_layouts(Hoister& hoister, const std::vector<bool>& fixed, const Target& target) {
-  LayoutChooser(hoister, fixed, target).run();
+void choose_layouts(Hoister& hoister, std::vector<bool>& kept, const Target& target) {
+  LayoutChooser(hoister, kept, target).run();
+  kept.resize(hoister.pipeline().arrays.size(), true);
 }
 
 bool is_dense_layer(const Definition& definition) {
@@ -364,10 +372,12 @@ bool is_dense_layer(const Definition& definition) {
       factors->left_loops.size() + factors->right_loops.size() < definition.loops.size()) {
     return false;
   }
-  std::array sizes = {iterations(factors->left_loops), iterations(factors->right_loops),
-                      iterations(reduction_of(definition)->indices)};
-  std::ranges::sort(sizes);
-  return sizes[0] >= kLeastDense && sizes[1] <= kMostWidening * sizes[0];
+  const double depth = iterations(reduction_of(definition)->indices);
+  return std::ranges::any_of(std::array{factors->left_loops, factors->right_loops},
+                             [&](const std::vector<Index>& side) {
+                               const auto [least, most] = std::minmax({depth, iterations(side)});
+                               return least >= kLeastDense && most <= kMostWidening * least;
+                             });
 }
 
 void prepare_constants(Hoister& hoister, const Target& target) {

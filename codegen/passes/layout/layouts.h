@@ -12,13 +12,12 @@ namespace quorem::codegen {
 
 /// Before stages are fused. Takes out the stages that are constant. Stores each convolution's
 /// result with its channels last, and so whatever follows from it; packs its weights; and rewrites
-/// it by Winograd's method where that gains. Arrays that are `fixed` keep their stages and their
-/// layouts.
-void choose_layouts(Hoister& hoister, const std::vector<bool>& fixed, const Target& target);
+/// it by Winograd's method where that gains. Arrays that are `kept` keep their stages and their
+/// layouts, and those that fusion must leave whole are added to them.
+void choose_layouts(Hoister& hoister, std::vector<bool>& kept, const Target& target);
 
-/// Whether it is one GEMM that is large every way, and whose three matrices are of like sizes, as a
-/// dense layer's are. Fusing it by rows would save little traffic, and reread a factor for each
-/// tile.
+/// Whether it is one GEMM by a large and roughly square matrix. Fusing it by rows would save little
+/// traffic, and would reread that matrix for each tile.
 bool is_dense_layer(const Definition& definition);
 
 /// After stages are fused. Packs the constant factor of each GEMM that is a stage by itself, and

@@ -54,7 +54,6 @@ Arrays fuse(const graph::Program& program, const codegen::Target& target,
   } else {
     codegen::Hoister hoister(pipeline, frozen);
     choose_layouts(hoister, kept, target);
-    kept.resize(pipeline.arrays.size(), true);
     group_stages(pipeline, kept, target);
     prepare_constants(hoister, target);
     arrays.preparations = std::move(hoister).preparations();

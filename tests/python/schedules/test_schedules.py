@@ -119,10 +119,19 @@ def test_the_interior_has_no_mask(name):
     assert not re.search(r"select|_lanes_|\?|if \(", body)
 
 
-@pytest.mark.parametrize("name", ["matmul", "conv3x3", "attention", "softmax", "layer_norm"])
+@pytest.mark.parametrize("name", ["matmul", "attention", "softmax", "layer_norm"])
 def test_intermediates_stay_in_scratch(name):
     plan = qm.plan(PROGRAMS[name]())
     assert (len(plan.kernels), plan.temporary_bytes) == (1, 0)
+
+
+@pytest.mark.parametrize("taps", [3, 5])
+def test_a_convolution_stores_nothing_that_grows_with_its_image(taps):
+    def plan(size):
+        return qm.plan(qm.nn.conv2d(zeros(2, 64, size, size), zeros(64, 64, taps, taps)))
+
+    weights = 64 * 64 * taps * taps * 4
+    assert plan(58).temporary_bytes == plan(230).temporary_bytes <= 3 * weights
 
 
 def test_a_product_is_never_recomputed():
