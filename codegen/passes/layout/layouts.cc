@@ -20,7 +20,7 @@ namespace quorem::codegen {
 namespace {
 
 /// Weights that change are packed on every run, which pays only if so many rows meet them.
-constexpr double kRowsToPackEachRun = 160;
+constexpr double kRowsToPackEachRun = 128;
 /// A part of a value is worth an array of its own only if it is read this many times over.
 constexpr double kLeastRereads = 4;
 /// A copy of a GEMM's rows costs little beside so many columns. A run of rows shorter than
@@ -41,7 +41,19 @@ struct Weights {
   /// The loops that only the weights use, and those that only the other factor does.
   std::vector<Index> own;
   std::vector<Index> rows;
+
+  const Index& longest() const {
+    return *std::ranges::max_element(own, {},
+                                     [](const Index& loop) { return largest(extent(loop)); });
+  }
 };
+
+/// Whether a contraction has loops along which neither factor is reused.
+bool is_batched(const Definition& definition) {
+  const std::optional<Factors> factors = factors_of(definition);
+  return !factors ||
+         factors->left_loops.size() + factors->right_loops.size() < definition.loops.size();
+}
 
 Weights weights_at(const Factors& factors, int side) {
   if (side == 0) return {0, factors.left, factors.right, factors.left_loops, factors.right_loops};
@@ -206,13 +218,16 @@ class LayoutChooser {
   void visit(Definition definition) {
     if (is_worth_preparing(definition)) return hoister_.prepare(definition);
     if (!definition.value->is_ordered()) {
-      if (factors_of(definition) && add_convolution(definition)) {
+      const bool is_contraction = factors_of(definition).has_value();
+      const bool is_added = is_contraction && add_convolution(definition);
+      if (is_added ||
+          (is_contraction && reads_moved(definition.value) && !is_batched(definition))) {
         // A fused kernel would put the pixels in the lanes again.
         kept_[definition.array] = true;
         for (const Expression load : loads_of(definition)) kept_[load->number] = true;
-        return;
       }
-      if (reads_moved(definition.value)) follow_channels(definition);
+      if (is_added) return;
+      if (!is_contraction && reads_moved(definition.value)) follow_channels(definition);
       if (hoister_.has_constants() && is_dense_layer(definition)) {
         pack_constant_factor(hoister_, definition, true, target_);
       }
@@ -278,7 +293,6 @@ class LayoutChooser {
 
   /// Pools, depthwise convolutions and elementwise work keep the channels of their source last.
   void follow_channels(Definition& definition) {
-    if (factors_of(definition)) return;
     const std::vector<Expression> loads = loads_of(definition);
     const Expression source = std::ranges::max(
         loads, {}, [&](Expression load) { return is_moved(load) ? value_count(load) : 0; });
@@ -307,14 +321,14 @@ class LayoutChooser {
     for (const int side : {1, 0}) {
       const Weights weights = weights_at(*factors, side);
       if (!is_convolution(definition, weights)) continue;
-      const Index& filters = weights.own[0];
+      const Index& filters = weights.longest();
       // Winograd's weights are 16/9 of these.
       if (!claim_constant(hoister_, weights.factor, 2) && !is_worth_packing_each_run(weights)) {
         continue;
       }
       put_last(definition, filters);
       if (add_winograd_stages(hoister_, definition, side, filters, target_)) return true;
-      if (!reads_moved(weights.other) &&
+      if (!reads_moved(definition.value) &&
           !runs_along(definition.array, definition.coordinates, filters)) {
         return false;  // Both ends have the channels first, so a GEMM along the pixels suits them.
       }
@@ -328,14 +342,15 @@ class LayoutChooser {
   bool is_convolution(const Definition& definition, const Weights& weights) const {
     const Expression sum = reduction_of(definition);
     const auto is_fixed = [](const Index& loop) { return extent(loop).is_constant(); };
-    if (weights.own.size() != 1 || !fills_a_vector(weights.own[0], sum->dtype, target_) ||
-        !std::ranges::all_of(sum->indices, is_fixed) || reads_moved(weights.factor) ||
+    if (!fills_a_vector(weights.longest(), sum->dtype, target_) ||
+        !std::ranges::all_of(sum->indices, is_fixed) ||
         std::ranges::any_of(loads_of(definition), [](Expression load) { return !!load->format; })) {
       return false;
     }
+    if (!overlaps_of(weights.factor, weights.own, sum->indices).empty()) return false;
     if (!overlaps_of(weights.other, weights.rows, sum->indices).empty()) return true;
     // Without windows it is 1×1. One with a batch of weights is attention, which must stay fused.
-    return reads_moved(weights.other) && definition.loops.size() == weights.rows.size() + 1;
+    return reads_moved(weights.other) && !reads_moved(weights.factor) && !is_batched(definition);
   }
 
   bool is_worth_packing_each_run(const Weights& weights) const {
@@ -368,10 +383,7 @@ void choose_layouts(Hoister& hoister, std::vector<bool>& kept, const Target& tar
 
 bool is_dense_layer(const Definition& definition) {
   const std::optional<Factors> factors = factors_of(definition);
-  if (!factors ||
-      factors->left_loops.size() + factors->right_loops.size() < definition.loops.size()) {
-    return false;
-  }
+  if (!factors || is_batched(definition)) return false;
   const double depth = iterations(reduction_of(definition)->indices);
   return std::ranges::any_of(std::array{factors->left_loops, factors->right_loops},
                              [&](const std::vector<Index>& side) {

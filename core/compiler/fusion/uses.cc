@@ -112,7 +112,9 @@ class Placer {
       evaluations += use->evaluations;
     }
     if (uses.size() > kMostUses) return Reason::TooComplex;
-    if (is<graph::Move>(step)) return sets_layout(number) ? Reason::Reduction : Reason::Inlined;
+    if (is<graph::Move>(step)) {
+      return sets_layout(number) || trims_reduction(number) ? Reason::Reduction : Reason::Inlined;
+    }
 
     const double repeats = evaluations / std::max(largest_count(step.shape), 1.0) - 1;
     if (costs_.ends_reduction(number)) {
@@ -131,6 +133,13 @@ class Placer {
              return use->position.coordinates ==
                     result_.pending_definitions[use->pending_definition].definition.coordinates;
            });
+  }
+
+  /// Whether to store a reduction after this slice of it, so that the rest is never computed.
+  bool trims_reduction(int number) {
+    const std::vector<Use*>& uses = result_.uses[number];
+    return moves_by<symbolic::Shrink>(step_at(number)) && costs_.ends_reduction(number) &&
+           (uses.size() > 1 || !takes_reduction(*uses[0], false));
   }
 
   bool is_worth_storing(int number, double repeats) const {

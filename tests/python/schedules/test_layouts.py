@@ -79,3 +79,24 @@ def test_an_activation_stays_in_the_kernel_of_its_convolution():
     ]
     # Each layer's weights are packed by a map.
     assert names == ["map", "contraction", "map", "row", "map", "contraction"]
+
+
+@pytest.mark.parametrize(("taps", "stride"), [(3, 1), (3, 2), (5, 1), (1, 2)])
+def test_gradients_between_convolutions(taps, stride):
+    """The loss is linear in each operand, so a gradient's dot with a change is the loss's change."""
+    shapes = (3, 7, 21, 18), (44, 7, 3, 3), (51, 44, taps, taps), (19, 51, 3, 3)
+    operands = weights_of(*shapes)
+
+    def network(nn, x, first, second, third):
+        x = nn.conv2d(nn.conv2d(x, first, padding=1), second, stride=stride, padding=taps // 2)
+        return nn.conv2d(x, third)
+
+    cotangent = normal(*network(plain_nn, *operands).shape)
+    loss = lambda *given: (network(qm.nn, *given) * qm.asarray(cotangent)).sum()  # noqa: E731
+    gradients = qm.jit(qm.grad(loss, argnums=(0, 1, 2, 3)))(*map(qm.asarray, operands))
+    for k, gradient in enumerate(gradients):
+        change = normal(*shapes[k], dtype=np.float64, seed=9)
+        changed = [change if j == k else x.astype(np.float64) for j, x in enumerate(operands)]
+        expected = (network(plain_nn, *changed) * cotangent).sum()
+        error = abs((gradient.numpy() * change).sum() - expected)
+        assert error <= 1e-5 * np.linalg.norm(gradient.numpy())

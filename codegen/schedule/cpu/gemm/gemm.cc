@@ -230,11 +230,16 @@ class ContractionStrategy final : public Strategy {
       const auto is_fixed = [](const Index& loop) { return extent(loop).is_constant(); };
       most.width = whole.width / (std::ranges::all_of(layout_.rows, is_fixed) ? 1 : target.threads);
     }
-    const Area least{static_cast<double>(layout_.unroll), static_cast<double>(block_width())};
+    Area least{static_cast<double>(layout_.unroll), static_cast<double>(block_width())};
+    // Strided rows are tiled along their contiguous loop alone, since the others read the same
+    // lines.
+    if (layout_.rows_are_strided)
+      least.height *= whole.height / domain.volume({&layout_.rows.back(), 1});
     const Area tile = choose_tile(layout_, whole, tile_count(tiles_, domain), least, most,
                                   domain.partial_loops().empty() ? target.threads : 1);
     Tiling rows = unit_tiles(layout_.rows);
     rows.back().size = layout_.unroll;
+    if (layout_.rows_are_strided) std::rotate(rows.begin(), rows.end() - 1, rows.end());
     for (const Tile& part : grow(rows, domain, tile.height)) tiles_.push_back(part);
     const double outer = std::floor(tile.width / static_cast<double>(width_));
     for (const Tile& part : grow(unit_tiles(layout_.outer_columns), domain, outer)) {
@@ -248,9 +253,11 @@ class ContractionStrategy final : public Strategy {
   void write_chunk(Workspace& workspace, Definition definition,
                    const IterationDomain& domain) const {
     if (layout_.rows_are_strided) {
-      Packing packing{
-          .order = terms_, .panel_width = layout_.unroll, .streams = workspace.target().streams};
-      packing.order.push_back(layout_.rows[0]);
+      Packing packing{.order = layout_.rows,
+                      .panel_width = layout_.unroll,
+                      .streams = workspace.target().streams};
+      packing.order.insert(packing.order.end() - 1, terms_.begin(), terms_.end());
+      if (layout_.rows.size() > 1) packing.streams = 0;
       definition = pack_factor(workspace, definition, 1 - layout_.panel, packing, domain);
     } else if (layout_.packs_rows) {
       Packing packing{.order = layout_.rows, .overlaps = layout_.row_overlaps};
@@ -345,7 +352,8 @@ class ContractionStrategy final : public Strategy {
 
     Index block;
     int64_t blocks = 1;
-    for (const Index& loop : layout_.rows) {
+    for (const auto& [loop, tile_size] : tiles_) {
+      if (std::ranges::count(layout_.rows, loop) == 0) continue;
       const int step = loop == layout_.rows.back() ? layout_.unroll : 1;
       const int64_t count = divide_up(domain[loop].size, step);
       block = block * count + floor_divide(loop - domain[loop].begin, step);

@@ -116,9 +116,21 @@ ContractionLayout lay_out(const Definition& definition, const Factors& factors, 
   layout.stages_epilogue = transposes || has_long_epilogue(definition);
 
   layout.row_overlaps = overlaps_of(row_factor, layout.rows, terms);
-  layout.rows_are_strided = layout.packs_rows && is_plain(row_factor) && layout.rows.size() == 1 &&
-                            layout.row_overlaps.empty() &&
-                            stride_of(row_factor->indices[0], layout.rows[0]).step == 1;
+  const auto runs_along_rows = [&](Expression node) {
+    return node->kind != ExpressionNode::Kind::Load ||
+           stride_of(node->indices[0], layout.rows.back()).step == 1;
+  };
+  const bool is_matrix =
+      is_plain(row_factor) && layout.rows.size() == 1 && layout.row_overlaps.empty();
+  // A convolution's gradient by its weights has the taps among its rows, and pixels as its terms.
+  const bool has_taps = prepacked > 0 && !layout.row_overlaps.empty() &&
+                        std::ranges::all_of(layout.row_overlaps, [&](const Overlap& overlap) {
+                          return domain[overlap.output].size < domain[overlap.term].size;
+                        });
+  if (has_taps) layout.packs_rows = true;
+  layout.rows_are_strided = layout.packs_rows && (is_matrix || has_taps) &&
+                            std::ranges::all_of(nodes_of(row_factor), runs_along_rows);
+  if (layout.rows_are_strided) layout.row_overlaps.clear();
   layout.panel_overlaps = overlaps_of(panel_factor, {columns}, terms);
   std::erase_if(layout.panel_overlaps, [](const Overlap& overlap) { return overlap.step != 1; });
 

@@ -136,7 +136,9 @@ bool is_plain(Expression factor) {
 
 Expression pack(Workspace& workspace, Expression factor, const Packing& packing,
                 const IterationDomain& domain) {
-  if (packing.panel_width > 0 && domain[packing.order.back()].size > packing.panel_width) {
+  // A panel that is no whole number of vectors needs its care for masks even if it is the only one.
+  const int64_t least = packing.panel_width + (packing.lanes > 1 ? 1 : 0);
+  if (packing.panel_width > 0 && domain[packing.order.back()].size >= least) {
     return pack_panels(workspace, factor, packing, domain);
   }
   ExpressionPool& pool = workspace.pool();
