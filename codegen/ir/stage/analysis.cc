@@ -127,8 +127,11 @@ Expression with_product(ExpressionPool& pool, Expression sum, const Product& pro
 
 std::optional<Factors> factors_of(const Definition& definition) {
   const std::optional<Product> product = product_of(reduction_of(definition));
-  if (!product) return std::nullopt;
-  Factors factors{.left = product->factors[0], .right = product->factors[1]};
+  return product ? factors_of(definition, *product) : std::nullopt;
+}
+
+std::optional<Factors> factors_of(const Definition& definition, const Product& product) {
+  Factors factors{.left = product.factors[0], .right = product.factors[1]};
   for (const Index& loop : definition.loops) {
     const bool left = factors.left->depends_on(loop);
     if (left == factors.right->depends_on(loop)) continue;

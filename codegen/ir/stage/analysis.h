@@ -67,5 +67,7 @@ struct Factors {
 };
 
 std::optional<Factors> factors_of(const Definition& definition);
+/// The same, given the product that the definition sums.
+std::optional<Factors> factors_of(const Definition& definition, const Product& product);
 
 }  // namespace quorem::codegen

@@ -9,6 +9,7 @@
 
 #include "codegen/ir/stage/analysis.h"
 #include "codegen/passes/layout/overlaps.h"
+#include "codegen/passes/layout/pairs.h"
 #include "codegen/passes/layout/panels.h"
 #include "codegen/passes/layout/winograd.h"
 #include "codegen/passes/loops.h"
@@ -27,6 +28,8 @@ constexpr double kLeastRereads = 4;
 /// `kLongRun` leaves part of the microkernel idle.
 constexpr double kColumnsToCopyRows = 128;
 constexpr double kLongRun = 24;
+/// Pairing a factor costs little beside so many of the other's columns, which are several panels.
+constexpr double kColumnsToPair = 65;
 /// Windows are copied out (im2col) only up to this many times the size of L2.
 constexpr double kMostRepeated = 8;
 /// The least that either size of a dense layer's weights is, and their greatest ratio.
@@ -66,6 +69,12 @@ double value_count(Expression expression) { return iterations(expression->free);
 bool claim_constant(Hoister& hoister, Expression weights, double growth = 1) {
   return hoister.is_constant(weights) && hoister.is_compact(weights, value_count(weights)) &&
          hoister.reserve(growth * value_count(weights) * itemsize(weights->dtype));
+}
+
+bool has_fixed_loops(const Pipeline& pipeline, Expression value) {
+  return std::ranges::all_of(value->free, [&](const Index& variable) {
+    return extent(variable).is_constant() && std::ranges::count(pipeline.sizes, variable) == 0;
+  });
 }
 
 bool fills_a_vector(const Index& loop, DType dtype, const Target& target) {
@@ -194,6 +203,54 @@ void pack_constant_factor(Hoister& hoister, Definition& definition, bool may_add
   }
 }
 
+/// Stores both factors of a GEMM of small integers in pairs, the one along the result's rows in
+/// panels.
+bool pair_small_integers(Hoister& hoister, Definition& definition, const Target& target) {
+  const Expression sum = reduction_of(definition);
+  const std::optional<Factors> factors = factors_of(definition);
+  if (!factors || !fits_int16(factors->left) || !fits_int16(factors->right) ||
+      sum->indices.size() != 1 || !sum->predicate.is_true() || !definition.needed.is_true()) {
+    return false;
+  }
+  Pipeline& pipeline = hoister.pipeline();
+  const Index& term = sum->indices[0];
+  const Index stored = address_of(pipeline.arrays[definition.array], definition.coordinates);
+  for (const int side : {1, 0}) {
+    const Weights weights = weights_at(*factors, side);
+    const auto columns = std::ranges::find_if(weights.own, [&](const Index& loop) {
+      return stride_of(stored, loop).step == 1 && iterations({&loop, 1}) >= kColumnsToPair;
+    });
+    if (columns == weights.own.end() || !weights.other->depends_on(term) ||
+        !weights.factor->depends_on(term) || !has_fixed_loops(pipeline, weights.factor) ||
+        !hoister.is_compact(weights.other, value_count(weights.other))) {
+      continue;
+    }
+    if (hoister.is_constant(weights.factor)
+            ? !claim_constant(hoister, weights.factor, 0.5)
+            : iterations(weights.rows) < kColumnsToPair ||
+                  !hoister.is_compact(weights.factor, value_count(weights.factor))) {
+      continue;
+    }
+    ExpressionPool& pool = pipeline.pool;
+    const Index pair = pool.loop("r", ceil_divide(extent(term), 2));
+    std::vector<Index> loops = definition.loops;
+    std::erase_if(loops, [&](const Index& loop) { return !weights.other->depends_on(loop); });
+    loops.push_back(pair);
+    const Shape shape = extents_of(loops);
+    const Index address = simplify(symbolic::flatten(loops, shape));
+    const int rows = hoister.store(loops, address, symbolic::element_count(shape),
+                                   in_pairs(pool, weights.other, term, pair));
+    const Product pairs{
+        .factors = {pool.load(DType::Int32, rows, {address}),
+                    pack_in_panels(hoister, in_pairs(pool, weights.factor, term, pair), *columns,
+                                   {pair}, target)}};
+    definition.value = pool.replace(definition.value, sum,
+                                    pool.reduce(Operation::Add, {pair}, paired_term(pool, pairs)));
+    return true;
+  }
+  return false;
+}
+
 class LayoutChooser {
  public:
   LayoutChooser(Hoister& hoister, std::vector<bool>& kept, const Target& target)
@@ -218,7 +275,8 @@ class LayoutChooser {
   void visit(Definition definition) {
     if (is_worth_preparing(definition)) return hoister_.prepare(definition);
     if (!definition.value->is_ordered()) {
-      const bool is_contraction = factors_of(definition).has_value();
+      const bool is_contraction =
+          factors_of(definition) && !pair_small_integers(hoister_, definition, target_);
       const bool is_added = is_contraction && add_convolution(definition);
       if (is_added ||
           (is_contraction && reads_moved(definition.value) && !is_batched(definition))) {
@@ -354,12 +412,9 @@ class LayoutChooser {
   }
 
   bool is_worth_packing_each_run(const Weights& weights) const {
-    const auto is_fixed = [&](const Index& variable) {
-      return extent(variable).is_constant() && std::ranges::count(pipeline_.sizes, variable) == 0;
-    };
     return !hoister_.is_constant(weights.factor) &&
            iterations(weights.rows) >= kRowsToPackEachRun &&
-           std::ranges::all_of(weights.factor->free, is_fixed) &&
+           has_fixed_loops(pipeline_, weights.factor) &&
            hoister_.is_compact(weights.factor, value_count(weights.factor));
   }
 

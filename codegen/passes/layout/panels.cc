@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "codegen/ir/stage/analysis.h"
+#include "codegen/passes/layout/pairs.h"
 #include "codegen/passes/loops.h"
 #include "quorem/symbolic/simplify.h"
 
@@ -44,7 +45,7 @@ Expression pack_in_panels(Hoister& hoister, Expression factor, const Index& colu
 
 std::optional<Prepacked> find_prepacked(const Definition& definition, const Target& target) {
   const Expression sum = reduction_of(definition);
-  const std::optional<Product> product = product_of(sum);
+  const std::optional<Product> product = any_product_of(sum);
   if (!product || target.is_gpu()) return std::nullopt;
   const int64_t width = panel_width(sum->dtype, target);
   for (const int side : {1, 0}) {

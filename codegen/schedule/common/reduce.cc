@@ -8,6 +8,7 @@
 
 #include "codegen/ir/stage/analysis.h"
 #include "codegen/math/arithmetic.h"
+#include "codegen/passes/layout/pairs.h"
 #include "codegen/schedule/common/loop_partitioning.h"
 #include "codegen/schedule/common/prefetch.h"
 
@@ -22,6 +23,7 @@ class Reducer {
         reduction_(reduction),
         term_(reduction->operands[0]),
         product_(product_of(reduction)),
+        pairs_(context.builder().target().is_gpu() ? std::nullopt : paired_product_of(reduction)),
         outputs_(context.points(reduction)) {
     const std::vector<Axis>& planned = context.blocking().reduction;
     is_planned_ = std::ranges::is_permutation(planned, reduction->indices, {}, &Axis::loop);
@@ -171,6 +173,13 @@ class Reducer {
       if (absorbs_) {
         next = builder.apply(Opcode::Select, {context.value(term_->operands[0], point), next, sum});
       }
+    } else if (pairs_ && width_ * itemsize(DType::Int32) == builder.target().vector_bytes) {
+      const auto halves = [&](Expression factor) {
+        return builder.bitcast(builder.broadcast(context.value(factor, point), width_),
+                               DType::Int16);
+      };
+      next =
+          builder.apply(Opcode::Dot, {halves(pairs_->factors[0]), halves(pairs_->factors[1]), sum});
     } else {
       next = combine(sum, context.value(term_, point));
     }
@@ -188,6 +197,7 @@ class Reducer {
   Expression reduction_;
   Expression term_;
   std::optional<Product> product_;
+  std::optional<Product> pairs_;
   /// Whether the terms now being emitted test their absorbing factor for zero.
   bool absorbs_ = false;
   std::vector<int> outputs_;

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "codegen/ir/stage/analysis.h"
+#include "codegen/passes/layout/pairs.h"
 #include "codegen/passes/layout/panels.h"
 #include "codegen/passes/loops.h"
 #include "codegen/schedule/common/loop_nest.h"
@@ -333,7 +334,7 @@ class ContractionStrategy final : public Strategy {
   /// prefetches its share of the next.
   void prefetch_next_band(Workspace& workspace, Expression sum, const IterationDomain& domain,
                           Blocking& blocking) const {
-    const std::optional<Product> product = product_of(sum);
+    const std::optional<Product> product = any_product_of(sum);
     if (!product || !is_uncached(workspace, product->factors[layout_.panel]->number)) return;
     const Expression panel = product->factors[layout_.panel];
     const auto address_at = [&](const Index& column, bool is_first_term) {
@@ -425,9 +426,12 @@ bool has_reuse(const Factors& factors, double depth, const IterationDomain& doma
 std::unique_ptr<Strategy> contraction_strategy(const Definition& definition,
                                                const IterationDomain& domain,
                                                const Target& target) {
-  const std::optional<Factors> factors = factors_of(definition);
-  if (!factors) return nullptr;
   const bool is_prepacked = find_prepacked(definition, target).has_value();
+  const std::optional<Product> pairs =
+      is_prepacked ? paired_product_of(reduction_of(definition)) : std::nullopt;
+  const std::optional<Factors> factors =
+      pairs ? factors_of(definition, *pairs) : factors_of(definition);
+  if (!factors) return nullptr;
   if (!is_prepacked &&
       (work(definition) * 32 < static_cast<double>(target.task_work) ||
        !has_reuse(*factors, domain.volume(reduction_of(definition)->indices), domain))) {
@@ -438,7 +442,7 @@ std::unique_ptr<Strategy> contraction_strategy(const Definition& definition,
   if (!is_prepacked && layout && dots && dots->cost < layout->cost) {
     return dot_strategy(definition, *std::move(dots), domain, target);
   }
-  if (!layout) return nullptr;
+  if (!layout || (pairs && layout->packs_rows)) return nullptr;
   return std::make_unique<ContractionStrategy>(definition, *std::move(layout), domain, target);
 }
 
