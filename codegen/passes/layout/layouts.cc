@@ -205,10 +205,11 @@ void pack_constant_factor(Hoister& hoister, Definition& definition, bool may_add
 
 /// Stores both factors of a GEMM of small integers in pairs, the one along the result's rows in
 /// panels.
-bool pair_small_integers(Hoister& hoister, Definition& definition, const Target& target) {
+bool pair_small_integers(Hoister& hoister, const Magnitudes& magnitudes, Definition& definition,
+                         const Target& target) {
   const Expression sum = reduction_of(definition);
   const std::optional<Factors> factors = factors_of(definition);
-  if (!factors || !fits_int16(factors->left) || !fits_int16(factors->right) ||
+  if (!factors || !magnitudes.fits_int16(factors->left) || !magnitudes.fits_int16(factors->right) ||
       sum->indices.size() != 1 || !sum->predicate.is_true() || !definition.needed.is_true()) {
     return false;
   }
@@ -273,10 +274,11 @@ class LayoutChooser {
 
  private:
   void visit(Definition definition) {
+    magnitudes_.note(definition);
     if (is_worth_preparing(definition)) return hoister_.prepare(definition);
     if (!definition.value->is_ordered()) {
-      const bool is_contraction =
-          factors_of(definition) && !pair_small_integers(hoister_, definition, target_);
+      const bool is_contraction = factors_of(definition) &&
+                                  !pair_small_integers(hoister_, magnitudes_, definition, target_);
       const bool is_added = is_contraction && add_convolution(definition);
       if (is_added ||
           (is_contraction && reads_moved(definition.value) && !is_batched(definition))) {
@@ -425,6 +427,7 @@ class LayoutChooser {
   std::vector<bool>& kept_;
   std::vector<bool> is_settled_;
   std::vector<int> writers_;
+  Magnitudes magnitudes_;
   /// The arrays whose layout has changed, each with the axis that is now its last.
   std::map<int, size_t> moved_;
 };
@@ -455,7 +458,7 @@ void prepare_constants(Hoister& hoister, const Target& target) {
     if (stage.definitions.size() == 1)
       pack_constant_factor(hoister, stage.definitions[0], false, target);
     for (Definition& definition : stage.definitions) {
-      if (definition.value->is_ordered()) continue;
+      if (definition.value->is_ordered() || paired_product_of(reduction_of(definition))) continue;
       hoist_parts(hoister, definition, 0, [&](Expression part) {
         return part->kind != ExpressionNode::Kind::Load && claim_constant(hoister, part);
       });

@@ -15,18 +15,6 @@ constexpr int kHalfBits = 16;
 /// No deeper expression is taken for a small integer.
 constexpr int kMostDepth = 8;
 
-/// A bound on the magnitude of an integer.
-double magnitude(Expression value, int depth) {
-  if (!is_integer(value->dtype) || depth > kMostDepth) return HUGE_VAL;
-  if (itemsize(value->dtype) == 1) return std::numeric_limits<uint8_t>::max();
-  if (value->dtype != DType::Int32) return HUGE_VAL;
-  if (value->kind == ExpressionNode::Kind::Constant) return std::abs(value->literal.to_double());
-  const auto of = [&](size_t operand) { return magnitude(value->operands[operand], depth + 1); };
-  if (value->applies(Operation::Cast)) return of(0);
-  if (value->applies(Operation::Add) || value->applies(Operation::Subtract)) return of(0) + of(1);
-  return value->applies(Operation::Where) ? std::max(of(1), of(2)) : HUGE_VAL;
-}
-
 Expression with_constant(ExpressionPool& pool, Operation operation, Expression word, int number) {
   return pool.apply(operation, DType::Int32,
                     {word, pool.constant(Literal::from_integer(DType::Int32, number))});
@@ -42,8 +30,30 @@ Expression unshifted(Expression value, Operation shift) {
 
 }  // namespace
 
-bool fits_int16(Expression value) {
-  return value->dtype == DType::Int32 && magnitude(value, 0) <= std::numeric_limits<int16_t>::max();
+double Magnitudes::of(Expression value, int depth) const {
+  if (!is_integer(value->dtype) || depth > kMostDepth) return HUGE_VAL;
+  if (itemsize(value->dtype) == 1) return std::numeric_limits<uint8_t>::max();
+  if (value->dtype != DType::Int32) return HUGE_VAL;
+  if (value->kind == ExpressionNode::Kind::Constant) return std::abs(value->literal.to_double());
+  if (value->kind == ExpressionNode::Kind::Load) {
+    const auto found = of_array_.find(value->number);
+    return found == of_array_.end() ? HUGE_VAL : found->second;
+  }
+  const auto operand = [&](size_t k) { return of(value->operands[k], depth + 1); };
+  if (value->applies(Operation::Cast)) return operand(0);
+  if (value->applies(Operation::Add) || value->applies(Operation::Subtract))
+    return operand(0) + operand(1);
+  return value->applies(Operation::Where) ? std::max(operand(1), operand(2)) : HUGE_VAL;
+}
+
+void Magnitudes::note(const Definition& definition) {
+  if (definition.value->dtype != DType::Int32) return;
+  double& most = of_array_[definition.array];
+  most = std::max(most, of(definition.value, 0));
+}
+
+bool Magnitudes::fits_int16(Expression value) const {
+  return value->dtype == DType::Int32 && of(value, 0) <= std::numeric_limits<int16_t>::max();
 }
 
 Expression in_pairs(ExpressionPool& pool, Expression factor, const Index& term, const Index& pair) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 
 #include "codegen/ir/stage/analysis.h"
@@ -9,8 +10,18 @@
 
 namespace quorem::codegen {
 
-/// Whether an int32 is known to fit an int16, as a byte less its zero point does.
-bool fits_int16(Expression value);
+/// Bounds the int32s of a pipeline, which it must be shown in order.
+class Magnitudes {
+ public:
+  void note(const Definition& definition);
+  /// Whether an int32 is known to fit an int16, as a byte less its zero point does.
+  bool fits_int16(Expression value) const;
+
+ private:
+  double of(Expression value, int depth) const;
+
+  std::map<int, double> of_array_;
+};
 
 /// `factor` at `pair`, and at `pair` plus half the extent of `term`, as one int32. Halves that far
 /// apart are each contiguous, so no shuffle joins them.
