@@ -11,11 +11,12 @@ from quorem import __version__
 _COMMANDS = {
     "cache": "show or clear the cache of compiled kernels",
     "doctor": "check the compiler, processor, devices and cache",
+    "export": "write an ONNX model as a standalone C file",
     "inspect": "list the metadata and tensors of a model file",
     "run": "stream a language model's text",
     "simplify": "simplify an index expression, step by step",
     "verify": "prove every rule of the simplifier with Z3",
-    "viz": "trace a script, and show how its views became addresses",
+    "viz": "trace a script or an ONNX model, and show how its views became addresses",
 }
 
 

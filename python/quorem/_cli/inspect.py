@@ -4,9 +4,10 @@ import argparse
 import math
 import sys
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from quorem import Checkpoint, FormatError, load
+from quorem._cli._onnx import is_onnx
 
 _MOST_ITEMS = 6
 _MOST_CHARACTERS = 80
@@ -56,20 +57,45 @@ def _lines(checkpoint: Checkpoint, full: bool) -> Iterator[str]:
     )
 
 
+def _onnx_lines(path: str, full: bool) -> Iterator[str]:
+    from quorem.onnx._summary import summarize
+
+    model = summarize(path)
+    elements = sum(math.prod(shape) for *_, shape in model.tensors)
+    nodes, tensors = model.operators.total(), len(model.tensors)
+    yield f"onnx: {nodes:,} nodes; {elements:,} elements in {tensors:,} tensors"
+    show = repr if full else _shortened
+    tables: dict[str, Iterable[tuple[object, ...]]] = {
+        "not supported": zip(model.missing),
+        "metadata": ((key, show(value)) for key, value in model.metadata.items()),
+        "inputs": model.inputs,
+        "outputs": model.outputs,
+        "operators": model.operators.most_common(),
+        "tensors": model.tensors,
+    }
+    for title, rows in tables.items():
+        yield from _table(title, [tuple(_printable(str(cell)) for cell in row) for row in rows])
+
+
 def main(arguments: Sequence[str]) -> int:
     parser = argparse.ArgumentParser(
         prog="quorem inspect",
         description="Lists a model's metadata, and the name, dtype and shape of each tensor.",
     )
-    parser.add_argument("file", help="GGUF, safetensors, an index of shards, or a folder of one")
+    parser.add_argument(
+        "file", help="ONNX, GGUF, safetensors, an index of shards, or a folder of one"
+    )
     parser.add_argument("--full", action="store_true", help="print long strings and lists whole")
     options = parser.parse_args(arguments)
     try:
-        checkpoint = load(options.file, device="cpu")
-    except (FormatError, OSError) as error:
+        if is_onnx(options.file):
+            lines = list(_onnx_lines(options.file, options.full))
+        else:
+            lines = list(_lines(load(options.file, device="cpu"), options.full))
+    except (FormatError, OSError, ImportError) as error:
         print(f"quorem inspect: {error}", file=sys.stderr)
         return 2
     encoding = sys.stdout.encoding or "utf-8"
-    for line in _lines(checkpoint, options.full):
+    for line in lines:
         print(line.encode(encoding, "backslashreplace").decode(encoding))
     return 0

@@ -9,17 +9,21 @@ import webbrowser
 from collections.abc import Sequence
 from pathlib import Path
 
+import quorem
 from quorem import FormatError, _core, viz
+from quorem._cli import _onnx
 from quorem.viz._trace import is_json
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="quorem viz",
-        description="Traces a script, or reads a saved trace, and writes a page that shows it.",
+        description="Traces a script or a model, or reads a trace, and writes a page to show it.",
         epilog="Arguments after -- go to the script.",
     )
-    parser.add_argument("file", type=Path, help="a Python script, or a trace ending in .json")
+    parser.add_argument(
+        "file", type=Path, help="a Python script, an ONNX model, or a trace ending in .json"
+    )
     parser.add_argument(
         "-o",
         "--output",
@@ -34,7 +38,26 @@ def _parser() -> argparse.ArgumentParser:
         metavar="N",
         help="cut a script's trace after this many kernels (default: %(default)s)",
     )
+    parser.add_argument(
+        "--size",
+        type=_onnx.named_size,
+        action="append",
+        default=[],
+        metavar="NAME=N|NAME=LOW:HIGH",
+        help="fix or bound a named size of an ONNX model's inputs (default: 1)",
+    )
     return parser
+
+
+def _run_model(path: Path, sizes: dict[str, tuple[int, int]]) -> int:
+    """Runs the model on zeros, and returns an exit status."""
+    try:
+        function, examples = _onnx.jitted(quorem.onnx.load(path), sizes, (1, 1))
+        function(*examples)
+    except _onnx.ERRORS as error:
+        print(f"quorem viz: {_onnx.describe(error)}", file=sys.stderr)
+        return 2
+    return 0
 
 
 def _run_script(script: Path, arguments: list[str]) -> int:
@@ -83,6 +106,10 @@ def main(arguments: Sequence[str]) -> int:
             parser.error(f"the output would overwrite {options.file}")
         if is_json(file):
             trace = viz.load(file)
+        elif _onnx.is_onnx(file):
+            with viz.trace(max_kernels=options.max_kernels) as trace:
+                if status := _run_model(file, dict(options.size)):
+                    return status
         else:
             with viz.trace(max_kernels=options.max_kernels) as trace:
                 status = _run_script(file, passed_on)

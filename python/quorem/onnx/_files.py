@@ -16,7 +16,7 @@ from google.protobuf.message import DecodeError
 import quorem as qm
 from quorem import Device, FormatError, Tensor, _core
 from quorem.onnx._errors import UnsupportedError
-from quorem.onnx._values import DTYPES, Known, is_small
+from quorem.onnx._values import DTYPES, Known, dtype_like, is_small
 from quorem.onnx._wire import without_large_tensors
 
 #: The types of fewer than 8 bits, and the floats of 8, by the start of their names. Constants of
@@ -49,8 +49,10 @@ def type_name(data_type: int) -> str:
 class Files:
     """Reads one model. Each tensor is copied once, from the file to its device."""
 
-    def __init__(self, source: Path | bytes, device: Device) -> None:
+    def __init__(self, source: Path | bytes, device: Device, copies_weights: bool = True) -> None:
+        """Without `copies_weights`, large tensors are checked and then taken to be zeros."""
         self.device = device
+        self._copies_weights = copies_weights
         self._path = source if isinstance(source, Path) else None
         self._data = {"": _mapped(source) if isinstance(source, Path) else memoryview(source)}
 
@@ -88,11 +90,13 @@ class Files:
         return self.constant(dense)
 
     def constant(self, array: Any) -> Tensor | Known:
-        dtype = qm.DType(array.dtype)
+        dtype = dtype_like(array)
         if dtype is qm.bool:
             array = np.asarray(array.view(np.uint8) != 0)
         if is_small(array.shape, dtype):
             return Known(array.copy(), dtype)
+        if not self._copies_weights:
+            return qm.zeros(array.shape, dtype, device=self.device)
         data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
         return _core._from_buffer(data, array.shape, dtype, self.device, False)
 

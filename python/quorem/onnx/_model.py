@@ -18,7 +18,7 @@ import quorem as qm
 from quorem import Device, Dim, DTypeError, FormatError, ShapeError, Size, Tensor
 from quorem.onnx._errors import UnsupportedError
 from quorem.onnx._graph import Context, Graph
-from quorem.onnx._values import Known, Value, is_float, is_small, to_tensor, to_tensors
+from quorem.onnx._values import Known, Value, dtype_like, is_float, is_small, to_tensor, to_tensors
 
 # Without the extra, `load` raises, and `from quorem import *` does not.
 with contextlib.suppress(ImportError):
@@ -161,10 +161,10 @@ class Model:
         if unknown := [name for name in sizes if name not in names]:
             raise ShapeError(f"the model has no size {unknown[0]!r}; it has {list(names)}")
         labels = _distinct_identifiers(list(sizes))
-        chosen: dict[str, int | Size] = {
-            name: size if isinstance(size, int) else Dim(label, *size)
-            for label, (name, size) in zip(labels, sizes.items(), strict=True)
-        }
+        chosen: dict[str, int | Size] = {}
+        for label, (name, size) in zip(labels, sizes.items(), strict=True):
+            low, high = (size, size) if isinstance(size, int) else size
+            chosen[name] = low if low == high else Dim(label, low, high)
         return [
             None
             if each.name in self._unranked
@@ -215,7 +215,7 @@ class Model:
             ):
                 raise ShapeError(f"the input {name!r} must have shape {declared}, not {shape}")
             is_static = name in self._graph.static and isinstance(value, np.ndarray)
-            if is_static and is_small(shape, dtype := qm.DType(value.dtype)):
+            if is_static and is_small(shape, dtype := dtype_like(value)):
                 checked[name] = Known(value.copy(), dtype)
         return checked
 
@@ -254,7 +254,9 @@ def _typed(argument: NodeArg, value: Any) -> Any:
 
 
 @contextlib.contextmanager
-def reading(source: str | os.PathLike[str] | bytes, device: Device) -> Iterator[tuple[Any, Any]]:
+def reading(
+    source: str | os.PathLike[str] | bytes, device: Device, copies_weights: bool = True
+) -> Iterator[tuple[Any, Any]]:
     """The model's message, and an `Importer` for it. Errors in the block name the file."""
     try:
         from quorem.onnx._files import Files
@@ -270,7 +272,7 @@ def reading(source: str | os.PathLike[str] | bytes, device: Device) -> Iterator[
     place = Path(os.fsdecode(source)) if is_path else bytes(source)  # type: ignore[arg-type]
     name = place if is_path else "the model"
     try:
-        files = Files(place, device)
+        files = Files(place, device, copies_weights)
         proto = files.model()
         yield proto, Importer(files, proto.functions)
     except (FormatError, UnsupportedError) as error:

@@ -15,13 +15,17 @@ from quorem.onnx._values import Known
 #: Schedules are tuned for a Dim's upper bound, so it is only this far beyond what was seen.
 _ROOM_TO_GROW = 4
 _LEAST_UPPER_BOUND = 512
-#: Of sets of Dims. One that fails costs part of a trace, and any other a plan.
-_MOST_ATTEMPTS = 12
+#: Of sets of ranges that get a plan.
+_MOST_GENERALS = 8
 #: Shapes that come this many times in a row get a plan of their own.
 _PATIENCE = 8
 _MOST_HOT_SHAPES = 32
 
 _Bounds = dict[str, tuple[int, int]]
+
+
+class _UnfitError(Exception):
+    """The model cannot be traced for these ranges."""
 
 
 class _General(NamedTuple):
@@ -56,26 +60,42 @@ class Plans:
             if isinstance(size, str)
         ]
         self._generals: list[_General] = []
-        self._attempts = 0
+        self._gives_up = False
         self._last: tuple[dict[str, int], int] = {}, 0
         self._hot: list[dict[str, int]] = []
 
     def __call__(self, *arguments: Any) -> Any:
-        jitted = self._jitted
-        if jitted is not None and (sizes := self._sizes(arguments)) and not self._is_hot(sizes):
-            known = [each for each in self._generals if each.serves(sizes)]
-            for general in known[:1] or self._new_generals(sizes, len(arguments)):
-                with contextlib.suppress(ShapeError, NoValueError, DeviceError, OverflowError):
-                    results = general.function(*arguments)
-                    if not known:
-                        self._generals = [*self._generals, general]
-                    return results
-        if jitted is not None:
+        if (jitted := self._jitted) is not None:
             try:
-                return jitted(*arguments)
+                return self._run_traced(jitted, arguments)
             except NoValueError:
                 self._jitted = None
         return self._function(*arguments)
+
+    def _run_traced(self, jitted: Callable[..., Any], arguments: Sequence[Any]) -> Any:
+        sizes = self._sizes(arguments)
+        if not sizes or self._is_hot(sizes):
+            return jitted(*arguments)
+        known = [each for each in self._generals if each.serves(sizes)]
+        for general in known[:1] or self._new_generals(sizes, len(arguments)):
+            with contextlib.suppress(_UnfitError, ShapeError, DeviceError, OverflowError):
+                results = general.function(*arguments)
+                if not known:
+                    self._generals = [*self._generals, general]
+                return results
+        results = jitted(*arguments)
+        # The inputs are valid, so no range suits this model. `jit` may find how its sizes vary.
+        self._gives_up = True
+        return results
+
+    def _with_dims(self, *arguments: Any) -> Any:
+        """An error that is the inputs' fault is raised again when they are traced as they are."""
+        try:
+            return self._function(*arguments)
+        except NoValueError:
+            raise
+        except Exception as error:
+            raise _UnfitError from error
 
     def _sizes(self, arguments: Sequence[Any]) -> dict[str, int]:
         """Nothing if one name has two sizes, which ONNX Runtime allows."""
@@ -97,19 +117,13 @@ class Plans:
 
     def _new_generals(self, sizes: dict[str, int], count: int) -> Iterator[_General]:
         order = [each.name for each in self._model.inputs]
+        if self._gives_up or len(self._generals) >= _MOST_GENERALS:
+            return
         for bounds in self._bounds_to_try(sizes):
-            if self._attempts >= _MOST_ATTEMPTS:
-                return
-            self._attempts += 1
-            chosen = {
-                name: low if low == high else (low, high) for name, (low, high) in bounds.items()
-            }
-            declared = dict(zip(order, self._model.shapes(chosen), strict=True))  # type: ignore[arg-type]
+            declared = dict(zip(order, self._model.shapes(bounds), strict=True))
             shapes = [declared.get(name) for name in self._names]
             shapes += [None] * (count - len(shapes))
-            yield _General(bounds, jit(self._function, shapes=shapes))
-        # No range suits this model. `jit` may still find how its sizes vary together.
-        self._attempts = _MOST_ATTEMPTS
+            yield _General(bounds, jit(self._with_dims, shapes=shapes))
 
     def _bounds_to_try(self, sizes: dict[str, int]) -> Iterator[_Bounds]:
         """Ever narrower ranges, since `table[:n]` needs `n` to fit, and a window needs room."""
@@ -119,13 +133,16 @@ class Plans:
         tables = [size for size in lengths if longest <= size < _reach(longest)]
         for limit in [_reach(longest), *sorted(tables, reverse=True)[:3]]:
             wide = {name: (1, min(_reach(n), limit)) if n else (0, 0) for name, n in sizes.items()}
-            yield wide
-            narrow = {
-                name: (max(2, n // _ROOM_TO_GROW), wide[name][1]) if n > 1 else (n, n)
+            narrow = wide | {
+                name: (max(2, n // _ROOM_TO_GROW), wide[name][1])
                 for name, n in sizes.items()
+                if n > 1
             }
-            if longest > 1:
-                yield narrow
+            # A size of 1 may be broadcast or squeezed.
+            without_ones = narrow | {name: (1, 1) for name, n in sizes.items() if n == 1}
+            yield wide
+            yield from [narrow] * (narrow != wide)
+            yield from [without_ones] * (without_ones != narrow and longest > 1)
 
 
 def _reach(size: int) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import math
 from collections.abc import Sequence
@@ -11,6 +12,7 @@ import numpy as np
 
 import quorem as qm
 from quorem import Device, DType, Size, Tensor, _core
+from quorem._interchange.arrays import to_dtype
 from quorem.onnx._errors import NoValueError, UnsupportedError
 
 #: By the numbers of `TensorProto.DataType`.
@@ -62,20 +64,25 @@ def dtype_of(data_type: int) -> DType:
     return DTYPES[data_type]
 
 
+def dtype_like(array: Any) -> DType:
+    return to_dtype(array.dtype, "onnx")
+
+
 def is_float(dtype: DType) -> bool:
-    return "float" in dtype.name
+    return "float" in dtype._name_  # Unlike `name`, it is a plain attribute.
 
 
 def is_small(shape: Sequence[int], dtype: DType) -> bool:
     """Whether a constant is kept as a `Known`."""
     most = 1 if is_float(dtype) else _MOST_KNOWN_INTEGERS
-    return dtype is not qm.bfloat16 and Size not in map(type, shape) and math.prod(shape) <= most
+    is_fixed = set(map(type, shape)) <= {int}
+    return is_fixed and dtype is not qm.bfloat16 and math.prod(shape) <= most
 
 
 def known(elements: Any, dtype: DType = qm.int64) -> Known:
     """Of numbers and Sizes, in lists or in an array."""
     array = np.asarray(elements, object)
-    is_symbolic = any(isinstance(each, Size) for each in array.flat)
+    is_symbolic = any(issubclass(kind, Size) for kind in set(map(type, array.flat)))
     return Known(array if is_symbolic else array.astype(dtype.dtype), dtype)
 
 
@@ -108,6 +115,8 @@ def has_value(x: Tensor) -> bool:
 def with_value(x: Tensor) -> Tensor:
     """`x`, for an op that is about to read it."""
     if not has_value(x):
+        with contextlib.suppress(RuntimeError):
+            _core._stop_gradient(x).realize()  # It raises ShapeError if only a Dim is the cause.
         raise NoValueError(
             "a shape or a branch of this model depends on the values of a traced tensor; call the "
             "model without jit, or use an InferenceSession"

@@ -19,7 +19,16 @@ import quorem as qm
 from quorem import Device, FormatError, Size
 from quorem.onnx._errors import UnsupportedError
 from quorem.onnx._graph import Call
-from quorem.onnx._values import Known, Value, element_of, elements_of, is_small, known, to_tensor
+from quorem.onnx._values import (
+    Known,
+    Value,
+    dtype_like,
+    element_of,
+    elements_of,
+    is_small,
+    known,
+    to_tensor,
+)
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -91,9 +100,14 @@ class Operator:
     def folds(self) -> bool:
         return self.keeps_known or "Array" in self._parameters.kinds.values()
 
-    def _kinds(self, count: int) -> list[str]:
+    @functools.cached_property
+    def _input_kinds(self) -> list[str]:
         kinds, inputs, rest, _ = self._parameters
-        return [kinds[inputs[k] if k < len(inputs) else str(rest)] for k in range(count)]
+        return [kinds[name] for name in (*inputs, rest) if name]
+
+    def _kinds(self, count: int) -> list[str]:
+        kinds = self._input_kinds
+        return kinds[:count] + kinds[-1:] * (count - len(kinds))
 
     def static_inputs(self, names: Sequence[str]) -> tuple[str, ...]:
         kinds = zip(names, self._kinds(len(names)), strict=True)
@@ -156,11 +170,11 @@ class Operator:
 def _known(result: Any, symbolic_dtype: qm.DType) -> Known:
     if isinstance(result, Known):
         return result
-    if type(result) in (int, Size) or result.dtype.hasobject:
+    if isinstance(result, int | Size) or result.dtype.hasobject:
         if not is_small(np.shape(result), symbolic_dtype):
             raise ValueError("it is too large to fold")
         return known(result, symbolic_dtype)
-    return Known(np.asarray(result), qm.DType(result.dtype))
+    return Known(np.asarray(result), dtype_like(result))
 
 
 OPERATORS: dict[str, Operator] = {}
