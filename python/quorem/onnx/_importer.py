@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -332,7 +332,7 @@ class Importer:
         domain = _domain(proto.domain)
         if not is_deferred:  # The first look-up builds every schema, which takes a while.
             is_defined = 0 < opset < 2**31 and onnx.defs.has(proto.op_type, opset, domain)
-            schema = onnx.defs.get_schema(proto.op_type, opset, domain) if is_defined else None
+            schema: Any = onnx.defs.get_schema(proto.op_type, opset, domain) if is_defined else None
             if not schema or not (schema.has_function or schema.has_context_dependent_function):
                 for each in _subgraphs(proto):
                     self._graph(each, scope)
@@ -383,7 +383,7 @@ class Importer:
         return self._function(function, attributes | {x.name: x for x in proto.attribute}, scope)
 
 
-def _calling(body: Graph) -> Any:
+def _calling(body: Graph) -> Callable[[Call, list[Value]], list[Value]]:
     def apply(call: Call, inputs: list[Value]) -> list[Value]:
         return call.run(body, *inputs, *[None] * (len(body.inputs) - len(inputs)))
 

@@ -81,7 +81,7 @@ def test_nodes_may_come_in_any_order():
     check(proto, running, image=normal(1, 3, 9, 8))
 
 
-def test_weights_are_held_once(tmp_path):
+def test_loading_holds_each_weight_once(tmp_path):
     names = [f"w{k}" for k in range(12)]
     text = f"g (float[1000000] x) => (float[1000000] y) {{ y = Sum(x, {', '.join(names)}) }}"
     onnx.save(model(text, **dict.fromkeys(names, np.ones(10**6, np.float32))), tmp_path / "m.onnx")

@@ -28,10 +28,7 @@ def conv(
     window = window_of(x.shape[2:], w.shape[2:], strides, dilations, pads, auto_pad)
     if (padding := window.even_padding()) is None:
         x = x.pad([(0, 0), (0, 0), *window.pads])
-    result: Tensor = layer("conv", x)(
-        x, w, b, window.strides, padding or 0, window.dilations, group
-    )
-    return result
+    return layer("conv", x)(x, w, b, window.strides, padding or 0, window.dilations, group)
 
 
 @operator("ConvTranspose")
@@ -60,10 +57,8 @@ def conv_transpose(
             before = max(total + (auto_pad != "SAME_UPPER"), 0) // 2
             window.pads[k] = before, total - before
     padding = window.even_padding()
-    result: Tensor
     if padding and all(e < s for e, s in zip(extra, window.strides, strict=True)):
-        result = function(x, w, b, window.strides, padding, extra, group, window.dilations)
-        return result
+        return function(x, w, b, window.strides, padding, extra, group, window.dilations)
     result = function(x, w, None, window.strides, 0, 0, group, window.dilations)
     growth = [more - after for more, (_, after) in zip(extra, window.pads, strict=True)]
     result = result.pad([(0, 0), (0, 0), *((0, max(each, 0)) for each in growth)])
@@ -137,4 +132,4 @@ def columns_to_image(
     image = qm.zeros((*leading, math.prod(padded)), x.dtype, device=x.device)
     image = qm.scatter_add(image, places.reshape(1, 1, -1), x.reshape(*leading, places.size))
     inside = (slice(a, a + size) for (a, _), size in zip(window.pads, image_shape, strict=True))
-    return image.reshape(*leading, *padded)[(..., *inside)]
+    return image.reshape(*leading, *padded)[(slice(None), slice(None), *inside)]

@@ -43,7 +43,7 @@ def arange(
         raise qm.ShapeError("the step must not be 0")
     count = max(math.ceil((limit - first) / delta), 0)
     steps = qm.arange(count, dtype=qm.result_type(dtype, qm.float32), device=call.device)
-    return (first + steps * delta).astype(dtype)
+    return qm.astype(first + steps * delta, dtype)
 
 
 @operator("EyeLike")

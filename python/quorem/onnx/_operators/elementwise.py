@@ -110,7 +110,7 @@ def power(x: Value, y: Value, *, call: Call) -> Tensor:
     base, exponent = to_tensor(x, call.device), to_tensor(y, call.device)
     is_number = isinstance(y, Known) and y.array.size == 1 and not y.is_symbolic
     if is_number and is_float(base.dtype) and exponent.ndim <= base.ndim:
-        return base ** y.array.item()  # Quorem turns small powers into products.
+        return qm.pow(base, y.array.item())  # Quorem turns small powers into products.
     if is_float(exponent.dtype) and not is_float(base.dtype):
         return (base.astype(qm.float64) ** exponent).astype(base.dtype)
     return (base**exponent).astype(base.dtype)

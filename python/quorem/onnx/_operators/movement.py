@@ -74,7 +74,8 @@ def concat(first: Array, *others: Array, axis: int) -> Array:
     return namespace(first).concat([first, *others], axis=axis)
 
 
-def sliced(x: Array, axis: int, subscript: Any) -> Array:
+def sliced(x: Tensor, axis: int, subscript: Any) -> Tensor:
+    """It takes a NumPy array too."""
     return x[(slice(None),) * axis_of(axis, x.ndim) + (subscript, ...)]
 
 

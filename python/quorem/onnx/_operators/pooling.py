@@ -44,10 +44,7 @@ def max_pool(
 
 def _average(x: Tensor, window: Window, *options: Any) -> Tensor:
     pool = layer("avg_pool", x)
-    result: Tensor = pool(
-        x, window.kernel, window.strides, window.pads, *options, dilation=window.dilations
-    )
-    return result
+    return pool(x, window.kernel, window.strides, window.pads, *options, dilation=window.dilations)
 
 
 @operator("AveragePool")

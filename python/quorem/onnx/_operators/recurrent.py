@@ -9,7 +9,16 @@ from typing import Any
 
 import quorem as qm
 from quorem import FormatError, Tensor, nn
-from quorem.onnx._operators import activations as functions
+from quorem.onnx._operators.activations import (
+    elu,
+    hard_sigmoid,
+    leaky_relu,
+    relu,
+    sigmoid,
+    softplus,
+    softsign,
+    thresholded_relu,
+)
 from quorem.onnx._operators.table import Floats, choice, operator
 
 _Activation = Callable[[Tensor], Tensor]
@@ -25,16 +34,16 @@ def _scaled_tanh(x: Tensor, *, alpha: float = 1.0, beta: float = 1.0) -> Tensor:
 
 _ACTIVATIONS: dict[str, Callable[..., Tensor]] = {
     "affine": _affine,
-    "elu": functions.elu,
-    "hardsigmoid": functions.hard_sigmoid,
-    "leakyrelu": functions.leaky_relu,
-    "relu": functions.relu,
+    "elu": elu,
+    "hardsigmoid": hard_sigmoid,
+    "leakyrelu": leaky_relu,
+    "relu": relu,
     "scaledtanh": _scaled_tanh,
-    "sigmoid": functions.sigmoid,
-    "softplus": functions.softplus,
-    "softsign": functions.softsign,
+    "sigmoid": sigmoid,
+    "softplus": softplus,
+    "softsign": softsign,
     "tanh": qm.tanh,
-    "thresholdedrelu": functions.thresholded_relu,
+    "thresholdedrelu": thresholded_relu,
 }
 
 

@@ -13,14 +13,17 @@ from quorem.onnx._operators.table import Number, operator
 from quorem.onnx._values import axis_of, dtype_of
 
 
+def _widened(x: Tensor) -> Tensor:
+    """A plain sum's error grows faster with the length than a fast transform's does."""
+    return x.astype(qm.float64) if x.device == "cpu" else x
+
+
 def _transform(x: Tensor, length: int, count: int, sign: int) -> Tensor:
     """The first `count` terms, along the last axis but one. The last has the complex parts."""
     times, frequencies = (qm.arange(n, device=x.device) for n in (x.shape[-2], count))
     turns = (times[:, None] * frequencies % length).astype(qm.result_type(x.dtype, qm.float32))
     angles = turns * (sign * 2 * math.pi / length)
-    # A real signal's terms at 0 and at half the rate are real, and their phases must not waver.
-    is_real = (2 * turns == length) | (turns == 0)
-    cos, sin = qm.cos(angles), qm.where(is_real, 0, qm.sin(angles))
+    cos, sin = qm.cos(angles), qm.sin(angles)
     real, imaginary = x[..., 0] @ cos, x[..., 0] @ sin
     if x.shape[-1] == 2:
         real, imaginary = real - x[..., 1] @ sin, imaginary + x[..., 1] @ cos
@@ -38,8 +41,7 @@ def dft(
     call: Call,
 ) -> Tensor:
     axis = axis_of((1 if call.node.opset < 20 else -2) if axis is None else axis, x.ndim)
-    # A plain sum's error grows faster with the length than a fast transform's does.
-    signal = qm.moveaxis(x, axis, -2).astype(qm.float64 if x.device == "cpu" else x.dtype)
+    signal = qm.moveaxis(_widened(x), axis, -2)
     if inverse and onesided:
         length = 2 * (signal.shape[-2] - 1) if length is None else length
         signal = signal[..., : length // 2 + 1, :]
@@ -65,7 +67,7 @@ def stft(
     x = x[..., None] if x.ndim == 2 else x
     if length is None:
         length = x.shape[1] if window is None else window.shape[0]
-    frames = qm.sliding_window_view(x, length, 1)[:, ::step]
+    frames = qm.sliding_window_view(_widened(x), length, 1)[:, ::step]
     frames = (frames if window is None else frames * window).mT
     return _transform(frames, length, length // 2 + 1 if onesided else length, -1).astype(x.dtype)
 

@@ -66,6 +66,10 @@ _ATTRIBUTE_TYPES = {
 }
 
 
+def _is_required(parameter: inspect.Parameter) -> bool:
+    return parameter.default is parameter.empty and not parameter.annotation.endswith(" | None")
+
+
 class _Parameters(NamedTuple):
     #: The annotation of each parameter, without `| None`.
     kinds: dict[str, str]
@@ -93,8 +97,15 @@ class Operator:
             {each.name: each.annotation.removesuffix(" | None") for each in listed},
             [each.name for each in listed if each.kind <= each.POSITIONAL_OR_KEYWORD],
             rest,
-            {each.name for each in listed if each.default is each.empty} - {"call", rest},
+            {each.name for each in listed if _is_required(each)} - {"call", rest},
         )
+
+    @functools.cached_property
+    def _absent(self) -> dict[str, None]:
+        """Optional inputs that come before required ones, and so can have no default."""
+        listed = inspect.signature(self.function).parameters.values()
+        named = (each for each in listed if each.kind is each.POSITIONAL_OR_KEYWORD)
+        return {x.name: None for x in named if x.default is x.empty and not _is_required(x)}
 
     @functools.cached_property
     def folds(self) -> bool:
@@ -159,7 +170,8 @@ class Operator:
         keywords = call.node.attributes | ({"call": call} if "call" in kinds else {})
         if rest is None:
             named = zip(inputs, arguments, call.node.inputs, strict=False)
-            keywords |= {name: value for name, value, source in named if source}
+            # An input that is left out takes the attribute of its name, or else its default.
+            keywords = self._absent | keywords | {name: x for name, x, source in named if source}
             arguments = []
         results = self.function(*arguments, **keywords)
         if results is None and self.is_partial:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from quorem import ShapeError, Tensor, nn
@@ -49,8 +50,9 @@ def window_of(
     return window
 
 
-def layer(name: str, x: Tensor) -> Any:
+def layer(name: str, x: Tensor) -> Callable[..., Tensor]:
     """The function of `quorem.nn` for as many spatial axes as `x` has."""
     if not 3 <= x.ndim <= 5:
         raise UnsupportedError(f"a window over {x.ndim - 2} spatial axes")
-    return getattr(nn, f"{name}{x.ndim - 2}d")
+    function: Callable[..., Tensor] = getattr(nn, f"{name}{x.ndim - 2}d")
+    return function
