@@ -16,6 +16,7 @@ SOURCES := CMakeLists.txt pyproject.toml $(shell find cmake symbolic codegen bac
   -name quorem -path 'python/*' -prune -o -print)
 
 .PHONY: help demo test test-models lint format sanitize fuzz bench bench-gpu bench-models peers
+.PHONY: test-torch test-torch-quick
 .PHONY: bench-lengths
 .PHONY: wheel test-wheel test-emitters test-sources sanitize-threads bench-page bench-stress setup clean build-packages
 .NOTPARALLEL:
@@ -94,6 +95,17 @@ bench-gpu: setup ## Compare Vulkan with copy bandwidth, the vendor's matmul and 
 test-models: setup .venv/test.stamp .venv-models/stamp ## Check real models against transformers and llama.cpp
 	.venv/bin/python -m pytest --verbose --capture=no tests/models
 
+# pytest's own log handler would turn on Dynamo's slow structured logs.
+TORCH_TESTS := .venv-torch/bin/python -m pytest --quiet -p no:logging tests/pytorch
+
+test-torch-quick: setup .venv/test.stamp .venv-torch/stamp ## Test the backend of torch.compile
+	$(TORCH_TESTS) --ignore tests/pytorch/test_models.py --numprocesses $(JOBS) --dist worksteal \
+	  --junitxml "$(REPORTS)/torch.xml"
+
+test-torch: test-torch-quick ## Also on published models, and on samples of every PyTorch operator
+	$(TORCH_TESTS)/test_models.py
+	.venv-torch/bin/python tests/pytorch/operator_samples.py $(ARGS)
+
 bench-models: setup .venv/test.stamp .venv-models/stamp ## Time language models beside llama.cpp
 	@.venv/bin/python -m bench.models $(ARGS)
 
@@ -116,6 +128,10 @@ build-packages:
 # pip compiles llama.cpp for this processor.
 .venv-models/stamp: pyproject.toml | build-packages
 	@scripts/make-venv .venv-models models
+	@touch $@
+
+.venv-torch/stamp: pyproject.toml | .venv/build.stamp
+	@scripts/make-torch-venv .venv-torch .venv
 	@touch $@
 
 .venv/quorem.stamp: .venv/build.stamp $(SOURCES)
