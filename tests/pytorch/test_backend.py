@@ -142,6 +142,22 @@ def test_sizes_whose_relation_only_the_guards_know():
     assert_as_eager(function, *calls, dynamic=True)
 
 
+def test_equal_sizes_that_pytorch_does_not_tie_share_a_dim(log):
+    def attend(query, key, value, other):
+        return functional.scaled_dot_product_attention(query, key, value), other.cumsum(0)
+
+    def arguments(length, other):
+        cached = [torch.randn(1, 3, length, 8) for _ in range(2)]
+        for x in cached:
+            torch._dynamo.mark_dynamic(x, 2)
+        torch._dynamo.mark_dynamic(last := torch.randn(other), 0)
+        return torch.randn(1, 3, 1, 8), *cached, last
+
+    calls = [arguments(*sizes) for sizes in [(5, 5), (6, 6), (7, 9), (19, 4)]]
+    assert_as_eager(attend, *calls)
+    assert len(log.traces) == 2
+
+
 def test_images_of_changing_sizes(log):
     model = nn.Sequential(
         nn.Conv2d(3, 4, 5, 2), nn.MaxPool2d(3, 2), nn.Conv2d(4, 5, 3), nn.AdaptiveAvgPool2d(1)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import itertools
 import logging
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -45,12 +46,15 @@ class _Trace(NamedTuple):
     layouts: _Layouts
     #: For each symbol, its Dim or its only value.
     sizes: tuple[Any, ...]
-    #: The positions of the Dims among those.
+    #: A position among those for each Dim.
     dims: list[int]
 
     def serves(self, values: Sequence[Any], wanted: _Layouts) -> bool:
+        given = {self.sizes[k].name: values[k] for k in self.dims}
         return self.layouts == wanted and all(
-            size.lower <= value <= size.upper if isinstance(size, qm.Dim) else size == value
+            value == given[size.name] and size.lower <= value <= size.upper
+            if isinstance(size, qm.Dim)
+            else value == size
             for size, value in zip(self.sizes, values, strict=True)
         )
 
@@ -75,7 +79,9 @@ class Segment:
         self._turn = turn
         used = {each for node in turn.nodes for each in (node, *node.all_input_nodes)}
         self._symbols = sorted({name for node in used for name in graph.symbols(node)})
-        self._ranges = list(_RANGES)
+        #: The ways to choose Dims that have not failed. Equal sizes may share one, since PyTorch
+        #: need not tie their symbols: it does not for the lengths of cached keys and values.
+        self._attempts = list(itertools.product(_RANGES, (False, True)))
         self._with_dims: collections.deque[_Trace] = collections.deque(
             maxlen=_MOST_TRACES_WITH_DIMS
         )
@@ -126,16 +132,17 @@ class Segment:
                 return trace
         # PyTorch compiles sizes of 0 and 1 apart, unless they depend on data.
         varies = [type(value) is int and 2 <= value <= _LARGEST_SIZE for value in values]
-        for bounds in self._ranges if any(varies) else ():
-            sizes = [
-                qm.Dim(name, *bounds(value)) if is_dim else value
-                for name, value, is_dim in zip(self._symbols, values, varies, strict=True)
-            ]
+        for attempt in self._attempts if any(varies) else ():
+            bounds, ties_equal_sizes = attempt
+            sizes = list(values)
+            for k in itertools.compress(range(len(values)), varies):
+                first = values.index(values[k]) if ties_equal_sizes else k
+                sizes[k] = qm.Dim(self._symbols[first], *bounds(values[k]))
             try:
                 trace = self._trace(sizes, wanted, is_hot=False)
             except REFUSALS as error:
                 _log.info("cannot trace with Dims: %s", error)
-                self._ranges = [each for each in self._ranges if each is not bounds]
+                self._attempts = [each for each in self._attempts if each is not attempt]
                 continue
             self._with_dims.appendleft(trace)
             return trace
@@ -158,7 +165,7 @@ class Segment:
             qm.permute_dims(tensors[node], layout.order)
             for node, layout in zip(self._turn.outputs, wanted.outputs, strict=True)
         ]
-        dims = [k for k, size in enumerate(sizes) if isinstance(size, qm.Dim)]
+        dims = list({x.name: k for k, x in enumerate(sizes) if isinstance(x, qm.Dim)}.values())
         compiled = _core._AddressTrace(placeholders, [sizes[k] for k in dims], results, is_hot)
         counts = len(self._turn.nodes), len(self._constants)
         _log.debug("traced %d operators with %d frozen weights, for sizes %s", *counts, bindings)
