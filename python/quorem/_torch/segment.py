@@ -92,7 +92,8 @@ class Segment:
         """The outputs, or None if PyTorch must compute them."""
         values = tuple([bindings[name] for name in self._symbols])
         key = values, tuple(map(torch.Tensor.stride, tensors))
-        launch = self._launches[key] = self._launches.pop(key, None) or self._prepare(*key)
+        known = self._launches.pop(key, None)
+        launch = self._launches[key] = known or self._prepare(*key)
         if len(self._launches) > _RECENT_SIZES:
             self._launches.pop(list(self._launches)[0], None)  # noqa: RUF015 Threads may add some.
         launch.calls += 1

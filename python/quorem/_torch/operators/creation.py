@@ -25,7 +25,7 @@ lowers_call("new_full")(lambda call, _x, _shape, value, **_: filled(call, value)
 
 
 @lowers_call("arange.start arange.start_step")
-def arange(call: Call, start: Any, _end: Any, step: Any = 1, **_: Any) -> Tensor:
+def arange(call: Call, start: Any, _end: Any, step: Any = 1, **_: Any) -> Any:
     steps = qm.arange(call.shape[0], device=CPU)
     if any(isinstance(each, float | qm.FloatSize) for each in (start, step)):
         if not qm.isdtype(call.dtype, "real floating"):
@@ -39,7 +39,7 @@ lowers_call("prims::iota")(lambda call, _, *, start, step, **__: arange(call, st
 
 
 @lowers_call("linspace.*")
-def linspace(call: Call, start: Any, end: Any, steps: Any, **_: Any) -> Tensor:
+def linspace(call: Call, start: Any, end: Any, steps: Any, **_: Any) -> Any:
     if not qm.isdtype(call.dtype, "real floating"):
         raise UnsupportedError("its integers depend on how it rounds")
     start, end = (x.astype(qm.float64) if isinstance(x, Tensor) else x for x in (start, end))

@@ -64,19 +64,19 @@ def fmod(x: Tensor, y: Any) -> Tensor:
 
 
 @computes("div.Tensor_mode div.Scalar_mode")
-def divide(x: Tensor, y: Any, *, rounding_mode: str | None) -> Tensor:
+def divide(x: Tensor, y: Any, *, rounding_mode: str | None) -> Any:
     if rounding_mode == "trunc":
         return qm.trunc(x / y) if is_float(x) else (x - fmod(x, y)) // y
     return x // y if rounding_mode == "floor" else x / y
 
 
 @computes("elu")
-def elu(x: Tensor, alpha: float = 1, scale: float = 1, input_scale: float = 1) -> Tensor:
+def elu(x: Tensor, alpha: float = 1, scale: float = 1, input_scale: float = 1) -> Any:
     return scaled(qm.where(x > 0, x, scaled(qm.expm1(scaled(x, input_scale)), alpha)), scale)
 
 
 @computes("gelu_backward")
-def gelu_backward(grad: Tensor, x: Tensor, *, approximate: str = "none") -> Any:
+def gelu_backward(grad: Tensor, x: Tensor, *, approximate: Any = "none") -> Any:
     return pull_back(lambda each: nn.gelu(each, approximate), grad, x)[0]
 
 

@@ -11,7 +11,7 @@ from quorem._torch.operators.table import computes, is_float, scaled
 computes("mm bmm mv dot _int_mm")(qm.matmul)
 
 
-def _plus(x: Tensor, products: Tensor, beta: Any = 1, alpha: Any = 1) -> Tensor:
+def _plus(x: Tensor, products: Tensor, beta: Any = 1, alpha: Any = 1) -> Any:
     """With a `beta` of 0, a NaN in `x` is ignored."""
     if not is_float(products):
         alpha, beta = int(alpha), int(beta)
