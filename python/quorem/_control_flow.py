@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -210,6 +211,13 @@ class _Tree:
             found: list[Any] = self._layout.structure.flatten_up_to(tree)
         except ValueError:
             other = _pytrees.flatten(tree, []).structure
+            for path, leaf in zip(self._paths, self._layout.leaves, strict=True):
+                if leaf is not Tensor and dataclasses.is_dataclass(leaf[0]):
+                    raise TypeError(
+                        f"{self._operation}: {path.removesuffix('[None]')} is "
+                        f"{_pytrees.describe(leaf[0])} that holds no tensor {first}, so it cannot "
+                        "change; make its numbers tensors with asarray"
+                    ) from None
             raise TypeError(
                 f"{self._operation}: the {self._noun} is {_outline(self._layout.structure)} "
                 f"{first}, but {_outline(other)} {second}"

@@ -31,7 +31,7 @@ class _Call:
         if self._has_aux:
             subject = "with has_aux, the function"
             result, self.aux = split_pair(self._operation, subject, "aux", result)
-        result = _pytrees.numbers_as_tensors(result)
+        result = _pytrees.numbers_as_tensors(result, tensors)
         self.layout = _pytrees.flatten_whole(self._operation, result, self.results)
         return self.results
 
@@ -62,11 +62,15 @@ def jvp(
 
 
 def _jacobian(
-    operation: str, fun: Callable[P, Any], argnums: int | Sequence[int], has_aux: bool
+    operation: str,
+    fun: Callable[P, Any],
+    argnums: int | Sequence[int],
+    has_aux: bool,
+    is_forward: bool = False,
 ) -> Callable[P, Any]:
     require_function(operation, fun)
     chosen = _pytrees.positions(operation, "argnums", argnums)
-    blocks_of = _core._jacfwd if operation == "jacfwd" else _core._jacrev
+    blocks_of = _core._jacfwd if is_forward else _core._jacrev
 
     @functools.wraps(fun, updated=())
     def differentiated(*args: P.args, **kwargs: P.kwargs) -> Any:
@@ -93,7 +97,7 @@ def jacfwd(
     fun: Callable[P, Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
 ) -> Callable[P, Any]:
     """As `jacobian`, in forward mode, which is faster if the result is larger than the argument."""
-    return _jacobian("jacfwd", fun, argnums, has_aux)
+    return _jacobian("jacfwd", fun, argnums, has_aux, is_forward=True)
 
 
 def jacrev(
@@ -118,4 +122,5 @@ def hessian(
     fun: Callable[P, Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
 ) -> Callable[P, Any]:
     """The function that gives the second derivatives of `fun`: `jacfwd` of `jacrev`."""
-    return jacfwd(_jacobian("hessian", fun, argnums, has_aux), argnums, has_aux)
+    gradient = _jacobian("hessian", fun, argnums, has_aux)
+    return _jacobian("hessian", gradient, argnums, has_aux, is_forward=True)

@@ -178,9 +178,13 @@ def unwrapped(leaf: object) -> object:
     return leaf.value if type(leaf) is Static else leaf
 
 
-def numbers_as_tensors(tree: object) -> Any:
+def numbers_as_tensors(tree: object, beside: Sequence[Tensor] = ()) -> Any:
+    """They go on the device of the first tensor of `beside`, if there is one."""
+    device = beside[0].device if beside else None
+
     def convert(leaf: object) -> object:
-        return asarray(leaf) if isinstance(leaf, int | float | np.number | np.bool_) else leaf
+        is_number = isinstance(leaf, int | float | np.number | np.bool_)
+        return asarray(leaf, device=device) if is_number else leaf
 
     tensors: list[Tensor] = []
     layout = flatten(tree, tensors, convert)

@@ -50,7 +50,7 @@ def vmap(
             result = _call_unchanging(fun, positional, named, examples)
             _core._refuse_lost_writes(before)
             results: list[Tensor] = []
-            result = _numbers_as_tensors(out_axes, result)
+            result = _numbers_as_tensors(out_axes, result, tensors)
             layout = _pytrees.flatten_whole("vmap", result, results)
             return results, _axes_of(out_axes, result, "out_axes")
 
@@ -128,16 +128,16 @@ def _axes_of(axes: object, tree: object, path: str) -> list[Axis]:
     return [axis for key, pair in pairs for axis in _axes_of(*pair, f"{path}[{key!r}]")]
 
 
-def _numbers_as_tensors(axes: object, result: Any) -> Any:
+def _numbers_as_tensors(axes: object, result: Any, mapped: Sequence[Tensor]) -> Any:
     """A number that is to have an axis is repeated along it, as a tensor would be."""
     if axes is None:
         return result
     if not _is_axis(axes):
         pairs = _pairs(axes, result, "out_axes").items()
         return _pytrees.with_children(
-            result, {key: _numbers_as_tensors(*pair) for key, pair in pairs}
+            result, {key: _numbers_as_tensors(*pair, mapped) for key, pair in pairs}
         )
-    return _pytrees.numbers_as_tensors(result)
+    return _pytrees.numbers_as_tensors(result, mapped)
 
 
 def _call_unchanging(

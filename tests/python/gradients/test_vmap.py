@@ -228,3 +228,11 @@ def assigns(x, shared):
 def test_errors(call, error, text):
     with pytest.raises(error, match=text):
         eval(call, {"qm": qm, "x": qm.ones((2, 3)), "assigns": assigns})
+
+
+def test_a_number_in_the_result_goes_on_the_device_of_the_arguments(device):
+    x = qm.asarray([1.0, 2.0, 3.0], device=device)
+    same, twos = qm.vmap(lambda x: (x, 2.0))(x)
+    assert (same * twos).tolist() == [2, 4, 6]
+    (_, two), (_, zero) = qm.jvp(lambda x: (x, 2.0), (x,), (x,))
+    assert (x * two + zero).tolist() == [2, 4, 6]

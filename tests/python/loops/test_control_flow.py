@@ -312,3 +312,13 @@ def test_new_lengths_share_a_plan():
         found = recurrent(qm, qm, *map(qm.asarray, (w, h, xs)))[1][0]
         assert_matches(found, recurrent(unrolled(np), np, w, h, xs)[1][0], tolerance=1e-5)
     assert counters.compilations == 0
+
+
+def test_a_dataclass_of_plain_numbers_is_refused_as_a_carry_with_the_remedy():
+    @dataclasses.dataclass
+    class Tally:
+        total: object
+
+    with pytest.raises(TypeError, match=r"carry\[1\] is a Tally that holds no tensor .* asarray"):
+        qm.fori_loop(0, 4, lambda i, s: (s[0], Tally(s[1].total + i)), (0, Tally(0)))
+    assert qm.fori_loop(0, 4, lambda i, s: Tally(s.total + i), Tally(qm.asarray(0))).total == 6
