@@ -1,4 +1,4 @@
-"""Measures what tracing costs and how fast a large page opens, for docs/visualizer.md."""
+"""Measures what tracing and `debug_nans` cost, and how fast a large page opens."""
 
 import argparse
 import shutil
@@ -6,6 +6,7 @@ import statistics
 import tempfile
 import time
 import timeit
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,53 @@ from playwright.sync_api import Browser, sync_playwright
 import quorem as qm
 
 KERNELS = 500
+RUNS = 5
 IMAGES = Path(__file__).parents[1] / "docs" / "images"
+
+Weights = dict[str, qm.Tensor]
+
+
+def block(weights: Weights, x: qm.Tensor) -> qm.Tensor:
+    with qm.named_scope("attention"):
+        heads = (qm.nn.rms_norm(x, 256) @ weights["qkv"]).reshape(4, 128, 3, 4, 64)
+        query, key, value = heads.permute(2, 0, 3, 1, 4)
+        mixed = qm.nn.scaled_dot_product_attention(query, key, value, is_causal=True)
+        x = x + mixed.permute(0, 2, 1, 3).reshape(x.shape) @ weights["out"]
+    with qm.named_scope("mlp"):
+        hidden = qm.nn.gelu(qm.nn.rms_norm(x, 256) @ weights["up"])
+        return x + hidden @ weights["down"]
+
+
+def transformer_loss(layers: list[Weights], x: qm.Tensor) -> qm.Tensor:
+    for number, weights in enumerate(layers):
+        with qm.named_scope(f"layers/{number}"):
+            x = block(weights, x)
+    return (x * x).mean()
+
+
+def training_step() -> tuple[Callable[..., object], tuple[list[Weights], qm.Tensor]]:
+    """The gradient of a small transformer, jitted and run once, and its arguments."""
+    random = np.random.default_rng(0)
+
+    def normal(*shape: int) -> qm.Tensor:
+        return qm.asarray(random.standard_normal(shape, np.float32) / 32).copy().realize()
+
+    shapes = {"qkv": (256, 768), "out": (256, 256), "up": (256, 1024), "down": (1024, 256)}
+    layers = [{name: normal(*shape) for name, shape in shapes.items()} for _ in range(2)]
+    step, arguments = qm.jit(qm.grad(transformer_loss)), (layers, normal(4, 128, 256))
+    step(*arguments)
+    return step, arguments
+
+
+def print_checking_time() -> None:
+    step, arguments = training_step()
+    off = min(timeit.repeat(lambda: step(*arguments), number=1, repeat=RUNS))
+    with qm.debug_nans():
+        first, *later = timeit.repeat(lambda: step(*arguments), number=1, repeat=RUNS)
+    print(
+        f"a training step: {1e3 * off:.0f} ms; under debug_nans {1e3 * min(later):.0f} ms, ", end=""
+    )
+    print(f"and {1e3 * first:.0f} ms the first time")
 
 
 def print_overheads() -> None:
@@ -74,6 +121,14 @@ def take_pictures(browser: Browser, path: Path) -> None:
         )
         page.goto(f"{path.as_uri()}#kernel=0&tab={name}")
         page.screenshot(path=IMAGES / f"{name}.png")
+    step, arguments = training_step()
+    with qm.viz.trace() as trace:
+        for _ in range(RUNS):
+            step(*arguments)
+    trace.save(path)
+    page = browser.new_page(viewport={"width": 1280, "height": 640})
+    page.goto(path.as_uri())
+    page.screenshot(path=IMAGES / "profile.png")
 
 
 def main() -> None:
@@ -82,6 +137,7 @@ def main() -> None:
     options = parser.parse_args()
     if not options.pictures:
         print_overheads()
+        print_checking_time()
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
         program = shutil.which("chromium") or shutil.which("chromium-browser")
         browser = playwright.chromium.launch(executable_path=program, args=["--disable-gpu"])

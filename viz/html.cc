@@ -7,6 +7,7 @@
 
 #include "viz/diff.h"
 #include "viz/expression.h"
+#include "viz/profile.h"
 #include "viz/record/records.h"
 
 namespace quorem::viz {
@@ -67,7 +68,7 @@ record::NestDiff annotate(const record::LoopStep& step) {
 }
 
 record::Notes annotate(const record::TraceRecord& trace) {
-  record::Notes notes;
+  record::Notes notes{.profile = profile_of(trace)};
   ExpressionCache cache;
   std::set<std::string> evaluated;
   for (const record::Plan& plan : trace.plans) {

@@ -50,6 +50,7 @@ ProcessTrace* process_trace = nullptr;
 void save_process_trace() {
   if (process_trace->owner != getpid()) return;
   process_trace->trace.stop();
+  Recorder::note_exit();
   try {
     // This thread's own caches may be gone by now, so a new thread does the planning.
     std::async(std::launch::async, [] { process_trace->trace.save(process_trace->path); }).get();

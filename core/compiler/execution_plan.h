@@ -16,8 +16,16 @@
 
 namespace quorem::planning {
 
-/// Straight-line code of a plan that has control flow: a body, or what is around the loops.
+/// Straight-line code as fusion is given it: a whole program, a part of a long one, a body, or what
+/// is around the loops.
 struct Section {
+  /// One more use of a part, with kernels of its own that share their bodies with the first's.
+  struct Repeat {
+    int first_kernel = 0;
+    /// For each step.
+    std::vector<graph::Provenance> provenances;
+  };
+
   graph::Program program;
   /// When it runs, for people to read. Empty for the outermost.
   std::string place;
@@ -27,6 +35,7 @@ struct Section {
   bool is_in_loop = false;
   /// Whether it is the body of a FusedLoop, and so was fused whole.
   bool is_one_kernel = false;
+  std::vector<Repeat> repeats = {};
 };
 
 /// A program as kernels and the buffers that they run on. It belongs to no device.
@@ -50,5 +59,8 @@ struct ExecutionPlan {
 /// device is a long chain cut into parts that share kernels, or a schedule autotuned.
 ExecutionPlan make_execution_plan(const graph::Program& program, const codegen::Target& target,
                                   backends::Device* device = nullptr);
+
+/// Plans the program again for the device, and returns its sections, with or without control flow.
+std::vector<Section> sections_of(const graph::Program& program, backends::Device& device);
 
 }  // namespace quorem::planning

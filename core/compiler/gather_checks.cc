@@ -17,12 +17,13 @@ using codegen::Operation;
 
 /// Appends the maximum of the positions' zigzag encodings (0, -1, 1, -2 become 0, 1, 2, 3). One
 /// reduction thus finds the position furthest out of range in either direction, and keeps its sign.
-int add_furthest(graph::Program& program, int positions, bool is_nested) {
+int add_furthest(graph::Program& program, int positions, bool is_nested,
+                 graph::Provenance provenance) {
   const graph::Shape shape = program.steps[positions].shape;
   const graph::Shape ones(shape.size(), 1);
   const auto add = [&](graph::Primitive primitive, DType dtype, const graph::Shape& result,
                        std::vector<int> operands) {
-    program.steps.push_back({std::move(primitive), dtype, result, std::move(operands)});
+    program.steps.push_back({std::move(primitive), dtype, result, std::move(operands), provenance});
     return static_cast<int>(program.steps.size()) - 1;
   };
   const auto apply = [&](Operation operation, const std::vector<int>& operands) {
@@ -64,16 +65,19 @@ std::vector<GatherCheck> add_gather_checks(graph::Program& program, bool is_nest
     if (!known.emplace(operands[1], size).second) continue;
     checks.push_back({*axis, size, symbolic::element_count(program.steps[operands[1]].shape)});
     if (is_nested) checks.back() = {.axis = *axis, .size = size + 1, .count = 1, .is_nested = true};
-    program.outputs.push_back(add_furthest(program, operands[1], is_nested));
+    checks.back().provenance = program.steps[number].provenance;
+    program.outputs.push_back(
+        add_furthest(program, operands[1], is_nested, checks.back().provenance));
   }
   return checks;
 }
 
-void check_gather(const GatherCheck& check, uint64_t result, int64_t size) {
+void check_gather(const GatherCheck& check, uint64_t result, int64_t size, graph::Origins origins) {
   if (static_cast<int64_t>(result / 2) < size) return;
   const int shift = check.is_nested ? 1 : 0;
   const int64_t distance = static_cast<int64_t>(result / 2) - shift;
-  throw graph::out_of_range(result % 2 == 0 ? distance : -distance - 1, check.axis, size - shift);
+  throw graph::out_of_range(result % 2 == 0 ? distance : -distance - 1, check.axis, size - shift,
+                            graph::origin_of(check.provenance, origins));
 }
 
 }  // namespace quorem::planning

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "core/ir/program.h"
+#include "core/ir/provenance.h"
 
 // Kernels clamp the positions that they gather from or scatter to, and so never fail. Whether any
 // position was out of range is one more output of the program, which the host reads after the run.
@@ -20,6 +20,7 @@ struct GatherCheck {
   /// A check in a body may never run, and then gives zero. So it counts each position, and `size`,
   /// one further from zero.
   bool is_nested = false;
+  graph::Provenance provenance = {};
 };
 
 /// Appends to `program` a uint64 output for each checked gather or scatter, and returns their
@@ -27,6 +28,6 @@ struct GatherCheck {
 std::vector<GatherCheck> add_gather_checks(graph::Program& program, bool is_nested = false);
 
 /// Throws IndexError unless `result`, the output of `check`, shows every position within `size`.
-void check_gather(const GatherCheck& check, uint64_t result, int64_t size);
+void check_gather(const GatherCheck& check, uint64_t result, int64_t size, graph::Origins origins);
 
 }  // namespace quorem::planning

@@ -17,8 +17,8 @@ namespace quorem::graph {
 using symbolic::Index;
 using symbolic::Shape;
 
+struct Origin;
 struct Program;
-struct SourceLine;
 
 /// A contiguous buffer that a run is given.
 struct Input {
@@ -171,9 +171,12 @@ using Primitive =
     std::variant<Input, Constant, Parameter, Iota, Move, Elementwise, Reduce, Gather, Scatter, Scan,
                  Argsort, Concat, Update, Contiguous, Decode, Control, Result, StopGradient>;
 
-/// The user's line that made a step, if known. It is no part of a program's structure.
+/// Where a step came from, if known. It is no part of a program's structure. A pass may copy it to
+/// the steps that it adds, or leave them without; see core/ir/provenance.h.
 struct Provenance {
-  const SourceLine* line = nullptr;
+  const Origin* origin = nullptr;
+  /// In a plan, which has no origins, the step's position among those that a run is given.
+  int number = -1;
   bool operator==(const Provenance& /*other*/) const { return true; }
 };
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <string>
-#include <string_view>
 
 namespace quorem::graph {
 
@@ -10,17 +9,20 @@ namespace quorem::graph {
 struct SourceLine {
   std::string file;
   int line = 0;
+  std::string function = {};
+  /// The line that called that function, if it was asked for.
+  const SourceLine* caller = nullptr;
   auto operator<=>(const SourceLine&) const = default;
 };
 
-const SourceLine* intern_line(std::string_view file, int line);
+const SourceLine* intern_line(SourceLine line);
 
 /// How a front end finds the line that is calling it. It may be called from any thread.
-using Locator = const SourceLine* (*)();
+using Locator = const SourceLine* (*)(bool with_callers);
 void set_locator(Locator locator);
 
 /// The user's line that is running. Null if neither a front end nor a CallerScope knows it.
-const SourceLine* current_line();
+const SourceLine* current_line(bool with_callers = false);
 
 /// Makes the line of a C++ program that called an op the current one. `file` is a literal. A call
 /// from within Quorem changes nothing.
@@ -33,17 +35,6 @@ class CallerScope {
 
  private:
   bool is_set_ = false;
-};
-
-/// While one of these exists, each new node notes the line that made it. Views always do.
-class LineRequest {
- public:
-  LineRequest();
-  ~LineRequest();
-  LineRequest(const LineRequest&) = delete;
-  LineRequest& operator=(const LineRequest&) = delete;
-
-  static bool exists();
 };
 
 }  // namespace quorem::graph

@@ -9,6 +9,7 @@
 #include "core/runtime/graph/node.h"
 #include "core/tensor/checks.h"
 #include "core/tensor/control.h"
+#include "core/tensor/effects.h"
 #include "core/tensor/primitives.h"
 #include "core/tensor/promotion.h"
 #include "core/tensor/roles/roles.h"
@@ -157,23 +158,27 @@ Tensors while_as(const SameTypes& types, const std::function<Tensor(const Tensor
   Tensors inputs;
   graph::Program condition;
   std::optional<Device> device;
+  effects::Effects emitted;
   {
     const graph::BodyScope scope;
     for (const Tensor& x : init) {
       inputs.push_back(control::placeholder(x.dtype(), x.shape(), x.device()));
     }
-    const Tensor holds = cond_fun(take_with_roles(inputs, 0, roles_of_each(init)));
+    const Tensor holds = effects::collect(
+        emitted, [&] { return cond_fun(take_with_roles(inputs, 0, roles_of_each(init))); });
     if (holds.dtype() != DType::Bool) {
       throw DTypeError(message("while_loop: cond_fun must return a bool, not ", holds.dtype()));
     }
     device = holds.device();
-    condition =
-        control::close(std::vector{as_condition("while_loop: what cond_fun returns", holds)},
-                       scope.epoch(), inputs);
+    condition = control::close(
+        concatenated({as_condition("while_loop: what cond_fun returns", holds)}, emitted.operands),
+        scope.epoch(), inputs);
   }
   const Tensors captured(inputs.begin() + std::ssize(init), inputs.end());
   const auto with_condition = [&](const Tensors& carry) {
-    return concatenated(control::call(condition, concatenated(carry, captured), *device), carry);
+    Tensors found = control::call(condition, concatenated(carry, captured), *device);
+    effects::emit_from(emitted.list, found);
+    return concatenated(std::move(found), carry);
   };
   std::vector<roles::RolesPointer> carry_roles;
   const auto body = [&](const Tensors& arguments) {

@@ -20,7 +20,7 @@ namespace {
 Plan plan_for(std::span<const Tensor> tensors, backends::Device& device) {
   graph::FlatGraph flat = runtime::snapshot(reads::nodes_of(tensors));
   const runtime::PlanPointer compiled = runtime::PlanCache::shared().find(flat.program, device);
-  report_plan(*compiled, flat.lines, flat.roles);
+  report_plan(*compiled, flat.origins, flat.roles);
   Plan result{.temporary_bytes = compiled->temporary_bytes()};
   for (const codegen::Kernel& kernel : compiled->kernels()) {
     const int number = static_cast<int>(result.kernels.size());

@@ -5,6 +5,7 @@
 
 #include "codegen/ir/overloaded.h"
 #include "core/ir/sizes.h"
+#include "core/runtime/observer.h"
 #include "symbolic/process/interruption.h"
 
 namespace quorem::planning {
@@ -29,7 +30,7 @@ class DeviceLauncher {
     const std::vector<double> seconds = executable.run_timed(slots_, scalars);
     if (seconds.empty()) times_.clear();
     for (size_t k = 0; k < seconds.size(); ++k) {
-      times_[kernels.first + k].total += seconds[k];
+      times_[kernels.first + k].seconds += seconds[k];
       ++times_[kernels.first + k].launches;
     }
   }
@@ -42,23 +43,12 @@ class DeviceLauncher {
     return value != std::byte{0};
   }
 
-  std::vector<double> mean_seconds() const {
-    std::vector<double> means;
-    means.reserve(times_.size());
-    for (const auto& [total, launches] : times_)
-      means.push_back(launches > 0 ? total / launches : 0);
-    return means;
-  }
+  std::vector<KernelTime> times() && { return std::move(times_); }
 
  private:
-  struct Time {
-    double total = 0;
-    double launches = 0;
-  };
-
   Executables executables_;
   std::span<BufferPointer> slots_;
-  std::vector<Time> times_;
+  std::vector<KernelTime> times_;
 };
 
 /// Launches on the host, with one table of addresses and one block of scratch for the whole run.
@@ -179,18 +169,18 @@ void CommandRunner::compile(const Commands& commands, backends::Device& device,
 }
 
 void CommandRunner::run(std::span<backends::BufferPointer> slots, std::span<const uint64_t> scalars,
-                        std::vector<double>* seconds) const {
-  if (execution_.sections.empty() && seconds == nullptr) {
+                        std::vector<KernelTime>* times) const {
+  if (execution_.sections.empty() && times == nullptr) {
     if (!executables_.empty()) executables_.front()->run(slots, scalars);
     return;
   }
-  if (host_ != nullptr && seconds == nullptr) {
+  if (host_ != nullptr && times == nullptr) {
     HostLauncher launcher(executables_, slots, *host_);
     return CommandWalker(launcher, sizes_, execution_.counters, scalars).run(execution_.commands);
   }
-  DeviceLauncher launcher(executables_, slots, seconds != nullptr);
+  DeviceLauncher launcher(executables_, slots, times != nullptr);
   CommandWalker(launcher, sizes_, execution_.counters, scalars).run(execution_.commands);
-  if (seconds != nullptr) *seconds = launcher.mean_seconds();
+  if (times != nullptr) *times = std::move(launcher).times();
 }
 
 }  // namespace quorem::planning

@@ -10,6 +10,8 @@
 
 namespace quorem::planning {
 
+struct KernelTime;
+
 /// A plan's commands, with each Launch compiled. Several threads may run it at once.
 class CommandRunner {
  public:
@@ -17,10 +19,10 @@ class CommandRunner {
   CommandRunner(const ExecutionPlan& execution, std::span<const symbolic::Index> sizes,
                 backends::Device& device, const codegen::Target& target);
 
-  /// May exchange the buffers of `slots`. If `seconds` is given, it gets each kernel's mean time,
+  /// May exchange the buffers of `slots`. If `times` is given, it gets each kernel's time,
   /// or nothing if the device cannot tell.
   void run(std::span<backends::BufferPointer> slots, std::span<const uint64_t> scalars,
-           std::vector<double>* seconds) const;
+           std::vector<KernelTime>* times) const;
 
  private:
   void compile(const Commands& commands, backends::Device& device, const codegen::Target& target);

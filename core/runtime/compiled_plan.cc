@@ -74,11 +74,12 @@ struct CompiledPlan::State : ExecutionPlan {
   std::atomic<const CommandRunner*> runner = nullptr;
 };
 
-CompiledPlan::CompiledPlan(const graph::Program& program, backends::Device& device)
-    : state_(std::make_unique<State>(make_execution_plan(program, device.target(), &device))) {
+CompiledPlan::CompiledPlan(const graph::Program& program, backends::Device& device) {
+  graph::Program numbered = graph::with_numbered_origins(program);
+  state_ = std::make_unique<State>(make_execution_plan(numbered, device.target(), &device));
   state_->device = &device;
   state_->target = device.target();
-  state_->program = program;
+  state_->program = std::move(numbered);
   state_->overwrites = find_overwrites(program, *state_, state_->target);
 }
 
@@ -86,13 +87,11 @@ CompiledPlan::~CompiledPlan() = default;
 
 const graph::Program& CompiledPlan::program() const { return state_->program; }
 
-const backends::Device& CompiledPlan::device() const { return *state_->device; }
+backends::Device& CompiledPlan::device() const { return *state_->device; }
 
 const ExecutionPlan& CompiledPlan::execution() const { return *state_; }
 
 std::span<const codegen::Kernel> CompiledPlan::kernels() const { return state_->kernels; }
-
-std::span<const Section> CompiledPlan::sections() const { return state_->sections; }
 
 bool CompiledPlan::is_in_parts() const { return state_->scalars.has_value(); }
 
@@ -128,8 +127,12 @@ void CompiledPlan::compile() const { state_->compiled(); }
 
 std::vector<backends::BufferPointer> CompiledPlan::run(
     std::span<const backends::BufferPointer> inputs, std::span<const uint64_t> parameters,
-    std::span<const backends::BufferPointer> prepared) const {
+    graph::Origins origins, std::span<const backends::BufferPointer> prepared) const {
   State& state = *state_;
+  const Run run{state.program, *state.device, origins, inputs, parameters};
+  if (is_run_checked()) [[unlikely]] {
+    check_run(run);
+  }
   // All is allocated before anything runs, so that a failure leaves donated inputs as they were.
   absl::InlinedVector<backends::BufferPointer, 8> buffers;
   buffers.reserve(state.slots.slots.size());
@@ -150,9 +153,9 @@ std::vector<backends::BufferPointer> CompiledPlan::run(
   const std::vector<uint64_t> own_scalars = state.own_scalars(parameters);
   const std::span<const uint64_t> scalars = state.scalars ? own_scalars : parameters;
   if (is_observed()) [[unlikely]] {
-    std::vector<double> seconds;
-    state.compiled().run(buffers, scalars, &seconds);
-    report_run(*this, parameters, seconds);
+    std::vector<KernelTime> times;
+    state.compiled().run(buffers, scalars, &times);
+    report_run(*this, run, times);
   } else {
     state.compiled().run(buffers, scalars, nullptr);
   }
@@ -163,7 +166,7 @@ std::vector<backends::BufferPointer> CompiledPlan::run(
     if (state.value(check.count, parameters) == 0) continue;
     uint64_t result = 0;
     buffers[check.slot]->read(std::as_writable_bytes(std::span(&result, 1)));
-    check_gather(check, result, state.value(check.size, parameters));
+    check_gather(check, result, state.value(check.size, parameters), origins);
   }
   std::vector<backends::BufferPointer> outputs;
   const std::span<const int> slots = state.slots.of_output;

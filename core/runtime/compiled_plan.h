@@ -7,12 +7,11 @@
 #include <vector>
 
 #include "backends/device.h"
-#include "core/ir/program.h"
+#include "core/ir/provenance.h"
 
 namespace quorem::planning {
 
 struct ExecutionPlan;
-struct Section;
 
 /// A program as kernels and buffers for one device. Making it compiles nothing; the first run does.
 /// Several threads may run it at once.
@@ -23,12 +22,11 @@ class CompiledPlan : public std::enable_shared_from_this<CompiledPlan> {
   CompiledPlan& operator=(const CompiledPlan&) = delete;
   ~CompiledPlan();
 
+  /// Its origins are numbered.
   const graph::Program& program() const;
-  const backends::Device& device() const;
+  backends::Device& device() const;
   const ExecutionPlan& execution() const;
   std::span<const codegen::Kernel> kernels() const;
-  /// The straight-line pieces of a program with loops or branches. Empty for any other.
-  std::span<const Section> sections() const;
   /// Whether the program has a long chain, and so was fused a part at a time.
   bool is_in_parts() const;
   /// The plan's cost in the cache: its count of steps, kernels and instructions, each of which
@@ -47,11 +45,11 @@ class CompiledPlan : public std::enable_shared_from_this<CompiledPlan> {
 
   /// Returns a buffer for each output. One that is an input unchanged, or the same as another
   /// output, shares that buffer; the rest are new or donated. Throws IndexError for a gather out of
-  /// range. If it throws, the inputs are as they were. `prepared` has the arrays of its
-  /// preparations.
+  /// range. If it throws, the inputs are as they were. `origins` are those of the caller's program,
+  /// and `prepared` has the arrays of its preparations.
   std::vector<backends::BufferPointer> run(
       std::span<const backends::BufferPointer> inputs, std::span<const uint64_t> parameters,
-      std::span<const backends::BufferPointer> prepared = {}) const;
+      graph::Origins origins = {}, std::span<const backends::BufferPointer> prepared = {}) const;
 
  private:
   struct State;

@@ -63,7 +63,7 @@ bool realize_in_place(std::span<const NodePointer> outputs, graph::FlatGraph& fl
     for (const NodePointer& output : outputs) output->set_claimed(false);
     ++claims_ended;
   };
-  buffers = bound.plan->run(input_buffers(now), bound.parameters);
+  buffers = bound.plan->run(input_buffers(now), bound.parameters, now.origins);
   return true;
 }
 
@@ -75,12 +75,12 @@ bool try_to_realize(std::span<const NodePointer> outputs, graph::FlatGraph flat)
   if (buffers.empty()) {
     const BoundPlan bound = PlanCache::shared().find_general(
         flat.program, outputs.front()->device(), std::move(flat.parameters));
-    report_plan(*bound.plan, flat.lines, flat.roles);
+    report_plan(*bound.plan, flat.origins, flat.roles);
     if (bound.plan->runs_in_place()) {
       inputs.clear();
       return realize_in_place(outputs, flat, bound);
     }
-    buffers = bound.plan->run(inputs, bound.parameters);
+    buffers = bound.plan->run(inputs, bound.parameters, flat.origins);
   }
   Dropped dropped(outputs.size());
   const auto lock = graph::lock_graphs();
@@ -106,6 +106,9 @@ void realize_exactly(std::span<const NodePointer> outputs) {
 
 void realize_nodes(std::vector<NodePointer> outputs) {
   graph::begin_read();
+  if (planning::is_run_checked()) {
+    for (const NodePointer& output : outputs) output->mark_result();
+  }
   graph::FlatGraph flat = snapshot(outputs, graph::Purpose::Realize);
   const size_t wanted = outputs.size();
   if (flat.repeats_work && flat.program.sizes.empty()) {

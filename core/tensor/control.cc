@@ -13,6 +13,7 @@
 #include "core/runtime/graph/flatten.h"
 #include "core/runtime/graph/view_writes.h"
 #include "core/tensor/checks.h"
+#include "core/tensor/effects.h"
 #include "core/tensor/operands.h"
 #include "core/tensor/primitives.h"
 #include "core/tensor/reads.h"
@@ -32,7 +33,7 @@ std::string_view name_of(const Control& control) {
 }
 
 Body trace_body(const Control& control, const std::vector<Tensor>& operands,
-                const Function& function) {
+                const Function& function, effects::Effects& emitted) {
   const graph::BodyScope scope;
   Body body{.epoch = scope.epoch()};
   std::vector<Tensor> differentiable;
@@ -47,13 +48,38 @@ Body trace_body(const Control& control, const std::vector<Tensor>& operands,
   }
   std::optional<gradients::TapeScope> recording;
   if (gradients::is_any_tape_open()) recording.emplace(differentiable, body.epoch);
-  for (const Tensor& result : function(body.arguments)) body.results.push_back(result.unnamed());
+  for (const Tensor& result : effects::collect(emitted, [&] { return function(body.arguments); })) {
+    body.results.push_back(result.unnamed());
+  }
   graph::refuse_lost_writes(reads::nodes_of(body.results));
   if (recording) {
     recording->adopt(body.results);
     body.tape = recording->tape();
   }
   return body;
+}
+
+/// Emits the effects of the bodies, in a copy of `control` that computes only what they need.
+void emit_effects(Control control, const std::vector<Body>& bodies,
+                  std::vector<effects::Effects> emitted, std::vector<Tensor> operands) {
+  if (std::ranges::all_of(emitted, [](const auto& each) { return each.list.empty(); })) return;
+  std::vector<Tensor> inputs = control.kind == Control::Kind::Cond ? operands : bodies[0].arguments;
+  const auto passed = std::ssize(inputs);
+  std::vector<Tensor> all = operands;
+  std::vector<effects::List> lists;
+  for (size_t k = 0; k < bodies.size(); ++k) {
+    std::vector<Tensor> outputs = std::move(emitted[k].operands);
+    outputs.insert(outputs.begin(), bodies[k].results.begin(),
+                   bodies[k].results.begin() + control.carries);
+    control.bodies.push_back(
+        std::make_shared<const graph::Program>(close(outputs, bodies[k].epoch, inputs)));
+    lists.push_back(std::move(emitted[k].list));
+    all.insert(all.end(), outputs.begin(), outputs.end());
+  }
+  operands.insert(operands.end(), inputs.begin() + passed, inputs.end());
+  const Device device = all.empty() ? Device() : Device(ops::common_device(name_of(control), all));
+  effects::emit(
+      effects::of_control(std::move(control), std::move(lists), std::move(operands), device));
 }
 
 double most_bytes(const graph::Node& node) {
@@ -146,9 +172,11 @@ std::vector<Tensor> apply(Control control, std::vector<Tensor> operands,
                           const std::vector<Function>& functions) {
   const auto record = std::make_shared<Record>();
   std::vector<Body>& bodies = record->bodies;
+  std::vector<effects::Effects> emitted;
   for (const Function& function : functions) {
-    bodies.push_back(trace_body(control, operands, function));
+    bodies.push_back(trace_body(control, operands, function, emitted.emplace_back()));
   }
+  emit_effects(control, bodies, std::move(emitted), operands);
   record->first_residual = bodies.front().results.size();
   if (bodies.front().results.empty()) return {};
 
@@ -206,6 +234,7 @@ std::vector<Tensor> call(const graph::Program& program, std::span<const Tensor> 
     operands.reserve(step.operands.size());
     for (const int operand : step.operands) operands.push_back(values[operand].front());
     const graph::Primitive& primitive = step.primitive;
+    const graph::OriginScope scope(step.provenance.origin);
     if (const auto* input = std::get_if<graph::Input>(&primitive)) {
       values.push_back({inputs[input->number].unnamed()});
     } else if (const auto* constant = std::get_if<graph::Constant>(&primitive)) {
@@ -220,6 +249,9 @@ std::vector<Tensor> call(const graph::Program& program, std::span<const Tensor> 
       values.push_back({gradients::stopped(operands[0])});
     } else {
       values.push_back({primitives::make(primitive, step.dtype, step.shape, operands)});
+    }
+    if (graph::is_result(step.provenance.origin) && !step.operands.empty()) {
+      values.back().front().node()->mark_result();
     }
   }
   std::vector<Tensor> outputs;

@@ -30,7 +30,8 @@ ViewChain::ViewChain(std::string_view operation, const Tensor& view,
     const graph::Node* node = graph::as_view(*source.node());
     if (node == nullptr || (!wanted && graph::is_filled(*node))) break;
     const std::vector<graph::NodePointer>& operands = node->operands();
-    links.push_back({std::get<graph::Move>(node->primitive()).movement, source, node->line(),
+    links.push_back({std::get<graph::Move>(node->primitive()).movement, source,
+                     node->origin() != nullptr ? node->origin()->line : nullptr,
                      operands.size() > 1 ? operands[1] : nullptr});
     const auto* annotation = static_cast<const roles::Annotation*>(node->annotation());
     source =

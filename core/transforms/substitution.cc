@@ -16,8 +16,10 @@ using graph::NodePointer;
 
 /// Needs `lock_graphs`.
 NodePointer copy_over(const graph::Node& node, std::vector<NodePointer> operands) {
+  const graph::OriginScope scope(node.origin());
   auto copy = std::make_shared<graph::Node>(node.primitive(), node.dtype(), node.shape(),
                                             node.device(), std::move(operands));
+  if (graph::is_result(node.origin())) copy->mark_result();
   if (node.stops_gradient()) copy->mark_stops_gradient();
   if (node.view_write() != nullptr) node.view_write()->mark_used();
   if (const auto* result = std::get_if<graph::Result>(&node.primitive())) {

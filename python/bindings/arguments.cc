@@ -11,6 +11,7 @@
 #include "core/tensor/operands.h"
 #include "core/tensor/operation_scope.h"
 #include "core/tensor/reads.h"
+#include "python/bindings/debugging.h"
 #include "python/bindings/gil.h"
 #include "python/bindings/view_writes.h"
 #include "quorem/errors.h"
@@ -79,6 +80,7 @@ bool is_sequence(py::handle object) {
 }
 
 Tensor as_result(Tensor x) {
+  note_result(x);
   if (!x.node()->is_volatile() && x.node()->view_write() == nullptr) return x;
   return Tensor(reads::as_operand(x.node()), x.roles());
 }

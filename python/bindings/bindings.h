@@ -35,6 +35,7 @@ void bind_tensor(py::module_& module);
 void bind_roles(py::module_& module);
 void bind_gradients(py::module_& module);
 void bind_control_flow(py::module_& module);
+void bind_debugging(py::module_& module);
 /// Comes after all of Tensor's operators.
 void bind_view_writes(py::module_& module);
 
@@ -77,8 +78,5 @@ void bind_pickling(py::module_& module);
 /// Lets `inspect.signature` and the writer of the stubs read every function of the module and its
 /// classes, and gives a call that does not fit its signature a short error. Comes last.
 void publish_signatures(py::module_& module);
-
-/// Lets the core ask which line of the user's program is running.
-void provide_source_lines();
 
 }  // namespace quorem::python

@@ -1,7 +1,12 @@
+#include <exception>
+
+#include "python/bindings/arguments.h"
 #include "python/bindings/bindings.h"
 #include "python/bindings/errors.h"
 #include "python/bindings/interchange/address_trace.h"
 #include "python/bindings/interruption.h"
+#include "python/bindings/source_lines.h"
+#include "quorem/debug.h"
 #include "quorem/errors.h"
 
 namespace quorem::python {
@@ -26,6 +31,20 @@ void bind_errors(py::module_& module) {
                            "A kernel could not be compiled or loaded.");
   bind_error<DeviceError>(module, "quorem", "DeviceError", PyExc_RuntimeError,
                           "A device is missing, lost, or unable to do what was asked.");
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): pybind11 fixes the signature.
+  py::register_local_exception_translator([](std::exception_ptr thrown) {
+    // These name the user's files, whose paths need not be UTF-8.
+    const auto raise = [](PyObject* type, const std::exception& error) {
+      py::set_error(type, decode_path(error.what()));
+    };
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const FloatingPointError& error) {
+      raise(PyExc_FloatingPointError, error);
+    } catch (const IndexError& error) {
+      raise(PyExc_IndexError, error);
+    }
+  });
 }
 
 /// Sets `__all__` to what the package `quorem` takes from the module: the public functions, and the
@@ -80,6 +99,7 @@ PYBIND11_MODULE(_core, module) {
   python::bind_watch(module);
   python::bind_gradients(module);
   python::bind_control_flow(module);
+  python::bind_debugging(module);
   python::bind_files(module);
   python::bind_export(module);
   python::bind_dlpack(module);

@@ -1,5 +1,6 @@
 #include <cstdlib>
 #include <cstring>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -8,6 +9,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "core/ir/origin.h"
 #include "python/bindings/bindings.h"
 
 namespace quorem::python {
@@ -75,12 +77,16 @@ void refuse_call(const function_record& function, PyObject* const* values, Py_ss
 }
 
 PyObject* dispatch(PyObject* self, PyObject* const* values, Py_ssize_t count, PyObject* keywords) {
+  const function_record& function = *py::detail::function_record_ptr_from_PyObject(self);
+  // A private function is no op, and may open a scope that outlasts it.
+  std::optional<graph::OriginScope> scope;
+  if (function.name[0] != '_') scope.emplace(function.name);
   PyObject* const result = dispatcher(self, values, count, keywords);
   if (result != Py_NotImplemented) return result;
   Py_DECREF(result);
   PyErr_Clear();
   try {
-    refuse_call(*py::detail::function_record_ptr_from_PyObject(self), values, count, keywords);
+    refuse_call(function, values, count, keywords);
   } catch (py::error_already_set& error) {
     error.restore();
   }

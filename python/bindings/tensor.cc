@@ -4,6 +4,7 @@
 
 #include "backends/copy.h"
 #include "core/ir/message.h"
+#include "core/ir/origin.h"
 #include "core/runtime/graph/node.h"
 #include "core/tensor/operands.h"
 #include "core/tensor/reads.h"
@@ -100,6 +101,7 @@ bool is_temporary(PyObject* object) {
 }
 
 void set(Tensor& x, py::handle key, py::handle values) {
+  const graph::OriginScope scope("assignment");
   const Arguments read("assignment", x.device());
   const std::vector<Subscript> subscripts = read.subscripts(key);
   if (!is_sequence(values)) return x.set(subscripts, read.operand(values));
@@ -229,6 +231,7 @@ void bind_view_methods(py::class_<Tensor>& type) {
       .def(
           "__getitem__",
           [](const Tensor& x, py::handle key) {
+            const graph::OriginScope scope("indexing");
             return x[Arguments("indexing", x.device()).subscripts(key)];
           },
           ReturnsViews(), Stub{"(self, key: _Key, /) -> Tensor"})

@@ -23,6 +23,7 @@ if _TYPE_CHECKING:  # The stub of this module copies its imports.
     from quorem import llm, onnx, symbolic, viz
     from quorem._contract import contract
     from quorem._control_flow import cond, fori_loop, scan, while_loop
+    from quorem._debugging import debug_nans, debug_print, named_scope
     from quorem._export import export
     from quorem._gradients import custom_vjp, grad, stop_gradient, value_and_grad, vjp
     from quorem._jacobians import hessian, jacfwd, jacobian, jacrev, jvp
@@ -48,6 +49,7 @@ _TRANSFORMS = {
     "vmap": "_vmap",
     **dict.fromkeys(("cond", "fori_loop", "scan", "while_loop"), "_control_flow"),
     **dict.fromkeys(("custom_vjp", "grad", "stop_gradient", "value_and_grad", "vjp"), "_gradients"),
+    **dict.fromkeys(("debug_nans", "debug_print", "named_scope"), "_debugging"),
     **dict.fromkeys(("hessian", "jacfwd", "jacobian", "jacrev", "jvp"), "_jacobians"),
 }
 

@@ -16,6 +16,7 @@ from quorem._spellings import missing_method as _missing_method
 from quorem import llm, onnx, symbolic, viz
 from quorem._contract import contract
 from quorem._control_flow import cond, fori_loop, scan, while_loop
+from quorem._debugging import debug_nans, debug_print, named_scope
 from quorem._export import export
 from quorem._gradients import custom_vjp, grad, stop_gradient, value_and_grad, vjp
 from quorem._jacobians import hessian, jacfwd, jacobian, jacrev, jvp
@@ -119,6 +120,8 @@ __all__ = [
     "cumulative_prod",
     "cumulative_sum",
     "custom_vjp",
+    "debug_nans",
+    "debug_print",
     "devices",
     "diag",
     "diagonal",
@@ -204,6 +207,7 @@ __all__ = [
     "minimum",
     "moveaxis",
     "multiply",
+    "named_scope",
     "nan",
     "nan_to_num",
     "nanmax",

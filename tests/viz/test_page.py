@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 import shutil
 
 import numpy as np
@@ -302,3 +303,48 @@ def test_an_empty_trace_and_a_cut_one_say_so(show):
     _, x = numbered(2, 3)
     page = show(planned(x.T, x.flip(0), max_kernels=1))
     expect(page.get_by_role("status").first).to_contain_text("cut at 1 kernels")
+
+
+def test_a_trace_of_many_kernels_opens_on_its_profile(show):
+    def loss(w, x):
+        for number in range(3):
+            with qm.named_scope(f"layers/<b id=planted>{number}"):
+                x = qm.nn.softmax(x @ w, -1)
+        return x[0].sum()
+
+    ones = qm.asarray(np.ones((40, 40), np.float32))
+    with qm.viz.trace() as trace:
+        qm.jit(qm.grad(loss))(ones, ones)
+    times = {
+        " + ".join(kernel["name"] for kernel in stage["kernels"]): sum(
+            kernel["total_seconds"] for kernel in stage["kernels"]
+        )
+        for stage in stages_of(trace)
+        if stage["kernels"]
+    }
+    ranked = sorted(times, key=times.get, reverse=True)
+    page = show(trace)
+    expect(page.locator("a.rank .cut-off > b")).to_have_text(ranked)
+    expect(page.locator(".figures")).to_contain_text("GFLOP/s at peak")
+    page.locator("a.rank").first.click()
+    expect(page.locator("h1")).to_contain_text(ranked[0])
+    expect(page.locator(".figures")).to_contain_text(re.compile("of (bandwidth|arithmetic)"))
+
+    page.keyboard.press("p")
+    page.click(".tabs >> text=Lines")
+    expect(page.locator(".ranking")).to_contain_text("x = qm.nn.softmax(x @ w, -1)")
+    page.click(".tabs >> text=Scopes")
+    page.reload()
+    expect(page.locator(".ranking")).to_contain_text("<b id=planted>2")
+    page.locator(".rank", has_text="layers").get_by_label("Close").click()
+    expect(page.locator(".ranking")).not_to_contain_text("planted")
+    page.get_by_label("Search").fill("planted>1")
+    page.locator(".sidebar a").first.click()
+    expect(page.locator(".card[aria-current]")).to_contain_text("layers/<b id=planted>1")
+    assert page.locator("#planted").count() == 0
+
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.click(".to-profile")
+    for tab in page.locator(".tabs a").all():
+        tab.click()
+        assert page.evaluate("document.documentElement.scrollWidth") <= 390

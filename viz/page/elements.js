@@ -101,6 +101,15 @@ export function sourceLine(number, quoted = false) {
   return set(element, { title: `${file}:${line}\n${code}` });
 }
 
+/**
+ * The op that the user called, whether this is its derivative, and its scope.
+ * @param {import('./records').Origin} origin
+ */
+export function originText({ operation, pass, scope }) {
+  return make('span.origin', operation, pass && make('span.badge.more', pass),
+    scope && set(make('span.hint', scope), { title: scope }));
+}
+
 /** @param {(string | number)[]} shape */
 export function shapeText(shape) {
   return `(${shape.join(', ')}${shape.length === 1 ? ',' : ''})`;
@@ -125,6 +134,11 @@ export function counted(count, noun) {
  */
 export function rounded(value) {
   return value.toLocaleString('en', { maximumSignificantDigits: 3 });
+}
+
+/** @param {number} share */
+export function percent(share) {
+  return `${(100 * share).toFixed(share < 0.0995 ? 1 : 0)}%`;
 }
 
 /** @param {number} seconds */

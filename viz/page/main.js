@@ -1,10 +1,11 @@
 // Puts the page together, and keeps it in step with the place, the search and the keyboard.
 
-import { counted, make, menu, notice, revealCurrent, set } from './elements.js';
-import { TABS, followPlace, go, here } from './place.js';
+import { counted, link, make, menu, notice, revealCurrent, set } from './elements.js';
+import { TABS, followPlace, go, here, kernelTab } from './place.js';
 import { ruleCounts } from './search.js';
-import { entries, trace } from './trace.js';
+import { entries, profile, trace } from './trace.js';
 import { chosenLoad, kernelPanel } from './views/kernel.js';
+import { profilePanel } from './views/profile.js';
 import { moveStep } from './views/rewrites.js';
 import { hitList, kernelList } from './views/sidebar.js';
 
@@ -14,6 +15,7 @@ const KERNEL_KEYS = new Map([['k', -1], ['j', 1]]);
 
 const sidebar = set(make('nav.sidebar'), { 'aria-label': 'Kernels' });
 const panel = make('main');
+const profileLink = link('a.to-profile', { kernel: 0, tab: 'profile' }, 'Profile');
 const searchBox = set(document.createElement('input'), {
   'type': 'search', 'aria-label': 'Search', 'placeholder': 'Search ops, lines, indices' });
 const ruleMenu = menu('Rule', [['', 'All rules'], ...ruleCounts().map(
@@ -37,13 +39,14 @@ function drawSidebar() {
 }
 
 function drawPanel() {
-  const wanted = JSON.stringify([here().kernel, here().tab, chosenLoad()]);
+  const wanted = JSON.stringify([here().kernel, here().tab, here().by, chosenLoad()]);
   const scrollers = () => [...panel.querySelectorAll('.body, .scrolls')];
   const offsets = wanted === drawn.panel ? scrollers().map((list) => list.scrollTop) : [];
   const focused = document.activeElement && document.activeElement.getAttribute('aria-label');
   drawn.panel = wanted;
   try {
-    panel.replaceChildren(...kernelPanel(ruleMenu.value));
+    panel.replaceChildren(
+      ...(here().tab === 'profile' ? profilePanel() : kernelPanel(ruleMenu.value)));
   } catch (error) {
     panel.replaceChildren(notice(`This part of the trace is damaged: ${error}`));
     throw error;
@@ -60,6 +63,7 @@ function drawPanel() {
 }
 
 function draw() {
+  profileLink.toggleAttribute('aria-current', here().tab === 'profile');
   drawSidebar();
   drawPanel();
 }
@@ -75,9 +79,11 @@ function pressKey(event) {
   if (steps && tab === 'rewrites' && shownLoad) {
     moveStep(shownLoad, steps);
   } else if (kernels && entries[kernel + kernels]) {
-    go({ kernel: kernel + kernels, tab });
+    go({ kernel: kernel + kernels, tab: kernelTab() });
   } else if (TABS[Number(event.key) - 1]) {
     go({ kernel, tab: TABS[Number(event.key) - 1], load });
+  } else if (event.key === 'p') {
+    go({ kernel, tab: 'profile' });
   } else if (event.key === '/') {
     searchBox.focus();
   } else {
@@ -105,7 +111,7 @@ const totals = `${counted(trace.plans.length, 'plan')}, ${counted(kernelCount, '
 document.body.append(
   make('header.top',
     make('div.brand', make('span.logo', '%'), make('b', 'Quorem'), make('span.hint', totals)),
-    searchBox, ruleMenu, themeButton()),
+    profile.kernels.length > 0 && profileLink, searchBox, ruleMenu, themeButton()),
   ...trace.cuts.map((sentence) => set(make('p.cut', sentence), { role: 'status' })),
   make('div.columns', sidebar, panel));
 

@@ -1,11 +1,12 @@
 // Where the reader is. It is kept in the address's fragment, so that every place has a link.
 
-import { entries, interest } from './trace.js';
+import { entries, interest, profile } from './trace.js';
 
 /**
  * @typedef {object} Place
  * @property {number} kernel The number of an entry.
- * @property {string} tab
+ * @property {string} tab One of TABS, or `profile`.
+ * @property {string} [by] What the profile ranks.
  * @property {number} [load]
  * @property {number} [view] The last movement that the map applies.
  * @property {string} [cell]
@@ -14,12 +15,19 @@ import { entries, interest } from './trace.js';
  */
 
 export const TABS = ['graph', 'map', 'rewrites', 'loops', 'code'];
+/** A trace with so many timed kernels opens on its profile. */
+const MANY_KERNELS = 6;
 
 /** @type {{place: Place, draw: () => void}} */
 const visit = { place: { kernel: 0, tab: 'graph' }, draw: () => {} };
 
 export function here() {
   return visit.place;
+}
+
+/** The tab in which another kernel opens from here. */
+export function kernelTab() {
+  return visit.place.tab === 'profile' ? 'graph' : visit.place.tab;
 }
 
 /**
@@ -50,11 +58,13 @@ function readFragment() {
     /^\d+$/.test(fields.get(name) || '') ? Number(fields.get(name)) : undefined;
   const richest = best(entries, ({ stage }) => Math.max(0, ...stage.loads.map(interest)));
   const kernel = within(number('kernel'), entries.length, richest);
-  const tab = fields.get('tab') || '';
+  const opensOnProfile = profile.kernels.length >= MANY_KERNELS && !fields.has('kernel');
+  const tab = fields.get('tab') || (opensOnProfile ? 'profile' : '');
   const hasLoads = entries[kernel].stage.loads.length > 0;
   return {
     kernel,
-    tab: TABS.includes(tab) ? tab : hasLoads ? 'map' : 'graph',
+    tab: [...TABS, 'profile'].includes(tab) ? tab : hasLoads ? 'map' : 'graph',
+    by: fields.get('by') || undefined,
     load: number('load'),
     view: number('view'),
     cell: fields.get('cell') || undefined,

@@ -13,13 +13,15 @@ export function* search(query, rule) {
   const wanted = squeezed(query);
   const holds = (/** @type {string} */ text) => squeezed(text).includes(wanted);
   const lineTexts = trace.lines.map(({ file, line, code }) => `${file}:${line} ${code}`);
+  const originTexts = (trace.origins || []).map(({ operation, scope }) => `${operation} ${scope}`);
 
   for (const { number: kernel, stage } of entries) {
     const name = stageName(stage);
     if (rule === '') {
       if (holds(name)) yield { place: { kernel, tab: 'code' }, title: name, text: '' };
-      const node = stage.nodes.find(({ operation, line }) =>
-        holds(operation) || (line !== null && holds(lineTexts[line])));
+      const node = stage.nodes.find(({ operation, line, origin }) =>
+        holds(operation) || (line !== null && holds(lineTexts[line])) ||
+        (typeof origin === 'number' && holds(originTexts[origin])));
       if (node) {
         yield { place: { kernel, tab: 'graph' }, title: `${name} · graph`, text: node.operation };
       }

@@ -16,6 +16,8 @@ export const [trace, traceNotes] = JSON.parse(
   /** @type {string} */ (/** @type {HTMLElement} */ (document.getElementById('trace')).textContent),
 );
 
+export const { profile } = traceNotes;
+
 /** @type {Entry[]} */
 export const entries = trace.plans
   .flatMap((plan, planNumber) => plan.stages.map((stage) => ({ stage, plan, planNumber })))

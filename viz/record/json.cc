@@ -73,9 +73,14 @@ void check_reference(std::optional<int> number, const auto& among, const char* w
                     std::to_string(*number) + ", which it lacks");
 }
 
-void check_references(const Stage& stage, const std::vector<Line>& lines) {
+void check_references(const Stage& stage, const TraceRecord& trace) {
+  const std::vector<Line>& lines = trace.lines;
   check_reference(0, stage.nodes, "node");
-  for (const GraphNode& node : stage.nodes) check_reference(node.line, lines, "line");
+  for (const GraphNode& node : stage.nodes) {
+    check_reference(node.line, lines, "line");
+    check_reference(node.origin, trace.origins, "origin");
+  }
+  for (const Share& share : stage.shares) check_reference(share.origin, trace.origins, "origin");
   for (const Load& load : stage.loads) {
     check_reference(0, load.views, "view");
     check_reference(0, load.steps, "step");
@@ -106,10 +111,24 @@ std::string dump(const nlohmann::json& json) {
   void read(const Field& field, std::add_lvalue_reference_t<Type> record) {   \
     NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(QUOREM_READ_FIELD, __VA_ARGS__)) \
   }
+// `added` lists, in brackets, the fields that older traces lack.
+#define QUOREM_UNWRAP(...) __VA_ARGS__
+#define QUOREM_READ_ADDED(name) \
+  if (field.json.contains(#name)) QUOREM_READ_FIELD(name)
+#define QUOREM_READ_ALL_ADDED(...) \
+  NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(QUOREM_READ_ADDED, __VA_ARGS__))
+#define QUOREM_GROWN_FIELDS(Type, added, ...)                                 \
+  QUOREM_WRITE_FIELDS(Type, __VA_ARGS__, QUOREM_UNWRAP added)                 \
+  void read(const Field& field, std::add_lvalue_reference_t<Type> record) {   \
+    NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(QUOREM_READ_FIELD, __VA_ARGS__)) \
+    QUOREM_READ_ALL_ADDED added                                               \
+  }
 
-QUOREM_FIELDS(Line, file, line, code)
+QUOREM_GROWN_FIELDS(Line, (function, caller), file, line, code)
+QUOREM_FIELDS(Origin, line, operation, scope, pass)
 QUOREM_FIELDS(Rule, name, before, after, guard, purpose)
-QUOREM_FIELDS(GraphNode, name, operation, operands, dtype, shape, roles, line, storage, reason)
+QUOREM_GROWN_FIELDS(GraphNode, (origin), name, operation, operands, dtype, shape, roles, line,
+                    storage, reason)
 QUOREM_FIELDS(View, operation, line, shape, address, valid)
 QUOREM_FIELDS(Bound, expression, lower, upper)
 QUOREM_FIELDS(Rewrite, before, after, bindings, bounds, facts, proof)
@@ -120,22 +139,23 @@ QUOREM_FIELDS(Load, source, views, loops, steps, divisions)
 QUOREM_FIELDS(Access, address, valid)
 QUOREM_FIELDS(Nest, loops, guard, accesses)
 QUOREM_FIELDS(LoopStep, name, before, after, substitution)
-QUOREM_FIELDS(Kernel, name, source, seconds)
-QUOREM_FIELDS(Stage, kernels, bytes, flops, nodes, loads, loop_steps)
+QUOREM_GROWN_FIELDS(Kernel, (launches, total_seconds), name, source, seconds)
+QUOREM_FIELDS(Share, origin, seconds)
+QUOREM_GROWN_FIELDS(Stage, (shares), kernels, bytes, flops, nodes, loads, loop_steps)
 QUOREM_FIELDS(Size, name, lower, upper, value)
-QUOREM_WRITE_FIELDS(Plan, device, runs, sizes, stages, place)
-void read(const Field& field, Plan& record) {
-  NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(QUOREM_READ_FIELD, device, runs, sizes, stages))
-  // Older traces lack it.
-  if (field.json.contains("place")) QUOREM_READ_FIELD(place)
-}
-QUOREM_FIELDS(TraceRecord, format, version, cuts, rules, lines, plans)
+QUOREM_GROWN_FIELDS(Plan, (place), device, runs, sizes, stages)
+QUOREM_FIELDS(Limits, device, bytes_per_second, flops_per_second)
+QUOREM_GROWN_FIELDS(TraceRecord, (origins, limits, seconds), format, version, cuts, rules, lines,
+                    plans)
 
 QUOREM_WRITE_FIELDS(Tree, operation, start, operands)
 QUOREM_WRITE_FIELDS(StepNotes, loops, marks)
 QUOREM_WRITE_FIELDS(NestDiff, guard, addresses, valid)
 QUOREM_WRITE_FIELDS(StageNotes, loads, loop_steps)
-QUOREM_WRITE_FIELDS(Notes, trees, stages)
+QUOREM_WRITE_FIELDS(Ranked, stage, seconds, launches, origin, limit, share_of_limit)
+QUOREM_WRITE_FIELDS(Total, name, line, depth, seconds, backward_seconds, stage)
+QUOREM_WRITE_FIELDS(Profile, seconds, kernels, lines, callers, scopes, operations)
+QUOREM_WRITE_FIELDS(Notes, trees, stages, profile)
 
 std::string to_json(const Stage& stage) { return dump(stage); }
 
@@ -144,6 +164,8 @@ std::string to_json(const TraceRecord& trace) { return dump(trace); }
 std::string to_json(const StageNotes& notes) { return dump(notes); }
 
 std::string to_json(const Notes& notes) { return dump(notes); }
+
+std::string to_json(const Profile& profile) { return dump(profile); }
 
 TraceRecord parse_trace(std::string_view json) {
   nlohmann::json document = nlohmann::json::parse(json, nullptr, false);
@@ -160,8 +182,10 @@ TraceRecord parse_trace(std::string_view json) {
   }
   read({document, "trace"}, trace);
   for (const Plan& plan : trace.plans) {
-    for (const Stage& stage : plan.stages) check_references(stage, trace.lines);
+    for (const Stage& stage : plan.stages) check_references(stage, trace);
   }
+  for (const Line& line : trace.lines) check_reference(line.caller, trace.lines, "line");
+  for (const Origin& origin : trace.origins) check_reference(origin.line, trace.lines, "line");
   return trace;
 }
 

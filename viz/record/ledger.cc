@@ -12,8 +12,23 @@ constexpr size_t kMostMegabytes = 64;
 
 record::LineNumber Ledger::number(const graph::SourceLine* line) {
   if (line == nullptr) return std::nullopt;
+  if (!numbers_.contains(line)) number(line->caller);
   const auto [entry, is_new] = numbers_.try_emplace(line, lines_.size());
   if (is_new) lines_.push_back(line);
+  return entry->second;
+}
+
+record::OriginNumber Ledger::number(const graph::Origin* origin) {
+  if (origin == nullptr) return std::nullopt;
+  // An op's result and the values inside it are one origin here.
+  const auto [entry, is_new] = origin_numbers_.try_emplace(as_result(origin), origins_.size());
+  if (is_new) {
+    const char* const derivative = origin->pass == graph::Pass::Backward ? "backward" : "tangent";
+    origins_.push_back({.line = number(origin->line),
+                        .operation = origin->operation != nullptr ? origin->operation : "",
+                        .scope = origin->scope != nullptr ? *origin->scope : "",
+                        .pass = origin->pass == graph::Pass::Primal ? "" : derivative});
+  }
   return entry->second;
 }
 

@@ -5,20 +5,23 @@
 #include <unordered_map>
 #include <vector>
 
-#include "core/ir/source_line.h"
+#include "core/ir/origin.h"
 #include "viz/record/proofs.h"
 #include "viz/record/records.h"
 
 namespace quorem::viz {
 
-/// The state that all plans of a trace share: source lines, proofs, the size budget, and notes of
-/// what was truncated.
+/// The state that all plans of a trace share: source lines, origins, proofs, the size budget, and
+/// notes of what was truncated.
 class Ledger {
  public:
   explicit Ledger(int64_t max_kernels) : max_kernels_(max_kernels) {}
 
   record::LineNumber number(const graph::SourceLine* line);
+  record::OriginNumber number(const graph::Origin* origin);
+  /// Each comes after its caller.
   const std::vector<const graph::SourceLine*>& lines() const { return lines_; }
+  const std::vector<record::Origin>& origins() const { return origins_; }
 
   Proofs& proofs() { return proofs_; }
 
@@ -36,6 +39,8 @@ class Ledger {
   size_t bytes_ = 0;
   std::vector<const graph::SourceLine*> lines_;
   std::unordered_map<const graph::SourceLine*, int> numbers_;
+  std::vector<record::Origin> origins_;
+  std::unordered_map<const graph::Origin*, int> origin_numbers_;
   Proofs proofs_;
   record::Texts cuts_;
 };

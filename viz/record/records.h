@@ -24,11 +24,25 @@ using Texts = std::vector<std::string>;
 using Bindings = std::vector<std::pair<std::string, std::string>>;
 /// A number in TraceRecord::lines.
 using LineNumber = std::optional<int>;
+/// A number in TraceRecord::origins.
+using OriginNumber = std::optional<int>;
 
 struct Line {
   std::string file;
   int line = 0;
   std::string code;
+  std::string function;
+  /// An earlier line.
+  LineNumber caller;
+};
+
+/// An op that the user called, or one of its derivatives.
+struct Origin {
+  LineNumber line;
+  std::string operation;
+  std::string scope;
+  /// Empty, `backward` or `tangent`.
+  std::string pass;
 };
 
 struct Rule {
@@ -49,6 +63,7 @@ struct GraphNode {
   LineNumber line;
   std::string storage;
   std::string reason;
+  OriginNumber origin;
 };
 
 /// The source after some movements, over its own coordinates i0, i1, ...
@@ -126,6 +141,14 @@ struct Kernel {
   std::string name;
   std::string source;
   std::optional<double> seconds;
+  int64_t launches = 0;
+  double total_seconds = 0;
+};
+
+/// The part of a stage's total time that is due to one origin.
+struct Share {
+  OriginNumber origin;
+  double seconds = 0;
 };
 
 struct Stage {
@@ -135,6 +158,7 @@ struct Stage {
   std::vector<GraphNode> nodes;
   std::vector<Load> loads;
   std::vector<LoopStep> loop_steps;
+  std::vector<Share> shares;
 };
 
 struct Size {
@@ -153,6 +177,12 @@ struct Plan {
   std::string place;
 };
 
+struct Limits {
+  std::string device;
+  double bytes_per_second = 0;
+  double flops_per_second = 0;
+};
+
 struct TraceRecord {
   std::string format = "quorem-trace";
   int version = kVersion;
@@ -161,6 +191,10 @@ struct TraceRecord {
   std::vector<Rule> rules;
   std::vector<Line> lines;
   std::vector<Plan> plans;
+  std::vector<Origin> origins;
+  std::vector<Limits> limits;
+  /// The time of all kernels, with those that were left out.
+  double seconds = 0;
 };
 
 // The page's annotations, which html.cc derives from a trace. They are never saved as JSON.
@@ -200,11 +234,47 @@ struct StageNotes {
   std::vector<NestDiff> loop_steps;
 };
 
+/// A stage's row in a profile.
+struct Ranked {
+  /// Its number among those of all plans.
+  int stage = 0;
+  double seconds = 0;
+  int64_t launches = 0;
+  /// The one with the largest share.
+  Origin origin;
+  /// `bandwidth` or `arithmetic`, whichever its work needs more time for. Empty if not known.
+  std::string limit;
+  double share_of_limit = 0;
+};
+
+/// The time of a line, a scope or an op, with all that is below it in its tree.
+struct Total {
+  /// Empty for the time that has none.
+  std::string name;
+  LineNumber line;
+  int depth = 0;
+  double seconds = 0;
+  double backward_seconds = 0;
+  /// The stage that has the most of it.
+  int stage = 0;
+};
+
+/// Each list has the slowest first, and a tree is in depth-first order.
+struct Profile {
+  double seconds = 0;
+  std::vector<Ranked> kernels;
+  std::vector<Total> lines;
+  std::vector<Total> callers;
+  std::vector<Total> scopes;
+  std::vector<Total> operations;
+};
+
 struct Notes {
   /// The tree of each expression in a view.
   std::vector<std::pair<std::string, Tree>> trees;
   /// The StageNotes of all plans, in order, each as JSON that the page decodes when it needs it.
   Texts stages;
+  Profile profile;
 };
 
 inline Texts texts(std::span<const symbolic::Index> indices) {
@@ -217,6 +287,7 @@ std::string to_json(const Stage& stage);
 std::string to_json(const TraceRecord& trace);
 std::string to_json(const StageNotes& notes);
 std::string to_json(const Notes& notes);
+std::string to_json(const Profile& profile);
 
 /// Ignores fields that it does not know. Throws FormatError, with a message that reads on from the
 /// name of the file: "is damaged: ...".

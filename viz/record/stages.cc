@@ -2,18 +2,20 @@
 
 #include <algorithm>
 #include <map>
-#include <numeric>
 #include <ranges>
 #include <set>
+#include <unordered_map>
 #include <utility>
 #include <variant>
 
 #include "codegen/schedule/schedule.h"
 #include "core/compiler/execution_plan.h"
 #include "core/compiler/fusion/fusion.h"
-#include "core/compiler/gather_checks.h"
+#include "core/ir/provenance.h"
 #include "quorem/symbolic/simplify.h"
 #include "viz/record/loads.h"
+#include "viz/record/names.h"
+#include "viz/record/times.h"
 #include "viz/record/work.h"
 
 namespace quorem::viz {
@@ -105,20 +107,40 @@ std::string explain(Reason reason) {
   return "";
 }
 
+/// For each stage, the definition of fusion's that it computes. One that a later pass added, as for
+/// Winograd's transforms, counts as a part of the first to read it.
+std::vector<int> served_origins(const codegen::Pipeline& pipeline) {
+  std::vector<int> served(pipeline.stages.size());
+  std::vector<int> readers(pipeline.arrays.size());
+  for (size_t number = served.size(); number-- > 0;) {
+    for (const Definition& definition : std::views::reverse(pipeline.stages[number].definitions)) {
+      const int origin = definition.origin >= 0 ? definition.origin : readers[definition.array];
+      if (&definition == &pipeline.stages[number].definitions.back()) served[number] = origin;
+      for (const codegen::Expression load : loads_of(definition)) readers[load->number] = origin;
+    }
+  }
+  return served;
+}
+
 /// The parent of each use in a depth-first walk from a definition's root.
 using Parents = std::unordered_map<const Use*, const Use*>;
 
 class PlanDescriber {
  public:
-  PlanDescriber(const Sighting& sighting, const planning::Section& section, Ledger& ledger)
+  PlanDescriber(const Sighting& sighting, const planning::Section& section, Ledger& ledger,
+                std::vector<bool>& is_shown)
       : sighting_(sighting),
         section_(section),
         ledger_(ledger),
+        is_shown_(is_shown),
         program_(section.program),
         target_(sighting.plan->device().target()),
         pipeline_(program_.sizes) {
     target_.is_in_loop = section.is_in_loop;
-    planning::add_gather_checks(program_);
+    for (const Sighting::Caller& caller : std::views::reverse(sighting.callers)) {
+      if (std::ranges::count(caller.origins, nullptr) < std::ssize(caller.origins))
+        origins_ = caller.origins;
+    }
     // A new pool gives the loops the same names as the pipeline's does.
     codegen::ExpressionPool pool(program_.sizes);
     placement_ = fusion::place(
@@ -129,7 +151,7 @@ class PlanDescriber {
       scalars_.push_back(scalar_text(number));
     }
     const LoopSteps listener(fusion_steps_);
-    fusion::fuse(program_, target_, pipeline_);
+    arrays_ = fusion::fuse(program_, target_, pipeline_);
   }
 
   record::Plan run() && {
@@ -158,27 +180,42 @@ class PlanDescriber {
       ledger_.charge(stage);
       plan.stages.push_back(std::move(stage));
     };
-    for (const codegen::Stage& stage : pipeline_.stages) {
+    const std::vector<int> served = served_origins(pipeline_);
+    for (size_t number = 0; number < served.size(); ++number) {
       if (!ledger_.has_room()) return plan;
-      add(describe_kernels(stage));
+      add(describe_kernels(pipeline_.stages[number], served[number]));
     }
-    // The remaining definitions became aliases of their sources, and have no kernel.
+    // The remaining definitions are prepared once, or became aliases of their sources.
+    std::set<int> prepared;
+    for (const auto& preparation : arrays_.preparations) prepared.insert(preparation.result);
     for (const fusion::PendingDefinition& pending :
          std::views::reverse(placement_.pending_definitions)) {
-      if (computed.contains(pending.definition.origin)) continue;
+      if (computed.contains(pending.definition.origin) ||
+          prepared.contains(arrays_.of_step[pending.step])) {
+        continue;
+      }
       if (!ledger_.has_room()) return plan;
-      add(describe_graph({.definitions = {pending.definition}}, {}, "shared"));
+      add(describe_graph({.definitions = {pending.definition}}, {}, "shared", 0));
     }
     return plan;
   }
 
  private:
-  bool is_whole() const { return sighting_.plan->sections().empty(); }
+  /// For the graph that is shown: the first of those that share the plan to have any origins.
+  const graph::Origin* origin_of(int step) const {
+    return graph::origin_of(program_.steps[step].provenance, origins_);
+  }
 
   record::LineNumber line_of(int step) {
-    if (!is_whole()) return ledger_.number(program_.steps[step].provenance.line);
-    return std::cmp_less(step, sighting_.lines.size()) ? ledger_.number(sighting_.lines[step])
-                                                       : std::nullopt;
+    const graph::Origin* origin = origin_of(step);
+    return ledger_.number(origin != nullptr ? origin->line : nullptr);
+  }
+
+  /// The step of the plan's own program that this one was made from, unless that is in a body.
+  const graph::Step* source_of(const graph::Step& step) const {
+    const std::vector<graph::Step>& steps = sighting_.plan->program().steps;
+    const int number = step.provenance.number;
+    return number >= 0 && number < std::ssize(steps) ? &steps[number] : nullptr;
   }
 
   /// The text of a scalar, broadcast or not, to show among its user's operands. Empty for other
@@ -194,17 +231,6 @@ class PlanDescriber {
     return repeats && step.operands.size() == 1 ? scalars_[step.operands[0]] : "";
   }
 
-  void add_kernels(size_t count, record::Stage& described) {
-    const std::span<const codegen::Kernel> kernels = sighting_.plan->kernels();
-    for (; count > 0 && next_kernel_ < section_.kernels.size(); --count, ++next_kernel_) {
-      const int number = section_.kernels[next_kernel_];
-      record::Kernel& kernel = described.kernels.emplace_back();
-      kernel.name = kernels[number].name;
-      kernel.source = sighting_.plan->source(number);
-      if (number < std::ssize(sighting_.seconds)) kernel.seconds = sighting_.seconds[number];
-    }
-  }
-
   /// The kernel's time is that of many steps, so no rates are given for it.
   record::Stage describe_one_kernel() {
     codegen::Stage stage;
@@ -212,12 +238,10 @@ class PlanDescriber {
          std::views::reverse(placement_.pending_definitions)) {
       stage.definitions.push_back(pending.definition);
     }
-    record::Stage described = describe_graph(stage, {}, "buffer");
-    add_kernels(1, described);
-    return described;
+    return describe_graph(stage, {}, "buffer", 1);
   }
 
-  record::Stage describe_kernels(const codegen::Stage& stage) {
+  record::Stage describe_kernels(const codegen::Stage& stage, int served) {
     std::vector<RangeStep> loop_steps = ancestry(fusion_steps_, stage);
     size_t count = 0;
     {
@@ -225,18 +249,25 @@ class PlanDescriber {
       const LoopSteps listener(loop_steps);
       count = schedule_as_written(pipeline_, stage, target_).size();
     }
+    codegen::Stage shown = stage;
+    const bool is_added = std::exchange(shown.definitions.back().origin, served) != served;
     record::Stage described =
-        describe_graph(stage, without_repeats(std::move(loop_steps)), "buffer");
-    add_kernels(count, described);
+        describe_graph(shown, without_repeats(std::move(loop_steps)), "buffer", count);
+    if (is_added) {
+      described.loads.clear();
+      described.nodes.back().reason =
+          "This kernel does only a first part of that, for a later one.";
+    }
     const Work work = work_of(pipeline_, stage, sizes_);
     described.bytes = work.bytes;
     described.flops = work.flops;
     return described;
   }
 
-  /// `storage` is that of the stage's result.
+  /// `storage` is that of the stage's result. It takes the section's next `kernel_count` kernels.
   record::Stage describe_graph(const codegen::Stage& stage,
-                               const std::vector<RangeStep>& loop_steps, const char* storage) {
+                               const std::vector<RangeStep>& loop_steps, const char* storage,
+                               size_t kernel_count) {
     record::Stage described;
     std::map<int, std::string> storages;
     for (const Definition& definition : stage.definitions) {
@@ -257,6 +288,7 @@ class PlanDescriber {
       const bool is_result = section_.is_one_kernel || &definition == &stage.definitions.back();
       storages[pending.step] = is_result ? storage : "scratch";
     }
+    add_next_kernels(kernel_count, storages, described);
     std::erase_if(storages, [&](const auto& entry) { return !scalars_[entry.first].empty(); });
     if (storages.size() > kMostNodes) {
       ledger_.note_cut("A kernel's graph shows only its last " + std::to_string(kMostNodes) +
@@ -270,7 +302,27 @@ class PlanDescriber {
     for (const RangeStep& step : loop_steps) {
       described.loop_steps.push_back(describe_loop_step(step));
     }
+    rename_loops(described, program_.sizes);
     return described;
+  }
+
+  void add_next_kernels(size_t count, const std::map<int, std::string>& storages,
+                        record::Stage& described) {
+    count = std::min(count, section_.kernels.size() - next_kernel_);
+    std::vector<int> computed;
+    for (const auto& [step, storage] : storages) {
+      if (storage != "loaded") computed.push_back(step);
+    }
+    if (count == 0 || computed.empty()) return;
+    const auto kernels = std::span(section_.kernels).subspan(next_kernel_, count);
+    next_kernel_ += count;
+    add_kernels(sighting_, section_, kernels, computed, sizes_, ledger_, described);
+    for (const int kernel : kernels) {
+      is_shown_[kernel] = true;
+      for (const auto& repeat : section_.repeats) {
+        is_shown_[repeat.first_kernel + kernel - section_.kernels.front()] = true;
+      }
+    }
   }
 
   /// Each use under `root` once, in depth-first preorder.
@@ -329,13 +381,17 @@ class PlanDescriber {
                            .operation = to_string(step.primitive),
                            .dtype = std::string(to_string(step.dtype)),
                            .shape = record::texts(step.shape),
-                           .roles = is_whole() && std::cmp_less(number, sighting_.roles.size())
-                                        ? sighting_.roles[number]
-                                        : "",
                            .line = line_of(number),
                            .storage = storages.at(number),
-                           .reason = explain(placement_.reasons[number])};
-    if (!node.reason.empty() && std::cmp_greater_equal(number, section_.program.steps.size())) {
+                           .reason = explain(placement_.reasons[number]),
+                           .origin = ledger_.number(origin_of(number))};
+    const graph::Step* source = source_of(step);
+    if (source != nullptr && source->shape == step.shape &&
+        std::cmp_less(step.provenance.number, sighting_.roles.size())) {
+      node.roles = sighting_.roles[step.provenance.number];
+    }
+    if (source != nullptr && graph::checked_axis(source->primitive) &&
+        std::holds_alternative<graph::Reduce>(step.primitive)) {
       node.reason = "Quorem added it, to check that indices are in range.";
     }
     if (node.storage == "loaded") return node;
@@ -351,10 +407,13 @@ class PlanDescriber {
   const Sighting& sighting_;
   const planning::Section& section_;
   Ledger& ledger_;
-  graph::Program program_;
+  std::vector<bool>& is_shown_;
+  const graph::Program& program_;
+  graph::Origins origins_;
   codegen::Target target_;
   codegen::Pipeline pipeline_;
   fusion::Placement placement_;
+  fusion::Arrays arrays_;
   std::unordered_map<const Use*, int> step_of_;
   std::vector<std::string> scalars_;
   std::vector<RangeStep> fusion_steps_;
@@ -362,26 +421,48 @@ class PlanDescriber {
   size_t next_kernel_ = 0;
 };
 
+/// The kernels that belong to no section, with a stage for those that share a body.
+record::Plan describe_copies(const Sighting& sighting, const std::vector<bool>& is_shown,
+                             Ledger& ledger) {
+  const std::span<const codegen::Kernel> kernels = sighting.plan->kernels();
+  std::vector<std::vector<int>> groups;
+  std::unordered_map<const codegen::Block*, size_t> numbers;
+  for (int kernel = 0; kernel < std::ssize(kernels); ++kernel) {
+    if (is_shown[kernel]) continue;
+    const auto [found, is_new] = numbers.try_emplace(kernels[kernel].body.get(), groups.size());
+    (is_new ? groups.emplace_back() : groups[found->second]).push_back(kernel);
+  }
+  record::Plan plan{.device = sighting.plan->device().name(),
+                    .runs = sighting.runs,
+                    .place = "copies between the pieces of a plan"};
+  for (size_t k = 0; k < groups.size() && ledger.has_room(); ++k) {
+    const codegen::Memory& memory = kernels[groups[k].front()].memories.front();
+    const record::GraphNode node{.name = name_of(static_cast<int>(k)),
+                                 .operation = "copy",
+                                 .dtype = std::string(to_string(memory.dtype)),
+                                 .shape = {to_string(memory.size)},
+                                 .storage = "buffer",
+                                 .reason = "A loop, a branch or a part needs an array of its own."};
+    plan.stages.push_back({.kernels = {describe_kernel(sighting, groups[k])}, .nodes = {node}});
+    ledger.charge(plan.stages.back());
+  }
+  return plan;
+}
+
 }  // namespace
 
 std::vector<record::Plan> describe_plan(const Sighting& sighting, Ledger& ledger) {
-  if (sighting.plan->is_in_parts()) {
-    ledger.note_cut(
-        "A plan with a very long chain of operations is not shown; trace a few turns of its loop.");
-    return {};
-  }
-  std::span<const planning::Section> sections = sighting.plan->sections();
-  planning::Section whole;
-  if (sections.empty()) {
-    whole = {sighting.plan->program(), "", std::vector<int>(sighting.plan->kernels().size())};
-    std::iota(whole.kernels.begin(), whole.kernels.end(), 0);
-    sections = {&whole, 1};
-  }
+  const planning::CompiledPlan& compiled = *sighting.plan;
   std::vector<record::Plan> plans;
-  for (const planning::Section& section : sections) {
-    record::Plan plan = PlanDescriber(sighting, section, ledger).run();
+  std::vector<bool> is_shown(compiled.kernels().size());
+  for (planning::Section& section : planning::sections_of(compiled.program(), compiled.device())) {
+    if (!ledger.has_room()) return plans;
+    graph::recover_provenance(compiled.program(), section.program);
+    record::Plan plan = PlanDescriber(sighting, section, ledger, is_shown).run();
     if (!plan.stages.empty()) plans.push_back(std::move(plan));
   }
+  record::Plan copies = describe_copies(sighting, is_shown, ledger);
+  if (!copies.stages.empty()) plans.push_back(std::move(copies));
   return plans;
 }
 

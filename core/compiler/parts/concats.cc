@@ -21,7 +21,8 @@ bool has_many_pieces(const Step& step) {
 void append_assignments(const Step& concat, std::vector<Step>& steps) {
   const auto append = [&](graph::Primitive primitive, const graph::Shape& shape,
                           std::vector<int> operands) {
-    steps.push_back({std::move(primitive), concat.dtype, shape, std::move(operands)});
+    steps.push_back(
+        {std::move(primitive), concat.dtype, shape, std::move(operands), concat.provenance});
     return static_cast<int>(steps.size()) - 1;
   };
   const size_t rank = concat.shape.size();

@@ -86,6 +86,7 @@ void append_call(const Routine& routine, const Part& part, codegen::Pipeline& pi
     of_step[part.outputs[k]] = number_of(routine.outputs[k]);
   }
   linked.scalars.insert(linked.scalars.end(), part.scalars.begin(), part.scalars.end());
+  linked.ends.push_back(static_cast<int>(linked.kernels.size()));
 }
 
 }  // namespace

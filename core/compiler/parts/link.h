@@ -17,6 +17,8 @@ struct Linked {
   fusion::Arrays arrays;
   /// The scalar arguments of all the kernels. Each kernel's own are a contiguous run of them.
   std::vector<ScalarArgument> scalars;
+  /// For each part, the position after its last kernel.
+  std::vector<int> ends;
 };
 
 /// Fuses and schedules one part of each kind; the others share its kernels' bodies. An empty

@@ -75,6 +75,7 @@ Part PartMaker::make(Stretch stretch, bool is_in_chain) {
       constants.emplace_back(constants_[specialized]).step = step;
     }
   }
+  part_.steps = origins_;
   origins_.clear();
   parameterize(draft_, constants, part_.scalars.size(), [&](size_t slot, uint64_t value) {
     part_.scalars.insert(part_.scalars.begin() + static_cast<ptrdiff_t>(slot), {.value = value});

@@ -24,6 +24,8 @@ struct Part {
   std::vector<int> inputs;
   std::vector<int> outputs;
   std::vector<ScalarArgument> scalars;
+  /// For each step of the callee, the step of the long program that it stands for.
+  std::vector<int> steps;
 };
 
 /// Makes parts, each in time that is linear in its own length.

@@ -6,6 +6,7 @@
 #include "quorem/contract.h"
 #include "quorem/control_flow.h"
 #include "quorem/creation.h"
+#include "quorem/debug.h"
 #include "quorem/device.h"
 #include "quorem/dtype.h"
 #include "quorem/dtype_functions.h"

@@ -94,6 +94,8 @@ ExportedGraph record(const std::function<Results(std::span<const Tensor>)>& func
   tracer.bind_dims(example.arguments);
   tracer.trace(example.arguments, [&](auto traced) {
     placeholders.assign(traced.begin(), traced.end());
+    // An exported function has no host to print on.
+    const effects::Collector dropped;
     results = function(traced);
     return runtime::Traced();
   });

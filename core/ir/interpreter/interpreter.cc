@@ -313,7 +313,7 @@ class StepInterpreter {
     const int64_t size = operand(0).shape[axis];
     const auto index = static_cast<int64_t>(operand(1).elements[position]);
     if (size == 0 || (checked && (index < -size || index >= size))) {
-      throw graph::out_of_range(index, axis, size);
+      throw graph::out_of_range(index, axis, size, step_.provenance.origin);
     }
     return std::clamp<int64_t>(index < 0 ? index + size : index, 0, size - 1);
   }

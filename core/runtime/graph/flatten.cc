@@ -8,6 +8,7 @@
 #include <set>
 #include <utility>
 
+#include "core/ir/provenance.h"
 #include "core/ir/sizes.h"
 #include "core/runtime/graph/lineage.h"
 #include "core/runtime/graph/recomputation.h"
@@ -72,6 +73,7 @@ class Flattener {
     for (const NodePointer* input : inputs_) flat_.inputs.push_back(*input);
     put_sizes_first();
     if (std::ranges::any_of(steps(), is_barrier, &Step::primitive)) reorder();
+    if (epoch_ == 0 && (may_fail_ || notes_roles_)) flat_.origins = origins_of(flat_.program);
     return std::move(flat_);
   }
 
@@ -161,7 +163,7 @@ class Flattener {
   }
 
   void add(const NodePointer& node, std::span<const NodePointer* const> checked) {
-    Step step{.dtype = node->dtype(), .shape = node->shape(), .provenance = {node->line()}};
+    Step step{.dtype = node->dtype(), .shape = node->shape(), .provenance = {node->origin()}};
     if (is_input(node)) {
       step.primitive = Input{.number = static_cast<int>(inputs_.size())};
       inputs_.push_back(&node);
@@ -190,6 +192,9 @@ class Flattener {
 
     numbers_.emplace(node.get(), visits_.size());
     visits_.push_back({.node = &node, .step = number_of(std::move(step), *node)});
+    // The step may stand for other nodes too, and have the origin of the first.
+    const Origin*& origin = steps()[visits_.back().step].provenance.origin;
+    if (is_result(node->origin()) && !is_result(origin)) origin = as_result(origin);
   }
 
   void note_computed(Node& node) {
@@ -214,12 +219,11 @@ class Flattener {
     steps().push_back(std::move(step));
     const auto [found, is_new] = distinct_.insert(static_cast<int>(steps().size()) - 1);
     if (!is_new) steps().pop_back();
-    if (is_new && notes_lines_) note_origin(node);
+    if (is_new && notes_roles_) note_roles(node);
     return *found;
   }
 
-  void note_origin(const Node& node) {
-    flat_.lines.push_back(node.line());
+  void note_roles(const Node& node) {
     flat_.roles.emplace_back();
     const Annotation* annotation = node.annotation();
     if (annotation == nullptr) return;
@@ -244,13 +248,9 @@ class Flattener {
 
   void reorder() {
     const std::vector<int> order = order_recomputations(flat_.program);
-    if (!notes_lines_) return;
-    const auto lines = std::exchange(flat_.lines, {});
+    if (!notes_roles_) return;
     const auto roles = std::exchange(flat_.roles, {});
-    for (const int step : order) {
-      flat_.lines.push_back(lines[step]);
-      flat_.roles.push_back(roles[step]);
-    }
+    for (const int step : order) flat_.roles.push_back(roles[step]);
   }
 
   void put_sizes_first() {
@@ -300,7 +300,7 @@ class Flattener {
   /// Whether an index check may fail. Nothing is then donated, since a run that fails must leave
   /// its inputs as they were.
   bool may_fail_ = false;
-  bool notes_lines_ = LineRequest::exists();
+  bool notes_roles_ = OriginRequest::exists();
 };
 
 }  // namespace

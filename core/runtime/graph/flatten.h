@@ -17,9 +17,9 @@ struct FlatGraph {
   std::vector<NodePointer> inputs;
   /// The scalar arguments. Those of the sizes come first, and are left at 0.
   std::vector<uint64_t> parameters;
-  /// The source line of each step. Empty unless there is a LineRequest.
-  std::vector<const SourceLine*> lines;
-  /// The roles of each step, on the same condition: `b:2 (h:4 d:8)`, or empty.
+  /// The `origins_of` the program, if it may fail or there is an OriginRequest.
+  std::vector<const Origin*> origins;
+  /// The roles of each step, if there is an OriginRequest: `b:2 (h:4 d:8)`, or empty.
   std::vector<std::string> roles;
   /// Whether another run is computing one of its nodes in place. The program must then not run.
   bool reads_claimed_node = false;

@@ -15,6 +15,12 @@ thread_local uint64_t own_read = 0;
 std::atomic<uint64_t> epochs_begun = 0;
 thread_local int open_bodies = 0;
 
+/// `explain` quotes the lines of views, and an index out of range gives that of its op.
+bool notes_origin(const Primitive& primitive) {
+  return std::holds_alternative<Move>(primitive) || std::holds_alternative<Gather>(primitive) ||
+         std::holds_alternative<Scatter>(primitive) || OriginRequest::exists();
+}
+
 }  // namespace
 
 uint64_t begin_read() { return own_read = reads_begun.fetch_add(1, std::memory_order_relaxed) + 1; }
@@ -35,6 +41,7 @@ Node::Node(Primitive primitive, DType dtype, Shape shape, backends::Device& devi
       shape_(std::move(shape)),
       operands_(std::move(operands)),
       device_(&device),
+      origin_(notes_origin(primitive_) ? current_origin() : nullptr),
       bits_(bits),
       dtype_(dtype),
       traced_(std::holds_alternative<Input>(primitive_) ||
@@ -53,7 +60,7 @@ Node::Node(const Node& node, std::vector<NodePointer> operands)
       shape_(node.shape_),
       operands_(std::move(operands)),
       device_(node.device_),
-      line_(node.line_),
+      origin_(node.origin()),
       annotation_(node.annotation_),
       dtype_(node.dtype_),
       traced_(true) {}
@@ -62,6 +69,7 @@ Node::Node(backends::BufferPointer buffer, DType dtype, Shape shape)
     : shape_(std::move(shape)),
       buffer_(std::move(buffer)),
       device_(&buffer_->device()),
+      origin_(nullptr),
       dtype_(dtype),
       realized_(true) {}
 

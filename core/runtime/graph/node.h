@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "backends/device.h"
+#include "core/ir/origin.h"
 #include "core/ir/program.h"
-#include "core/ir/source_line.h"
 
 namespace quorem::graph {
 
@@ -101,8 +101,10 @@ class Node {
   }
   /// Whether it depends on a placeholder, and so has no value.
   bool is_traced() const { return traced_; }
-  /// The line that made it, if it is a view or there was a LineRequest at the time.
-  const SourceLine* line() const { return line_; }
+  /// Null unless it is a view, a gather or a scatter, or there was an OriginRequest at the time.
+  const Origin* origin() const { return origin_.load(std::memory_order_acquire); }
+  /// Notes that the user's code was given it.
+  void mark_result() { origin_.store(as_result(origin()), std::memory_order_release); }
   /// Null if no operand had roles. It is set before the node is shared.
   const Annotation* annotation() const { return annotation_.get(); }
   void annotate(std::shared_ptr<const Annotation> annotation) {
@@ -167,8 +169,7 @@ class Node {
   std::vector<NodePointer> operands_;
   backends::BufferPointer buffer_;
   backends::Device* device_;
-  const SourceLine* line_ =
-      std::holds_alternative<Move>(primitive_) || LineRequest::exists() ? current_line() : nullptr;
+  std::atomic<const Origin*> origin_;
   std::shared_ptr<const Annotation> annotation_;
   std::shared_ptr<ViewWrite> view_write_;
   std::unique_ptr<Notes> notes_;

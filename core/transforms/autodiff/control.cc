@@ -5,6 +5,7 @@
 #include <utility>
 #include <variant>
 
+#include "core/tensor/effects.h"
 #include "core/tensor/primitives.h"
 
 namespace quorem::gradients {
@@ -33,19 +34,25 @@ Cotangents through_cond(const control::Record& record, const Tape::Entry& entry,
       given.values.push_back(cotangent ? inputs.emplace_back(placeholder_like(*cotangent))
                                        : std::optional<Tensor>());
     }
-    const Cotangents found = pull_back(*body.tape, body.results, given, targets);
+    effects::Effects emitted;
+    const Cotangents found = effects::collect(
+        emitted, [&] { return pull_back(*body.tape, body.results, given, targets); });
     std::vector<Tensor> results;
     results.reserve(targets.size());
     for (size_t k = 0; k < targets.size(); ++k) {
       results.push_back(found.values[k] ? *found.values[k] : zeros_of(targets[k]));
     }
+    results.insert(results.end(), emitted.operands.begin(), emitted.operands.end());
     graph::Program program = control::close(results, body.epoch, inputs);
     auto input = inputs.begin();
     for (const std::optional<Tensor>& cotangent : cotangents.values) {
       if (cotangent) *input++ = *cotangent;
     }
-    branches.emplace_back([&entry, program = std::move(program), inputs](const auto&) {
-      return control::call(program, inputs, entry.operands[0].device());
+    branches.emplace_back([&entry, program = std::move(program), inputs,
+                           list = std::move(emitted.list)](const auto&) {
+      std::vector<Tensor> outputs = control::call(program, inputs, entry.operands[0].device());
+      effects::emit_from(list, outputs);
+      return outputs;
     });
   }
   const std::vector<Tensor> results =
@@ -120,7 +127,8 @@ class ScanGradient {
     while (true) {
       Cotangents given = seeds_;
       given.values.insert(given.values.end(), totals_.begin(), totals_.end());
-      Cotangents found = pull_back(*body_.tape, seeded, given, inputs);
+      Cotangents found =
+          effects::collect(emitted_, [&] { return pull_back(*body_.tape, seeded, given, inputs); });
       bool has_grown = found.has_structural_zeros && !seeds_.has_structural_zeros;
       seeds_.has_structural_zeros |= has_grown;
       for (int k = 0; k < control_.carries; ++k) {
@@ -163,6 +171,7 @@ class ScanGradient {
     }
     const size_t rows_end = inputs_.size();
     for (const int k : unchanged) offer(body_.arguments[k], entry_.operands[k], -1);
+    outputs_.insert(outputs_.end(), emitted_.operands.begin(), emitted_.operands.end());
     const graph::Program program = control::close(outputs_, body_.epoch, inputs_);
     std::ranges::copy(values_, inputs_.begin());
 
@@ -186,7 +195,9 @@ class ScanGradient {
     const auto step = [&](const std::vector<Tensor>& arguments) {
       std::vector<Tensor> inputs = inputs_;
       for (size_t k = 0; k < passed.size(); ++k) inputs[passed[k]] = arguments[k];
-      return control::call(program, inputs, entry_.results[0].device());
+      std::vector<Tensor> outputs = control::call(program, inputs, entry_.results[0].device());
+      effects::emit_from(emitted_.list, outputs);
+      return outputs;
     };
     return control::apply({.kind = Control::Kind::Scan,
                            .carries = static_cast<int>(carries),
@@ -211,6 +222,8 @@ class ScanGradient {
   std::vector<Tensor> values_;
   std::vector<Tensor> outputs_;
   std::vector<int> targets_;
+  /// The effects of the custom rules in the backward step.
+  effects::Effects emitted_;
 };
 
 }  // namespace

@@ -94,6 +94,7 @@ class BackwardPass {
       if (std::ranges::none_of(entry->results, [&](const Tensor& x) { return is_reached(x); })) {
         continue;
       }
+      const graph::OriginScope scope(entry->results[0].node()->origin(), graph::Pass::Backward);
       std::visit([&](const auto& rule) { visit(rule, *entry); }, entry->rule);
     }
   }

@@ -99,6 +99,21 @@ std::vector<Value> Batcher::run(std::span<const Tensor> results, std::vector<Tap
   return values;
 }
 
+std::vector<Value> Batcher::run(std::vector<Tensor> results, std::vector<TapeLink> links,
+                                effects::Effects emitted) {
+  const auto count = std::ssize(results);
+  results.insert(results.end(), emitted.operands.begin(), emitted.operands.end());
+  std::vector<Value> values = run(results, std::move(links));
+  std::vector<bool> is_mapped;
+  for (const Value& value : std::span(values).subspan(count)) {
+    emitted.operands[is_mapped.size()] = value.tensor;
+    is_mapped.push_back(value.is_batched);
+  }
+  values.erase(values.begin() + count, values.end());
+  effects::emit(effects::of_map(std::move(emitted), std::move(is_mapped), batch_.size));
+  return values;
+}
+
 void Batcher::index_rules() {
   const auto lock = graph::lock_graphs();
   for (const TapeLink& link : links_) {
@@ -168,6 +183,7 @@ void Batcher::visit(const NodePointer& node) {
   values.reserve(operands.size());
   for (const NodePointer& operand : operands) values.push_back(value_of(operand));
   const std::vector<Rule> rules = rules_of(*node);
+  const graph::OriginScope scope(node->origin());
   if (const auto* result = std::get_if<graph::Result>(&node->primitive())) {
     known.values = {find(*operands[0])->values[result->number]};
   } else if (const auto* loop = std::get_if<graph::Control>(&node->primitive())) {
@@ -185,6 +201,9 @@ void Batcher::visit(const NodePointer& node) {
   } else {
     known.values = {remake(*node, std::move(values))};
   }
+  // An example that is not active may make a NaN, which nobody is given.
+  if (graph::is_result(node->origin()) && !batch_.active)
+    known.values[0].tensor.node()->mark_result();
   known_.emplace(node.get(), std::move(known));
 }
 
@@ -266,9 +285,10 @@ gradients::Pullback Batcher::batched_pullback(const Tape::Entry& entry, std::vec
       given.emplace_back(example_of(cotangent, links).node(), examples[k].roles());
       batcher->define(given.back(), cotangent);
     }
-    std::vector<Tensor> found = pullback(given);
+    effects::Effects emitted;
+    std::vector<Tensor> found = effects::collect(emitted, [&] { return pullback(given); });
     if (found.size() != operands.size()) return found;  // The backward pass says so.
-    const std::vector<Value> values = batcher->run(found, std::move(links));
+    const std::vector<Value> values = batcher->run(found, std::move(links), std::move(emitted));
     for (size_t k = 0; k < found.size(); ++k) {
       if (!is_batched && values[k].is_batched) {
         throw std::logic_error(

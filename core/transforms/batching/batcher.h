@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "core/tensor/effects.h"
 #include "core/tensor/tape.h"
 #include "core/transforms/batching/rules.h"
 
@@ -50,6 +51,9 @@ class Batcher : public std::enable_shared_from_this<Batcher> {
   void define(const Tensor& example, Value value);
   /// To be called once.
   std::vector<Value> run(std::span<const Tensor> results, std::vector<TapeLink> links);
+  /// The same, and emits the example's effects for each example in turn.
+  std::vector<Value> run(std::vector<Tensor> results, std::vector<TapeLink> links,
+                         effects::Effects emitted);
 
  private:
   /// A tape's entry for a custom rule, a loop or a branch.

@@ -113,9 +113,11 @@ std::vector<Tensor> detail::vmap(const TensorFunction& function,
     batcher->define(examples[k], value);
   }
 
-  std::vector<Tensor> results = function(examples);
+  effects::Effects emitted;
+  std::vector<Tensor> results = effects::collect(emitted, [&] { return function(examples); });
   graph::refuse_lost_writes(reads::nodes_of(results));
-  const std::vector<batching::Value> values = batcher->run(results, std::move(links));
+  const std::vector<batching::Value> values =
+      batcher->run(results, std::move(links), std::move(emitted));
   for (size_t k = 0; k < results.size(); ++k) {
     const MappedAxis& axis = batching::axis_for(options.out_axes, k, results.size(), "out_axes");
     results[k] = batching::placed(values[k], results[k], axis, mapped, k);

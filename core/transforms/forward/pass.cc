@@ -65,6 +65,7 @@ Tangents push_forward(const Tape& tape, std::span<const Tensor> arguments, const
         std::ranges::all_of(operands, [](const Tangent& x) { return x.terms.empty(); })) {
       continue;
     }
+    const graph::OriginScope scope(entry.results[0].node()->origin(), graph::Pass::Tangent);
     if (const auto* primitive = std::get_if<graph::Primitive>(&entry.rule)) {
       known[entry.results[0].node().get()] = through_primitive(*primitive, entry, operands);
     } else if (const auto* pullback = std::get_if<gradients::Pullback>(&entry.rule)) {

@@ -6,6 +6,7 @@
 
 #include "core/ir/message.h"
 #include "core/ir/sizes.h"
+#include "core/tensor/effects.h"
 #include "core/tensor/primitives.h"
 #include "core/transforms/autodiff/control.h"
 #include "core/transforms/autodiff/rules.h"
@@ -137,6 +138,8 @@ Tangents transposed(const gradients::Pullback& pullback, std::span<const Tensor>
   std::shared_ptr<const Tape> tape;
   {
     const gradients::TapeScope recording(zeros);
+    // The rule is given no real cotangent, so its effects are dropped.
+    const effects::Collector dropped;
     cotangents = pullback(recording.arguments());
     tape = recording.tape();
   }

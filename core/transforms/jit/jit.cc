@@ -78,6 +78,8 @@ std::vector<Tensor> detail::Traces::call(std::span<const Tensor> arguments,
     trace = cache_->trace(arguments, [&](std::span<const Tensor> placeholders) {
       runtime::Traced traced{.results = function(placeholders), .payload = captured};
       runtime::ReadLog::current()->add(reads::nodes_of(traced.results));
+      runtime::ReadLog::current()->add(
+          reads::nodes_of(effects::Collector::current()->collected.operands));
       captured->add(*runtime::ReadLog::current());
       return traced;
     });

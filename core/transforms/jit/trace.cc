@@ -80,6 +80,18 @@ bool has_same_names(const roles::RolesPointer& first, const roles::RolesPointer&
   });
 }
 
+/// The origins of a trace, within the named scope that this thread calls it from.
+std::vector<const graph::Origin*> in_current_scope(std::vector<const graph::Origin*> origins) {
+  const std::string* outer = graph::origin_context().scope;
+  if (outer == nullptr) return origins;
+  for (const graph::Origin*& origin : origins) {
+    graph::Origin nested = origin != nullptr ? *origin : graph::Origin();
+    nested.scope = nested.scope != nullptr ? graph::join_scopes(outer, *nested.scope) : outer;
+    origin = graph::intern(nested);
+  }
+  return origins;
+}
+
 /// An empty node over `nodes`. Computing it runs only the index checks behind them.
 graph::NodePointer nothing_of(std::vector<graph::NodePointer> nodes) {
   backends::Device& device = nodes.front()->device();
@@ -152,7 +164,17 @@ JitTrace::JitTrace(std::span<const Tensor> placeholders, std::span<const Size> d
   given.insert(given.end(), captured.begin(), captured.end());
   const std::vector<graph::NodePointer> outputs = storage_of(traced.results);
   graph::refuse_lost_writes(outputs);
+  effects_ = std::move(traced.effects.list);
+  if (std::vector<Tensor>& operands = traced.effects.operands; !operands.empty()) {
+    for (Tensor& operand : operands) {
+      if (operand.format()) operand = primitives::contiguous(operand);
+      effect_types_.emplace_back(operand);
+    }
+    effect_operands_ = plan(snapshot(storage_of(operands), graph::Purpose::Replay, captured), given,
+                            {}, ops::common_device("debug_print", operands));
+  }
   if (outputs.empty()) return;
+  for (const graph::NodePointer& output : outputs) output->mark_result();
 
   backends::Device& device = ops::common_device("jit", traced.results);
   graph::FlatGraph flat = snapshot(outputs, graph::Purpose::Replay, captured);
@@ -220,7 +242,9 @@ JitTrace::Launch JitTrace::plan(graph::FlatGraph flat, std::span<const graph::No
   launch.bound =
       PlanCache::shared().find_general(flat.program, device, std::move(flat.parameters), is_hot_);
   if (launch.bound.general != nullptr) launch.specialized = std::make_unique<Specialized>();
-  report_plan(*launch.bound.plan, flat.lines, flat.roles);
+  launch.origins = graph::origins_of(flat.program);
+  if (planning::is_observed())
+    report_plan(*launch.bound.plan, in_current_scope(launch.origins), flat.roles);
   return launch;
 }
 
@@ -273,8 +297,10 @@ std::optional<std::vector<Tensor>> JitTrace::prepare(std::span<const Tensor> inp
   // A captured tensor that the plan does not read may be far too large to compute.
   std::vector<bool> is_read(inputs.size());
   std::fill_n(is_read.begin(), arguments_.size(), true);
-  for (const int source : main_.sources) {
-    if (source >= 0) is_read[source] = true;
+  for (const Launch* launch : {&main_, &effect_operands_}) {
+    for (const int source : launch->sources) {
+      if (source >= 0) is_read[source] = true;
+    }
   }
   std::vector<Tensor> read;
   for (size_t k = 0; k < inputs.size(); ++k) {
@@ -315,8 +341,11 @@ std::vector<backends::BufferPointer> JitTrace::run(const Launch& launch,
   std::vector<uint64_t> parameters = bound->parameters;
   for (size_t k = 0; k < launch.sizes.size(); ++k) parameters[k] = dim_values[launch.size_dims[k]];
 
+  const std::vector<const graph::Origin*> nested = graph::OriginRequest::exists()
+                                                       ? in_current_scope(launch.origins)
+                                                       : std::vector<const graph::Origin*>();
   std::vector<backends::BufferPointer> buffers = bound->plan->run(
-      lent, parameters,
+      lent, parameters, nested.empty() ? launch.origins : nested,
       frozen.arrays ? frozen.arrays->buffers() : std::span<const backends::BufferPointer>());
   for (backends::BufferPointer& buffer : buffers) {
     if (buffer.use_count() == 0) buffer = source(std::ranges::find(lent, buffer) - lent.begin());
@@ -338,10 +367,26 @@ void JitTrace::check(std::span<const Tensor> inputs, std::span<const uint64_t> d
   if (index_checks_.bound.plan != nullptr) run(index_checks_, inputs, dim_values);
 }
 
+void JitTrace::run_effects(std::span<const Tensor> inputs,
+                           std::span<const uint64_t> dim_values) const {
+  // What is printed may be the way to a NaN, so it comes before the error.
+  const planning::RunCheckScope unchecked(nullptr);
+  std::vector<Tensor> operands;
+  if (effect_operands_.bound.plan != nullptr) {
+    for (backends::BufferPointer& buffer : run(effect_operands_, inputs, dim_values)) {
+      const TensorType& type = effect_types_[operands.size()];
+      operands.push_back(primitives::input(std::move(buffer), type.dtype, type.shape));
+    }
+  }
+  effects::run(effects_, operands, {dims_, dim_values});
+}
+
 std::vector<Tensor> JitTrace::replay(std::span<const Tensor> inputs,
                                      std::span<const uint64_t> dim_values) const {
-  if (main_.bound.plan == nullptr) return {};
+  if (main_.bound.plan == nullptr && effects_.empty()) return {};
   const std::optional<std::vector<Tensor>> ready = prepare(inputs);
+  if (!effects_.empty()) run_effects(ready ? *ready : inputs, dim_values);
+  if (main_.bound.plan == nullptr) return {};
   graph::begin_read();
   std::vector<backends::BufferPointer> buffers = run(main_, ready ? *ready : inputs, dim_values);
   std::vector<Tensor> results;
@@ -466,10 +511,15 @@ TraceCache::TracePointer TraceCache::trace(std::span<const Tensor> arguments,
   }
   ++tracing_depth;
   const absl::Cleanup leave = [] { --tracing_depth; };
-  Traced traced = [&] {
+  effects::Effects emitted;
+  Traced traced = effects::collect(emitted, [&] {
     const ReadLog reads;
+    // A later call may be profiled or checked, from another scope.
+    const graph::OriginRequest request;
+    const graph::OriginScope scope{graph::OriginContext()};
     return function(placeholders);
-  }();
+  });
+  traced.effects = std::move(emitted);
   return std::make_shared<const JitTrace>(placeholders, dims_, donated_, std::move(traced));
 }
 

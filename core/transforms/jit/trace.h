@@ -12,6 +12,7 @@
 #include "core/runtime/graph/flatten.h"
 #include "core/runtime/plan_cache.h"
 #include "core/runtime/prepared.h"
+#include "core/tensor/effects.h"
 #include "quorem/jit.h"
 
 namespace quorem::runtime {
@@ -42,6 +43,8 @@ struct Traced {
   bool is_hot = false;
   /// Whether the function assigns to state, so that what it captures is not worth freezing.
   bool writes = false;
+  /// What it emitted. TraceCache fills this in.
+  effects::Effects effects = {};
 };
 
 /// How a trace depends on a tensor that its function captures.
@@ -122,6 +125,8 @@ class JitTrace {
     /// The plan's sizes, and which of the function's Dims each one is.
     std::vector<Size> sizes;
     std::vector<size_t> size_dims;
+    /// Their scopes start inside the function.
+    std::vector<const graph::Origin*> origins;
   };
 
   Launch plan(graph::FlatGraph flat, std::span<const graph::NodePointer> given,
@@ -130,6 +135,7 @@ class JitTrace {
   /// Computes the inputs that the plans read. Returns a copy of `inputs` if some had to be replaced
   /// by snapshots, and nothing if they can be used as they are.
   std::optional<std::vector<Tensor>> prepare(std::span<const Tensor> inputs) const;
+  void run_effects(std::span<const Tensor> inputs, std::span<const uint64_t> dim_values) const;
   static std::vector<backends::BufferPointer> run(const Launch& launch,
                                                   std::span<const Tensor> inputs,
                                                   std::span<const uint64_t> dim_values);
@@ -144,6 +150,10 @@ class JitTrace {
   /// Runs only the index checks of `main_`. It has a plan only if `main_` has both such checks and
   /// donated inputs.
   Launch index_checks_;
+  /// They run before `main_`, on operands that a plan of their own computes, if they have any.
+  effects::List effects_;
+  std::vector<TensorType> effect_types_;
+  Launch effect_operands_;
 };
 
 /// What a caller is left with in place of a tensor that it donated: its type, and no value.

@@ -8,6 +8,7 @@
 #include "python/bindings/gil.h"
 #include "viz/diff.h"
 #include "viz/html.h"
+#include "viz/profile.h"
 #include "viz/record/records.h"
 
 namespace quorem::python {
@@ -21,6 +22,9 @@ void bind_viz(py::module_& module) {
       .attr("DEFAULT_MAX_KERNELS") = viz::Trace::kDefaultMaxKernels;
   module.def("_page_for", &viz::page_for);
   module.def("_check_trace", [](std::string_view json) { viz::record::parse_trace(json); });
+  module.def("_profile_of", [](std::string_view json) {
+    return to_json(viz::profile_of(viz::record::parse_trace(json)));
+  });
   module.def("_diff_expressions", &viz::diff_texts);
 }
 

@@ -13,6 +13,7 @@
 #include "python/bindings/gil.h"
 #include "python/bindings/interruption.h"
 #include "python/bindings/jit/guards.h"
+#include "python/bindings/source_lines.h"
 #include "python/bindings/view_writes.h"
 #include "quorem/creation.h"
 #include "quorem/errors.h"
@@ -180,6 +181,7 @@ class JittedCall {
   TraceCache::TracePointer trace_anew(TraceCache& cache, std::span<const Tensor> arguments,
                                       bool is_hot) {
     TraceCache::TracePointer trace = cache.trace(arguments, [&](std::span<const Tensor> given) {
+      const StackRoot root;
       const py::object traced = self_.attr("_trace")(
           to_python(std::vector(given.begin(), given.end())), tensors_, objects_);
       auto replay = std::make_shared<Replay>(traced);

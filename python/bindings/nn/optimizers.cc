@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "core/ir/message.h"
+#include "core/ir/origin.h"
 #include "python/bindings/arguments.h"
 #include "quorem/optimizers.h"
 
@@ -42,18 +43,20 @@ void bind_optimizer(py::module_& module, const char* name, const char* suffix,
     const Arguments read(name, {params});
     return to_list(convert(read, self).init(read.tensors(params)));
   });
-  module.def(message("_update_", suffix).c_str(), [name, convert](handle self, TensorsLike params,
-                                                                  TensorsLike grads,
-                                                                  TensorLike step, handle moments,
-                                                                  Hint<"_Operand | None"> lr) {
-    const Arguments read(name, {params});
-    nn::OptimizerState state{read.tensor(step)};
-    for (const handle moment : moments) state.moments.push_back(read.tensors(moment));
-    nn::OptimizerUpdate next =
-        convert(read, self)
-            .update(read.tensors(params), read.tensors(grads), state, read.optional_operand(lr));
-    return py::make_tuple(to_python(std::move(next.params)), to_list(std::move(next.state)));
-  });
+  module.def(
+      message("_update_", suffix).c_str(),
+      [name, convert](handle self, TensorsLike params, TensorsLike grads, TensorLike step,
+                      handle moments, Hint<"_Operand | None"> lr) {
+        const Arguments read(name, {params});
+        nn::OptimizerState state{read.tensor(step)};
+        for (const handle moment : moments) state.moments.push_back(read.tensors(moment));
+        nn::OptimizerUpdate next = [&] {
+          const graph::OriginScope scope(name);
+          return convert(read, self)
+              .update(read.tensors(params), read.tensors(grads), state, read.optional_operand(lr));
+        }();
+        return py::make_tuple(to_python(std::move(next.params)), to_list(std::move(next.state)));
+      });
 }
 
 }  // namespace

@@ -2,7 +2,9 @@
 #include <climits>
 #include <string>
 
+#include "core/ir/origin.h"
 #include "python/bindings/arguments.h"
+#include "python/bindings/debugging.h"
 #include "quorem/elementwise.h"
 #include "quorem/reductions.h"
 
@@ -103,6 +105,7 @@ void def_operator(py::class_<Tensor>& type, const Binary& binary, const std::str
   const bool in_place = prefix == "i";
   type.def(("__" + prefix + binary.method + "__").c_str(),
            [&binary, reflected, in_place](py::object self, handle object) {
+             const graph::OriginScope scope(binary.name);
              auto& x = self.cast<Tensor&>();
              const std::optional<Operand> other =
                  Arguments(binary.name, {self}).try_operand(object);
@@ -110,12 +113,14 @@ void def_operator(py::class_<Tensor>& type, const Binary& binary, const std::str
              Tensor result = reflected ? binary.function(*other, x) : binary.function(x, *other);
              if (!in_place) return py::cast(std::move(result));
              assign_in_place(x, result);
+             note_result(x);
              return self;
            },
            Stub{std::string("(self, other: _Operand, /) -> ") + (in_place ? "Self" : "Tensor")});
 }
 
 py::object divided(handle x1, handle x2) {
+  const graph::OriginScope scope("divmod");
   const Arguments read("divmod", {x1, x2});
   const std::optional<Operand> dividend = read.try_operand(x1);
   const std::optional<Operand> divisor = read.try_operand(x2);
@@ -173,6 +178,7 @@ void bind_operators(py::module_& module) {
   py::class_<Tensor> type(module.attr("Tensor"));
   for (const Unary& unary : kUnary) {
     const auto call = [&unary](TensorLike x) {
+      const graph::OriginScope scope(unary.name);
       return unary.function(Arguments(unary.name).tensor(x));
     };
     module.def(unary.name, call, "x"_a, py::pos_only(), unary.doc);

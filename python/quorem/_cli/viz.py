@@ -32,6 +32,9 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--text", action="store_true", help="print the diffs in place of a page")
     parser.add_argument(
+        "--profile", action="store_true", help="print where the time went in place of a page"
+    )
+    parser.add_argument(
         "--max-kernels",
         type=int,
         default=_core._Recorder.DEFAULT_MAX_KERNELS,
@@ -96,6 +99,7 @@ def main(arguments: Sequence[str]) -> int:
     if not 1 <= options.max_kernels <= sys.maxsize:
         parser.error("--max-kernels must be a positive number")
 
+    prints = options.text or options.profile
     status = 0
     try:
         if not file.is_file():
@@ -113,7 +117,7 @@ def main(arguments: Sequence[str]) -> int:
         else:
             with viz.trace(max_kernels=options.max_kernels) as trace:
                 status = _run_script(file, passed_on)
-        if options.output or not options.text:
+        if options.output or not prints:
             trace.save(output)
             print(f"Wrote {output}", file=sys.stderr)
     except (FormatError, OSError) as error:
@@ -121,6 +125,8 @@ def main(arguments: Sequence[str]) -> int:
         return 2
     if options.text:
         print(trace.text(color=sys.stdout.isatty() and not os.environ.get("NO_COLOR")), end="")
-    elif not options.output and _has_desktop():
+    if options.profile:
+        print(trace.profile(), end="")
+    if not prints and not options.output and _has_desktop():
         webbrowser.open(output.as_uri())
     return status

@@ -1,4 +1,4 @@
-"""Shows how a program's views became the addresses in its kernels. See docs/visualizer.md."""
+"""Shows where a program's time goes, and how its views became addresses. See docs/visualizer.md."""
 
 from quorem.viz._trace import Trace, load, trace
 

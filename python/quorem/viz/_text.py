@@ -2,13 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import PurePath
-from typing import Any, TypeAlias
 
 from quorem import _core
-
-#: One of the records that viz/record/records.h defines, as JSON.
-Record: TypeAlias = dict[str, Any]
+from quorem.viz._wording import Record, aligned, counted, operation, place, printable, stage_name
 
 # Yellow and blue, unlike red and green, stay apart for colour-blind readers.
 _OLD, _NEW, _BOLD, _FAINT = "1;33", "1;34", "1", "2"
@@ -32,11 +28,6 @@ def diff(before: list[str], after: list[str]) -> tuple[list[Marked], list[Marked
     return list(map(Marked, before, old)), list(map(Marked, after, new))
 
 
-def _printable(text: str) -> str:
-    """A path or a line of code must not be able to drive the terminal."""
-    return "".join(letter if letter.isprintable() else "\ufffd" for letter in text)
-
-
 def _joined(*parts: Marked | str) -> Marked:
     joined = Marked("")
     for part in parts:
@@ -58,23 +49,16 @@ def _shape(sizes: list[str]) -> str:
     return f"({', '.join(sizes)}{',' * (len(sizes) == 1)})"
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
-
-
-def _aligned(rows: list[list[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-
-
 def _speed(plan: Record, stage: Record) -> str:
     seconds = sum(kernel["seconds"] or 0 for kernel in stage["kernels"])
     if not seconds:
         return ""
-    figures = [f"{seconds * 1e6:,.1f} µs", f"{stage['bytes'] / seconds / 1e9:.3g} GB/s"]
+    figures = [f"{seconds * 1e6:,.1f} µs"]
+    if stage["bytes"]:
+        figures.append(f"{stage['bytes'] / seconds / 1e9:.3g} GB/s")
     if stage["flops"]:
         figures.append(f"{stage['flops'] / seconds / 1e9:.3g} GFLOP/s")
-    return f"{', '.join(figures)} (best of {_counted(plan['runs'], 'run')})"
+    return f"{', '.join(figures)} (best of {counted(plan['runs'], 'run')})"
 
 
 class _Writer:
@@ -85,7 +69,7 @@ class _Writer:
 
     def _paint(self, text: str, style: str = "") -> str:
         return (
-            f"\x1b[{style}m{_printable(text)}\x1b[0m" if self._color and style else _printable(text)
+            f"\x1b[{style}m{printable(text)}\x1b[0m" if self._color and style else printable(text)
         )
 
     def _line(self, depth: int, text: str, style: str = "", note: str = "") -> str:
@@ -93,10 +77,13 @@ class _Writer:
         return "  " * depth + self._paint(text, style) + ending
 
     def _place(self, number: int | None) -> str:
+        return place(self._trace, number)
+
+    def _origin(self, number: int | None) -> str:
         if number is None:
             return ""
-        line = self._trace["lines"][number]
-        return f"{PurePath(line['file']).name}:{line['line']}"
+        origin = self._trace["origins"][number]
+        return f"{operation(origin)}  {origin['scope']}"
 
     def _side(self, depth: int, side: int, marked: Marked) -> Iterator[str]:
         """Without colour, a line of carets shows the marks."""
@@ -127,7 +114,7 @@ class _Writer:
             ["given", "" if rewrite["facts"] == "True" else rewrite["facts"]],
             ["proof", _PROOFS.get(rewrite["proof"], "of the rule only; see `quorem verify`")],
         ]
-        for row in _aligned([fact for fact in facts if fact[1]]):
+        for row in aligned([fact for fact in facts if fact[1]]):
             yield self._line(4, row, _FAINT)
 
     def _step(self, number: int, before: Record, after: Record) -> Iterator[str]:
@@ -157,7 +144,7 @@ class _Writer:
             ]
             for number, view in enumerate(load["views"])
         ]
-        yield from (self._line(2, row) for row in _aligned(rows))
+        yield from (self._line(2, row) for row in aligned(rows))
         steps = load["steps"]
         for number in range(1, len(steps)):
             yield from self._step(number, steps[number - 1], steps[number])
@@ -187,8 +174,7 @@ class _Writer:
             yield from self._side(2, side, _joined(*parts[:-1]))
 
     def _stage(self, plan: Record, stage: Record) -> Iterator[str]:
-        name = " + ".join(kernel["name"] for kernel in stage["kernels"]) or "no kernel"
-        yield self._line(0, name, _BOLD, _speed(plan, stage))
+        yield self._line(0, stage_name(stage), _BOLD, _speed(plan, stage))
         rows = [
             [
                 node["name"],
@@ -197,10 +183,11 @@ class _Writer:
                 else f"{node['operation']} {', '.join(node['operands'])}",
                 f"{node['dtype']}[{node['roles'] or ', '.join(node['shape'])}]",
                 self._place(node["line"]),
+                self._origin(node.get("origin")),
             ]
             for node in stage["nodes"]
         ]
-        yield from (self._line(1, row) for row in _aligned(rows))
+        yield from (self._line(1, row) for row in aligned(rows))
         for node in stage["nodes"]:
             if storage := _STORAGES.get(node["storage"]):
                 yield self._line(1, f"{node['name']} {storage} {node['reason']}", _FAINT)
@@ -212,7 +199,7 @@ class _Writer:
     def lines(self) -> Iterator[str]:
         for number, plan in enumerate(self._trace["plans"]):
             sizes = "".join(f", {size['name']} = {size['value']}" for size in plan["sizes"])
-            title = f"== plan {number}: {plan['device']}, {_counted(plan['runs'], 'run')}{sizes}"
+            title = f"== plan {number}: {plan['device']}, {counted(plan['runs'], 'run')}{sizes}"
             yield self._line(0, ", ".join(filter(None, [title, plan.get("place")])), _BOLD)
             for stage in plan["stages"]:
                 yield from self._stage(plan, stage)

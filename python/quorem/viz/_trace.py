@@ -3,12 +3,14 @@
 import html
 import json
 import linecache
+import operator
 import os
 from pathlib import Path
 from typing import Self, SupportsIndex
 
 from quorem import _core
-from quorem.viz import _text
+from quorem.viz import _profile, _text
+from quorem.viz._wording import Record
 
 
 def is_json(path: Path) -> bool:
@@ -20,7 +22,7 @@ class Trace:
 
     __module__ = "quorem.viz"
 
-    def __init__(self, source: _core._Recorder | _text.Record) -> None:
+    def __init__(self, source: _core._Recorder | Record) -> None:
         self._source = source
         self._is_stopped = not isinstance(source, _core._Recorder)
 
@@ -50,6 +52,12 @@ class Trace:
         """The graphs and the diffs, for a terminal."""
         return _text.render(self._records(), color)
 
+    def profile(self, *, rows: int = 10) -> str:
+        """Tables of the slowest kernels, lines, callers and named scopes, for a terminal."""
+        if operator.index(rows) < 1:
+            raise ValueError(f"profile: rows must be at least 1, not {rows}")
+        return _profile.render(self._records(), rows)
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes JSON if the name ends in `.json`, and else the page."""
         path = Path(path)
@@ -63,10 +71,10 @@ class Trace:
             f'srcdoc="{html.escape(self.html())}"></iframe></div>'
         )
 
-    def _records(self) -> _text.Record:
+    def _records(self) -> Record:
         if not isinstance(self._source, _core._Recorder):
             return self._source
-        records: _text.Record = json.loads(self._source.json())
+        records: Record = json.loads(self._source.json())
         for line in records["lines"]:
             # Only Python knows the text of a notebook's cell.
             line["code"] = line["code"] or linecache.getline(line["file"], line["line"]).strip()

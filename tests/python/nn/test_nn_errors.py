@@ -129,7 +129,7 @@ def test_a_label_out_of_range_raises_when_read(label, device):
         qm.grad(lambda weight: nn.embedding(labels, weight).sum())(z(3, 2)),
     )
     for result in results:
-        with pytest.raises(IndexError, match=f"^index {label} is out of range"):
+        with pytest.raises(IndexError, match=rf"^[\w ]+: index {label} is out of range"):
             result.numpy()
 
 

@@ -36,7 +36,7 @@ RANKS = {folder: rank for rank, row in enumerate(LAYERS) for folder in row}
 PUBLIC = {
     "core/ir": "shape",
     "core/tensor": "device dtype_functions scalar tensor",
-    "core/transforms": "gradients jit transforms",
+    "core/transforms": "debug gradients jit transforms",
     "core/nn": "nn optimizers",
     "core/io": "checkpoint export metadata",
     "viz": "quorem",

@@ -1,7 +1,7 @@
 // The lazy graph of a plan: a card for each kernel, with its nodes on rails like a commit graph.
 
-import { card, link, make, set, sourceLine, typeText } from '../elements.js';
-import { entries, stageName, stageResult } from '../trace.js';
+import { card, link, make, originText, set, sourceLine, typeText } from '../elements.js';
+import { entries, stageName, stageResult, trace } from '../trace.js';
 
 /**
  * @typedef {import('../trace.js').Entry} Entry
@@ -83,6 +83,17 @@ function operationCell(entry, node, producers) {
 }
 
 /**
+ * The node's op and line, each unless the node above has it too.
+ * @param {GraphNode} node
+ * @param {GraphNode | undefined} above
+ */
+function originCell({ origin, line }, above) {
+  const isNew = typeof origin === 'number' && !(above && above.origin === origin);
+  return make('span', isNew && originText(trace.origins[origin]),
+    (isNew || !(above && above.line === line)) && sourceLine(line, true));
+}
+
+/**
  * @param {Entry} entry
  * @param {Map<string, Entry>} producers
  */
@@ -92,8 +103,7 @@ function kernelCard(entry, producers) {
     make('code.faint', node.name), operationCell(entry, node, producers),
     make('span', make('code.shape', typeText(node)), STORAGE_TEXT.has(node.storage) &&
       set(make('span.badge.fewer', node.storage), { title: node.reason })),
-    make('span', !(row > 0 && nodes[row - 1].line === node.line) &&
-      sourceLine(node.line, true)))));
+    originCell(node, nodes[row - 1]))));
   const reasons = nodes.filter((node) => STORAGE_TEXT.has(node.storage)).map((node) =>
     make('li', make('code', node.name), ` ${STORAGE_TEXT.get(node.storage)} ${node.reason}`));
   return card(kernelLink(entry), null,

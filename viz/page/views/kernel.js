@@ -1,9 +1,11 @@
 // The main panel: one kernel, and the tabs that show it.
 
-import { counted, link, make, notice, rounded, set, shapeText, sourceLine, timeText, typeText }
-  from '../elements.js';
+import {
+  counted, link, make, notice, originText, percent, rounded, set, shapeText, sourceLine, timeText,
+  typeText,
+} from '../elements.js';
 import { TABS, best, here, within } from '../place.js';
-import { entries, interest, stageName, stageResult, stageSeconds } from '../trace.js';
+import { entries, interest, profile, stageName, stageResult, stageSeconds } from '../trace.js';
 import { codeTab } from './code.js';
 import { graphTab } from './graph.js';
 import { loopsTab } from './loops.js';
@@ -19,7 +21,14 @@ export function chosenLoad() {
 }
 
 /** @param {Entry} entry */
-function measurements({ stage, plan }) {
+function rankOf({ number }) {
+  return profile.kernels.find(({ stage }) => stage === number);
+}
+
+/** @param {Entry} entry */
+function measurements(entry) {
+  const { stage, plan } = entry;
+  const rank = rankOf(entry);
   const seconds = stageSeconds(stage);
   const figure = (/** @type {string} */ value, /** @type {string} */ label) =>
     make('div', make('b', value), make('span', label));
@@ -30,8 +39,9 @@ function measurements({ stage, plan }) {
   }
   return make('div.figures', sizes,
     figure(timeText(seconds), plan.runs === 1 ? '1 run' : `best of ${counted(plan.runs, 'run')}`),
-    figure(rounded(stage.bytes / seconds / 1e9), 'GB/s'),
-    stage.flops > 0 && figure(rounded(stage.flops / seconds / 1e9), 'GFLOP/s'));
+    stage.bytes > 0 && figure(rounded(stage.bytes / seconds / 1e9), 'GB/s'),
+    stage.flops > 0 && figure(rounded(stage.flops / seconds / 1e9), 'GFLOP/s'),
+    rank !== undefined && rank.limit && figure(percent(rank.share_of_limit), `of ${rank.limit}`));
 }
 
 /** @param {Entry} entry */
@@ -66,6 +76,7 @@ export function kernelPanel(rule) {
   const { kernel, load, tab: current } = here();
   const entry = entries[kernel];
   const result = stageResult(entry.stage);
+  const rank = rankOf(entry);
   const tabs = TABS.map((tab) => set(
     link('a', { kernel, tab, load }, tab[0].toUpperCase() + tab.slice(1)),
     { 'aria-current': tab === current }));
@@ -73,7 +84,8 @@ export function kernelPanel(rule) {
     make('div.title',
       make('div.identity',
         make('h1', stageName(entry.stage), make('code', typeText(result))),
-        sourceLine(result.line, true)),
+        sourceLine(rank ? rank.origin.line : result.line, true),
+        rank !== undefined && make('div', originText(rank.origin))),
       measurements(entry)),
     set(make('nav.tabs', tabs), { 'aria-label': 'Views' }),
     make('div.body', tabBody(entry, rule)),
