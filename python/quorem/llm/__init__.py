@@ -1,4 +1,4 @@
-"""LLaMA, Mistral and GPT-2, written on Quorem's public API. See docs/models.md."""
+"""Language models, written on Quorem's public API. See docs/models.md."""
 
 from quorem.llm._cache import Cache
 from quorem.llm._config import Config

@@ -1,6 +1,7 @@
 """Type-checked access to a model's GGUF metadata and JSON files."""
 
 import json
+import math
 import reprlib
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -70,6 +71,11 @@ class Fields:
     def count(self, key: str, default: int | None = None) -> int:
         if not 0 < (value := self.get(key, int, default)) < 2**31:
             raise self.error(key, "expected a positive size")
+        return value
+
+    def positive(self, key: str, default: float | None = None) -> float:
+        if not 0 < (value := self.get(key, float, default)) < math.inf:
+            raise self.error(key, "it must be finite, and above 0")
         return value
 
     def list_of(self, key: str, kind: type[T], default: list[T] | None = None) -> list[T]:

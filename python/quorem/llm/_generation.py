@@ -1,6 +1,5 @@
 """A model's generation settings: length limits, and the logits processors of transformers."""
 
-import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
@@ -128,12 +127,6 @@ def _sequence(fields: Fields, key: str, tokens: Sequence[object], vocab: int) ->
     return ids
 
 
-def _penalty(fields: Fields, key: str) -> float:
-    if not 0 < (penalty := fields.get(key, float, 1.0)) < math.inf:
-        raise fields.error(key, "it must be finite, and above 0")
-    return penalty
-
-
 def from_transformers(fields: Fields, vocab: int) -> Generation:
     fields.require(_OFF)
     # With top_k above 1 and no sampling, penalty_alpha selects contrastive search.
@@ -163,7 +156,7 @@ def from_transformers(fields: Fields, vocab: int) -> Generation:
         min_length=fields.get("min_length", int, 0),
         min_new_tokens=fields.get("min_new_tokens", int) if has_min_new else None,
         sequence_bias=tuple(biases.items()),
-        repetition_penalty=_penalty(fields, "repetition_penalty"),
+        repetition_penalty=fields.positive("repetition_penalty", 1),
         no_repeat_ngram_size=fields.get("no_repeat_ngram_size", int, 0),
         bad_words_ids=tuple(sequence(key, words) for words in bad_words if words),
         forced_bos_token_id=sequence("forced_bos_token_id"),
@@ -177,7 +170,7 @@ def from_gguf(metadata: Fields, vocab: int) -> Generation:
     # 0 turns the penalty off, and -1 applies it to every token.
     last = metadata.get("general.sampling.penalty_last_n", int, 64)
     return Generation(
-        repetition_penalty=_penalty(metadata, "general.sampling.penalty_repeat") if last else 1.0,
+        repetition_penalty=metadata.positive("general.sampling.penalty_repeat", 1) if last else 1,
         penalty_last_n=last if last > 0 else None,
         suppress_tokens=known_ids(metadata, "tokenizer.ggml.suppress_tokens", vocab),
     )

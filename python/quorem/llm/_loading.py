@@ -5,8 +5,9 @@ import re
 from pathlib import Path
 
 import quorem as qm
-from quorem.llm import _config, _generation, _gguf_tokenizer, _weights
+from quorem.llm import _generation, _gguf_config, _gguf_tokenizer, _json_config, _weights
 from quorem.llm._arguments import require
+from quorem.llm._config import Specification
 from quorem.llm._fields import Fields
 from quorem.llm._json_tokenizer import JsonTokenizer
 from quorem.llm._model import Model
@@ -19,14 +20,23 @@ _DESCRIPTIONS += ["special_tokens_map.json", "added_tokens.json"]
 _WEIGHTS = ["model.safetensors", "model.safetensors.index.json"]
 
 
-def load(source: str | os.PathLike[str], *, device: qm.Device | str | None = None) -> Model:
+def load(
+    source: str | os.PathLike[str],
+    *,
+    device: qm.Device | str | None = None,
+    quantize: str | None = None,
+) -> Model:
     """The model in a GGUF file, in a folder with one or with safetensors, or on Hugging Face.
 
-    A name is `owner/name`, or `owner/name:file.gguf`. The weights are mapped, and nothing is
-    computed yet. Raises FormatError for another architecture, for a feature that is not
-    implemented, and for weights that break the architecture's contract.
+    A name is `owner/name`, or `owner/name:file.gguf`. The weights are mapped. With `quantize`, a
+    block format such as "Q8_0", float matrices are rounded to it instead. Raises FormatError for
+    another architecture, for a feature that is not implemented, and for weights that break the
+    architecture's contract.
     """
     require("load", "source", source, str | os.PathLike, "a path or a name")
+    require("load", "quantize", quantize, str | None, "the name of a block format")
+    if quantize is not None:
+        qm.quantize(qm.zeros(256), quantize)  # Raises for a format that cannot be written.
     path = Path(source) if Path(source).exists() else _download(source)
     if path.is_dir() and not _holds_gguf_alone(path):
         _read_config(path)  # Report an unsupported architecture before any missing weights.
@@ -34,16 +44,17 @@ def load(source: str | os.PathLike[str], *, device: qm.Device | str | None = Non
     checkpoint = qm.load(path, device=qm.Device(device))
     if checkpoint.format == "gguf":
         metadata = Fields(checkpoint.metadata, path)
-        config = _config.from_gguf(metadata, checkpoint)
-        weights = _weights.read(checkpoint, config, tied=True)
-        generation = _generation.from_gguf(metadata, config.vocab)
-        return Model(config, generation, *weights, lambda: _gguf_tokenizer.from_gguf(metadata))
+        specification = _gguf_config.read(metadata, checkpoint)
+        weights = _weights.read(checkpoint, specification, quantize)
+        generation = _generation.from_gguf(metadata, specification.config.vocab)
+        return Model(
+            specification, generation, *weights, lambda: _gguf_tokenizer.from_gguf(metadata)
+        )
     # The tokenizer is read later, when the working directory may be another.
     folder = (path if path.is_dir() else path.parent).absolute()
-    fields, config, generation = _read_config(folder)
-    tied = fields.get("tie_word_embeddings", bool, config.architecture == "gpt2")
-    weights = _weights.read(checkpoint, config, tied)
-    return Model(config, generation, *weights, lambda: JsonTokenizer(folder, fields))
+    fields, specification, generation = _read_config(folder)
+    weights = _weights.read(checkpoint, specification, quantize)
+    return Model(specification, generation, *weights, lambda: JsonTokenizer(folder, fields))
 
 
 def _holds_gguf_alone(folder: Path) -> bool:
@@ -51,8 +62,8 @@ def _holds_gguf_alone(folder: Path) -> bool:
     return ".gguf" in suffixes and ".safetensors" not in suffixes
 
 
-def _read_config(folder: Path) -> tuple[Fields, _config.Config, _generation.Generation]:
-    """The raw fields of config.json, the model's Config, and its generation settings."""
+def _read_config(folder: Path) -> tuple[Fields, Specification, _generation.Generation]:
+    """The raw fields of config.json, what they specify, and the generation settings."""
     if not (folder / "config.json").exists():
         raise FileNotFoundError(
             f"{folder} has no config.json, which safetensors need; or give the path of a GGUF file"
@@ -61,8 +72,12 @@ def _read_config(folder: Path) -> tuple[Fields, _config.Config, _generation.Gene
     # If generation_config.json exists, transformers ignores such settings in config.json.
     own_file = folder / "generation_config.json"
     generation = Fields.from_json(own_file) if own_file.exists() else fields
-    config = _config.from_transformers(fields, generation)
-    return fields, config, _generation.from_transformers(generation, config.vocab)
+    specification = _json_config.read(fields, generation)
+    return (
+        fields,
+        specification,
+        _generation.from_transformers(generation, specification.config.vocab),
+    )
 
 
 def _download(source: str | os.PathLike[str]) -> Path:

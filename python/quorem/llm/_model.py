@@ -1,4 +1,4 @@
-"""Running a network: its jitted steps, and generation."""
+"""A loaded model: its logits, and generation."""
 
 import functools
 import operator
@@ -12,69 +12,20 @@ from numpy.typing import NDArray
 import quorem as qm
 from quorem import Tensor
 from quorem.llm._arguments import require
-from quorem.llm._cache import Cache
-from quorem.llm._config import Config
+from quorem.llm._cache import Cache, Tokens
+from quorem.llm._config import Config, Specification
 from quorem.llm._generation import Generation
-from quorem.llm._networks import Gpt2, Llama, Network
+from quorem.llm._networks import Network
 from quorem.llm._sampling import Sampler
+from quorem.llm._steps import Steps
 from quorem.llm._tokenizer import Tokenizer
 from quorem.llm._weights import Weights
-
-#: The chunk size of prefill: the most prompt tokens that go through the layers together.
-_CHUNK = 128
-
-_Step = Callable[[list[Tensor], int, int, Tensor, Tensor], Tensor]
 
 
 class ContextError(ValueError):
     """More tokens than the model's context holds."""
 
     __module__ = "quorem.llm"
-
-
-class _Steps:
-    """The jitted prefill and decode steps. They update a KV cache of symbolic length in place."""
-
-    def __init__(self, network: Network, layers: Sequence[Weights]) -> None:
-        context = network.config.context
-        past, spare = qm.Dim("past", 0, context - 1), qm.Dim("spare", 0, context)
-        t = qm.Dim("t", 1, _CHUNK)
-        self._layers = layers
-
-        def jit(function: Callable[..., Tensor], t: int | qm.Size, *shapes: Any) -> Any:
-            cache = (-1, past + t + spare, -1)
-            return qm.jit(function, shapes=[cache, past, spare, *shapes], donate_argnums=0)
-
-        def decode(cache: list[Tensor], past: int, _: int, x: Tensor, at: Tensor) -> Tensor:
-            for keys, values, weights in zip(cache[::2], cache[1::2], layers, strict=True):
-                x = network.layer(x, at, keys, values, past, weights)
-            return network.logits(x)
-
-        def layer(
-            pair: list[Tensor], past: int, _: int, x: Tensor, at: Tensor, weights: Weights
-        ) -> Tensor:
-            return network.layer(x, at, pair[0], pair[1], past, weights)
-
-        # Decoding jits all layers as one plan, since a call per layer would cost too much.
-        self._decode = jit(decode, 1, None, None)
-        # Prefill jits one layer and calls it for each, which is quicker to trace.
-        self._layer = jit(layer, t, (t, -1), (t,), None)
-        self._embed = qm.jit(network.embed, shapes=[(t,), (t,)])
-        self.logits = qm.jit(network.logits, shapes=[(t, -1)])
-
-    def decode(
-        self, cache: list[Tensor], past: int, spare: int, token: Tensor, at: Tensor
-    ) -> Tensor:
-        """The logits after one token."""
-        logits: Tensor = self._decode(cache, past, spare, self._embed(token, at), at)
-        return logits
-
-    def read(self, cache: list[Tensor], past: int, spare: int, chunk: Tensor, at: Tensor) -> Tensor:
-        """Prefills one chunk, and returns the last layer's output."""
-        x = self._embed(chunk, at)
-        for number, weights in enumerate(self._layers):
-            x = self._layer(cache[2 * number : 2 * number + 2], past, spare, x, at, weights)
-        return x
 
 
 class Model:
@@ -84,18 +35,18 @@ class Model:
 
     def __init__(
         self,
-        config: Config,
+        specification: Specification,
         generation: Generation,
         weights: Weights,
         layers: list[Weights],
         read_tokenizer: Callable[[], Tokenizer],
     ) -> None:
-        network = (Gpt2 if config.architecture == "gpt2" else Llama)(config, weights)
-        self._config = config
+        network = Network(specification, weights)
+        self._specification = specification
         self._generation = generation
         self._device = network.device
         self._read_tokenizer = read_tokenizer
-        self._steps = _Steps(network, layers)
+        self._steps = Steps(network, layers)
         # Quantised weights round activations to Q8_0, so a float16 KV cache adds little error.
         is_quantised = any(weight.format for weight in layers[0].values())
         self._cache_dtype = np.float16 if is_quantised else np.float32
@@ -107,7 +58,7 @@ class Model:
     @property
     def config(self) -> Config:
         """Its architecture and sizes."""
-        return self._config
+        return self._specification.config
 
     @property
     def device(self) -> qm.Device:
@@ -123,19 +74,22 @@ class Model:
 
     def cache(self) -> Cache:
         """An empty cache, which grows as it is used."""
-        return Cache(self.config, self._cache_dtype, self.device)
+        return Cache(self._specification, self._cache_dtype, self.device)
 
     def __call__(self, tokens: Sequence[int], cache: Cache | None = None) -> Tensor:
         """The logits, (t, vocab), of what follows each token. They go after those in `cache`."""
         cache = self.cache() if cache is None else cache
         require("model", "cache", cache, Cache, "what the model's cache() gives")
-        if cache._config is not self.config:
+        if cache._specification is not self._specification:
             raise ValueError("the cache belongs to another model; make one with this one's cache()")
         with cache._transaction():
             checked = self._check(tokens, len(cache))
+            earlier, length = cache._tokens, len(cache) + len(checked)
+            cache._rewind(earlier, length)  # It loses them if they need other frequencies now.
+            self._steps.prefill(cache, earlier[len(cache) :], length)
             if len(checked) == 1:
-                return next(self._run(self._steps.decode, checked, cache))
-            logits = list(map(self._steps.logits, self._run(self._steps.read, checked, cache)))
+                return self._steps.decode(cache, checked)
+            logits = list(map(self._steps.logits, self._steps.read(cache, checked, length)))
             return qm.concat(logits) if len(logits) > 1 else logits[0]
 
     def generate(
@@ -166,18 +120,14 @@ class Model:
 
     def _continue(
         self,
-        tokens: NDArray[np.int64],
+        tokens: Tokens,
         count: int,
         sampler: Callable[[NDArray[np.float32]], int],
         stop_tokens: frozenset[int],
     ) -> Iterator[int]:
         cache = self.cache()
         for new in range(count):
-            # Prefill all but the prompt's last token, without logits. That one takes the decode
-            # step, so that nothing is left to compile after the first new token.
-            for _ in self._run(self._steps.read, tokens[len(cache) : -1], cache):
-                pass
-            (logits,) = self._run(self._steps.decode, tokens[-1:], cache)
+            logits = self._steps.logits_after(cache, tokens)
             is_last = new == count - 1
             scores = self._generation.adjust(logits.numpy()[0], tokens, new, is_last, stop_tokens)
             token = self._token(sampler(scores), "what the sampler gives")
@@ -205,7 +155,7 @@ class Model:
             )
         return token
 
-    def _check(self, tokens: Sequence[int], earlier: int) -> NDArray[np.int64]:
+    def _check(self, tokens: Sequence[int], earlier: int) -> Tokens:
         config = self.config
         array = np.asarray(tokens)
         if array.shape == (0,):
@@ -221,17 +171,3 @@ class Model:
         if len(outside := array[(array < 0) | (array >= config.vocab)]):
             raise ValueError(f"token {outside[0]} is outside the vocabulary of {config.vocab}")
         return array.astype(np.int64)
-
-    def _run(self, step: _Step, tokens: NDArray[np.int64], cache: Cache) -> Iterator[Tensor]:
-        """Adds the tokens to the cache, and gives the step's result for each chunk of them."""
-        for start in range(0, len(tokens), _CHUNK):
-            chunk = tokens[start : start + _CHUNK]
-            count = len(chunk)
-            cache._make_room(count, len(tokens) - start)
-            positions = np.arange(len(cache), len(cache) + count)
-            given = (qm.asarray(each, device=self.device) for each in (chunk, positions))
-            spare = cache._slots - cache._filled - count
-            result = step(cache._tensors, cache._filled, spare, *given)
-            cache._filled += count
-            cache._length += count
-            yield result

@@ -15,8 +15,11 @@ _TEKKEN = rf"{_CASED_WORD}|\p{{N}}|{_SYMBOLS}[\r\n/]*|{_SPACES}"
 #: The patterns of each pre-tokenizer. Each one splits the words that the previous one made.
 PATTERNS = {
     "default": (r"[\p{P}$+<=>^~|]+", _GPT2, r"\p{N}+", "[0-9]{3}"),
-    "gpt-2": (_GPT2,),
-    **dict.fromkeys(["smollm", "starcoder"], (r"\p{N}", _GPT2)),
+    **dict.fromkeys(["gpt-2", "phi-2", "mpt", "olmo"], (_GPT2,)),
+    **dict.fromkeys(["smollm", "starcoder", "refact"], (r"\p{N}", _GPT2)),
+    **dict.fromkeys(["qwen2", "deepseek-r1-qwen"], (_LLAMA3.replace("{1,3}", ""),)),
+    "falcon": (r"[\p{P}$+<=>^~|`]+", _GPT2, "[0-9]{3}"),
+    "bloom": (r" ?[^\s()|.,!?…。，、।۔،]+",),
     **dict.fromkeys(["llama-bpe", "llama3", "llama-v3"], (_LLAMA3,)),
     "tekken": (_TEKKEN,),
 }

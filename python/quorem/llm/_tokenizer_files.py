@@ -12,15 +12,31 @@ from quorem.llm._fields import Fields
 Json = dict[str, Any]
 
 #: These classes use tokenizer.json as it is.
-_PLAIN = ["PreTrainedTokenizer", "TokenizersBackend", "PythonBackend"]
+_PLAIN = ["PreTrainedTokenizer", "TokenizersBackend", "PythonBackend", "BloomTokenizer"]
 _LLAMA_TOKENS = {"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>"}
+_GPT2_TOKENS = dict.fromkeys(_LLAMA_TOKENS, "<|endoftext|>")
 #: The other classes, and the special tokens that they have unless the files say otherwise.
 _DEFAULT_TOKENS = {
     "LlamaTokenizer": _LLAMA_TOKENS,
     "CodeLlamaTokenizer": _LLAMA_TOKENS
     | {"prefix_token": "▁<PRE>", "middle_token": "▁<MID>", "suffix_token": "▁<SUF>"}
     | {"eot_token": "▁<EOT>", "fill_token": "<FILL_ME>"},
-    "GPT2Tokenizer": dict.fromkeys(_LLAMA_TOKENS, "<|endoftext|>"),
+    "GPT2Tokenizer": _GPT2_TOKENS,
+    "CodeGenTokenizer": _GPT2_TOKENS,
+    "GPTNeoXTokenizer": _GPT2_TOKENS | {"pad_token": "<|padding|>"},
+    "Qwen2Tokenizer": dict.fromkeys(["eos_token", "unk_token", "pad_token"], "<|endoftext|>"),
+    "GemmaTokenizer": {
+        f"{role}_token": f"<{role}>" for role in ("bos", "eos", "unk", "pad", "mask")
+    },
+}
+#: These keep the steps of tokenizer.json, apart from the option of a space before a text.
+_BYTE_LEVEL = ["GPT2Tokenizer", "CodeGenTokenizer", "GPTNeoXTokenizer", "Qwen2Tokenizer"]
+#: The class of each `model_type` whose files name none.
+_CLASSES = {
+    **dict.fromkeys(["gpt2", "gptj", "phi", "starcoder2"], "GPT2Tokenizer"),
+    **dict.fromkeys(["gpt_neox", "mamba"], "GPTNeoXTokenizer"),
+    **dict.fromkeys(["qwen2", "qwen3", "qwen3_moe"], "Qwen2Tokenizer"),
+    **dict.fromkeys(["gemma2", "gemma3", "gemma3_text"], "GemmaTokenizer"),
 }
 
 
@@ -58,9 +74,9 @@ def describe(folder: Path, config: Fields) -> tuple[Json, dict[str, str]]:
     added.pop("", None)
     described["added_tokens"] = tokens = numbered(added.values(), model)
 
-    if kind == "GPT2Tokenizer":
+    if kind in _BYTE_LEVEL:
         _set_prefix_space(file.raw("pre_tokenizer"), options.get("add_prefix_space", bool, False))
-    elif kind not in _PLAIN:
+    elif "Llama" in kind:
         if "merges" not in model:
             raise options.error("tokenizer_class", f"{file.file} must then have byte pairs")
         described |= _llama_steps(kind, options, model, names, tokens)
@@ -70,10 +86,12 @@ def describe(folder: Path, config: Fields) -> tuple[Json, dict[str, str]]:
 def _class(options: Fields, config: Fields, is_byte_level: bool) -> str:
     architecture = config.raw("model_type")
     source = options if options.raw("tokenizer_class") else config
-    default = "GPT2Tokenizer" if architecture == "gpt2" else _PLAIN[0]
+    default = _CLASSES.get(architecture, _PLAIN[0])
     kind = source.get("tokenizer_class", str, default).removesuffix("Fast")
-    # Mistral and byte-level models often name LlamaTokenizer wrongly, so transformers ignores it.
-    if architecture == "mistral" or (kind == "LlamaTokenizer" and is_byte_level):
+    # These families and byte-level models often name LlamaTokenizer wrongly, so it is ignored.
+    if architecture in ("mistral", "mixtral", "phi3") or (
+        kind == "LlamaTokenizer" and is_byte_level
+    ):
         return _PLAIN[0]
     if kind not in _PLAIN and kind not in _DEFAULT_TOKENS:
         raise source.error(

@@ -1,109 +1,184 @@
-"""The weights that each architecture must have, and what each kind of file calls them."""
+"""Reading and checking a model's weights, and bringing those of every kind of file to one form."""
 
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import quorem as qm
-from quorem.llm._config import Config
+from quorem import Tensor
+from quorem.llm._config import Specification
 
 #: Weights by their GGUF names. A matrix's roles (axis names) tell its inputs from its outputs.
-Weights = dict[str, qm.Tensor]
+Weights = dict[str, Tensor]
+
+#: The axes of each weight, with its outputs before its inputs. Those not listed are norms.
+_AXES = {
+    "token_embd": ("vocab", "d_model"),
+    "position_embd": ("context", "d_model"),
+    "output": ("vocab", "d_model"),
+    "attn_q": ("(kv g d)", "d_model"),
+    "attn_k": ("(kv d)", "d_model"),
+    "attn_v": ("(kv d)", "d_model"),
+    "attn_qkv": ("qkv", "d_model"),
+    "attn_q_norm": ("d",),
+    "attn_k_norm": ("d",),
+    "attn_output": ("d_model", "(kv g d)"),
+    "ffn_gate": ("d_hidden", "d_model"),
+    "ffn_up": ("d_hidden", "d_model"),
+    "ffn_gate_up": ("(half d_hidden)", "d_model"),
+    "ffn_down": ("d_model", "d_hidden"),
+    "ffn_gate_inp": ("expert", "d_model"),
+    "ffn_gate_exps": ("expert", "d_hidden", "d_model"),
+    "ffn_up_exps": ("expert", "d_hidden", "d_model"),
+    "ffn_down_exps": ("expert", "d_model", "d_hidden"),
+    "ssm_in": ("(half d_hidden)", "d_model"),
+    "ssm_conv1d": ("d_hidden", "tap"),
+    "ssm_x": ("selection", "d_hidden"),
+    "ssm_dt": ("d_hidden", "rank"),
+    "ssm_a": ("d_hidden", "state"),
+    "ssm_d": ("d_hidden",),
+    "ssm_out": ("d_model", "d_hidden"),
+}
+#: The weights whose names do not end in `.weight`.
+_BARE = ("ssm_a", "ssm_d")
+#: The matrices that llama.cpp's quantiser also leaves as floats.
+_NEVER_QUANTISED = ("position_embd", "ffn_gate_inp", "ssm_conv1d", "ssm_a")
+
+#: What a checkpoint may also hold: RoPE's tables and attention's masks, which follow from its
+#: options, and the parts of Gemma 3 that read images.
+_UNUSED = ["rope_freqs.weight", "rope_factors_long.weight", "rope_factors_short.weight"]
+_UNUSED += ["*.rotary_emb.inv_freq", "*vision_tower.*", "*multi_modal_projector.*"]
+_UNUSED += [
+    f"*.{block}.{mask}" for block in ("attn", "attention") for mask in ("bias", "masked_bias")
+]
 
 
-class _Weight(NamedTuple):
-    gguf: str
-    transformers: str
+class _Source(NamedTuple):
+    """Where a weight is in the file. transformers keeps each expert apart, under several names."""
+
+    names: list[str]
     axes: tuple[str, ...]
 
 
-def _weight(gguf: str, transformers: str, *axes: str) -> _Weight:
-    return _Weight(f"{gguf}.weight", f"{transformers}.weight", axes)
+def _sizes(specification: Specification) -> dict[str, int]:
+    config, state_space = specification.config, specification.state_space
+    sizes = {"vocab": config.vocab, "context": config.context, "half": 2, "one": 1}
+    sizes |= {"d_model": config.d_model, "d_hidden": config.d_hidden}
+    if state_space:
+        return {**sizes, **state_space, "selection": state_space["rank"] + 2 * state_space["state"]}
+    sizes |= {"kv": config.kv_heads, "g": config.heads // config.kv_heads, "d": config.d_head}
+    sizes["qkv"] = (config.heads + 2 * config.kv_heads) * config.d_head
+    return sizes | ({"expert": config.experts} if config.experts else {})
 
 
-def _with_bias(gguf: str, transformers: str, *axes: str) -> tuple[_Weight, _Weight]:
-    bias = _Weight(f"{gguf}.bias", f"{transformers}.bias", axes[:1])
-    return _weight(gguf, transformers, *axes), bias
+def _sources(
+    checkpoint: qm.Checkpoint, specification: Specification, stems: Mapping[str, str]
+) -> Iterator[tuple[str, _Source]]:
+    """The weight and the bias of each of `stems`, which gives their names in the file."""
+    family, is_gguf = specification.family, checkpoint.format == "gguf"
+    for name, stem in stems.items():
+        axes = stored = _AXES.get(name, ("d_model",))
+        names = [stem if name in _BARE else f"{stem}.weight"]
+        if "{}" in stem:
+            count = min(specification.config.experts, len(checkpoint) + 1)
+            names, stored = list(map(names[0].format, range(count))), axes[1:]
+        elif name == "ssm_conv1d" and not is_gguf:
+            stored = ("d_hidden", "one", "tap")
+        elif family.transposed and name in family.layer:
+            stored = axes[::-1]
+        yield f"{name}.weight", _Source(names, stored)
+        # GGUF has no option for biases: a linear layer has one if the file does.
+        is_found = (
+            is_gguf and len(axes) == 2 and "embd" not in name and f"{stem}.bias" in checkpoint
+        )
+        if is_found or name in specification.biases or ("norm" in name and family.norm == "layer"):
+            yield f"{name}.bias", _Source([f"{stem}.bias"], axes[:1])
 
 
-_OUTPUT = _weight("output", "lm_head", "vocab", "d_model")
-
-_LLAMA = [
-    _weight("token_embd", "embed_tokens", "vocab", "d_model"),
-    _weight("output_norm", "norm", "d_model"),
-]
-_LLAMA_LAYER = [
-    _weight("attn_norm", "input_layernorm", "d_model"),
-    _weight("attn_q", "self_attn.q_proj", "(kv g d)", "d_model"),
-    _weight("attn_k", "self_attn.k_proj", "(kv d)", "d_model"),
-    _weight("attn_v", "self_attn.v_proj", "(kv d)", "d_model"),
-    _weight("attn_output", "self_attn.o_proj", "d_model", "(kv g d)"),
-    _weight("ffn_norm", "post_attention_layernorm", "d_model"),
-    _weight("ffn_gate", "mlp.gate_proj", "d_hidden", "d_model"),
-    _weight("ffn_up", "mlp.up_proj", "d_hidden", "d_model"),
-    _weight("ffn_down", "mlp.down_proj", "d_model", "d_hidden"),
-]
-
-_GPT2 = [
-    _weight("token_embd", "wte", "vocab", "d_model"),
-    _weight("position_embd", "wpe", "context", "d_model"),
-    *_with_bias("output_norm", "ln_f", "d_model"),
-]
-_GPT2_LAYER = [
-    *_with_bias("attn_norm", "ln_1", "d_model"),
-    *_with_bias("attn_qkv", "attn.c_attn", "(qkv kv d)", "d_model"),
-    *_with_bias("attn_output", "attn.c_proj", "d_model", "(kv g d)"),
-    *_with_bias("ffn_norm", "ln_2", "d_model"),
-    *_with_bias("ffn_up", "mlp.c_fc", "d_hidden", "d_model"),
-    *_with_bias("ffn_down", "mlp.c_proj", "d_model", "d_hidden"),
-]
-
-#: RoPE tables and attention masks that some checkpoints store. They follow from the Config.
-_DERIVED = ["rope_freqs.weight", "*.rotary_emb.inv_freq", "*.attn.bias", "*.attn.masked_bias"]
-
-
-def read(checkpoint: qm.Checkpoint, config: Config, tied: bool) -> tuple[Weights, list[Weights]]:
-    """The weights outside the layers, and each layer's.
-
-    If `tied`, the embedding and the output's matrix may be stored once, under either name.
-    """
-    is_gguf, is_gpt2 = checkpoint.format == "gguf", config.architecture == "gpt2"
-    outer, layer = (_GPT2, _GPT2_LAYER) if is_gpt2 else (_LLAMA, _LLAMA_LAYER)
-    if is_gguf:
-        root, layers = "", "blk"
+def _stems(checkpoint: qm.Checkpoint, specification: Specification) -> list[dict[str, str]]:
+    """The file's names for the weights outside the layers, and for each layer's."""
+    family = specification.family
+    if checkpoint.format == "gguf":
+        ends = {name: name for name in [*family.ends, "output"]}
+        stack, layer = (
+            "blk",
+            {name: family.renamed_in_gguf.get(name, name) for name in family.layer},
+        )
     else:
-        root, layers = ("transformer.", "h") if is_gpt2 else ("model.", "layers")
-        # A model that was saved without its head has no such prefix.
-        if any(weight.transformers in checkpoint for weight in outer):
-            root = ""
+        # A model that was saved without its head has no root.
+        roots = [
+            root
+            for root in (*family.roots, "")
+            if any(f"{root}{stem}.weight" in checkpoint for stem in family.ends.values())
+        ]
+        root = (roots or family.roots)[0]
+        heads = [head for head in family.heads if f"{head}.weight" in checkpoint]
+        ends = {name: root + stem for name, stem in family.ends.items()}
+        ends["output"] = (heads or family.heads)[0]
+        stack, layer = root + family.stack, dict(family.layer)
+    # The count of layers is capped, so that a corrupt one cannot list missing weights without end.
+    per_layer = 1 if checkpoint.format == "gguf" else max(specification.config.experts, 1)
+    numbers = range(min(specification.config.layers, len(checkpoint) // per_layer + 1))
+    return [ends, *({name: f"{stack}.{n}.{stem}" for name, stem in layer.items()} for n in numbers)]
 
-    def named(weights: list[_Weight], prefix: str) -> dict[str, _Weight]:
-        return {prefix + (each.gguf if is_gguf else each.transformers): each for each in weights}
 
-    # Cap the layer count, so that a corrupt one cannot list missing weights without end.
-    count = min(config.layers, len(checkpoint) + 1)
-    output = named([_OUTPUT], "")
-    groups = [named(outer, root) | output]
-    groups += [named(layer, f"{root}{layers}.{number}.") for number in range(count)]
-    # transformers keeps the matrices of GPT-2's layers as (inputs, outputs).
-    turned = set().union(*groups[1:]) if is_gpt2 and not is_gguf else set()
+def _as_in_gguf(name: str, parts: list[Tensor], specification: Specification) -> Tensor:
+    """Makes the changes to a weight of transformers that llama.cpp's converter makes."""
+    if name.endswith("_exps.weight"):
+        return qm.stack(parts).named("expert ...").realize()
+    (weight,) = parts
+    if name == "ssm_conv1d.weight":
+        return weight[:, 0].realize()
+    if name == "ssm_a.weight":
+        return (-qm.exp(weight.astype(qm.float32))).realize()
+    if name.endswith("norm.weight") and specification.family.norm == "rms+1":
+        return (weight.astype(qm.float32) + 1).realize()
+    return weight
 
-    spare = named(outer[:1], root) if _OUTPUT.transformers in checkpoint else output
+
+def _quantised(name: str, weight: Tensor, format: str) -> Tensor:
+    stem, _, kind = name.rpartition(".")
+    if kind != "weight" or weight.ndim < 2 or weight.format or stem in _NEVER_QUANTISED:
+        return weight
+    matrix = weight if weight.ndim > 2 or weight.names[0] == _AXES[stem][0] else weight.T
+    try:
+        return qm.quantize(matrix, format).realize()
+    except qm.ShapeError:  # Its rows do not hold whole blocks.
+        return weight
+
+
+def read(
+    checkpoint: qm.Checkpoint, specification: Specification, format: str | None
+) -> tuple[Weights, list[Weights]]:
+    """The weights outside the layers, and each layer's. Float matrices are rounded to `format`."""
+    stems = _stems(checkpoint, specification)
+    groups = [dict(_sources(checkpoint, specification, each)) for each in stems]
+    # Tied embeddings may be stored once, under either name.
+    embedding, output = (groups[0][f"{name}.weight"].names for name in ("token_embd", "output"))
+    spare = embedding if output[0] in checkpoint and checkpoint.format != "gguf" else output
     found = checkpoint.expect(
         {
-            name: " ".join(weight.axes[::-1] if name in turned else weight.axes) + ": float"
+            name: " ".join(source.axes) + ": float"
             for group in groups
-            for name, weight in group.items()
+            for source in group.values()
+            for name in source.names
         },
-        sizes={"vocab": config.vocab, "context": config.context, "qkv": 3}
-        | {"d_model": config.d_model, "d_hidden": config.d_hidden}
-        | {"kv": config.kv_heads, "g": config.heads // config.kv_heads, "d": config.d_head},
-        optional=list(spare) if tied else [],
-        ignore=_DERIVED,
+        sizes=_sizes(specification),
+        optional=spare if specification.is_tied else [],
+        ignore=_UNUSED,
     )
-    first, *rest = (
-        {weight.gguf: found[name] for name, weight in group.items() if name in found}
+
+    def gather(name: str, source: _Source) -> Tensor:
+        parts = [found[each] for each in source.names]
+        weight = (
+            parts[0] if checkpoint.format == "gguf" else _as_in_gguf(name, parts, specification)
+        )
+        return _quantised(name, weight, format) if format else weight
+
+    ends, *layers = (
+        {name: gather(name, source) for name, source in group.items() if source.names[0] in found}
         for group in groups
     )
-    if "token_embd.weight" not in first:
-        first["token_embd.weight"] = first["output.weight"]
-    first.setdefault("output.weight", first["token_embd.weight"])
-    return first, rest
+    if "token_embd.weight" not in ends:
+        ends["token_embd.weight"] = ends["output.weight"]
+    ends.setdefault("output.weight", ends["token_embd.weight"])
+    return ends, layers

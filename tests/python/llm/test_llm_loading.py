@@ -16,10 +16,9 @@ from quorem import llm
 @pytest.mark.parametrize(
     ("key", "value", "message"),
     [
-        ("general.architecture", "qwen2", "'qwen2'; Quorem implements only 'llama', 'gpt2'"),
-        ("llama.expert_count", 8, "8; Quorem implements only 0"),
-        ("llama.rope.scaling.type", "yarn", "'yarn'; Quorem implements only"),
-        ("llama.rope.dimension_count", 8, "8; Quorem implements only 16"),
+        ("general.architecture", "bert", "'bert'; Quorem implements only 'llama', 'gpt2'"),
+        ("llama.rope.scaling.type", "dynamic", "'dynamic'; Quorem implements only"),
+        ("llama.attention.value_length", 8, "8; Quorem implements only 16"),
         ("llama.attention.max_alibi_bias", 8.0, "8.0; Quorem implements only 0"),
         ("llama.attention.head_count_kv", 4, "4; it must divide the 6 heads"),
         ("llama.attention.head_count", 0, "0; expected a positive size"),
@@ -36,11 +35,11 @@ def test_gguf_metadata_is_refused_by_name(key, value, message, tmp_path):
 @pytest.mark.parametrize(
     ("config", "changes", "message"),
     [
-        (LLAMA, {"model_type": "mixtral"}, "model_type is 'mixtral'"),
-        (LLAMA, {"rope_scaling": {"rope_type": "yarn"}}, "rope_scaling.rope_type is 'yarn'"),
+        (LLAMA, {"model_type": "jamba"}, "model_type is 'jamba'"),
+        (LLAMA, {"rope_scaling": {"rope_type": "axial"}}, "rope_scaling.rope_type is 'axial'"),
         (LLAMA, {"rope_scaling": {"type": "dynamic"}}, "rope_scaling.type is 'dynamic'"),
-        (LLAMA, {"rope_parameters": {"rope_type": "longrope"}}, "rope_type is 'longrope'"),
-        (LLAMA, {"attention_bias": True}, "attention_bias is True"),
+        (LLAMA, {"rope_parameters": {"rope_type": "longrope"}}, "short_factor is missing"),
+        (LLAMA, {"attention_bias": True}, "q_proj.bias: missing"),
         (LLAMA, {"hidden_act": "relu"}, "hidden_act is 'relu'"),
         (LLAMA, {"quantization_config": {"quant_method": "gptq"}}, "quant_method is 'gptq'"),
         (LLAMA, {"quantization_config": {"load_in_8bit": True}}, "config is {'load_in_8bit"),
@@ -72,7 +71,7 @@ def test_a_config_is_refused_by_name(config, changes, message, tmp_path):
 def test_every_wrong_weight_is_reported_at_once_and_before_any_compute(tmp_path):
     weights = weights_of(MISTRAL)
     weights["lm_head.weight"] = weights["lm_head.weight"].T
-    weights["model.layers.0.self_attn.v_proj.bias"] = np.zeros(32)
+    weights["model.layers.0.input_layernorm.bias"] = np.zeros(32)
     del weights["model.layers.2.mlp.up_proj.weight"]
     file = write_gguf(tmp_path, MISTRAL, weights)
     counters = Counters()
@@ -80,7 +79,7 @@ def test_every_wrong_weight_is_reported_at_once_and_before_any_compute(tmp_path)
         llm.load(file)
     message = str(raised.value)
     assert "output.weight: expected [vocab=307, d_model=64], got [64, 307] (transposed?)" in message
-    assert "blk.0.attn_v.bias" in message
+    assert "blk.0.attn_norm.bias" in message
     assert "blk.2.ffn_up.weight" in message
     assert counters.kernel_launches == 0
 

@@ -102,6 +102,9 @@ def test_each_pre_tokenizer_cuts_numbers_its_own_way(name, words, tmp_path):
         ("smollm", ["é日", " ", "٣", "Ⅷ", "a"]),
         ("default", ["a", "«$", "€", "123", "4"]),
         ("llama-bpe", ["a", "'S", "a", "¿é", "٣٣٣", "٣", "!\r\n", " \n", " ", " a"]),
+        ("qwen2", ["a", "'S", "¿é", "٣", "٣", "!\r\n", " ", " a"]),
+        ("falcon", ["a", "`$", "€", "123", "4"]),
+        ("bloom", ["a1", " b-c", "(, ", " d", "。"]),
         ("tekken", ["Été", "ÉTÉe\u0301", " ǅa", "Aʕ", "Aa", "!\n/", "a"]),
     ],
 )
@@ -180,7 +183,7 @@ def test_a_token_is_special_where_llama_cpp_makes_it_so(tmp_path):
 @pytest.mark.parametrize(
     ("key", "value", "message"),
     [
-        ("pre", "qwen2", "tokenizer.ggml.pre is 'qwen2'; Quorem implements only"),
+        ("pre", "viking", "tokenizer.ggml.pre is 'viking'; Quorem implements only"),
         ("model", "bert", "tokenizer.ggml.model is 'bert'; Quorem implements only"),
         ("normalizer.nfc", True, "normalizer.nfc is True"),
         ("merges", ["7 7"], "its merges make '77', which is no token"),
