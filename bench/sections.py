@@ -75,6 +75,19 @@ def attention(runner: Runner) -> Section:
     return section
 
 
+def attention_gradient(runner: Runner) -> Section:
+    sizes = "1,8,1024,64", "1,8,4096,64", "8,12,256,64", "3,5,989,61"
+    workloads = [parse(f"attention_grad:{each}") for each in sizes]
+    return runner.table("The gradient of causal attention", workloads, ["quorem", "torch"])
+
+
+def spellings(runner: Runner) -> Section:
+    print("\nSpellings")
+    method = runner.arguments.rounds, runner.arguments.milliseconds / 1e3
+    costs = json.loads(_output_of(sys.executable, "-m", "bench.spellings", *method))
+    return Section("Spellings", figures=costs)
+
+
 def threads(runner: Runner) -> Section:
     compute_bound = _workloads("matmul matmul_float64 conv3x3 attention")
     return runner.table("Threads", compute_bound, ["quorem.1_thread", "quorem.2_threads"])
@@ -180,6 +193,8 @@ SECTIONS: dict[str, Callable[[Runner], Section]] = {
         awkward,
         matmul,
         attention,
+        attention_gradient,
+        spellings,
         threads,
         calls,
         first_calls,

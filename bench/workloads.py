@@ -144,7 +144,17 @@ _MATMUL_VARIANTS = [
     ),
 ]
 
-WORKLOADS = {workload.name: workload for workload in LISTED + _MATMUL_VARIANTS}
+#: The three gradients, stacked. Each engine multiplies the scores twice, in seven products in all.
+_ATTENTION_GRADIENT = Workload(
+    "attention_grad",
+    {"batch": 1, "heads": 8, "time": 1024, "features": 64},
+    lambda *shape: [shape] * 4,
+    multiply_adds=lambda b, h, t, f: 7 * b * h * t * (t + 1) // 2 * f,
+)
+
+WORKLOADS = {
+    workload.name: workload for workload in [*LISTED, _ATTENTION_GRADIENT, *_MATMUL_VARIANTS]
+}
 
 
 def parse(text: str) -> Workload:

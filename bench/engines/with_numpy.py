@@ -135,5 +135,18 @@ def attention(query: Array, key: Array, value: Array) -> Array:
     return result
 
 
+def attention_grad(query: Array, key: Array, value: Array, cotangent: Array) -> Array:
+    time, features = query.shape[-2:]
+    mask = np.triu(np.full((time, time), -np.inf, query.dtype), 1)
+    scale = 1 / math.sqrt(features)
+    result = np.empty((3, *query.shape), query.dtype)
+    for head in np.ndindex(query.shape[:2]):
+        q, k, v, g = query[head], key[head], value[head], cotangent[head]
+        p = softmax(q * scale @ k.T + mask)
+        d_scores = p * (g @ v.T - np.sum(g * (p @ v), axis=-1, keepdims=True))
+        result[:, *head] = d_scores @ k * scale, d_scores.T @ q * scale, p.T @ g
+    return result
+
+
 def tiny(a: Array, b: Array, c: Array) -> Array:
     return a * b + c

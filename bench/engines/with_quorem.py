@@ -163,5 +163,10 @@ def attention(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
     return qm.nn.scaled_dot_product_attention(query, key, value, is_causal=True)
 
 
+def attention_grad(query: Tensor, key: Tensor, value: Tensor, cotangent: Tensor) -> Tensor:
+    _, pullback = qm.vjp(attention, query, key, value)
+    return qm.stack(pullback(cotangent))
+
+
 def tiny(a: Tensor, b: Tensor, c: Tensor) -> Tensor:
     return a * b + c

@@ -20,7 +20,8 @@ class Eager(Engine):
         return f"{torch.__version__}, {capability}, {torch.get_num_threads()} threads"
 
     def bind(self, function: Function, inputs: list[Array]) -> Call:
-        return partial(function, *map(torch.tensor, inputs))
+        with torch.inference_mode(function is not attention_grad):
+            return partial(function, *map(torch.tensor, inputs))
 
 
 class Compiled(Eager):
@@ -151,6 +152,13 @@ def conv3x3(x: Tensor, weight: Tensor) -> Tensor:
 
 def attention(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
     return F.scaled_dot_product_attention(query, key, value, is_causal=True).contiguous()
+
+
+def attention_grad(query: Tensor, key: Tensor, value: Tensor, cotangent: Tensor) -> Tensor:
+    with torch.inference_mode(False):
+        leaves = [x.requires_grad_() for x in (query, key, value)]
+        result = F.scaled_dot_product_attention(*leaves, is_causal=True)
+        return torch.stack(torch.autograd.grad(result, leaves, cotangent))
 
 
 def tiny(a: Tensor, b: Tensor, c: Tensor) -> Tensor:

@@ -46,6 +46,8 @@ def _table(table: Layout, rows: list[Row]) -> str:
 def _rows(section: Section) -> str:
     if not section.rows and section.is_of_models:
         return "Not measured."
+    if not section.rows and section.figures:
+        return figures(section)
     if not section.rows:
         return "This machine has nothing wider than AVX2, so every table here is held to it."
     layout = FirstCallTable if section.is_of_first_calls else Table

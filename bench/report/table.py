@@ -19,6 +19,7 @@ Times are in ms, and tiny's in µs; tiny is left out of the means. The last colu
 IN_ONE_PROCESS = "median, all in one process"
 
 #: The label of each of a section's figures, and the factor to its unit. A count has no factor.
+#: Any other figure is a ratio, whose name is its label.
 _FIGURES = {
     "memory growth": ("Quorem's allocated bytes at ten times the length, over the first", 1),
     "least first call lead": ("JAX's first call over Quorem's, on the row where that is least", 1),
@@ -65,9 +66,10 @@ def _median_first_call(rows: list[Row], engine: str) -> float | None:
 
 def figures(section: Section) -> str:
     """A Markdown list of the measurements that belong to no row."""
+    own = {name: (name, 1) for name in section.figures if name not in _FIGURES}
     return "\n".join(
         f"- {label}: {value if factor is None else number(value * factor)}"
-        for name, (label, factor) in _FIGURES.items()
+        for name, (label, factor) in (_FIGURES | own).items()
         if (value := section.figures.get(name)) is not None
     )
 

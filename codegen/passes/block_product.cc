@@ -21,6 +21,13 @@ bool runs_along_blocks(Expression factor, const Index& depth) {
          simplify(remainder(start, size)) == Index(0);
 }
 
+/// What a factor reads, behind a lookup that is the same for every term.
+Expression behind_selection(Expression factor, const Index& depth) {
+  const bool selects =
+      factor->kind == ExpressionNode::Kind::Lookup && !factor->operands[0]->depends_on(depth);
+  return selects ? factor->operands[1] : factor;
+}
+
 /// The longest of `loops` that `factor` uses and `other` does not.
 std::optional<Index> own_loop(const std::vector<Index>& loops, Expression factor,
                               Expression other) {
@@ -32,21 +39,29 @@ std::optional<Index> own_loop(const std::vector<Index>& loops, Expression factor
   return longest;
 }
 
-std::optional<BlockProduct> with_weights(const Definition& definition, Expression weights,
+std::optional<BlockProduct> with_weights(const Definition& definition, Expression factor,
                                          Expression activations, const Target& target) {
   const Index depth = reduction_of(definition)->indices[0];
+  const Expression weights = behind_selection(factor, depth);
+  const Expression selection = weights != factor ? factor : nullptr;
   const bool are_bytes =
       activations->format == BlockFormat::Q8_0 && runs_along_blocks(activations, depth);
   if (!runs_along_blocks(weights, depth) || (decodes(activations) && !are_bytes))
     return std::nullopt;
-  const std::optional<Index> row = own_loop(definition.loops, weights, activations);
+  std::vector<Index> loops = definition.loops;
+  if (selection != nullptr) {
+    if (target.is_gpu() || decodes(selection->operands[0])) return std::nullopt;
+    std::erase_if(loops,
+                  [&](const Index& loop) { return selection->operands[0]->depends_on(loop); });
+  }
+  const std::optional<Index> row = own_loop(loops, weights, activations);
   if (!row || !extent(*row).is_constant() || extent(*row).offset() < target.vector_bytes / 4) {
     return std::nullopt;
   }
-  const std::optional<Index> token = own_loop(definition.loops, activations, weights);
+  const std::optional<Index> token = own_loop(loops, activations, weights);
   std::vector<Index> batch = definition.loops;
   std::erase_if(batch, [&](const Index& loop) { return loop == row || loop == token; });
-  return BlockProduct{definition, weights, activations, depth, *row, token, batch};
+  return BlockProduct{definition, weights, activations, depth, *row, token, batch, selection};
 }
 
 }  // namespace
@@ -59,8 +74,9 @@ bool sums_along_blocks(const Definition& definition) {
   }
   const Index& depth = sum->indices[0];
   return largest(extent(depth)) <= kDeepest &&
-         std::ranges::any_of(sum->operands[0]->operands,
-                             [&](Expression factor) { return runs_along_blocks(factor, depth); });
+         std::ranges::any_of(sum->operands[0]->operands, [&](Expression factor) {
+           return runs_along_blocks(behind_selection(factor, depth), depth);
+         });
 }
 
 std::optional<BlockProduct> as_block_product(Pipeline& pipeline, const Definition& definition,

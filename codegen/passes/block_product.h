@@ -25,6 +25,9 @@ struct BlockProduct {
   std::optional<Index> token;
   /// The definition's other loops.
   std::vector<Index> batch;
+  /// If the weights are one of several matrices, as an expert's are, the Lookup that picks it. Its
+  /// position uses only loops of the batch.
+  Expression selection = nullptr;
 
   const Layout& layout() const { return layout_of(weights->format.value()); }
 };

@@ -102,8 +102,9 @@ Tensor scores_of(const Tensor& query, const Tensor& key, const AttentionOptions&
     throw DTypeError(message(ops::heading(kName), "the mask is ", mask.dtype(),
                              "; give bools to select keys, or floats to add to the scores"));
   }
-  return mask.dtype() == DType::Bool ? where(mask, scores, kHidden)
-                                     : scores + mask.astype(scores.dtype());
+  if (mask.dtype() == DType::Bool) return where(mask, scores, kHidden);
+  const Tensor bias = mask.astype(scores.dtype());
+  return where(bias == kHidden, kHidden, scores + bias);
 }
 
 /// The position among the keys of each query, for `positions` of shape (..., queries, keys).
@@ -133,11 +134,23 @@ Tensor causal_mask(const Tensor& scores, const AttentionOptions& options) {
   return options.window ? is_past & (latest - positions < *options.window) : is_past;
 }
 
+/// The keys, with zeros for those that `attn_mask` hides from every query, such as padding.
+Tensor without_masked(const Tensor& key, const Tensor& query, const Tensor& mask) {
+  Shape scores = ops::broadcast_shapes(kName, query.shape(), key.shape(), 2);
+  scores.insert(scores.end(), {query.shape(-2), key.shape(-2)});
+  ops::checked_broadcast(message(kName, "'s mask"), mask, scores);
+  Tensor is_seen = mask.dtype() == DType::Bool ? mask.unnamed() : mask.unnamed() != kHidden;
+  if (is_seen.ndim() > 1) is_seen = any(is_seen, -2);
+  return where(expand_dims(is_seen, -1), key, 0);
+}
+
 /// The keys, with zeros for those that no query sees, such as the unused slots of a cache. The
 /// gradient of a query is a product with all the keys, which one that is NaN would spoil.
-Tensor without_unseen(const Tensor& key, const Tensor& query, const AttentionOptions& options) {
+Tensor without_unseen(Tensor key, const Tensor& query, const AttentionOptions& options) {
+  if (!gradients::is_recorded(query)) return key;
+  if (options.attn_mask) key = without_masked(key, query, *options.attn_mask);
   const Size& queries = query.shape(-2);
-  if (!options.is_causal || !gradients::is_recorded(query) ||
+  if (!options.is_causal ||
       (is_zero(options.query_offset) && graph::provably_at_most(key.shape(-2), queries))) {
     return key;
   }
@@ -174,14 +187,19 @@ Tensor attend(Tensor scores, const Tensor& value, const AttentionOptions& option
   const Tensor weights = exp(scores - peak);
   Tensor total = sum(if_visible(weights, 0), -1, true);
   if (may_see_nothing) total = where(total == 0, 1, total);
-  const Tensor kept = dropout(weights, options.dropout_p, true, options.dropout_key);
+  // The weights are normalised before the sum, which then cannot overflow. The derivative of the
+  // total is taken after the sum, where it needs only the result and not each weight's cotangent.
+  const Tensor fixed_total = stop_gradient(total);
+  const Tensor kept =
+      dropout(weights * reciprocal(fixed_total), options.dropout_p, true, options.dropout_key);
   const std::vector<Tensor> factors =
       broadcast_arrays({expand_dims(kept, -1), expand_dims(value, -3)});
   Tensor terms = factors[0] * factors[1];
   // A hidden value may be infinite or NaN, which a weight of zero alone would not remove.
+  if (has_tensor_offset || options.attn_mask) terms = where(factors[0] != 0, terms, 0);
   if (visible) terms = where(expand_dims(*visible, -1), terms, 0);
-  if (has_tensor_offset) terms = where(factors[0] != 0, terms, 0);
-  return sum(terms, -2) / total;
+  const Tensor mean = sum(terms, -2);
+  return gradients::is_recorded(total) ? mean * (fixed_total / total) : mean;
 }
 
 }  // namespace

@@ -244,8 +244,8 @@ Number exp(Number x) {
   return scale(exp_reduced(reduce(x, n)), n);
 }
 
-Number exp_of_nonpositive(Number x) {
-  const int bias = x.format().bias;
+Number exp_of_nonpositive(Number x, int halvings) {
+  const int bias = x.format().bias - halvings;
   x = greater(-bias * ln2, x);
   const Exponent n = nearest_exponent(x, bias);
   return exp_reduced(multiply_add(n.value, -ln2, x)) * power_of_two(n.biased, x.dtype());

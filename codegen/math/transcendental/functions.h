@@ -15,7 +15,7 @@ Number log_add_exp(Number x, Number y);
 Number pow(Number x, Number y);
 /// A faster `exp` for softmax, whose terms are summed with exp(0). It takes two thirds of the
 /// instructions. Its error grows as if `x` had been rounded once more, and most subnormal results
-/// are zero.
-Number exp_of_nonpositive(Number x);
+/// are zero. The result is divided by `2^halvings`, at no cost.
+Number exp_of_nonpositive(Number x, int halvings = 0);
 
 }  // namespace quorem::codegen

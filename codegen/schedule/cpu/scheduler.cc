@@ -10,6 +10,7 @@
 #include "codegen/passes/loops.h"
 #include "codegen/passes/rfactor.h"
 #include "codegen/schedule/cpu/fused/fused_kernel.h"
+#include "codegen/schedule/cpu/fused/matrix_tiles.h"
 #include "codegen/schedule/cpu/ordered/ordered.h"
 #include "codegen/schedule/cpu/quantized/multiply.h"
 #include "codegen/schedule/cpu/strategies/strategy.h"
@@ -47,6 +48,14 @@ class CpuScheduler final : public Scheduler {
   }
 
   void schedule_fused(Stage stage) override {
+    if (reduces_matrices(stage)) {
+      for (const Stage& part : split_for_threads(stage, target_)) {
+        Workspace workspace(pipeline_, target_);
+        write_matrix_tiles(workspace, part);
+        finish(workspace, "tiles");
+      }
+      return;
+    }
     Workspace workspace(pipeline_, target_);
     write_fused_kernel(workspace, std::move(stage));
     finish(workspace, "group");

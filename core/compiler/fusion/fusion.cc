@@ -5,9 +5,11 @@
 #include <variant>
 
 #include "codegen/passes/layout/layouts.h"
+#include "core/compiler/algebra/algebra.h"
 #include "core/compiler/fusion/definitions.h"
 #include "core/compiler/fusion/grouping.h"
 #include "core/compiler/fusion/in_place.h"
+#include "core/compiler/recomputation/recomputation.h"
 #include "symbolic/rules/memo.h"
 
 namespace quorem::fusion {
@@ -49,12 +51,14 @@ Arrays fuse(const graph::Program& program, const codegen::Target& target,
     kept[arrays.of_step[output]] = true;
     expendable[arrays.of_step[output]] = false;
   }
+  algebra::rewrite(pipeline, kept);
   if (target.is_gpu()) {
     group_stages(pipeline, kept, target);
   } else {
     codegen::Hoister hoister(pipeline, frozen);
     choose_layouts(hoister, kept, target);
-    group_stages(pipeline, kept, target);
+    const std::vector<bool> saved = recomputation::recompute_matrices(pipeline, kept);
+    group_stages(pipeline, kept, target, saved);
     prepare_constants(hoister, target);
     arrays.preparations = std::move(hoister).preparations();
   }

@@ -35,6 +35,8 @@ struct Group {
   std::vector<std::vector<Index>> shared;
   /// In place of both, a stage that stays as it is.
   const Stage* closed = nullptr;
+  /// For each definition whose values later stages read too, the array that they read.
+  std::map<size_t, int> saved;
 };
 
 /// The newest producer's loop over an axis that every load indexes by this shared loop, if any.
@@ -128,6 +130,18 @@ std::vector<Element> without(const std::vector<Element>& elements, const std::se
   return kept;
 }
 
+/// A definition that copies what `definition` writes into the array `whole`, which has the same
+/// layout. Its value is left to the caller.
+Definition saving_copy(const Pipeline& pipeline, const Definition& definition, int whole) {
+  Definition copy{.array = whole, .loops = definition.loops};
+  copy.coordinates = definition.coordinates;
+  if (whole == definition.array) return copy;
+  copy.coordinates =
+      symbolic::unflatten(address_of(pipeline.arrays[definition.array], definition.coordinates),
+                          pipeline.arrays[whole].shape);
+  return copy;
+}
+
 /// Gives the definitions common loops, and new arrays without the shared axes.
 Stage to_stage(Pipeline& pipeline, const Group& group) {
   if (group.definitions.size() == 1) return {.definitions = group.definitions};
@@ -152,13 +166,22 @@ Stage to_stage(Pipeline& pipeline, const Group& group) {
       node.number = found->second.first;
       node.indices = without(node.indices, found->second.second);
     });
+    std::optional<Definition> copy;
+    if (const auto saved = group.saved.find(member); saved != group.saved.end()) {
+      copy = saving_copy(pipeline, definition, saved->second);
+    }
     if (member > 0) {
       const codegen::Array whole = pipeline.arrays[definition.array];
       const int array = pipeline.add_array(whole.dtype, without(whole.shape, dropped));
       scratch[std::exchange(definition.array, array)] = {array, dropped};
       definition.coordinates = without(definition.coordinates, dropped);
     }
+    if (copy) {
+      copy->value =
+          pipeline.pool.load(definition.value->dtype, definition.array, definition.coordinates);
+    }
     stage.definitions.push_back(std::move(definition));
+    if (copy) stage.definitions.push_back(*std::move(copy));
   }
   return stage;
 }
@@ -185,15 +208,23 @@ bool costs_rows(const Group& before, const Group& after, const codegen::Target& 
 }
 
 /// Whether the newest producer is a batched GEMM that dominates the kernel's work, and has a batch
-/// loop that is not shared. It runs better as the root of its own fused kernel.
+/// loop that is not shared, or would be cut along its few columns. It runs better as the root of
+/// its own fused kernel.
 bool loses_batch(const Group& group) {
   const Definition& newest = group.definitions.back();
   const std::optional<codegen::Factors> factors = factors_of(newest);
   if (!factors || 32 * work(group.definitions[0]) > work(newest)) return false;
+  const auto is_shared = [&](const Index& loop) {
+    return std::ranges::any_of(group.shared,
+                               [&](const auto& aliases) { return aliases.back() == loop; });
+  };
+  const bool cuts_columns =
+      group.definitions.size() == 2 && std::ranges::any_of(factors->right_loops, is_shared) &&
+      std::ranges::none_of(factors->left_loops, is_shared) &&
+      codegen::iterations(factors->right_loops) < codegen::iterations(factors->left_loops);
   return std::ranges::any_of(newest.loops, [&](const Index& loop) {
-    const auto is_alias = [&](const std::vector<Index>& aliases) { return aliases.back() == loop; };
     return factors->left->depends_on(loop) && factors->right->depends_on(loop) &&
-           std::ranges::none_of(group.shared, is_alias);
+           (cuts_columns || !is_shared(loop));
   });
 }
 
@@ -240,10 +271,11 @@ std::optional<Group> if_good(Pipeline& pipeline, const Group& group, Group large
 }
 
 std::optional<Group> joined(Pipeline& pipeline, const Group& group, const Definition& producer,
-                            const codegen::Target& target) {
+                            bool is_saved, const codegen::Target& target) {
   if (group.closed != nullptr || group.definitions.size() == kMostDefinitions) return std::nullopt;
   if (piles_up_transposes(pipeline, group, producer)) return std::nullopt;
   Group larger = group;
+  if (is_saved) larger.saved[group.definitions.size()] = producer.array;
   larger.definitions.push_back(producer);
   Group split = larger;
   for (size_t axis = producer.coordinates.size(); axis-- > 0;) {
@@ -263,21 +295,35 @@ bool saves_too_little(const Group& group) {
     saved += codegen::iterations(producer.loops);
   }
   const Definition& last = group.definitions[0];
-  return 8 * saved < codegen::iterations(last.loops) && factors_of(last).has_value();
+  return group.saved.empty() && 8 * saved < codegen::iterations(last.loops) &&
+         factors_of(last).has_value();
+}
+
+/// Whether a definition reads a temporary that is far larger than its result, as the weights of a
+/// single head of attention are.
+bool reads_large_temporary(const Pipeline& pipeline, const Definition& definition,
+                           const std::vector<int>& writers) {
+  return std::ranges::any_of(loads_of(definition), [&](Expression load) {
+    return writers[load->number] > 0 &&
+           codegen::largest_count(pipeline.arrays[load->number].shape) >=
+               8 * codegen::iterations(definition.loops);
+  });
 }
 
 /// An ordered definition is a stage by itself. So is one that was made for its layouts, and a dense
 /// layer on a CPU.
-bool is_closed(const Stage& stage, const codegen::Target& target) {
+bool is_closed(const Pipeline& pipeline, const Stage& stage, const std::vector<int>& writers,
+               const codegen::Target& target) {
   const Definition& last = stage.definitions.back();
   return stage.definitions.size() > 1 || last.value->is_ordered() || find_prepacked(last, target) ||
-         (!target.is_gpu() && is_dense_layer(last));
+         (!target.is_gpu() && is_dense_layer(last) &&
+          !reads_large_temporary(pipeline, last, writers));
 }
 
 }  // namespace
 
-void group_stages(Pipeline& pipeline, const std::vector<bool>& kept,
-                  const codegen::Target& target) {
+void group_stages(Pipeline& pipeline, const std::vector<bool>& kept, const codegen::Target& target,
+                  const std::vector<bool>& saved) {
   const std::vector<Stage> stages = std::exchange(pipeline.stages, {});
   std::vector<int> writers(pipeline.arrays.size());
   for (const Stage& stage : stages) ++writers[stage.definitions.back().array];
@@ -286,14 +332,18 @@ void group_stages(Pipeline& pipeline, const std::vector<bool>& kept,
   for (const Stage& stage : std::views::reverse(stages)) {
     const Definition& definition = stage.definitions.back();
     const std::set<size_t>& own_readers = readers[definition.array];
-    if (own_readers.empty() && !kept[definition.array]) continue;
+    const bool is_kept = kept[definition.array];
+    if (own_readers.empty() && !is_kept && stage.definitions.size() == 1) continue;
+    const bool is_shared = is_kept || own_readers.size() > 1;
+    const bool is_saved = is_shared && !saved.empty() && saved[definition.array];
     size_t home = groups.size();
-    if (is_closed(stage, target)) {
+    if (is_closed(pipeline, stage, writers, target)) {
       groups.push_back({.closed = &stage});
-    } else if (!kept[definition.array] && writers[definition.array] == 1 &&
-               own_readers.size() == 1) {
-      if (auto larger = joined(pipeline, groups[*own_readers.begin()], definition, target)) {
-        home = *own_readers.begin();
+    } else if (writers[definition.array] == 1 && !own_readers.empty() && (!is_shared || is_saved)) {
+      // Groups are made in reverse, so the last of them runs first.
+      const size_t first = *own_readers.rbegin();
+      if (auto larger = joined(pipeline, groups[first], definition, is_saved, target)) {
+        home = first;
         groups[home] = *std::move(larger);
       }
     }

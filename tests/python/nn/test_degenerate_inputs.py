@@ -189,3 +189,34 @@ def test_rope_adds_its_offset_to_narrow_positions_exactly(dtype):
             angles = positions + count
             expected = np.float32([np.cos(angles), np.sin(angles)]).T
             batch.expect(count, nn.rope(x, offset, positions=narrow), expected, tolerance=1e-6)
+
+
+@pytest.mark.parametrize("is_bool", [True, False])
+def test_attn_mask_hides_keys_and_values_that_are_not_finite(is_bool):
+    queries, keys = 3, 37
+    q, k, v = normal(3, queries, 16), normal(3, keys, 16), normal(3, keys, 24)
+    keeps = np.arange(keys) % 5 != 2
+    mask = keeps if is_bool else np.where(keeps, 0, -np.inf).astype(np.float32)
+
+    def results(k, v, **options):
+        arguments = map(qm.asarray, (q, k, v))
+        out, pullback = qm.vjp(
+            lambda *x: nn.scaled_dot_product_attention(*x, **options), *arguments
+        )
+        return [x.numpy() for x in (out, *pullback(out))]
+
+    expected = results(k[:, keeps], v[:, keeps])
+    k[:, ~keeps], v[:, ~keeps] = np.nan, np.inf
+    out, dq, dk, dv = results(k, v, attn_mask=mask)
+    for pair in zip((out, dq, dk[:, keeps], dv[:, keeps]), expected, strict=True):
+        assert_matches(*pair, tolerance=1e-5)
+    assert not dk[:, ~keeps].any()
+    assert not dv[:, ~keeps].any()
+
+
+@pytest.mark.parametrize(("queries", "keys"), [(1, 37), (70, 131), (70, 1301)])
+def test_attention_averages_values_near_the_largest_float(queries, keys):
+    q, k = normal(3, queries, 16) / 9, normal(3, keys, 16)
+    v = 3e38 * np.abs(np.tanh(normal(3, keys, 24)))
+    found = nn.scaled_dot_product_attention(*map(qm.asarray, (q, k, v)))
+    assert_matches(found, attention(q, k, v, [keys] * 3, None), tolerance=1e-5)

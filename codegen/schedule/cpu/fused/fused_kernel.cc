@@ -21,8 +21,10 @@ constexpr double kMostElements = 1 << 26;
 /// Rereading a wider factor costs up to a third of the speed. That is accepted if such an
 /// intermediate is this many times each factor and the result, to keep attention's memory linear.
 constexpr double kMostGrowth = 8;
-/// A chunk is a multiple of this, which whole vectors and the usual register blocks divide.
-constexpr int64_t kChunkStep = 48;
+/// The terms in a chunk, and the fewest rows in a streamed tile. Whole vectors and the usual
+/// register blocks divide both.
+constexpr int64_t kChunk = 96;
+constexpr int64_t kStreamedRows = 48;
 /// Rows of fewer chunks are kept whole, since streaming them costs running totals.
 constexpr int64_t kFewestChunks = 8;
 
@@ -82,31 +84,40 @@ int64_t rows_in(const Tiling& tiling) {
   return rows;
 }
 
-/// Streams the long rows of a tile of fused GEMMs, if it can. The chunk is sized to fit L1 together
-/// with the matching rows of the factor that it multiplies.
+/// The length of the rows to stream: those whose maximum is taken, or else the longest.
+Index streamed_length(const Pipeline& pipeline, const Stage& stage) {
+  Index longest = 0;
+  for (const Definition& definition : producers(stage)) {
+    const Expression reduction = reduction_of(definition);
+    if (reduction != nullptr && reduction->operation == Operation::Maximum) {
+      return symbolic::element_count(extents_of(reduction->indices));
+    }
+    const Index length = symbolic::element_count(pipeline.arrays[definition.array].shape);
+    if (largest(length) > largest(longest) && writes_scratch(stage, definition)) longest = length;
+  }
+  return longest;
+}
+
+/// Streams the rows of a tile of fused GEMMs, if it can. Short rows are streamed only for the sake
+/// of an online softmax, which takes fewer passes and instructions than its definitions do.
 void consider_stream(Pipeline& pipeline, const Stage& stage, const Target& target,
                      FusedLayout& layout) {
-  const int64_t rows = rows_in(layout.tiling);
-  const Definition& last = stage.definitions.back();
-  if (!reused_loop(stage) || rows < lanes_for(last, target)) return;
-  const auto elements = [&](const Definition& definition) {
-    return largest_count(pipeline.arrays[definition.array].shape);
-  };
-  const Array longest = pipeline.arrays[std::ranges::max(producers(stage), {}, elements).array];
-  const double outputs = iterations(last.loops) / std::max(iterations(stage.shared), 1.0);
-  const double step_bytes = (static_cast<double>(rows) + outputs) * itemsize(longest.dtype);
-  const auto fitting = static_cast<int64_t>(static_cast<double>(target.level1_bytes) / step_bytes);
-  layout.chunk = std::max<int64_t>(fitting / kChunkStep, 1) * kChunkStep;
-  const Index length = symbolic::element_count(longest.shape);
-  if (largest(length) < kFewestChunks * layout.chunk) return;
-  const bool is_deep = largest(length) / layout.chunk > target.contraction_depth;
-  layout.stream = stream_of(pipeline, stage, length, is_deep);
+  if (!reused_loop(stage) || rows_in(layout.tiling) < lanes_for(stage.definitions.back(), target)) {
+    return;
+  }
+  const Index length = streamed_length(pipeline, stage);
+  const int64_t chunks = divide_up(largest(length), kChunk);
+  layout.chunk = chunks <= 2 ? std::max<int64_t>(largest(length), 1) : kChunk;
+  layout.stream = stream_of(pipeline, stage, length, chunks > target.contraction_depth);
+  if (layout.stream && !layout.stream->softmax && chunks < kFewestChunks) layout.stream.reset();
 }
 
 void measure_scratch(const Pipeline& pipeline, const Stage& stage, FusedLayout& layout) {
   const auto note = [&](std::span<const Definition> definitions) {
     for (const Definition& definition : definitions) {
-      if (definition.array == stage.definitions.back().array) continue;
+      const bool is_given =
+          std::ranges::count(stage.definitions, definition.array, &Definition::array) != 0;
+      if (is_given && !writes_scratch(stage, definition)) continue;
       const Array& array = pipeline.arrays[definition.array];
       const bool is_chunked = layout.stream && layout.stream->chunked.contains(definition.array);
       const double elements =
@@ -126,12 +137,6 @@ void measure_scratch(const Pipeline& pipeline, const Stage& stage, FusedLayout& 
   }
 }
 
-double work(const Stage& stage) {
-  double total = 0;
-  for (const Definition& definition : stage.definitions) total += work(definition);
-  return total;
-}
-
 bool occupies_threads(const Stage& stage, const Tiling& tiling, const Target& target) {
   const double useful_tasks = work(stage) / 4 / static_cast<double>(target.task_work);
   return tile_count(tiling, {}) >= std::min(2.0 * target.threads, useful_tasks);
@@ -146,17 +151,20 @@ FusedLayout lay_out_rows(Pipeline& pipeline, const Stage& stage, const Target& t
   }
   const int lanes = lanes_for(stage.definitions.back(), target);
   int64_t& size = std::ranges::find(layout.tiling, *loop, &Tile::loop)->size;
-  size = int64_t{lanes} * target.vector_registers / 8;
+  const int64_t block = int64_t{lanes} * target.block_vectors;
+  size = block;
   consider_stream(pipeline, stage, target, layout);
+  if (layout.stream) size = round_up(std::min(kStreamedRows, largest(extent(*loop))), block);
+  const auto shrink = [&] { size = size > block ? size - block : size / 2; };
   // Smaller tiles occupy more threads but reread more, which pays only for short results.
   const bool has_short_results =
       iterations(stage.definitions.back().loops) <= kWidestReread * iterations(stage.shared);
   while (has_short_results && size > lanes && !occupies_threads(stage, layout.tiling, target)) {
-    size /= 2;
+    shrink();
   }
   measure_scratch(pipeline, stage, layout);
   const double fitting = static_cast<double>(target.scratch_bytes) / layout.row_bytes;
-  while (size > lanes && static_cast<double>(size) > fitting) size /= 2;
+  while (size > lanes && static_cast<double>(size) > fitting) shrink();
   return layout;
 }
 
@@ -181,6 +189,12 @@ bool keeps_reuse(const Stage& stage, const Definition& definition, const Tiling&
 }
 
 }  // namespace
+
+double work(const Stage& stage) {
+  double total = 0;
+  for (const Definition& definition : stage.definitions) total += work(definition);
+  return total;
+}
 
 bool fits_one_kernel(Pipeline& pipeline, const Stage& stage, const Target& target) {
   const FusedLayout layout = lay_out_rows(pipeline, stage, target);

@@ -11,6 +11,8 @@
 
 namespace quorem::codegen {
 
+double work(const Stage& stage);
+
 /// Whether the stage's scratch fits, it leaves work for every thread, and no contraction loses its
 /// reuse. Its accesses must be flat.
 bool fits_one_kernel(Pipeline& pipeline, const Stage& stage, const Target& target);

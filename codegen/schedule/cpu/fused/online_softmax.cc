@@ -1,5 +1,6 @@
 #include "codegen/schedule/cpu/fused/online_softmax.h"
 
+#include <algorithm>
 #include <bit>
 #include <utility>
 
@@ -47,12 +48,20 @@ void update_rows(EmitContext& rows, const OnlineSoftmax& softmax, const Index& a
   const Number used = greater(running_max, lowest);
   write_elements(rows, softmax.running_max, running_max);
   write_elements(rows, softmax.rescale, exp_of_nonpositive(greater(old, lowest) - used));
-  partition_loop(rows, {{along}, guard}, {}, [&](EmitContext& context, const Values&) {
+  const auto weigh = [&](EmitContext& context, Values sums) {
     prefetch_listed(context);
-    write_elements(context, softmax.scores,
-                   exp_of_nonpositive(read_elements(context, softmax.scores) - used));
-    return Values();
-  });
+    const Number weights =
+        exp_of_nonpositive(read_elements(context, softmax.scores) - used, softmax.halvings);
+    write_elements(context, softmax.scores, weights);
+    const bool is_visible = context.at(guard, 0).is_true();
+    return Values{(old.with(sums[0]) +
+                   (is_visible ? weights : select(old.with(context.truth(guard, 0)), weights, 0)))
+                      .value()};
+  };
+  const Values zeros = {old.constant(0).broadcast(old.lanes()).value()};
+  write_elements(
+      rows, softmax.chunk_sum,
+      old.with(partition_loop(rows, {{along}, guard, in_pairs.conditions}, zeros, weigh)[0]));
 }
 
 }  // namespace
@@ -63,8 +72,10 @@ void write_online_softmax(Workspace& workspace, const OnlineSoftmax& softmax,
   Blocking blocking{.prefetches = std::move(fetches)};
   for (const Index& loop : rows) blocking.loops.push_back({loop});
   // A vector that spans several registers interleaves their instructions, which hides latency.
+  const Target& target = workspace.target();
   blocking.loops.back().lanes =
-      static_cast<int>(std::bit_ceil(static_cast<uint64_t>(chunk[rows.back()].size)));
+      std::min(target.block_vectors * target.vector_bytes / itemsize(softmax.scores->dtype),
+               static_cast<int>(std::bit_ceil(static_cast<uint64_t>(chunk[rows.back()].size))));
   EmitContext root(workspace, chunk, blocking);
   partition_loops(root, blocking.loops,
                   [&](EmitContext& context) { update_rows(context, softmax, along); });

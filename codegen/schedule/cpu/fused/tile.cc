@@ -8,9 +8,10 @@
 #include "codegen/ir/stage/analysis.h"
 #include "codegen/schedule/common/loop_nest.h"
 #include "codegen/schedule/common/prefetch.h"
+#include "codegen/schedule/cpu/fused/hidden_chunks.h"
 #include "codegen/schedule/cpu/fused/online_softmax.h"
 #include "codegen/schedule/cpu/fused/row_fetcher.h"
-#include "codegen/schedule/cpu/gemm/packing.h"
+#include "codegen/schedule/cpu/fused/tile_product.h"
 #include "codegen/schedule/cpu/strategies/blocking.h"
 #include "codegen/schedule/cpu/strategies/strategy.h"
 #include "quorem/symbolic/simplify.h"
@@ -59,20 +60,38 @@ class TileWriter {
     }
   }
 
-  void write_stream(Stream stream) const {
+  void write_stream(const Stream& stream) const {
     write_each(stream.before, tile_);
-    for (Definition& definition : stream.scoring) pack_invariant_factor(definition, stream.loop);
-    const Index number = chunk_number(stream);
-    workspace_.loop(number, [&] {
-      const IterationDomain chunk = tile_.narrowed({stream.loop, layout_.chunk}, number);
-      write_each(stream.scoring, chunk);
+    const Tile chunks{stream.loop, layout_.chunk};
+    const Index number = visible_tiles(workspace_, tile_, chunks, stream.guard);
+    const IterationDomain chunk = tile_.narrowed(chunks, number);
+    // The factor that all chunks share, which is attention's queries, is packed once.
+    std::vector<Definition> scoring;
+    scoring.reserve(stream.scoring.size());
+    for (const Definition& definition : stream.scoring) {
+      scoring.push_back(
+          with_invariants_packed(workspace_, placed(definition, chunk), chunk, stream.loop));
+    }
+    const auto write_chunk = [&] {
+      for (const Definition& definition : scoring) write_on_tile(workspace_, definition, chunk);
       if (std::optional<OnlineSoftmax> softmax = stream.softmax) {
-        for (Expression* elements : {&softmax->scores, &softmax->running_max, &softmax->rescale}) {
+        for (Expression* elements :
+             {&softmax->scores, &softmax->running_max, &softmax->rescale, &softmax->chunk_sum}) {
           *elements = placed(*elements, chunk);
         }
         write_online_softmax(workspace_, *softmax, loops_, stream.loop, chunk, fetches(stream));
       }
-      write_each(stream.summing, chunk);
+      for (const Definition& definition : stream.summing) {
+        write_on_tile(workspace_, placed(definition, chunk), chunk);
+      }
+    };
+    const bool has_choice = rows_ > 1 && !chunk.is_whole(stream.loop);
+    const Expression may_weigh = has_choice ? may_have_weight(workspace_.pool(), stream) : nullptr;
+    workspace_.loop(number, [&] {
+      if (may_weigh == nullptr) return write_chunk();
+      unless_hidden(workspace_, placed(may_weigh, chunk), stream.softmax.value().guard,
+                    {loops_.begin(), loops_.end() - 1}, {loops_.back(), stream.loop}, chunk,
+                    write_chunk);
     });
     write_each(stream.after, tile_);
   }
@@ -117,44 +136,6 @@ class TileWriter {
     }
   }
 
-  /// A loop over the chunks, which skips those that are masked for every row of the tile.
-  Index chunk_number(const Stream& stream) const {
-    const Blocking none;
-    const EmitContext context(workspace_, tile_, none);
-    Index first = 0;
-    Index last = stream.loop.upper();
-    for (const Index& condition : stream.guard.conditions()) {
-      const std::optional<Threshold> found = context.threshold(condition, stream.loop);
-      if (!found || found->coefficient == 0) continue;
-      if (found->coefficient > 0) {
-        first = maximum(first, ceil_divide(-found->most, found->coefficient));
-      } else {
-        last = minimum(last, floor_divide(found->most, -found->coefficient));
-      }
-    }
-    return workspace_.pool().variable("t", simplify(floor_divide(first, layout_.chunk)),
-                                      simplify(floor_divide(last, layout_.chunk)));
-  }
-
-  /// Packs once the factor that all chunks share (attention's queries), not once for each chunk.
-  void pack_invariant_factor(Definition& row, const Index& streamed) const {
-    const std::optional<Factors> factors = factors_of(row);
-    if (!factors || row.coordinates[0] != streamed) return;
-    const Expression sum = reduction_of(row);
-    Product product = product_of(sum).value();
-    Expression& invariant = product.factors[factors->left->depends_on(streamed) ? 1 : 0];
-    const double bytes =
-        iterations(sum->indices) * static_cast<double>(rows_) * itemsize(sum->dtype);
-    if (bytes > static_cast<double>(workspace_.target().level2_bytes) / 2) return;
-    Packing packing{.order = sum->indices,
-                    .fixed = {loops_.begin(), loops_.end() - 1},
-                    .lanes = workspace_.target().vector_bytes / itemsize(sum->dtype)};
-    packing.order.push_back(loops_.back());
-    invariant = pack(workspace_, placed(invariant, tile_), packing, tile_);
-    ExpressionPool& pool = workspace_.pool();
-    row.value = pool.replace(row.value, sum, with_product(pool, sum, product));
-  }
-
   /// Memory is idle during the online softmax, so it prefetches for the sums that follow
   /// (attention's values), and for the next chunk's scores (its keys) where their GEMM would not.
   std::vector<Fetch> fetches(const Stream& stream) const {
@@ -178,8 +159,7 @@ class TileWriter {
           continue;
         }
         const Index start = substitute(address - own[0], {{stream.loop, stream.loop + ahead}});
-        // The hardware fetches cache lines in pairs.
-        for (int64_t element = 0; element < run; element += 2 * kLineBytes / bytes) {
+        for (int64_t element = 0; element < run; element += kLineBytes / bytes) {
           found.push_back({load->number, start + element});
         }
         if (ahead == 0) workspace_.set_fetched(load->number);

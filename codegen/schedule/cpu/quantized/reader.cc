@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "codegen/ir/stage/analysis.h"
+#include "codegen/schedule/common/emit_context.h"
 #include "quorem/symbolic/simplify.h"
 
 namespace quorem::codegen {
@@ -23,6 +24,14 @@ FactorReader::FactorReader(Workspace& workspace, const BlockProduct& product,
       activations_(activations),
       first_byte_(first_byte(product.weights, product.depth)) {
   for (const Index& loop : product.batch) batch_values_.emplace_back(loop, task[loop].begin);
+  if (product.selection == nullptr) return;
+  // A task has one value of each loop of the batch, and so one matrix.
+  const Index& matrix = product.selection->indices[0];
+  const Blocking none;
+  EmitContext context(workspace, task, none);
+  const Expression position =
+      workspace.pool().substitute(product.selection->operands[0], batch_values_);
+  workspace.builder().bind(matrix, context.clamped(position, matrix, 0));
 }
 
 Index FactorReader::at(const Index& index, const Index& row) const {
