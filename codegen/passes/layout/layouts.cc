@@ -114,18 +114,38 @@ Expression dense_rows(Hoister& hoister, const Weights& weights, const std::vecto
   return hoister.pipeline().pool.load(other->dtype, array, {address});
 }
 
-Definition with_packed_weights(Hoister& hoister, Definition definition, const Weights& weights,
-                               const Index& columns, bool may_add_stages, const Target& target) {
-  ExpressionPool& pool = hoister.pipeline().pool;
+Definition with_factor(ExpressionPool& pool, Definition definition, int side, Expression factor) {
   const Expression sum = reduction_of(definition);
   Product product = product_of(sum).value();
-  const std::vector<Index> terms = in_memory_order(hoister.pipeline(), weights.other, sum->indices);
-  product.factors[weights.side] = pack_in_panels(hoister, weights.factor, columns, terms, target);
-  if (may_add_stages && sum->predicate.is_true() && definition.needed.is_true()) {
-    product.factors[1 - weights.side] = dense_rows(hoister, weights, terms, target);
-  }
+  product.factors[side] = factor;
   definition.value = pool.replace(definition.value, sum, with_product(pool, sum, product));
   return definition;
+}
+
+std::vector<Index> terms_of(const Pipeline& pipeline, const Definition& definition,
+                            const Weights& weights) {
+  return in_memory_order(pipeline, weights.other, reduction_of(definition)->indices);
+}
+
+Definition with_packed_weights(Hoister& hoister, const Definition& definition,
+                               const Weights& weights, const Index& columns, const Target& target) {
+  const std::vector<Index> terms = terms_of(hoister.pipeline(), definition, weights);
+  return with_factor(hoister.pipeline().pool, definition, weights.side,
+                     pack_in_panels(hoister, weights.factor, columns, terms, target));
+}
+
+/// Changes only a contraction whose weights are in panels.
+Definition with_dense_rows(Hoister& hoister, const Definition& definition, const Target& target) {
+  const std::optional<Factors> factors = factors_of(definition);
+  const std::optional<Prepacked> prepacked = find_prepacked(definition, target);
+  if (!factors || !prepacked || !reduction_of(definition)->predicate.is_true() ||
+      !definition.needed.is_true()) {
+    return definition;
+  }
+  const Weights weights = weights_at(*factors, prepacked->side);
+  const std::vector<Index> terms = terms_of(hoister.pipeline(), definition, weights);
+  return with_factor(hoister.pipeline().pool, definition, 1 - weights.side,
+                     dense_rows(hoister, weights, terms, target));
 }
 
 /// Replaces each largest part of the value for which `is_wanted` holds, and that is read again and
@@ -172,33 +192,46 @@ void hoist_parts(Hoister& hoister, Definition& definition, const Index& fastest,
   }
 }
 
-/// Packs a constant factor along the loop in which the result is contiguous.
-void pack_constant_factor(Hoister& hoister, Definition& definition, bool may_add_stages,
-                          const Target& target) {
+/// The loop along which to pack weights: the one in which the result is contiguous. Failing that,
+/// a transposed result costs less than transposing rows that are contiguous along their terms.
+std::optional<Index> choose_columns(const Pipeline& pipeline, const Definition& definition,
+                                    const Weights& weights, const Target& target) {
+  const Expression sum = reduction_of(definition);
+  const Index stored = address_of(pipeline.arrays[definition.array], definition.coordinates);
+  for (const Index& loop : weights.own) {
+    if (stride_of(stored, loop).step == 1 && fills_a_vector(loop, sum->dtype, target)) return loop;
+  }
+  const Index& longest = weights.longest();
+  const bool runs_along_terms =
+      in_memory_order(pipeline, weights.other, {sum->indices.back(), weights.rows.back()}).back() ==
+      sum->indices.back();
+  return runs_along_terms && is_dense_layer(definition) &&
+                 fills_a_vector(longest, sum->dtype, target)
+             ? std::optional(longest)
+             : std::nullopt;
+}
+
+void pack_constant_factor(Hoister& hoister, Definition& definition, const Target& target) {
   const std::optional<Factors> factors = factors_of(definition);
   if (!factors || find_prepacked(definition, target)) return;
   const Expression sum = reduction_of(definition);
-  const Pipeline& pipeline = hoister.pipeline();
-  const Index stored = address_of(pipeline.arrays[definition.array], definition.coordinates);
   for (const int side : {1, 0}) {
     const Weights weights = weights_at(*factors, side);
-    const auto columns = std::ranges::find_if(weights.own, [&](const Index& loop) {
-      return stride_of(stored, loop).step == 1 && fills_a_vector(loop, sum->dtype, target);
-    });
     const auto weighs = [&](const Index& term) { return weights.factor->depends_on(term); };
-    if (columns == weights.own.end() || !std::ranges::all_of(sum->indices, weighs) ||
-        hoister.is_constant(weights.other)) {
+    if (!hoister.is_constant(weights.factor) || hoister.is_constant(weights.other) ||
+        !std::ranges::all_of(sum->indices, weighs)) {
       continue;
     }
+    const std::optional<Index> columns =
+        choose_columns(hoister.pipeline(), definition, weights, target);
+    if (!columns) continue;
     // A single panel that is packed already needs no copy.
     const bool is_in_place = weights.factor->kind == ExpressionNode::Kind::Load &&
                              weights.factor->indices.size() == 1 &&
                              stride_of(weights.factor->indices[0], *columns).step == 1 &&
-                             extent(*columns).offset() * itemsize(sum->dtype) <=
-                                 int64_t{target.block_vectors} * target.vector_bytes;
+                             extent(*columns).offset() <= panel_width(sum->dtype, target);
     if (is_in_place || !claim_constant(hoister, weights.factor)) continue;
-    definition =
-        with_packed_weights(hoister, definition, weights, *columns, may_add_stages, target);
+    definition = with_packed_weights(hoister, definition, weights, *columns, target);
     return;
   }
 }
@@ -289,7 +322,8 @@ class LayoutChooser {
       if (is_added) return;
       if (!is_contraction && reads_moved(definition.value)) follow_channels(definition);
       if (hoister_.has_constants() && is_dense_layer(definition)) {
-        pack_constant_factor(hoister_, definition, true, target_);
+        pack_constant_factor(hoister_, definition, target_);
+        definition = with_dense_rows(hoister_, definition, target_);
       }
     }
     pipeline_.stages.push_back({.definitions = {std::move(definition)}});
@@ -392,8 +426,9 @@ class LayoutChooser {
           !runs_along(definition.array, definition.coordinates, filters)) {
         return false;  // Both ends have the channels first, so a GEMM along the pixels suits them.
       }
-      pipeline_.stages.push_back({.definitions = {with_packed_weights(hoister_, definition, weights,
-                                                                      filters, true, target_)}});
+      definition = with_packed_weights(hoister_, definition, weights, filters, target_);
+      definition = with_dense_rows(hoister_, definition, target_);
+      pipeline_.stages.push_back({.definitions = {std::move(definition)}});
       return true;
     }
     return false;
@@ -455,8 +490,7 @@ void prepare_constants(Hoister& hoister, const Target& target) {
   // Only preparations are added here, so the stages stay where they are.
   for (Stage& stage : hoister.pipeline().stages) {
     process::check_interruption();
-    if (stage.definitions.size() == 1)
-      pack_constant_factor(hoister, stage.definitions[0], false, target);
+    if (stage.definitions.size() == 1) pack_constant_factor(hoister, stage.definitions[0], target);
     for (Definition& definition : stage.definitions) {
       if (definition.value->is_ordered() || paired_product_of(reduction_of(definition))) continue;
       hoist_parts(hoister, definition, 0, [&](Expression part) {

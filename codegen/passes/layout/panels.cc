@@ -10,13 +10,9 @@
 
 namespace quorem::codegen {
 
-namespace {
-
 int64_t panel_width(DType dtype, const Target& target) {
   return int64_t{target.block_vectors} * target.vector_bytes / itemsize(dtype);
 }
-
-}  // namespace
 
 Expression pack_in_panels(Hoister& hoister, Expression factor, const Index& columns,
                           const std::vector<Index>& terms, const Target& target) {

@@ -12,6 +12,9 @@
 
 namespace quorem::codegen {
 
+/// The columns in one panel.
+int64_t panel_width(DType dtype, const Target& target);
+
 /// Stores `factor` in panels along `columns`, and returns the load that replaces it. The terms come
 /// in the order given, and its other loops outside the panels.
 Expression pack_in_panels(Hoister& hoister, Expression factor, const Index& columns,

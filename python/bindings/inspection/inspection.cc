@@ -2,6 +2,7 @@
 
 #include "backends/default_device.h"
 #include "backends/device.h"
+#include "codegen/passes/layout/panels.h"
 #include "core/ir/message.h"
 #include "core/runtime/realize.h"
 #include "core/tensor/reads.h"
@@ -138,6 +139,13 @@ void bind_probes(py::module_& module) {
                         "kernel_launches"_a = counts.kernel_launches);
       },
       "device"_a = py::none(), Stub{"-> dict[str, int]"});
+  module.def(
+      "_panel_width",
+      [](DeviceLike device) {
+        const codegen::Target target = Arguments("_panel_width").device(device).backend().target();
+        return target.is_gpu() ? 0 : codegen::panel_width(DType::Float32, target);
+      },
+      "device"_a);
   module.def(
       "_reset_peak_bytes",
       [](DeviceLike device) {
