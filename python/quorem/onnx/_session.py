@@ -14,6 +14,7 @@ import numpy as np
 import quorem as qm
 from quorem import Device
 from quorem.onnx._model import Model, NodeArg
+from quorem.onnx._panels import store_in_panels
 from quorem.onnx._plans import Plans
 from quorem.onnx._values import Known, known
 
@@ -56,6 +57,8 @@ class InferenceSession:
         device: Device | str | None = None,
     ) -> None:
         self._model = Model(path_or_bytes, device=device)
+        self._model._weights.clear()  # Nothing but the graph may hold the matrices.
+        store_in_panels(self._model._graph, self._model._accepted)
         self._positions = {each.name: k for k, each in enumerate(self._model.outputs)}
         self._plans = functools.lru_cache(_MOST_VARIANTS)(functools.partial(_plans, self._model))
 

@@ -5,7 +5,7 @@ import onnx
 import pytest
 from export.hosts import CHost
 from onnx_graphs import check, convolutional, encoder, load, model, padded_batch, reference
-from support import assert_matches, normal, run_python
+from support import Counters, assert_matches, normal, run_python
 
 import quorem as qm
 from quorem._cli import main
@@ -95,6 +95,24 @@ print(peak() - before)
 """
     run = run_python("-c", script, tmp_path / "m.onnx")
     assert 40e6 < int(run.stdout) < 1.4 * 48e6, run.stderr
+
+
+def test_a_session_holds_each_matrix_once():
+    text = """
+    g (float[n, 192] x) => (float[n, 320] y)
+    {
+      hidden = MatMul(x, first)
+      active = Relu(hidden)
+      y = Gemm<transB = 1>(active, second)
+    }"""
+    first, second = normal(192, 448), normal(320, 448)
+    counters = Counters()
+    running = qm.onnx.InferenceSession(model(text, first=first, second=second).SerializeToString())
+    for rows in 1, 37, *[5] * 9:
+        x = normal(rows, 192)
+        (y,) = running.run(None, {"x": x})
+        assert_matches(y, np.maximum(x @ first, 0) @ second.T, tolerance=1e-5)
+    assert counters.live_bytes < 1.1 * (first.nbytes + second.nbytes)
 
 
 def test_one_error_lists_all_that_is_missing():
