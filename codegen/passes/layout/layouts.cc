@@ -35,6 +35,8 @@ constexpr double kMostRepeated = 8;
 /// The least that either size of a dense layer's weights is, and their greatest ratio.
 constexpr double kLeastDense = 96;
 constexpr double kMostWidening = 4;
+/// The share of a plan's arrays that the copies of one GEMM's factors may add.
+constexpr double kCopiedShare = 0.25;
 
 /// The factor of a contraction that holds its weights.
 struct Weights {
@@ -77,13 +79,19 @@ bool has_fixed_loops(const Pipeline& pipeline, Expression value) {
   });
 }
 
+bool has_blocks(const Definition& definition) {
+  return std::ranges::any_of(loads_of(definition),
+                             [](Expression load) { return load->format.has_value(); });
+}
+
 bool fills_a_vector(const Index& loop, DType dtype, const Target& target) {
   return extent(loop).is_constant() &&
          extent(loop).offset() * itemsize(dtype) >= target.vector_bytes;
 }
 
 /// The other factor, stored once as a dense matrix if each tile of columns would otherwise compute
-/// it again, or if its rows come in runs too short for the microkernel, as a narrow image's do.
+/// it again, or if its rows or terms come in runs too short for the microkernel, as a narrow
+/// image's do.
 Expression dense_rows(Hoister& hoister, const Weights& weights, const std::vector<Index>& terms,
                       const Target& target) {
   const Pipeline& pipeline = hoister.pipeline();
@@ -102,7 +110,11 @@ Expression dense_rows(Hoister& hoister, const Weights& weights, const std::vecto
   }
   if (other->kind == ExpressionNode::Kind::Load && !other->format) {
     const Index given = address_of(pipeline.arrays[other->number], other->indices);
-    if (!is_narrow || (given - address).is_constant()) return other;
+    const Stride along = stride_of(given, terms.back());
+    const bool has_windows = !overlaps_of(other, weights.rows, terms).empty();
+    if (along.regular && (along.step == 1 || has_windows) &&
+        (!is_narrow || (given - address).is_constant()))
+      return other;
   }
   const double bytes = iterations(loops) * itemsize(other->dtype);
   const bool repeats = !overlaps_of(other, weights.rows, terms).empty() ||
@@ -297,6 +309,7 @@ class LayoutChooser {
 
   void run() {
     const std::vector<Stage> stages = std::exchange(pipeline_.stages, {});
+    for (const Array& array : pipeline_.arrays) elements_ += largest_count(array.shape);
     for (const Stage& stage : stages) ++writers_[stage.definitions[0].array];
     for (const Stage& stage : stages) {
       process::check_interruption();
@@ -321,8 +334,9 @@ class LayoutChooser {
       }
       if (is_added) return;
       if (!is_contraction && reads_moved(definition.value)) follow_channels(definition);
-      if (hoister_.has_constants() && is_dense_layer(definition)) {
+      if (is_contraction && is_dense_layer(definition)) {
         pack_constant_factor(hoister_, definition, target_);
+        pack_for_this_run(definition);
         definition = with_dense_rows(hoister_, definition, target_);
       }
     }
@@ -379,6 +393,8 @@ class LayoutChooser {
     for (size_t axis = 0; axis < coordinates.size(); ++axis) {
       if (coefficient_of(coordinates[axis], loop) != 1) continue;
       moved_[definition.array] = axis;
+      // As scratch it would be cut along its channels, and read a cache line here and there.
+      kept_[definition.array] = true;
       Array& array = pipeline_.arrays[definition.array];
       move_last(array.shape, axis);
       return move_last(coordinates, axis);
@@ -434,12 +450,35 @@ class LayoutChooser {
     return false;
   }
 
+  /// A GEMM that packs by tiles needs large ones, which leave threads waiting for each other. So
+  /// within a larger plan, whose memory hides the copies, a factor is packed whole beforehand.
+  void pack_for_this_run(Definition& definition) {
+    const std::optional<Factors> factors = factors_of(definition);
+    if (!factors || find_prepacked(definition, target_) || !definition.needed.is_true() ||
+        !reduction_of(definition)->predicate.is_true() || has_blocks(definition)) {
+      return;
+    }
+    std::array counts = {value_count(factors->left), value_count(factors->right),
+                         iterations(definition.loops)};
+    const double copies = counts[0] + counts[1];
+    std::ranges::sort(counts);
+    // A matrix far larger than the others is attention's, and should not be stored at all.
+    if (counts[2] > kMostWidening * counts[1] || copies > kCopiedShare * elements_) return;
+    const Index stored = address_of(pipeline_.arrays[definition.array], definition.coordinates);
+    for (const int side : {1, 0}) {
+      const Weights weights = weights_at(*factors, side);
+      if (stride_of(stored, weights.longest()).step == 1 && is_worth_packing_each_run(weights)) {
+        definition = with_packed_weights(hoister_, definition, weights, weights.longest(), target_);
+        return;
+      }
+    }
+  }
+
   bool is_convolution(const Definition& definition, const Weights& weights) const {
     const Expression sum = reduction_of(definition);
     const auto is_fixed = [](const Index& loop) { return extent(loop).is_constant(); };
     if (!fills_a_vector(weights.longest(), sum->dtype, target_) ||
-        !std::ranges::all_of(sum->indices, is_fixed) ||
-        std::ranges::any_of(loads_of(definition), [](Expression load) { return !!load->format; })) {
+        !std::ranges::all_of(sum->indices, is_fixed) || has_blocks(definition)) {
       return false;
     }
     if (!overlaps_of(weights.factor, weights.own, sum->indices).empty()) return false;
@@ -463,6 +502,8 @@ class LayoutChooser {
   std::vector<bool> is_settled_;
   std::vector<int> writers_;
   Magnitudes magnitudes_;
+  /// Of all the arrays that the pipeline came with.
+  double elements_ = 0;
   /// The arrays whose layout has changed, each with the axis that is now its last.
   std::map<int, size_t> moved_;
 };

@@ -125,3 +125,22 @@ def test_integers_past_int16_are_not_paired():
     a, b = np.full((70, 9), 200, np.uint8), np.arange(9 * 70).reshape(9, 70).astype(np.int8)
     found = (qm.asarray(a).astype(qm.int32) + 32600) @ qm.asarray(b).astype(qm.int32)
     assert_matches(found, (a.astype(np.int32) + 32600) @ b.astype(np.int32))
+
+
+def test_the_gradients_of_a_deep_network_of_dense_layers():
+    x, *weights = weights_of((211, 133), *[(157, 133), (133, 157)] * 4)
+
+    def loss(weights, x):
+        for weight in weights:
+            x = qm.tanh(x @ weight.T)
+        return (x * x).sum() / 2
+
+    found = qm.jit(qm.grad(loss))(list(map(qm.asarray, weights)), qm.asarray(x))
+    layers = [x.astype(np.float64)]
+    for weight in weights:
+        layers.append(np.tanh(layers[-1] @ weight.T))
+    slope = layers[-1]
+    for k in reversed(range(len(weights))):
+        slope = slope * (1 - layers[k + 1] ** 2)
+        assert_matches(found[k], (slope.T @ layers[k]).astype(np.float32), tolerance=1e-5)
+        slope = slope @ weights[k]
