@@ -35,7 +35,7 @@ constexpr double kMostRepeated = 8;
 /// The least that either size of a dense layer's weights is, and their greatest ratio.
 constexpr double kLeastDense = 96;
 constexpr double kMostWidening = 4;
-/// The share of a plan's arrays that the copies of one GEMM's factors may add.
+/// The share of a plan's inputs and results that the copies of one GEMM's factors may add.
 constexpr double kCopiedShare = 0.25;
 
 /// The factor of a contraction that holds its weights.
@@ -309,8 +309,11 @@ class LayoutChooser {
 
   void run() {
     const std::vector<Stage> stages = std::exchange(pipeline_.stages, {});
-    for (const Array& array : pipeline_.arrays) elements_ += largest_count(array.shape);
     for (const Stage& stage : stages) ++writers_[stage.definitions[0].array];
+    for (size_t array = 0; array < writers_.size(); ++array) {
+      const bool is_held = writers_[array] == 0 || kept_[array];
+      if (is_held) elements_ += largest_count(pipeline_.arrays[array].shape);
+    }
     for (const Stage& stage : stages) {
       process::check_interruption();
       visit(in_chosen_layouts(stage.definitions[0]));
@@ -502,7 +505,7 @@ class LayoutChooser {
   std::vector<bool> is_settled_;
   std::vector<int> writers_;
   Magnitudes magnitudes_;
-  /// Of all the arrays that the pipeline came with.
+  /// Of the inputs and the results, which are in memory throughout.
   double elements_ = 0;
   /// The arrays whose layout has changed, each with the axis that is now its last.
   std::map<int, size_t> moved_;
