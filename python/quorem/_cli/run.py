@@ -2,47 +2,46 @@
 
 import argparse
 import contextlib
+import importlib
 import itertools
+import json
 import sys
-import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
 
-import quorem as qm
 from quorem import llm
+from quorem._cli._models import add_model_arguments, progress, status_of
 
 _MAX_TOKENS = 256
-
-
-@contextlib.contextmanager
-def _progress(task: str) -> Iterator[None]:
-    """Prints the task and its elapsed time, which a terminal shows as it runs."""
-    start, finished, is_live = time.perf_counter(), threading.Event(), sys.stderr.isatty()
-
-    def tick() -> None:
-        while is_live and not finished.wait(0.1):
-            print(f"\r{task}... {time.perf_counter() - start:.1f} s", end="", file=sys.stderr)
-
-    print(f"{task}...", end="", file=sys.stderr, flush=True)
-    ticker = threading.Thread(target=tick)
-    ticker.start()
-    try:
-        yield
-    finally:
-        finished.set()
-        ticker.join()
-        again = f"\r{task}..." if is_live else ""
-        print(f"{again} {time.perf_counter() - start:.1f} s", file=sys.stderr)
+#: The options that are arguments of a Sampler, each with its type, its letter and its help.
+_SAMPLING = {
+    "temperature": (float, "T", "0 is greedy, the default with no other option"),
+    "top_k": (int, "K", "draw from the K likeliest tokens"),
+    "top_p": (float, "P", "draw from the likeliest that hold a share P"),
+    "min_p": (float, "P", "draw from those at least P times as likely as the likeliest"),
+    "typical_p": (float, "P", "draw from the most typical that hold a share P"),
+    "mirostat_tau": (float, "BITS", "steer the mean surprise to this, by Mirostat 2"),
+    "mirostat_eta": (float, "RATE", "how quickly Mirostat steers (default: 0.1)"),
+    "seed": (int, "SEED", "make the draws repeatable"),
+}
+_PENALTIES = {
+    "repetition": "divide the logits of earlier tokens by X",
+    "frequency": "take X from a token's logit for each time that it was generated",
+    "presence": "take X from the logit of each token that was generated",
+}
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="quorem run",
-        description="Streams a language model's text. Progress and speed go to standard error.",
+        description="Streams a language model's text. Progress and speed go to standard error. "
+        "With no --prompt, it chats at a terminal, and otherwise reads one from standard input.",
     )
+    add_model_arguments(parser)
     add = parser.add_argument
-    add("model", help="a GGUF file, a folder with one or with safetensors, or a Hugging Face name")
-    add("--prompt", required=True, help="a message, or for a model with no chat template, a start")
+    add("--prompt", help="a message, or for a model with no chat template, a start")
     layout = parser.add_mutually_exclusive_group().add_argument
     layout("--system", help="a system message to go before it")
     layout("--raw", action="store_true", help="continue the prompt, with no chat template")
@@ -54,82 +53,123 @@ def _parser() -> argparse.ArgumentParser:
         help=f"stop after N (default: {_MAX_TOKENS})",
     )
     add(
-        "--temperature",
-        type=float,
-        metavar="T",
-        help="0 is greedy, the default with no other option",
+        "--stop",
+        action="append",
+        default=[],
+        metavar="TEXT",
+        help="stop before it; may be repeated",
     )
-    add("--top-k", type=int, metavar="K", help="draw from the K likeliest tokens")
-    add("--top-p", type=float, metavar="P", help="draw from the likeliest that hold a share P")
-    add("--seed", type=int, help="make the draws repeatable")
-    add("--device", help="cpu or vulkan")
+    sampling = parser.add_argument_group("sampling").add_argument
+    for name, (kind, letter, summary) in _SAMPLING.items():
+        sampling(f"--{name.replace('_', '-')}", type=kind, metavar=letter, help=summary)
+    for name, summary in _PENALTIES.items():
+        sampling(f"--{name}-penalty", dest=name, type=float, metavar="X", help=summary)
+    form = parser.add_argument_group("constrained output").add_mutually_exclusive_group()
+    form.add_argument("--json-schema", type=Path, metavar="FILE", help="write JSON that fits it")
+    form.add_argument("--regex", metavar="PATTERN", help="write what it matches")
+    form.add_argument("--grammar", type=Path, metavar="FILE", help="follow it; Lark or GBNF")
     return parser
 
 
-def _sampler(options: argparse.Namespace) -> llm.Sampler:
-    names = ("temperature", "top_k", "top_p", "seed")
-    given = {name: value for name in names if (value := getattr(options, name)) is not None}
-    return llm.Sampler(**given) if given.keys() - {"seed"} else llm.Sampler(0)
+def _given(options: argparse.Namespace, names: Iterable[str]) -> dict[str, Any]:
+    return {name: value for name in names if (value := getattr(options, name)) is not None}
 
 
-def _prompt(tokenizer: llm.Tokenizer, options: argparse.Namespace) -> tuple[list[int], bool]:
-    """The prompt's tokens, and whether the chat template was applied."""
-    if tokenizer.chat_template is None and options.system is not None:
-        raise ValueError("this model has no chat template; put the --system text in --prompt")
-    if options.raw or tokenizer.chat_template is None:
-        return tokenizer.encode(options.prompt), False
-    turns = {"system": options.system, "user": options.prompt}
-    messages = [{"role": role, "content": text} for role, text in turns.items() if text is not None]
-    return tokenizer.encode_chat(messages), True
+def _constraint(options: argparse.Namespace) -> llm.Constraint | None:
+    if file := options.json_schema:
+        with contextlib.suppress(json.JSONDecodeError):
+            if isinstance(schema := json.loads(file.read_bytes()), dict):
+                return llm.Constraint.json_schema(schema)
+        raise ValueError(f"{file} must hold a JSON object")
+    if options.grammar:
+        return llm.Constraint.grammar(options.grammar.read_text(encoding="utf-8"))
+    return None if options.regex is None else llm.Constraint.regex(options.regex)
+
+
+class _Conversation:
+    """With no chat template, or with --raw, each text is continued by itself."""
+
+    def __init__(self, options: argparse.Namespace) -> None:
+        sampling = _given(options, _SAMPLING)
+        self._options = {
+            "max_tokens": options.max_tokens,
+            "sampler": llm.Sampler(**sampling) if sampling.keys() - {"seed"} else llm.Sampler(0),
+            "penalties": llm.Penalties(**_given(options, _PENALTIES)),
+            "constraint": _constraint(options),
+            "stop": options.stop,
+        }
+        with progress("Loading"):
+            self._model = llm.load(options.model, device=options.device, quantize=options.quantize)
+            has_template = self._model.tokenizer.chat_template is not None
+        if not has_template and options.system is not None:
+            raise ValueError("this model has no chat template; put the --system text in --prompt")
+        self._is_chat = has_template and not options.raw
+        self._messages = [{"role": "system", "content": options.system}] * (
+            options.system is not None
+        )
+        self._cache = self._model.cache()
+
+    def answer(self, text: str) -> None:
+        """Prints the reply. What was printed of it stays in the chat, even after Ctrl-C."""
+        tokenizer, asked = (
+            self._model.tokenizer,
+            [*self._messages, {"role": "user", "content": text}],
+        )
+        prompt = tokenizer.encode_chat(asked) if self._is_chat else tokenizer.encode(text)
+        after = [] if self._is_chat else prompt
+        outputs = self._model.stream(prompt, cache=self._cache, after=after, **self._options)
+        if not self._cache:
+            with progress(f"Compiling, and reading {len(prompt)} tokens"):
+                outputs = itertools.chain([next(outputs)], outputs)
+        reply, times = {"role": "assistant", "content": ""}, []
+        self._messages = [*asked, reply]
+        for output in outputs:
+            if output.token is not None:
+                times.append(time.perf_counter())
+            reply["content"] += output.text
+            print(output.text, end="", flush=True)
+        print(flush=True)
+
+        summary = f"{len(times)} token{'s' * (len(times) != 1)}"
+        if len(times) > 1:
+            summary += f", {(len(times) - 1) / (times[-1] - times[0]):.1f} tokens a second"
+        if len(prompt) + len(times) > self._model.config.context:
+            summary += " (the context is full)"
+        elif output.finish_reason == "length" and len(times) == _MAX_TOKENS:
+            summary += " (cut short; raise --max-tokens)"
+        print(summary, file=sys.stderr)
+
+
+def _typed_lines() -> Iterator[str]:
+    with contextlib.suppress(ImportError):
+        importlib.import_module("readline")  # It gives `input` editing and a history.
+    print("Ctrl-C stops a reply, and Ctrl-D ends the chat.", file=sys.stderr)
+    with contextlib.suppress(EOFError):
+        while True:
+            if (line := input("> ")).strip():
+                yield line
+    print()
 
 
 def _run(options: argparse.Namespace) -> None:
-    sampler = _sampler(options)
-    with _progress("Loading"):
-        model = llm.load(options.model, device=options.device)
-        prompt, is_chat = _prompt(model.tokenizer, options)
-    tokens = model.generate(prompt, max_tokens=options.max_tokens, sampler=sampler)
-    with _progress(f"Compiling, and reading {len(prompt)} tokens"):
-        first = list(itertools.islice(tokens, 1))
-
-    times = []
-
-    def timed() -> Iterator[int]:
-        for token in itertools.chain(first, tokens):
-            times.append(time.perf_counter())
-            yield token
-
-    for text in model.tokenizer.stream(timed(), after=[] if is_chat else prompt):
-        print(text, end="", flush=True)
-    print(flush=True)
-    summary = f"{len(times)} token{'s' * (len(times) != 1)}"
-    if len(times) > 1:
-        summary += f", {(len(times) - 1) / (times[-1] - times[0]):.1f} tokens a second"
-    if len(prompt) + len(times) > model.config.context:
-        summary += " (the context is full)"
-    elif len(times) == options.max_tokens == _MAX_TOKENS:
-        summary += " (cut short; raise --max-tokens)"
-    print(summary, file=sys.stderr)
+    conversation = _Conversation(options)
+    if options.prompt is not None:
+        conversation.answer(options.prompt)
+    elif not sys.stdin.isatty():
+        if not (text := sys.stdin.read().removesuffix("\n")):
+            raise ValueError("standard input is empty; pipe a prompt in, or give --prompt")
+        conversation.answer(text)
+    else:
+        for line in _typed_lines():
+            try:
+                conversation.answer(line)
+            except KeyboardInterrupt:
+                print()
+            except llm.ContextError as error:
+                print(f"quorem run: {error}", file=sys.stderr)
 
 
 def main(arguments: Sequence[str]) -> int:
     options = _parser().parse_args(arguments)
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
-    try:
-        _run(options)
-    except BrokenPipeError:
-        raise
-    except (
-        OSError,
-        ValueError,
-        ImportError,
-        MemoryError,
-        qm.CompileError,
-        qm.DeviceError,
-    ) as error:
-        print(f"quorem run: {error}", file=sys.stderr)
-        return 1
-    except KeyboardInterrupt:
-        print(file=sys.stderr)
-        return 130
-    return 0
+    return status_of("run", lambda: _run(options))

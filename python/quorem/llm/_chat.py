@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import re
 import reprlib
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from quorem.llm import _template
@@ -51,6 +51,13 @@ def _map_strings(change: Callable[[str], str], value: object) -> Any:
 
 def _checked(messages: object) -> list[_Message]:
     """Validates messages. Jinja would silently skip a missing field and print any non-string."""
+    if isinstance(messages, list | tuple):  # A message that calls tools need say nothing else.
+        messages = [
+            {**m, "content": ""}
+            if isinstance(m, Mapping) and m.get("tool_calls") and m.get("content") is None
+            else m
+            for m in messages
+        ]
     if (
         not isinstance(messages, Sequence)
         or isinstance(messages, str)
@@ -71,13 +78,18 @@ def _checked(messages: object) -> list[_Message]:
     return [_map_strings(lambda text: text.encode().decode(), message) for message in messages]
 
 
-def _masked(messages: list[_Message], special: Collection[str]) -> list[_Message]:
-    """The messages with their control tokens overwritten by asterisks, at the same lengths."""
-    pattern = _any_of(special)
+def _checked_tools(tools: object) -> list[_Message] | None:
+    if tools is None:
+        return None
+    if not isinstance(tools, list | tuple) or not all(isinstance(t, Mapping) for t in tools):
+        raise TypeError(
+            f"encode_chat: tools is {reprlib.repr(tools)}; expected a list such as "
+            "[{'type': 'function', 'function': {'name': 'add', 'parameters': {...}}}]"
+        )
+    return _map_strings(lambda text: text.encode().decode(), tools) or None
 
-    def mask(text: str) -> str:
-        return pattern.sub(lambda token: "*" * len(token[0]), text)
 
+def _masked(messages: list[_Message], mask: Callable[[str], str]) -> list[_Message]:
     masked = []
     for message in messages:
         new = {key: _map_strings(mask, value) for key, value in message.items()}
@@ -92,15 +104,24 @@ def _masked(messages: list[_Message], special: Collection[str]) -> list[_Message
 
 
 def lay_out(
-    template: str, named_tokens: Mapping[str, str], added: Mapping[str, bool], messages: object
+    template: str,
+    named_tokens: Mapping[str, str],
+    added: Mapping[str, bool],
+    messages: object,
+    tools: object,
 ) -> list[str]:
     """Renders the prompt, as parts that alternate text and the template's own control tokens."""
 
-    def render(chat: list[_Message]) -> str:
-        return _template.render(template, {**named_tokens, "messages": chat})
+    chat, functions = _checked(messages), _checked_tools(tools)
 
-    chat = _checked(messages)
-    prompt = render(chat)
+    def render(chat: list[_Message], functions: list[_Message] | None = functions) -> str:
+        return _template.render(template, {**named_tokens, "messages": chat, "tools": functions})
+
+    prompt, toolless = render(chat), None
+    with contextlib.suppress(ValueError):  # A template that raises has missed the tools.
+        toolless = render(chat, None) if functions else None
+    if toolless == prompt:
+        raise ValueError("encode_chat: the model's chat template has no place for tools")
 
     # A role is dropped if changing its messages changes nothing. Tool calls may be dropped.
     for role in dict.fromkeys(m["role"] for m in chat if m["content"] and "tool_calls" not in m):
@@ -119,8 +140,16 @@ def lay_out(
     control = control_tokens(template, added)
     pattern = _any_of(control)
     parts = pattern.split(prompt)
-    masked = _masked(chat, [token for token in control if added[token]])
-    own = parts if masked == chat else pattern.split(render(masked))
+    special = _any_of(token for token in control if added[token])
+
+    def mask(text: str) -> str:
+        return special.sub(lambda token: "*" * len(token[0]), text)
+
+    def mask_tool(text: str) -> str:
+        return pattern.sub(lambda token: "*" * len(token[0]), text)
+
+    masked = _masked(chat, mask), _map_strings(mask_tool, functions)
+    own = parts if masked == (chat, functions) else pattern.split(render(*masked))
     cuts = [0, *itertools.accumulate(map(len, own))]
     in_place = [prompt[start:end] for start, end in itertools.pairwise(cuts)]
     if cuts[-1] == len(prompt) and in_place[1::2] == own[1::2]:

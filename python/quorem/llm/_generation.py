@@ -1,13 +1,15 @@
 """A model's generation settings: length limits, and the logits processors of transformers."""
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from quorem.llm._arguments import token_id
 from quorem.llm._fields import Fields
+from quorem.llm._penalties import Penalties
 
 _Tokens = tuple[int, ...]
 
@@ -46,6 +48,23 @@ class Generation:
     forced_eos_token_id: _Tokens = ()
     suppress_tokens: _Tokens = ()
     begin_suppress_tokens: _Tokens = ()
+    #: These two are the caller's alone.
+    frequency_penalty: float = 0.0
+    presence_penalty: float = 0.0
+
+    def with_penalties(self, penalties: Penalties, vocab: int) -> "Generation":
+        biases = [
+            ((token_id(t, "each key of bias", vocab),), b) for t, b in penalties._bias.items()
+        ]
+        changed = replace(
+            self,
+            sequence_bias=(*self.sequence_bias, *biases),
+            frequency_penalty=penalties._frequency,
+            presence_penalty=penalties._presence,
+        )
+        if penalties._repetition is None:
+            return changed
+        return replace(changed, repetition_penalty=penalties._repetition, penalty_last_n=None)
 
     def max_tokens(self, prompt: int) -> int | None:
         """The default limit on new tokens after a prompt of `prompt` tokens."""
@@ -84,6 +103,9 @@ class Generation:
             scores[seen] = np.where(
                 scores[seen] < 0, scores[seen] * penalty, scores[seen] / penalty
             )
+        if self.frequency_penalty or self.presence_penalty:
+            seen, counts = np.unique(tokens[len(tokens) - new :], return_counts=True)
+            scores[seen] -= self.frequency_penalty * counts + self.presence_penalty
         if 0 < (size := self.no_repeat_ngram_size) <= len(tokens):
             ngrams = sliding_window_view(tokens, size)
             forbid(ngrams[(ngrams[:, :-1] == tokens[len(tokens) + 1 - size :]).all(axis=1), -1])

@@ -1,7 +1,8 @@
 """GGUF's byte-level BPE and SentencePiece tokenizers, which give the same ids as llama.cpp.
 
-The `tokenizers` library is not used: its tables take 20 to 140 MB, and its BPE cannot merge the
-leftmost of pairs with equal scores, as SentencePiece does.
+They are plain Python, since the tables of the `tokenizers` library take 20 to 140 MB. Only a long
+text is worth those, and only for byte-level BPE: that library cannot merge the leftmost of pairs
+with equal scores, as SentencePiece does.
 """
 
 import functools
@@ -14,12 +15,15 @@ from collections.abc import Callable, Collection, Sequence
 import quorem as qm
 from quorem.llm import _gguf_special_tokens, _named_templates, _pre_tokenizers
 from quorem.llm._fields import Fields
+from quorem.llm._library_bpe import LibraryBpe
 from quorem.llm._strings import Strings
-from quorem.llm._tokenizer import AddedToken, Tokenizer, check_text
+from quorem.llm._tokenizer import LETTERS, AddedToken, Tokenizer, bytes_of_letters, check_text
 
 _NORMAL, _UNKNOWN, _CONTROL, _USER_DEFINED, _UNUSED = range(1, 6)
 _NO_TEXT = (_UNKNOWN, _CONTROL, _UNUSED)
 _SPACES = " \t\n\v\f\r"
+#: From this many characters on, building the library's tables takes less than plain Python would.
+_LONG_TEXT = 100_000
 
 #: With these pre-tokenizers, a word in the vocabulary skips BPE, and BOS is added by default.
 _WHOLE_WORDS = {"llama-bpe", "llama3", "llama-v3", "tekken"}
@@ -29,8 +33,11 @@ def from_gguf(metadata: Fields) -> Tokenizer:
     kind = metadata.choice("tokenizer.ggml.model", ["gpt2", "llama"])
     tokenizer = _BytePairs(metadata) if kind == "gpt2" else _SentencePiece(metadata)
     key = "tokenizer.chat_template"
-    template = metadata.get(key, str, "") or metadata.get(f"{key}.tool_use", str, "")
-    tokenizer.chat_template = _named_templates.TEMPLATES.get(template.strip(), template) or None
+    for_tools = metadata.get(f"{key}.tool_use", str, "")
+    template = metadata.get(key, str, "") or for_tools
+    template = _named_templates.TEMPLATES.get(template.strip(), template)
+    tokenizer.chat_template = template or None
+    tokenizer._tool_templates = {template: for_tools or template}
     return tokenizer
 
 
@@ -118,21 +125,26 @@ class _Vocabulary(Tokenizer):
             split = re.compile(f"({re.escape(piece)})").split
             groups = ([part] if at % 2 else split(part) for at, part in enumerate(parts))
             parts = [part for group in groups for part in group]
-        tokens, encode_word = [], functools.cache(self._encode_word)
+        tokens, encode_text = [], self._encoder_for(whole)
         for at, part in enumerate(parts):
             if at % 2:
                 tokens.append(self._added[part].id)
             elif text := part.lstrip(_SPACES) if at and parts[at - 1] in self._rstrip else part:
-                tokens += [token for word in self._split(text) for token in encode_word(word)]
+                tokens += encode_text(text)
         return tokens
 
+    def _encoder_for(self, whole: str) -> Callable[[str], list[int]]:
+        """What encodes the parts of `whole` that lie between its special tokens."""
+        encode_word = functools.cache(self._encode_word)
+        return lambda text: [token for word in self._split(text) for token in encode_word(word)]
+
     def decode(self, tokens: Sequence[int]) -> str:
+        return b"".join(map(self._token_bytes, tokens)).decode(errors="replace")
+
+    def _token_bytes(self, token: int) -> bytes:
         # An embedding may be padded beyond the vocabulary. Those ids have no text.
-        return b"".join(
-            self._bytes_of(token)
-            for token in tokens
-            if 0 <= token < len(self._types) and self._types[token] not in _NO_TEXT
-        ).decode(errors="replace")
+        has_text = 0 <= token < len(self._types) and self._types[token] not in _NO_TEXT
+        return self._bytes_of(token) if has_text else b""
 
 
 class _BytePairs(_Vocabulary):
@@ -146,10 +158,19 @@ class _BytePairs(_Vocabulary):
         self._file = fields.file
         # Reversed, because `find` gives the last duplicate, and a merge ranks by its first.
         self._merges = Strings(reversed(fields.list_of("merges", str, [])))
-        unprintable = [*range(33), *range(127, 161), 173]
-        self._letters = {byte: chr(byte) for byte in range(256)}
-        self._letters |= {byte: chr(256 + number) for number, byte in enumerate(unprintable)}
-        self._bytes = {letter: bytes([byte]) for byte, letter in self._letters.items()}
+
+    @functools.cached_property
+    def _library(self) -> LibraryBpe | None:
+        pieces, merges = (
+            list(map(strings.__getitem__, range(len(strings))))
+            for strings in (self._pieces, self._merges)
+        )
+        return LibraryBpe.build(pieces, merges[::-1], self._name, self._name in _WHOLE_WORDS)
+
+    def _encoder_for(self, whole: str) -> Callable[[str], list[int]]:
+        if len(whole) >= _LONG_TEXT and (library := self._library) and library.agrees_on(whole):
+            return library.encode
+        return super()._encoder_for(whole)
 
     def _split(self, text: str) -> list[str]:
         return _pre_tokenizers.split(text, self._name)
@@ -159,7 +180,7 @@ class _BytePairs(_Vocabulary):
             position = self._merges.find(f"{left} {right}")
             return None if position is None else -position
 
-        letters = word.encode().decode("latin-1").translate(self._letters)
+        letters = word.encode().decode("latin-1").translate(LETTERS)
         if self._name in _WHOLE_WORDS and (token := self._pieces.find(letters)) is not None:
             return [token]
         tokens = []
@@ -172,9 +193,9 @@ class _BytePairs(_Vocabulary):
 
     def _bytes_of(self, token: int) -> bytes:
         piece = self._pieces[token]
-        if self._types[token] != _NORMAL or not self._bytes.keys() >= set(piece):
+        if self._types[token] != _NORMAL:
             return piece.encode(errors="surrogateescape")
-        return b"".join(map(self._bytes.__getitem__, piece))
+        return bytes_of_letters(piece)
 
 
 class _SentencePiece(_Vocabulary):

@@ -1,6 +1,8 @@
 """The tokenizer of a folder of safetensors, run by the `tokenizers` library."""
 
+import functools
 import json
+import re
 import secrets
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -10,10 +12,10 @@ import quorem as qm
 from quorem.llm import _tokenizer_files
 from quorem.llm._fields import Fields
 from quorem.llm._packages import optional_module
-from quorem.llm._tokenizer import AddedToken, Tokenizer, check_text
+from quorem.llm._tokenizer import AddedToken, Tokenizer, bytes_of_letters, check_text
 
 
-def _build(description: str) -> Any:
+def build(description: str) -> Any:
     library = optional_module("tokenizers", "A model's tokenizer")
     tokenizer = library.Tokenizer.from_str(description)
     return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer  # From version 1 on.
@@ -38,7 +40,7 @@ class _Renamed:
         self._ids = {
             new["id"]: old["id"] for new, old in zip(described["added_tokens"], added, strict=True)
         }
-        self._tokenizer = _build(json.dumps(described))
+        self._tokenizer = build(json.dumps(described))
 
     def encode(self, parts: Sequence[str]) -> list[int]:
         text = "".join(self._names[part] if at % 2 else part for at, part in enumerate(parts))
@@ -55,7 +57,7 @@ class JsonTokenizer(Tokenizer):
         described, self._named_tokens = _tokenizer_files.describe(folder, config)
         description = json.dumps(described)
         try:
-            self._tokenizer = _build(description)
+            self._tokenizer = build(description)
         except Exception as error:  # The library raises no narrower type.
             raise qm.FormatError(f"{file}: {error}; download it again") from None
         self._description = description
@@ -67,7 +69,9 @@ class JsonTokenizer(Tokenizer):
         model = described["model"]
         unknown = model.get("unk_token")
         self._unknown = self._tokenizer.token_to_id(unknown) if unknown else model.get("unk_id")
-        self.chat_template = _tokenizer_files.chat_template(folder)
+        self.chat_template, for_tools = _tokenizer_files.chat_templates(folder)
+        if self.chat_template and for_tools:
+            self._tool_templates = {self.chat_template: for_tools}
 
     def encode(self, text: str, *, add_special_tokens: bool = True) -> list[int]:
         check_text(text)
@@ -75,6 +79,28 @@ class JsonTokenizer(Tokenizer):
 
     def decode(self, tokens: Sequence[int]) -> str:
         return str(self._tokenizer.decode(list(tokens)))
+
+    def _token_bytes(self, token: int) -> bytes:
+        return self._spellings.get(token, b"")
+
+    @functools.cached_property
+    def _spellings(self) -> dict[int, bytes]:
+        described = json.loads(self._description)
+        ids, decoder = described["model"]["vocab"], json.dumps(described.get("decoder"))
+        if isinstance(ids, list):  # A unigram model's pieces, each with its score.
+            ids = {piece: token for token, (piece, _) in enumerate(ids)}
+
+        def spelled(piece: str) -> bytes:
+            if '"ByteLevel"' in decoder:
+                return bytes_of_letters(piece)
+            if '"ByteFallback"' in decoder and re.fullmatch("<0x[0-9A-F]{2}>", piece):
+                return bytes.fromhex(piece[3:5])
+            return piece.replace("▁", " ").encode()
+
+        return {token: spelled(piece) for piece, token in ids.items()} | {
+            token.id: b"" if token.is_special else spelled(text)
+            for text, token in self._added.items()
+        }
 
     def _encode_prompt(self, parts: Sequence[str], control: Collection[str]) -> list[int]:
         tokens = self.encode("".join(parts), add_special_tokens=False)

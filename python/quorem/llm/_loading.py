@@ -15,7 +15,7 @@ from quorem.llm._packages import optional_module
 
 _HUB_NAME = re.compile(r"(?P<name>\w[\w.-]*/\w[\w.-]*)(:(?P<file>[\w./-]+\.gguf))?")
 _DESCRIPTIONS = ["config.json", "generation_config.json", "tokenizer*.json", "chat_template.jinja"]
-_DESCRIPTIONS += ["special_tokens_map.json", "added_tokens.json"]
+_DESCRIPTIONS += ["special_tokens_map.json", "added_tokens.json", "*/tool_use.jinja"]
 #: The weight files that transformers looks for, in its order. It ignores any others.
 _WEIGHTS = ["model.safetensors", "model.safetensors.index.json"]
 

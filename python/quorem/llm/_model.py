@@ -1,24 +1,26 @@
 """A loaded model: its logits, and generation."""
 
 import functools
-import operator
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from numbers import Integral
-from typing import Any
+from typing import Unpack
 
 import numpy as np
-from numpy.typing import NDArray
 
 import quorem as qm
 from quorem import Tensor
-from quorem.llm._arguments import require
+from quorem.llm._arguments import require, token_id
 from quorem.llm._cache import Cache, Tokens
 from quorem.llm._config import Config, Specification
+from quorem.llm._constraints import Constraint, Matcher, Vocabulary
+from quorem.llm._continuation import Choose, Continuation, Options, Output
 from quorem.llm._generation import Generation
 from quorem.llm._networks import Network
+from quorem.llm._penalties import Penalties
 from quorem.llm._sampling import Sampler
 from quorem.llm._steps import Steps
-from quorem.llm._tokenizer import Tokenizer
+from quorem.llm._stop_strings import StopStrings
+from quorem.llm._tokenizer import Detokenizer, Tokenizer
 from quorem.llm._weights import Weights
 
 
@@ -78,10 +80,7 @@ class Model:
 
     def __call__(self, tokens: Sequence[int], cache: Cache | None = None) -> Tensor:
         """The logits, (t, vocab), of what follows each token. They go after those in `cache`."""
-        cache = self.cache() if cache is None else cache
-        require("model", "cache", cache, Cache, "what the model's cache() gives")
-        if cache._specification is not self._specification:
-            raise ValueError("the cache belongs to another model; make one with this one's cache()")
+        cache = self._own("model", cache)
         with cache._transaction():
             checked = self._check(tokens, len(cache))
             earlier, length = cache._tokens, len(cache) + len(checked)
@@ -97,63 +96,118 @@ class Model:
         prompt: Sequence[int],
         *,
         max_tokens: int | None = None,
-        sampler: Callable[[NDArray[np.float32]], int] | None = None,
+        sampler: Choose | None = None,
         stop_tokens: Collection[int] | None = None,
+        penalties: Penalties | None = None,
+        constraint: Constraint | None = None,
+        cache: Cache | None = None,
     ) -> Iterator[int]:
         """The tokens that continue a prompt: the likeliest, unless a `sampler` chooses them.
 
         They end after `max_tokens`, when the context is full, or before one of `stop_tokens`.
         Both default to the model's own. The penalties and the forbidden tokens that its files ask
-        for are applied to the logits before a token is chosen.
-        """
-        tokens = self._check(prompt, 0)
-        require("generate", "max_tokens", max_tokens, Integral | None, "an int")
-        require("generate", "sampler", sampler, Callable | None, "a Sampler, or a function")
-        stops = self.config.stop_tokens if stop_tokens is None else self._stops(stop_tokens)
-        if max_tokens is None:
-            max_tokens = self._generation.max_tokens(len(tokens))
-        elif max_tokens < 0:
-            raise ValueError(f"generate: max_tokens is {max_tokens}; it must be 0 or more")
-        room = self.config.context + 1 - len(tokens)
-        count = room if max_tokens is None else min(room, max_tokens)
-        return self._continue(tokens, count, Sampler(0) if sampler is None else sampler, stops)
+        for are applied to the logits before a token is chosen, with `penalties` and `constraint`.
 
-    def _continue(
+        The prompt is always the whole text. Its prefix that `cache` holds is not read again, and
+        whatever else the cache holds is replaced.
+        """
+        outputs = self.stream(
+            prompt,
+            cache=cache,
+            max_tokens=max_tokens,
+            sampler=sampler,
+            stop_tokens=stop_tokens,
+            penalties=penalties,
+            constraint=constraint,
+            text=False,
+        )
+        return (output.token for output in outputs if output.token is not None)
+
+    def stream(
+        self, prompt: Sequence[int], *, cache: Cache | None = None, **options: Unpack[Options]
+    ) -> Iterator[Output]:
+        """As `generate`, but gives an Output with the text of each token, and one for the end.
+
+        It has four more options. The text ends before the first of the strings `stop`. `logprobs=n`
+        gives each token's log-probability and the n likeliest. `after` is as in `Tokenizer.stream`.
+        With `text=False` there is no text, and no need of a tokenizer.
+        """
+        return self._outputs(self._continuation(prompt, **options), self._own("generate", cache))
+
+    def _outputs(self, continuation: Continuation, cache: Cache) -> Iterator[Output]:
+        yield from continuation.begin()
+        while not continuation.is_finished:
+            logits = self._steps.logits_after(cache, continuation.tokens)
+            yield from continuation.advance(logits.numpy()[0])
+
+    def _continuation(
         self,
-        tokens: Tokens,
-        count: int,
-        sampler: Callable[[NDArray[np.float32]], int],
-        stop_tokens: frozenset[int],
-    ) -> Iterator[int]:
-        cache = self.cache()
-        for new in range(count):
-            logits = self._steps.logits_after(cache, tokens)
-            is_last = new == count - 1
-            scores = self._generation.adjust(logits.numpy()[0], tokens, new, is_last, stop_tokens)
-            token = self._token(sampler(scores), "what the sampler gives")
-            if token in stop_tokens:
-                return
-            yield token
-            tokens = np.append(tokens, token)
+        prompt: Sequence[int],
+        *,
+        max_tokens: int | None = None,
+        sampler: Choose | None = None,
+        stop_tokens: Collection[int] | None = None,
+        penalties: Penalties | None = None,
+        constraint: Constraint | None = None,
+        stop: str | Sequence[str] = (),
+        logprobs: int | None = None,
+        after: Sequence[int] = (),
+        text: bool = True,
+    ) -> Continuation:
+        tokens, generation = self._check(prompt, 0), self._generation
+        for name, count in (("max_tokens", max_tokens), ("logprobs", logprobs)):
+            require("generate", name, count, Integral | None, "an int")
+            if count is not None and count < 0:
+                raise ValueError(f"generate: {name} is {count}; it must be 0 or more")
+        require("generate", "sampler", sampler, Callable | None, "a Sampler, or a function")
+        require("generate", "penalties", penalties, Penalties | None, "a Penalties")
+        require("generate", "constraint", constraint, Constraint | None, "a Constraint")
+        require("generate", "stop", stop, Sequence, "a string, or a list of them")
+        strings = [stop] if isinstance(stop, str) else list(stop)
+        for string in strings:
+            require("generate", "each of stop", string, str, "a string")
+        if not all(strings) or (strings and not text):
+            raise ValueError("generate: a stop string must not be empty, and needs text=True")
+
+        if max_tokens is None:
+            max_tokens = generation.max_tokens(len(tokens))
+        room = self.config.context + 1 - len(tokens)
+        if penalties:
+            generation = generation.with_penalties(penalties, self.config.vocab)
+        if constraint:  # A space that begins the text is part of what the constraint matched.
+            after = tokens.tolist()
+        return Continuation(
+            tokens=tokens,
+            max_tokens=room if max_tokens is None else min(room, max_tokens),
+            generation=generation,
+            sampler=Sampler(0) if sampler is None else sampler,
+            stop_tokens=self.config.stop_tokens
+            if stop_tokens is None
+            else self._stops(stop_tokens),
+            matcher=Matcher(constraint, self._vocabulary) if constraint else None,
+            detokenizer=Detokenizer(self.tokenizer, after) if text else None,
+            stop_strings=StopStrings(strings),
+            logprobs=logprobs,
+        )
+
+    @functools.cached_property
+    def _vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.tokenizer, self.config.vocab)
+
+    def _own(self, operation: str, cache: Cache | None) -> Cache:
+        if cache is None:
+            return self.cache()
+        require(operation, "cache", cache, Cache, "what the model's cache() gives")
+        if cache._specification is not self._specification:
+            raise ValueError("the cache belongs to another model; make one with this one's cache()")
+        return cache
 
     def _stops(self, given: Collection[int]) -> frozenset[int]:
         if isinstance(given, str | bytes | bytearray) or not isinstance(given, Iterable):
             raise TypeError(
                 f"generate: stop_tokens must be a set of token ids, not {type(given).__name__}"
             )
-        return frozenset(self._token(token, "each of stop_tokens") for token in given)
-
-    def _token(self, value: Any, name: str) -> int:
-        if isinstance(value, bool | np.bool_) or not hasattr(value, "__index__"):
-            raise TypeError(
-                f"generate: {name} must be a token id, not {type(value).__name__}; "
-                "tokenizer.encode makes ids of text"
-            )
-        if not 0 <= (token := operator.index(value)) < self.config.vocab:
-            raise ValueError(
-                f"generate: {name} must be in the vocabulary of {self.config.vocab}, not {token}"
-            )
-        return token
+        return frozenset(token_id(each, "each of stop_tokens", self.config.vocab) for each in given)
 
     def _check(self, tokens: Sequence[int], earlier: int) -> Tokens:
         config = self.config

@@ -2,6 +2,7 @@
 
 import itertools
 import unicodedata
+from collections.abc import Iterable
 
 _CONTRACTIONS = "'s|'t|'re|'ve|'m|'ll|'d"
 _SYMBOLS, _SPACES = r" ?[^\s\p{L}\p{N}]+", r"\s*[\r\n]+|\s+(?!\S)|\s+"
@@ -25,14 +26,24 @@ PATTERNS = {
 }
 
 
+def stand_ins(characters: Iterable[str]) -> dict[int, str]:
+    """What to match in place of those characters whose class Unicode has lately changed.
+
+    Libraries follow the newest Unicode, far ahead of llama.cpp. What has changed is the characters
+    that Python does not know yet, and ʕ, which was lower case until Unicode 17.
+    """
+    return {
+        ord(each): "é" if each == "ʕ" else "\uffff"
+        for each in characters
+        if each == "ʕ" or unicodedata.category(each) == "Cn"
+    }
+
+
 def split(text: str, pre_tokenizer: str) -> list[str]:
     """Each match is a word, and so is the text between two matches."""
     import regex  # Only byte-level BPE needs its 6 MB.
 
-    # `regex` follows the newest Unicode, far ahead of llama.cpp, so stand-ins are matched for what
-    # has changed: characters that Python does not know yet, and ʕ, lower case until Unicode 17.
-    unassigned = {ord(each): "\uffff" for each in set(text) if unicodedata.category(each) == "Cn"}
-    words = [text.translate(unassigned | {ord("ʕ"): "é"})]
+    words = [text.translate(stand_ins(set(text)))]
     for pattern in PATTERNS[pre_tokenizer]:
         split_word = regex.compile(f"({pattern})").split
         words = [part for word in words for part in split_word(word) if part]

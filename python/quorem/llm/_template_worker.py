@@ -45,8 +45,8 @@ def _compile(template: str) -> jinja2.Template:
     )
     jinja.globals.update(raise_exception=_refuse, strftime_now=lambda f: datetime.now().strftime(f))
     jinja.filters["tojson"] = _to_json
-    # Templates test `tools is not none`, which would be true if `tools` were undefined.
-    jinja.globals.update(tools=None, documents=None, add_generation_prompt=True)
+    # Templates test `documents is not none`, which would be true if it were undefined.
+    jinja.globals.update(documents=None, add_generation_prompt=True)
     return jinja.from_string(
         _GENERATION.sub(lambda tag: tag[1] + ("endif" if tag[2] else "if true"), template)
     )

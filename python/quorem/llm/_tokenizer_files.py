@@ -215,12 +215,17 @@ def _llama_steps(
     return steps
 
 
-def chat_template(folder: Path) -> str | None:
-    if (file := folder / "chat_template.jinja").exists():
-        try:
-            return file.read_text(encoding="utf-8-sig")
-        except UnicodeDecodeError as error:
-            raise qm.FormatError(f"{file}: not UTF-8 ({error}); save it as that") from None
+def _template_in(file: Path) -> str | None:
+    try:
+        return file.read_text(encoding="utf-8-sig") if file.exists() else None
+    except UnicodeDecodeError as error:
+        raise qm.FormatError(f"{file}: not UTF-8 ({error}); save it as that") from None
+
+
+def chat_templates(folder: Path) -> tuple[str | None, str | None]:
+    """The usual template, and the one for chats with tools if that is another."""
+    if (template := _template_in(folder / "chat_template.jinja")) is not None:
+        return template, _template_in(folder / "additional_chat_templates" / "tool_use.jinja")
     options = Fields.from_json(folder / "tokenizer_config.json")
     templates = options.raw("chat_template")
     if isinstance(templates, list):
@@ -230,5 +235,6 @@ def chat_template(folder: Path) -> str | None:
     if isinstance(templates, dict):
         # With no template at all, a message would be taken for a text to continue.
         unchosen = "{{ raise_exception('chat_template has several, and none is named default') }}"
-        return Fields(templates, options.file).get("default", str, unchosen)
-    return options.get("chat_template", str, "") or None
+        named = Fields(templates, options.file)
+        return named.get("default", str, unchosen), named.get("tool_use", str, "") or None
+    return options.get("chat_template", str, "") or None, None

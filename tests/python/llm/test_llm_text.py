@@ -4,6 +4,7 @@ import doctest
 import json
 import random
 import re
+import sys
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,7 @@ from tiny_models import LLAMA, VOCAB, write_folder, write_gguf
 import quorem as qm
 from bench.models.convert import made_up_vocabulary
 from quorem import _cli, llm
-from quorem.llm import _pre_tokenizers
+from quorem.llm import _gguf_tokenizer, _pre_tokenizers
 
 TEXT = "abc  it's 12345\n\nnaïve 日本語 🙂! "
 TEMPLATE = (
@@ -110,6 +111,27 @@ def test_each_pre_tokenizer_cuts_numbers_its_own_way(name, words, tmp_path):
 )
 def test_pre_tokenizers_know_unicode_classes(name, words):
     assert _pre_tokenizers.split("".join(words), name) == words
+
+
+@pytest.mark.parametrize(
+    "name", ["gpt-2", "default", "smollm", "qwen2", "bloom", "llama-bpe", "tekken"]
+)
+def test_a_long_text_has_the_same_tokens_with_the_library_and_without(name, tmp_path, monkeypatch):
+    draws, letters = random.Random(0), made_up_vocabulary(VOCAB)["tokenizer.ggml.tokens"][:258]
+    # Merges join neighbours of any kind, so that a word that is cut elsewhere has other tokens.
+    pairs = [(left, right) for left in "aS7Ġ'©" for right in "aS7Ġ'Ċ!Ã"]
+    changes = {"pre": name, "tokens": [*letters, *map("".join, pairs), "aaa"]}
+    changes["merges"] = [" ".join(pair) for pair in draws.sample(pairs, len(pairs))]
+    metadata = {f"tokenizer.ggml.{key}": value for key, value in changes.items()}
+    text = "".join(draws.choices([*"aaS  '7\n\t\x1c\xa0٣é\u0301!(。日", "</s>"], k=4000))
+    texts = [text, text + "aʕa\U000323b0a"]
+    expected = list(map(from_gguf(tmp_path, metadata).encode, texts))
+    monkeypatch.setattr(_gguf_tokenizer, "_LONG_TEXT", 1000)
+    tokenizer = from_gguf(tmp_path, metadata)
+    assert list(map(tokenizer.encode, texts)) == expected
+    assert list(map(tokenizer._library.agrees_on, texts)) == [True, False]
+    monkeypatch.setitem(sys.modules, "tokenizers", None)
+    assert from_gguf(tmp_path, metadata).encode(text) == expected[0]
 
 
 def test_a_letter_is_what_pythons_unicode_calls_one():

@@ -37,6 +37,11 @@ GPT2 = {
     "layer_norm_epsilon": 0.01,
     "eos_token_id": 1,
 }
+CHAT_TEMPLATE = (
+    "{{ bos_token }}{{ tools | tojson if tools }}{% for m in messages %}{{ m.role }}:"
+    "{{ ' ' + m.content.strip() }}{{ m.tool_calls | tojson if m.tool_calls }}{{ eos_token }}"
+    "{% endfor %}assistant:"
+)
 TOKENS = np.random.default_rng(0).integers(0, VOCAB, CONTEXT).tolist()
 
 
