@@ -1,0 +1,1 @@
+"""`quorem serve`: OpenAI's API over a Batch, on Starlette. It needs the extra `serve`."""
