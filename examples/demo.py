@@ -66,7 +66,8 @@ def main() -> int:
     view = rearranged(images)
     print(f"Images {SHAPE} are cut into windows and heads, then merged into {view.shape}.")
     index_map = qm.index_map(view)
-    section("The address that cell (i0, i1, i2) reads", str(index_map.unsimplified_index))
+    section("The pixel that cell (i0, i1, i2) reads", str(index_map.source_coordinates))
+    section("Its address", str(index_map.unsimplified_index))
     section("The same address, simplified", str(index_map.index))
 
     (kernel,) = qm.plan(normalized(images)).kernels

@@ -63,12 +63,10 @@ class Converter {
     static const auto& kOperations = *new std::unordered_map<Form, std::string>{
         {Form::Name, ":="},     {Form::Negation, "-"},  {Form::Sum, "+"},
         {Form::Product, "*"},   {Form::Quotient, "//"}, {Form::Remainder, "%"},
-        {Form::Minimum, "min"}, {Form::Maximum, "max"}, {Form::All, "and"}};
+        {Form::Minimum, "min"}, {Form::Maximum, "max"}, {Form::All, "and"},
+        {Form::Any, "or"},      {Form::Select, "if"}};
     if (syntax.operands.empty()) return leaf(syntax.start, syntax.end);
-    const Form first = syntax.operands[0].form;
-    if (first == Form::Less || first == Form::LessEqual || first == Form::Equal) {
-      return comparisons(syntax);
-    }
+    if (syntax.operands[0].is_comparison()) return comparisons(syntax);
     std::vector<ParsedExpression> operands;
     if (syntax.form == Form::Name) {
       operands.push_back(leaf(syntax.start, syntax.start + syntax.name.size()));

@@ -81,6 +81,7 @@ record::Notes annotate(const record::TraceRecord& trace) {
         noted.loads.push_back(annotate(load, cache));
         for (const record::View& view : load.views) {
           evaluated.insert(view.shape.begin(), view.shape.end());
+          evaluated.insert(view.coordinates.begin(), view.coordinates.end());
           evaluated.insert({view.address, view.valid});
         }
       }

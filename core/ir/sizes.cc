@@ -4,7 +4,8 @@
 #include <stdexcept>
 
 #include "symbolic/bounds/enumeration.h"
-#include "symbolic/maps/cases.h"
+#include "symbolic/expression/traversal.h"
+#include "symbolic/rules/cases.h"
 
 namespace quorem::graph {
 namespace {
@@ -17,6 +18,7 @@ int64_t evaluate_atom(const Index& atom, const Bindings& bindings) {
     if (found == bindings.variables.end()) throw std::logic_error(atom.name() + " has no value");
     return static_cast<int64_t>(bindings.values[found - bindings.variables.begin()]);
   }
+  if (const auto plain = symbolic::lowered(atom)) return evaluate(*plain, bindings);
   const int64_t left = evaluate(atom.operands()[0], bindings);
   const int64_t right = evaluate(atom.operands()[1], bindings);
   switch (atom.kind()) {

@@ -121,6 +121,8 @@ void bind_explanation(py::module_& module) {
       .attr("__module__") = "quorem";
   type.def_readonly("equation", &Explanation::equation,
                     "`let` makes the view of this, given the source as x.")
+      .def_readonly("element", &Explanation::element,
+                    "The source's coordinates and its address for the view's element i0, i1, ...")
       .def_property_readonly(
           "source", [](const Explanation& self) { return self.source; },
           "The tensor that the view reads.")

@@ -6,6 +6,8 @@
 #include <variant>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
+#include "symbolic/bounds/domain.h"
 #include "symbolic/expression/traversal.h"
 
 namespace quorem::symbolic {
@@ -15,10 +17,7 @@ namespace {
 std::vector<Index> divisors_of(std::span<const Expression> expressions) {
   std::vector<Index> divisors;
   for (const Expression& expression : expressions) {
-    const auto* index = std::get_if<Index>(&expression);
-    const std::span<const Index> parts =
-        index != nullptr ? std::span(index, 1) : std::get<Predicate>(expression).conditions();
-    for (const IndexNode* atom : atoms_of(parts, /*with_bounds=*/true)) {
+    for (const IndexNode* atom : atoms_of(indices_of(expression), /*with_bounds=*/true)) {
       if (atom->kind != Kind::Quotient || atom->operands[1].is_constant()) continue;
       if (std::ranges::count(divisors, atom->operands[1]) == 0)
         divisors.push_back(atom->operands[1]);
@@ -33,6 +32,33 @@ Predicate positive_divisors(std::span<const Expression> expressions) {
   std::vector<Index> conditions = divisors_of(expressions);
   for (Index& condition : conditions) condition = condition - 1;
   return Predicate(std::move(conditions));
+}
+
+bool brings_doubtful_divisor(const Expression& before, const Expression& after,
+                             BoundsContext& domain) {
+  const std::vector<Index> old = divisors_of({&before, 1});
+  return std::ranges::any_of(divisors_of({&after, 1}), [&](const Index& divisor) {
+    return std::ranges::count(old, divisor) == 0 && !domain.never_negative(divisor - 1);
+  });
+}
+
+Expression with_signed_divisors(const Expression& expression) {
+  // Operands come first, so each atom finds what they have become.
+  absl::flat_hash_map<const IndexNode*, Index> changed;
+  const auto convert = [&](const Index& sum) {
+    return map_terms(sum, [&](const Index& atom) {
+      const auto found = changed.find(IndexNode::of(atom));
+      return found == changed.end() ? atom : found->second;
+    });
+  };
+  for (const IndexNode* atom : atoms_of(indices_of(expression))) {
+    if (atom->kind == Kind::Variable) continue;
+    const auto [first, second] = atom->pair();
+    changed.emplace(atom, atom->kind == Kind::Quotient
+                              ? signed_floor_divide(convert(first), convert(second))
+                              : map_operands(atom->share(), convert));
+  }
+  return map_indices(expression, convert);
 }
 
 void require_positive_divisors(std::span<const Expression> expressions, const Predicate& facts,

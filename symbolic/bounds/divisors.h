@@ -5,9 +5,19 @@
 
 #include "quorem/symbolic/trace.h"
 
-/// The rules and the bounds take each divisor to be positive, as those of shapes are. These check
-/// that for expressions that come from elsewhere.
+/// The rules and the bounds take the divisor of each `Quotient` to be positive, as those of shapes
+/// are. These see to that for expressions that come from elsewhere.
 namespace quorem::symbolic {
+
+class BoundsContext;
+
+/// Whether `after` has a divisor that `before` lacks, and that may not be positive in `domain`.
+bool brings_doubtful_divisor(const Expression& before, const Expression& after,
+                             BoundsContext& domain);
+
+/// `expression` as its text would be read: a quotient becomes a signed one, unless its variables'
+/// own bounds keep the divisor positive.
+Expression with_signed_divisors(const Expression& expression);
 
 /// That each divisor in `expressions`, and in the bounds of their variables, is at least 1.
 Predicate positive_divisors(std::span<const Expression> expressions);

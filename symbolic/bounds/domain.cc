@@ -74,7 +74,7 @@ void BoundsContext::tighten(const Index& fact) {
   for (const auto& [coefficient, atom] : fact.terms()) {
     const IndexNode* node = IndexNode::of(atom);
     if (node->kind == (coefficient > 0 ? Kind::Minimum : Kind::Maximum)) {
-      for (const Index& operand : node->operands) add_fact(fact + coefficient * (operand - atom));
+      for (const Index& operand : atom.operands()) add_fact(fact + coefficient * (operand - atom));
     }
     int64_t rest = saturate(fact.offset());
     for (const Term& other : fact.terms()) {
@@ -93,7 +93,7 @@ void BoundsContext::tighten(const Index& fact) {
     }
     auto* entry = std::ranges::find(stated_, node, &std::pair<const IndexNode*, Interval>::first);
     entry == stated_.end() ? void(stated_.emplace_back(node, after)) : void(entry->second = after);
-    const auto& [first, second] = node->operands;
+    const auto [first, second] = node->pair();
     if (node->kind == Kind::Quotient) {
       add_fact(coefficient > 0 ? first - after.lower * second
                                : after.upper * second + second - 1 - first);
@@ -167,7 +167,7 @@ Interval BoundsContext::range(const Index& index) {
 }
 
 bool BoundsContext::never_negative_by_enumeration(const Index& index) const {
-  const auto found = enumerate(index, std::span(facts_).first(given_count_), kMostEnumeratedPoints);
+  const auto found = enumerate(index, given_facts(), kMostEnumeratedPoints);
   return found && !found->counterexample;
 }
 

@@ -31,6 +31,7 @@ class BoundsContext {
   bool is_empty() const { return empty_; }
   /// Whether facts can say anything of `index`.
   bool constrains(const Index& index) const { return (support(index) & support_) != 0; }
+  std::span<const Index> given_facts() const { return std::span(facts_).first(given_count_); }
   /// The facts that relate several atoms. The others are part of `atom_range`.
   std::span<const Index> relations() const { return relations_; }
 

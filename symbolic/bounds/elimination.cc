@@ -130,7 +130,7 @@ class Search {
 
   int64_t by_definition(const Linear& form, const Linear& rest, Path path) {
     const auto [coefficient, atom] = form.addends.back();
-    const auto& [first, second] = atom->operands;
+    const auto [first, second] = atom->pair();
     switch (atom->kind) {
       case Kind::Variable: {
         const Index& end = coefficient > 0 ? second : first;
@@ -141,10 +141,13 @@ class Search {
         return by_factor(form, atom, path);
       case Kind::Product:
         return by_factor(form, IndexNode::of(second), path);
+      case Kind::SignedQuotient:
+        return kUnbounded;
       default: {
         const int64_t one = replaced(rest, coefficient, first, path);
         const int64_t other = replaced(rest, coefficient, second, path);
-        const bool either_bounds_it = (atom->kind == Kind::Minimum) == (coefficient > 0);
+        const bool either_bounds_it =
+            atom->kind == (coefficient > 0 ? Kind::Minimum : Kind::Maximum);
         return either_bounds_it ? std::min(one, other) : std::max(one, other);
       }
     }
@@ -178,7 +181,7 @@ class Search {
     const auto consider = [&, &others = others](const Index& bound) {
       best = std::min(best, replaced(Linear(others), 1, bound, path));
     };
-    const auto& [first, second] = factor->operands;
+    const auto [first, second] = factor->pair();
     if (factor->kind == Kind::Variable && factor->depth > 1) {
       consider(cofactor * (rising ? second : first));
     } else if (factor->kind == (rising ? Kind::Minimum : Kind::Maximum)) {
@@ -217,7 +220,7 @@ class Search {
 
   /// An upper bound of `cofactor*quotient` in which the multiples of the divisor are gone.
   std::optional<Index> by_remainder(const IndexNode* quotient, const Index& cofactor, Path path) {
-    const auto& [numerator, divisor] = quotient->operands;
+    const auto [numerator, divisor] = quotient->pair();
     Division division{0, cofactor};
     if (!divisor.is_constant()) {
       division = divide_out(cofactor, divisor);
@@ -242,7 +245,7 @@ int64_t maximize(BoundsContext& domain, const Linear& form, uint64_t unusable) {
 
 std::optional<Index> quotient_ceiling(const IndexNode* quotient) {
   BoundsContext domain;
-  const auto& [numerator, divisor] = quotient->operands;
+  const auto [numerator, divisor] = quotient->pair();
   if (quotient->size > kMaxPolynomialSize) return std::nullopt;
   try {
     // A guess, from the far corner of the numerator's variables, which is then checked.

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <numeric>
+#include <string>
 
 #include "symbolic/bounds/tabulator.h"
+#include "symbolic/expression/traversal.h"
 
 namespace quorem::symbolic {
 namespace {
@@ -17,8 +19,8 @@ struct Repetition {
 /// How the atoms of a tabulator repeat along one variable.
 class Periods {
  public:
-  Periods(std::span<const IndexNode* const> atoms, const IndexNode* variable)
-      : atoms_(atoms), longest_(variable->range.upper - variable->range.lower) {
+  Periods(std::span<const IndexNode* const> atoms, const IndexNode* variable, int64_t longest)
+      : atoms_(atoms), longest_(longest) {
     for (const IndexNode* atom : atoms) {
       known_.push_back(atom->kind == Kind::Variable ? Repetition{1, atom == variable ? 1 : 0}
                                                     : of_operation(atom, variable));
@@ -34,10 +36,10 @@ class Periods {
       if (!part) return std::nullopt;
       const int64_t scale = part->period / std::gcd(total.period, part->period);
       if (scale > longest_ / total.period) return std::nullopt;
-      // Within the range, a rise is a difference of two values, which are known to be small.
       total.period *= scale;
-      total.rise =
-          total.rise * scale + term.coefficient * part->rise * (total.period / part->period);
+      total.rise = checked_add(checked_multiply(total.rise, scale),
+                               checked_multiply(checked_multiply(term.coefficient, part->rise),
+                                                total.period / part->period));
     }
     return total;
   }
@@ -46,11 +48,24 @@ class Periods {
   std::optional<Repetition> of_operation(const IndexNode* atom, const IndexNode* variable) const {
     if ((atom->support & variable->support) == 0) return Repetition{};
     const int64_t divisor = constant_divisor(atom);
+    if (divisor == 0) return of_periodic_operands(atom);
     const std::optional<Repetition> inner = of(atom->operands[0]);
-    if (divisor == 0 || !inner) return std::nullopt;
+    if (!inner) return std::nullopt;
     const int64_t common = std::gcd(inner->rise, divisor);
     if (divisor / common > longest_ / inner->period) return std::nullopt;
     return Repetition{inner->period * (divisor / common), inner->rise / common};
+  }
+
+  std::optional<Repetition> of_periodic_operands(const IndexNode* atom) const {
+    int64_t period = 1;
+    for (const Index& operand : atom->operands) {
+      const std::optional<Repetition> part = of(operand);
+      if (!part || part->rise != 0) return std::nullopt;
+      const int64_t scale = part->period / std::gcd(period, part->period);
+      if (scale > longest_ / period) return std::nullopt;
+      period *= scale;
+    }
+    return Repetition{period, 0};
   }
 
   std::span<const IndexNode* const> atoms_;
@@ -64,7 +79,7 @@ Interval values_to_try(const Tabulator& tabulator, const IndexNode* variable,
                        std::span<const Index> facts, const Index& index) {
   const Interval range = variable->range;
   if (range.lower == range.upper) return range;
-  const Periods periods(tabulator.atoms(), variable);
+  const Periods periods(tabulator.atoms(), variable, range.upper - range.lower);
   int64_t period = 1;
   bool may_lower = true;
   bool may_raise = true;
@@ -80,20 +95,6 @@ Interval values_to_try(const Tabulator& tabulator, const IndexNode* variable,
   }
   if (may_lower) return {range.lower, range.lower + period - 1};
   return may_raise ? Interval{range.upper - period + 1, range.upper} : range;
-}
-
-/// The facts that are tied to `index` through shared variables, and then `index`.
-std::vector<Index> related(const Index& index, std::span<const Index> facts) {
-  std::vector<Index> found;
-  uint64_t bits = support(index);
-  for (uint64_t before = 0; before != bits;) {
-    before = bits;
-    for (const Index& fact : facts) bits |= (support(fact) & bits) != 0 ? support(fact) : 0;
-  }
-  std::ranges::copy_if(facts, std::back_inserter(found),
-                       [&](const Index& fact) { return (support(fact) & bits) != 0; });
-  found.push_back(index);
-  return found;
 }
 
 /// Visits every point of a box once, in a scattered order, so as to meet a counterexample early.
@@ -129,9 +130,22 @@ class Tour {
 
 }  // namespace
 
+std::vector<Index> related_conditions(const Index& index, std::span<const Index> facts) {
+  std::vector<Index> found;
+  uint64_t bits = support(index);
+  for (uint64_t before = 0; before != bits;) {
+    before = bits;
+    for (const Index& fact : facts) bits |= (support(fact) & bits) != 0 ? support(fact) : 0;
+  }
+  std::ranges::copy_if(facts, std::back_inserter(found),
+                       [&](const Index& fact) { return (support(fact) & bits) != 0; });
+  found.push_back(index);
+  return found;
+}
+
 std::optional<Enumeration> enumerate(const Index& index, std::span<const Index> facts,
                                      int64_t most_points) {
-  const std::vector<Index> all = related(index, facts);
+  const std::vector<Index> all = related_conditions(index, facts);
   facts = std::span(all).first(all.size() - 1);
   std::optional<Tabulator> tabulator = Tabulator::of(all);
   if (!tabulator) return std::nullopt;
@@ -162,6 +176,31 @@ std::optional<Enumeration> enumerate(const Index& index, std::span<const Index> 
     return Enumeration{std::move(point)};
   }
   return Enumeration{};
+}
+
+bool is_refuted_by_enumeration(std::span<const Index> conditions, int64_t most_points) {
+  // Leaving out a condition or a bound only makes more points to refute.
+  const std::vector<const IndexNode*> atoms = atoms_of(conditions);
+  std::vector<Index> kept(conditions.begin(), conditions.end());
+  Substitution periodic;
+  for (const IndexNode* atom : atoms) {
+    if (atom->kind != Kind::Variable || magnitude(atom->range) < INT32_MAX) continue;
+    const Periods periods(atoms, atom, most_points);
+    int64_t period = 1;
+    std::erase_if(kept, [&](const Index& condition) {
+      const std::optional<Repetition> part = periods.of(condition);
+      if (!part || part->rise != 0 || std::lcm(period, part->period) > most_points) return true;
+      period = std::lcm(period, part->period);
+      return false;
+    });
+    const std::string name = "period " + std::to_string(periodic.size());
+    periodic.emplace_back(atom->share(), Index::variable(name, 0, period - 1));
+  }
+  if (kept.empty()) return false;
+  for (Index& condition : kept) condition = substitute(condition, periodic);
+  const auto found =
+      enumerate(-1 - kept.back(), std::span(kept).first(kept.size() - 1), most_points);
+  return found && !found->counterexample;
 }
 
 }  // namespace quorem::symbolic

@@ -3,10 +3,14 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "quorem/symbolic/index.h"
 
 namespace quorem::symbolic {
+
+/// The facts that are tied to `index` through shared variables, and then `index`.
+std::vector<Index> related_conditions(const Index& index, std::span<const Index> facts);
 
 /// What a search of every point found.
 struct Enumeration {
@@ -19,5 +23,9 @@ struct Enumeration {
 /// `most_points`, or if the expressions cannot be tabulated.
 std::optional<Enumeration> enumerate(const Index& index, std::span<const Index> facts,
                                      int64_t most_points);
+
+/// Whether enumeration shows that `conditions` never all hold. A variable may have any range, or
+/// none, if the conditions that matter are periodic in it.
+bool is_refuted_by_enumeration(std::span<const Index> conditions, int64_t most_points);
 
 }  // namespace quorem::symbolic

@@ -14,7 +14,7 @@ bool is_small(const Index& index) { return plain_reach(index) < kLargestValue; }
 
 bool can_tabulate(const IndexNode* atom) {
   if (atom->kind == Kind::Variable) return atom->depth == 1;
-  return atom->kind != Kind::Quotient || plain_range(atom->operands[1]).lower >= 1;
+  return (kinds_of(atom->kind) & kQuotients) == 0 || plain_range(atom->operands[1]).lower >= 1;
 }
 
 int64_t apply(Kind kind, int64_t first, int64_t second) {
@@ -55,6 +55,11 @@ void Tabulator::run() {
     const Column first = values(atom->operands[0]);
     const Column second = values(atom->operands[1]);
     Column& result = columns_[place];
+    if (atom->kind == Kind::Select) {
+      const Column condition = values(atom->operands[2]);
+      for (size_t k = 0; k < kBatch; ++k) result[k] = condition[k] >= 0 ? first[k] : second[k];
+      continue;
+    }
     if (atom->kind != Kind::Quotient) {
       for (size_t k = 0; k < kBatch; ++k) result[k] = apply(atom->kind, first[k], second[k]);
       continue;

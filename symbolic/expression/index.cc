@@ -33,7 +33,7 @@ Index extremum(Kind kind, const Index& left, const Index& right) {
 }  // namespace
 
 Index Index::variable(std::string_view name, const Index& lower, const Index& upper) {
-  return IndexNode::atom(Kind::Variable, lower, upper, name);
+  return IndexNode::atom(Kind::Variable, lower, upper, 0, name);
 }
 
 Kind Index::kind() const {
@@ -50,7 +50,7 @@ std::span<const Index> Index::operands() const {
   if (is_constant() || kind() == Kind::Sum) {
     throw std::invalid_argument(to_string(*this) + " is not an atom");
   }
-  return IndexNode::of(*this)->operands;
+  return std::span(IndexNode::of(*this)->operands).first(kind() == Kind::Select ? 3 : 2);
 }
 
 const std::string& Index::name() const {
@@ -78,9 +78,8 @@ Index operator*(const Index& left, const Index& right) {
 
 Index floor_divide(const Index& numerator, const Index& divisor) {
   if (divisor.is_constant()) {
-    if (divisor.offset() <= 0) {
-      throw std::invalid_argument("an index's divisor must be positive, not " + to_string(divisor));
-    }
+    if (divisor == 0) throw std::invalid_argument("an index's divisor must not be zero");
+    if (divisor.offset() < 0) return floor_divide(-numerator, -divisor);
     if (divisor == 1) return numerator;
     if (numerator.is_constant()) return floor_quotient(numerator.offset(), divisor.offset());
   }
@@ -88,6 +87,7 @@ Index floor_divide(const Index& numerator, const Index& divisor) {
 }
 
 Index ceil_divide(const Index& numerator, const Index& divisor) {
+  if (divisor.is_constant() && divisor.offset() < 0) return ceil_divide(-numerator, -divisor);
   if (numerator.is_constant() && divisor.is_constant() && divisor.offset() > 0) {
     return ceil_quotient(numerator.offset(), divisor.offset());
   }
@@ -101,6 +101,19 @@ Index remainder(const Index& numerator, const Index& divisor) {
   return numerator - divisor * floor_divide(numerator, divisor);
 }
 
+Index signed_floor_divide(const Index& numerator, const Index& divisor) {
+  const Interval range = plain_range(divisor);
+  if (range.lower > 0) return floor_divide(numerator, divisor);
+  if (range.upper < 0) return floor_divide(-numerator, -divisor);
+  if (numerator == 0 || divisor == 0) return 0;
+  return IndexNode::atom(Kind::SignedQuotient, numerator, divisor);
+}
+
+Index signed_remainder(const Index& numerator, const Index& divisor) {
+  if (divisor.is_constant() && divisor != 0) return remainder(numerator, divisor);
+  return numerator - divisor * signed_floor_divide(numerator, divisor);
+}
+
 Index minimum(const Index& left, const Index& right) {
   return extremum(Kind::Minimum, left, right);
 }
@@ -109,9 +122,20 @@ Index maximum(const Index& left, const Index& right) {
   return extremum(Kind::Maximum, left, right);
 }
 
-Index combine(Kind kind, const Index& first, const Index& second) {
-  if (kind == Kind::Quotient) return floor_divide(first, second);
-  return kind == Kind::Product ? first * second : extremum(kind, first, second);
+Index combine(Kind kind, const Index& first, const Index& second, const Index& third) {
+  switch (kind) {
+    case Kind::Quotient:
+      return floor_divide(first, second);
+    case Kind::SignedQuotient:
+      return signed_floor_divide(first, second);
+    case Kind::Product:
+      return first * second;
+    case Kind::Select:
+      if (third.is_constant() || first == second) return third.offset() >= 0 ? first : second;
+      return IndexNode::atom(kind, first, second, third);
+    default:
+      return extremum(kind, first, second);
+  }
 }
 
 }  // namespace quorem::symbolic

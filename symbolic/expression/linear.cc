@@ -86,4 +86,9 @@ int64_t coefficient_of(const Index& index, const IndexNode* atom) {
   return 0;
 }
 
+bool needs_negation(const Index& sum) {
+  return !sum.is_constant() && sum.offset() == 0 &&
+         std::ranges::all_of(sum.terms(), [](const Term& term) { return term.coefficient == -1; });
+}
+
 }  // namespace quorem::symbolic

@@ -32,4 +32,7 @@ struct Linear {
 /// The coefficient of `atom` in `index`, or zero.
 int64_t coefficient_of(const Index& index, const IndexNode* atom);
 
+/// Whether computing `sum` takes a negation, as `-x - y` does and `3 - x` and `-2*x` do not.
+bool needs_negation(const Index& sum);
+
 }  // namespace quorem::symbolic

@@ -24,12 +24,14 @@ struct Key {
   std::span<const Addend> addends;
   const Index* first = nullptr;
   const Index* second = nullptr;
+  const Index* third = nullptr;
   std::string_view name;
 
   bool describes(const IndexNode& node) const {
     if (hash != node.hash || kind != node.kind) return false;
     if (kind != Kind::Sum) {
-      return *first == node.operands[0] && *second == node.operands[1] && name == node.name;
+      return *first == node.operands[0] && *second == node.operands[1] &&
+             *third == node.operands[2] && name == node.name;
     }
     return std::ranges::equal(addends, node.terms, [](const Addend& addend, const Term& term) {
       return addend.coefficient == term.coefficient && addend.atom == IndexNode::of(term.atom);
@@ -75,6 +77,7 @@ void describe_sum(IndexNode& node, const Key& key) {
   for (const auto& [coefficient, atom] : key.addends) {
     node.terms.push_back({coefficient, atom->share()});
     node.affine = node.affine && atom->affine;
+    node.kinds |= atom->kinds;
     node.depth = std::max(node.depth, atom->depth);
     node.support |= atom->support;
     node.size = add_upper(node.size, 1, atom->size);
@@ -102,13 +105,15 @@ int depth_of(const Index& index) { return index.is_constant() ? 0 : IndexNode::o
 void describe_atom(IndexNode& node, const Key& key) {
   const Index& first = *key.first;
   const Index& second = *key.second;
-  node.depth = 1 + std::max(depth_of(first), depth_of(second));
+  const Index& third = *key.third;
+  node.depth = 1 + std::max({depth_of(first), depth_of(second), depth_of(third)});
   if (node.depth > Index::kMaxDepth) {
     throw std::overflow_error(
         absl::StrCat("an index expression is nested more than ", Index::kMaxDepth, " deep"));
   }
-  node.operands = {first, second};
-  node.support = support(first) | support(second);
+  node.operands = {first, second, third};
+  node.kinds = kinds_of(key.kind);
+  node.support = support(first) | support(second) | support(third);
   if (key.kind == Kind::Variable) {
     node.name = key.name;
     node.rank = name_rank(key.name);
@@ -121,9 +126,13 @@ void describe_atom(IndexNode& node, const Key& key) {
     node.affine = node.depth == 1 && node.range.lower < node.range.upper;
   } else {
     node.rank = std::min<uint64_t>(constant_divisor(&node), (uint64_t{1} << kDetailBits) - 1);
-    node.size = add_upper(add_upper(1, 1, written_size(first)), 1, written_size(second));
+    for (const Index& operand : node.operands) {
+      if (operand.is_constant()) continue;
+      node.size = add_upper(node.size, 1, IndexNode::of(operand)->size);
+      node.kinds |= IndexNode::of(operand)->kinds;
+    }
     node.range = operation_range(key.kind, plain_range(first), plain_range(second));
-    node.reach = std::max(plain_reach(first), plain_reach(second));
+    node.reach = std::max({plain_reach(first), plain_reach(second), plain_reach(third)});
   }
   node.reach = std::max(node.reach, magnitude(node.range));
 }
@@ -139,7 +148,7 @@ Index intern(const Key& key, int64_t offset) {
   node->kind = key.kind;
   node->hash = key.hash;
   key.kind == Kind::Sum ? describe_sum(*node, key) : describe_atom(*node, key);
-  node->rank |= (static_cast<uint64_t>(node->depth) << 3 | static_cast<uint64_t>(key.kind))
+  node->rank |= (static_cast<uint64_t>(node->depth) << 4 | static_cast<uint64_t>(key.kind))
                 << kDetailBits;
   table().insert(node.get());
   if (key.kind != Kind::Sum) node->terms.push_back({1, node->adopt(0)});
@@ -163,6 +172,23 @@ int64_t quotient_lower(int64_t numerator, Interval divisor) {
                         std::max<int64_t>(numerator < 0 ? divisor.lower : divisor.upper, 1));
 }
 
+Interval quotient_range(Interval numerator, Interval divisor) {
+  return {quotient_lower(numerator.lower, divisor), quotient_upper(numerator.upper, divisor)};
+}
+
+Interval hull(Interval left, Interval right) {
+  return {std::min(left.lower, right.lower), std::max(left.upper, right.upper)};
+}
+
+Interval signed_quotient_range(Interval numerator, Interval divisor) {
+  if (divisor.lower > 0) return quotient_range(numerator, divisor);
+  if (divisor.upper < 0) return quotient_range(negated(numerator), negated(divisor));
+  // Zero counts as 1 too. If bounds knew the quotient there, they would drop a test that guards it.
+  Interval range = hull(point(0), numerator);
+  if (divisor.lower < 0) range = hull(range, quotient_range(negated(numerator), negated(divisor)));
+  return range;
+}
+
 }  // namespace
 
 namespace detail {
@@ -179,9 +205,11 @@ Index IndexNode::sum(std::span<const Addend> addends, int64_t offset) {
   return intern(key, offset);
 }
 
-Index IndexNode::atom(Kind kind, const Index& first, const Index& second, std::string_view name) {
-  Key key{.kind = kind, .first = &first, .second = &second, .name = name};
+Index IndexNode::atom(Kind kind, const Index& first, const Index& second, const Index& third,
+                      std::string_view name) {
+  Key key{.kind = kind, .first = &first, .second = &second, .third = &third, .name = name};
   key.hash = mix(mix(static_cast<size_t>(kind), first.hash()), second.hash());
+  if (kind == Kind::Select) key.hash = mix(key.hash, third.hash());
   for (const char letter : name) key.hash = mix(key.hash, static_cast<unsigned char>(letter));
   return intern(key, 0);
 }
@@ -211,14 +239,19 @@ std::strong_ordering compare_structure(const IndexNode* left, const IndexNode* r
         });
   }
   if (const auto order = left->name <=> right->name; order != 0) return order;
-  const auto order = Index::compare(left->operands[0], right->operands[0]);
-  return order != 0 ? order : Index::compare(left->operands[1], right->operands[1]);
+  return std::lexicographical_compare_three_way(left->operands.begin(), left->operands.end(),
+                                                right->operands.begin(), right->operands.end(),
+                                                &Index::compare);
 }
 
 Interval operation_range(Kind kind, Interval first, Interval second) {
   switch (kind) {
     case Kind::Quotient:
-      return {quotient_lower(first.lower, second), quotient_upper(first.upper, second)};
+      return quotient_range(first, second);
+    case Kind::SignedQuotient:
+      return signed_quotient_range(first, second);
+    case Kind::Select:
+      return hull(first, second);
     case Kind::Minimum:
       return {std::min(first.lower, second.lower), std::min(first.upper, second.upper)};
     case Kind::Maximum:

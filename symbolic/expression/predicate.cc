@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "symbolic/expression/node.h"
+#include "symbolic/expression/logic.h"
 
 namespace quorem::symbolic {
 
@@ -33,6 +33,8 @@ Predicate equal(const Index& left, const Index& right) {
   return Predicate({right - left, left - right});
 }
 
+Predicate not_equal(const Index& left, const Index& right) { return !equal(left, right); }
+
 Predicate operator&(const Predicate& left, const Predicate& right) {
   if (left.is_true()) return right;
   if (right.is_true()) return left;
@@ -41,6 +43,28 @@ Predicate operator&(const Predicate& left, const Predicate& right) {
   conditions.assign(left.conditions().begin(), left.conditions().end());
   conditions.insert(conditions.end(), right.conditions().begin(), right.conditions().end());
   return Predicate(std::move(conditions));
+}
+
+Predicate operator|(const Predicate& left, const Predicate& right) {
+  if (left.is_false() || left == right) return right;
+  if (right.is_false()) return left;
+  return Predicate({join(Junction::Any, folded(left), folded(right))});
+}
+
+Predicate operator!(const Predicate& operand) {
+  // De Morgan's laws.
+  const std::span<const Index> conditions = operand.conditions();
+  const bool is_disjunction = conditions.size() == 1 && conditions[0].kind() == Kind::Maximum;
+  std::vector<Index> parts = is_disjunction
+                                 ? joined_parts(Junction::Any, conditions[0])
+                                 : std::vector<Index>(conditions.begin(), conditions.end());
+  for (Index& part : parts) part = opposite(part);
+  if (is_disjunction) return Predicate(std::move(parts));
+  return Predicate({join(Junction::Any, parts)});
+}
+
+Index select(const Predicate& condition, const Index& if_true, const Index& if_false) {
+  return combine(Kind::Select, if_true, if_false, folded(condition));
 }
 
 bool depends_on(const Predicate& predicate, const Index& variable) {

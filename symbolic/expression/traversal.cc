@@ -53,7 +53,7 @@ class Substituter {
     }
     if (node->kind == Kind::Variable) return atom;
     if (const auto found = done_.find(node); found != done_.end()) return found->second;
-    Index result = combine(node->kind, apply(node->operands[0]), apply(node->operands[1]));
+    Index result = map_operands(atom, [this](const Index& operand) { return apply(operand); });
     done_.emplace(node, result);
     return result;
   }
@@ -61,6 +61,42 @@ class Substituter {
   const Substitution& substitution_;
   uint64_t support_ = 0;
   absl::flat_hash_map<const IndexNode*, Index> done_;
+};
+
+class SumReplacer {
+ public:
+  SumReplacer(const Index& before, const Index& after) : before_(before), after_(after) {}
+
+  Index apply(const Index& index) {
+    if ((support(index) & support(before_)) != support(before_)) return index;
+    const int64_t multiple = multiple_in(index);
+    const Index rest = map_terms(multiple == 0 ? index : index - multiple * before_,
+                                 [this](const Index& atom) { return replace(atom); });
+    return multiple == 0 ? rest : rest + multiple * after_;
+  }
+
+ private:
+  int64_t multiple_in(const Index& index) const {
+    const Term& last = before_.terms().back();
+    const int64_t multiple = coefficient_of(index, IndexNode::of(last.atom)) / last.coefficient;
+    const auto agrees = [&](const Term& term) {
+      return coefficient_of(index, IndexNode::of(term.atom)) ==
+             static_cast<__int128>(multiple) * term.coefficient;
+    };
+    return multiple != 0 && std::ranges::all_of(before_.terms(), agrees) ? multiple : 0;
+  }
+
+  Index replace(const Index& atom) {
+    if (atom.kind() == Kind::Variable) return atom;
+    if (const auto found = done_.find(atom); found != done_.end()) return found->second;
+    Index result = map_operands(atom, [this](const Index& operand) { return apply(operand); });
+    done_.emplace(atom, result);
+    return result;
+  }
+
+  const Index& before_;
+  const Index& after_;
+  absl::flat_hash_map<Index, Index, std::hash<Index>> done_;
 };
 
 int64_t sum_operators(const Index& index) {
@@ -84,6 +120,26 @@ std::vector<const IndexNode*> atoms_of(std::span<const Index> indices, bool with
 
 Index substitute(const Index& index, const Substitution& substitution) {
   return Substituter(substitution).apply(index);
+}
+
+std::span<const Index> indices_of(const Expression& expression) {
+  const auto* index = std::get_if<Index>(&expression);
+  return index != nullptr ? std::span(index, 1) : std::get<Predicate>(expression).conditions();
+}
+
+Index replaced(const Index& index, const Index& before, const Index& after) {
+  if (before.kind() == Kind::Sum) return SumReplacer(before, after).apply(index);
+  return substitute(index, {{before, after}});
+}
+
+std::optional<Index> lowered(const Index& atom) {
+  const auto& [first, second, condition] = IndexNode::of(atom)->operands;
+  if (atom.kind() == Kind::Select) {
+    return second + (first - second) * (minimum(maximum(condition, -1), 0) + 1);
+  }
+  if (atom.kind() != Kind::SignedQuotient) return std::nullopt;
+  return floor_divide(first * minimum(maximum(second, -1), 1),
+                      maximum(maximum(second, -second), 1));
 }
 
 Predicate substitute(const Predicate& predicate, const Substitution& substitution) {
@@ -143,7 +199,7 @@ Complexity complexity(std::span<const Index> indices) {
   for (const Index& index : indices) count_sum(index);
   for (const IndexNode* atom : atoms_of(indices)) {
     if (atom->kind == Kind::Variable) continue;
-    total.divisions += atom->kind == Kind::Quotient ? 1 : 0;
+    total.divisions += (kinds_of(atom->kind) & kQuotients) != 0 ? 1 : 0;
     total.operators += 1;
     for (const Index& operand : atom->operands) count_sum(operand);
   }

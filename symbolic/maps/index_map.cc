@@ -6,7 +6,10 @@
 #include "absl/strings/str_join.h"
 #include "quorem/errors.h"
 #include "quorem/symbolic/simplify.h"
+#include "symbolic/rules/listeners.h"
 #include "symbolic/rules/rewriter.h"
+#include "symbolic/search/search.h"
+#include "symbolic/text/writer.h"
 
 namespace quorem::symbolic {
 
@@ -39,6 +42,21 @@ IndexMap::IndexMap(const Shape& source, std::vector<Movement> movements)
     }
   }
   index_ = simplify(flatten(position.coordinates, source_shape()), valid_);
+  source_coordinates_ = std::move(position.coordinates);
+}
+
+// The address shares quotients between axes, which hides digits. Each axis is better read alone.
+std::vector<Index> IndexMap::source_coordinates() const {
+  if (valid_.is_false()) return std::vector<Index>(source_shape().size());
+  const Listeners::Absence absence;
+  std::vector<Index> shortest;
+  shortest.reserve(source_coordinates_.size());
+  for (const Index& coordinate : source_coordinates_) {
+    shortest.push_back(is_affine(coordinate) ? coordinate
+                                             : std::get<Index>(minimize(
+                                                   coordinate, written_cost(coordinate), valid_)));
+  }
+  return shortest;
 }
 
 Index IndexMap::unsimplified_index() const {

@@ -101,7 +101,7 @@ std::vector<Index> boundaries(const LoopNest& nest, const Index& loop) {
   const std::vector<Index> all = expressions(nest);
   for (const IndexNode* atom : atoms_of(all)) {
     if (atom->kind != Kind::Quotient) continue;
-    const auto& [numerator, divisor] = atom->operands;
+    const auto [numerator, divisor] = atom->pair();
     const int64_t weight = coefficient_of(numerator, IndexNode::of(loop));
     if (weight == 0) continue;
     if (divisor.is_constant()) {

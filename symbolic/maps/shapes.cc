@@ -9,7 +9,7 @@
 #include "quorem/symbolic/movement.h"
 #include "quorem/symbolic/simplify.h"
 #include "symbolic/expression/integers.h"
-#include "symbolic/maps/cases.h"
+#include "symbolic/rules/cases.h"
 
 namespace quorem::symbolic {
 namespace {

@@ -9,12 +9,12 @@ namespace quorem::symbolic::match {
 namespace {
 
 bool unnest_with_sign(const Index& quotient, Attempt& attempt, int64_t sign) {
-  const auto& [numerator, divisor] = IndexNode::of(quotient)->operands;
+  const auto [numerator, divisor] = IndexNode::of(quotient)->pair();
   const std::span<const Term> terms = numerator.terms();
   for (size_t k = terms.size(); k-- > 0;) {
     const auto& [coefficient, atom] = terms[k];
     if (coefficient != sign || atom.kind() != Kind::Quotient) continue;
-    const auto& [x, a] = IndexNode::of(atom)->operands;
+    const auto [x, a] = IndexNode::of(atom)->pair();
     const Index y = numerator - sign * atom;
     if (depends_on(y, atom)) continue;
 
@@ -49,13 +49,8 @@ bool single_value(const Index& atom, Attempt& attempt) {
   return range.lower == range.upper && attempt({.k = range.lower, .x = atom});
 }
 
-bool either_operand(const Index& extremum, Attempt& attempt) {
-  const auto& [first, second] = IndexNode::of(extremum)->operands;
-  return attempt({.x = second, .y = first}) || attempt({.x = first, .y = second});
-}
-
 bool constant_quotient(const Index& quotient, Attempt& attempt) {
-  const auto& [numerator, divisor] = IndexNode::of(quotient)->operands;
+  const auto [numerator, divisor] = IndexNode::of(quotient)->pair();
   if (!divisor.is_constant()) return attempt({.c = divisor, .k = 0, .x = numerator});
   const Interval range = attempt.domain().range(numerator);
   const int64_t value = floor_quotient(range.lower, divisor.offset());
@@ -64,7 +59,7 @@ bool constant_quotient(const Index& quotient, Attempt& attempt) {
 }
 
 bool extract_multiple(const Index& quotient, Attempt& attempt) {
-  const auto& [numerator, divisor] = IndexNode::of(quotient)->operands;
+  const auto [numerator, divisor] = IndexNode::of(quotient)->pair();
   if (!divisor.is_constant()) {
     const auto [q, r] = divide_out(numerator, divisor);
     return q != 0 && attempt({.c = divisor, .q = q, .r = r});
@@ -84,7 +79,7 @@ bool extract_multiple(const Index& quotient, Attempt& attempt) {
 }
 
 bool mirror(const Index& quotient, Attempt& attempt) {
-  const auto& [numerator, divisor] = IndexNode::of(quotient)->operands;
+  const auto [numerator, divisor] = IndexNode::of(quotient)->pair();
   const int64_t c = constant_divisor(IndexNode::of(quotient));
   // Mirrors if most coefficients are negative; the first breaks a tie. A coefficient of half the
   // divisor is its own mirror image, and does not count.
@@ -102,7 +97,7 @@ bool mirror(const Index& quotient, Attempt& attempt) {
 }
 
 bool exact_quotient(const Index& quotient, Attempt& attempt) {
-  const auto& [numerator, divisor] = IndexNode::of(quotient)->operands;
+  const auto [numerator, divisor] = IndexNode::of(quotient)->pair();
   const std::optional<Split> split =
       divisor.is_constant() ? Splitter(numerator, attempt.domain()).split(divisor.offset())
                             : split_by_size(numerator, divisor, attempt.domain());
@@ -110,7 +105,7 @@ bool exact_quotient(const Index& quotient, Attempt& attempt) {
 }
 
 bool cancel_factor(const Index& quotient, Attempt& attempt) {
-  const auto& [numerator, divisor] = IndexNode::of(quotient)->operands;
+  const auto [numerator, divisor] = IndexNode::of(quotient)->pair();
   if (!divisor.is_constant() && cancel_symbolic_factor(numerator, divisor, attempt)) return true;
   const int64_t content = std::gcd(Linear(divisor).content(), magnitude(divisor.offset()));
   auto strides = divisors_of(content);
@@ -133,6 +128,12 @@ bool unnest(const Index& quotient, Attempt& attempt) {
 
 bool unnest_negative(const Index& quotient, Attempt& attempt) {
   return unnest_with_sign(quotient, attempt, -1);
+}
+
+bool signed_multiple(const Index& quotient, Attempt& attempt) {
+  const auto [numerator, divisor] = IndexNode::of(quotient)->pair();
+  const auto [q, r] = divide_out(numerator, divisor);
+  return q != 0 && attempt({.c = divisor, .q = q, .r = r});
 }
 
 }  // namespace quorem::symbolic::match

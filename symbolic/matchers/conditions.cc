@@ -12,7 +12,7 @@ bool bound_on_quotient(const Index& condition, Attempt& attempt, int64_t sign) {
   for (size_t k = terms.size(); k-- > 0;) {
     const auto& [coefficient, atom] = terms[k];
     if (coefficient != sign || atom.kind() != Kind::Quotient) continue;
-    const auto& [x, c] = IndexNode::of(atom)->operands;
+    const auto [x, c] = IndexNode::of(atom)->pair();
     const Index y = condition - sign * atom;
     if (depends_on(y, atom)) continue;
     if (attempt({.c = c, .x = x, .y = y})) return true;
@@ -29,7 +29,7 @@ bool bound_on_extremum(const Index& condition, Attempt& attempt, Kind kind, int6
   const auto& [coefficient, atom] = *std::ranges::find_if(condition.terms(), is_wanted);
   constexpr int64_t kLargestSplit = 64;
   if (atom.kind() != kind || written_size(atom) > kLargestSplit) return false;
-  const auto& [x, y] = IndexNode::of(atom)->operands;
+  const auto [x, y] = IndexNode::of(atom)->pair();
   return attempt({.m = sign * coefficient, .r = condition - coefficient * atom, .x = x, .y = y});
 }
 
@@ -94,7 +94,7 @@ bool solve_quotient(const Index& condition, Attempt& attempt) {
     const Interval range = attempt.domain().range(atom);
     const Index y = condition - coefficient * atom;
     if (range.lower != range.upper || depends_on(y, atom)) continue;
-    const auto& [x, c] = IndexNode::of(atom)->operands;
+    const auto [x, c] = IndexNode::of(atom)->pair();
     if (attempt({.c = c, .k = range.lower, .m = coefficient, .x = x, .y = y})) return true;
   }
   return false;

@@ -6,7 +6,14 @@
 namespace quorem::symbolic::match {
 
 bool single_value(const Index& atom, Attempt& attempt);
+
 bool either_operand(const Index& extremum, Attempt& attempt);
+bool dominated_operand(const Index& extremum, Attempt& attempt);
+bool extract_common(const Index& choice, Attempt& attempt);
+bool reflect(const Index& extremum, Attempt& attempt);
+bool associate(const Index& extremum, Attempt& attempt);
+bool whole_select(const Index& select, Attempt& attempt);
+bool flip_select(const Index& select, Attempt& attempt);
 
 bool constant_quotient(const Index& quotient, Attempt& attempt);
 bool extract_multiple(const Index& quotient, Attempt& attempt);
@@ -15,6 +22,7 @@ bool exact_quotient(const Index& quotient, Attempt& attempt);
 bool cancel_factor(const Index& quotient, Attempt& attempt);
 bool unnest(const Index& quotient, Attempt& attempt);
 bool unnest_negative(const Index& quotient, Attempt& attempt);
+bool signed_multiple(const Index& quotient, Attempt& attempt);
 
 bool whole_condition(const Index& condition, Attempt& attempt);
 bool divide_condition(const Index& condition, Attempt& attempt);

@@ -1,6 +1,8 @@
 #include "symbolic/prover/query.h"
 
+#include <algorithm>
 #include <array>
+#include <iterator>
 
 #include "symbolic/bounds/divisors.h"
 #include "symbolic/expression/traversal.h"
@@ -21,6 +23,7 @@ std::string Query::atom(const Index& atom) {
   if (const auto found = symbols_.find(atom); found != symbols_.end()) return found->second;
   const std::string first = term(atom.operands()[0]);
   const std::string second = term(atom.operands()[1]);
+  const std::string third = atom.kind() == Kind::Select ? term(atom.operands()[2]) : "";
   std::string symbol = declare(atom);
   switch (atom.kind()) {
     case Kind::Variable:
@@ -35,6 +38,14 @@ std::string Query::atom(const Index& atom) {
       problem_.nonlinear = true;
       assume(call("ite", {call(">=", {second, "1"}), smt::is_quotient(symbol, first, second),
                           smt::equal(symbol, first)}));
+      break;
+    case Kind::SignedQuotient:
+      quotients_.push_back(atom);
+      problem_.nonlinear = true;
+      assume(smt::is_signed_quotient(symbol, first, second));
+      break;
+    case Kind::Select:
+      assume(smt::equal(symbol, call("ite", {call(">=", {third, "0"}), first, second})));
       break;
     case Kind::Product:
       problem_.nonlinear = true;
@@ -84,10 +95,8 @@ std::string Query::within_bounds(const Index& variable) {
 }
 
 std::string Query::divisors_are_positive(const Expression& expression) {
-  const auto* index = std::get_if<Index>(&expression);
   std::vector<std::string> formulas;
-  for (const IndexNode* node : atoms_of(
-           index != nullptr ? std::span(index, 1) : std::get<Predicate>(expression).conditions())) {
+  for (const IndexNode* node : atoms_of(indices_of(expression))) {
     if (node->kind == Kind::Quotient && !node->operands[1].is_constant()) {
       formulas.push_back(call(">=", {term(node->operands[1]), "1"}));
     }
@@ -104,7 +113,7 @@ void Query::relate_quotients() {
   for (size_t k = 0; k < quotients_.size(); ++k) {
     const std::span<const Index> own = quotients_[k].operands();
     for (const Index& other : std::span(quotients_).first(k)) {
-      if (other.operands()[1] != own[1]) continue;
+      if (other.kind() != quotients_[k].kind() || other.operands()[1] != own[1]) continue;
       assume(smt::implies(same(own[0], other.operands()[0]), same(quotients_[k], other)));
     }
   }
@@ -133,7 +142,32 @@ Verdict prove_equal(const Expression& left, const Expression& right, const Predi
         is_undecided = is_undecided || status == Verdict::Status::Unknown;
         return status != Verdict::Status::Refuted;
       });
-  return is_undecided ? Verdict() : prove(left, right, facts);
+  if (is_undecided) return {};
+  // Z3 does much better once a divisor is shown to be positive, by the facts that do not need that.
+  std::array<Expression, 3> parts = {left, right, facts};
+  const auto settle = [&](const IndexNode* node) {
+    if (node->kind != Kind::SignedQuotient) return false;
+    const std::span<const Index> all = indices_of(parts[2]);
+    std::vector<Index> known;
+    std::ranges::copy_if(all, std::back_inserter(known), [](const Index& fact) {
+      return !contains(fact, kinds_of(Kind::SignedQuotient));
+    });
+    const auto [numerator, divisor] = node->pair();
+    const Verdict is_positive = prove(less(0, divisor), Predicate(), Predicate(std::move(known)));
+    if (is_positive.status != Verdict::Status::Proven) return false;
+    const Substitution change = {{node->share(), floor_divide(numerator, divisor)}};
+    for (Expression& part : parts) {
+      part = map_indices(part, [&](const Index& index) { return substitute(index, change); });
+    }
+    return true;
+  };
+  for (bool changed = true; changed;) {
+    std::vector<Index> held;
+    for (const Expression& part : parts)
+      std::ranges::copy(indices_of(part), std::back_inserter(held));
+    changed = std::ranges::any_of(atoms_of(held), settle);
+  }
+  return prove(parts[0], parts[1], std::get<Predicate>(parts[2]));
 }
 
 }  // namespace quorem::symbolic

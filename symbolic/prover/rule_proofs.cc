@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <tuple>
 
 #include "symbolic/prover/smt.h"
 
@@ -13,6 +14,7 @@ using Form = Syntax::Form;
 
 /// With these letters fixed, every rule is linear.
 constexpr std::string_view kConstantLetters = "abcm";
+constexpr std::string_view kAllIntegers = "all integers";
 constexpr int kSmallestConstant = -2;
 constexpr int kLargestConstant = 8;
 
@@ -30,8 +32,10 @@ class RuleEncoder {
                                             smt::number(constant->second), ")\n");
       problem_.shown.emplace_back(symbol, symbol);
     }
+    is_signed_ = rule.text.signed_divisors != Rule::Signed::Nowhere;
     const std::string before = encode(rule.before);
     const std::string assumed = smt::all(std::exchange(positive_divisors_, {}));
+    is_signed_ = rule.text.signed_divisors == Rule::Signed::Throughout;
     const std::string after = encode(rule.after);
     const std::string guard = encode(rule.guard);
 
@@ -56,13 +60,15 @@ class RuleEncoder {
   }
 
   std::string quotient(const std::string& numerator, const std::string& divisor) {
-    positive_divisors_.push_back(less("0", divisor));
-    const auto [entry, is_new] =
-        quotients_.try_emplace({numerator, divisor}, absl::StrCat("quotient", quotients_.size()));
+    if (!is_signed_) positive_divisors_.push_back(less("0", divisor));
+    const auto [entry, is_new] = quotients_.try_emplace(
+        {numerator, divisor, is_signed_}, absl::StrCat("quotient", quotients_.size()));
     if (is_new) {
       problem_.script += smt::declaration(entry->second);
-      problem_.script += smt::assertion(call(
-          "or", {call("<=", {divisor, "0"}), smt::is_quotient(entry->second, numerator, divisor)}));
+      problem_.script += smt::assertion(
+          is_signed_ ? smt::is_signed_quotient(entry->second, numerator, divisor)
+                     : call("or", {call("<=", {divisor, "0"}),
+                                   smt::is_quotient(entry->second, numerator, divisor)}));
     }
     return entry->second;
   }
@@ -91,6 +97,8 @@ class RuleEncoder {
         return call("ite", {call("<=", parts), parts[0], parts[1]});
       case Form::Maximum:
         return call("ite", {call(">=", parts), parts[0], parts[1]});
+      case Form::Select:
+        return call("ite", {truth ? parts[1] : encode(syntax.operands[1]), parts[0], parts[2]});
       case Form::Never:
         return truth ? "false" : "true";
       case Form::Less:
@@ -103,12 +111,14 @@ class RuleEncoder {
       case Form::All:
         parts.emplace_back(truth ? "true" : "false");
         return call(truth ? "and" : "or", parts);
+      default:
+        throw std::logic_error("a rule has a form that the prover does not know");
     }
-    throw std::logic_error("a rule has a form that the prover does not know");
   }
 
   Problem problem_;
-  std::map<std::pair<std::string, std::string>, std::string> quotients_;
+  bool is_signed_ = false;
+  std::map<std::tuple<std::string, std::string, bool>, std::string> quotients_;
   std::vector<std::string> positive_divisors_;
 };
 
@@ -119,6 +129,11 @@ RuleProof describe(const Rule& rule) {
                    std::string(text.after);
   if (text.guard != "True") proof.guard = text.guard;
   if (text.guard_assumes_before) proof.guard = std::string(text.before) + " implies " + proof.guard;
+  if (rule.dual != nullptr) {
+    proof.purpose += text.dual_guard == text.guard
+                         ? " It has a dual."
+                         : absl::StrCat(" Its dual needs `", std::string(text.dual_guard), "`.");
+  }
   return proof;
 }
 
@@ -142,7 +157,7 @@ RuleProof prove_rule_for_small_constants(const Rule& rule, Solver& solver) {
   std::map<char, int> constants;
   RuleProof proof = describe(rule);
   proof.verdict = prove_each(rule, letters, constants, solver);
-  proof.domain = "all integers";
+  proof.domain = kAllIntegers;
   for (const char letter : letters) {
     absl::StrAppend(&proof.domain, letter == letters[0] ? " with " : " and ", kSmallestConstant,
                     " <= ", std::string(1, letter), " <= ", kLargestConstant);
@@ -153,7 +168,7 @@ RuleProof prove_rule_for_small_constants(const Rule& rule, Solver& solver) {
 RuleProof prove_rule(const Rule& rule, Solver& solver) {
   RuleProof proof = describe(rule);
   proof.verdict = solver.refute(RuleEncoder(rule, {}).problem());
-  proof.domain = "all integers";
+  proof.domain = kAllIntegers;
   if (proof.verdict.status != Verdict::Status::Unknown) return proof;
   return prove_rule_for_small_constants(rule, solver);
 }
@@ -162,7 +177,13 @@ std::vector<RuleProof> prove_rules() {
   // Ample, so that a busy machine proves just as much.
   Solver solver(4 * kDefaultTimeout);
   std::vector<RuleProof> proofs;
-  for (const Rule& rule : rules()) proofs.push_back(prove_rule(rule, solver));
+  for (const Rule& rule : rules()) {
+    RuleProof& proof = proofs.emplace_back(prove_rule(rule, solver));
+    if (rule.dual == nullptr || proof.verdict.status != Verdict::Status::Proven) continue;
+    RuleProof dual = prove_rule(*rule.dual, solver);
+    proof.verdict = std::move(dual.verdict);
+    if (dual.domain != kAllIntegers) proof.domain = std::move(dual.domain);
+  }
   return proofs;
 }
 

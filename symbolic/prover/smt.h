@@ -46,4 +46,13 @@ inline std::string is_quotient(const std::string& quotient, const std::string& n
   return call("<=", {multiple, numerator, call("+", {multiple, divisor, number(-1)})});
 }
 
+/// The same for a divisor of any sign. Division by zero gives zero.
+inline std::string is_signed_quotient(const std::string& quotient, const std::string& numerator,
+                                      const std::string& divisor) {
+  const std::string mirrored = is_quotient(quotient, call("-", {numerator}), call("-", {divisor}));
+  return call("or", {all({call(">=", {divisor, "1"}), is_quotient(quotient, numerator, divisor)}),
+                     all({call("<=", {divisor, number(-1)}), mirrored}),
+                     all({equal(divisor, "0"), equal(quotient, "0")})});
+}
+
 }  // namespace quorem::symbolic::smt

@@ -8,7 +8,8 @@ namespace quorem::symbolic {
 class Listeners {
  public:
   static bool present();
-  static void tell(const Derivation& derivation);
+  /// Leaves out the steps that change nothing, and says nothing if the whole changes nothing.
+  static void tell(Derivation derivation);
   static void tell(const RangeStep& step);
 
   /// Hides the listeners while it exists, for trials whose outcome may be thrown away.

@@ -36,13 +36,6 @@ const NamedRules& named_rules() {
 
 }  // namespace
 
-void close_gap(std::vector<Rewrite>& steps, const Expression& reached, const Expression& result,
-               const Predicate& facts) {
-  if (reached == result) return;
-  steps.push_back(
-      {.rule = "regroup", .before = reached, .after = result, .result = result, .facts = facts});
-}
-
 Rewriter::Rewriter(Predicate facts) : facts_(std::move(facts)), domain_(domain_of(facts_)) {}
 
 bool Rewriter::is_known_normal(const Index& index) const {
@@ -66,11 +59,7 @@ Index Rewriter::normalize_atom(const Index& atom) {
   if (const auto found = done_.find(node); found != done_.end()) return found->second.second;
   Index result = atom;
   if (node->kind != Kind::Variable) {
-    const Index first = normalize_sum(node->operands[0]);
-    const Index second = normalize_sum(node->operands[1]);
-    if (first != node->operands[0] || second != node->operands[1]) {
-      result = combine(node->kind, first, second);
-    }
+    result = map_operands(atom, [this](const Index& operand) { return normalize_sum(operand); });
   }
   if (result == atom) {
     if (auto rewritten = apply_first_rule(atom, false, domain_, nullptr)) {
@@ -112,10 +101,7 @@ Index Rewriter::normalize(const Index& index, Steps steps) {
   try {
     Index result = normalize_sum(index);
     if (result != index && !stays_computable(index, result)) return index;
-    if (steps != nullptr && result != index) {
-      close_gap(*steps, normalize_stepwise(index, *steps), result, facts_);
-    }
-    return result;
+    return steps != nullptr && result != index ? normalize_stepwise(index, *steps) : result;
   } catch (const std::overflow_error&) {
     // The normal form does not fit 64 bits, though the expression does.
     if (steps != nullptr) steps->resize(start);
@@ -123,7 +109,7 @@ Index Rewriter::normalize(const Index& index, Steps steps) {
   }
 }
 
-Index Rewriter::use_equalities(Index index, Steps steps) {
+void Rewriter::use_equalities(Index& index, Steps steps) {
   const Rule& rule = named_rules().drop_constant;
   const auto drop = [&](const Index& x, int64_t m) {
     const Interval range = domain_.range(x);
@@ -148,12 +134,11 @@ Index Rewriter::use_equalities(Index index, Steps steps) {
              drop(relation, weight / term.coefficient);
     });
   };
-  if (domain_.relations().empty()) return index;
+  if (domain_.relations().empty()) return;
   while (domain_.constrains(index) &&
          (drop(Index(index), 1) || std::ranges::any_of(domain_.relations(), drop_relation))) {
     index = normalize(index, steps);
   }
-  return index;
 }
 
 bool Rewriter::remove_dependent_quotient(std::span<Index> indices, std::span<const Steps> steps) {
@@ -162,7 +147,7 @@ bool Rewriter::remove_dependent_quotient(std::span<Index> indices, std::span<con
     Rewrite step;
     BoundsContext everywhere;
     Attempt attempt(rule, atom, everywhere, steps.empty() ? nullptr : &step);
-    const auto& [x, c] = IndexNode::of(atom)->operands;
+    const auto [x, c] = IndexNode::of(atom)->pair();
     if (!attempt.exhaustive()({.c = c, .k = value, .x = x})) continue;
     const Substitution change = {{atom, std::get<Index>(attempt.take_result())}};
     for (size_t k = 0; k < indices.size(); ++k) {
@@ -183,7 +168,8 @@ void Rewriter::normalize_together(std::span<Index> indices, std::span<const Step
     for (int round = 0;; ++round) {
       for (size_t k = 0; k < indices.size(); ++k) {
         const Steps own = steps.empty() ? nullptr : steps[k];
-        indices[k] = use_equalities(normalize(indices[k], own), own);
+        indices[k] = normalize(indices[k], own);
+        use_equalities(indices[k], own);
       }
       if (round == kMaxRounds || !remove_dependent_quotient(indices, steps)) return;
     }
@@ -194,8 +180,13 @@ void Rewriter::normalize_together(std::span<Index> indices, std::span<const Step
 
 std::optional<Predicate> Rewriter::decide_exhaustively(const Index& condition, Rewrite* record) {
   if (is_affine(condition) && std::ranges::all_of(domain_.relations(), is_affine)) return {};
+  // What `|` and `select` make is worth a case analysis. A loop's bounds are too common for one.
+  const bool has_cases = condition.terms().size() == 1
+                             ? contains(condition, kPiecewise)
+                             : contains(condition, kinds_of(Kind::Select, Kind::SignedQuotient));
   for (const Rule* rule : named_rules().deciders) {
     Attempt attempt(*rule, condition, domain_, record);
+    if (has_cases) attempt.by_cases();
     if (attempt.exhaustive()({.x = condition})) return std::get<Predicate>(attempt.take_result());
   }
   return std::nullopt;
@@ -217,7 +208,9 @@ std::optional<Predicate> Rewriter::derive_condition(const Index& condition, Step
   if (normal != condition) {
     Index within = condition;
     for (size_t k = start; steps != nullptr && k < steps->size(); ++k) {
-      (*steps)[k].within = std::exchange(within, std::get<Index>((*steps)[k].result));
+      Rewrite& step = (*steps)[k];
+      step.within = std::exchange(within, std::get<Index>(step.result));
+      step.result = Predicate({within});
     }
     return Predicate({normal});
   }
@@ -227,7 +220,10 @@ std::optional<Predicate> Rewriter::derive_condition(const Index& condition, Step
   std::optional<Expression> rewritten = apply_first_rule(condition, true, domain_, record);
   if (!rewritten) rewritten = decide_exhaustively(condition, record);
   if (!rewritten) return std::nullopt;
-  if (step) steps->push_back(std::move(*step));
+  if (step) {
+    step->result = *rewritten;
+    steps->push_back(std::move(*step));
+  }
   return std::get<Predicate>(std::move(*rewritten));
 }
 

@@ -13,12 +13,6 @@ namespace quorem::symbolic {
 /// The steps of a derivation so far, or null where nobody listens.
 using Steps = std::vector<Rewrite>*;
 
-/// Makes a derivation that has reached `reached` end at `result`, so that what is traced and proven
-/// is what is used. The two differ only after a bug, or if conditions absorb one another in a
-/// different order when replayed.
-void close_gap(std::vector<Rewrite>& steps, const Expression& reached, const Expression& result,
-               const Predicate& facts);
-
 /// Applies the rules, innermost atom first, until none applies. The outcome is the normal form.
 class Rewriter {
  public:
@@ -29,7 +23,7 @@ class Rewriter {
   /// of others among them. `steps` is empty, or has an entry for each index.
   void normalize_together(std::span<Index> indices, std::span<const Steps> steps);
   /// The outcome of the first rule that changes the condition `condition >= 0` or its atoms.
-  /// Steps are left for the caller to give a `result`.
+  /// The `result` of each step is what that condition has become.
   std::optional<Predicate> rewrite_condition(const Index& condition, Steps steps);
 
   /// The outcome of `simplify(start)`, which is `work()`, memoised.
@@ -51,7 +45,7 @@ class Rewriter {
 
   std::optional<Predicate> derive_condition(const Index& condition, Steps steps);
   bool remove_dependent_quotient(std::span<Index> indices, std::span<const Steps> steps);
-  Index use_equalities(Index index, Steps steps);
+  void use_equalities(Index& index, Steps steps);
   std::optional<Predicate> decide_exhaustively(const Index& condition, Rewrite* record);
   bool is_known_normal(const Index& index) const;
   Index normalize_sum(const Index& index);
@@ -72,6 +66,15 @@ void normalize_coordinates(std::span<Index> coordinates, Rewriter& rewriter);
 
 /// The normal form of a conjunction.
 Predicate normalize(const Predicate& predicate, Rewriter& rewriter, Steps steps);
+
+/// What `simplify` gives, with no word to the listeners.
+Expression simplest_normal_form(const Expression& expression, Rewriter& rewriter, Steps steps);
+
+/// `expression`, where each signed quotient whose divisor has one sign wherever `facts` hold has
+/// become a plain quotient. Such a quotient must not be used where they do not.
+Expression settle_signs(const Expression& expression, const Predicate& facts, Steps steps);
+/// The same for the facts themselves.
+Predicate settle_signs(const Predicate& facts);
 
 /// Of the forms that each quotient has by `extract-multiple` and `mirror`, picks the one with the
 /// fewest operators. `index` is in normal form. Quotients that `facts` hold stay as they are.

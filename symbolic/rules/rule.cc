@@ -2,8 +2,12 @@
 
 #include <algorithm>
 #include <stdexcept>
+#include <utility>
 
 #include "symbolic/bounds/overflow.h"
+#include "symbolic/expression/logic.h"
+#include "symbolic/expression/traversal.h"
+#include "symbolic/rules/cases.h"
 
 namespace quorem::symbolic {
 namespace {
@@ -15,22 +19,44 @@ void collect_letters(const Syntax& syntax, std::string& letters) {
   for (const Syntax& operand : syntax.operands) collect_letters(operand, letters);
 }
 
-bool is_tried_on(Rule::Subject subject, Kind kind) {
-  switch (subject) {
+void exchange_extrema(Syntax& syntax) {
+  using enum Syntax::Form;
+  if (syntax.form == Minimum || syntax.form == Maximum) {
+    syntax.form = syntax.form == Minimum ? Maximum : Minimum;
+  }
+  for (Syntax& operand : syntax.operands) exchange_extrema(operand);
+}
+
+Expression build_side(const Rule& rule, const Syntax& side, Scope scope) {
+  if (side.is_condition()) return build_predicate(side, scope);
+  const Rule::Signed where = rule.text.signed_divisors;
+  const bool is_signed =
+      where == Rule::Signed::Throughout || (where == Rule::Signed::Before && &side == &rule.before);
+  return build_index(side, scope, is_signed ? Divisors::Signed : Divisors::Positive);
+}
+
+}  // namespace
+
+bool is_tried_on(const Rule& rule, Kind kind) {
+  switch (rule.text.subject) {
     case Rule::Subject::Atom:
       return kind != Kind::Product;
     case Rule::Subject::Quotient:
       return kind == Kind::Quotient;
+    case Rule::Subject::SignedQuotient:
+      return kind == Kind::SignedQuotient;
     case Rule::Subject::Minimum:
       return kind == Kind::Minimum;
     case Rule::Subject::Maximum:
       return kind == Kind::Maximum;
+    case Rule::Subject::Extremum:
+      return kind == Kind::Minimum || kind == Kind::Maximum;
+    case Rule::Subject::Select:
+      return kind == Kind::Select;
     default:
       return false;
   }
 }
-
-}  // namespace
 
 const Index& Bindings::operator[](char letter) const {
   static constexpr std::string_view kLetters = "abckmqrxy";
@@ -52,6 +78,13 @@ Rule::Rule(const Text& text)
       throw std::logic_error("a guard is made of inequalities");
     }
   });
+  if (text.dual_guard.empty()) return;
+  Text exchanged = text;
+  exchanged.guard = std::exchange(exchanged.dual_guard, {});
+  auto made = std::make_shared<Rule>(exchanged);
+  exchange_extrema(made->before);
+  exchange_extrema(made->after);
+  dual = std::move(made);
 }
 
 const Rule& find_rule(std::string_view name) {
@@ -79,13 +112,14 @@ bool Attempt::proves(const Syntax& comparison, Scope scope) {
   Interval range = domain().range(subject);
   int64_t& end = is_flipped ? range.upper : range.lower;
   if (magnitude(end) == kUnbounded || (is_flipped ? end > limit : end < limit)) {
-    if (!exhaustive_ ||
-        !domain().never_negative_by_enumeration(is_flipped ? limit - subject : subject - limit)) {
-      return false;
-    }
+    const bool by_cases = by_cases_ || rule_.text.by_cases;
+    if (!by_cases && !exhaustive_) return false;
+    const Index margin = is_flipped ? limit - subject : subject - limit;
+    if (by_cases) return never_negative(margin, domain().given_facts());
+    if (!domain().never_negative_by_enumeration(margin)) return false;
     end = limit;
   }
-  if (record_ != nullptr && !subject.is_constant()) note(subject, range);
+  if (record_ != nullptr && !subject.is_constant() && !rule_.text.by_cases) note(subject, range);
   return true;
 }
 
@@ -98,36 +132,37 @@ void Attempt::note(const Index& subject, Interval range) {
   record_->evidence.emplace_back(subject, range);
 }
 
-bool Attempt::operator()(const Bindings& bindings) {
+bool Attempt::applies(const Rule& rule, const Bindings& bindings) {
   const auto scope = [&](const Syntax& name) -> const Index& { return bindings[name.name[0]]; };
+  Expression before;
+  const auto is_subject = [&] {
+    before = build_side(rule, backwards_ ? rule.after : rule.before, scope);
+    return folded(before) == subject_;
+  };
+  // Most proposals fail by their guard, but of a rule and its dual, one has the wrong form.
+  const bool has_dual = rule_.dual != nullptr;
+  if (has_dual && !is_subject()) return false;
   if (record_ != nullptr) record_->evidence.clear();
   bool holds = true;
   for_each_comparison(
-      rule_.guard, [&](const Syntax& comparison) { holds = holds && proves(comparison, scope); });
-  if (!holds) return false;
+      rule.guard, [&](const Syntax& comparison) { holds = holds && proves(comparison, scope); });
+  if (!holds || (!has_dual && !is_subject())) return false;
+  result_ = build_side(rule, backwards_ ? rule.before : rule.after, scope);
   const auto is_computable = [this](const Index& after) {
     return stays_computable(subject_, after);
   };
-  if (rule_.before.is_condition()) {
-    const Predicate before = build_predicate(rule_.before, scope);
-    if (!std::ranges::equal(before.conditions(), std::span(&subject_, 1))) return false;
-    result_ = build_predicate(rule_.after, scope);
-    if (!std::ranges::all_of(std::get<Predicate>(result_).conditions(), is_computable))
-      return false;
-    if (record_ != nullptr) record_->before = before;
-  } else {
-    if (build_index(rule_.before, scope) != subject_) return false;
-    result_ = build_index(rule_.after, scope);
-    if (!is_computable(std::get<Index>(result_))) return false;
-    if (record_ != nullptr) record_->before = subject_;
-  }
+  if (!std::ranges::all_of(indices_of(result_), is_computable)) return false;
   if (record_ != nullptr) {
-    record_->rule = rule_.text.name;
+    record_->rule = rule.text.name;
+    record_->before = std::move(before);
     record_->after = result_;
-    for (const char letter : rule_.letters)
-      record_->bindings.emplace_back(letter, bindings[letter]);
+    for (const char letter : rule.letters) record_->bindings.emplace_back(letter, bindings[letter]);
   }
   return true;
+}
+
+bool Attempt::operator()(const Bindings& bindings) {
+  return applies(rule_, bindings) || (rule_.dual != nullptr && applies(*rule_.dual, bindings));
 }
 
 std::optional<Expression> apply_first_rule(const Index& subject, bool is_condition,
@@ -138,7 +173,7 @@ std::optional<Expression> apply_first_rule(const Index& subject, bool is_conditi
   const Kind kind = subject.kind();
   for (const Rule& rule : rules()) {
     const Rule::Subject wanted = rule.text.subject;
-    if (is_condition ? wanted != Rule::Subject::Condition : !is_tried_on(wanted, kind)) continue;
+    if (is_condition ? wanted != Rule::Subject::Condition : !is_tried_on(rule, kind)) continue;
     Attempt attempt(rule, subject, domain, record);
     try {
       if (rule.text.matcher(subject, attempt)) return attempt.take_result();

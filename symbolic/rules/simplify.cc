@@ -2,11 +2,15 @@
 
 #include <algorithm>
 #include <limits>
+#include <memory>
+#include <optional>
 
 #include "quorem/symbolic/movement.h"
+#include "symbolic/expression/traversal.h"
 #include "symbolic/rules/listeners.h"
 #include "symbolic/rules/memo.h"
 #include "symbolic/rules/rewriter.h"
+#include "symbolic/rules/rule.h"
 
 namespace quorem::symbolic {
 namespace {
@@ -16,48 +20,28 @@ bool mentions(const Predicate& facts, const Index& index) {
       facts.conditions(), [&](const Index& fact) { return (support(fact) & support(index)) != 0; });
 }
 
-/// Whether a step's assumptions still follow from the other conditions of `current`. They do not if
-/// its condition has merged with the one that it was simplified by.
-bool is_supported(const Rewrite& step, const Predicate& current, const Predicate& facts) {
-  if (step.facts == facts) return true;
-  std::vector<Index> others(current.conditions().begin(), current.conditions().end());
-  std::erase(others, step.within ? *step.within : std::get<Predicate>(step.before).conditions()[0]);
-  const Predicate known = facts & Predicate(std::move(others));
-  return (known & step.facts) == known;
+bool has_signed_quotient(std::span<const Index> indices) {
+  return std::ranges::any_of(
+      indices, [](const Index& index) { return contains(index, kinds_of(Kind::SignedQuotient)); });
 }
 
-/// Gives each step of a predicate's derivation its result. A step whose condition merged with
-/// another on the way is dropped.
-void complete(Derivation& derivation) {
-  Expression current = derivation.start;
-  std::vector<Rewrite> steps;
-  for (Rewrite& step : derivation.steps) {
-    if (!is_supported(step, std::get<Predicate>(current), derivation.facts)) continue;
-    step.result = replay(step, current);
-    if (step.result == current) continue;
-    current = step.result;
-    steps.push_back(std::move(step));
-  }
-  derivation.steps = std::move(steps);
-}
-
-void close(Derivation& derivation, const Expression& result) {
-  const Expression reached =
-      derivation.steps.empty() ? derivation.start : derivation.steps.back().result;
-  close_gap(derivation.steps, reached, result, derivation.facts);
-}
-
-/// Runs `work(steps)`, and tells the listeners if it changed anything.
-template <typename Value, typename Work>
-Value traced(const Value& start, const Predicate& facts, Rewriter& rewriter, const Work& work) {
-  if (!Listeners::present()) return rewriter.simplified(start, [&] { return work(nullptr); });
+/// Simplifies, and tells the listeners if that changed anything.
+template <typename Value>
+Value traced(const Value& start, const Predicate& given) {
+  std::optional<Predicate> settled;
+  if (has_signed_quotient(given.conditions())) settled = settle_signs(given);
+  const Predicate& facts = settled ? *settled : given;
+  const std::shared_ptr<Rewriter> rewriter = Memo::rewriter(facts);
+  const auto work = [&](Steps steps) {
+    return std::get<Value>(
+        simplest_normal_form(settle_signs(start, facts, steps), *rewriter, steps));
+  };
+  if (!Listeners::present()) return rewriter->simplified(start, [&] { return work(nullptr); });
   Derivation derivation{start, facts, {}};
-  Value result = work(&derivation.steps);
-  if (result != start) {
-    if constexpr (std::is_same_v<Value, Predicate>) complete(derivation);
-    close(derivation, result);
-    Listeners::tell(derivation);
-  }
+  work(&derivation.steps);
+  // What is used is what the steps reach, so that proving them proves it.
+  Value result = derivation.steps.empty() ? start : std::get<Value>(derivation.steps.back().result);
+  Listeners::tell(std::move(derivation));
   return result;
 }
 
@@ -80,27 +64,68 @@ Index normalize_and_shorten(const Index& index, Rewriter& rewriter, Steps steps)
 
 }  // namespace
 
+Expression settle_signs(const Expression& expression, const Predicate& facts, Steps steps) {
+  if (!has_signed_quotient(indices_of(expression))) return expression;
+  BoundsContext domain(facts.conditions());
+  Expression current = expression;
+  const auto settle = [&](const IndexNode* node) {
+    if (node->kind != Kind::SignedQuotient) return false;
+    const Index atom = node->share();
+    Rewrite step{.facts = facts};
+    Attempt attempt(find_rule("divisor-sign"), atom, domain, &step);
+    const auto [x, c] = node->pair();
+    try {
+      attempt.by_cases();
+      if (!attempt({.c = c, .m = 1, .x = x}) && !attempt({.c = c, .m = -1, .x = x})) return false;
+      current = step.result = replay(step, current);
+    } catch (const std::overflow_error&) {
+      return false;  // The quotient stays as it is.
+    }
+    if (steps != nullptr) steps->push_back(std::move(step));
+    return true;
+  };
+  for (Expression held = current; std::ranges::any_of(atoms_of(indices_of(held)), settle);) {
+    held = current;
+  }
+  return current;
+}
+
+Predicate settle_signs(const Predicate& facts) {
+  if (!has_signed_quotient(facts.conditions())) return facts;
+  return std::get<Predicate>(settle_signs(facts, facts, nullptr));
+}
+
+Expression simplest_normal_form(const Expression& expression, Rewriter& rewriter, Steps steps) {
+  if (const auto* index = std::get_if<Index>(&expression)) {
+    return normalize_and_shorten(*index, rewriter, steps);
+  }
+  return normalize(std::get<Predicate>(expression), rewriter, steps);
+}
+
 Interval bounds(const Index& index, const Predicate& facts) {
   if (index.is_constant()) return {index.offset(), index.offset()};
-  Interval range = mentions(facts, index) ? BoundsContext(facts.conditions()).range(index)
-                                          : BoundsContext().range(index);
+  const auto range_of = [](const Index& subject, const Predicate& known) {
+    return mentions(known, subject) ? BoundsContext(known.conditions()).range(subject)
+                                    : BoundsContext().range(subject);
+  };
+  Interval range;
+  if (has_signed_quotient({&index, 1}) || has_signed_quotient(facts.conditions())) {
+    const Predicate known = settle_signs(facts);
+    range = range_of(std::get<Index>(settle_signs(index, known, nullptr)), known);
+  } else {
+    range = range_of(index, facts);
+  }
   if (range.lower == -kUnbounded) range.lower = std::numeric_limits<int64_t>::min();
   return range;
 }
 
 Index simplify(const Index& index, const Predicate& facts) {
-  const bool informed = mentions(facts, index);
-  if (!informed && is_affine(index)) return index;
-  const auto rewriter = informed ? Memo::rewriter(facts) : Memo::rewriter({});
-  return traced(index, facts, *rewriter,
-                [&](Steps steps) { return normalize_and_shorten(index, *rewriter, steps); });
+  if (mentions(facts, index)) return traced(index, facts);
+  return is_affine(index) ? index : traced(index, {});
 }
 
 Predicate simplify(const Predicate& predicate, const Predicate& facts) {
-  if (predicate.is_true() || predicate.is_false()) return predicate;
-  const auto rewriter = Memo::rewriter(facts);
-  return traced(predicate, facts, *rewriter,
-                [&](Steps steps) { return normalize(predicate, *rewriter, steps); });
+  return predicate.is_true() || predicate.is_false() ? predicate : traced(predicate, facts);
 }
 
 void normalize_coordinates(std::span<Index> coordinates, Rewriter& rewriter) {
@@ -115,11 +140,7 @@ void normalize_coordinates(std::span<Index> coordinates, Rewriter& rewriter) {
     steps.push_back(&derivations.emplace_back(Derivation{coordinate, rewriter.facts(), {}}).steps);
   }
   rewriter.normalize_together(coordinates, steps);
-  for (size_t k = 0; k < coordinates.size(); ++k) {
-    Derivation& derivation = derivations[k];
-    close(derivation, coordinates[k]);
-    if (!derivation.steps.empty()) Listeners::tell(derivation);
-  }
+  for (Derivation& derivation : derivations) Listeners::tell(std::move(derivation));
 }
 
 Position simplify(const Position& position) {

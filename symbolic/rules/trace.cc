@@ -1,5 +1,6 @@
 #include "quorem/symbolic/trace.h"
 
+#include "symbolic/expression/traversal.h"
 #include "symbolic/rules/listeners.h"
 
 namespace quorem::symbolic {
@@ -31,7 +32,13 @@ void Listeners::broadcast(void (Listener::*hear)(const Record&), const Record& r
   for (; listener != nullptr; listener = listener->outer_) (listener->*hear)(record);
 }
 
-void Listeners::tell(const Derivation& derivation) {
+void Listeners::tell(Derivation derivation) {
+  // A step changes nothing if its condition is hidden behind a stronger one.
+  Expression current = derivation.start;
+  std::erase_if(derivation.steps, [&](const Rewrite& step) {
+    return std::exchange(current, step.result) == step.result;
+  });
+  if (derivation.steps.empty() || current == derivation.start) return;
   broadcast(&Listener::on_derivation, derivation);
 }
 
@@ -42,22 +49,16 @@ Listeners::Absence::Absence() : hidden_(std::exchange(innermost, nullptr)) {}
 Listeners::Absence::~Absence() { innermost = hidden_; }
 
 Expression replay(const Rewrite& step, const Expression& expression) {
-  if (!step.within && step.before == expression) return step.after;
-  const auto replace_atom = [&](const Index& index) {
-    const auto& before = std::get<Index>(step.before);
-    const auto& after = std::get<Index>(step.after);
-    return index == before ? after : substitute(index, {{before, after}});
+  const auto replace = [&](const Index& index) {
+    return replaced(index, std::get<Index>(step.before), std::get<Index>(step.after));
   };
-  if (const auto* index = std::get_if<Index>(&expression)) return replace_atom(*index);
-  const Index& old = step.within ? *step.within : std::get<Predicate>(step.before).conditions()[0];
-  std::vector<Index> others;
-  bool found = false;
-  for (const Index& condition : std::get<Predicate>(expression).conditions()) {
-    condition == old ? void(found = true) : others.push_back(condition);
+  if (!step.within && std::holds_alternative<Index>(step.before)) {
+    return map_indices(expression, replace);
   }
-  if (!found) return expression;
-  return Predicate(std::move(others)) &
-         (step.within ? Predicate({replace_atom(old)}) : std::get<Predicate>(step.after));
+  const Predicate old = step.within ? Predicate({*step.within}) : std::get<Predicate>(step.before);
+  if ((step.others & old) != std::get<Predicate>(expression)) return expression;
+  return step.others &
+         (step.within ? Predicate({replace(*step.within)}) : std::get<Predicate>(step.after));
 }
 
 }  // namespace quorem::symbolic

@@ -41,7 +41,7 @@ class Parser {
       : text_(text), lexer_(text, Lexer::Alphabet::Python), is_printed_(is_printed) {}
 
   Syntax whole() {
-    Syntax result = conjunction(0);
+    Syntax result = expression(0);
     if (!lexer_.at_end()) fail(lexer_.here(), "expected an operator or the end");
     return result;
   }
@@ -52,7 +52,7 @@ class Parser {
     if (lexer_.take("-")) return make(Form::Negation, start, start, integer(operand(depth + 1)));
     if (lexer_.take("+")) return integer(operand(depth + 1));
     if (lexer_.take("(")) {
-      Syntax inner = conjunction(depth + 1);
+      Syntax inner = expression(depth + 1);
       expect(")");
       return inner;
     }
@@ -137,14 +137,38 @@ class Parser {
     return syntax;
   }
 
-  Syntax conjunction(int depth) {
+  Syntax expression(int depth) {
     const size_t start = lexer_.here();
-    Syntax first = comparison(depth);
-    if (!lexer_.at("and")) return first;
+    Syntax first = junction(Form::Any, depth);
+    const size_t position = lexer_.here();
+    if (!lexer_.take("if")) return first;
+    Syntax test = condition(junction(Form::Any, depth));
+    expect("else");
+    Syntax last = expression(depth + 1);
+    last = first.is_condition() ? condition(std::move(last)) : integer(std::move(last));
+    return make(Form::Select, start, position, std::move(first), std::move(test), std::move(last));
+  }
+
+  /// Operands joined by `or` or by `and`.
+  Syntax junction(Form form, int depth) {
+    const std::string_view word = form == Form::Any ? "or" : "and";
+    const auto next = [&] {
+      return form == Form::Any ? junction(Form::All, depth) : negation(depth);
+    };
+    const size_t start = lexer_.here();
+    Syntax first = next();
+    if (!lexer_.at(word)) return first;
     const size_t position = first.position;
-    Syntax all = make(Form::All, start, position, condition(std::move(first)));
-    while (lexer_.take("and")) append(all, condition(comparison(depth)));
-    return all;
+    Syntax joined = make(form, start, position, condition(std::move(first)));
+    while (lexer_.take(word)) append(joined, condition(next()));
+    return joined;
+  }
+
+  Syntax negation(int depth) {
+    limit(depth);
+    const size_t start = lexer_.here();
+    if (is_printed_ || !lexer_.take("not")) return comparison(depth);
+    return make(Form::Not, start, start, condition(negation(depth + 1)));
   }
 
   Syntax comparison(int depth) {
@@ -153,15 +177,14 @@ class Parser {
     Syntax all = make(Form::All, start, left.position);
     while (true) {
       const size_t position = lexer_.here();
-      if (!lexer_.take_one_of({"!=", "or", "not"}).empty()) {
-        fail(position, "a condition must be comparisons by < <= > >= ==, joined by 'and'");
-      }
-      const std::string_view relation = lexer_.take_one_of({"<=", ">=", "==", "<", ">"});
+      const std::string_view relation = lexer_.take_one_of({"<=", ">=", "==", "!=", "<", ">"});
       if (relation.empty()) return all.operands.empty() ? std::move(left) : std::move(all);
       const Form inequality = relation.ends_with('=') ? Form::LessEqual : Form::Less;
+      const Form form = relation == "=="   ? Form::Equal
+                        : relation == "!=" ? Form::NotEqual
+                                           : inequality;
       Syntax right = integer(sum(depth));
-      append(all, make(relation == "==" ? Form::Equal : inequality, start, position,
-                       integer(std::move(left)), right));
+      append(all, make(form, start, position, integer(std::move(left)), right));
       if (relation.starts_with('>')) std::ranges::reverse(all.operands.back().operands);
       left = std::move(right);
     }
@@ -173,10 +196,10 @@ class Parser {
 
   Syntax extremum(Form form, size_t start, int depth) {
     expect("(");
-    Syntax result = integer(sum(depth));
+    Syntax result = integer(expression(depth));
     expect(",");
     do {
-      result = shallow(make(form, start, start, std::move(result), integer(sum(depth))));
+      result = shallow(make(form, start, start, std::move(result), integer(expression(depth))));
     } while (lexer_.take(","));
     expect(")");
     result.end = lexer_.last_end();
@@ -186,7 +209,8 @@ class Parser {
   Syntax leaf() {
     const size_t start = lexer_.here();
     const std::string_view token = lexer_.skip(lexer_.peek_word());
-    if (token.empty() || token == "and" || (!is_printed_ && (token == "or" || token == "not"))) {
+    const bool is_keyword = token == "or" || token == "not" || token == "if" || token == "else";
+    if (token.empty() || token == "and" || (is_keyword && !is_printed_)) {
       fail(start, "expected a number, a name or '('");
     }
     Syntax syntax = make(Form::Name, start, start);

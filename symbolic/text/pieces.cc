@@ -1,6 +1,7 @@
 #include "symbolic/text/pieces.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "symbolic/expression/digits.h"
 #include "symbolic/expression/polynomial.h"
@@ -37,7 +38,8 @@ std::vector<Index> quotients_in(const Index& sum) {
   std::vector<Index> found;
   for (const Term& term : sum.terms()) {
     for (const IndexNode* factor : factors_of(IndexNode::of(term.atom))) {
-      if (factor->kind == Kind::Quotient && std::ranges::count(found, factor->share()) == 0) {
+      if ((kinds_of(factor->kind) & kQuotients) != 0 &&
+          std::ranges::count(found, factor->share()) == 0) {
         found.push_back(factor->share());
       }
     }
@@ -73,6 +75,61 @@ Piece scaled(Piece::Form form, const Index& subject, const Index& multiplier) {
                               : Piece{1, form, subject, multiplier};
 }
 
+/// `coarse` as a quotient of `fine`, if they have one numerator and a divisor is symbolic.
+std::optional<Fraction> nest_by_size(const Index& coarse, const Index& fine) {
+  if (coarse.kind() != Kind::Quotient || fine.kind() != Kind::Quotient || coarse == fine ||
+      coarse.operands()[1].is_constant() || coarse.operands()[0] != fine.operands()[0]) {
+    return std::nullopt;
+  }
+  const std::optional<Index> ratio = divide_exactly(coarse.operands()[1], fine.operands()[1]);
+  if (!ratio || plain_range(*ratio).lower < 0) return std::nullopt;
+  return Fraction{fine, *ratio};
+}
+
+/// `sum` without the common divisor of its coefficients, and with its last term positive.
+Index primitive_part(const Index& sum) {
+  const int64_t content = std::gcd(Linear(sum).content(), magnitude(sum.offset()));
+  return divide_exactly(sum, sum.terms().back().coefficient > 0 ? content : -content).value_or(sum);
+}
+
+/// Takes out of `rest` the product of two sums that saves the most operators, if one saves any.
+std::optional<Piece> take_product(Index& rest, bool constant_is_free) {
+  if (rest.terms().size() > kMaxArrangedTerms || rest.terms().size() < 2) return std::nullopt;
+  Factors factors;
+  for (const Term& term : rest.terms()) {
+    if (term.atom.kind() != Kind::Product) continue;
+    for (const IndexNode* factor : factors_of(IndexNode::of(term.atom))) {
+      if (std::ranges::count(factors, factor) == 0) factors.push_back(factor);
+    }
+  }
+  std::optional<Piece> best;
+  Index best_rest;
+  int64_t least = terms_cost(rest, constant_is_free);
+  for (const IndexNode* factor : factors) {
+    const Index cofactor = divide_out(rest, factor->share()).quotient;
+    const Index group = primitive_part(cofactor);
+    if (group.kind() != Kind::Sum) continue;
+    const Index own =
+        cofactor.terms().back().coefficient / group.terms().back().coefficient * factor->share();
+    for (const Index& scale : {own, divide_out(rest, group).quotient}) {
+      if (scale.is_constant()) continue;
+      const Index after = rest - scale * group;
+      const int64_t cost =
+          terms_cost(after, constant_is_free) + terms_cost(scale, false) + terms_cost(group, false);
+      if (cost >= least) continue;
+      least = cost;
+      best = scaled(Piece::Form::Group, group, scale);
+      if (best->coefficient < 0 &&
+          std::ranges::any_of(group.terms(), [](const Term& x) { return x.coefficient < 0; })) {
+        best = scaled(Piece::Form::Group, -group, -scale);
+      }
+      best_rest = after;
+    }
+  }
+  if (best) rest = best_rest;
+  return best;
+}
+
 }  // namespace
 
 /// Takes one piece out of a sum.
@@ -93,6 +150,10 @@ std::vector<Fraction> Arranger::fractions(const Index& quotient, const Index& su
     if (const auto nesting = nest(IndexNode::of(quotient), IndexNode::of(term.atom))) {
       all.push_back({nesting->numerator.build(), nesting->divisor});
     }
+  }
+  if (quotient.operands()[1].is_constant()) return all;
+  for (const Index& other : quotients_in(sum)) {
+    if (const auto nested = nest_by_size(quotient, other)) all.push_back(*nested);
   }
   return all;
 }
@@ -144,6 +205,15 @@ Pieces Arranger::arrange(const Index& sum, bool constant_is_free) {
     rest = best.rest;
     settled_.try_emplace(best.quotient, best.fraction);
     used.push_back(best.quotient);
+  }
+  for (bool found = contains(rest, kinds_of(Kind::Product)); found;) {
+    try {
+      const std::optional<Piece> product = take_product(rest, constant_is_free);
+      found = product.has_value();
+      if (product) pieces.list.push_back(*product);
+    } catch (const std::overflow_error&) {
+      break;  // The other products are written as they are held.
+    }
   }
   std::ranges::reverse(pieces.list);
   std::vector<Piece> atoms;

@@ -18,7 +18,7 @@ struct Piece {
   enum class Form : uint8_t {
     Atom,
     Remainder,  // Of the quotient `subject`.
-    Group,      // A sum that is written elsewhere too, as a numerator.
+    Group,      // A sum that is written elsewhere too, as a numerator, or that has a `scale`.
   };
 
   int64_t coefficient = 1;
@@ -35,8 +35,8 @@ struct Pieces {
 };
 
 /// Chooses how the sums of one text are written: puts `%` back wherever that costs no operator,
-/// and writes each quotient one way throughout, so that the text has no more divisions than the
-/// expression.
+/// factors products, and writes each quotient one way throughout, so that the text has no more
+/// divisions than the expression.
 class Arranger {
  public:
   /// `constant_is_free` says that the constant will move to the other side of a comparison.

@@ -1,9 +1,8 @@
 #include "symbolic/text/syntax.h"
 
-#include <map>
-
 #include "quorem/symbolic/parse.h"
 #include "symbolic/expression/linear.h"
+#include "symbolic/expression/logic.h"
 
 namespace quorem::symbolic {
 namespace {
@@ -12,7 +11,7 @@ using Form = Syntax::Form;
 
 class Builder {
  public:
-  explicit Builder(Scope scope) : scope_(scope) {}
+  Builder(Scope scope, Divisors divisors) : scope_(scope), divisors_(divisors) {}
 
   Index index(const Syntax& syntax) {
     if (syntax.form == Form::Number) return syntax.number;
@@ -23,18 +22,25 @@ class Builder {
       return sum.linear.build();
     }
     const Index first = index(syntax.operands[0]);
-    const Index second = index(syntax.operands[1]);
+    const Index second = index(syntax.operands.back());
+    if (syntax.form == Form::Select) return select(predicate(syntax.operands[1]), first, second);
     position_ = syntax.position;
-    if (syntax.form == Form::Quotient) return floor_divide(first, second);
-    if (syntax.form == Form::Remainder) return remainder(first, second);
+    const bool is_signed = divisors_ == Divisors::Signed && !second.is_constant();
+    if (syntax.form == Form::Quotient) {
+      return is_signed ? signed_floor_divide(first, second) : floor_divide(first, second);
+    }
+    if (syntax.form == Form::Remainder) {
+      return is_signed ? signed_remainder(first, second) : remainder(first, second);
+    }
     return syntax.form == Form::Minimum ? minimum(first, second) : maximum(first, second);
   }
 
   Predicate predicate(const Syntax& syntax) {
     std::vector<Index> conditions;
     for_each_comparison(syntax, [&](const Syntax& comparison) {
-      if (comparison.form == Form::Never) {
-        conditions.emplace_back(-1);
+      if (!comparison.is_comparison() || comparison.form == Form::NotEqual) {
+        const Predicate part = compound(comparison);
+        conditions.insert(conditions.end(), part.conditions().begin(), part.conditions().end());
         return;
       }
       Sum sum;
@@ -62,6 +68,25 @@ class Builder {
     }
   };
 
+  /// A condition that is no conjunction of inequalities.
+  Predicate compound(const Syntax& syntax) {
+    const std::vector<Syntax>& operands = syntax.operands;
+    if (syntax.form == Form::Not) return !predicate(operands[0]);
+    if (syntax.form == Form::NotEqual) {
+      const Index left = index(operands[0]);
+      return not_equal(left, index(operands[1]));
+    }
+    if (syntax.form == Form::Select) {
+      const Predicate test = predicate(operands[1]);
+      return (test & predicate(operands[0])) | ((!test) & predicate(operands[2]));
+    }
+    // `False` is a disjunction of nothing.
+    std::vector<Index> options;
+    options.reserve(operands.size());
+    for (const Syntax& operand : operands) options.push_back(folded(predicate(operand)));
+    return unfolded(join(Junction::Any, options));
+  }
+
   void add(Sum& sum, const Syntax& syntax, int64_t factor) {
     if (syntax.form == Form::Name) {
       sum.linear.add(scope_(syntax), factor);
@@ -85,6 +110,7 @@ class Builder {
   }
 
   Scope scope_;
+  Divisors divisors_;
   size_t position_ = 0;
 };
 
@@ -97,7 +123,9 @@ Wanted parse_as(std::string_view text, std::span<const Index> variables, std::st
 
 }  // namespace
 
-Index build_index(const Syntax& syntax, Scope scope) { return Builder(scope).index(syntax); }
+Index build_index(const Syntax& syntax, Scope scope, Divisors divisors) {
+  return Builder(scope, divisors).index(syntax);
+}
 
 void for_each_comparison(const Syntax& condition, absl::FunctionRef<void(const Syntax&)> visit) {
   if (condition.form != Form::All) {
@@ -108,27 +136,29 @@ void for_each_comparison(const Syntax& condition, absl::FunctionRef<void(const S
 }
 
 Predicate build_predicate(const Syntax& syntax, Scope scope) {
-  return Builder(scope).predicate(syntax);
+  return Builder(scope, Divisors::Positive).predicate(syntax);
 }
 
 Index unbounded_variable(std::string_view name) {
   return Index::variable(name, -kUnbounded, kUnbounded);
 }
 
-Expression parse(std::string_view text, std::span<const Index> variables) {
-  const Syntax syntax = parse_syntax(text);
-  std::map<std::string, Index> known;
+Names::Names(std::span<const Index> variables) {
   for (const Index& variable : variables) {
-    if (known.emplace(variable.name(), variable).first->second != variable) {
+    if (known_.emplace(variable.name(), variable).first->second != variable) {
       throw std::invalid_argument("two different variables are named " + variable.name());
     }
   }
-  const auto scope = [&](const Syntax& name) -> const Index& {
-    const auto [entry, is_new] = known.try_emplace(name.name);
-    if (is_new) entry->second = unbounded_variable(name.name);
-    return entry->second;
-  };
-  Builder builder(scope);
+}
+
+const Index& Names::operator()(const Syntax& name) const {
+  const auto [entry, is_new] = known_.try_emplace(name.name);
+  if (is_new) entry->second = unbounded_variable(name.name);
+  return entry->second;
+}
+
+Expression build_expression(const Syntax& syntax, std::string_view text, Scope scope) {
+  Builder builder(scope, Divisors::Signed);
   try {
     if (syntax.is_condition()) return builder.predicate(syntax);
     return builder.index(syntax);
@@ -137,6 +167,11 @@ Expression parse(std::string_view text, std::span<const Index> variables) {
   } catch (const std::invalid_argument& error) {
     throw ParseError(text, builder.position(), error.what());
   }
+}
+
+Expression parse(std::string_view text, std::span<const Index> variables) {
+  const Syntax syntax = parse_syntax(text);
+  return build_expression(syntax, text, Names(variables));
 }
 
 Index parse_index(std::string_view text, std::span<const Index> variables) {

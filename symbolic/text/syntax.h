@@ -2,6 +2,8 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -25,12 +27,16 @@ struct Syntax {
     Remainder,
     Minimum,
     Maximum,
+    Select,  // `first if second else third`, which is a condition if its branches are.
     // Conditions.
     Never,
     Less,
     LessEqual,
     Equal,
+    NotEqual,
     All,  // Of any number of operands, so that with none it is `True`.
+    Any,
+    Not,
   };
 
   Form form = Form::Number;
@@ -44,8 +50,13 @@ struct Syntax {
   size_t end = 0;
 
   bool is_condition() const {
-    return form == Form::Never || form == Form::Less || form == Form::LessEqual ||
-           form == Form::Equal || form == Form::All;
+    if (form == Form::Select) return operands[0].is_condition();
+    return is_comparison() || form == Form::Never || form == Form::All || form == Form::Any ||
+           form == Form::Not;
+  }
+  bool is_comparison() const {
+    return form == Form::Less || form == Form::LessEqual || form == Form::Equal ||
+           form == Form::NotEqual;
   }
 };
 
@@ -59,10 +70,28 @@ Syntax parse_printed(std::string_view text);
 /// What each name stands for. The index must outlive the call that asks.
 using Scope = absl::FunctionRef<const Index&(const Syntax& name)>;
 
-Index build_index(const Syntax& syntax, Scope scope);
+/// Whether a divisor is taken to be positive, as in a rule, or may have any sign.
+enum class Divisors : uint8_t { Positive, Signed };
+
+Index build_index(const Syntax& syntax, Scope scope, Divisors divisors = Divisors::Positive);
 Predicate build_predicate(const Syntax& syntax, Scope scope);
 
-/// Each comparison in a condition.
+/// Gives a name the variable of that name, or else one with no bounds.
+class Names {
+ public:
+  /// Throws std::invalid_argument if two different variables have one name.
+  explicit Names(std::span<const Index> variables);
+
+  const Index& operator()(const Syntax& name) const;
+
+ private:
+  mutable std::map<std::string, Index> known_;
+};
+
+/// The value of `syntax`, which was read from `text`. Throws ParseError.
+Expression build_expression(const Syntax& syntax, std::string_view text, Scope scope);
+
+/// Each operand of a conjunction.
 void for_each_comparison(const Syntax& condition, absl::FunctionRef<void(const Syntax&)> visit);
 
 }  // namespace quorem::symbolic

@@ -1,6 +1,6 @@
 # Makes a test of each `cpp` block of these pages, which must print the `text` block that follows.
 set(tests "")
-foreach(name cpp extending)
+foreach(name cpp extending simplifier)
   set(page ${PROJECT_SOURCE_DIR}/docs/${name}.md)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page})
   file(READ ${page} rest)
@@ -24,6 +24,7 @@ endforeach()
 file(CONFIGURE OUTPUT cpp_docs_test.cc @ONLY CONTENT [[
 #include <gtest/gtest.h>
 #include <quorem/quorem.h>
+#include <quorem/symbolic/formula.h>
 #include <iostream>
 namespace qm = quorem;
 @tests@]])

@@ -65,6 +65,57 @@ class TextMaker {
   std::vector<std::string> made_;
 };
 
+class PiecewiseMaker {
+ public:
+  explicit PiecewiseMaker(Random& random) : random_(random) {}
+
+  std::string integer(int depth) {
+    if (depth == 0 || random_.one_in(8)) {
+      return random_.one_in(4) ? StrCat(random_.between(-5, 9)) : name();
+    }
+    if (!made_.empty() && random_.one_in(5)) return random_.pick(made_);
+    const std::string first = integer(depth - 1);
+    const std::string second = integer(depth - 1);
+    std::string text;
+    switch (random_.between(0, 9)) {
+      case 0:
+      case 1:
+      case 2:
+        text = StrCat(random_.pick<std::string>({"min(", "max("}), first, ", ", second, ")");
+        break;
+      case 3:
+        text = StrCat(first, " if ", condition(depth - 1), " else ", second);
+        break;
+      case 4:
+      case 5:
+        text = first + random_.pick<std::string>({" // ", " % "});
+        text += random_.one_in(4) ? name() : StrCat(random_.pick<int>({2, 3, 4, 6, 8, -2, -3}));
+        break;
+      case 6:
+        text = first + "*" + (random_.one_in(4) ? name() : StrCat(random_.between(-3, 4)));
+        break;
+      default:
+        text = first + random_.pick<std::string>({" + ", " - "}) + second;
+    }
+    return made_.emplace_back("(" + text + ")");
+  }
+
+  std::string condition(int depth) {
+    if (depth > 0 && random_.one_in(8)) return "(not " + condition(depth - 1) + ")";
+    const bool joins = depth > 0 && random_.one_in(2);
+    std::string text = "(" + (joins ? condition(depth - 1) : integer(depth));
+    text += joins ? random_.pick<std::string>({" and ", " or "})
+                  : random_.pick<std::string>({" < ", " <= ", " > ", " >= ", " == ", " != "});
+    return text + (joins ? condition(depth - 1) : integer(depth / 2)) + ")";
+  }
+
+ private:
+  std::string name() { return random_.pick<std::string>({"x", "y", "z"}); }
+
+  Random& random_;
+  std::vector<std::string> made_;
+};
+
 Shape random_factors(Random& random, int64_t count) {
   std::vector<int64_t> sizes(random.between(1, 4), 1);
   for (int64_t prime = 2; count > 1; ++prime) {
@@ -163,6 +214,20 @@ RandomProblem random_problem(uint64_t seed) {
   problem.index = maker.sum(static_cast<int>(random.between(1, 3)));
   problem.predicate = maker.conjunction(random.between(1, 3), 2);
   problem.facts = maker.conjunction(random.pick<int>({0, 0, 1, 1, 2}), 1);
+  return problem;
+}
+
+RandomProblem random_piecewise_problem(uint64_t seed) {
+  Random random(seed);
+  RandomProblem problem;
+  for (const char* name : {"x", "y", "z"}) {
+    const int64_t lower = random.between(-6, 1);
+    problem.variables.declare(StrCat(name, " ", lower, " ", lower + random.between(3, 9)));
+  }
+  PiecewiseMaker maker(random);
+  problem.index = maker.integer(3);
+  problem.predicate = maker.condition(3);
+  problem.facts = random.one_in(3) ? maker.condition(1) : "True";
   return problem;
 }
 

@@ -8,7 +8,7 @@
 #include <thread>
 
 #include "quorem/symbolic/simplify.h"
-#include "symbolic/expression/node.h"
+#include "symbolic/expression/traversal.h"
 #include "tests/heap_use.h"
 #include "tests/symbolic/support.h"
 
@@ -55,11 +55,33 @@ TEST(IndexTest, RefusesWhatHasNoValue) {
   EXPECT_THROW(kLargest * i + i, std::overflow_error);
   EXPECT_THROW(-kLargest * i - i, std::overflow_error);
   EXPECT_THROW(floor_divide(i, 0), std::invalid_argument);
-  EXPECT_THROW(remainder(5, -1), std::invalid_argument);
+  EXPECT_THROW(remainder(5, 0), std::invalid_argument);
   EXPECT_THROW(shared_tower(i, Index::kMaxDepth), std::overflow_error);
   EXPECT_THAT([&] { evaluate(i + 1, {}); },
               ThrowsMessage<std::invalid_argument>(HasSubstr("no value was given for i")));
   EXPECT_EQ(ceil_divide(kLargest, 2), int64_t{1} << 62);
+}
+
+TEST(IndexTest, DividesByEitherSignAsPythonDoes) {
+  EXPECT_EQ(floor_divide(7, -2), -4);
+  EXPECT_EQ(ceil_divide(7, -2), -3);
+  EXPECT_EQ(remainder(7, -2), -1);
+  EXPECT_EQ(signed_floor_divide(7, 0), 0);
+  EXPECT_EQ(signed_remainder(7, 0), 7);
+}
+
+TEST(IndexTest, SelectsAndSignedQuotientsAreLoweredToOtherAtoms) {
+  const Variables v{"x -7 7", "d -3 3"};
+  for (const char* text : {"x // d", "x + 1 if x < d else 3*d"}) {
+    const std::optional<Index> plain = lowered(v.index(text));
+    ASSERT_TRUE(plain.has_value());
+    EXPECT_FALSE(contains(*plain, kinds_of(Kind::Select, Kind::SignedQuotient)));
+    const Syntax before = parse_syntax(text);
+    const Syntax after = parse_syntax(to_string(*plain));
+    for_each_point(v.list(), [&](const Point& point) {
+      ASSERT_EQ(value_at(after, point), value_at(before, point)) << text;
+    });
+  }
 }
 
 TEST(IndexTest, SubstitutesAllAtOnceAndLeavesBoundsAlone) {
@@ -143,6 +165,10 @@ TEST(PredicateTest, DecidesConstantsAndKeepsTheStrongerOfTwins) {
   EXPECT_TRUE(less(2, 3).is_true());
   EXPECT_TRUE((less(3, 3) & v.predicate("i < 3")).is_false());
   EXPECT_EQ(v.predicate("i < 5 and i < 3 and i >= 1"), v.predicate("1 <= i <= 2"));
+  EXPECT_EQ(!!v.predicate("2 <= i < 5"), v.predicate("2 <= i < 5"));
+  EXPECT_EQ(!not_equal(v.index("i"), 3), v.predicate("i == 3"));
+  EXPECT_TRUE((Predicate() | v.predicate("i < 3")).is_true());
+  EXPECT_TRUE((!Predicate()).is_false());
   EXPECT_TRUE(evaluate(equal(v.index("i % 4"), 1), {{v.index("i"), 5}}));
 }
 

@@ -151,5 +151,26 @@ TEST(IndexMapTest, ALongChainStaysRightUntilItIsTooDeep) {
               ThrowsMessage<std::overflow_error>(HasSubstr("nested more than")));
 }
 
+TEST(IndexMapTest, SourceCoordinatesAreDigitsAndAgreeWithTheAddress) {
+  const IndexMap tiles({2, 3, 2, 4}, {Permute{{0, 2, 1, 3}}, Reshape{{4, 12}}});
+  EXPECT_EQ(to_string(tiles.source_coordinates()), "(i0 // 2, i1 // 4, i0 % 2, i1 % 4)");
+  for (uint64_t seed = 0; seed < 60; ++seed) {
+    const Chain chain = random_chain(seed);
+    const IndexMap map(chain.source, chain.movements);
+    const std::vector<Index> element = map.source_coordinates();
+    const std::vector<int64_t> addresses = addresses_of(chain);
+    for (int64_t place = 0; place < std::ssize(addresses); place += 3) {
+      if (addresses[place] < 0) continue;
+      Substitution point;
+      const std::vector<Index> cell = unflatten(place, map.shape());
+      for (size_t k = 0; k < cell.size(); ++k) point.emplace_back(map.coordinates()[k], cell[k]);
+      const std::vector<Index> truth = unflatten(addresses[place], chain.source);
+      for (size_t k = 0; k < truth.size(); ++k) {
+        ASSERT_EQ(substitute(element[k], point), truth[k]) << to_string(chain);
+      }
+    }
+  }
+}
+
 }  // namespace
 }  // namespace quorem::symbolic

@@ -3,7 +3,6 @@
 #include "quorem/symbolic/prove.h"
 #include "quorem/symbolic/simplify.h"
 #include "symbolic/expression/node.h"
-#include "symbolic/rules/rewriter.h"
 #include "tests/symbolic/support.h"
 
 namespace quorem::symbolic {
@@ -69,16 +68,6 @@ TEST(VerifierTest, CatchesAFaultInPuttingThePartBack) {
   simplify(v.index("i + j // 4"));
   Derivation derivation = recorder.derivations.at(0);
   derivation.steps.at(0).result = v.index("i + 1");
-  Verifier verifier;
-  EXPECT_THROW(verifier.on_derivation(derivation), ProofError);
-}
-
-TEST(VerifierTest, CatchesAResultThatItsStepsDoNotReach) {
-  const Variables v{"i 0 9"};
-  Derivation derivation{v.predicate("2 <= i < 5"), {}, {}};
-  const Predicate lost_mask = v.predicate("i < 5");
-  close_gap(derivation.steps, derivation.start, lost_mask, {});
-  EXPECT_EQ(std::get<Predicate>(replay(derivation.steps.at(0), derivation.start)), lost_mask);
   Verifier verifier;
   EXPECT_THROW(verifier.on_derivation(derivation), ProofError);
 }

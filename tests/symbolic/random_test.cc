@@ -2,7 +2,10 @@
 
 #include <gtest/gtest.h>
 
+#include "quorem/symbolic/formula.h"
 #include "quorem/symbolic/simplify.h"
+#include "symbolic/bounds/divisors.h"
+#include "symbolic/rules/rule.h"
 #include "tests/symbolic/support.h"
 
 namespace quorem::symbolic {
@@ -18,6 +21,23 @@ std::string describe(uint64_t seed, const RandomProblem& problem) {
   return text;
 }
 
+/// Where the steps that were heard lead from `start`.
+Expression replayed(const Recorder& recorder, Expression start) {
+  for (const Derivation& derivation : recorder.derivations) {
+    for (const Rewrite& step : derivation.steps) {
+      start = replay(step, start);
+      EXPECT_TRUE(start == step.result) << step.rule;
+      EXPECT_NO_THROW(find_rule(step.rule));
+    }
+  }
+  return start;
+}
+
+/// Every other problem is piecewise.
+RandomProblem problem_for(uint64_t seed) {
+  return seed % 2 == 0 ? random_problem(seed / 2) : random_piecewise_problem(seed / 2);
+}
+
 /// Simplifies with and without a listener, and replays what it heard.
 template <typename Value>
 Value simplify_and_replay(const Value& start, const Predicate& facts) {
@@ -25,22 +45,14 @@ Value simplify_and_replay(const Value& start, const Predicate& facts) {
   EXPECT_EQ(simplify(result, facts), result) << "simplifying twice changed " << start;
   Recorder recorder;
   EXPECT_EQ(simplify(start, facts), result) << "listening changed " << start;
-  Expression current = start;
-  for (const Derivation& derivation : recorder.derivations) {
-    for (const Rewrite& step : derivation.steps) {
-      current = replay(step, current);
-      EXPECT_TRUE(current == step.result) << step.rule;
-      EXPECT_NE(step.rule, "regroup") << "the steps fell short of the result";
-    }
-  }
-  EXPECT_EQ(std::get<Value>(current), result) << "replaying " << start;
+  EXPECT_EQ(std::get<Value>(replayed(recorder, start)), result) << "replaying " << start;
   return result;
 }
 
 TEST(RandomTest, IndicesAgreeWithEnumeration) {
   static uint64_t seed = 0;
   for (const uint64_t end = seed + kCases; seed < end && !HasFailure(); ++seed) {
-    const RandomProblem problem = random_problem(seed);
+    const RandomProblem problem = problem_for(seed);
     SCOPED_TRACE(problem.index + ": " + describe(seed, problem));
     const Index index = problem.variables.index(problem.index);
     const Predicate facts = problem.variables.predicate(problem.facts);
@@ -57,13 +69,14 @@ TEST(RandomTest, IndicesAgreeWithEnumeration) {
         ++wrong;
     });
     EXPECT_EQ(wrong, 0) << result << " in " << range;
+    EXPECT_LE(complexity(result).divisions, complexity(index).divisions) << result;
   }
 }
 
 TEST(RandomTest, PredicatesAgreeWithEnumeration) {
   static uint64_t seed = 0;
   for (const uint64_t end = seed + kCases; seed < end && !HasFailure(); ++seed) {
-    const RandomProblem problem = random_problem(seed);
+    const RandomProblem problem = problem_for(seed);
     SCOPED_TRACE(problem.predicate + ": " + describe(seed, problem));
     const Predicate result = simplify_and_replay(problem.variables.predicate(problem.predicate),
                                                  problem.variables.predicate(problem.facts));
@@ -78,6 +91,35 @@ TEST(RandomTest, PredicatesAgreeWithEnumeration) {
       }
     });
     EXPECT_EQ(wrong, 0) << result;
+  }
+}
+
+TEST(RandomTest, AFormulaIsNeverLargerThanItsInputAndAgreesWithEnumeration) {
+  static uint64_t seed = 0;
+  for (const uint64_t end = seed + kCases / 8; seed < end && !HasFailure(); ++seed) {
+    const RandomProblem problem = problem_for(seed);
+    const Predicate facts = problem.variables.predicate(problem.facts);
+    for (const std::string& text : {problem.index, problem.predicate}) {
+      SCOPED_TRACE(text + ": " + describe(seed, problem));
+      const Formula input = Formula::parse(text, problem.variables.list());
+      const Recorder recorder;
+      const Formula result = simplify(input, facts);
+      EXPECT_TRUE(with_signed_divisors(replayed(recorder, input.value())) == result.value());
+      // The text is measured, by reading it again.
+      const std::string shown = to_string(result);
+      const Complexity cost = complexity(Formula::parse(shown));
+      EXPECT_LE(cost.divisions, complexity(input).divisions) << shown;
+      EXPECT_LE(cost.operators, complexity(input).operators) << shown;
+      const Syntax written = parse_syntax(text);
+      const Syntax assumed = parse_syntax(problem.facts);
+      const Syntax simplified = parse_syntax(shown);
+      int wrong = 0;
+      for_each_point(problem.variables.list(), [&](const Point& point) {
+        if (value_at(assumed, point) == 0) return;
+        wrong += value_at(simplified, point) != value_at(written, point) ? 1 : 0;
+      });
+      EXPECT_EQ(wrong, 0) << shown;
+    }
   }
 }
 

@@ -29,6 +29,14 @@ std::vector<Syntax*> parts_of(Syntax& syntax, const std::set<Form>& forms) {
   return found;
 }
 
+std::vector<Rule> rules_and_duals() {
+  std::vector<Rule> all(rules().begin(), rules().end());
+  for (const Rule& rule : rules()) {
+    if (rule.dual != nullptr) all.push_back(*rule.dual);
+  }
+  return all;
+}
+
 Syntax plus(const Syntax& syntax, int64_t amount) {
   return {.form = Form::Sum, .operands = {syntax, {.number = amount}}};
 }
@@ -45,7 +53,7 @@ TEST(RuleProofsTest, EveryRuleHoldsForAllIntegers) {
 TEST(RuleProofsTest, DroppingOrLooseningAnyPartOfAGuardIsRefuted) {
   Solver solver(kDefaultTimeout);
   int mutants = 0;
-  for (Rule rule : rules()) {
+  for (Rule rule : rules_and_duals()) {
     for (Syntax* comparison : parts_of(rule.guard, {Form::Less, Form::LessEqual})) {
       const Syntax original = *comparison;
       comparison->operands[1] = plus(original.operands[1], 1);
@@ -61,7 +69,7 @@ TEST(RuleProofsTest, DroppingOrLooseningAnyPartOfAGuardIsRefuted) {
 
 TEST(RuleProofsTest, ShiftingAnyConstantOrLetterIsRefuted) {
   Solver solver(kDefaultTimeout);
-  for (Rule rule : rules()) {
+  for (Rule rule : rules_and_duals()) {
     for (Syntax* side : {&rule.before, &rule.after}) {
       for (Syntax* leaf : parts_of(*side, {Form::Number, Form::Name})) {
         const Syntax original = *leaf;

@@ -4,6 +4,8 @@
 
 #include <set>
 
+#include "quorem/symbolic/formula.h"
+#include "quorem/symbolic/prove.h"
 #include "symbolic/rules/rule.h"
 #include "tests/symbolic/support.h"
 
@@ -63,6 +65,19 @@ const std::vector<Example>& examples() {
       {{"i 0 9"}, "max(i - 3, 0)", "i - 3", "i >= 3"},
       {{"i 0 9", "n 0 20"}, "i < min(n, 10)", "i < n"},
       {{"i 0 9", "n 0 20"}, "i >= max(n - 4, -1)", "i - n >= -4"},
+      // Minima, maxima and selects.
+      {{"a 0 9", "b 0 9", "c 0 9"}, "min(min(c, 7), min(b, a))", "min(a, b, c, 7)"},
+      {{"a 0 9", "b 0 9", "c 0 9"}, "max(4*a + c, 4*b + c + 8)", "4*max(a, b + 2) + c"},
+      {{"a 0 9", "b 0 9"}, "min(-a, -b)", "-max(a, b)"},
+      {{"a 0 9", "b 0 9", "c 0 9"}, "max(min(max(a, b), c) - 1, b)", "max(min(a, c) - 1, b)"},
+      {{"a 0 9", "b 0 9"}, "a if a < 10 else b", "a"},
+      {{"a 0 9", "b 0 9"}, "a if a > 9 else b", "b"},
+      {{"a 0 9", "b 0 9"}, "a + 2 if b < 4 else a + 5", "a + (2 if b < 4 else 5)"},
+      {{"a 0 9", "b 0 9"}, "a < b or a >= b", "True"},
+      // Divisors of either sign.
+      {{"x 0 9", "d -4 4"}, "(d*x + 1) // d", "x", "d >= 2"},
+      {{"x 0 9", "d -4 4"}, "(d*x + 1) // d", "x - 1", "d <= -1"},
+      {{"x 0 9", "d -4 4"}, "(d*x + 1) // d", "x + 1 // d", "d != 0"},
       // Facts.
       {{"i 0 8"}, "i % 3", "i - 3", "i // 3 == 1"},
       {{"i 0 29"}, "5*(i % 3) + i // 3", "i // 3", "i % 3 == 0"},
@@ -83,6 +98,36 @@ const std::vector<Example>& examples() {
   return all;
 }
 
+/// For the search, which starts from the text.
+const std::vector<Example>& formula_examples() {
+  const std::vector<std::string> abc = {"a -9 9", "b -9 9", "c -9 9"};
+  static const std::vector<Example> all = {
+      {{"a 0 999"}, "a % 64 % 5", "a % 64 % 5"},
+      {{"a 0 999", "b 0 3"}, "a % 64 % 5 + (4*a + b) % 4", "b + a % 64 % 5"},
+      {{"a 0 99"}, "(a // 7 + 1) // 2 + 3", "(a + 49) // 14"},
+      {{"a 0 99"}, "a // 3 == 1", "a // 3 == 1"},
+      {{"a 0 99"}, "(a + 1) // 4", "a // 4", "a % 2 == 0"},
+      {{"a 0 99"}, "a % 4 == 1 and a % 6 == 3", "a % 12 == 9"},
+      {{"a 0 99"}, "(a + 5) % 7 != 2", "a % 7 != 4"},
+      {{"a 0 99", "n 1 5", "m 1 4"}, "a % n + a // n % m*n", "a % (m*n)"},
+      {abc, "a*b + a*c + b + c", "(a + 1)*(b + c)"},
+      {abc, "min(a // 3 + 1, b // 3)", "min(a + 3, b) // 3"},
+      {abc, "min(a + b, c + 1) - b", "min(a, c - b + 1)"},
+      {abc, "max(min(a, c), min(b, c))", "min(max(a, b), c)"},
+      {abc, "max(a, b) + min(b, a) - a", "b"},
+      {abc, "min(2*a + 6, b) - min(2*a, b - 1)", "max(min(b - 2*a, 6), 1)"},
+      {abc, "max(min(a, 4), -2) == 1", "a == 1"},
+      {abc, "a < c and b < c", "max(a, b) < c"},
+      {abc, "a < 2 or (b < c and a >= 2)", "a < 2 or b < c"},
+      {abc, "b if a < b else a", "max(a, b)"},
+      {abc, "(1 if a < b else 4) + (c if a < b else 2)", "c + 1 if a < b else 6"},
+      // The test of a divisor stays, and stays first.
+      {abc, "a // b if b != 0 else 0", "a // b if b != 0 else 0"},
+      {abc, "b != 0 and a // b >= 2", "b != 0 and a // b >= 2"},
+  };
+  return all;
+}
+
 Variables declare(const Example& example) {
   Variables declared;
   for (const std::string& declaration : example.variables) declared.declare(declaration);
@@ -96,11 +141,16 @@ std::string simplified(const Example& example, const std::string& text) {
       parse(text, v.list()));
 }
 
-TEST(SimplifyTest, GivesTheExpectedTextWhichIsRightEverywhere) {
-  for (const Example& example : examples()) {
+std::string shortest(const Example& example, const std::string& text) {
+  const Variables v = declare(example);
+  return to_string(simplify(Formula::parse(text, v.list()), v.predicate(example.facts)));
+}
+
+void check_examples(const std::vector<Example>& all, decltype(simplified)& simplest) {
+  for (const Example& example : all) {
     SCOPED_TRACE(example.input);
-    EXPECT_EQ(simplified(example, example.input), example.output);
-    EXPECT_EQ(simplified(example, example.output), example.output);
+    EXPECT_EQ(simplest(example, example.input), example.output);
+    EXPECT_EQ(simplest(example, example.output), example.output);
     const Syntax input = parse_syntax(example.input);
     const Syntax output = parse_syntax(example.output);
     const Syntax facts = parse_syntax(example.facts);
@@ -111,8 +161,37 @@ TEST(SimplifyTest, GivesTheExpectedTextWhichIsRightEverywhere) {
   }
 }
 
+TEST(SimplifyTest, GivesTheExpectedTextWhichIsRightEverywhere) {
+  check_examples(examples(), simplified);
+}
+
+TEST(SimplifyTest, TheSearchFindsTheShortestText) { check_examples(formula_examples(), shortest); }
+
+TEST(SimplifyTest, EveryStepOfTheSearchIsProven) {
+  const Verifier verifier(Timeout(20000));
+  for (const Example& example : formula_examples()) shortest(example, example.input);
+  EXPECT_GT(verifier.proven(), 20);
+  EXPECT_THAT(verifier.unchecked(), ElementsAre());
+}
+
+TEST(SimplifyTest, AnyNestOfOneChainHasOneNormalForm) {
+  const Variables v{"a 0 99", "b 0 99", "c 0 99"};
+  Random random(1);
+  for (int count = 0; count < 50; ++count) {
+    std::vector<Index> parts = {v.index("a"), v.index("b + 1"), v.index("c // 2"),       40,
+                                50,           v.index("a + 3"), v.index("max(b, c) - 7")};
+    while (parts.size() > 1) {
+      random.shuffle(parts);
+      parts[0] = minimum(parts[0], parts.back());
+      parts.pop_back();
+    }
+    EXPECT_EQ(to_string(simplify(parts[0])), "min(a, b + 1, c // 2, max(b, c) - 7, 40)");
+  }
+}
+
 TEST(SimplifyTest, EveryRuleHasAnExample) {
   Recorder recorder;
+  for (const Example& example : formula_examples()) shortest(example, example.input);
   for (const Example& example : examples()) simplified(example, example.input);
   std::set<std::string_view> used;
   for (const Derivation& derivation : recorder.derivations) {

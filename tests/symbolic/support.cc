@@ -10,6 +10,7 @@ namespace {
 using Integers = std::vector<int64_t>;
 
 int64_t floored(int64_t numerator, int64_t divisor) {
+  if (divisor == 0) return 0;
   return (numerator - ((numerator % divisor) + divisor) % divisor) / divisor;
 }
 
@@ -75,6 +76,11 @@ int64_t value_at(const Syntax& syntax, const Point& point) {
     for (const Syntax& operand : syntax.operands) total += value_at(operand, point);
     return syntax.form == Sum ? total : static_cast<int64_t>(total == std::ssize(syntax.operands));
   }
+  const auto holds = [&](const Syntax& operand) { return value_at(operand, point) != 0; };
+  if (syntax.form == Any) return static_cast<int64_t>(std::ranges::any_of(syntax.operands, holds));
+  if (syntax.form == Not) return static_cast<int64_t>(!holds(syntax.operands[0]));
+  if (syntax.form == Select)
+    return value_at(syntax.operands[holds(syntax.operands[1]) ? 0 : 2], point);
   const int64_t a = value_at(syntax.operands[0], point);
   if (syntax.form == Negation) return -a;
   const int64_t b = value_at(syntax.operands[1], point);
@@ -89,6 +95,8 @@ int64_t value_at(const Syntax& syntax, const Point& point) {
       return std::min(a, b);
     case Maximum:
       return std::max(a, b);
+    case NotEqual:
+      return static_cast<int64_t>(a != b);
     default:
       return static_cast<int64_t>(syntax.form == Less    ? a < b
                                   : syntax.form == Equal ? a == b

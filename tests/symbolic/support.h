@@ -88,6 +88,10 @@ struct RandomProblem {
 /// Over a few small variables, some negative, some bounded by symbolic sizes.
 RandomProblem random_problem(uint64_t seed);
 
+/// The same, with short texts that are rich in `min`, `max`, selects, `or`, `not`, `!=` and
+/// divisors of any sign.
+RandomProblem random_piecewise_problem(uint64_t seed);
+
 struct Chain {
   Shape source;
   std::vector<Movement> movements;

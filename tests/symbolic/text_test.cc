@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 
+#include "quorem/symbolic/formula.h"
 #include "tests/symbolic/support.h"
 
 namespace quorem::symbolic {
@@ -35,6 +36,13 @@ TEST(PrintTest, WritesAsAPersonWould) {
                            "1 <= i < 5 and j % 2 == 0",
                            "i < n",
                            "i == j",
+                           "i != j",
+                           "i < 3 or j >= 5",
+                           "(i >= 2 and j < 4) or k == 7",
+                           "i + 1 if i < j else 2*j",
+                           "min(i, j, 8)",
+                           "i // -3",
+                           "k*(i - j)",
                            "i >= -3",
                            "True",
                            "False",
@@ -52,8 +60,9 @@ TEST(PrintTest, AnAddressSharesDivisionsWithItsValidity) {
 }
 
 TEST(PrintTest, TextThatIsNotSimplifiedKeepsItsValue) {
-  for (uint64_t seed = 0; seed < 200; ++seed) {
-    const RandomProblem problem = random_problem(seed);
+  for (uint64_t seed = 0; seed < 400; ++seed) {
+    const RandomProblem problem =
+        seed < 200 ? random_problem(seed) : random_piecewise_problem(seed);
     for (const std::string& text : {problem.index, problem.predicate}) {
       const Syntax written = parse_syntax(text);
       const Syntax printed = parse_syntax(reprinted(text));
@@ -62,6 +71,31 @@ TEST(PrintTest, TextThatIsNotSimplifiedKeepsItsValue) {
       });
     }
   }
+}
+
+TEST(FormulaTest, KeepsTheTextAndIsWalkedAsItIsWritten) {
+  const Variables v{"i 0 9"};
+  const Formula formula = Formula::parse("(i + i) % 4 if not i > 2 else -1", v.list());
+  EXPECT_EQ(to_string(formula), "(i + i) % 4 if not i > 2 else -1");
+  EXPECT_EQ(complexity(formula), (Complexity{1, 5}));
+  ASSERT_EQ(formula.op(), Formula::Operator::Select);
+  const std::vector<Formula> parts = formula.operands();
+  EXPECT_EQ(parts[0].op(), Formula::Operator::Remainder);
+  EXPECT_EQ(std::get<Index>(parts[0].operands()[0].value()), v.index("2*i"));
+  EXPECT_EQ(std::get<Predicate>(parts[1].value()), v.predicate("i <= 2"));
+  EXPECT_EQ(parts[2].op(), Formula::Operator::Constant);
+  EXPECT_EQ(std::get<Index>(substitute(formula, {{v.index("i"), 1}})), 2);
+}
+
+TEST(FormulaTest, CRoundsDownOnlyWhereItMustAndAFunctionStaysShort) {
+  const Variables v{"i 0 9", "x -9 9"};
+  EXPECT_EQ(to_c(Formula::parse("i // 4 + x // 4", v.list())), "i / 4 + (x / 4 - (x % 4 < 0))");
+  EXPECT_EQ(to_c(Formula::parse("x % 4", v.list()), v.predicate("x >= 0")), "x % 4");
+  const Formula nested = Formula::parse(repeated("min(x + ", 40) + "i" + repeated(", 7)", 40));
+  EXPECT_THROW(to_c(nested), std::length_error);
+  EXPECT_LT(to_c_function(nested, "f").size(), 4000);
+  EXPECT_THROW(to_c(Formula::parse("long + 1")), std::invalid_argument);
+  EXPECT_THROW(to_c_function(nested, "f() {} int g"), std::invalid_argument);
 }
 
 TEST(ParseTest, FollowsPythonsPrecedence) {
@@ -79,13 +113,17 @@ TEST(ParseTest, ErrorsSayWhatAndWhere) {
       {"(i + 1", "expected ')' at column 7\n  (i + 1\n        ^"},
       {"größe / 2", "division is written '//' at column 7"},
       {"i j", "expected an operator or the end at column 3"},
-      {"1 + i // 0", "divisor must be positive, not 0 at column 7"},
+      {"1 + i // 0", "divisor must not be zero at column 7"},
       {"4i", "expected a whole number at column 1"},
       {"9223372036854775808", "does not fit 64 bits at column 1"},
       {"1 + 4294967296*4294967296", "overflows 64 bits at column 15"},
       {"i + (j < 2)", "expected an integer, not a condition at column 6"},
       {"i and j < 2", "expected a condition, not an integer at column 1"},
-      {"i != 2", "joined by 'and' at column 3"},
+      {"i if i < 2", "expected 'else' at column 11"},
+      {"i if i < 2 else i < 3", "expected an integer, not a condition"},
+      {"not i", "expected a condition, not an integer at column 5"},
+      {repeated("not ", 100000) + "True", "nested more than 200 deep"},
+      {repeated("1 if True else ", 100000) + "2", "nested more than 200 deep"},
       {"min(i)", "expected ',' at column 6"},
       {repeated("(", 100000), "nested more than 200 deep at column 202"},
       {repeated("-", 100000) + "1", "nested more than 200 deep"},

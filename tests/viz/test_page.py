@@ -67,7 +67,7 @@ def test_it_opens_on_a_map_whose_cells_read_what_numpy_reads(show):
         source = [int(part) for part in np.unravel_index(expected[cell], (2, 3, 4))]
         page.hover(f'.result-grid [data-cell="{cell[0]},{cell[1]}"]')
         expect(page.locator(".answer")).to_have_text(f"reads %0{source}")
-        expect(page.locator(".working b")).to_have_text(str(expected[cell]))
+        expect(page.locator(".working b")).to_have_text([*map(str, source), str(expected[cell])])
         chosen = page.locator(".source-grid .chosen")
         expect(chosen).to_have_attribute("data-cell", ",".join(map(str, source)))
 
@@ -75,7 +75,8 @@ def test_it_opens_on_a_map_whose_cells_read_what_numpy_reads(show):
     ((row, column),) = np.argwhere(expected == 14)
     expect(page.get_by_label("Coordinates")).to_have_value(f"{row}, {column}")
     page.locator(".result-grid").press("ArrowDown")
-    expect(page.locator(".working b")).to_have_text(str(expected[row + 1, column]))
+    expect(page.locator(".working b").last).to_have_text(str(expected[row + 1, column]))
+    expect(page.locator(".movements .element").last).to_have_text("[i1 // 4, i0, i1 % 4]")
     page.click(".movements >> text=permute(1, 0, 2)")
     expect(page.locator(".grids h3").last).to_have_text("View (3, 2, 4)")
 
@@ -213,7 +214,9 @@ def test_a_trace_that_an_earlier_release_saved_opens(show):
         assert seen["steps"] == [terminal_marks(*pair) for pair in pairs]
     page.click(".tabs >> text=Map")
     page.get_by_label("Coordinates").fill("1, 2")
-    expect(page.locator(".working code")).to_have_text("𝑛*i1 + 𝑛 - i0 - 1 → 5*2 + 5 - 1 - 1 → 13")
+    expect(page.locator(".working code").last).to_have_text(
+        "𝑛*i1 + 𝑛 - i0 - 1 → 5*2 + 5 - 1 - 1 → 13"
+    )
 
 
 def test_a_large_view_is_sliced_and_tells_padding_from_broadcast(show):

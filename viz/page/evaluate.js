@@ -15,6 +15,7 @@ const BINARY = {
   '>': (left, right) => left > right,
   '>=': (left, right) => left >= right,
   '==': (left, right) => left === right,
+  '!=': (left, right) => left !== right,
   'min': Math.min,
   'max': Math.max,
 };
@@ -43,6 +44,10 @@ function evaluate({ operation, operands }, values) {
       return operands.reduce((sum, term) => exact(sum + evaluate(term, values)), 0);
     case 'and':
       return Number(operands.every((operand) => evaluate(operand, values)));
+    case 'or':
+      return Number(operands.some((operand) => evaluate(operand, values)));
+    case 'if':
+      return evaluate(operands[evaluate(operands[1], values) ? 0 : 2], values);
     case ':=':
       values.set(operands[0].operation, evaluate(operands[1], values));
       return evaluate(operands[0], values);

@@ -129,7 +129,7 @@ QUOREM_FIELDS(Origin, line, operation, scope, pass)
 QUOREM_FIELDS(Rule, name, before, after, guard, purpose)
 QUOREM_GROWN_FIELDS(GraphNode, (origin), name, operation, operands, dtype, shape, roles, line,
                     storage, reason)
-QUOREM_FIELDS(View, operation, line, shape, address, valid)
+QUOREM_GROWN_FIELDS(View, (coordinates), operation, line, shape, address, valid)
 QUOREM_FIELDS(Bound, expression, lower, upper)
 QUOREM_FIELDS(Rewrite, before, after, bindings, bounds, facts, proof)
 QUOREM_FIELDS(Step, kind, name, line, tensor, coordinates, valid, divisions, operators, rewrite,

@@ -240,7 +240,8 @@ std::vector<record::View> describe_views(const graph::Program& program, const Ro
   const auto add = [&](const Hop& hop) {
     const symbolic::IndexMap map(program.steps[route.hops.back().number].shape, movements);
     views.push_back({operation_of(program, hop), hop.line, texts(map.shape()),
-                     to_string(map.index(), map.valid()), to_string(map.valid())});
+                     to_string(map.index(), map.valid()), to_string(map.valid()),
+                     texts(map.source_coordinates())});
   };
   add(route.hops.back());
   for (size_t place = route.hops.size() - 1; place-- > 0;) {

@@ -73,6 +73,8 @@ struct View {
   Texts shape;
   std::string address;
   std::string valid;
+  /// One for each axis of the source. Older traces have none.
+  Texts coordinates;
 };
 
 struct Bound {

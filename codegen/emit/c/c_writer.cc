@@ -10,6 +10,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/substitute.h"
 #include "quorem/symbolic/simplify.h"
+#include "symbolic/expression/traversal.h"
 
 namespace quorem::codegen {
 namespace {
@@ -153,7 +154,8 @@ size_t Writer::place_for(const Index& atom) const {
   size_t depth = 0;
   for (const Index& operand : atom.operands()) {
     for (const symbolic::Term& term : operand.terms()) {
-      depth = std::max(depth, depth_of(term.atom).value());
+      // An atom that was lowered to others has no name, and may be of the innermost scope.
+      depth = std::max(depth, depth_of(term.atom).value_or(scopes_.size() - 1));
     }
   }
   while (depth + 1 < scopes_.size() && !scopes_[depth + 1].is_loop) ++depth;
@@ -166,6 +168,7 @@ std::string Writer::atom(const Index& atom) {
   if (kind == Index::Kind::Variable) {
     throw std::logic_error("variable " + atom.name() + " is used out of scope");
   }
+  if (const auto plain = symbolic::lowered(atom)) return factor(*plain);
   const Index& left = atom.operands()[0];
   const Index& right = atom.operands()[1];
   const std::string left_text = print(left);

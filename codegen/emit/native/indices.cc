@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "quorem/symbolic/simplify.h"
+#include "symbolic/expression/traversal.h"
 
 namespace quorem::codegen::native {
 namespace {
@@ -128,7 +129,9 @@ Id Indices::atom(const Index& atom) {
   const Index& left = atom.operands()[0];
   const Index& right = atom.operands()[1];
   Id result = kNone;
-  if (kind == Index::Kind::Quotient) {
+  if (const auto plain = symbolic::lowered(atom)) {
+    result = value(*plain);
+  } else if (kind == Index::Kind::Quotient) {
     result = quotient(left, right);
   } else {
     const Opcode extremum = kind == Index::Kind::Minimum ? Opcode::Min : Opcode::Max;

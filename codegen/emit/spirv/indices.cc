@@ -7,6 +7,7 @@
 
 #include "codegen/ir/kernel/analysis.h"
 #include "quorem/symbolic/simplify.h"
+#include "symbolic/expression/traversal.h"
 
 namespace quorem::codegen::spirv {
 namespace {
@@ -72,6 +73,7 @@ Id IndexWriter::sum(const Index& index, DType dtype) {
 }
 
 Id IndexWriter::atom(const Index& atom, DType dtype) {
+  if (const auto plain = symbolic::lowered(atom)) return value(*plain, dtype);
   const Index& left = atom.operands()[0];
   const Index& right = atom.operands()[1];
   if (atom.kind() == Index::Kind::Product) {

@@ -1,9 +1,11 @@
 #include "core/compiler/fusion/conditions.h"
 
+#include <algorithm>
 #include <stdexcept>
 #include <variant>
 
 #include "quorem/symbolic/simplify.h"
+#include "symbolic/expression/logic.h"
 
 namespace quorem::fusion {
 
@@ -23,20 +25,25 @@ class Reader {
  public:
   explicit Reader(const graph::Program& program) : program_(program) {}
 
+  /// Whether `predicate` may have given a disjunction.
+  bool has_negated() const { return has_negated_; }
+
   std::optional<Predicate> predicate(int number, Coordinates coordinates) {
     const graph::Step* step = behind_views(number, coordinates);
     const auto* elementwise = step ? std::get_if<graph::Elementwise>(&step->primitive) : nullptr;
     if (elementwise == nullptr) return std::nullopt;
     const Operation operation = elementwise->operation;
+    has_negated_ = has_negated_ || operation == Operation::Not || operation == Operation::Or ||
+                   operation == Operation::NotEqual;
     if (operation == Operation::Not) {
       const auto operand = predicate(step->operands[0], coordinates);
-      if (!operand || operand->conditions().size() != 1) return std::nullopt;
-      return less(operand->conditions()[0], 0);
+      return operand ? std::optional(!*operand) : std::nullopt;
     }
-    if (operation == Operation::And) {
+    if (operation == Operation::And || operation == Operation::Or) {
       const auto left = predicate(step->operands[0], coordinates);
       const auto right = left ? predicate(step->operands[1], coordinates) : std::nullopt;
-      return left && right ? std::optional(*left & *right) : std::nullopt;
+      if (!left || !right) return std::nullopt;
+      return operation == Operation::And ? *left & *right : *left | *right;
     }
     if (step->operands.size() != 2) return std::nullopt;
     const auto left = index(step->operands[0], coordinates);
@@ -45,6 +52,7 @@ class Reader {
     if (operation == Operation::Less) return less(*left, *right);
     if (operation == Operation::LessEqual) return less_equal(*left, *right);
     if (operation == Operation::Equal) return equal(*left, *right);
+    if (operation == Operation::NotEqual) return not_equal(*left, *right);
     return std::nullopt;
   }
 
@@ -96,14 +104,29 @@ class Reader {
 
   const graph::Program& program_;
   int visits_ = 0;
+  bool has_negated_ = false;
 };
+
+bool is_conjunction(const Predicate& predicate) {
+  return std::ranges::none_of(predicate.conditions(), [](const Index& condition) {
+    return condition.terms().size() == 1 && symbolic::split(symbolic::Junction::Any, condition);
+  });
+}
 
 }  // namespace
 
-std::optional<Predicate> as_predicate(const graph::Program& program, int step,
-                                      const Coordinates& coordinates) {
+std::optional<PositionalMask> as_positional_mask(const graph::Program& program, int step,
+                                                 const Coordinates& coordinates) {
   try {
-    return Reader(program).predicate(step, coordinates);
+    Reader reader(program);
+    const std::optional<Predicate> mask = reader.predicate(step, coordinates);
+    if (!mask) return std::nullopt;
+    if (!reader.has_negated() || is_conjunction(*mask)) return PositionalMask{*mask};
+    for (const bool value : {true, false}) {
+      const Predicate simple = simplify(value ? *mask : !*mask);
+      if (is_conjunction(simple)) return PositionalMask{simple, value};
+    }
+    return std::nullopt;
   } catch (const std::overflow_error&) {
     return std::nullopt;
   }

@@ -382,11 +382,13 @@ class Placer {
       next.role = Role::Plain;
     }
     if (operation == Operation::Where) {
-      if (const auto mask = as_predicate(program_, step.operands[0], use.position.coordinates)) {
-        use.conditions = {simplify(*mask, use.position.valid)};
+      if (const auto mask =
+              as_positional_mask(program_, step.operands[0], use.position.coordinates)) {
+        use.conditions = {simplify(mask->predicate, use.position.valid)};
         Use taken = next;
-        taken.position.valid = simplify(use.position.valid & *mask);
-        use.operands = {add_use(step.operands[1], taken), add_use(step.operands[2], next)};
+        taken.position.valid = simplify(use.position.valid & mask->predicate);
+        use.operands = {add_use(step.operands[mask->value ? 1 : 2], taken),
+                        add_use(step.operands[mask->value ? 2 : 1], next)};
         return;
       }
     }

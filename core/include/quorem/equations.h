@@ -37,11 +37,13 @@ struct Explanation {
   /// `let` makes the view of this, given the source as `x`.
   std::string equation;
   std::vector<Step> steps;
+  /// The source's coordinates and its address for the view's element `i0`, `i1`, ...
+  std::string element;
 };
 
 /// Runs nothing. The source is found as by `index_map`.
 Explanation explain(const Tensor& view, const std::optional<Tensor>& source = {});
-/// The equation, and then a line for each step.
+/// The equation, a line for each step, and then the element that is read.
 std::string to_string(const Explanation& explanation);
 
 /// Whether two views read the same elements.

@@ -21,6 +21,7 @@
 #include "core/io/export/formats.h"
 #include "core/io/files/disk.h"
 #include "core/ir/message.h"
+#include "symbolic/expression/traversal.h"
 
 namespace quorem::exporting {
 namespace {
@@ -43,6 +44,7 @@ Json expression(const Size& size) {
     case Size::Kind::Sum:
       break;
     default:
+      if (const auto plain = symbolic::lowered(size)) return expression(*plain);
       static const std::map<Size::Kind, const char*> kOperators = {{Size::Kind::Quotient, "//"},
                                                                    {Size::Kind::Product, "*"},
                                                                    {Size::Kind::Minimum, "min"},

@@ -3,11 +3,13 @@
 #include <stdexcept>
 #include <utility>
 
+#include "absl/strings/str_join.h"
 #include "core/ir/sizes.h"
 #include "core/ops/equations/indices.h"
 #include "core/ops/equations/syntax.h"
 #include "core/tensor/view_chain.h"
 #include "quorem/equations.h"
+#include "quorem/symbolic/index_map.h"
 #include "quorem/symbolic/simplify.h"
 #include "symbolic/ranges.h"
 
@@ -282,6 +284,16 @@ class Recovery {
   int count_ = 0;
 };
 
+std::string describe_element(const symbolic::IndexMap& map) {
+  const auto list = [](std::span<const Index> indices) {
+    return absl::StrJoin(indices, ", ",
+                         [](std::string* out, const Index& x) { *out += to_string(x); });
+  };
+  return message("y[", list(map.coordinates()), "] is x[", list(map.source_coordinates()),
+                 "], at address ", to_string(map.index(), map.valid()),
+                 map.valid().is_true() ? "" : " if " + to_string(map.valid()));
+}
+
 }  // namespace
 }  // namespace equations
 
@@ -293,6 +305,7 @@ Explanation explain(const Tensor& view, const std::optional<Tensor>& source) {
                                  line != nullptr ? line->file : "",
                                  line != nullptr ? line->line : 0});
   }
+  explanation.element = equations::describe_element({chain.source.shape(), chain.movements()});
   return explanation;
 }
 
@@ -311,7 +324,7 @@ std::string to_string(const Explanation& explanation) {
     if (step.file.empty()) continue;
     text += message(", at ", step.file.substr(step.file.rfind('/') + 1), ":", step.line);
   }
-  return text;
+  return text + "\n  " + explanation.element;
 }
 
 }  // namespace quorem

@@ -10,6 +10,7 @@
 #include "core/tensor/primitives.h"
 #include "quorem/elementwise.h"
 #include "quorem/symbolic/simplify.h"
+#include "symbolic/expression/traversal.h"
 #include "symbolic/ranges.h"
 
 namespace quorem::equations {
@@ -181,6 +182,7 @@ Tensor values_of(const Index& index, std::span<const Index> coordinates, const D
       shape[found - coordinates.begin()] = extent_of(atom);
       return primitives::reshape(primitives::iota(0, extent_of(atom), device), shape);
     }
+    if (const auto plain = symbolic::lowered(atom)) return values_of(*plain, coordinates, device);
     const Tensor left = values_of(atom.operands()[0], coordinates, device);
     const Tensor right = values_of(atom.operands()[1], coordinates, device);
     switch (atom.kind()) {

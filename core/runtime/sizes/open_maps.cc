@@ -4,6 +4,8 @@
 #include <utility>
 #include <vector>
 
+#include "symbolic/expression/traversal.h"
+
 namespace quorem::runtime {
 namespace {
 
@@ -38,6 +40,7 @@ class MapOpener {
     if (kind == Index::Kind::Variable || kind == Index::Kind::Product) {
       return substitute(atom, unbounded_);
     }
+    if (const auto plain = symbolic::lowered(atom)) return open(*plain);
     const Index left = open(atom.operands()[0]);
     if (kind == Index::Kind::Quotient) {
       return floor_divide(left, substitute(atom.operands()[1], unbounded_));

@@ -9,6 +9,7 @@
 #include "python/bindings/arguments.h"
 #include "python/bindings/inspection/symbolic.h"
 #include "quorem/inspect.h"
+#include "symbolic/bounds/divisors.h"
 
 namespace quorem::python {
 namespace {
@@ -31,6 +32,12 @@ py::object source_element(const IndexMap& map, const py::args& element, const py
   return found ? py::object(to_python(Shape(found->begin(), found->end()))) : py::none();
 }
 
+py::tuple source_coordinates(const IndexMap& map) {
+  py::list all;
+  for (const symbolic::Index& coordinate : map.source_coordinates()) all.append(coordinate);
+  return py::tuple(all);
+}
+
 void bind_index_map(py::module_& module) {
   py::class_<IndexMap>(module, "IndexMap",
                        "Which element of a source each element of a view reads.")
@@ -41,7 +48,15 @@ void bind_index_map(py::module_& module) {
           "source_shape", [](const IndexMap& map) { return to_python(map.source_shape()); },
           Stub{"-> tuple[_Size, ...]"}, "The source's shape.")
       .def_property_readonly(
-          "index", [](const IndexMap& map) { return Address{map.index(), map.valid()}; },
+          "source_coordinates", &source_coordinates, Stub{"-> tuple[Index, ...]"},
+          "The source's element, with an index for each of its axes, over the view's i0, i1, ...")
+      .def_property_readonly(
+          "index",
+          [](const IndexMap& map) {
+            const symbolic::Expression valid = symbolic::with_signed_divisors(map.valid());
+            return formula_object(symbolic::Formula(symbolic::with_signed_divisors(map.index()),
+                                                    std::get<symbolic::Predicate>(valid)));
+          },
           Stub{"-> Index"}, "The source's row-major address, over the view's i0, i1, ...")
       .def_property_readonly("unsimplified_index", &IndexMap::unsimplified_index,
                              "The address as the movements give it, before any rule.")
@@ -53,6 +68,7 @@ void bind_index_map(py::module_& module) {
       .def("__repr__",
            [](const IndexMap& map) {
              return message("IndexMap(", map.shape(), " from ", map.source_shape(),
+                            ", source_coordinates=", std::string(py::repr(source_coordinates(map))),
                             ", index=", to_string(map.index(), map.valid()),
                             ", valid=", to_string(map.valid()), ")");
            })

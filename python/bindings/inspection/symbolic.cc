@@ -14,11 +14,13 @@
 #include "quorem/symbolic/prove.h"
 #include "quorem/symbolic/simplify.h"
 #include "symbolic/bounds/divisors.h"
+#include "symbolic/expression/traversal.h"
 
 namespace quorem::python {
 namespace {
 
 using pybind11::literals::operator""_a;
+using symbolic::Formula;
 using symbolic::Index;
 using symbolic::Predicate;
 
@@ -36,6 +38,27 @@ symbolic::Expression to_expression(py::handle object) {
 py::object to_object(const symbolic::Expression& expression) {
   if (const auto* index = std::get_if<Index>(&expression)) return py::cast(*index);
   return py::cast(std::get<Predicate>(expression));
+}
+
+/// A value together with the way in which it is written.
+template <class Value>
+struct Written : Value {
+  Formula formula;
+};
+
+/// What comes from a Dim or an IndexMap may divide by a size that is zero for an empty axis.
+symbolic::Expression checked_expression(py::handle object) {
+  return symbolic::with_signed_divisors(to_expression(object));
+}
+
+Predicate checked_facts(py::handle facts) { return std::get<Predicate>(checked_expression(facts)); }
+
+Formula to_formula(py::handle object) {
+  if (py::isinstance<Written<Index>>(object)) return object.cast<const Written<Index>&>().formula;
+  if (py::isinstance<Written<Predicate>>(object)) {
+    return object.cast<const Written<Predicate>&>().formula;
+  }
+  return Formula(checked_expression(object));
 }
 
 py::tuple to_object(symbolic::Interval range) {
@@ -72,7 +95,22 @@ template <class Value>
 py::class_<Value> bind_expression(py::module_& module, const char* name, const char* doc) {
   py::class_<Value> type(module, name, doc);
   type.attr("__module__") = "quorem.symbolic";
-  return type.def("__repr__", [](const Value& self) { return to_string(self); })
+  py::class_<Written<Value>, Value>(module, ("_Written" + std::string(name)).c_str());
+  return type.def("__repr__", [](py::handle self) { return to_string(to_formula(self)); })
+      .def_property_readonly(
+          "op", [](py::handle self) { return std::string(to_string(to_formula(self).op())); },
+          "The outermost operator as it is printed: `+`, `//`, `min`, `if`, `<=`, `and` and so on, "
+          "or `constant`, `variable`, `True` or `False`.")
+      .def_property_readonly(
+          "operands",
+          [](py::handle self) {
+            py::list all;
+            for (const Formula& operand : to_formula(self).operands()) {
+              all.append(formula_object(operand));
+            }
+            return py::tuple(all);
+          },
+          Stub{"-> tuple[Index | Predicate, ...]"}, "Those of `op`, in the order of the text.")
       .def("__bool__", [](const Value& self) {
         if constexpr (std::is_same_v<Value, Index>) {
           if (self.is_constant()) return self != 0;
@@ -89,6 +127,18 @@ void bind_expressions(py::module_& module) {
   auto index = bind_expression<Index>(module, "Index",
                                       "An integer expression. `==` compares forms, not values.");
   index.def(py::init(&to_index), Stub{"(self, value: Index | _Size, /) -> None"})
+      .def_property_readonly(
+          "name",
+          [](const Index& self) {
+            return self.kind() == Index::Kind::Variable ? py::cast(self.name()) : py::none();
+          },
+          Stub{"-> str | None"}, "That of a variable.")
+      .def_property_readonly(
+          "value",
+          [](const Index& self) {
+            return self.is_constant() ? py::cast(self.offset()) : py::none();
+          },
+          Stub{"-> int | None"}, "That of a constant.")
       .def("__neg__", [](const Index& self) { return -self; })
       .def("__hash__",
            [](const Index& self) {
@@ -106,8 +156,10 @@ void bind_expressions(py::module_& module) {
        {Pair("add", [](I x, I y) -> E { return x + y; }),
         Pair("sub", [](I x, I y) -> E { return x - y; }),
         Pair("mul", [](I x, I y) -> E { return x * y; }),
-        Pair("floordiv", [](I x, I y) -> E { return floor_divide(x, y); }),
-        Pair("mod", [](I x, I y) -> E { return remainder(x, y); })}) {
+        Pair("floordiv",
+             [](I x, I y) -> E { return y == 0 ? floor_divide(x, y) : signed_floor_divide(x, y); }),
+        Pair("mod",
+             [](I x, I y) -> E { return y == 0 ? remainder(x, y) : signed_remainder(x, y); })}) {
     def_operator(index, "__" + name + "__", apply, "Index");
     def_operator(index, "__r" + name + "__", apply, "Index", /*reflected=*/true);
   }
@@ -116,16 +168,21 @@ void bind_expressions(py::module_& module) {
   def_operator(index, "__gt__", [](I x, I y) -> E { return less(y, x); }, "Predicate");
   def_operator(index, "__ge__", [](I x, I y) -> E { return less_equal(y, x); }, "Predicate");
 
-  py::class_<Address, Index>(module, "_Address").def("__repr__", [](const Address& self) {
-    return to_string(self, self.valid);
-  });
-
-  bind_expression<Predicate>(module, "Predicate", "Comparisons of indices that all hold.")
+  bind_expression<Predicate>(module, "Predicate",
+                             "Comparisons of indices, joined by `&`, `|` and `~`.")
       .def("__hash__", &Predicate::hash)
       .def("__eq__", &Predicate::operator==, py::is_operator())
       .def(
           "__and__", [](const Predicate& x, const Predicate& y) { return x & y; },
-          py::is_operator(), Stub{"(self, other: Predicate, /) -> Predicate"});
+          py::is_operator(), Stub{"(self, other: Predicate, /) -> Predicate"})
+      .def(
+          "__or__", [](const Predicate& x, const Predicate& y) { return x | y; }, py::is_operator(),
+          Stub{"(self, other: Predicate, /) -> Predicate"})
+      .def("__invert__", [](const Predicate& x) { return !x; });
+
+  module.def("_minimum_index", [](I x, I y) { return minimum(x, y); });
+  module.def("_maximum_index", [](I x, I y) { return maximum(x, y); });
+  module.def("_select_index", [](const Predicate& test, I x, I y) { return select(test, x, y); });
 }
 
 /// Each variable by its name, with those in their bounds.
@@ -145,11 +202,12 @@ py::dict variables_of(const py::args& expressions) {
   py::dict found;
   for (const py::handle object : expressions) {
     const symbolic::Expression expression = to_expression(object);
-    const auto* index = std::get_if<Index>(&expression);
-    for (const Index& part :
-         index != nullptr ? std::span(index, 1) : std::get<Predicate>(expression).conditions()) {
-      collect_variables(part, found);
+    for (const Index& part : symbolic::indices_of(expression)) collect_variables(part, found);
+    if (!py::isinstance<Written<Index>>(object) && !py::isinstance<Written<Predicate>>(object)) {
+      continue;
     }
+    // A text may have variables that cancel in its value.
+    for (const Index& variable : variables(to_formula(object))) collect_variables(variable, found);
   }
   return found;
 }
@@ -162,8 +220,11 @@ class StepCollector : public symbolic::Listener {
       for (const auto& [letter, value] : step.bindings) bindings[py::cast(letter)] = value;
       py::dict evidence;
       for (const auto& [index, range] : step.evidence) evidence[py::cast(index)] = to_object(range);
-      steps.append(py::dict("rule"_a = step.rule, "before"_a = to_object(step.before),
-                            "after"_a = to_object(step.after), "result"_a = to_object(step.result),
+      const auto part = [](const symbolic::Expression& expression) {
+        return to_object(symbolic::with_signed_divisors(expression));
+      };
+      steps.append(py::dict("rule"_a = step.rule, "before"_a = part(step.before),
+                            "after"_a = part(step.after), "result"_a = part(step.result),
                             "bindings"_a = bindings, "evidence"_a = evidence));
     }
   }
@@ -171,19 +232,6 @@ class StepCollector : public symbolic::Listener {
 
   py::list steps;
 };
-
-void check_divisors(const symbolic::Expression& expression, const Predicate& facts) {
-  symbolic::require_positive_divisors(
-      {&expression, 1}, facts, [](const Index& divisor, const Predicate& known) {
-        return bounds(divisor, known).lower >= 1 || simplify(less(0, divisor), known).is_true();
-      });
-}
-
-py::object simplified(py::handle expression, const Predicate& facts) {
-  return to_object(
-      std::visit([&](const auto& x) -> symbolic::Expression { return simplify(x, facts); },
-                 to_expression(expression)));
-}
 
 /// A verifier for the length of a `with` block.
 class OpenVerifier {
@@ -212,9 +260,10 @@ class OpenVerifier {
 
 void bind_proofs(py::module_& module) {
   module.def("_prove_equal",
-             [](py::handle left, py::handle right, const Predicate& facts, int64_t milliseconds) {
-               const symbolic::Expression x = to_expression(left);
-               const symbolic::Expression y = to_expression(right);
+             [](py::handle left, py::handle right, py::handle where, int64_t milliseconds) {
+               const symbolic::Expression x = checked_expression(left);
+               const symbolic::Expression y = checked_expression(right);
+               const Predicate facts = checked_facts(where);
                symbolic::Verdict verdict;
                {
                  const WithoutGil released;
@@ -238,6 +287,12 @@ void bind_proofs(py::module_& module) {
 
 }  // namespace
 
+py::object formula_object(const Formula& formula) {
+  return std::visit(
+      [&]<class Value>(const Value& value) { return py::cast(Written<Value>{value, formula}); },
+      formula.value());
+}
+
 void bind_symbolic(py::module_& module) {
   const py::object parse_error =
       bind_error<symbolic::ParseError>(module, "quorem.symbolic", "ParseError", PyExc_ValueError,
@@ -257,7 +312,7 @@ void bind_symbolic(py::module_& module) {
       "_parse",
       [type = py::handle(parse_error)](const std::string& text, const std::vector<Index>& known) {
         try {
-          return to_object(symbolic::parse(text, known));
+          return formula_object(Formula::parse(text, known));
         } catch (const symbolic::ParseError& error) {
           const py::object raised = type(error.what());
           raised.attr("position") = error.position();
@@ -268,24 +323,39 @@ void bind_symbolic(py::module_& module) {
       Stub{"-> Index | Predicate"});
   module.def(
       "_simplify",
-      [](py::handle expression, const Predicate& facts) {
-        check_divisors(to_expression(expression), facts);
-        return simplified(expression, facts);
+      [](py::handle expression, py::handle facts) {
+        return formula_object(simplify(to_formula(expression), checked_facts(facts)));
       },
       Stub{"-> Index | Predicate"});
-  module.def("_steps", [](py::handle expression, const Predicate& facts) {
-    check_divisors(to_expression(expression), facts);
+  module.def("_steps", [](py::handle expression, py::handle facts) {
     StepCollector collector;
-    simplified(expression, facts);
+    simplify(to_formula(expression), checked_facts(facts));
     return collector.steps;
   });
   module.def(
       "_bounds",
-      [](py::handle index, const Predicate& facts) {
-        check_divisors(to_index(index), facts);
-        return to_object(bounds(to_index(index), facts));
+      [](py::handle index, py::handle facts) {
+        return to_object(bounds(std::get<Index>(checked_expression(index)), checked_facts(facts)));
       },
       Stub{"-> tuple[int | None, int | None]"});
+  module.def(
+      "_complexity",
+      [](py::handle expression) {
+        const symbolic::Complexity work = complexity(to_formula(expression));
+        return py::make_tuple(work.divisions, work.operators);
+      },
+      Stub{"-> tuple[int, int]"});
+  module.def(
+      "_substitute_indices",
+      [](py::handle expression, const symbolic::Substitution& substitution) {
+        return to_object(substitute(to_formula(expression), substitution));
+      },
+      Stub{"-> Index | Predicate"});
+  module.def("_to_c", [](py::handle expression, py::handle facts,
+                         const std::optional<std::string>& function) {
+    return function ? to_c_function(to_formula(expression), *function, checked_facts(facts))
+                    : to_c(to_formula(expression), checked_facts(facts));
+  });
 }
 
 }  // namespace quorem::python

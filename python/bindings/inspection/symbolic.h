@@ -1,12 +1,12 @@
 #pragma once
 
-#include "quorem/symbolic/predicate.h"
+#include <pybind11/pybind11.h>
+
+#include "quorem/symbolic/formula.h"
 
 namespace quorem::python {
 
-/// An Index whose text shares its divisions with that of the predicate beside it.
-struct Address : symbolic::Index {
-  symbolic::Predicate valid;
-};
+/// An Index or a Predicate that prints, and is walked, as `formula` is written.
+pybind11::object formula_object(const symbolic::Formula& formula);
 
 }  // namespace quorem::python

@@ -7,8 +7,8 @@ from typing import TypeAlias, cast, overload
 from quorem import _core
 from quorem._core import Index, Predicate, Size
 
-_Integer: TypeAlias = Index | Size | int
-Expression: TypeAlias = _Integer | Predicate | str
+Integer: TypeAlias = Index | Size | int
+Expression: TypeAlias = Integer | Predicate | str
 Where: TypeAlias = Predicate | str | None
 _Bounds: TypeAlias = tuple[int | None, int | None]
 
@@ -30,7 +30,7 @@ class Step:
     """The bounds that satisfied the rule's guard."""
 
 
-def variable(name: str, lower: _Integer | None = None, upper: _Integer | None = None) -> Index:
+def variable(name: str, lower: Integer | None = None, upper: Integer | None = None) -> Index:
     """An integer from `lower` to `upper`, both included. The bounds may use other variables."""
     if not name.isidentifier() or keyword.iskeyword(name) or name in ("min", "max"):
         raise ValueError(f"variable: {name!r} cannot be a name in an expression")
@@ -40,7 +40,7 @@ def variable(name: str, lower: _Integer | None = None, upper: _Integer | None = 
 
 
 def parse(text: str, *variables: Index | Size) -> Index | Predicate:
-    """Reads Python's syntax. A name that is none of `variables` may be any integer."""
+    """Reads Python's syntax, as written. A name that is none of `variables` may be any integer."""
     if not isinstance(text, str):
         raise TypeError(f"parse: expected text, not {type(text).__name__}")
     # A lone surrogate, which is how undecodable bytes of a command line arrive, becomes `?`.
@@ -49,13 +49,16 @@ def parse(text: str, *variables: Index | Size) -> Index | Predicate:
 
 
 @overload
-def simplify(expression: _Integer, where: Where = None) -> Index: ...
+def simplify(expression: Integer, where: Where = None) -> Index: ...
 @overload
 def simplify(expression: Predicate, where: Where = None) -> Predicate: ...
 @overload
 def simplify(expression: str, where: Where = None) -> Index | Predicate: ...
 def simplify(expression: Expression, where: Where = None) -> Index | Predicate:
-    """An expression that equals `expression` wherever `where` holds."""
+    """The shortest expression found to equal `expression` wherever `where` holds.
+
+    It never has more divisions than `expression`, nor more operators.
+    """
     (value,), facts = read_arguments([expression], where)
     return _core._simplify(value, facts)
 
@@ -66,7 +69,7 @@ def steps(expression: Expression, where: Where = None) -> list[Step]:
     return [Step(**step) for step in _core._steps(value, facts)]
 
 
-def bounds(index: _Integer | str, where: Where = None) -> _Bounds:
+def bounds(index: Integer | str, where: Where = None) -> _Bounds:
     """A lower and an upper bound, both included, or None where none is known."""
     (value,), facts = read_arguments([index], where)
     if isinstance(value, Predicate):
@@ -76,7 +79,7 @@ def bounds(index: _Integer | str, where: Where = None) -> _Bounds:
 
 def read_arguments(
     expressions: list[Expression], where: Where, *, narrow: bool = True
-) -> tuple[list[_Integer | Predicate], Predicate]:
+) -> tuple[list[Integer | Predicate], Predicate]:
     """Parses the texts among the arguments of one call, over the same variables."""
     where = "True" if where is None else where
     known = _core._variables(*(x for x in (*expressions, where) if not isinstance(x, str)))

@@ -140,7 +140,9 @@ class _Writer:
             [
                 view["operation"] if number else "in memory",
                 _shape(view["shape"]),
-                view["address"] + ("" if view["valid"] == "True" else f" if {view['valid']}"),
+                (f"[{', '.join(view['coordinates'])}] at " if view["coordinates"] else "")
+                + view["address"]
+                + ("" if view["valid"] == "True" else f" if {view['valid']}"),
             ]
             for number, view in enumerate(load["views"])
         ]

@@ -6,10 +6,7 @@ import sys
 import textwrap
 from pathlib import Path
 
-import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from support import normal, run_python
 
 import quorem as qm
@@ -60,7 +57,9 @@ def test_verify_fails_unless_every_rule_is_proven(monkeypatch, capsys, verdict, 
     [
         (["-i//4", "--where", "1<=i<=4"], "-1"),
         (["i % 8", "--where", "-1<i", "--where=i < 8"], "i"),
-        (["i // 3 == 1"], "3 <= i < 6"),
+        (["i // 3 < 2"], "i < 6"),
+        (["i < 9", "--where", "i == 1 or i == 12", "--where", "i < 5"], "True"),
+        (["i // 2 // 3", "--where", "i >= 0", "--c"], "i / 6"),
         (["(n*i + j) // n", "--where", "0 <= j < n"], "i"),
     ],
 )
@@ -84,30 +83,6 @@ def test_the_command_explains_bad_input(capsys, arguments, error):
     assert error in capsys.readouterr().err
 
 
-TEXTS = st.recursive(
-    st.sampled_from(["i", "j"]) | st.integers(-9, 30).map(str),
-    lambda inner: st.one_of(
-        st.tuples(inner, st.sampled_from(["+", "-", "*"]), inner).map(" ".join),
-        st.tuples(inner, st.sampled_from(["//", "%"]), st.sampled_from("23468")).map(" ".join),
-        inner.map("({})".format),
-        inner.map("-{}".format),
-        st.builds("{}({}, {})".format, st.sampled_from(["min", "max"]), inner, inner),
-    ),
-    max_leaves=8,
-)
-
-
-@settings(max_examples=300, derandomize=True, deadline=None, database=None)
-@given(TEXTS)
-def test_python_reads_the_input_and_the_result_alike(text):
-    where = "-3 <= i < 9 and 0 <= j < 4"
-    result = str(symbolic.simplify(text, where))
-    lower, upper = symbolic.bounds(text, where)
-    for i, j in np.ndindex(12, 4):
-        point = {"i": i - 3, "j": j}
-        assert lower <= eval(text, point) == eval(result, point) <= upper
-
-
 def test_mistakes_are_refused_by_name():
     i = symbolic.variable("i", 0, 9)
     with pytest.raises(TypeError, match="join conditions with &"):
@@ -124,7 +99,7 @@ def test_mistakes_are_refused_by_name():
         symbolic.variable("i + 1")
     with pytest.raises(ValueError, match="no value from 3 to 2"):
         symbolic.variable("i", 3, 2)
-    with pytest.raises(ValueError, match="divisor must be positive"):
+    with pytest.raises(ValueError, match="divisor must not be zero"):
         i // 0
     with pytest.raises(OverflowError):
         i * 2**62 * 4
@@ -191,30 +166,17 @@ def test_proofs_go_on_in_a_forked_child():
     assert words_printed(script) == ["proven", "unknown"]
 
 
-@pytest.mark.parametrize(
-    ("text", "where"),
-    [
-        ("x // n", "-7 <= n <= -2"),
-        ("x % n", "-1 <= n <= 9"),
-        ("x // n", "0 <= n <= 9"),
-        ("x // (n - 4)", "1 <= n <= 9"),
-        ("x // n", None),
-        ("x", "x >= 0 and x // n < 0"),
-        ("x // (9 // n)", "-3 <= n <= 3"),
-    ],
-)
-def test_a_divisor_that_may_not_be_positive_is_refused(text, where):
-    for ask in (symbolic.simplify, symbolic.steps, symbolic.bounds):
-        with pytest.raises(ValueError, match="a divisor must be positive, and .*n.* may not be"):
-            ask(text, where)
-    with pytest.raises(ValueError, match="a divisor must be positive"):
-        symbolic.prove_equal(text, "77", where)
-
-
-def test_divisors_in_bounds_and_divisors_that_conditions_make_positive():
-    n = symbolic.variable("n", -4, 4)
-    with pytest.raises(ValueError, match="a divisor must be positive"):
-        symbolic.prove_equal(symbolic.variable("i", 12 // n, 12), 12)
-    assert symbolic.bounds(12 // n, where=n >= 2) == (3, 6)
+def test_proofs_take_divisors_of_either_sign():
+    assert symbolic.prove_equal("x // n", "-x // -n")
+    assert symbolic.prove_equal("x % n <= 0", "True", where="n < 0")
+    assert not symbolic.prove_equal("x % n >= 0", "True", where="n != 0")
     assert symbolic.prove_equal("x // m", "0", where="n >= 1 and 0 <= x < m and m <= 8 // n")
-    assert not symbolic.prove_equal(5 // (n * n + 1), 0)
+    assert not symbolic.prove_equal("5 // (n*n + 1)", 0)
+
+
+def test_a_result_keeps_no_trace_of_the_facts_that_gave_its_divisor_a_sign():
+    n, x = symbolic.variable("n", -4, 4), symbolic.variable("x", 0, 9)
+    assert symbolic.bounds(12 // n, where=n >= 2) == (3, 6)
+    result = symbolic.simplify((x + n) // n - 1, where=n >= 1)
+    assert result == x // n
+    assert symbolic.bounds(result) == (-9, 9)

@@ -160,8 +160,10 @@ class CoordinateMap {
       make('code', [...new Set([text, withValues(text, this.valuesAt(cell))])]
         .filter((form) => form !== value)
         .map((form) => make('span', form, make('span.arrow', ' → '))), make('b', value))];
-    const { address: addressText, valid } = this.view;
+    const { address: addressText, valid, coordinates } = this.view;
     this.working.replaceChildren(
+      ...coordinates.flatMap((text, axis) =>
+        row(`axis ${axis}`, text, address === null ? 'not read' : String(read[axis]))),
       ...row('address', addressText, address === null ? 'not read' : String(address)),
       ...valid === 'True' ? [] : row('valid', valid, address === null ? 'False' : 'True'));
   }
@@ -260,12 +262,14 @@ class CoordinateMap {
  */
 function movementTable(load, chosen) {
   const hasLines = load.views.some((view) => view.line !== null);
+  const hasCoordinates = load.views.some((view) => view.coordinates.length > 0);
   const table = make('div.table',
     load.views.map((view, number) => set(
       link('a.row', { ...here(), view: number, cell: undefined },
         make('code.operation', number === 0 ? `${load.source} in memory` : view.operation),
         make('code.shape', shapeText(view.shape)),
-        make('code.address', view.address,
+        hasCoordinates && make('code.element', `[${view.coordinates.join(', ')}]`),
+        make('code.address', hasCoordinates && make('span.faint', 'at '), view.address,
           view.valid !== 'True' && make('span.valid', make('span.faint', ' if '), view.valid)),
         hasLines && make('span', sourceLine(view.line))),
       { 'aria-current': number === chosen })));
@@ -291,7 +295,8 @@ export function mapTab(plan, load) {
     gather >= 0 && make('p.summary', make('b', 'The map stops at a gather. '),
       link('a', { ...here(), tab: 'rewrites', step: gather }, load.steps[gather].name),
       ' reads this view at positions that are data, so a trace cannot tell which cells it takes.'),
-    card('Movements', 'The shape and the source’s address after each. Choose one to map it.',
+    card('Movements',
+      'The shape, and the source’s coordinates and address, after each. Choose one to map it.',
       movementTable(load, chosen)),
     card('Which cell does it read?', 'Point at a cell, or type its coordinates.', body));
 }

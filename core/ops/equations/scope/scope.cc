@@ -227,7 +227,9 @@ Index Scope::build_binary(const Syntax& syntax) const {
     }
     return left * right;
   }
-  if (has_coordinate(right) || !graph::provably_at_most(1, right)) {
+  // `explain` may write `-i // 3` as `i // -3`.
+  const bool is_negative = right.is_constant() && right.offset() < 0;
+  if (has_coordinate(right) || !(is_negative || graph::provably_at_most(1, right))) {
     text_.fail<ShapeError>(syntax.position, "the divisor must be a positive size, not ", right);
   }
   return syntax.name == "%" ? remainder(left, right) : floor_divide(left, right);

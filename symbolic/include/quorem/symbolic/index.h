@@ -66,11 +66,22 @@ struct Interval {
 ///
 /// The sum is interned and the constant is held beside it, so a constant allocates nothing and
 /// equality compares two words. Operators only normalise; `simplify` applies the rules. Division is
-/// floor division by a positive divisor, and `x % d` is held as `x - d*(x // d)`. Arithmetic that
-/// leaves int64, or atoms nested past `kMaxDepth`, throw std::overflow_error.
+/// floor division, and `x % d` is held as `x - d*(x // d)`. Arithmetic that leaves int64, or atoms
+/// nested past `kMaxDepth`, throw std::overflow_error.
 class Index {
  public:
-  enum class Kind : uint8_t { Constant, Variable, Quotient, Product, Minimum, Maximum, Sum };
+  /// The divisor of a `Quotient` is positive, and that of a `SignedQuotient` may be any integer.
+  enum class Kind : uint8_t {
+    Constant,
+    Variable,
+    Quotient,
+    Product,
+    Minimum,
+    Maximum,
+    Sum,
+    Select,
+    SignedQuotient,
+  };
 
   static constexpr int kMaxDepth = 400;
 
@@ -90,7 +101,8 @@ class Index {
   std::span<const Term> terms() const;
 
   /// Of an atom: a variable's lower and upper bound, a quotient's numerator and divisor, or the
-  /// two operands of a product, minimum or maximum.
+  /// two operands of a product, minimum or maximum. A select has three: it is the first where the
+  /// third is not negative, and else the second.
   std::span<const Index> operands() const;
   /// Of a variable.
   const std::string& name() const;
@@ -119,9 +131,20 @@ Index operator+(const Index& left, const Index& right);
 Index operator-(const Index& left, const Index& right);
 Index operator-(const Index& operand);
 Index operator*(const Index& left, const Index& right);
+
+/// The divisor is a constant of either sign, or an expression that the caller knows to be positive,
+/// as a size is. The same goes for `ceil_divide` and `remainder`. Zero throws
+/// std::invalid_argument.
 Index floor_divide(const Index& numerator, const Index& divisor);
 Index ceil_divide(const Index& numerator, const Index& divisor);
+/// It has the sign of the divisor, as in Python.
 Index remainder(const Index& numerator, const Index& divisor);
+
+/// For a divisor of any sign. Where it is zero the quotient is zero, and so the remainder is the
+/// numerator.
+Index signed_floor_divide(const Index& numerator, const Index& divisor);
+Index signed_remainder(const Index& numerator, const Index& divisor);
+
 Index minimum(const Index& left, const Index& right);
 Index maximum(const Index& left, const Index& right);
 

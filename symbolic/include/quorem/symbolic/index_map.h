@@ -21,6 +21,9 @@ class IndexMap {
 
   /// The variables `i0`, `i1`, ..., one for each axis of the view.
   std::span<const Index> coordinates() const { return coordinates_; }
+  /// The element of the source, with an index for each of its axes: `i0 // 2`, `i0 % 2`. They mean
+  /// something only where `valid` holds.
+  std::vector<Index> source_coordinates() const;
   /// The row-major address in the source. It means something only where `valid` holds.
   const Index& index() const { return index_; }
   /// The address as the movements give it, before any rule.
@@ -38,6 +41,7 @@ class IndexMap {
   /// Before each movement, and after the last.
   std::vector<Shape> shapes_;
   std::vector<Index> coordinates_;
+  std::vector<Index> source_coordinates_;
   Index index_;
   Predicate valid_;
 };

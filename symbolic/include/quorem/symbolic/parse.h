@@ -26,9 +26,9 @@ class ParseError : public std::invalid_argument {
 /// How deep brackets, signs and chains of `*`, `//` and `%` may nest in a text.
 inline constexpr int kMaxNesting = 200;
 
-/// Reads Python syntax: integers, names, `+ - * // %`, `min` and `max`, and in a predicate
-/// `< <= > >= ==`, `and`, `True` and `False`. A name stands for the variable of that name in
-/// `variables`, or else for a variable with no bounds.
+/// Reads Python syntax: integers, names, `+ - * // %`, `min`, `max`, `x if c else y`, comparisons,
+/// `and`, `or`, `not`, `True` and `False`. A name stands for the variable of that name in
+/// `variables`, or else for a variable with no bounds. A divisor may have any sign.
 Expression parse(std::string_view text, std::span<const Index> variables = {});
 Index parse_index(std::string_view text, std::span<const Index> variables = {});
 Predicate parse_predicate(std::string_view text, std::span<const Index> variables = {});

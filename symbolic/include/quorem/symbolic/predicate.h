@@ -11,6 +11,7 @@
 namespace quorem::symbolic {
 
 /// A conjunction of conditions `index >= 0`, sorted and without repeats. The default always holds.
+/// `x >= 0 or y >= 0` is the one condition `max(x, y) >= 0`.
 class Predicate {
  public:
   Predicate() = default;
@@ -32,7 +33,13 @@ class Predicate {
 Predicate less(const Index& left, const Index& right);
 Predicate less_equal(const Index& left, const Index& right);
 Predicate equal(const Index& left, const Index& right);
+Predicate not_equal(const Index& left, const Index& right);
 Predicate operator&(const Predicate& left, const Predicate& right);
+Predicate operator|(const Predicate& left, const Predicate& right);
+Predicate operator!(const Predicate& operand);
+
+/// `if_true` where `condition` holds, and `if_false` elsewhere.
+Index select(const Predicate& condition, const Index& if_true, const Index& if_false);
 
 Predicate substitute(const Predicate& predicate, const Substitution& substitution);
 bool depends_on(const Predicate& predicate, const Index& variable);

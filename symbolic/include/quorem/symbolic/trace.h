@@ -13,11 +13,11 @@ namespace quorem::symbolic {
 struct Rewrite {
   /// A name from docs/rules.md.
   std::string_view rule;
-  /// An atom, or the whole sum, and the index that replaces it wherever it stands; or one condition
-  /// and the predicate that replaces it.
+  /// An atom or a sum, and the index that replaces it wherever it stands; or some conditions and
+  /// the predicate that replaces them.
   Expression before;
   Expression after;
-  /// In a predicate, the one condition whose atom is replaced.
+  /// In a predicate, the one condition whose atom is replaced, unless it is replaced in all.
   std::optional<Index> within;
   /// The whole expression after this step.
   Expression result;
@@ -27,6 +27,8 @@ struct Rewrite {
   std::vector<std::pair<Index, Interval>> evidence;
   /// What was assumed: the derivation's facts, and perhaps the predicate's other conditions.
   Predicate facts;
+  /// The conditions of the predicate besides `before` or `within`.
+  Predicate others;
 };
 
 /// One simplification that changed something. Its last step's `result` is its outcome.
@@ -36,7 +38,8 @@ struct Derivation {
   std::vector<Rewrite> steps;
 };
 
-/// `expression` after one step, worked out from the step's `before`, `after` and `within`.
+/// `expression` after one step, worked out from the step's `before`, `after`, `within` and
+/// `others`.
 Expression replay(const Rewrite& step, const Expression& expression);
 
 /// A flat address, which matters only where `valid` holds.
