@@ -1,12 +1,15 @@
 #include "backends/cpu/thread_pool.h"
 
 #include <pthread.h>
+#include <sched.h>
 
 #include <algorithm>
 #include <chrono>
 #include <condition_variable>
+#include <ctime>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <system_error>
 #include <thread>
 #include <vector>
@@ -19,10 +22,17 @@ namespace {
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
-/// Waking a thread costs tens of microseconds, so a worker spins this long for the next kernel.
+/// Waking a thread costs tens of microseconds, so a thread spins this long before it sleeps.
 constexpr auto kSpinTime = 500us;
-/// After this long a spinning thread yields its core, which the thread that it waits for may need.
+/// After this long an idle worker yields its core, which the caller may need.
 constexpr auto kYieldAfter = 20us;
+/// How often a caller that waits for workers asks whether the system is running them.
+constexpr auto kPollTime = 50us;
+/// The most saved time that counts against later stalls: a few of the system's time slices.
+constexpr Clock::duration kMostCredit = 10ms;
+/// Callers work alone for this multiple of a loss, which bounds the share of time that is lost.
+constexpr int kBackoffFactor = 32;
+constexpr Clock::duration kLongestBackoff = 250ms;
 /// Guided self-scheduling: a thread claims this fraction of what is left, so claims shrink.
 constexpr int64_t kClaimDivisor = 4;
 /// The spacing that avoids false sharing: two cache lines, since processors fetch them in pairs.
@@ -36,28 +46,35 @@ void relax() {
 #endif
 }
 
-/// Returns false if `done` has not held within the spin time.
+/// Returns false if `done` has not held within `limit`.
 template <class Condition>
-bool spin_until(Condition done) {
+bool spin_until(Clock::duration limit, Condition done) {
   if (done()) return true;
-  const auto start = Clock::now();
-  for (auto waited = Clock::duration(0); waited < kSpinTime; waited = Clock::now() - start) {
-    if (waited > kYieldAfter) std::this_thread::yield();
+  const auto end = Clock::now() + limit;
+  for (bool has_time = true; has_time; has_time = Clock::now() < end) {
     for (int turn = 0; turn < 32; ++turn) {
-      if (done()) return true;
       relax();
+      if (done()) return true;
     }
   }
   return false;
 }
 
-/// A condition variable that spins first. What is waited for must be sequentially consistent: then
-/// either the waker sees the sleeper, or the sleeper sees the change.
+/// How long the system has run a thread.
+Clock::duration processor_time(std::thread& thread) {
+  clockid_t clock{};
+  timespec time{};
+  if (pthread_getcpuclockid(thread.native_handle(), &clock) == 0) clock_gettime(clock, &time);
+  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+}
+
+/// A condition variable that costs its notifier nothing while nobody sleeps. What is waited for
+/// must be sequentially consistent: then either the waker sees the sleeper, or the sleeper sees the
+/// change.
 class Signal {
  public:
   template <class Condition>
-  void wait(Condition done) {
-    if (spin_until(done)) return;
+  void sleep_until(Condition done) {
     std::unique_lock lock(mutex_);
     ++sleepers_;
     changed_.wait(lock, done);
@@ -76,6 +93,24 @@ class Signal {
   std::atomic<int> sleepers_ = 0;
   std::mutex mutex_;
   std::condition_variable changed_;
+};
+
+/// Whether sharing work pays. Where other programs want the cores, the system suspends workers in
+/// the middle of tasks, and waiting out one time slice undoes the gain of many short kernels.
+class Backoff {
+ public:
+  bool allows_sharing(Clock::time_point now) const { return now >= resume_; }
+
+  void record(Clock::duration saved, Clock::duration stalled) {
+    credit_ = std::min(credit_ + saved - stalled, kMostCredit);
+    if (credit_ >= 0s) return;
+    resume_ = Clock::now() + std::min(-credit_ * kBackoffFactor, kLongestBackoff);
+    credit_ = 0s;
+  }
+
+ private:
+  Clock::duration credit_ = kMostCredit;
+  Clock::time_point resume_;
 };
 
 }  // namespace
@@ -109,24 +144,25 @@ class ThreadPool::Team {
   /// A fork copies no thread, so a team from before it can be neither used nor destroyed.
   bool is_inherited() const { return fork_depth_ != process::fork_depth(); }
 
-  /// Returns false, having run nothing, if another caller has the team.
+  /// Returns false, having run nothing, if another caller has the team or sharing does not pay.
   bool try_run(int64_t begin, int64_t end, Work work) {
     if (taken_.exchange(true, std::memory_order_acquire)) return false;
-    work_ = &work;
-    int64_t sharers = std::ssize(shares_);
-    for (Share& share : shares_) {
-      share.next.store(begin, std::memory_order_relaxed);
-      begin += ((end - begin) + sharers - 1) / sharers;
-      share.end = begin;
-      --sharers;
+    const Clock::time_point start = Clock::now();
+    const bool shares = backoff_.allows_sharing(start);
+    if (shares) {
+      open(begin, end, work);
+      const int64_t own = drain(0);
+      const Clock::duration busy = Clock::now() - start;
+      const Clock::duration stalled = close();
+      // The others' tasks would have taken the caller as long as its own did.
+      const double others =
+          static_cast<double>(end - begin - own) / static_cast<double>(std::max<int64_t>(own, 1));
+      backoff_.record(std::chrono::duration_cast<Clock::duration>(
+                          busy * std::min(others, static_cast<double>(workers_.size()))),
+                      stalled);
     }
-    state_ += kJob + kOpen;
-    opened_.notify();
-    drain(0);
-    state_ -= kOpen;
-    left_.wait([this] { return (state_ & kJoined) == 0; });
     taken_.store(false, std::memory_order_release);
-    return true;
+    return shares;
   }
 
  private:
@@ -140,47 +176,119 @@ class ThreadPool::Team {
   struct alignas(kApart) Share {
     std::atomic<int64_t> next = 0;
     int64_t end = 0;
+    /// Whether its thread is in the job.
+    std::atomic<bool> is_working = false;
   };
+
+  void open(int64_t begin, int64_t end, Work work) {
+    int64_t sharers = std::ssize(shares_);
+    for (Share& share : shares_) {
+      share.next.store(begin, std::memory_order_relaxed);
+      begin += ((end - begin) + sharers - 1) / sharers;
+      share.end = begin;
+      --sharers;
+    }
+    work_.emplace(work);
+    callers_core_.store(sched_getcpu(), std::memory_order_relaxed);
+    state_ += kJob + kOpen;
+    opened_.notify();
+  }
+
+  /// Waits for the workers to leave the job. Returns how long that took, if it was because the
+  /// system had suspended one. The caller never yields, which would cost it a whole time slice.
+  Clock::duration close() {
+    const auto have_left = [this] { return (state_ & kJoined) == 0; };
+    state_ -= kOpen;
+    if (spin_until(kPollTime, have_left)) return 0s;
+    const Clock::time_point start = Clock::now();
+    const auto working = std::ranges::find_if(shares_, [](const Share& share) {
+      return share.is_working.load(std::memory_order_relaxed);
+    });
+    if (working == shares_.end()) {
+      left_.sleep_until(have_left);
+      return Clock::now() - start;
+    }
+    std::thread& worker = workers_[working - shares_.begin() - 1];
+    const Clock::duration before = processor_time(worker);
+    // While it runs, it may soon be done. If it does not, sleeping lets it have this core.
+    const auto has_run = [&] { return processor_time(worker) - before; };
+    while (!spin_until(kPollTime, have_left)) {
+      const Clock::duration waited = Clock::now() - start;
+      if (waited > kSpinTime || has_run() < waited / 2) {
+        left_.sleep_until(have_left);
+        // Once it has left it spins, so this is too little if anything.
+        return std::max<Clock::duration>(Clock::now() - start - has_run(), 0s);
+      }
+    }
+    return 0s;
+  }
 
   void serve(int thread) {
     pthread_setname_np(pthread_self(), "quorem");
     uint64_t last_job = 0;
     while (true) {
       uint64_t state = 0;
-      opened_.wait([&] {
+      await([&] {
         state = state_;
         return state == kStopped || state / kJob != last_job;
       });
       if (state == kStopped) return;
       if ((state & kOpen) != 0) {
+        // On the caller's core a worker only takes time from it, and a short job may end meanwhile.
+        if (is_beside_caller()) std::this_thread::yield();
         if (!state_.compare_exchange_strong(state, state + 1)) continue;
+        shares_[thread].is_working.store(true, std::memory_order_relaxed);
         drain(thread);
-        if ((--state_ & kJoined) == 0) left_.notify();
+        shares_[thread].is_working.store(false, std::memory_order_relaxed);
+        if ((--state_ & (kJoined | kOpen)) == 0) left_.notify();
       }
       last_job = state / kJob;
     }
   }
 
-  void drain(int thread) {
+  bool is_beside_caller() const {
+    return sched_getcpu() == callers_core_.load(std::memory_order_relaxed);
+  }
+
+  /// An idle worker's wait for the next job.
+  template <class Condition>
+  void await(Condition has_come) {
+    if (!is_beside_caller() && spin_until(kYieldAfter, has_come)) return;
+    for (const auto end = Clock::now() + kSpinTime; Clock::now() < end;) {
+      std::this_thread::yield();
+      if (spin_until(0s, has_come)) return;
+    }
+    opened_.sleep_until(has_come);
+  }
+
+  /// Returns how many tasks it ran.
+  int64_t drain(int thread) {
+    const Work work = *work_;  // NOLINT(bugprone-unchecked-optional-access): the job is open.
+    int64_t count = 0;
     for (size_t step = 0; step < shares_.size(); ++step) {
       Share& share = shares_[(thread + step) % shares_.size()];
       int64_t begin = share.next.load(std::memory_order_relaxed);
       while (begin < share.end) {
         const int64_t end = begin + std::max<int64_t>((share.end - begin) / kClaimDivisor, 1);
         if (share.next.compare_exchange_weak(begin, end, std::memory_order_relaxed)) {
-          (*work_)(thread, begin, end);
+          work(thread, begin, end);
+          count += end - begin;
           begin = share.next.load(std::memory_order_relaxed);
         }
       }
     }
+    return count;
   }
 
+  // One transfer of a cache line brings a worker both the news of a job and its function.
   alignas(kApart) std::atomic<uint64_t> state_ = 0;
-  const Work* work_ = nullptr;
-  std::vector<Share> shares_;
-  alignas(kApart) std::atomic<bool> taken_ = false;
+  std::optional<Work> work_;
+  std::atomic<int> callers_core_ = -1;
+  alignas(kApart) std::vector<Share> shares_;
   const uint64_t fork_depth_ = process::fork_depth();
   std::vector<std::thread> workers_;
+  alignas(kApart) std::atomic<bool> taken_ = false;
+  Backoff backoff_;
   alignas(kApart) Signal opened_;
   Signal left_;
 };
@@ -199,7 +307,7 @@ ThreadPool::Team& ThreadPool::team() {
 
 void ThreadPool::share(int64_t tasks, Work work) {
   Team& workers = team();
-  // While another caller has the workers, this one works alone and asks again between claims.
+  // While it cannot have the workers, the caller works alone and asks again between claims.
   const int64_t claim = std::max<int64_t>(tasks / (kClaimDivisor * threads_), 1);
   for (int64_t begin = 0; begin < tasks && !workers.try_run(begin, tasks, work); begin += claim) {
     work(0, begin, std::min(begin + claim, tasks));

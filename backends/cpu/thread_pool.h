@@ -8,7 +8,8 @@
 namespace quorem::backends::cpu {
 
 /// A work-stealing parallel for. The caller works too; workers spin for a moment after each job,
-/// and then sleep. Several threads may call it at once, and it works in the child of a fork.
+/// and then sleep. While the system suspends workers so often that they lose time, the caller works
+/// alone. Several threads may call it at once, and it works in the child of a fork.
 class ThreadPool {
  public:
   /// Runs the tasks from `begin` up to `end`, and never throws. Within one `run`, calls that

@@ -13,6 +13,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
+/// After this, callers share their work again, however long they last waited for a worker.
+constexpr auto kLongerThanBackoff = 300ms;
+
 /// Whether each task ran once, and no thread's number was in use twice at a time.
 bool runs_each_task_once(ThreadPool& pool, int64_t tasks) {
   std::vector<int> runs(tasks);
@@ -78,8 +81,26 @@ TEST(ThreadPool, IdleWorkersSleepAndWakeAgain) {
   ThreadPool pool(3);
   ASSERT_TRUE(gathers_every_thread(pool));
   const std::clock_t before = std::clock();
-  std::this_thread::sleep_for(300ms);
+  std::this_thread::sleep_for(kLongerThanBackoff);
   EXPECT_LT(std::clock() - before, CLOCKS_PER_SEC / 50);
+  EXPECT_TRUE(gathers_every_thread(pool));
+}
+
+TEST(ThreadPool, WorksAloneForAWhileAfterWaitingForASuspendedWorker) {
+  ThreadPool pool(2);
+  std::atomic<bool> has_joined = false;
+  pool.run(2, [&](int thread, auto...) {
+    if (thread != 0) has_joined = true;
+    while (!has_joined) std::this_thread::yield();
+    if (thread != 0) std::this_thread::sleep_for(200ms);
+  });
+  std::atomic<int> by_worker = 0;
+  pool.run(8, [&](int thread, auto...) {
+    by_worker += thread;
+    std::this_thread::sleep_for(1ms);
+  });
+  EXPECT_EQ(by_worker, 0);
+  std::this_thread::sleep_for(kLongerThanBackoff);
   EXPECT_TRUE(gathers_every_thread(pool));
 }
 
@@ -109,6 +130,7 @@ TEST(ThreadPool, HasWorkersAgainInAChildForkedDuringAJob) {
   done = true;
   done.notify_all();
   caller.join();
+  std::this_thread::sleep_for(kLongerThanBackoff);
   EXPECT_TRUE(gathers_every_thread(pool));
 }
 
