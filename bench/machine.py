@@ -4,16 +4,29 @@ import ctypes
 import os
 import platform
 import subprocess
+import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import numpy as np
 
 from bench import timing
 from bench.workloads import Array
+
+
+@contextmanager
+def busy_programs(count: int) -> Iterator[None]:
+    """Keeps this many other processes spinning. Each ends by itself if this one is killed."""
+    spin = f"import os\nwhile os.getppid() == {os.getpid()}: sum(range(100_000))"
+    with ExitStack() as stack:
+        for _ in range(count):
+            program = stack.enter_context(subprocess.Popen([sys.executable, "-c", spin]))
+            stack.callback(program.kill)
+        yield
 
 
 class Machine:

@@ -1,6 +1,7 @@
 """One workload on every engine: timed in turns, then checked."""
 
 import math
+import statistics
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -51,39 +52,68 @@ def is_far_behind(seconds: float, fastest: float, method: Method) -> bool:
 
 
 def mismatch(
-    result: Array, expected: Array, exact: bool, dtype: DTypeLike = np.float32
+    result: Array,
+    expected: Array,
+    exact: bool,
+    dtype: DTypeLike = np.float32,
+    share: float | None = None,
 ) -> str | None:
-    """What is wrong with a result, given the float64 answer."""
+    """What is wrong with a result, given the answer in float64 or in integers."""
+    if expected.dtype.kind == result.dtype.kind == "i":  # JAX's have 32 bits.
+        exact, dtype = True, result.dtype
     if result.shape != expected.shape or result.dtype != dtype:
         return f"it gave {result.dtype} {result.shape}, not {np.dtype(dtype)} {expected.shape}"
     # A sum's rounding error follows the size of its terms, however small the sum is.
-    share = 1e-5 if dtype == np.float32 else 1e-13
+    share = share or {2: 2**-8, 4: 1e-5, 8: 1e-13}[result.itemsize]
     tolerance = 0 if exact else share * np.abs(expected).max()
-    worst = np.abs(result - expected).max()
+    worst = np.abs(result.astype(np.float64) - expected).max()
     return None if worst <= tolerance else f"it is off by {worst:.3g}, over {tolerance:.3g}"
 
 
 def measure(workload: Workload, workers: list[Worker], method: Method) -> Row:
     inputs = workload.inputs()
     reference = engines.load("numpy").function(workload.name)
-    expected = reference(*(array.astype(np.float64) for array in inputs), **workload.options())
+    wide = (array if array.dtype.kind == "i" else array.astype(np.float64) for array in inputs)
+    expected = reference(*wide, **workload.options())
     timing.wait_until_idle()
 
     itemsize = inputs[0].itemsize
-    sizes = sum(array.nbytes for array in inputs), expected.size * itemsize
+    sizes = (
+        sum(array.nbytes for array in inputs),
+        expected.size * (8 if expected.dtype.kind == "i" else itemsize),
+    )
     limits = [(method.machine.streaming_seconds(*sizes), "memory")]
     if workload.flops():
-        peak = method.machine.peak_flops() * 4 / itemsize
+        peak = method.machine.peak_flops() * 4 / max(itemsize, 4)
         limits.append((workload.flops() / peak, "arithmetic"))
     row = Row(str(workload), *sizes, *max(limits))
 
     def check(worker: Worker) -> None:
         path = method.folder / "result.npy"
         row.timings[worker.engine].counts = worker.ask("finish", str(path))
-        if problem := mismatch(np.load(path), expected, workload.exact, workload.dtype):
+        result = np.load(path)
+        if result.dtype.kind == "V":  # NumPy's files have no name for bfloat16.
+            result = result.view(workload.dtype)
+        if problem := mismatch(
+            result, expected, workload.exact, workload.dtype, workload.tolerance
+        ):
             raise EngineError(f"wrong result: {problem}")
 
     return take_turns(row, workers, method, "prepare", check)
+
+
+def measure_mean(workload: Workload, workers: list[Worker], method: Method) -> Row:
+    """The mean of many short turns, for a machine whose load moves from core to core."""
+    row = Row(str(workload), 0, 0, 0, "")
+    turns: dict[Worker, list[float]] = {worker: [] for worker in workers}
+    first_calls = [worker.ask("prepare", row.workload)[0] for worker in workers]
+    for _ in range(4 * method.rounds):
+        for worker in workers:
+            turns[worker].append(worker.ask("mean_time", method.duration))
+    for worker, first_call in zip(workers, first_calls, strict=True):
+        seconds = statistics.harmonic_mean(turns[worker])
+        row.timings[worker.engine] = Timing(first_call, seconds, worker.ask("count"))
+    return row
 
 
 def take_turns(

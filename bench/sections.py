@@ -15,13 +15,14 @@ from bench.imported import problems as imported
 from bench.imported.measure import measure as measure_model
 from bench.loops.measure import measure as measure_loop
 from bench.loops.problems import PROBLEMS as LOOPS
-from bench.machine import Machine
-from bench.measure import Row
+from bench.machine import Machine, busy_programs
+from bench.measure import Method, Row, measure_mean
 from bench.results import Section
 from bench.runner import Runner
 from bench.training.measure import measure as measure_training
 from bench.training.problems import PROBLEMS
-from bench.workloads import LISTED, Workload, parse
+from bench.worker import Worker
+from bench.workloads import KERNELS, LISTED, Workload, parse
 
 _EVERY_ENGINE = ["quorem", "vulkan", "numpy", "torch", "torch.compile", "jax", "tinygrad"]
 # torch.compile calls the same libraries as PyTorch eager, and tinygrad is twenty times slower.
@@ -65,6 +66,12 @@ def matmul(runner: Runner) -> Section:
     return runner.table("Matrix products", _workloads(_MATMULS), _MATMUL_ENGINES)
 
 
+def kernels(runner: Runner) -> Section:
+    chosen = runner.arguments.workloads
+    drawn = chosen or [*KERNELS, *(each.awkward(runner.arguments.seed) for each in KERNELS)]
+    return runner.table("Single kernels", drawn, _MATMUL_ENGINES)
+
+
 def attention(runner: Runner) -> Section:
     lengths = _workloads("attention:1,2,1024,64 attention:1,2,10240,64")
     section = runner.table("Causal attention", lengths, ["quorem", "torch"])
@@ -89,8 +96,20 @@ def spellings(runner: Runner) -> Section:
 
 
 def threads(runner: Runner) -> Section:
-    compute_bound = _workloads("matmul matmul_float64 conv3x3 attention")
+    compute_bound = _workloads("matmul matmul_float64 conv3x3 attention layers")
     return runner.table("Threads", compute_bound, ["quorem.1_thread", "quorem.2_threads"])
+
+
+def busy(runner: Runner) -> Section:
+    """As `threads`, beside a spinning program for each core."""
+
+    def measure(workload: Workload, workers: list[Worker], method: Method) -> Row:
+        with busy_programs(method.machine.threads):
+            return measure_mean(workload, workers, method)
+
+    chosen = runner.arguments.workloads or _workloads("layers layers:256,512,20 softmax matmul")
+    engines = ["quorem.1_thread", "quorem.2_threads"]
+    return runner.table("Threads on busy cores", chosen, engines, measure)
 
 
 def calls(runner: Runner) -> Section:
@@ -192,10 +211,12 @@ SECTIONS: dict[str, Callable[[Runner], Section]] = {
         listed,
         awkward,
         matmul,
+        kernels,
         attention,
         attention_gradient,
         spellings,
         threads,
+        busy,
         calls,
         first_calls,
         first_results,

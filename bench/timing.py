@@ -22,6 +22,15 @@ def median_seconds(call: Callable[[], object], duration: float) -> float:
     return sample(max(1, int(_BATCH / estimate)), duration, at_least=3)
 
 
+def mean_seconds(call: Callable[[], object], duration: float) -> float:
+    """The mean time of a call over about `duration`. Unlike a median, it counts rare stalls."""
+    start, calls = time.perf_counter(), 0
+    while (elapsed := time.perf_counter() - start) < duration or calls == 0:
+        call()
+        calls += 1
+    return elapsed / calls
+
+
 def wait_until_idle() -> None:
     """Returns when this process's threads have stopped spinning, or after a second."""
     for _ in range(100):

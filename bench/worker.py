@@ -80,7 +80,8 @@ class _Session:
         function = self._engine.function(workload.name)
         if workload.keywords:
             function = partial(function, **workload.options())
-        self._call = self._engine.bind(function, workload.inputs())
+        bind = self._engine.bind if workload.is_jitted else self._engine.bind_unjitted
+        self._call = bind(function, workload.inputs())
         return self._time_three_calls()
 
     def prepare_loop(self, text: str) -> list[float]:
@@ -178,6 +179,10 @@ class _Session:
     def time(self, duration: float) -> float:
         self._result = None
         return timing.median_seconds(self._call, duration)
+
+    def mean_time(self, duration: float) -> float:
+        self._result = None
+        return timing.mean_seconds(self._call, duration)
 
     def time_copy(self, size: int, duration: float) -> float:
         """Of about `size` bytes, within the engine's device."""

@@ -6,8 +6,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypeVar
 
+import ml_dtypes
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 Array = NDArray[Any]
 
@@ -24,7 +25,14 @@ class Workload:
     multiply_adds: Callable[..., int] = lambda *_: 0
     #: Whether it only moves elements, and so must match to the bit.
     exact: bool = False
-    dtype: type[np.float32 | np.float64] = np.float32
+    #: The error allowed, as a share of the largest value, if not the dtype's usual one.
+    tolerance: float | None = None
+    #: Of the floats among the inputs and the result.
+    dtype: DTypeLike = np.float32
+    #: From the sizes to the bound of the last input, if that holds int64 positions.
+    positions_below: Callable[..., int] | None = None
+    #: False where the result's shape depends on values, which `jit` does not allow.
+    is_jitted: bool = True
 
     def __str__(self) -> str:
         return f"{self.name}:{','.join(map(str, self.sizes.values()))}"
@@ -32,7 +40,13 @@ class Workload:
     def inputs(self) -> list[Array]:
         generator = np.random.default_rng(0)
         shapes = self.shapes(*self.sizes.values())
-        return [generator.standard_normal(shape, self.dtype) for shape in shapes]
+        drawn = np.float64 if self.dtype == np.float64 else np.float32
+        floats = shapes[:-1] if self.positions_below else shapes
+        arrays = [generator.standard_normal(shape, drawn).astype(self.dtype) for shape in floats]
+        if self.positions_below:
+            bound = self.positions_below(*self.sizes.values())
+            arrays.append(generator.integers(0, bound, shapes[-1]))
+        return arrays
 
     def options(self) -> dict[str, int]:
         return {name: self.sizes[name] for name in self.keywords}
@@ -152,8 +166,43 @@ _ATTENTION_GRADIENT = Workload(
     multiply_adds=lambda b, h, t, f: 7 * b * h * t * (t + 1) // 2 * f,
 )
 
+#: Single operations for which the peers have kernels of their own.
+KERNELS = [
+    Workload("sort", {"elements": 2_000_000}, lambda n: [(n,)], exact=True),
+    Workload("sort_rows", {"rows": 2048, "columns": 1024}, lambda r, c: [(r, c)], exact=True),
+    Workload("mask", {"elements": 4_000_000}, lambda n: [(n,)], exact=True, is_jitted=False),
+    Workload(
+        "histogram",
+        {"elements": 4_000_000, "bins": 1000},
+        lambda n, _: [(n,)],
+        keywords=("bins",),
+        positions_below=lambda _, bins: bins,
+        is_jitted=False,
+    ),
+    Workload("argmax_rows", _ROWS, lambda r, c: [(r, c)]),
+    Workload(
+        "take_along_rows",
+        _IMAGE,
+        lambda r, c: [(r, c)] * 2,
+        exact=True,
+        positions_below=lambda _, c: c,
+    ),
+    # NumPy adds term by term in float32.
+    Workload("cumulative_sum", {"elements": 8_000_000}, lambda n: [(n,)], tolerance=3e-4),
+    replace(_MATMUL, name="matmul_bfloat16", dtype=ml_dtypes.bfloat16),
+]
+
+#: Many short kernels in a row, as in a whole model.
+_LAYERS = Workload(
+    "layers",
+    {"rows": 64, "features": 256, "count": 100},
+    lambda r, f, _: [(r, f), (f, f)],
+    keywords=("count",),
+    multiply_adds=lambda r, f, count: r * f * f * count,
+)
+
 WORKLOADS = {
-    workload.name: workload for workload in [*LISTED, _ATTENTION_GRADIENT, *_MATMUL_VARIANTS]
+    each.name: each for each in [*LISTED, _ATTENTION_GRADIENT, *_MATMUL_VARIANTS, *KERNELS, _LAYERS]
 }
 
 

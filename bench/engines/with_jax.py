@@ -98,7 +98,7 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     return a @ b
 
 
-matvec = matmul_batch = matmul_float64 = matmul
+matvec = matmul_batch = matmul_float64 = matmul_bfloat16 = matmul
 
 
 def matmul_at(a: Tensor, b: Tensor) -> Tensor:
@@ -120,3 +120,40 @@ def attention(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
 
 def tiny(a: Tensor, b: Tensor, c: Tensor) -> Tensor:
     return a * b + c
+
+
+def sort(x: Tensor) -> Tensor:
+    return jnp.sort(x)
+
+
+sort_rows = sort
+
+
+def mask(x: Tensor) -> Tensor:
+    return x[x > 0]
+
+
+_bincount = jax.jit(jnp.bincount, static_argnames="length")
+
+
+def histogram(x: Tensor, bins: int) -> Tensor:
+    return _bincount(x, length=bins)
+
+
+def argmax_rows(x: Tensor) -> Tensor:
+    return jnp.argmax(x, axis=1)
+
+
+def take_along_rows(x: Tensor, positions: Tensor) -> Tensor:
+    return jnp.take_along_axis(x, positions, axis=1)
+
+
+def cumulative_sum(x: Tensor) -> Tensor:
+    return jnp.cumulative_sum(x)
+
+
+def layers(x: Tensor, weight: Tensor, count: int) -> Tensor:
+    y = x
+    for _ in range(count):
+        y = jnp.tanh(x + y @ weight / len(weight))
+    return y

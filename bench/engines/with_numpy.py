@@ -110,6 +110,11 @@ def matmul(a: Array, b: Array) -> Array:
 matvec = matmul_batch = matmul_float64 = matmul
 
 
+def matmul_bfloat16(a: Array, b: Array) -> Array:
+    wide = np.promote_types(a.dtype, np.float32)  # BLAS has no bfloat16.
+    return (a.astype(wide) @ b.astype(wide)).astype(a.dtype)
+
+
 def matmul_at(a: Array, b: Array) -> Array:
     return a.T @ b
 
@@ -150,3 +155,37 @@ def attention_grad(query: Array, key: Array, value: Array, cotangent: Array) -> 
 
 def tiny(a: Array, b: Array, c: Array) -> Array:
     return a * b + c
+
+
+def sort(x: Array) -> Array:
+    return np.sort(x)
+
+
+sort_rows = sort
+
+
+def mask(x: Array) -> Array:
+    return x[x > 0]
+
+
+def histogram(x: Array, bins: int) -> Array:
+    return np.bincount(x, minlength=bins)
+
+
+def argmax_rows(x: Array) -> Array:
+    return np.argmax(x, axis=1)
+
+
+def take_along_rows(x: Array, positions: Array) -> Array:
+    return np.take_along_axis(x, positions, axis=1)
+
+
+def cumulative_sum(x: Array) -> Array:
+    return np.cumulative_sum(x)
+
+
+def layers(x: Array, weight: Array, count: int) -> Array:
+    y = x
+    for _ in range(count):
+        y = np.tanh(x + y @ weight / len(weight))
+    return y

@@ -144,7 +144,7 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     return a @ b
 
 
-matvec = matmul_batch = matmul_float64 = matmul
+matvec = matmul_batch = matmul_float64 = matmul_bfloat16 = matmul
 
 
 def matmul_at(a: Tensor, b: Tensor) -> Tensor:
@@ -170,3 +170,37 @@ def attention_grad(query: Tensor, key: Tensor, value: Tensor, cotangent: Tensor)
 
 def tiny(a: Tensor, b: Tensor, c: Tensor) -> Tensor:
     return a * b + c
+
+
+def sort(x: Tensor) -> Tensor:
+    return qm.sort(x)
+
+
+sort_rows = sort
+
+
+def mask(x: Tensor) -> Tensor:
+    return x[x > 0]
+
+
+def histogram(x: Tensor, bins: int) -> Tensor:
+    return qm.bincount(x, minlength=bins)
+
+
+def argmax_rows(x: Tensor) -> Tensor:
+    return qm.argmax(x, axis=1)
+
+
+def take_along_rows(x: Tensor, positions: Tensor) -> Tensor:
+    return qm.take_along_axis(x, positions, axis=1)
+
+
+def cumulative_sum(x: Tensor) -> Tensor:
+    return qm.cumulative_sum(x)
+
+
+def layers(x: Tensor, weight: Tensor, count: int) -> Tensor:
+    y = x
+    for _ in range(count):
+        y = qm.tanh(x + y @ weight / len(weight))
+    return y

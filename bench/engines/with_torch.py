@@ -1,5 +1,6 @@
 from functools import partial
 
+import ml_dtypes
 import torch
 import torch.nn.functional as F  # noqa: N812
 from torch import Tensor
@@ -21,7 +22,18 @@ class Eager(Engine):
 
     def bind(self, function: Function, inputs: list[Array]) -> Call:
         with torch.inference_mode(function is not attention_grad):
-            return partial(function, *map(torch.tensor, inputs))
+            return partial(function, *map(_tensor, inputs))
+
+    def to_numpy(self, result: Tensor) -> Array:
+        if result.dtype == torch.bfloat16:
+            return super().to_numpy(result.view(torch.int16)).view(ml_dtypes.bfloat16)
+        return super().to_numpy(result)
+
+
+def _tensor(array: Array) -> Tensor:
+    if array.dtype == ml_dtypes.bfloat16:
+        return torch.tensor(array.view("int16")).view(torch.bfloat16)
+    return torch.tensor(array)
 
 
 class Compiled(Eager):
@@ -135,7 +147,7 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     return a @ b
 
 
-matvec = matmul_batch = matmul_float64 = matmul
+matvec = matmul_batch = matmul_float64 = matmul_bfloat16 = matmul
 
 
 def matmul_at(a: Tensor, b: Tensor) -> Tensor:
@@ -163,3 +175,37 @@ def attention_grad(query: Tensor, key: Tensor, value: Tensor, cotangent: Tensor)
 
 def tiny(a: Tensor, b: Tensor, c: Tensor) -> Tensor:
     return a * b + c
+
+
+def sort(x: Tensor) -> Tensor:
+    return torch.sort(x).values
+
+
+sort_rows = sort
+
+
+def mask(x: Tensor) -> Tensor:
+    return x[x > 0]
+
+
+def histogram(x: Tensor, bins: int) -> Tensor:
+    return torch.bincount(x, minlength=bins)
+
+
+def argmax_rows(x: Tensor) -> Tensor:
+    return torch.argmax(x, dim=1)
+
+
+def take_along_rows(x: Tensor, positions: Tensor) -> Tensor:
+    return torch.gather(x, 1, positions)
+
+
+def cumulative_sum(x: Tensor) -> Tensor:
+    return torch.cumsum(x, 0)
+
+
+def layers(x: Tensor, weight: Tensor, count: int) -> Tensor:
+    y = x
+    for _ in range(count):
+        y = torch.tanh(x + y @ weight / len(weight))
+    return y

@@ -78,8 +78,7 @@ def fill(page: str, saved: Results) -> str:
     """Rewrites what lies between `<!-- name -->` and `<!-- end -->`, for each name."""
     texts = {name: _rows(section) for name, section in saved.items()}
     texts["setting"] = _setting(saved)
-    if "threads" in saved:
-        texts["threads"] = _threads(saved["threads"])
+    texts |= {name: _threads(saved[name]) for name in ("threads", "busy") if name in saved}
     return _REGION.sub(lambda m: f"{m[1]}{texts.get(m[2], 'Not measured.')}\n{m[3]}", page)
 
 
