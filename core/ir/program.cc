@@ -136,6 +136,7 @@ std::string to_string(const Primitive& primitive) {
                    ", axis=" + std::to_string(scan.axis) + ")";
           },
           [](const Argsort& sort) { return "argsort(axis=" + std::to_string(sort.axis) + ")"; },
+          [](const Sort& sort) { return "sort(axis=" + std::to_string(sort.axis) + ")"; },
           [](const Concat& concat) { return "concat(axis=" + std::to_string(concat.axis) + ")"; },
           [](const Update& update) {
             return "update(starts=" + as_tuple(update.starts) +

@@ -89,8 +89,8 @@ struct Scatter {
   bool operator==(const Scatter&) const = default;
 };
 
-/// An inclusive prefix scan along `axis`, by Add or Multiply, in the operand's dtype, which is
-/// neither bool nor a half type.
+/// An inclusive prefix scan along `axis`, by Add, Multiply, Maximum or Minimum, in the operand's
+/// dtype, which is neither bool nor a half type.
 struct Scan {
   codegen::Operation operation = codegen::Operation::Add;
   int axis = 0;
@@ -101,6 +101,13 @@ struct Scan {
 struct Argsort {
   int axis = 0;
   bool operator==(const Argsort&) const = default;
+};
+
+/// A stable sort along `axis`, in ascending order, of any dtype but bool. NaN is the largest value,
+/// and the two zeros are equal.
+struct Sort {
+  int axis = 0;
+  bool operator==(const Sort&) const = default;
 };
 
 struct Concat {
@@ -169,7 +176,7 @@ struct StopGradient {
 
 using Primitive =
     std::variant<Input, Constant, Parameter, Iota, Move, Elementwise, Reduce, Gather, Scatter, Scan,
-                 Argsort, Concat, Update, Contiguous, Decode, Control, Result, StopGradient>;
+                 Argsort, Sort, Concat, Update, Contiguous, Decode, Control, Result, StopGradient>;
 
 /// Where a step came from, if known. It is no part of a program's structure. A pass may copy it to
 /// the steps that it adds, or leave them without; see core/ir/provenance.h.

@@ -140,6 +140,14 @@ class StepValidator {
     require_axis(sort.axis);
   }
 
+  void operator()(const Sort& sort) const {
+    require_operands(1);
+    require_dtype_of_operands();
+    require(step_.dtype != DType::Bool, "wrong dtype");
+    require_shape(operand(0).shape);
+    require_axis(sort.axis);
+  }
+
   void operator()(const Concat& concat) const {
     require(!step_.operands.empty(), "there are no operands");
     require_dtype_of_operands();

@@ -97,6 +97,8 @@ std::string describe(const ExpressionNode& node, const std::vector<std::string>&
       return absl::StrCat(operation, "(", operands[0], " for ", indices, condition, ")");
     case Kind::Scan:
       return absl::StrCat("scan_", operation, "(", operands[0], " along ", indices, ")");
+    case Kind::Sort:
+      return absl::StrCat("sort(", operands[0], " along ", indices, ")");
     case Kind::Argsort:
       return absl::StrCat("argsort(", operands[0], " along ", indices, ")");
     case Kind::Scatter:
@@ -223,6 +225,11 @@ Expression ExpressionPool::scan(Operation operation, const Index& loop, Expressi
                  .operation = operation,
                  .indices = {loop},
                  .operands = {term}});
+}
+
+Expression ExpressionPool::sort(const Index& loop, Expression value) {
+  return intern(
+      {.kind = Kind::Sort, .dtype = value->dtype, .indices = {loop}, .operands = {value}});
 }
 
 Expression ExpressionPool::argsort(const Index& loop, Expression key) {

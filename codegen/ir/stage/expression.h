@@ -39,6 +39,7 @@ struct ExpressionNode {
     // The rest are *ordered*: each is a definition's whole value, along its loop `indices[0]`.
     Scan,     // `operation` over `operands[0]` so far.
     Argsort,  // Where along the loop `operands[0]`, an unsigned integer, has this rank.
+    Sort,     // The value of `operands[0]` that has this rank in a stable sort, with NaN last.
     Scatter,  // `operands[1]`, stored with the variable `indices[1]` set to `operands[0]`, clamped.
     ScatterAdd,  // The same, added to what is there.
   };
@@ -62,7 +63,9 @@ struct ExpressionNode {
 
   bool depends_on(const Index& variable) const;
   bool applies(Operation wanted) const { return kind == Kind::Apply && operation == wanted; }
-  bool is_ordered() const { return kind == Kind::Scan || kind == Kind::Argsort || scatters(); }
+  bool is_ordered() const {
+    return kind == Kind::Scan || kind == Kind::Argsort || kind == Kind::Sort || scatters();
+  }
   bool scatters() const { return kind == Kind::Scatter || kind == Kind::ScatterAdd; }
 };
 
@@ -92,6 +95,7 @@ class ExpressionPool {
   Expression lookup(const Index& variable, Expression value, Expression body);
   Expression scan(Operation operation, const Index& loop, Expression term);
   Expression argsort(const Index& loop, Expression key);
+  Expression sort(const Index& loop, Expression value);
   Expression scatter(bool adds, const Index& loop, const Index& variable, Expression position,
                      Expression value);
   /// A node as it is, with no folding. Its operands are of this pool.

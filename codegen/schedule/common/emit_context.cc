@@ -297,6 +297,7 @@ Value EmitContext::compute_value(Expression expression, int point) {
       return lookup(expression, point);
     case Kind::Scan:
     case Kind::Argsort:
+    case Kind::Sort:
     case Kind::Scatter:
     case Kind::ScatterAdd:
     case Kind::Apply:  // `value` applies those.

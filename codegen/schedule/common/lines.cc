@@ -89,14 +89,6 @@ void partition_loops(EmitContext& context, std::span<const Axis> axes, const Con
   });
 }
 
-void at_position(EmitContext& context, Expression scatter, const std::function<void()>& body) {
-  const Index& variable = scatter->indices[1];
-  context.workspace().when(less(Index(0), extent(variable)), [&] {
-    context.builder().bind(variable, context.clamped(scatter->operands[0], variable, 0));
-    body();
-  });
-}
-
 Definition store_of(ExpressionPool& pool, Definition scatter) {
   const bool adds = scatter.value->kind == ExpressionNode::Kind::ScatterAdd;
   const DType dtype = scatter.value->dtype;

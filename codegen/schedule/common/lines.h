@@ -25,10 +25,7 @@ void partition_loops(EmitContext& context, std::span<const Axis> axes, const Con
 void scan_elements(const EmitContext& context, const Definition& scan, const Index& begin,
                    const Index& count);
 
-/// Runs `body` with the index variable of `scatter` bound to the clamped position at `context`.
-/// Runs nothing if the target axis is empty.
-void at_position(EmitContext& context, Expression scatter, const std::function<void()>& body);
-/// The plain store, or load, add and store, that a scatter makes once that variable is bound.
+/// The plain store, or load, add and store, that a scatter makes once its position is bound.
 Definition store_of(ExpressionPool& pool, Definition scatter);
 
 /// Binds a new index variable to `value`, which the caller knows to be in [0, `count`).

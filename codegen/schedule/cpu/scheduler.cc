@@ -66,6 +66,11 @@ class CpuScheduler final : public Scheduler {
   }
 
   void schedule_ordered(const Definition& definition) override {
+    if (definition.value->kind == ExpressionNode::Kind::Sort) {
+      return write_sort(
+          pipeline_, target_, definition,
+          [&](Workspace& written, const std::string& kind) { finish(written, kind); });
+    }
     Workspace workspace(pipeline_, target_);
     if (definition.value->scatters()) {
       write_scatter(workspace, definition);
@@ -75,7 +80,7 @@ class CpuScheduler final : public Scheduler {
       finish(workspace, "scan");
     } else {
       write_argsort(workspace, definition);
-      finish(workspace, "sort");
+      finish(workspace, "argsort");
     }
   }
 

@@ -33,7 +33,7 @@ class GpuScheduler final : public Scheduler {
     KernelList list(pipeline_, target_, kernels_);
     if (definition.value->scatters()) return add_scatter(list, definition);
     if (definition.value->kind == ExpressionNode::Kind::Scan) return add_scan(list, definition);
-    add_argsort(list, definition);
+    add_sort(list, definition);
   }
 
   void schedule_fused(Stage stage) override {

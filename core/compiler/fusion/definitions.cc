@@ -205,6 +205,10 @@ class DefinitionBuilder {
     return pool_.argsort(use.variables[0], use.operands[0]->expression);
   }
 
+  Expression build(const graph::Sort& /*sort*/, const Step& /*step*/, const Use& use) {
+    return pool_.sort(use.variables[0], use.operands[0]->expression);
+  }
+
   Expression build(const graph::Decode& decode, const Step& step, const Use& use) {
     const auto& [coordinates, valid] = use.position;
     const Index element = simplify(symbolic::flatten(coordinates, step.shape), valid);

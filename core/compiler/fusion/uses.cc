@@ -100,7 +100,8 @@ class Placer {
     if (is_leaf(step) || is<graph::Decode>(step)) return Reason::Inlined;
     if (is<graph::Contiguous>(step)) return Reason::Requested;
     if (is_assembled(step)) return Reason::Assembled;
-    if (is<graph::Scan>(step) || is<graph::Argsort>(step)) return Reason::Ordered;
+    if (is<graph::Scan>(step) || is<graph::Argsort>(step) || is<graph::Sort>(step))
+      return Reason::Ordered;
     const bool adds_code = !is<graph::Move>(step) || moves_by<symbolic::Pad>(step);
     const int most_operations =
         recomputing_ == Recomputing::Always ? 8 * kMostOperations : kMostOperations;
@@ -258,6 +259,10 @@ class Placer {
     }
     if (const auto* scan = std::get_if<graph::Scan>(&step.primitive)) {
       define_ordered(number, scan->axis, step.operands);
+      return;
+    }
+    if (const auto* sort = std::get_if<graph::Sort>(&step.primitive)) {
+      define_ordered(number, sort->axis, step.operands);
       return;
     }
     if (const auto* sort = std::get_if<graph::Argsort>(&step.primitive)) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cmath>
 #include <cstring>
 #include <functional>
 #include <numeric>
@@ -218,6 +219,25 @@ class StepInterpreter {
       std::iota(order.begin(), order.end(), 0);
       std::ranges::stable_sort(order, {}, [&](uint64_t place) { return keys[place]; });
       for (along = 0; along < std::ssize(keys); ++along) result_.at(point) = order[along];
+    });
+  }
+
+  void operator()(const graph::Sort& sort) {
+    const DType dtype = step_.dtype;
+    const auto precedes = [dtype](uint64_t left, uint64_t right) {
+      const Literal first{dtype, left};
+      const Literal second{dtype, right};
+      if (is_unsigned_integer(dtype)) return left < right;
+      if (!is_floating(dtype)) return first.to_integer() < second.to_integer();
+      return !std::isnan(first.to_double()) && !(first.to_double() >= second.to_double());
+    };
+    std::vector<uint64_t> line(result_.shape[sort.axis]);
+    result_.for_each([&](Element& point, size_t /*position*/) {
+      int64_t& along = point[sort.axis];
+      if (along != 0) return;
+      for (; along < std::ssize(line); ++along) line[along] = operand(0).at(point);
+      std::ranges::stable_sort(line, precedes);
+      for (along = 0; along < std::ssize(line); ++along) result_.at(point) = line[along];
     });
   }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 #include <stdexcept>
+#include <utility>
 
 #include "core/ir/message.h"
 #include "core/ir/sizes.h"
@@ -61,15 +62,18 @@ Tensor true_positions(const Tensor& mask) {
   const int64_t size = mask.size();
   if (size == 0) return Tensor::arange(0, mask.device());
   // Stream compaction by a prefix sum and a scatter. No shape here depends on the count, so one
-  // plan serves every mask of a size. The false elements all go to a spare last slot.
-  const Tensor line = ravel(mask.unnamed());
-  const Tensor seen = primitives::scan(codegen::Operation::Add, line.astype(DType::Int64), 0);
-  const Tensor positions = primitives::scatter(
-      zeros({size + 1}, DType::Int64, mask.device()), where(line, seen - 1, size),
-      Tensor::arange(size, mask.device()), {.checked = false});
-  const Tensor count = seen[-1];
+  // plan serves every mask of a size. Each position goes to the slot numbered by the true elements
+  // before it, where a true one is the last to arrive.
+  const DType dtype = std::in_range<int32_t>(size) ? DType::Int32 : DType::Int64;
+  const Tensor before = primitives::scan(codegen::Operation::Add,
+                                         ravel(mask.unnamed()).astype(dtype).pad({{1, 0}}), 0);
+  const Tensor positions =
+      primitives::scatter(zeros({size}, dtype, mask.device()),
+                          primitives::narrow(before, 0, 0, size).astype(DType::Int64),
+                          Tensor::arange(size, mask.device()).astype(dtype), {.checked = false});
+  const Tensor count = before[-1];
   realize(positions, count);
-  return primitives::narrow(positions, 0, 0, count.item<int64_t>());
+  return primitives::narrow(positions, 0, 0, count.item<int64_t>()).astype(DType::Int64);
 }
 
 Tensor as_assigned(Tensor values, const Shape& shape) {

@@ -20,6 +20,8 @@ namespace {
 /// batch is long enough that those zeros are a small part of the traffic.
 constexpr int64_t kShortestBatch = 1024;
 constexpr int64_t kValuesForEachZero = 4;
+/// Integers need batches only so that threads can share a long line.
+constexpr int64_t kShortestIntegerBatch = int64_t{1} << 16;
 
 Tensor add_in_batches(const Tensor& base, const Tensor& indices, const Tensor& values,
                       graph::Scatter how, int64_t batches) {
@@ -52,9 +54,10 @@ Tensor ops::scatter_sum(const Tensor& base, const Tensor& indices, const Tensor&
   Tensor whole = primitives::scatter(base, indices, values, how);
   const Size& count = indices.shape(axis);
   const Size& size = base.shape(axis);
-  if (!is_floating(dtype) || !count.is_constant() || !size.is_constant()) return whole;
-  const int64_t batches = count.offset() / kValuesForEachZero /
-                          std::max(size.offset(), kShortestBatch / kValuesForEachZero);
+  if (!count.is_constant() || !size.is_constant()) return whole;
+  const int64_t shortest = is_floating(dtype) ? kShortestBatch : kShortestIntegerBatch;
+  const int64_t batches =
+      count.offset() / kValuesForEachZero / std::max(size.offset(), shortest / kValuesForEachZero);
   return batches < 2 ? whole : add_in_batches(base, indices, values, how, batches);
 }
 

@@ -10,6 +10,7 @@
 #include "core/ir/message.h"
 #include "core/ir/sizes.h"
 #include "core/ops/indexing/indices.h"
+#include "core/ops/indexing/scatter.h"
 #include "core/tensor/checks.h"
 #include "core/tensor/operation_scope.h"
 #include "core/tensor/primitives.h"
@@ -19,7 +20,6 @@
 #include "quorem/errors.h"
 #include "quorem/manipulation.h"
 #include "quorem/reductions.h"
-#include "quorem/scans.h"
 #include "quorem/symbolic/simplify.h"
 
 namespace quorem {
@@ -30,6 +30,9 @@ constexpr int64_t kFewCandidates = 32;
 /// Top-k selection on shorter lines, or by smaller blocks, saves less than its extra kernels cost.
 constexpr int64_t kShortestSelection = 512;
 constexpr int64_t kSmallestBlock = 8;
+/// Up to this length, ranking a line and gathering costs less than a sorting network's padding
+/// does.
+constexpr int64_t kLongestRankedLine = 8;
 
 /// Radix sort keys: unsigned integers that order as `x` does, with NaN last and both zeros equal.
 Tensor sort_keys(const Tensor& x) {
@@ -116,7 +119,13 @@ Tensor argsort(const Tensor& x, int axis, bool descending) {
 
 Tensor sort(const Tensor& x, int axis, bool descending) {
   axis = ops::resolve_axis("sort", axis, x.shape());
-  return primitives::gather(x, order_of(x, axis, descending), axis, false);
+  if (x.dtype() == DType::Bool || graph::provably_at_most(x.shape(axis), kLongestRankedLine)) {
+    return primitives::gather(x, order_of(x, axis, descending), axis, false);
+  }
+  // The first flip keeps ties in their order.
+  const Tensor rising =
+      primitives::make(graph::Sort{axis}, x.dtype(), x.shape(), {descending ? x.flip(axis) : x});
+  return descending ? rising.flip(axis) : rising;
 }
 
 TopK topk(const Tensor& x, const Size& k, int axis, bool largest) {
@@ -214,17 +223,20 @@ Tensor bincount(const Tensor& x, const std::optional<Tensor>& weights, int64_t m
   ops::require_value("bincount", x, "use scatter_add into zeros");
   const Tensor bins =
       ops::as_indices("bincount", x, x.dtype() == DType::Bool ? x.astype(DType::Int64) : x);
-  const std::vector<int64_t> ends =
-      x.size() == 0 ? std::vector<int64_t>{0, -1} : stack({min(bins), max(bins)}).tolist<int64_t>();
-  if (const int64_t least = std::min(ends[0], minlength); least < 0) {
+  // As unsigned integers negative values are the greatest, so one pass checks both ends.
+  const int64_t highest =
+      x.size() == 0 ? 0 : static_cast<int64_t>(max(bitcast(bins, DType::UInt64)).item<uint64_t>());
+  if (const int64_t least = std::min(highest, minlength); least < 0) {
     throw std::invalid_argument(
         message("bincount: the values and minlength must not be negative, but one is ", least));
   }
-  ops::check_shape("bincount", {std::max(ends[1], minlength)});
+  ops::check_shape("bincount", {std::max(highest, minlength)});
   const Tensor terms = weights ? weights->unnamed() : ones_like(bins.unnamed());
   const DType dtype = is_floating(terms.dtype()) ? terms.dtype() : DType::Int64;
-  return scatter_add(zeros({std::max(ends[1] + 1, minlength)}, dtype, x.device()), bins.unnamed(),
-                     terms.astype(dtype));
+  ops::common_device("bincount", std::vector{x, terms});
+  return ops::scatter_sum(
+      zeros({std::max(x.size() == 0 ? 0 : highest + 1, minlength)}, dtype, x.device()),
+      bins.unnamed(), terms.astype(dtype), 0, false);
 }
 
 Unique unique_all(const Tensor& x) {

@@ -1,6 +1,7 @@
 #include "quorem/reductions.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "core/ir/message.h"
 #include "core/ir/sizes.h"
@@ -69,9 +70,14 @@ Tensor position_of_extreme(std::string_view name, Operation operation, const Ten
   const int along = ops::resolve_axis(name, *axis, x.shape());
   Tensor is_extreme = x == extreme(name, operation, x, along, true);
   if (is_floating(x.dtype())) is_extreme |= isnan(x);
-  const Tensor positions = primitives::coordinate(x.shape(), along, x.device());
+  // A vector holds twice as many 32-bit positions, and more processors can take their minimum.
+  const bool is_short =
+      graph::provably_at_most(x.shape(along), std::numeric_limits<int32_t>::max());
+  const Tensor positions = primitives::coordinate(x.shape(), along, x.device())
+                               .astype(is_short ? DType::Int32 : DType::Int64);
   return reduce(Operation::Minimum, where(is_extreme, positions, Scalar(x.shape(along))), {along},
-                keepdims);
+                keepdims)
+      .astype(DType::Int64);
 }
 
 /// The sum over `axes`, divided by their elements less `correction`.

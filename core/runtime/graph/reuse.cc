@@ -33,7 +33,7 @@ bool is_one_of(const Node& node) {
 
 /// Whether a plan would give the node a buffer anyway.
 bool is_never_fused(const Node& node) {
-  return is_one_of<Scan, Argsort, Scatter, Update, Contiguous, Result>(node);
+  return is_one_of<Scan, Argsort, Sort, Scatter, Update, Contiguous, Result>(node);
 }
 
 /// Whether it is a view or a Decode larger than its operand, which is then the one to store.

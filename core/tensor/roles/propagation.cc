@@ -290,6 +290,12 @@ Factors substituted(Factors factors, const symbolic::Substitution& values) {
   return factors;
 }
 
+RolesPointer reordered(const Tensor& x, int axis) {
+  std::vector<Axis> axes = x.roles()->axes;
+  axes[axis] = strided(axes[axis], x.shape(axis));
+  return make_roles(std::move(axes));
+}
+
 }  // namespace
 
 RolesPointer propagate(const graph::Primitive& primitive, std::span<const Tensor> operands,
@@ -311,11 +317,8 @@ RolesPointer propagate(const graph::Primitive& primitive, std::span<const Tensor
             check_scatter(scatter.axis, first, operands[1], operands[2]);
             return first.roles();
           },
-          [&](const graph::Argsort& sort) {
-            std::vector<Axis> axes = first.roles()->axes;
-            axes[sort.axis] = strided(axes[sort.axis], shape[sort.axis]);
-            return make_roles(std::move(axes));
-          },
+          [&](const graph::Argsort& sort) { return reordered(first, sort.axis); },
+          [&](const graph::Sort& sort) { return reordered(first, sort.axis); },
           [&](const graph::Concat& concat) {
             return make_roles(concatenated(concat.axis, operands, shape));
           },

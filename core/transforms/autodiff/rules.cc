@@ -13,6 +13,7 @@
 #include "quorem/creation.h"
 #include "quorem/elementwise.h"
 #include "quorem/manipulation.h"
+#include "quorem/sorting.h"
 #include "quorem/symbolic/simplify.h"
 
 namespace quorem::gradients {
@@ -132,6 +133,12 @@ class Rules {
     }
     return whole(absorbing_product(discounted_suffix_sums(g, at_.operand(), scan.axis),
                                    shifted(at_.result, scan.axis, -1, 1)));
+  }
+
+  Result operator()(const graph::Sort& sort) const {
+    const Tensor& x = at_.operand();
+    return partial(primitives::scatter(zeros_like(x), argsort(x, sort.axis), cotangent_.total(),
+                                       {.axis = sort.axis, .checked = false}));
   }
 
   Result operator()(const graph::Gather& gather) const {

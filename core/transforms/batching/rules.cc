@@ -69,6 +69,7 @@ graph::Primitive batched_primitive(graph::Primitive primitive, const Shape& shap
                  [](graph::Scatter& scatter) { ++scatter.axis; },
                  [](graph::Scan& scan) { ++scan.axis; },
                  [](graph::Argsort& sort) { ++sort.axis; },
+                 [](graph::Sort& sort) { ++sort.axis; },
                  [](graph::Concat& concat) { ++concat.axis; },
                  [](graph::Update& update) {
                    update = {prepended(update.starts, 0), prepended(update.steps, 1)};

@@ -13,6 +13,7 @@
 #include "quorem/creation.h"
 #include "quorem/elementwise.h"
 #include "quorem/errors.h"
+#include "quorem/sorting.h"
 
 namespace quorem::forward {
 namespace {
@@ -118,6 +119,10 @@ Tangent through_primitive(const graph::Primitive& primitive, const Tape::Entry& 
   }
   if (const auto* reduce = std::get_if<graph::Reduce>(&primitive)) {
     return through_reduction(*reduce, entry, operands);
+  }
+  if (const auto* sort = std::get_if<graph::Sort>(&primitive)) {
+    const Tensor order = argsort(entry.operands[0], sort->axis);
+    return {{primitives::gather(*operands[0].total(), order, sort->axis, false)}};
   }
   const auto* scan = std::get_if<graph::Scan>(&primitive);
   if (scan == nullptr || scan->operation == Operation::Add) {

@@ -147,6 +147,7 @@ INDEXING = [
     "assigned(x, np.s_[1:, ::2], u), assigned(x, np.s_[:, 1], s), assigned(x, np.s_[::-1], y)",
     "assigned(v, array([3, 0, 3]), u), assigned(x, y > 0, s), added_to(x, np.s_[1], v)",
     "qm.sort(x), qm.sort(x, axis=0, descending=True), qm.topk(t, 2).values",
+    "qm.sort(t.reshape(10, 3), axis=0), qm.sort(x.reshape(-1), descending=True)",
     "qm.repeat(u, array([2, 0, 3]))",
     "qm.unique_values(x), qm.unique_counts(v).values, qm.unique_inverse(v).values, "
     "qm.unique_all(u).values",

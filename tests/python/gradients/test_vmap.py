@@ -31,7 +31,7 @@ DISCRETE = [
     "qm.isfinite(qm.log(x)), qm.isnan(qm.log(x)), qm.isinf(1 / (x > 0))",
     "qm.isin(qm.round(3 * x), qm.round(3 * u)), qm.searchsorted(qm.sort(v), x)",
     "nn.one_hot(x.argmax(axis=1), 5), y[x.argmax(axis=0)]",
-    "qm.take_along_axis(y, qm.argsort(x), axis=1)",
+    "qm.take_along_axis(y, qm.argsort(x), axis=1), qm.sort(t.reshape(10, 3), axis=0)",
     "assigned(y, x.argmax(axis=0), v), qm.scatter_add(y, qm.argsort(x) // 2, x, axis=1)",
     "qm.quantize(qm.arange(32.0), 'Q8_0') * s",
     "qm.to_blocks(qm.quantize(qm.tile(pair, 16).astype('float32'), 'Q8_0'))",

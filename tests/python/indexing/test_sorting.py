@@ -5,6 +5,7 @@ import pytest
 from support import DTYPES, FLOATS, Batch, assert_matches, normal
 
 import quorem as qm
+from quorem import _core
 
 pytestmark = pytest.mark.usefixtures("device")
 
@@ -44,6 +45,31 @@ def test_sort(shape, axis):
     found, positions = qm.sort(x, axis), qm.argsort(x, axis)
     assert_matches(positions, order)
     assert found.numpy().tobytes() == np.take_along_axis(x, order, axis).tobytes()
+
+
+def assert_sorted_stably(found, x, axis=-1, descending=False):
+    expected = np.take_along_axis(x, order_of(x, axis, descending), axis)
+    assert found.numpy().tobytes() == expected.tobytes(), (x.dtype, x.shape)
+
+
+def test_every_dtype_is_sorted_to_the_bit():
+    cases = [(with_ties(2, 300, dtype=dtype), k % 2 == 1) for k, dtype in enumerate(DTYPES)]
+    found = [qm.sort(x, descending=descending) for x, descending in cases]
+    for result, (x, descending) in zip(found, cases, strict=True):
+        assert_sorted_stably(_core._interpret(result), x, -1, descending)
+    qm.realize(*found)
+    for result, (x, descending) in zip(found, cases, strict=True):
+        assert_sorted_stably(result, x, -1, descending)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int64])
+def test_one_plan_sorts_every_length(dtype):
+    """Threads share the line, and at short lengths most of its parts are only padding."""
+    function = qm.jit(qm.sort, shapes=[(qm.Dim("n", 0, 30_000),)])
+    for length in (0, 1, 63, 64, 65, 257, 1000, 8193, 29_989):
+        rising = np.arange(length).astype(dtype)
+        for x in (with_ties(length, dtype=dtype), rising, -rising, rising % 2):
+            assert_sorted_stably(function(x), x)
 
 
 def test_keys_that_share_digits():

@@ -113,6 +113,6 @@ def test_rows_of_a_pending_tensor_do_not_each_compute_it_whole(text, shape):
     for number, (row, expected) in enumerate(
         zip(rows, eval(text, {"xp": np, "x": array})[:8], strict=False)
     ):
-        whole = [word for word in ("scan", "reduce", "argsort") if word in _core._program(row)]
+        whole = [word for word in ("scan", "reduce", "sort") if word in _core._program(row)]
         assert bool(whole) == (number < 2)
         assert_matches(row, expected)

@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "codegen/ir/stage/analysis.h"
+#include "codegen/schedule/common/loop_partitioning.h"
 #include "codegen/schedule/common/transfer.h"
 #include "codegen/schedule/cpu/ordered/ordered.h"
 #include "codegen/schedule/cpu/strategies/blocking.h"
@@ -51,11 +52,26 @@ void write_scatter(Workspace& workspace, const Definition& definition) {
       workspace.distribute(grow(tiles, {}, static_cast<double>(target.task_work) / line_work));
   const std::span<const Axis> axes = blocking.loops;
   EmitContext root(workspace, domain, blocking);
-  partition_loops(root, axes.first(positioned), [&](EmitContext& row) {
-    at_position(row, scatter, [&] {
-      partition_loops(row, axes.subspan(positioned),
+  const auto write_row = [&](EmitContext& row) {
+    // Partitions may share a scope, so each binds a variable of its own.
+    const Index& position = scatter->indices[1];
+    workspace.when(less(Index(0), extent(position)), [&] {
+      const Index bound =
+          bind_below(workspace, extent(position), row.clamped(scatter->operands[0], position, 0));
+      EmitContext placed = row.inner({.loop = position, .base = bound});
+      partition_loops(placed, axes.subspan(positioned),
                       [&](EmitContext& context) { store(context, element); });
     });
+  };
+  if (positioned == 0) return write_row(root);
+  // The loop that reads positions is partitioned, so that padding costs its interior nothing.
+  const Axis& reading = axes[positioned - 1];
+  partition_loops(root, axes.first(positioned - 1), [&](EmitContext& outer) {
+    partition_loop(outer, {.axis = reading, .conditions = conditions_of(scatter, reading.loop)}, {},
+                   [&](EmitContext& row, const Values&) {
+                     write_row(row);
+                     return Values();
+                   });
   });
 }
 

@@ -4,6 +4,7 @@
 #include "codegen/ir/kernel/analysis.h"
 #include "codegen/ir/stage/analysis.h"
 #include "codegen/math/number.h"
+#include "codegen/schedule/common/sort_keys.h"
 #include "codegen/schedule/gpu/ordered/ordered.h"
 
 namespace quorem::codegen::gpu {
@@ -55,7 +56,7 @@ struct Merge {
 
 }  // namespace
 
-void add_argsort(KernelList& list, const Definition& definition) {
+void add_sort(KernelList& list, const Definition& definition) {
   ExpressionPool& pool = list.pool();
   const Index& line = line_of(definition);
   const int64_t longest = largest(extent(line));
@@ -64,11 +65,14 @@ void add_argsort(KernelList& list, const Definition& definition) {
   const auto load = [&](const Definition& made) {
     return pool.load(made.value->dtype, made.array, made.coordinates);
   };
-  const Definition unsorted = list.define(definition.loops, definition.value->operands[0]);
+  const bool gives_values = definition.value->kind == ExpressionNode::Kind::Sort;
+  const Expression operand = definition.value->operands[0];
+  const Definition unsorted =
+      list.define(definition.loops, gives_values ? sort_key(pool, operand) : operand);
   list.add_map(unsorted);
 
   Merge merge{.run = 1, .ways = std::min(longest, kLongestSerialLine), .keys = load(unsorted)};
-  Expression positions = pool.cast(pool.index_value(line), dtype);
+  Expression payload = gives_values ? operand : pool.cast(pool.index_value(line), dtype);
   // The values of `copies` are read at each element's old place, and stored at its new one.
   const auto add_merge = [&](const std::vector<Definition>& copies) {
     list.add("merge", definition.loops, [&](EmitContext& context) {
@@ -83,14 +87,14 @@ void add_argsort(KernelList& list, const Definition& definition) {
   };
   while (merge.run * merge.ways < longest) {
     const std::vector copies = {list.define(definition.loops, merge.keys),
-                                list.define(definition.loops, positions)};
+                                list.define(definition.loops, payload)};
     add_merge(copies);
     const int64_t run = merge.run * merge.ways;
     merge = {run, std::min(kWays, divide_up(longest, run)), load(copies[0])};
-    positions = load(copies[1]);
+    payload = load(copies[1]);
   }
   Definition result = definition;
-  result.value = pool.cast(positions, DType::Int64);
+  result.value = pool.cast(payload, definition.value->dtype);
   add_merge({result});
 }
 

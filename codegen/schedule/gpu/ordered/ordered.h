@@ -38,6 +38,7 @@ class KernelList {
 // Loops must be normalised.
 void add_scan(KernelList& list, const Definition& definition);
 void add_scatter(KernelList& list, const Definition& definition);
-void add_argsort(KernelList& list, const Definition& definition);
+/// Of positions or of values.
+void add_sort(KernelList& list, const Definition& definition);
 
 }  // namespace quorem::codegen::gpu

@@ -1,3 +1,5 @@
+#include <functional>
+
 #include "codegen/ir/kernel/analysis.h"
 #include "codegen/ir/stage/analysis.h"
 #include "codegen/schedule/common/transfer.h"
@@ -5,6 +7,16 @@
 
 namespace quorem::codegen::gpu {
 namespace {
+
+/// Runs `body` with the index variable of `scatter` bound to the clamped position at `context`.
+/// Runs nothing if the target axis is empty.
+void at_position(EmitContext& context, Expression scatter, const std::function<void()>& body) {
+  const Index& variable = scatter->indices[1];
+  context.workspace().when(less(Index(0), extent(variable)), [&] {
+    context.builder().bind(variable, context.clamped(scatter->operands[0], variable, 0));
+    body();
+  });
+}
 
 Location location_of(const EmitContext& context, const Definition& definition) {
   return {context.workspace().memory(definition.array), context.at(definition.coordinates[0], 0)};
