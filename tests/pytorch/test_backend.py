@@ -4,6 +4,7 @@ import concurrent.futures
 import copy
 import doctest
 import gc
+import json
 import re
 import subprocess
 import sys
@@ -17,7 +18,7 @@ from comparison import assert_as_eager, assert_close, compiled, losses_of_traini
 from torch import nn
 from torch.nn import functional
 
-from quorem import _core
+from quorem import _core, viz
 
 
 @pytest.mark.falls_back
@@ -417,3 +418,21 @@ def test_training_follows_eager_mode(network):
     )
     assert found == pytest.approx(expected, rel=1e-4)
     assert_close(model.state_dict(), twin.state_dict())
+
+
+def test_a_profile_names_the_modules():
+    class Model(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layers = nn.ModuleList([nn.Linear(5, 7), nn.Sequential(nn.Linear(7, 3))])
+
+        def forward(self, x):
+            return self.layers[1](self.layers[0](x)).sum()
+
+    model, x = compiled(Model()), torch.ones(4, 5)
+    model(x).backward()
+    with viz.trace() as trace:
+        model(x).backward()
+    records = json.loads(trace.json())
+    scopes = {origin["scope"] for origin in records["origins"]}
+    assert scopes >= {"layers/0", "layers/1/0", "layers/0/backward", "layers/1/0/backward"}

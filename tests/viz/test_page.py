@@ -337,6 +337,7 @@ def test_a_trace_of_many_kernels_opens_on_its_profile(show):
     page.click(".tabs >> text=Lines")
     expect(page.locator(".ranking")).to_contain_text("x = qm.nn.softmax(x @ w, -1)")
     page.click(".tabs >> text=Scopes")
+    assert page.evaluate("document.activeElement.tagName") == "BODY"
     page.reload()
     expect(page.locator(".ranking")).to_contain_text("<b id=planted>2")
     page.locator(".rank", has_text="layers").get_by_label("Close").click()

@@ -95,6 +95,13 @@ def test_a_fused_kernel_is_divided_by_arithmetic_and_set_against_its_limit():
     assert row["share_of_limit"] == pytest.approx(times[row["limit"]] / best)
 
 
+def test_work_on_scratch_counts_for_every_row():
+    (stage,) = stages_of(profiled(qm.nn.softmax, ones(30, 70), -1))
+    assert "scratch" in {node["storage"] for node in stage["nodes"]}
+    # A maximum, a subtraction, an exponential, a sum and a product, and for each row a division.
+    assert stage["flops"] == 30 * (5 * 70 + 1)
+
+
 def test_vulkan_has_limits_of_its_own():
     trace = profiled(qm.exp, qm.asarray(np.ones(99, np.float32), device="vulkan"))
     (limits,) = json.loads(trace.json())["limits"]

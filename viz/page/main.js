@@ -27,6 +27,7 @@ const drawn = { sidebar: '', panel: '' };
 function drawSidebar() {
   const isSearch = searchBox.value.trim() !== '' || ruleMenu.value !== '';
   const { kernel, tab } = here();
+  sidebar.hidden = tab === 'profile' && !isSearch;
   const wanted =
     JSON.stringify(isSearch ? [searchBox.value, ruleMenu.value, here()] : [kernel, tab]);
   if (wanted === drawn.sidebar) return;
@@ -58,7 +59,7 @@ function drawPanel() {
   const chosenCard = panel.querySelector('.card[aria-current]:not(:first-child)');
   if (chosenCard) chosenCard.scrollIntoView({ block: 'nearest' });
   for (const button of panel.querySelectorAll('button')) {
-    if (button.getAttribute('aria-label') === focused) button.focus();
+    if (focused && button.getAttribute('aria-label') === focused) button.focus();
   }
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <span>
+#include <vector>
 
 #include "codegen/ir/stage/analysis.h"
 
@@ -49,7 +50,12 @@ Work work_of(const codegen::Pipeline& pipeline, const codegen::Stage& stage,
     for (const Expression node : nodes_of(definition.value)) {
       const double terms =
           node->kind == ExpressionNode::Kind::Reduce ? iterations(node->indices) : 1;
-      const double count = std::min(most, iterations(node->free) * terms);
+      // Scratch is not indexed by the shared loops, but differs for each of their values.
+      std::vector<Index> variables = stage.shared;
+      for (const Index& variable : node->free) {
+        if (std::ranges::count(stage.shared, variable) == 0) variables.push_back(variable);
+      }
+      const double count = std::min(most, iterations(variables) * terms);
       if (node->kind == ExpressionNode::Kind::Load) elements[node->number] += count;
       if (is_flop(node)) work.flops += count;
     }

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import operator
+import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from torch import fx
 
-from quorem import Tensor, _core
+from quorem import Tensor, _core, named_scope
 from quorem._torch import values
 from quorem._torch.operators import Call, UnsupportedError, lowering_of
 from quorem._torch.values import Bindings, Number, Source, TensorType, evaluate
@@ -17,6 +18,17 @@ from quorem._torch.values import Bindings, Number, Source, TensorType, evaluate
 REFUSALS = (UnsupportedError, ArithmeticError, IndexError, RuntimeError, TypeError, ValueError)
 #: Stands in for a size that depends on data.
 _GUESSED_SIZE = 16
+
+
+def _module_path(node: fx.Node) -> str:
+    """As `layers/0/mlp`, and then `backward` for a gradient. Dynamo writes `L['self'].layers.0`."""
+    forward = node.meta.get("fwd_nn_module_stack")
+    stack = forward or node.meta.get("nn_module_stack") or {}
+    source = next((path for path, _ in reversed(stack.values())), "")
+    names = re.findall(r"\w+", re.sub(r"^.*?\b[LG]\['\w+'\]", "", source))
+    return "/".join(
+        [*(name for name in names if name != "_modules"), *["backward"] * bool(forward)]
+    )
 
 
 class TypedGraph:
@@ -78,8 +90,9 @@ class TypedGraph:
         lowering = lowering_of(node.target)
         if lowering is None:
             raise UnsupportedError
-        result = lowering(Call(node, self.types, bindings), *args, **kwargs)
-        return self._conform(node, result, bindings) if isinstance(result, Tensor) else result
+        with named_scope(_module_path(node)):
+            result = lowering(Call(node, self.types, bindings), *args, **kwargs)
+            return self._conform(node, result, bindings) if isinstance(result, Tensor) else result
 
     def _conform(self, node: fx.Node, x: Tensor, bindings: Bindings) -> Tensor:
         """Rounds to the dtype that PyTorch gives the node, and checks the shape against it."""

@@ -46,6 +46,11 @@ class Node:
     #: The names that no later node uses.
     last_uses: tuple[str, ...] = ()
 
+    @property
+    def label(self) -> str:
+        """What profiles and errors call it. PyTorch's older exporter gives its module's path."""
+        return self.name.strip("/") or f"{self.operator} {next(iter(self.outputs), '')}"
+
 
 @dataclasses.dataclass(slots=True)
 class Call:
@@ -88,7 +93,9 @@ class Graph:
         scope = {"": None, **self.constants, **given}
         for node in self.nodes:
             try:
-                results = node.apply(Call(node, context, scope), [scope[x] for x in node.inputs])
+                inputs = [scope[x] for x in node.inputs]
+                with qm.named_scope(node.label):
+                    results = node.apply(Call(node, context, scope), inputs)
                 if any(node.outputs[len(results) :]):
                     raise qm.FormatError(f"there are only {len(results)} outputs")
             except Exception as error:

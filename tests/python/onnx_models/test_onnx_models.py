@@ -303,3 +303,15 @@ def test_a_token_out_of_range_raises():
     feed["tokens"][1, 3] = 101
     with pytest.raises(IndexError):
         session(encoder()).run(None, feed)
+
+
+def test_profiles_and_errors_name_the_nodes():
+    proto = model("g (float[3] x) => (float[3] y) { roots = Sqrt(x) y = Exp(roots) }")
+    proto.graph.node[0].name = "/encoder/norm/Sqrt"
+    running = session(proto)
+    with qm.viz.trace() as trace:
+        running.run(None, {"x": np.float32([1, 4, 9])})
+    scopes = trace.profile().split("scope\n")[1].splitlines()
+    assert [row.split("%")[1][2:] for row in scopes] == ["Exp y", "encoder", "  norm", "    Sqrt"]
+    with qm.debug_nans(), pytest.raises(FloatingPointError, match="in scope encoder/norm/Sqrt"):
+        running.run(None, {"x": np.float32([1, -4, 9])})

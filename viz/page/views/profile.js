@@ -136,7 +136,7 @@ export function profilePanel() {
     make('div.title',
       make('div.identity', make('h1', 'Profile'), make('span.hint',
         `${counted(profile.kernels.length, 'kernel')}, launched ${counted(launches, 'time')}`,
-        ofAll(shown) < 0.999 && `; ${percent(1 - ofAll(shown))} of the time is in kernels left out`)),
+        ofAll(shown) < 0.999 && `; ${percent(1 - ofAll(shown))} of the time was left out`)),
       make('div.figures', figure(timeText(profile.seconds), 'in kernels'),
         (trace.limits || []).flatMap((limits) => [
           figure(rounded(limits.bytes_per_second / 1e9), `GB/s of ${limits.device} memory`),

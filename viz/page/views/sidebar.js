@@ -1,7 +1,7 @@
 // The list of kernels, or of what a search found.
 
 import { counted, link, make, notice, set, sourceLine, timeText, typeText } from '../elements.js';
-import { here, kernelTab } from '../place.js';
+import { here } from '../place.js';
 import { search } from '../search.js';
 import { entries, stageName, stageResult, stageSeconds } from '../trace.js';
 
@@ -13,7 +13,7 @@ export function kernelList() {
     const seconds = stageSeconds(stage);
     const result = stageResult(stage);
     const divisions = stage.loads.reduce((sum, load) => sum + load.divisions.length, 0);
-    const item = link('a.item', { kernel: number, tab: kernelTab() },
+    const item = link('a.item', { kernel: number, tab: here().tab },
       make('span.spread', make('b', stageName(stage)),
         divisions > 0 && make('span.badge.more', `${divisions} div`),
         seconds !== null && make('span.time', timeText(seconds))),
@@ -23,8 +23,7 @@ export function kernelList() {
     const heading = stage === plan.stages[0] && make('h2.spread', `Plan ${planNumber}`,
       make('span', `${plan.device} · ${plan.runs === 0 ? 'not run' : counted(plan.runs, 'run')}${
         plan.place ? ` · ${plan.place}` : ''}`));
-    const isCurrent = number === here().kernel && here().tab !== 'profile';
-    return [heading, set(item, { 'aria-current': isCurrent })];
+    return [heading, set(item, { 'aria-current': number === here().kernel })];
   });
 }
 
