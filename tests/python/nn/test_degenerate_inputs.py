@@ -203,7 +203,9 @@ def test_attn_mask_hides_keys_and_values_that_are_not_finite(is_bool):
         out, pullback = qm.vjp(
             lambda *x: nn.scaled_dot_product_attention(*x, **options), *arguments
         )
-        return [x.numpy() for x in (out, *pullback(out))]
+        found = out, *pullback(out)
+        qm.realize(*found)
+        return [x.numpy() for x in found]
 
     expected = results(k[:, keeps], v[:, keeps])
     k[:, ~keeps], v[:, ~keeps] = np.nan, np.inf

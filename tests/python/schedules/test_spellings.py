@@ -205,3 +205,32 @@ def test_a_mask_that_is_data_hides_whole_chunks(text):
     v[:, -1] = np.nan
     found = evaluate(qm, text, q=q, k=k, v=v, mask=mask).numpy()
     assert_matches(found[:, :380], wanted[:, :380], tolerance=1e-5)
+
+
+GRID = [(i, j) for i in range(3) for j in range(3)]
+
+
+@pytest.mark.parametrize(
+    ("taps", "step", "dilation", "is_one"),
+    [
+        (GRID, 1, 1, True),
+        (GRID[::-1], 2, 1, True),
+        ([(j, i) for i, j in GRID], 1, 2, True),
+        (GRID[3:6], 1, 1, True),
+        (GRID[:4] + GRID[5:], 1, 1, False),
+        ([*GRID[:8], (0, 0)], 1, 1, False),
+    ],
+)
+def test_a_sum_of_shifted_products_is_one_contraction(taps, step, dilation, is_one):
+    def convolve(xp, x, w):
+        padded = xp.pad(x, [(0, 0), (0, 0), (dilation,) * 2, (dilation,) * 2])
+        total = w[:, 0, 0, 0, None, None]
+        for i, j in taps:
+            window = padded[..., i * dilation :, j * dilation :][..., :13:step, :17:step]
+            total = total + xp.einsum("bchw,fc->bfhw", window, w[..., i, j])
+        return xp.maximum(total, 0)
+
+    x, w = normal(2, 11, 13, 17), normal(19, 11, 3, 3)
+    found = convolve(qm, qm.asarray(x, device="cpu"), qm.asarray(w, device="cpu"))
+    assert (len(qm.plan(found).kernels) < 3) == is_one
+    assert_matches(found, convolve(np, x.astype(float), w).astype("f"), tolerance=1e-5)
