@@ -48,7 +48,9 @@ class Call(torch.nn.Module):
         given = iter(tensors)
         leaves = [next(given) if isinstance(x, torch.Tensor) else x for x in self.leaves]
         first, args, kwargs = tree_unflatten(leaves, self.structure)
-        return tree_leaves(self.operator(first, *args, **kwargs))
+        results = tree_leaves(self.operator(first, *args, **kwargs))
+        # A view that is only returned is left to PyTorch, and would test nothing.
+        return [x.clone() if isinstance(x, torch.Tensor) else x for x in results]
 
 
 def compile_call(call, backend, dynamic):

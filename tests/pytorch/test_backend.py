@@ -4,6 +4,7 @@ import concurrent.futures
 import copy
 import doctest
 import gc
+import io
 import json
 import re
 import subprocess
@@ -223,6 +224,33 @@ def test_weights_are_frozen_while_they_stay_unchanged(log):
     assert frozen_weights(log) == [2, 0, 1]
 
 
+def train_eagerly(model, x):
+    model.train()(x).square().mean().backward()
+    torch.optim.AdamW(model.parameters(), fused=True).step()
+
+
+USES = {
+    "train": train_eagerly,
+    "save": lambda model, _: torch.save(model, io.BytesIO()),
+    "copy": lambda model, _: copy.deepcopy(model),
+    "share": lambda model, _: model.share_memory(),
+}
+
+
+def test_weights_that_were_frozen_serve_eager_mode(log):
+    x = torch.randn(4, 3, 11, 13)
+    for use in USES.values():
+        model, _ = small_convolutional_network()
+        with torch.inference_mode():
+            fast = compiled(model.eval())
+            for _ in range(10):
+                fast(x)
+        assert frozen_weights(log)[-1] == 11
+        use(model, x)
+        with torch.inference_mode():
+            assert_close(compiled(model.eval())(x), model(x))
+
+
 ALIASES = {
     "numpy": lambda x: x.detach().numpy(),
     "dlpack": lambda x: np.from_dlpack(x.detach()),
@@ -323,6 +351,15 @@ def test_an_operator_of_the_users_that_mutates(log):
 
     assert_as_eager(function, (torch.randn(5),), fullgraph=True)
     assert len(log.fallbacks) == 1
+
+
+@pytest.mark.falls_back
+def test_a_branch_on_a_tensor(log):
+    def function(x):
+        return torch.cond(x.sum() > 0, lambda y: y.sin(), lambda y: y.exp(), (x * 2,)) + 1
+
+    assert_as_eager(function, (torch.rand(5),), (-torch.rand(5),), fullgraph=True)
+    assert log.fallbacks == ["cond runs in PyTorch: Quorem lacks it"]
 
 
 @pytest.mark.parametrize("index", [-1, 5])
