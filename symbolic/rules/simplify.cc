@@ -25,32 +25,12 @@ bool has_signed_quotient(std::span<const Index> indices) {
       indices, [](const Index& index) { return contains(index, kinds_of(Kind::SignedQuotient)); });
 }
 
-/// Simplifies, and tells the listeners if that changed anything.
-template <typename Value>
-Value traced(const Value& start, const Predicate& given) {
-  std::optional<Predicate> settled;
-  if (has_signed_quotient(given.conditions())) settled = settle_signs(given);
-  const Predicate& facts = settled ? *settled : given;
-  const std::shared_ptr<Rewriter> rewriter = Memo::rewriter(facts);
-  const auto work = [&](Steps steps) {
-    return std::get<Value>(
-        simplest_normal_form(settle_signs(start, facts, steps), *rewriter, steps));
-  };
-  if (!Listeners::present()) return rewriter->simplified(start, [&] { return work(nullptr); });
-  Derivation derivation{start, facts, {}};
-  work(&derivation.steps);
-  // What is used is what the steps reach, so that proving them proves it.
-  Value result = derivation.steps.empty() ? start : std::get<Value>(derivation.steps.back().result);
-  Listeners::tell(std::move(derivation));
-  return result;
-}
-
 Index normal_form(Index index, Rewriter& rewriter, Steps steps) {
   rewriter.normalize_together({&index, 1}, {&steps, steps == nullptr ? 0U : 1U});
   return index;
 }
 
-Index normalize_and_shorten(const Index& index, Rewriter& rewriter, Steps steps) {
+Index simplest(const Index& index, Rewriter& rewriter, Steps steps) {
   Index normal = normal_form(index, rewriter, steps);
   // Simplification must be idempotent, so this repeats while shortening enables more rules.
   constexpr int kMaxRounds = 4;
@@ -60,6 +40,37 @@ Index normalize_and_shorten(const Index& index, Rewriter& rewriter, Steps steps)
     normal = normal_form(shorter, rewriter, steps);
   }
   return normal;
+}
+
+std::span<const Index> conditions_or_self(const Index& index) { return {&index, 1}; }
+std::span<const Index> conditions_or_self(const Predicate& predicate) {
+  return predicate.conditions();
+}
+
+Predicate simplest(const Predicate& predicate, Rewriter& rewriter, Steps steps) {
+  return normalize(predicate, rewriter, steps);
+}
+
+/// Simplifies, and tells the listeners if that changed anything.
+template <typename Value>
+Value traced(const Value& start, const Predicate& given) {
+  std::optional<Predicate> settled;
+  if (has_signed_quotient(given.conditions())) settled = settle_signs(given);
+  const Predicate& facts = settled ? *settled : given;
+  const std::shared_ptr<Rewriter> rewriter = Memo::rewriter(facts);
+  const auto work = [&](Steps steps) {
+    std::optional<Expression> settled_start;
+    if (has_signed_quotient(conditions_or_self(start)))
+      settled_start = settle_signs(start, facts, steps);
+    return simplest(settled_start ? std::get<Value>(*settled_start) : start, *rewriter, steps);
+  };
+  if (!Listeners::present()) return rewriter->simplified(start, [&] { return work(nullptr); });
+  Derivation derivation{start, facts, {}};
+  work(&derivation.steps);
+  // What is used is what the steps reach, so that proving them proves it.
+  Value result = derivation.steps.empty() ? start : std::get<Value>(derivation.steps.back().result);
+  Listeners::tell(std::move(derivation));
+  return result;
 }
 
 }  // namespace
@@ -96,10 +107,9 @@ Predicate settle_signs(const Predicate& facts) {
 }
 
 Expression simplest_normal_form(const Expression& expression, Rewriter& rewriter, Steps steps) {
-  if (const auto* index = std::get_if<Index>(&expression)) {
-    return normalize_and_shorten(*index, rewriter, steps);
-  }
-  return normalize(std::get<Predicate>(expression), rewriter, steps);
+  return std::visit(
+      [&](const auto& value) -> Expression { return simplest(value, rewriter, steps); },
+      expression);
 }
 
 Interval bounds(const Index& index, const Predicate& facts) {

@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include <algorithm>
 #include <set>
 
 #include "tests/symbolic/support.h"
@@ -27,6 +28,14 @@ std::vector<Syntax*> parts_of(Syntax& syntax, const std::set<Form>& forms) {
   std::vector<Syntax*> found;
   collect(syntax, forms, found);
   return found;
+}
+
+int64_t count_uses(Rule& rule, const std::string& letter) {
+  int64_t count = 0;
+  for (Syntax* part : {&rule.before, &rule.after, &rule.guard}) {
+    count += std::ranges::count(parts_of(*part, {Form::Name}), letter, &Syntax::name);
+  }
+  return count;
 }
 
 std::vector<Rule> rules_and_duals() {
@@ -72,6 +81,8 @@ TEST(RuleProofsTest, ShiftingAnyConstantOrLetterIsRefuted) {
   for (Rule rule : rules_and_duals()) {
     for (Syntax* side : {&rule.before, &rule.after}) {
       for (Syntax* leaf : parts_of(*side, {Form::Number, Form::Name})) {
+        // A letter that the rule uses once stands for anything, so shifting it gives the same rule.
+        if (leaf->form == Form::Name && count_uses(rule, leaf->name) == 1) continue;
         const Syntax original = *leaf;
         // One direction may only weaken the claim, as in `x + 1 >= 0` given `0 <= x`.
         bool refuted = false;

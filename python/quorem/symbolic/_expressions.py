@@ -26,13 +26,13 @@ Complexity.__module__ = "quorem.symbolic"
 def minimum(first: Integer | str, /, *others: Integer | str) -> Index:
     """The least of the arguments."""
     indices = _indices("minimum", [first, *others])
-    return cast(Index, functools.reduce(_core._minimum_index, indices))
+    return functools.reduce(_core._minimum_index, indices)
 
 
 def maximum(first: Integer | str, /, *others: Integer | str) -> Index:
     """The greatest of the arguments."""
     indices = _indices("maximum", [first, *others])
-    return cast(Index, functools.reduce(_core._maximum_index, indices))
+    return functools.reduce(_core._maximum_index, indices)
 
 
 def equal(left: Integer | str, right: Integer | str) -> Predicate:
@@ -52,7 +52,7 @@ def select(condition: Predicate | str, if_true: Integer | str, if_false: Integer
     (test, *branches), _ = read_arguments([condition, if_true, if_false], None)
     if not isinstance(test, Predicate):
         raise TypeError(f"select: expected a condition, not {test!r}")
-    return cast(Index, _core._select_index(test, *_indices("select", [*branches])))
+    return _core._select_index(test, *_indices("select", [*branches]))
 
 
 def variables(expression: Expression) -> dict[str, Index]:
@@ -97,9 +97,8 @@ def evaluate(
     expression: Expression, values: Mapping[_Key, int] | None = None, /, **named: int
 ) -> int | bool:
     """The integer, or for a condition the bool, that `expression` is at a point."""
-    point: dict[Index | str, int] = {
-        key: operator.index(x) for key, x in (*(values or {}).items(), *named.items())
-    }
+    given: list[tuple[Index | str, int]] = [*(values or {}).items(), *named.items()]
+    point = {key: operator.index(x) for key, x in given}
     result = substitute(expression, point)
     if missing := _core._variables(result):
         raise ValueError(f"evaluate: no value was given for {next(iter(missing))}")
@@ -113,7 +112,7 @@ def to_c(expression: Expression, where: Where = None, *, function: str | None = 
     computes each subexpression once.
     """
     (value,), facts = read_arguments([expression], where)
-    return cast(str, _core._to_c(value, facts, function))
+    return _core._to_c(value, facts, function)
 
 
 def _read(expression: Expression, known: list[Index]) -> Integer | Predicate:
