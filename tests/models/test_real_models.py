@@ -72,6 +72,22 @@ def test_logits_are_those_of_transformers(model, transformers, folder):
     assert error < max(1e-3, 2 * their_error)
 
 
+def test_pythia_has_the_tokens_and_logits_of_transformers(tmp_path):
+    name = "EleutherAI/pythia-70m"
+    model, theirs = llm.load(name), ask("transformers", name, tmp_path)
+    assert model.tokenizer.encode(TEXT) == theirs["tokens"]
+    logits, exact = model(theirs["tokens"][: peers.SCORED]).numpy(), np.load(tmp_path / "exact.npy")
+    error, their_error = (
+        np.abs(x - exact).max() for x in (logits, np.load(tmp_path / "logits.npy"))
+    )
+    print(f"{error:.1e} from float64, and transformers {their_error:.1e}")
+    assert error < 2 * their_error
+    tokens = model.generate(
+        theirs["tokens"][: peers.PROMPT], max_tokens=peers.GREEDY, stop_tokens=()
+    )
+    assert list(tokens) == theirs["greedy"]
+
+
 def test_greedy_tokens_are_those_of_transformers(model, transformers):
     prompt = transformers["tokens"][: peers.PROMPT]
     tokens = model.generate(prompt, max_tokens=peers.GREEDY, stop_tokens=())

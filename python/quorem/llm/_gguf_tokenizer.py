@@ -115,7 +115,10 @@ class _Vocabulary(Tokenizer):
     def encode(self, text: str, *, add_special_tokens: bool = True) -> list[int]:
         check_text(text)
         tokens = self._encode_prompt([text], control=())
-        return self._opening + tokens + self._closing if add_special_tokens else tokens
+        if add_special_tokens:
+            tokens[:0] = self._opening
+            tokens += self._closing
+        return tokens
 
     def _encode_prompt(self, parts: Sequence[str], control: Collection[str]) -> list[int]:
         whole = "".join(parts)

@@ -5,10 +5,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-import numpy as np
-
 from quorem.llm import _json_tokenizer, _pre_tokenizers
 from quorem.llm._tokenizer import LETTERS
+
+
+def _steps(patterns: Sequence[str]) -> list[dict[str, Any]]:
+    """The library's own steps for digits and for GPT-2's pattern are quicker than a `Split`."""
+    ends_as_gpt2 = patterns[-1] == _pre_tokenizers.GPT2
+    steps: list[dict[str, Any]] = [
+        {"type": "Digits", "individual_digits": True}
+        if each == r"\p{N}"
+        else {"type": "Split", "pattern": {"Regex": each}, "behavior": "Isolated", "invert": False}
+        for each in (patterns[:-1] if ends_as_gpt2 else patterns)
+    ]
+    flags = {"add_prefix_space": False, "trim_offsets": False, "use_regex": ends_as_gpt2}
+    return [*steps, {"type": "ByteLevel", **flags}]
 
 
 @dataclass(frozen=True)
@@ -23,12 +34,7 @@ class LibraryBpe:
     ) -> Self | None:
         """None if the library is not installed, or does not take this vocabulary."""
         ids = {piece: token for token, piece in enumerate(pieces)}
-        steps = [
-            {"type": "Split", "pattern": {"Regex": each}, "behavior": "Isolated", "invert": False}
-            for each in _pre_tokenizers.PATTERNS[pre_tokenizer]
-        ]
-        flags = dict.fromkeys(["add_prefix_space", "trim_offsets", "use_regex"], False)
-        steps.append({"type": "ByteLevel", **flags})
+        steps = _steps(_pre_tokenizers.PATTERNS[pre_tokenizer])
         pairs = [merge.split(" ") for merge in dict.fromkeys(merges)]
         described = {
             "version": "1.0",
@@ -44,10 +50,12 @@ class LibraryBpe:
 
     def agrees_on(self, text: str) -> bool:
         """Whether it gives the same ids for this text as llama.cpp."""
-        is_used = np.zeros(0x110000, bool)
-        is_used[np.frombuffer(text.encode("utf-32-le"), "<u4")] = True
-        used = "".join(map(chr, np.flatnonzero(is_used).tolist()))
-        return not _pre_tokenizers.stand_ins(used) and self.missing.isdisjoint(used.encode())
+        data = text.encode()
+        if any(byte in data for byte in self.missing):
+            return False
+        beyond_ascii = data.translate(None, bytes(range(128))).decode()
+        return not _pre_tokenizers.stand_ins(set(beyond_ascii))
 
     def encode(self, text: str) -> list[int]:
-        return list(self.tokenizer.encode(text, add_special_tokens=False).ids)
+        ids = self.tokenizer.encode(text, add_special_tokens=False).ids
+        return ids if isinstance(ids, list) else list(ids)

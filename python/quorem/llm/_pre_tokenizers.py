@@ -8,18 +8,18 @@ _CONTRACTIONS = "'s|'t|'re|'ve|'m|'ll|'d"
 _SYMBOLS, _SPACES = r" ?[^\s\p{L}\p{N}]+", r"\s*[\r\n]+|\s+(?!\S)|\s+"
 _LEAD = r"[^\r\n\p{L}\p{N}]?"
 _UPPER, _LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
-_GPT2 = rf"{_CONTRACTIONS}| ?\p{{L}}+| ?\p{{N}}+|{_SYMBOLS}|\s+(?!\S)"
+GPT2 = rf"{_CONTRACTIONS}| ?\p{{L}}+| ?\p{{N}}+|{_SYMBOLS}|\s+(?!\S)"
 _LLAMA3 = rf"(?i:{_CONTRACTIONS})|{_LEAD}\p{{L}}+|\p{{N}}{{1,3}}|{_SYMBOLS}[\r\n]*|{_SPACES}"
 _CASED_WORD = f"{_LEAD}{_UPPER}*{_LOWER}+|{_LEAD}{_UPPER}+{_LOWER}*"
 _TEKKEN = rf"{_CASED_WORD}|\p{{N}}|{_SYMBOLS}[\r\n/]*|{_SPACES}"
 
 #: The patterns of each pre-tokenizer. Each one splits the words that the previous one made.
 PATTERNS = {
-    "default": (r"[\p{P}$+<=>^~|]+", _GPT2, r"\p{N}+", "[0-9]{3}"),
-    **dict.fromkeys(["gpt-2", "phi-2", "mpt", "olmo"], (_GPT2,)),
-    **dict.fromkeys(["smollm", "starcoder", "refact"], (r"\p{N}", _GPT2)),
+    "default": (r"[\p{P}$+<=>^~|]+", GPT2, r"\p{N}+", "[0-9]{3}"),
+    **dict.fromkeys(["gpt-2", "phi-2", "mpt", "olmo"], (GPT2,)),
+    **dict.fromkeys(["smollm", "starcoder", "refact"], (r"\p{N}", GPT2)),
     **dict.fromkeys(["qwen2", "deepseek-r1-qwen"], (_LLAMA3.replace("{1,3}", ""),)),
-    "falcon": (r"[\p{P}$+<=>^~|`]+", _GPT2, "[0-9]{3}"),
+    "falcon": (r"[\p{P}$+<=>^~|`]+", GPT2, "[0-9]{3}"),
     "bloom": (r" ?[^\s()|.,!?…。，、।۔،]+",),
     **dict.fromkeys(["llama-bpe", "llama3", "llama-v3"], (_LLAMA3,)),
     "tekken": (_TEKKEN,),

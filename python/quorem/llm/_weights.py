@@ -139,7 +139,7 @@ def _quantised(name: str, weight: Tensor, format: str) -> Tensor:
     stem, _, kind = name.rpartition(".")
     if kind != "weight" or weight.ndim < 2 or weight.format or stem in _NEVER_QUANTISED:
         return weight
-    matrix = weight if weight.ndim > 2 or weight.names[0] == _AXES[stem][0] else weight.T
+    matrix = weight.T if weight.names[-1] == _AXES[stem][0] else weight
     try:
         return qm.quantize(matrix, format).realize()
     except qm.ShapeError:  # Its rows do not hold whole blocks.
