@@ -92,7 +92,7 @@ def _compare(
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.models", description=__doc__)
     add = parser.add_argument
-    add("files", nargs="*", type=Path, help="GGUF files; default: three that are made once")
+    add("files", nargs="*", type=Path, help="GGUF files; default: five that are made once")
     add("--peers", type=Path, default=_ROOT / ".venv-models", help="the venv with llama-cpp-python")
     add("--folder", type=Path, default=_ROOT / "build" / "models", help="where they are made")
     add("--threads", type=count, default=len(os.sched_getaffinity(0)))

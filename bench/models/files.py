@@ -17,7 +17,7 @@ _SHAPES: dict[str, dict[str, Any]] = {
     | {"num_attention_heads": 32, "num_key_value_heads": 4, "vocab_size": 32000}
     | {"max_position_embeddings": 2048, "rope_theta": 10000},
 }
-NAMES = ["135M-Q8_0", "135M-Q4_K_M", "1.1B-Q4_K_M"]
+NAMES = ["135M-Q8_0", "135M-Q4_K_M", "1.1B-Q4_K_M", "1.1B-Q3_K_M", "1.1B-IQ4_XS"]
 
 
 def _make(target: Path) -> None:

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -32,18 +33,33 @@ struct Field {
   /// Whether the bits are in two's complement. Flipping the top one then leaves the value plus
   /// `zero`, as in any other field.
   bool is_signed = false;
+  /// If not empty, 16 bytes. The parts then number one of them, and its bits are the field's.
+  std::vector<uint8_t> codebook;
 
   int width() const;
+  /// Entries `4 * word` to `4 * word + 3` of the codebook, from the least significant byte up.
+  uint32_t codebook_word(int word) const;
   /// What to xor the bits with before subtracting `zero`.
   int flipped_bits() const { return is_signed ? zero : 0; }
 };
 
-/// A scale or an offset: the block's float16 at `byte`, times an integer that each group of
-/// elements has.
+/// A scale or an offset: the block's float at `byte`, times an integer that each group of elements
+/// has.
 struct Coefficient {
+  /// The two floats of one byte count as half their value, since their quants count as twice
+  /// theirs.
+  enum class Float : uint8_t {
+    Half,
+    /// 2 to the power of the byte less 127.
+    E8M0,
+    /// Its sign is ignored, and 0x7f is zero. Each group has its own, one after another.
+    E4M3,
+  };
+
   int byte = 0;
   Field multiplier;
   bool is_negated = false;
+  Float type = Float::Half;
 };
 
 /// An element is `scale * quant + offset`.
@@ -51,7 +67,7 @@ struct Layout {
   std::string_view name;
   int size = 0;
   int bytes = 0;
-  /// How many neighbouring elements share a scale and an offset.
+  /// How many neighbouring elements share a scale and an offset: at most 32, even if more do.
   int group = 0;
   /// The variable that numbers a block's elements.
   Index position;
@@ -59,8 +75,9 @@ struct Layout {
   Coefficient scale;
   std::optional<Coefficient> offset;
 
-  /// Whether `quantize` can write the format. It cannot choose the scales of several groups.
-  bool is_writable() const { return group == size; }
+  /// Whether `quantize` can write the format. It cannot choose the scales of several groups, nor
+  /// search a codebook.
+  bool is_writable() const { return group == size && quant.codebook.empty(); }
   /// The value of one of the indices above for an element.
   int at(const Index& index, int element) const;
 };

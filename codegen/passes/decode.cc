@@ -63,16 +63,58 @@ class Decoder {
     return whole;
   }
 
+  Expression where_less(Expression left, int right, Expression yes, Expression no) const {
+    const Expression is_less = pool_.apply(Operation::Less, DType::Bool, {left, integer(right)});
+    return pool_.apply(Operation::Where, yes->dtype, {is_less, yes, no});
+  }
+
+  /// The codebook is four words: two comparisons choose the word, and a shift the byte.
+  Expression looked_up(const Field& field, Expression code) const {
+    const auto word = [&](int number) {
+      return integer(static_cast<int32_t>(field.codebook_word(number)));
+    };
+    const Expression chosen = where_less(code, 8, where_less(code, 4, word(0), word(1)),
+                                         where_less(code, 12, word(2), word(3)));
+    const Expression shift =
+        adjust(Operation::ShiftLeft, apply(Operation::And, code, integer(3)), 3);
+    return apply(Operation::And, apply(Operation::ShiftRight, chosen, shift), integer(255));
+  }
+
   Expression value(const Field& field) const {
-    const Expression biased = adjust(Operation::Xor, bits(field.parts), field.flipped_bits());
+    Expression stored = bits(field.parts);
+    if (!field.codebook.empty()) stored = looked_up(field, stored);
+    const Expression biased = adjust(Operation::Xor, stored, field.flipped_bits());
     return pool_.cast(adjust(Operation::Subtract, biased, field.zero), DType::Float32);
   }
 
-  Expression value(const Coefficient& coefficient) const {
-    const Expression half = bits({{coefficient.byte, 0, 8}, {coefficient.byte + 1, 0, 8}});
-    Expression real = pool_.cast(
+  Expression from_half(Expression half) const {
+    return pool_.cast(
         pool_.apply(Operation::Bitcast, DType::Float16, {pool_.cast(half, DType::UInt16)}),
         DType::Float32);
+  }
+
+  Expression stored_float(const Coefficient& coefficient) const {
+    if (coefficient.type == Coefficient::Float::E8M0) {
+      // The two smallest are subnormal.
+      const Expression power = byte(coefficient.byte);
+      const Expression normal =
+          adjust(Operation::ShiftLeft, adjust(Operation::Subtract, power, 1), 23);
+      const Expression tiny = adjust(Operation::ShiftLeft, adjust(Operation::Add, power, 1), 21);
+      return pool_.apply(Operation::Bitcast, DType::Float32, {where_less(power, 2, tiny, normal)});
+    }
+    if (coefficient.type == Coefficient::Float::E4M3) {
+      // Its fields, moved to those of a float16, make 1/256 of its value.
+      const Expression own = byte(coefficient.byte + floor_divide(layout_.position, layout_.group));
+      const Expression half =
+          adjust(Operation::ShiftLeft, apply(Operation::And, own, integer(127)), 7);
+      const Expression kept = where_less(adjust(Operation::Xor, own, 127), 1, integer(0), half);
+      return apply(Operation::Multiply, from_half(kept), pool_.cast(integer(128), DType::Float32));
+    }
+    return from_half(bits({{coefficient.byte, 0, 8}, {coefficient.byte + 1, 0, 8}}));
+  }
+
+  Expression value(const Coefficient& coefficient) const {
+    Expression real = stored_float(coefficient);
     if (coefficient.is_negated) real = pool_.apply(Operation::Negate, DType::Float32, {real});
     if (coefficient.multiplier.parts.empty()) return real;
     return apply(Operation::Multiply, real, value(coefficient.multiplier));

@@ -32,7 +32,9 @@ TEST(Traits, FloatsHaveTheirIeeeLayouts) {
 }
 
 TEST(Traits, BlockFormatsAreListedFromTheirLayouts) {
-  EXPECT_EQ(list_formats("and"), "Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, Q4_K, Q5_K and Q6_K");
+  EXPECT_EQ(list_formats("and"),
+            "Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, Q4_K, Q5_K, Q6_K, Q2_K, Q3_K, IQ4_NL, IQ4_XS, TQ2_0, "
+            "MXFP4 and NVFP4");
   EXPECT_EQ(list_writable_formats("or"), "Q4_0, Q4_1, Q5_0, Q5_1 or Q8_0");
 }
 

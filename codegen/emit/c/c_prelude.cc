@@ -259,6 +259,14 @@ std::string Prelude::dot(DType left, Type sum) {
                           result, wide, 8 * itemsize(left)));
 }
 
+std::string Prelude::lookup(Type vector) {
+  const std::string bytes = type(vector);
+  return macro(
+      "lookup_" + bytes, "a, b",
+      Substitute(R"(({ $0 y; __asm__("vpshufb %2, %1, %0" : "=v"(y) : "v"(a), "v"(b)); y; }))",
+                 bytes));
+}
+
 std::string Prelude::conversion_instruction(Type from, DType to) const {
   const int from_size = itemsize(from.dtype);
   if (from.lanes * std::max(from_size, itemsize(to)) < kWholeBytes) return "";

@@ -48,6 +48,7 @@ class Prelude {
   std::string square_root(Type operand);
   /// Opcode::Dot, of whole vectors.
   std::string dot(DType left, Type sum);
+  std::string lookup(Type vector);
   /// A conversion between integers, between floats, or between a float and an integer of 32 bits or
   /// more.
   std::string convert(Type from, DType to);

@@ -241,6 +241,8 @@ std::string ValueWriter::apply(Opcode opcode, std::span<const Named> operands, T
     }
     case Opcode::Dot:
       return let(type, prelude_.dot(first.type.dtype, type) + "($0, $1, $2)", operands);
+    case Opcode::Lookup:
+      return let(type, prelude_.lookup(type) + "($0, $1)", operands);
     case Opcode::Any:
       return let(type, prelude_.any(first.type) + "($0)", operands);
     default:

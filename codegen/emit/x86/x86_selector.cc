@@ -127,6 +127,8 @@ Id X86Selector::apply(Opcode opcode, std::span<const Operand> operands, Type typ
       return type.lanes == 1 ? first.id : build(operands, type);
     case Opcode::Dot:
       return dot(operands, type);
+    case Opcode::Lookup:
+      return out_.emit(Op::vpshufb, size_in_bytes(type), {first.id, operands[1].id});
     case Opcode::Any:
       return first.type.lanes == 1 ? first.id : any(first);
     default:

@@ -7,8 +7,25 @@
 namespace quorem {
 
 /// Ways to store floats as small integers that share scales, under GGUF's names.
-// NOLINTNEXTLINE(readability-identifier-naming)
-enum class BlockFormat : uint8_t { Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, Q4_K, Q5_K, Q6_K };
+enum class BlockFormat : uint8_t {
+  // NOLINTBEGIN(readability-identifier-naming)
+  Q4_0,
+  Q4_1,
+  Q5_0,
+  Q5_1,
+  Q8_0,
+  Q4_K,
+  Q5_K,
+  Q6_K,
+  Q2_K,
+  Q3_K,
+  IQ4_NL,
+  IQ4_XS,
+  TQ2_0,
+  MXFP4,
+  NVFP4,
+  // NOLINTEND(readability-identifier-naming)
+};
 
 /// The elements in one block, and the bytes that hold them.
 int block_size(BlockFormat format);

@@ -13,6 +13,7 @@ constexpr bool has_division(DType dtype) {
   return is_native_float(dtype) || is_unsigned_integer(dtype);
 }
 constexpr bool has_equality(DType dtype) { return is_native_number(dtype) || dtype == DType::Bool; }
+constexpr bool is_byte(DType dtype) { return dtype == DType::UInt8; }
 
 using enum OpcodeTraits::Typing;
 
@@ -41,6 +42,7 @@ constexpr auto kOpcodeTraits = std::to_array<OpcodeTraits>({
     {Opcode::Build, "build"},
     {Opcode::Dot, "dot"},
     {Opcode::Any, "any"},
+    {Opcode::Lookup, "lookup", Uniform, 2, is_byte},
 });
 static_assert(std::ranges::all_of(kOpcodeTraits,
                                   [](const OpcodeTraits& row) {

@@ -40,6 +40,9 @@ enum class Opcode : uint8_t {
   // int8s.
   Dot,
   Any,  // Whether any lane of a bool vector is set.
+  // pshufb, on whole registers of uint8s: each lane of b, which is below 16, picks one of the 16
+  // lanes of a that are in the same 128 bits. Only targets with AVX2 or AVX-512 take it.
+  Lookup,
 };
 
 struct OpcodeTraits {

@@ -61,6 +61,19 @@ struct Array {
   }
 };
 
+float coefficient_float(const codegen::Coefficient& coefficient, const uint64_t* block, int group) {
+  const uint64_t* bytes = block + coefficient.byte;
+  if (coefficient.type == codegen::Coefficient::Float::E8M0) {
+    return std::ldexp(0.5F, static_cast<int>(*bytes) - 127);
+  }
+  if (coefficient.type == codegen::Coefficient::Float::E4M3) {
+    const int bits = bytes[group] == 127 ? 0 : static_cast<int>(bytes[group] % 128);
+    const int significand = bits < 8 ? bits : 8 + (bits % 8);
+    return std::ldexp(0.5F * static_cast<float>(significand), std::max(bits / 8, 1) - 10);
+  }
+  return static_cast<float>(Literal{DType::Float16, bytes[0] + (256 * bytes[1])}.to_double());
+}
+
 /// One element of a block, which is given as a word for each byte.
 float decode_element(const codegen::Layout& layout, const uint64_t* block, int element) {
   const auto integer = [&](const codegen::Field& field) {
@@ -72,12 +85,12 @@ float decode_element(const codegen::Layout& layout, const uint64_t* block, int e
       bits += static_cast<int>(shifted) % (1 << part.count) << width;
       width += part.count;
     }
+    if (!field.codebook.empty()) bits = field.codebook[bits];
     return width == 0 ? 1.0F : static_cast<float>((bits ^ field.flipped_bits()) - field.zero);
   };
   const auto real = [&](const codegen::Coefficient& coefficient) {
-    const Literal half{DType::Float16,
-                       block[coefficient.byte] + (256 * block[coefficient.byte + 1])};
-    const float value = static_cast<float>(half.to_double()) * integer(coefficient.multiplier);
+    const float value = coefficient_float(coefficient, block, element / layout.group) *
+                        integer(coefficient.multiplier);
     return coefficient.is_negated ? -value : value;
   };
   const float scaled = real(layout.scale) * integer(layout.quant);

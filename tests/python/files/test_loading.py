@@ -28,7 +28,8 @@ from support import DTYPES, Batch, Counters, assert_matches, normal, numbered, r
 
 import quorem as qm
 
-DECODED = ["Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "Q4_K", "Q5_K", "Q6_K"]
+DECODED = ["Q2_K", "Q3_K", "IQ4_NL", "IQ4_XS", "TQ2_0", "MXFP4", "NVFP4"]
+DECODED += ["Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "Q4_K", "Q5_K", "Q6_K"]
 
 
 def assert_holds(checkpoint, arrays):

@@ -18,6 +18,13 @@ HALVES = {
     "Q4_K": [0, 2],
     "Q5_K": [0, 2],
     "Q6_K": [208],
+    "Q2_K": [80, 82],
+    "Q3_K": [108],
+    "IQ4_NL": [0],
+    "IQ4_XS": [0],
+    "TQ2_0": [64],
+    "MXFP4": [],
+    "NVFP4": [],
 }
 FORMATS = list(HALVES)
 
@@ -46,6 +53,10 @@ def random_blocks(format, *shape, fill=None):
     for byte in HALVES[format]:
         halves = random.standard_normal((*blocks.shape[:-1], 1)).astype(np.float16)
         blocks[..., byte : byte + 2] = halves.view(np.uint8)
+    if format == "MXFP4":
+        blocks[..., 0] = random.integers(120, 130, blocks.shape[:-1])
+    if format == "NVFP4" and fill is not None:
+        blocks[..., :4] = random.integers(1, 127, (*blocks.shape[:-1], 4))
     return blocks.reshape(*shape[:-1], shape[-1] // size * length)
 
 
@@ -60,7 +71,8 @@ def assert_product(found, left, right, label=""):
     left, right = left.astype(np.float64), right.astype(np.float64).swapaxes(-1, -2)
     found, expected = np.asarray(found), left @ right
     assert (found.shape, found.dtype) == (expected.shape, np.float32), label
-    error = np.max(abs(found - expected) / (abs(left) @ abs(right)))
+    # Where every term is zero, so must the result be.
+    error = np.max(abs(found - expected) / np.maximum(abs(left) @ abs(right), 1e-300))
     assert error < 5e-7, (label, error)
 
 

@@ -16,11 +16,22 @@ def test_each_format_decodes_to_the_gguf_packages_values(device):
         for format in FORMATS:
             # Scales too are any bits at all: subnormal, infinite or NaN.
             blocks = np.random.default_rng(1).integers(0, 256, (37, 3 * sizes(format)[1]), np.uint8)
-            with np.errstate(invalid="ignore"):
+            with np.errstate(invalid="ignore", over="ignore"):
                 expected = decode(blocks, format)
             x = qm.from_blocks(blocks, format)
             assert (x.format, x.shape, x.dtype) == (format, expected.shape, qm.float32)
             batch.expect(format, x.contiguous(), expected)
+
+
+@pytest.mark.parametrize("format", ["MXFP4", "NVFP4"])
+def test_every_scale_of_one_byte_decodes(format, device):
+    blocks = random_blocks(format, 256, sizes(format)[0])
+    blocks[:, 0] = np.arange(256)
+    with np.errstate(over="ignore"):
+        expected = decode(blocks, format)
+    # A GPU may flush subnormals, which the two smallest scales of MXFP4 are.
+    first = 2 if (format, device) == ("MXFP4", "vulkan") else 0
+    assert_matches(qm.from_blocks(blocks, format).numpy()[first:], expected[first:])
 
 
 @pytest.mark.parametrize("format", ["Q5_0", "Q4_K"])
@@ -95,7 +106,7 @@ def test_jit_takes_captures_and_returns_quantised_tensors(device):
 @pytest.mark.parametrize(
     ("call", "error", "text"),
     [
-        (lambda: qm.from_blocks(qm.zeros(84, qm.uint8), "Q2_K"), qm.DTypeError, "'Q2_K' is not a"),
+        (lambda: qm.from_blocks(qm.zeros(84, qm.uint8), "Q9_K"), qm.DTypeError, "'Q9_K' is not a"),
         (lambda: qm.from_blocks(qm.zeros(35, qm.uint8), "Q8_0"), qm.ShapeError, "is 34 bytes"),
         (lambda: qm.from_blocks(qm.zeros(34), "Q8_0"), qm.DTypeError, "uint8, not float32"),
         (

@@ -24,17 +24,22 @@ def kinds(*tensors):
 
 
 def test_products_of_each_format_are_exact():
-    check_products(FORMATS, float_formats=["Q4_1", "Q5_0", "Q8_0", "Q6_K"])
+    check_products(FORMATS, float_formats=["Q4_1", "Q5_0", "Q8_0", "Q6_K", "IQ4_NL", "NVFP4"])
 
 
 @pytest.mark.parametrize("device", ["vulkan"], indirect=True)
 def test_products_on_the_gpu(device):
-    check_products(["Q5_0", "Q8_0", "Q4_K", "Q6_K"], float_formats=["Q5_0"])
+    check_products(["Q5_0", "Q8_0", "Q4_K", "Q6_K", "IQ4_NL", "MXFP4"], float_formats=["Q5_0"])
 
 
 def test_products_on_a_gpu_with_no_dot_instruction():
     settings = {"QUOREM_DEVICE": "vulkan", "MESA_VK_VERSION_OVERRIDE": "1.2"}
     run = run_python("-m", "block_cases", "Q8_0", **settings)
+    assert run.stdout == "5 products match\n", run.stderr
+
+
+def test_a_codebook_is_looked_up_alike_by_machine_code_and_c():
+    run = run_python("-m", "block_cases", "MXFP4", QUOREM_CROSS_CHECK="1")
     assert run.stdout == "5 products match\n", run.stderr
 
 

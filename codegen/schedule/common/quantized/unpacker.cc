@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <numeric>
+#include <optional>
 #include <stdexcept>
 #include <utility>
 
@@ -144,21 +145,50 @@ Number Unpacker::word_at(int byte) {
   return (low.bits >> low.shift) | (word_with(byte + 3).bits << (32 - low.shift));
 }
 
-Number Unpacker::four(const Bits& part, int place, int first, int step) {
-  const int byte = layout_.at(part.byte, first);
-  const int shift = layout_.at(part.shift, first);
-  const auto are_apart = [&](int bytes, int bits) {
-    return std::ranges::all_of(std::vector{1, 2, 3}, [&](int k) {
-      return layout_.at(part.byte, first + (k * step)) == byte + (k * bytes) &&
-             layout_.at(part.shift, first + (k * step)) == shift + (k * bits);
-    });
-  };
+bool Unpacker::are_apart(const Bits& part, int first, int step, int bytes, int bits) const {
+  return std::ranges::all_of(std::array{1, 2, 3}, [&](int k) {
+    const int element = first + (k * step);
+    return layout_.at(part.byte, element) == layout_.at(part.byte, first) + (k * bytes) &&
+           layout_.at(part.shift, element) == layout_.at(part.shift, first) + (k * bits);
+  });
+}
+
+Number Unpacker::bits_at(int byte, int shift, int count) {
   const Word word = word_with(byte);
-  const uint64_t mask = in_each_byte(((1 << part.count) - 1) << place);
-  if (word.shift == 0 && are_apart(1, 0)) {
-    return part.count == 8 ? word.bits : shift_left(word.bits, place - shift) & mask;
+  return shift_left(word.bits, -(word.shift + shift)) & ((1U << count) - 1);
+}
+
+Number Unpacker::look_up(const Field& field, Number codes) {
+  const auto entries = [&](int word) {
+    return codes.pattern(field.codebook_word(word) ^ in_each_byte(field.flipped_bits()));
+  };
+  const Target& target = builder_.target();
+  if (!target.is_gpu() && (target.instructions == InstructionSet::Avx2 ||
+                           target.instructions == InstructionSet::Avx512)) {
+    Values words;
+    for (int lane = 0; lane < codes.lanes(); ++lane) words.push_back(entries(lane % 4).value());
+    const Value table = builder_.bitcast(builder_.apply(Opcode::Build, words), DType::UInt8);
+    return codes.with(builder_.apply(Opcode::Lookup, {table, codes.bitcast(DType::UInt8).value()}))
+        .bitcast(DType::UInt32);
   }
-  if (part.count == 1 && are_apart(0, 1)) {
+  // For each byte, two comparisons choose a word of the codebook, and a shift the entry.
+  Number found = codes.constant(0);
+  for (int byte = 0; byte < 4; ++byte) {
+    const Number code = shift_left(codes, -8 * byte) & 15;
+    const Number word = select(code < 8, select(code < 4, entries(0), entries(1)),
+                               select(code < 12, entries(2), entries(3)));
+    found = found | shift_left((word >> ((code & 3) << 3)) & 255, 8 * byte);
+  }
+  return found;
+}
+
+Number Unpacker::four(const Bits& part, int place, int first, int step) {
+  const uint64_t mask = in_each_byte(((1 << part.count) - 1) << place);
+  if (are_apart(part, first, step, 1, 0)) {
+    const Number word = word_at(layout_.at(part.byte, first));
+    return part.count == 8 ? word : shift_left(word, place - layout_.at(part.shift, first)) & mask;
+  }
+  if (part.count == 1 && are_apart(part, first, step, 0, 1)) {
     // Two delta swaps take bit 4*j + k of the 32 to byte k, where it is bit 4*(j % 2) + j/2.
     const int j = first % 32 / 4;
     const Number plane = word_at(layout_.at(part.byte, first - (4 * j)));
@@ -175,22 +205,57 @@ Number Unpacker::four(const Field& field, int first, int step) {
     bytes = bytes | four(part, place, first, step);
     place += part.count;
   }
+  if (!field.codebook.empty()) return look_up(field, bytes);
   return field.is_signed ? bytes ^ in_each_byte(field.flipped_bits()) : bytes;
 }
 
 Number Unpacker::quants(int first) { return four(layout_.quant, first, 1); }
 
-Number Unpacker::coefficient(const Coefficient& coefficient, int element) {
+// These are the same steps as in codegen/passes/decode.cc.
+Number Unpacker::stored_float(const Coefficient& coefficient, int group) {
+  const auto from_half = [&](Number bits) {
+    const Number half = bits.convert(DType::UInt16).bitcast(DType::Float16);
+    return half.with(compute(builder_, Operation::Cast, DType::Float32, {half.value()}));
+  };
+  if (coefficient.type == Coefficient::Float::E8M0) {
+    const Number power = bits_at(coefficient.byte, 0, 8).bitcast(DType::Int32);
+    return select(power < 2, (power + 1) << 21, (power - 1) << 23).bitcast(DType::Float32);
+  }
+  if (coefficient.type == Coefficient::Float::E4M3) {
+    const Number own = bits_at(coefficient.byte + group, 0, 8);
+    return from_half(select(own == 127, 0, (own & 127) << 7)) * 128;
+  }
   const Word word = word_with(coefficient.byte);
-  const Number half =
-      shift_left(word.bits, -word.shift).convert(DType::UInt16).bitcast(DType::Float16);
-  Number value = half.with(compute(builder_, Operation::Cast, DType::Float32, {half.value()}));
-  if (coefficient.is_negated) value = -value;
-  const Field& multiplier = coefficient.multiplier;
-  if (multiplier.parts.empty()) return value;
+  return from_half(shift_left(word.bits, -word.shift));
+}
+
+Number Unpacker::multiplier(const Field& field, int group) {
+  // Where four groups' bits are in neighbouring bytes, the four share the work.
+  const int step = layout_.group;
+  const int first = group / 4 * 4 * step;
+  if (std::ranges::all_of(field.parts,
+                          [&](const Bits& part) { return are_apart(part, first, step, 1, 0); })) {
+    return byte_value(four(field, first, step), group % 4, field.zero);
+  }
+  std::optional<Number> bits;
+  int place = 0;
+  for (const Bits& part : field.parts) {
+    const int element = group * step;
+    const Number piece = shift_left(
+        bits_at(layout_.at(part.byte, element), layout_.at(part.shift, element), part.count),
+        place);
+    bits = bits ? *bits | piece : piece;
+    place += part.count;
+  }
+  return byte_value(bits.value() ^ field.flipped_bits(), 0, field.zero);
+}
+
+Number Unpacker::coefficient(const Coefficient& coefficient, int element) {
   const int group = element / layout_.group;
-  const Number multipliers = four(multiplier, group / 4 * 4 * layout_.group, layout_.group);
-  return value * byte_value(multipliers, group % 4, multiplier.zero);
+  Number value = stored_float(coefficient, group);
+  if (coefficient.is_negated) value = -value;
+  if (coefficient.multiplier.parts.empty()) return value;
+  return value * multiplier(coefficient.multiplier, group);
 }
 
 Number byte_value(Number word, int byte, int zero) {

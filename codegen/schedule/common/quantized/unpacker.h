@@ -40,6 +40,14 @@ class Unpacker {
   Value load_rows(std::span<const size_t> rows, int start, int count);
   void load_window(int start);
   void load_pair(int start);
+  /// Whether the bit ranges of four elements that are `step` apart are this far apart.
+  bool are_apart(const Bits& part, int first, int step, int bytes, int bits) const;
+  /// The `count` bits of a byte from bit `shift` up.
+  Number bits_at(int byte, int shift, int count);
+  Number stored_float(const Coefficient& coefficient, int group);
+  Number multiplier(const Field& field, int group);
+  /// The codebook's entry for each byte of `codes`, plus the field's zero.
+  Number look_up(const Field& field, Number codes);
   /// As `quants`, of any field, for elements that are `step` apart.
   Number four(const Field& field, int first, int step);
   /// One bit range of such a field, moved to bit `place` of each byte.
