@@ -128,7 +128,8 @@ class _Session:
         problem, inputs = imported.PROBLEMS[text], imported.PROBLEMS[text].inputs()
         if self._name in imported.THROUGH_TORCH:
             self._call = import_module("bench.imported.with_torch").bind(self._name, problem)
-        start, times, results = time.perf_counter(), [], []
+        results: list[Any] = []
+        start, times = time.perf_counter(), []
         if self._name in imported.THROUGH_ONNX:
             self._call = self._engine.open_onnx(problem.onnx_file(self._model_files), inputs)
         for _ in range(imported.STEPS if problem.is_training else _MODEL_WARM_UP):

@@ -195,7 +195,8 @@ def stubs() -> dict[Path, str]:
         lines = list(declarations(getattr(CORE, f"_{name}")))
         used = sorted({"Tensor", *ALIASES} & set(re.findall(r"\w+", " ".join(lines))))
         files[source.with_suffix(".pyi")] = [
-            "from collections.abc import Sequence\nfrom typing import Literal\n",
+            "from collections.abc import Callable, Sequence",
+            "from typing import Literal, overload\n",
             f"from quorem._core import {', '.join(used)}",
             *imports(source),
             "",

@@ -26,7 +26,8 @@ class Eager(Engine):
 
     def to_numpy(self, result: Tensor) -> Array:
         if result.dtype == torch.bfloat16:
-            return super().to_numpy(result.view(torch.int16)).view(ml_dtypes.bfloat16)
+            halves: Array = super().to_numpy(result.view(torch.int16)).view(ml_dtypes.bfloat16)
+            return halves
         return super().to_numpy(result)
 
 

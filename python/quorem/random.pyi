@@ -1,6 +1,6 @@
 # Written by `python -m scripts.write_stubs`. Edit the bindings, not this file.
-from collections.abc import Sequence
-from typing import Literal
+from collections.abc import Callable, Sequence
+from typing import Literal, overload
 
 from quorem._core import Tensor, _DType, _Device, _Operand, _Shape, _Size, _Tensor
 

@@ -1,6 +1,6 @@
 # Written by `python -m scripts.write_stubs`. Edit the bindings, not this file.
-from collections.abc import Sequence
-from typing import Literal
+from collections.abc import Callable, Sequence
+from typing import Literal, overload
 
 from quorem._core import Tensor, _Axis, _Operand, _Pairs, _Shape, _Size, _Tensor
 from importlib import import_module as _import_module

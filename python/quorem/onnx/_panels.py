@@ -1,4 +1,4 @@
-"""Keeps a session's matrices in the order that the CPU's GEMM reads, so that no plan copies them."""
+"""Keeps a session's matrices in the order that a GEMM reads, so that no plan copies them."""
 
 from __future__ import annotations
 

@@ -140,7 +140,7 @@ class _Writer:
             [
                 view["operation"] if number else "in memory",
                 _shape(view["shape"]),
-                (f"[{', '.join(view['coordinates'])}] at " if view["coordinates"] else "")
+                (f"[{', '.join(view['coordinates'])}] at " if view.get("coordinates") else "")
                 + view["address"]
                 + ("" if view["valid"] == "True" else f" if {view['valid']}"),
             ]

@@ -224,7 +224,7 @@ WITHOUT_CASES = {
     "They give no tensor": (
         "axis broadcast_shapes can_cast device devices dtype explain export finfo format iinfo "
         "index_map is_realized isdtype item names nbytes ndim numpy plan result_type same_map save "
-        "shape size tolist"
+        "shape size tolist debug_nans debug_print named_scope"
     ),
     "They take functions": (
         "contract custom_vjp grad jit register_pytree_node value_and_grad vjp "

@@ -83,7 +83,7 @@ def test_an_activation_stays_in_the_kernel_of_its_convolution():
 
 @pytest.mark.parametrize(("taps", "stride"), [(3, 1), (3, 2), (5, 1), (1, 2)])
 def test_gradients_between_convolutions(taps, stride):
-    """The loss is linear in each operand, so a gradient's dot with a change is the loss's change."""
+    """The loss is linear in each operand, so a gradient predicts any change exactly."""
     shapes = (3, 7, 21, 18), (44, 7, 3, 3), (51, 44, taps, taps), (19, 51, 3, 3)
     operands = weights_of(*shapes)
 

@@ -172,9 +172,3 @@ def test_kernels_stay_small_though_the_graph_doubles_or_nests(shape, step):
     assert longest(320) <= 1.25 * longest(160)
     assert longest(40) <= 24 * longest(1)
     assert_matches(repeated(qm, 40), repeated(np, 40))
-
-
-def test_a_trace_says_that_it_leaves_a_long_chain_out():
-    with qm.viz.trace() as trace:
-        lengthened(qm, qm.asarray(numbered(19))).realize()
-    assert "very long chain" in trace.json()

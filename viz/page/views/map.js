@@ -160,7 +160,7 @@ class CoordinateMap {
       make('code', [...new Set([text, withValues(text, this.valuesAt(cell))])]
         .filter((form) => form !== value)
         .map((form) => make('span', form, make('span.arrow', ' → '))), make('b', value))];
-    const { address: addressText, valid, coordinates } = this.view;
+    const { address: addressText, valid, coordinates = [] } = this.view;
     this.working.replaceChildren(
       ...coordinates.flatMap((text, axis) =>
         row(`axis ${axis}`, text, address === null ? 'not read' : String(read[axis]))),
@@ -262,7 +262,7 @@ class CoordinateMap {
  */
 function movementTable(load, chosen) {
   const hasLines = load.views.some((view) => view.line !== null);
-  const hasCoordinates = load.views.some((view) => view.coordinates.length > 0);
+  const hasCoordinates = load.views.some(({ coordinates = [] }) => coordinates.length > 0);
   const table = make('div.table',
     load.views.map((view, number) => set(
       link('a.row', { ...here(), view: number, cell: undefined },
