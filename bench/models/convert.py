@@ -174,18 +174,19 @@ def write_gguf(
     path: Path, config: Json, tensors: _Tensors, metadata: Json, matrices: str = "F32"
 ) -> None:
     """`metadata` adds keys or replaces them, and None removes one. `matrices` is their format."""
-    architecture = _ARCHITECTURES.get(config["model_type"], config["model_type"])
+    kind: str = config["model_type"]
+    architecture = _ARCHITECTURES.get(kind, kind)
     sizes = _sizes(config)
     values = {f"{architecture}.{key}": value for key, value in sizes.items()} | dict(metadata)
     writer = gguf.GGUFWriter(path, values.pop("general.architecture", architecture))
     for key, value in values.items():
         if value is not None:
-            kind = (
+            stored = (
                 gguf.GGUFValueType.UINT32
                 if type(value) is int
                 else gguf.GGUFValueType.get_type(value)
             )
-            writer.add_key_value(key, value, kind)
+            writer.add_key_value(key, value, stored)
 
     (known,) = (each for each, name in gguf.MODEL_ARCH_NAMES.items() if name == architecture)
     names = gguf.get_tensor_name_map(known, sizes["block_count"])

@@ -173,7 +173,7 @@ class Network:
         inner, gate = _linear(x, weights, "ssm_in")[0].rearrange("half t d_hidden")
         taps, bias = weights["ssm_conv1d.weight"], weights.get("ssm_conv1d.bias", 0.0)
         terms = (each * taps[:, tap] for tap, each in enumerate(history.recent(inner.unnamed())))
-        inner = self._activation(sum(terms) + bias).named("t d_hidden")
+        inner = self._activation(functools.reduce(qm.add, terms) + bias).named("t d_hidden")
 
         rank, size = (self.specification.state_space[role] for role in ("rank", "state"))
         selection = _linear(inner, weights, "ssm_x")[0].unnamed()

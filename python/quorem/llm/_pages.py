@@ -113,7 +113,7 @@ class Pool:
 
         most = size * (1 if self._is_recurrent else config.context // PAGE + 1)
         n, rest = qm.Dim("n", 1, max(most, 2)), (-1,) * len(shapes[0])
-        pools = (qm.Dim("capacity", 1, 2 * most), *rest)
+        pools: Any = (qm.Dim("capacity", 1, 2 * most), *rest)
 
         def jit(t: int | qm.Size) -> Any:
             return qm.jit(decode, shapes=[pools, *[(t,)] * 3, *[(n,)] * 3], donate_argnums=0)
