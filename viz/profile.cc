@@ -72,6 +72,7 @@ class TotalTree {
                     return entry.second;
                   })->first;
       std::vector<const Branch*> children;
+      children.reserve(branch->children.size());
       for (const Branch& child : branch->children) children.push_back(&child);
       append(std::move(children), depth + 1, rows);
     }

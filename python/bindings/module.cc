@@ -1,4 +1,5 @@
 #include <exception>
+#include <utility>
 
 #include "python/bindings/arguments.h"
 #include "python/bindings/bindings.h"
@@ -31,14 +32,13 @@ void bind_errors(py::module_& module) {
                            "A kernel could not be compiled or loaded.");
   bind_error<DeviceError>(module, "quorem", "DeviceError", PyExc_RuntimeError,
                           "A device is missing, lost, or unable to do what was asked.");
-  // NOLINTNEXTLINE(performance-unnecessary-value-param): pybind11 fixes the signature.
   py::register_local_exception_translator([](std::exception_ptr thrown) {
     // These name the user's files, whose paths need not be UTF-8.
     const auto raise = [](PyObject* type, const std::exception& error) {
       py::set_error(type, decode_path(error.what()));
     };
     try {
-      std::rethrow_exception(thrown);
+      std::rethrow_exception(std::move(thrown));
     } catch (const FloatingPointError& error) {
       raise(PyExc_FloatingPointError, error);
     } catch (const IndexError& error) {

@@ -52,7 +52,7 @@ bool sorts_before(const Index& left, const Index& right) {
   return Index::compare(left, right) < 0;
 }
 
-const Index& last_operand(const Index& chain, Kind kind) {
+Index last_operand(const Index& chain, Kind kind) {
   if (chain.kind() != kind) return chain;
   return std::max(last_operand(chain.operands()[0], kind), last_operand(chain.operands()[1], kind),
                   sorts_before);
@@ -128,7 +128,7 @@ bool associate(const Index& extremum, Attempt& attempt) {
     const Index& chain = extremum.operands()[side];
     const Index& other = extremum.operands()[1 - side];
     if (chain.kind() != kind) continue;
-    const Index& last = last_operand(chain, kind);
+    const Index last = last_operand(chain, kind);
     if (!sorts_before(last_operand(other, kind), last)) continue;
     const auto [first, second] = IndexNode::of(chain)->pair();
     return attempt({.k = other, .x = last == first ? second : first, .y = last});

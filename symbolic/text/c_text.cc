@@ -19,7 +19,7 @@ namespace {
 
 constexpr size_t kLongestCExpression = size_t{1} << 20;
 
-const std::string& c_identifier(const std::string& name) {
+std::string c_identifier(const std::string& name) {
   static constexpr std::string_view kKeywords =
       " alignas alignof asm auto bool break case char const constexpr continue default do double "
       "else enum extern false float for goto if inline int long nullptr register restrict return "

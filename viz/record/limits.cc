@@ -93,6 +93,7 @@ double measure_bandwidth(backends::Device& device) {
     const planning::ExecutionPlan plan =
         planning::make_execution_plan(std::move(builder).finish({result}), device.target());
     std::vector<BufferPointer> slots;
+    slots.reserve(plan.slots.slots.size());
     for (const planning::Slot& slot : plan.slots.slots) {
       slots.push_back(slot.input >= 0            ? arrays[slot.input]
                       : slot.is_output && copies ? arrays[1]

@@ -414,7 +414,7 @@ class LayoutChooser {
              fills_a_vector(loop, source->dtype, target_);
     });
     if (channel == definition.loops.end()) return;
-    const Index loop = *channel;
+    const Index& loop = *channel;
     put_last(definition, loop);
     hoist_parts(hoister_, definition, loop, [&](Expression part) {
       return part->kind == ExpressionNode::Kind::Load && !part->format && part->depends_on(loop) &&

@@ -98,6 +98,7 @@ class Recomputer {
   /// False if a reader is no longer a stage by itself.
   bool find_dependencies() {
     std::vector<StageIterator> places;
+    places.reserve(space_.readers.size());
     for (size_t k = 0; k < space_.readers.size(); ++k) places.push_back(stage_of(k));
     const auto [first, last] = std::ranges::minmax(places);
     if (last == stages_.end()) return false;

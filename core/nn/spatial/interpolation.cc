@@ -268,7 +268,7 @@ class AxisResizer {
 
   /// At least as many as lie within `radius` steps of a point, on both sides.
   Size taps_within(int64_t radius) const {
-    const Size plain = 2 * radius;
+    Size plain = 2 * radius;
     if (!options_.antialias) return plain;
     if (resized_.scale) {
       return symbolic::maximum(scaled_size(plain, 1 / *resized_.scale) + 1, plain);

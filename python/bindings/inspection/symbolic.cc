@@ -95,7 +95,7 @@ template <class Value>
 py::class_<Value> bind_expression(py::module_& module, const char* name, const char* doc) {
   py::class_<Value> type(module, name, doc);
   type.attr("__module__") = "quorem.symbolic";
-  py::class_<Written<Value>, Value>(module, ("_Written" + std::string(name)).c_str());
+  const py::class_<Written<Value>, Value> written(module, ("_Written" + std::string(name)).c_str());
   return type.def("__repr__", [](py::handle self) { return to_string(to_formula(self)); })
       .def_property_readonly(
           "op", [](py::handle self) { return std::string(to_string(to_formula(self).op())); },

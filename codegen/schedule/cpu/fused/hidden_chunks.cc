@@ -98,7 +98,7 @@ void unless_hidden(Workspace& workspace, Expression may_weigh, const Predicate& 
   };
   // One row settles it for most chunks that are not hidden.
   const Index& first = chunk[loops[0]].begin;
-  const Values in_first = any_in(chunk.with(loops[0], {first, first + 1, 1}));
+  Values in_first = any_in(chunk.with(loops[0], {first, first + 1, 1}));
   const Values in_any =
       builder.branch(in_first[0], [&] { return in_first; }, [&] { return any_in(chunk); });
   const auto taken = [&] {

@@ -101,7 +101,7 @@ class Streamer {
     return true;
   }
 
-  bool add_row(Definition row) {
+  bool add_row(const Definition& row) {
     if (row.value == exponential_ && weights_ == nullptr) {
       weights_ = pool_.load(row.value->dtype, row.array, row.coordinates);
     } else if (!keeps_in_step(row.value) || reads_weights(row.value)) {
