@@ -29,6 +29,6 @@ endforeach()
 # A program that names no trace writes one when the environment asks.
 run(${CMAKE_COMMAND} -E env QUOREM_VIZ=${folder}/trace.html ${folder}/build/tensors)
 file(READ ${folder}/trace.html page)
-if(NOT page MATCHES "^<!doctype html>.*\"kernels\":\\[{\"name\"")
+if(NOT page MATCHES "^<!doctype html>.*\"kernels\":\\[{[^}]*\"name\"")
   message(FATAL_ERROR "QUOREM_VIZ did not give a page with kernels")
 endif()

@@ -119,10 +119,10 @@ Number with_edges_of_log(Number x, Number usual) {
 
 /// log(x) in double-word arithmetic, to about ten more bits than a float has, since `pow`
 /// multiplies its error by up to 745.
-Pair long_log(Number x) {
-  const FloatFormat format = x.format();
-  const auto [f, exponent] = decompose(x);
-  const Pair denominator = exact_sum(x.constant(2), f);
+Pair long_log(const Decomposition& parts) {
+  const auto& [f, exponent] = parts;
+  const FloatFormat format = f.format();
+  const Pair denominator = exact_sum(f.constant(2), f);
   const Number reciprocal = 1 / denominator.high;
   const Number s = f * reciprocal;
   const Pair product = exact_product(s, denominator.high);
@@ -131,9 +131,9 @@ Pair long_log(Number x) {
   const Pair square = exact_product(s, s);
   const Pair cube = exact_product(square.high, s);
   const Number cube_low = multiply_add(square.low, s, cube.low);
-  const double two_thirds = Literal::from_double(x.dtype(), 2.0 / 3).to_double();
+  const double two_thirds = Literal::from_double(f.dtype(), 2.0 / 3).to_double();
   const double two_thirds_low = std::fma(-3, two_thirds, 2) / 3;
-  const Pair cubic = exact_product(cube.high, x.constant(two_thirds));
+  const Pair cubic = exact_product(cube.high, f.constant(two_thirds));
   const Number series = multiply_add(short_polynomial(square.high, kLongLog32, kLongLog64),
                                      square.high, two_thirds_low);
 
@@ -147,25 +147,26 @@ Pair long_log(Number x) {
 }
 
 /// exp of a double-word argument. Nearly all the rounding is in the last addition, so a power that
-/// a float can hold comes out exact.
-Number long_exp(const Pair& x) {
+/// a float can hold comes out exact. `is_normal` promises that the result is a normal number.
+Number long_exp(const Pair& x, bool is_normal = false) {
   const FloatFormat format = x.high.format();
-  const Number high = clamp_for_scale(x.high);
-  const Exponent n = nearest_exponent(high, 2 * format.bias);
-  const auto [r, r_low] =
-      exact_sum(multiply_add(n.value, -ln2_high(format), high),
-                multiply_add(n.value, -ln2_low(format), select(high == x.high, x.low, 0)));
+  const Number high = is_normal ? x.high : clamp_for_scale(x.high);
+  const Number low = is_normal ? x.low : select(high == x.high, x.low, 0);
+  const Exponent n = nearest_exponent(high, is_normal ? format.bias : 2 * format.bias);
+  const auto [r, r_low] = exact_sum(multiply_add(n.value, -ln2_high(format), high),
+                                    multiply_add(n.value, -ln2_low(format), low));
   const Pair linear = exact_sum(r.constant(1), r);
   const Number rest = multiply_add(short_polynomial(r, kExpMinusOne32, kExpMinusOne64), r * r,
                                    multiply_add(r_low, linear.high, linear.low));
-  return scale(linear.high + rest, n);
+  const Number reduced = linear.high + rest;
+  return is_normal ? reduced * power_of_two(n.biased, high.dtype()) : scale(reduced, n);
 }
 
 /// `factor * log(x)`, for log2 and log10. Nearly all the rounding is in the last addition, so the
 /// logarithm of a power of the base is an exact integer.
 Number scaled_log(Number x, long double factor) {
   const double high = Literal::from_double(x.dtype(), static_cast<double>(factor)).to_double();
-  const Pair logarithm = long_log(x);
+  const Pair logarithm = long_log(decompose(x));
   const Pair product = exact_product(logarithm.high, x.constant(high));
   const Number rest = multiply_add(logarithm.high, static_cast<double>(factor - high),
                                    multiply_add(logarithm.low, high, product.low));
@@ -234,6 +235,29 @@ Number cancelling_log_add_exp(Number larger, Number smaller) {
   const Number sum = (first.high + scale(second.high, n)) + (first.low + scale(second_low, n));
   const Number result = log1p(sum / factor);
   return widens ? result.convert(DType::Float32) : result;
+}
+
+Pair times(const Pair& x, Number y) {
+  const Pair product = exact_product(x.high, y);
+  return {product.high, multiply_add(x.low, y, product.low)};
+}
+
+Number any_pow(Number x, Number y) {
+  const Number base = absolute(x);
+  // With a larger exponent, the power of any base but 1 overflows or underflows to zero.
+  const double huge = std::ldexp(1, x.format().fraction_bits + 16);
+  const Number usual = long_exp(times(long_log(decompose(base)), clamp(y, -huge, huge)));
+  const auto with_edges = [&] {
+    const Number is_extreme = (base == 0) | (base == kInfinity);
+    const Number extreme = select((base == 0) ^ (y < 0), 0, y.constant(kInfinity));
+    const Number magnitude = select(is_extreme, extreme, usual);
+    const Number is_whole = round(y) == y;
+    const Number is_odd = is_whole & (round(y * 0.5) != y * 0.5);
+    const Number is_nan = (x != x) | (y != y) | ((x < 0) & ~is_extreme & ~is_whole);
+    const Number result = select(is_odd, with_sign(magnitude, x), magnitude);
+    return select((y == 0) | (x == 1), 1, select(is_nan, kNan, result));
+  };
+  return if_any(~((x > 0) & (x < kInfinity) & (y == y)), with_edges, usual);
 }
 
 }  // namespace
@@ -347,25 +371,15 @@ Number atanh(Number x) {
 }
 
 Number pow(Number x, Number y) {
-  const Number base = absolute(x);
-  // With a larger exponent, the power of any base but 1 overflows or underflows to zero.
-  const double huge = std::ldexp(1, x.format().fraction_bits + 16);
-  const Number exponent = clamp(y, -huge, huge);
-  const Pair logarithm = long_log(base);
-  const Pair product = exact_product(logarithm.high, exponent);
-  const Number usual = long_exp({product.high, multiply_add(logarithm.low, exponent, product.low)});
-
-  const auto with_edges = [&] {
-    const Number is_extreme = (base == 0) | (base == kInfinity);
-    const Number extreme = select((base == 0) ^ (y < 0), 0, y.constant(kInfinity));
-    const Number magnitude = select(is_extreme, extreme, usual);
-    const Number is_whole = round(y) == y;
-    const Number is_odd = is_whole & (round(y * 0.5) != y * 0.5);
-    const Number is_nan = (x != x) | (y != y) | ((x < 0) & ~is_extreme & ~is_whole);
-    const Number result = select(is_odd, with_sign(magnitude, x), magnitude);
-    return select((y == 0) | (x == 1), 1, select(is_nan, kNan, result));
-  };
-  return if_any(~((x > 0) & (x < kInfinity) & (y == y)), with_edges, usual);
+  if (x.lanes() > 1 || y.lanes() > 1 || x.builder().target().is_gpu()) return any_pow(x, y);
+  // A scalar is bound by latency, so a predicted branch takes the place of every clamp and select.
+  // Both ways give the same bits.
+  const int bias = x.format().bias;
+  const Pair logarithm = times(long_log(decompose_normal(x)), y);
+  const Number is_usual = (x >= std::ldexp(1, 1 - bias)) & (x < kInfinity) &
+                          (absolute(logarithm.high) < (bias - 4) * ln2) &
+                          (absolute(y) < std::ldexp(1, x.format().fraction_bits));
+  return if_any(~is_usual, [&] { return any_pow(x, y); }, long_exp(logarithm, true));
 }
 
 }  // namespace quorem::codegen
