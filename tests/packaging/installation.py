@@ -1,6 +1,7 @@
 """Quorem as a user has it: installed by pip, in a new environment away from the checkout."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -42,5 +43,5 @@ class Installation:
         proven, _, rules, *_ = self.run("quorem", "verify").splitlines()[-1].split()
         assert int(proven) == int(rules) > 10
         self.run("quorem", "viz", "script.py", "-o", "trace.html")
-        assert '"kernels":[{"name"' in (self.folder / "trace.html").read_text()
+        assert re.search(r'"kernels":\[{[^}]*"name"', (self.folder / "trace.html").read_text())
         assert str(self.folder / ".cache/quorem") in self.run("quorem", "doctor")
