@@ -71,7 +71,7 @@ def test_most_pass_and_none_is_wrong(cases):
         try:
             if difference := differences(case):
                 check_unmatchable(case, *difference)
-            else:
+            elif not case.name.startswith("test_bernoulli"):  # A draw may match by chance.
                 passed += 1
         except qm.onnx.UnsupportedError:
             pass
