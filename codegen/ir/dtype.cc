@@ -6,7 +6,7 @@
 
 namespace quorem {
 
-static_assert(std::ranges::all_of(codegen::kDTypes,
+static_assert(std::ranges::all_of(codegen::kTensorDTypes,
                                   [](DType dtype) { return detail::traits(dtype).dtype == dtype; }),
               "the rows of kDTypeTraits must be in the order of DType");
 

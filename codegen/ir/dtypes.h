@@ -10,11 +10,18 @@
 
 namespace quorem::codegen {
 
-/// Every dtype.
-inline constexpr auto kDTypes = [] {
+/// Every dtype that a tensor may have.
+inline constexpr auto kTensorDTypes = [] {
   std::array<DType, detail::kDTypeTraits.size()> dtypes{};
   std::ranges::transform(detail::kDTypeTraits, dtypes.begin(), &detail::DTypeTraits::dtype);
   return dtypes;
+}();
+
+/// Every dtype that a kernel may have. A complex number is a pair of reals by then.
+inline constexpr auto kDTypes = [] {
+  std::array<DType, kTensorDTypes.size() - std::ranges::count_if(kTensorDTypes, is_complex)> real{};
+  std::ranges::remove_copy_if(kTensorDTypes, real.begin(), is_complex);
+  return real;
 }();
 
 // Each class of dtypes names the kinds that it holds, so that a new kind starts in none of them.

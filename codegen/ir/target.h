@@ -45,6 +45,9 @@ struct Target {
   /// Whether one instruction adds products of bytes, four at a time, to 32-bit sums: VNNI on
   /// AVX-512, and the dot product extensions of NEON and Vulkan.
   bool dots_bytes = false;
+  /// Whether one instruction adds products of bfloat16s, two at a time, to float32 sums: BF16 on
+  /// AVX-512.
+  bool dots_bfloat16 = false;
   int64_t level1_bytes = int64_t{32} << 10;
   int64_t level2_bytes = int64_t{512} << 10;
   int threads = 1;

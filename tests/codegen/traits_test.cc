@@ -13,7 +13,7 @@ namespace quorem::codegen {
 namespace {
 
 TEST(Traits, ADTypeWithNoRowIsNotTakenForAnother) {
-  const auto appended = static_cast<DType>(kDTypes.size());
+  const auto appended = static_cast<DType>(kTensorDTypes.size());
   EXPECT_THROW(itemsize(appended), std::out_of_range);
   EXPECT_THROW(is_floating(appended), std::out_of_range);
   EXPECT_THROW(accepts(Operation::Add, appended), std::out_of_range);

@@ -21,11 +21,13 @@ enum class DType : uint8_t {
   BFloat16,
   Float32,
   Float64,
+  Complex64,
+  Complex128,
 };
 
 namespace detail {
 
-enum class DTypeKind : uint8_t { Bool, SignedInteger, UnsignedInteger, RealFloat };
+enum class DTypeKind : uint8_t { Bool, SignedInteger, UnsignedInteger, RealFloat, ComplexFloat };
 
 struct DTypeTraits {
   DType dtype;
@@ -51,6 +53,8 @@ inline constexpr auto kDTypeTraits = std::to_array<DTypeTraits>({
     {DType::BFloat16, "bfloat16", DTypeKind::RealFloat, 2, 7},
     {DType::Float32, "float32", DTypeKind::RealFloat, 4, 23},
     {DType::Float64, "float64", DTypeKind::RealFloat, 8, 52},
+    {DType::Complex64, "complex64", DTypeKind::ComplexFloat, 8, 23},
+    {DType::Complex128, "complex128", DTypeKind::ComplexFloat, 16, 52},
 });
 
 constexpr const DTypeTraits& traits(DType dtype) {
@@ -62,8 +66,12 @@ constexpr const DTypeTraits& traits(DType dtype) {
 /// Bytes in one element.
 constexpr int itemsize(DType dtype) { return detail::traits(dtype).bytes; }
 
+/// Whether it is a real float. A complex dtype is not one.
 constexpr bool is_floating(DType dtype) {
   return detail::traits(dtype).kind == detail::DTypeKind::RealFloat;
+}
+constexpr bool is_complex(DType dtype) {
+  return detail::traits(dtype).kind == detail::DTypeKind::ComplexFloat;
 }
 constexpr bool is_signed_integer(DType dtype) {
   return detail::traits(dtype).kind == detail::DTypeKind::SignedInteger;
@@ -73,6 +81,12 @@ constexpr bool is_unsigned_integer(DType dtype) {
 }
 constexpr bool is_integer(DType dtype) {
   return is_signed_integer(dtype) || is_unsigned_integer(dtype);
+}
+
+/// The dtype of a complex number's two parts. Any other dtype is its own.
+constexpr DType real_dtype(DType dtype) {
+  if (!is_complex(dtype)) return dtype;
+  return dtype == DType::Complex64 ? DType::Float32 : DType::Float64;
 }
 
 /// NumPy's name: `float32`.

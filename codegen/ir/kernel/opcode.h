@@ -36,8 +36,8 @@ enum class Opcode : uint8_t {
   // A widening dot product, like x86's pmaddwd and vpdpbusd, on whole registers: each lane of c,
   // plus the products of the lanes of a and b that overlap it. Either a and b are int16 and c
   // int32; or a is uint8, b int8, and c int16, where each pair of products must fit; or, if the
-  // target `dots_bytes`, a and b are bytes and c int32. A GPU takes only the last, always, for four
-  // int8s.
+  // target `dots_bytes`, a and b are bytes and c int32; or, if it `dots_bfloat16`, a and b are
+  // bfloat16 and c float32. A GPU takes only bytes and an int32, always, for four int8s.
   Dot,
   Any,  // Whether any lane of a bool vector is set.
   // pshufb, on whole registers of uint8s: each lane of b, which is below 16, picks one of the 16
