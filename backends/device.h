@@ -45,7 +45,12 @@ class Buffer {
   /// Whether the memory belongs to someone else, and so must never be written.
   virtual bool is_borrowed() const = 0;
   virtual void write(std::span<const std::byte> bytes) = 0;
+  /// Waits for the runs that write this buffer.
   virtual void read(std::span<std::byte> bytes) const = 0;
+  /// Takes all the bytes of a buffer of the same device and size.
+  virtual void copy_from(const Buffer& source) {
+    source.read({static_cast<std::byte*>(host_data()), size()});
+  }
 
   /// Whether another library may write to it at any time.
   bool is_volatile() const { return outside_writers.load(std::memory_order_relaxed) != 0; }
@@ -56,6 +61,8 @@ class Buffer {
   /// Names the present contents, for arrays that are derived from them, or is zero. Whoever may
   /// write to a buffer that is in use clears it.
   std::atomic<uint64_t> stamp = 0;
+  /// A hint that the host will read it as soon as a kernel has written it.
+  std::atomic<bool> is_awaited = false;
   /// Null unless the buffer is in a mapped file. Set before the buffer is shared.
   const Mapping* mapping = nullptr;
 };
@@ -70,7 +77,9 @@ class Executable {
   Executable& operator=(const Executable&) = delete;
   virtual ~Executable() = default;
 
-  /// Runs the kernels in order. A slot that no kernel uses may be null.
+  /// Runs the kernels in order. A slot that no kernel uses may be null. A device may only queue
+  /// them, behind its earlier runs and copies; the buffers and the executable may be dropped at
+  /// once.
   virtual void run(std::span<const BufferPointer> slots,
                    std::span<const uint64_t> parameters) const = 0;
   /// Runs them, and returns the seconds that each took, or nothing if the device cannot tell.
@@ -122,6 +131,11 @@ class Device {
   /// `target` is the one that the kernels were scheduled for. Throws CompileError.
   virtual std::unique_ptr<Executable> compile(std::span<const codegen::Kernel> kernels,
                                               const codegen::Target& target) = 0;
+
+  /// Has the device start on all that is queued.
+  virtual void flush() {}
+  /// Waits until all that is queued has run. Throws DeviceError if that failed.
+  virtual void synchronize() {}
 
   virtual Statistics statistics() const = 0;
   virtual void reset_peak_bytes() = 0;

@@ -113,8 +113,11 @@ Vulkan vulkan() {
       options.plain = true;
     } else if (word == "minimal") {
       options.minimal = true;
+    } else if (word == "inexact") {
+      options.inexact = true;
     } else {
-      refuse("QUOREM_VULKAN", value, "some of validate, plain and minimal, separated by commas");
+      refuse("QUOREM_VULKAN", value,
+             "some of validate, plain, minimal and inexact, separated by commas");
     }
   }
   return options;

@@ -38,6 +38,8 @@ struct Vulkan {
   bool plain = false;
   /// Use only the limits and features that every device has.
   bool minimal = false;
+  /// Make division and square roots as inexact as Vulkan allows.
+  bool inexact = false;
 };
 
 /// QUOREM_VULKAN: the names of the options that are on, separated by commas.

@@ -7,6 +7,16 @@ namespace quorem::codegen {
 
 enum class InstructionSet : uint8_t { Sse2, Avx2, Avx512, Neon, Spirv };
 
+/// A cooperative product of a `rows` by `depth` matrix and a `depth` by `columns` one, into float32
+/// sums. Its sides are powers of two, or zero if the device has no such product.
+struct MatrixShape {
+  int rows = 0;
+  int columns = 0;
+  int depth = 0;
+
+  bool operator==(const MatrixShape&) const = default;
+};
+
 /// A GPU's limits, and the constants that tune its schedules. The defaults hold on every device.
 struct Gpu {
   /// The most invocations in a workgroup that a schedule uses. A power of two.
@@ -18,11 +28,24 @@ struct Gpu {
   int64_t grid_width = 65535;
   /// The invocations that it takes to keep the device busy.
   int64_t busy_invocations = int64_t{1} << 16;
+  /// The most loop conditions that one invocation may test. Lavapipe silently ends every loop
+  /// there.
+  double loop_steps = 65535;
   /// The float controls that a SPIR-V module may request. Special values are NaN, infinities and
   /// signed zeros.
   bool keeps_special_values = false;
   bool keeps_subnormals = false;
   bool rounds_to_even = false;
+  /// Whether the driver converts between float16 and float32 as IEEE 754 does, and whether a module
+  /// must ask it to keep float16's subnormals.
+  bool converts_float16 = false;
+  bool keeps_float16_subnormals = false;
+  /// Whether the driver's quotients and square roots are correctly rounded, and so need no repair.
+  bool divides_exactly = false;
+  /// For tests: spoils the driver's quotients and square roots, as far as Vulkan allows.
+  bool is_inexact = false;
+  MatrixShape float16_matrices;
+  MatrixShape bfloat16_matrices;
   /// Whether the driver takes 0*x and x - x to be 0, whatever it is told.
   bool folds_unsoundly = false;
   /// Selects the naive schedule, with one invocation for each output and no shared memory: the

@@ -54,6 +54,7 @@ Device::Device() : backend_(&backends::default_device()) {}
 Device::Device(std::string_view name) : backend_(&backends::find_device(name)) {}
 std::string Device::name() const { return backend_->name(); }
 std::string Device::description() const { return backend_->description(); }
+void Device::synchronize() const { backend_->synchronize(); }
 
 std::vector<Device> devices() {
   std::vector<Device> found;

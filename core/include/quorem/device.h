@@ -21,6 +21,8 @@ class Device {
   std::string name() const;
   /// The hardware, for people to read.
   std::string description() const;
+  /// Waits for the work that is queued on a GPU, as a timing must. Reading a value waits by itself.
+  void synchronize() const;
 
   bool operator==(const Device&) const = default;
 
