@@ -147,6 +147,13 @@ std::string to_string(const Primitive& primitive) {
           [](const Control& control) { return describe(control); },
           [](const Result& result) { return "result " + std::to_string(result.number) + " of"; },
           [](const StopGradient&) { return string("stop_gradient"); },
+          [](const Complex&) { return string("complex"); },
+          [](const Part& part) { return string(part.is_imaginary ? "imag" : "real"); },
+          [](const Fourier& fourier) {
+            return (fourier.inverse ? "ifft" : "fft") + describe(fourier.axis, true);
+          },
+          [](const Stack& stack) { return "stack(axes=" + as_tuple(stack.axes) + ")"; },
+          [](const LibraryCall&) { return string("call"); },
       },
       primitive);
 }
@@ -191,6 +198,14 @@ bool may_fail(const Primitive& primitive) {
 bool has_control_flow(const Program& program) {
   return std::ranges::any_of(program.steps, [](const Step& step) {
     return std::holds_alternative<Control>(step.primitive);
+  });
+}
+
+bool any_step(const Program& program, bool (*test)(const Step&)) {
+  return std::ranges::any_of(program.steps, [&](const Step& step) {
+    const auto* control = std::get_if<Control>(&step.primitive);
+    const auto has_one = [&](const auto& body) { return any_step(*body, test); };
+    return test(step) || (control != nullptr && std::ranges::any_of(control->bodies, has_one));
   });
 }
 

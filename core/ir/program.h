@@ -54,7 +54,7 @@ struct Move {
   bool operator==(const Move&) const = default;
 };
 
-/// Every operand has the result's shape.
+/// Every operand has the result's shape. core/ir/complex.h says which take complex numbers.
 struct Elementwise {
   codegen::Operation operation = codegen::Operation::Add;
   bool operator==(const Elementwise&) const = default;
@@ -135,6 +135,44 @@ struct Decode {
   bool operator==(const Decode&) const = default;
 };
 
+/// The complex numbers whose real and imaginary parts are the two operands.
+struct Complex {
+  bool operator==(const Complex&) const = default;
+};
+
+/// The real or the imaginary part of a complex operand.
+struct Part {
+  bool is_imaginary = false;
+  bool operator==(const Part&) const = default;
+};
+
+/// The discrete Fourier transform of (values, twiddle factors) along `axis`, unscaled. The values
+/// are complex. core/ir/fourier.h has the lengths that it takes, and the table of factors.
+struct Fourier {
+  int axis = 0;
+  int64_t length = 0;
+  /// Whether the exponent is positive.
+  bool inverse = false;
+  bool operator==(const Fourier&) const = default;
+};
+
+/// The operands side by side: they fill `axes` in row-major order, and have size 1 there. Unlike
+/// the pieces of a Concat they are computed together, so they share work. Only lowering makes one.
+struct Stack {
+  std::vector<int> axes;
+  bool operator==(const Stack&) const = default;
+};
+
+/// Listed in core/ir/routines.h.
+enum class Routine : uint8_t;
+
+/// A routine of a library on the host, for each matrix in the last two axes of the operands. They
+/// and the result share their dtype and their other axes.
+struct LibraryCall {
+  Routine routine{};
+  bool operator==(const LibraryCall&) const = default;
+};
+
 /// Structured control flow. A body is a program whose Input `k` stands for operand `k`; it need not
 /// read them all, and has no Parameter. The step itself is a 0-d bool that only Results may use.
 ///
@@ -176,7 +214,8 @@ struct StopGradient {
 
 using Primitive =
     std::variant<Input, Constant, Parameter, Iota, Move, Elementwise, Reduce, Gather, Scatter, Scan,
-                 Argsort, Sort, Concat, Update, Contiguous, Decode, Control, Result, StopGradient>;
+                 Argsort, Sort, Concat, Update, Contiguous, Decode, Control, Result, StopGradient,
+                 Complex, Part, Fourier, Stack, LibraryCall>;
 
 /// Where a step came from, if known. It is no part of a program's structure. A pass may copy it to
 /// the steps that it adds, or leave them without; see core/ir/provenance.h.
@@ -214,6 +253,8 @@ std::optional<int> checked_axis(const Primitive& primitive);
 /// Whether it checks indices at run time, itself or in a body.
 bool may_fail(const Primitive& primitive);
 bool has_control_flow(const Program& program);
+/// Whether `test` holds for a step of the program, or of a body in it.
+bool any_step(const Program& program, bool (*test)(const Step&));
 /// The shape of a result, which has the dtype of that output of the bodies.
 Shape result_shape(const Control& control, int number);
 

@@ -224,6 +224,7 @@ class StepValidator {
   }
 
   void operator()(const StopGradient& /*stop*/) const { (*this)(Contiguous{}); }
+  void operator()(const auto& /*other*/) const { require(false, "nothing makes this primitive"); }
 
  private:
   /// Checks that a step of a body takes only what the operands give.

@@ -1,5 +1,7 @@
 #include "core/tensor/formula.h"
 
+#include <cmath>
+#include <complex>
 #include <memory>
 #include <variant>
 
@@ -75,6 +77,11 @@ std::string to_string(const Scalar& scalar) {
                           return to_string(codegen::Literal::from_double(DType::Float64, value));
                         },
                         [](const FormulaPointer& formula) { return formula_text(*formula); },
+                        [](std::complex<double> value) {
+                          return message(to_string(value.real()),
+                                         std::signbit(value.imag()) ? "-" : "+",
+                                         to_string(std::abs(value.imag())), "j");
+                        },
                         [](const auto& value) { return message(value); },
                     },
                     scalar.value());

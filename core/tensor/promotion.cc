@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <complex>
 #include <stdexcept>
 
 #include "codegen/ir/dtypes.h"
@@ -59,6 +60,8 @@ int kind_rank(DType dtype) {
       return 1;
     case RealFloat:
       return 2;
+    case ComplexFloat:
+      return 3;
   }
   throw std::logic_error(message(dtype, " has no place in the order of promotion"));
 }
@@ -132,12 +135,16 @@ bool fits(const Scalar& scalar, DType dtype) {
 }
 
 double to_double(const Scalar& scalar) {
-  return std::visit(Overloaded{
-                        [](const Size& size) { return static_cast<double>(size.offset()); },
-                        [](const std::shared_ptr<const Formula>&) { return std::nan(""); },
-                        [](auto value) { return static_cast<double>(value); },
-                    },
-                    scalar.value());
+  return std::visit(
+      Overloaded{
+          [](const Size& size) { return static_cast<double>(size.offset()); },
+          [](const std::shared_ptr<const Formula>&) { return std::nan(""); },
+          [](std::complex<double> value) -> double {
+            throw DTypeError(message(heading({}), "takes a real number, not ", to_string(value)));
+          },
+          [](auto value) { return static_cast<double>(value); },
+      },
+      scalar.value());
 }
 
 Tensor to_tensor(std::string_view operation, const Operand& operand, DType dtype,

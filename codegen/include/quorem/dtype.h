@@ -73,6 +73,8 @@ constexpr bool is_floating(DType dtype) {
 constexpr bool is_complex(DType dtype) {
   return detail::traits(dtype).kind == detail::DTypeKind::ComplexFloat;
 }
+/// Whether it is a float or a complex dtype, which are those that have derivatives.
+constexpr bool is_inexact(DType dtype) { return is_floating(dtype) || is_complex(dtype); }
 constexpr bool is_signed_integer(DType dtype) {
   return detail::traits(dtype).kind == detail::DTypeKind::SignedInteger;
 }
@@ -87,6 +89,11 @@ constexpr bool is_integer(DType dtype) {
 constexpr DType real_dtype(DType dtype) {
   if (!is_complex(dtype)) return dtype;
   return dtype == DType::Complex64 ? DType::Float32 : DType::Float64;
+}
+
+/// complex128 for float64 and for itself, and otherwise complex64.
+constexpr DType complex_dtype(DType dtype) {
+  return real_dtype(dtype) == DType::Float64 ? DType::Complex128 : DType::Complex64;
 }
 
 /// NumPy's name: `float32`.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <complex>
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
@@ -66,6 +67,9 @@ inline Tensor arange(const Scalar& stop) { return arange(0, stop); }
 /// `count` evenly spaced values. An integer dtype rounds them down.
 Tensor linspace(double start, double stop, int64_t count, bool endpoint = true,
                 DType dtype = DType::Float32, const Device& device = {});
+/// Evenly spaced values on a line in the complex plane.
+Tensor linspace(std::complex<double> start, std::complex<double> stop, int64_t count,
+                bool endpoint = true, DType dtype = DType::Complex64, const Device& device = {});
 
 /// Cartesian is the standard's "xy", which swaps the first two axes, and Matrix its "ij".
 enum class GridIndexing : uint8_t { Cartesian, Matrix };

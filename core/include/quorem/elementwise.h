@@ -7,7 +7,8 @@
 
 namespace quorem {
 
-/// A float that an integer type cannot hold saturates, and NaN gives 0.
+/// A float that an integer type cannot hold saturates, and NaN gives 0. Of the real dtypes, a
+/// complex tensor casts only to bool.
 inline Tensor astype(const Tensor& x, DType dtype) { return x.astype(dtype); }
 /// The same bits as another dtype of their size. Neither may be bool.
 Tensor bitcast(const Tensor& x, DType dtype);
@@ -32,10 +33,14 @@ Tensor bitwise_invert(const Tensor& x);
 Tensor nan_to_num(const Tensor& x, double nan = 0, std::optional<double> posinf = {},
                   std::optional<double> neginf = {});
 
-// No dtype is complex, so these give `x`, `x` and zeros.
+// For a real `x`, these give `x`, `x` and zeros.
 Tensor real(const Tensor& x);
 Tensor conj(const Tensor& x);
 Tensor imag(const Tensor& x);
+/// The complex numbers that have these parts, which are real.
+Tensor complex(const Operand& real, const Operand& imag);
+/// The angle of a complex number from the positive real axis, from -π to π.
+Tensor angle(const Tensor& x);
 
 // These give float32 for integers and bools.
 Tensor reciprocal(const Tensor& x);

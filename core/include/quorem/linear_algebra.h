@@ -21,7 +21,7 @@ Tensor tensordot(const Tensor& x1, const Tensor& x2, const std::vector<int>& axe
                  const std::vector<int>& axes2);
 /// Sums over the last `count` axes of `x1` and the first of `x2`.
 Tensor tensordot(const Tensor& x1, const Tensor& x2, int count = 2);
-/// Sums over one axis, and broadcasts the others.
+/// Sums `conj(x1) * x2` over one axis, and broadcasts the others.
 Tensor vecdot(const Tensor& x1, const Tensor& x2, int axis = -1);
 /// Sums over the last axis of `x1` and the last but one of `x2`, or its only one.
 Tensor dot(const Tensor& x1, const Tensor& x2);

@@ -276,6 +276,7 @@ class StepInterpreter {
     });
   }
 
+  void operator()(const auto& /*other*/) { throw std::logic_error("a step was not lowered"); }
   void operator()(const graph::StopGradient& /*stop*/) { result_ = operand(0); }
   void operator()(const graph::Result& result) { result_ = operand(0).results[result.number]; }
 
