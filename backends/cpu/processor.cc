@@ -39,6 +39,16 @@ bool dots_bytes([[maybe_unused]] InstructionSet instructions) {
 #endif
 }
 
+/// Only on AMD's processors is `vdpbf16ps` known to beat the two multiply-adds that it replaces.
+bool dots_bfloat16([[maybe_unused]] InstructionSet instructions) {
+#ifdef __x86_64__
+  return instructions == InstructionSet::Avx512 && __builtin_cpu_supports("avx512bf16") &&
+         __builtin_cpu_is("amd");
+#else
+  return false;
+#endif
+}
+
 int usable_threads() {
   std::array<cpu_set_t, 8> mask{};  // One set holds only 1,024 processors.
   const int allowed = sched_getaffinity(0, sizeof mask, mask.data()) == 0
@@ -91,6 +101,7 @@ codegen::Target detect_target() {
   }
   codegen::Target target = codegen::Target::of(instructions);
   target.dots_bytes = dots_bytes(instructions);
+  target.dots_bfloat16 = dots_bfloat16(instructions);
 #ifdef _SC_LEVEL1_DCACHE_SIZE
   if (const int64_t size = sysconf(_SC_LEVEL1_DCACHE_SIZE); size > 0) target.level1_bytes = size;
   if (const int64_t size = sysconf(_SC_LEVEL2_CACHE_SIZE); size > 0) target.level2_bytes = size;

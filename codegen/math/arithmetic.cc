@@ -20,7 +20,9 @@ Number extremum(Operation operation, Number a, Number b) {
   if (a.dtype() == DType::Bool) return is_maximum ? a | b : a & b;
   if (is_integer(a.dtype())) return is_maximum ? greater(a, b) : lesser(a, b);
   const std::optional<Literal> bound = b.builder().literal(b.value());
-  if (bound && !std::isnan(bound->to_double())) return select(is_maximum ? a <= b : a >= b, b, a);
+  if (bound && bound->to_double() == 0) return select(is_maximum ? a <= b : a >= b, b, a);
+  // Max and Min give their second operand unless the first wins. Only equal zeros can differ.
+  if (bound && !std::isnan(bound->to_double())) return is_maximum ? greater(b, a) : lesser(b, a);
   return select(a != a, a, is_maximum ? greater(a, b) : lesser(a, b));
 }
 

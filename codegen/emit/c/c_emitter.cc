@@ -392,6 +392,7 @@ std::vector<std::string> c_flags(const Target& target) {
   if (is_avx512) flags.insert(flags.end(), {"-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"});
   if (target.dots_bytes)
     flags.emplace_back(is_avx512 ? "-mavx512vnni" : "-march=armv8.2-a+dotprod");
+  if (target.dots_bfloat16) flags.emplace_back("-mavx512bf16");
   return flags;
 }
 

@@ -232,11 +232,17 @@ std::string Prelude::dot(DType left, Type sum) {
   const std::string result = type(sum);
   const std::string name = StrCat("dot_", type({left}), "_", result);
   const int bytes = size_in_bytes(sum);
-  if (itemsize(sum.dtype) == 4 * itemsize(left)) {
+  const auto accumulate_by = [&](std::string_view instruction) {
     return macro(name, "a, b, c",
                  Substitute(R"(({ $0 y = c; __asm__("$1" : "+$2"(y) : "$2"(a), "$2"(b)); y; }))",
-                            result, is_x86() ? "vpdpbusd %2, %1, %0" : "sdot %0.4s, %1.16b, %2.16b",
-                            is_x86() ? "v" : "w"));
+                            result, std::string(instruction), is_x86() ? "v" : "w"));
+  };
+  if (itemsize(sum.dtype) == 4 * itemsize(left)) {
+    return accumulate_by(is_x86() ? "vpdpbusd %2, %1, %0" : "sdot %0.4s, %1.16b, %2.16b");
+  }
+  if (is_floating(sum.dtype)) return accumulate_by("vdpbf16ps %2, %1, %0");
+  if (itemsize(left) == 2 && is_x86() && target_.dots_bytes) {
+    return accumulate_by("vpdpwssd %2, %1, %0");
   }
   const bool of_bytes = left == DType::UInt8;
   if (has_avx() || (is_x86() && !of_bytes)) {

@@ -181,9 +181,12 @@ Id X86Selector::dot(std::span<const Operand> operands, Type type) {
   const auto [left, factors] = operands[0];
   const Id right = operands[1].id;
   const int width = size_in_bytes(type);
-  if (itemsize(type.dtype) == 4 * itemsize(factors.dtype)) {
-    return out_.emit(Op::vpdpbusd, width, {operands[2].id, left, right});
-  }
+  const auto accumulate = [&](Op op) {
+    return out_.emit(op, width, {operands[2].id, left, right});
+  };
+  if (itemsize(type.dtype) == 4 * itemsize(factors.dtype)) return accumulate(Op::vpdpbusd);
+  if (factors.dtype == DType::BFloat16) return accumulate(Op::vdpbf16ps);
+  if (factors.dtype == DType::Int16 && out_.has_vnni()) return accumulate(Op::vpdpwssd);
   const Op op = factors.dtype == DType::Int16 ? Op::vpmaddwd : Op::vpmaddubsw;
   return binary(Opcode::Add, type, out_.emit(op, width, {left, right}), operands[2].id);
 }

@@ -28,10 +28,13 @@ struct Details {
 class Writer {
  public:
   Writer(native::FunctionBuilder& builder, const Target& target)
-      : builder_(builder), has_avx512_(target.instructions == InstructionSet::Avx512) {}
+      : builder_(builder),
+        has_avx512_(target.instructions == InstructionSet::Avx512),
+        has_vnni_(target.dots_bytes) {}
 
   native::FunctionBuilder& builder() const { return builder_; }
   bool has_avx512() const { return has_avx512_; }
+  bool has_vnni() const { return has_vnni_; }
   /// A copy, since adding a node moves the others.
   Node node(Id id) const { return builder_[id]; }
 
@@ -71,6 +74,7 @@ class Writer {
  private:
   native::FunctionBuilder& builder_;
   bool has_avx512_;
+  bool has_vnni_;
 };
 
 }  // namespace quorem::codegen::x86

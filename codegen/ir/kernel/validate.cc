@@ -38,6 +38,7 @@ bool converts(DType from, DType to) {
 bool is_dot(Type left, Type right, Type sum) {
   if (left.lanes != right.lanes || size_in_bytes(right) != size_in_bytes(sum)) return false;
   if (right.dtype == DType::Int16) return left == right && sum.dtype == DType::Int32;
+  if (right.dtype == DType::BFloat16) return left == right && sum.dtype == DType::Float32;
   if (right.dtype != DType::Int8) return false;
   if (sum.dtype == DType::Int16) return left.dtype == DType::UInt8;
   return sum.dtype == DType::Int32 && (left == right || left.dtype == DType::UInt8);

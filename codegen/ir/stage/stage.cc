@@ -42,6 +42,10 @@ void validate(const Pipeline& pipeline, const Stage& stage, const Definition& de
   for (const Expression load : loads_of(definition)) {
     if (load->format) {
       require(pipeline.arrays.at(load->number).dtype == DType::UInt8, "blocks that are not bytes");
+    } else if (load->dtype == DType::Int32 &&
+               itemsize(pipeline.arrays.at(load->number).dtype) < 4) {
+      // It reads words of narrow elements; see codegen/passes/layout/words.h.
+      require(load->indices.size() == 1 && stage.definitions.size() == 1, "misplaced words");
     } else {
       require_fit(load->number, load->dtype, load->indices.size());
     }

@@ -9,9 +9,11 @@
 
 #include "codegen/ir/stage/analysis.h"
 #include "codegen/passes/layout/overlaps.h"
-#include "codegen/passes/layout/pairs.h"
 #include "codegen/passes/layout/panels.h"
+#include "codegen/passes/layout/weights.h"
+#include "codegen/passes/layout/widening_dots.h"
 #include "codegen/passes/layout/winograd.h"
+#include "codegen/passes/layout/words.h"
 #include "codegen/passes/loops.h"
 #include "quorem/symbolic/simplify.h"
 #include "symbolic/process/interruption.h"
@@ -22,56 +24,15 @@ namespace {
 
 /// Weights that change are packed on every run, which pays only if so many rows meet them.
 constexpr double kRowsToPackEachRun = 128;
+/// As words they halve the arithmetic at least, so fewer rows repay that.
+constexpr double kRowsToPackWords = 48;
 /// A part of a value is worth an array of its own only if it is read this many times over.
 constexpr double kLeastRereads = 4;
-/// A copy of a GEMM's rows costs little beside so many columns. A run of rows shorter than
-/// `kLongRun` leaves part of the microkernel idle.
-constexpr double kColumnsToCopyRows = 128;
-constexpr double kLongRun = 24;
-/// Pairing a factor costs little beside so many of the other's columns, which are several panels.
-constexpr double kColumnsToPair = 65;
-/// Windows are copied out (im2col) only up to this many times the size of L2.
-constexpr double kMostRepeated = 8;
 /// The least that either size of a dense layer's weights is, and their greatest ratio.
 constexpr double kLeastDense = 96;
 constexpr double kMostWidening = 4;
 /// The share of a plan's inputs and results that the copies of one GEMM's factors may add.
 constexpr double kCopiedShare = 0.25;
-
-/// The factor of a contraction that holds its weights.
-struct Weights {
-  int side = 0;
-  Expression factor = nullptr;
-  Expression other = nullptr;
-  /// The loops that only the weights use, and those that only the other factor does.
-  std::vector<Index> own;
-  std::vector<Index> rows;
-
-  const Index& longest() const {
-    return *std::ranges::max_element(own, {},
-                                     [](const Index& loop) { return largest(extent(loop)); });
-  }
-};
-
-/// Whether a contraction has loops along which neither factor is reused.
-bool is_batched(const Definition& definition) {
-  const std::optional<Factors> factors = factors_of(definition);
-  return !factors ||
-         factors->left_loops.size() + factors->right_loops.size() < definition.loops.size();
-}
-
-Weights weights_at(const Factors& factors, int side) {
-  if (side == 0) return {0, factors.left, factors.right, factors.left_loops, factors.right_loops};
-  return {1, factors.right, factors.left, factors.right_loops, factors.left_loops};
-}
-
-double value_count(Expression expression) { return iterations(expression->free); }
-
-/// Whether `weights` are constant, and there is room for a copy that is `growth` times as large.
-bool claim_constant(Hoister& hoister, Expression weights, double growth = 1) {
-  return hoister.is_constant(weights) && hoister.is_compact(weights, value_count(weights)) &&
-         hoister.reserve(growth * value_count(weights) * itemsize(weights->dtype));
-}
 
 bool has_fixed_loops(const Pipeline& pipeline, Expression value) {
   return std::ranges::all_of(value->free, [&](const Index& variable) {
@@ -82,82 +43,6 @@ bool has_fixed_loops(const Pipeline& pipeline, Expression value) {
 bool has_blocks(const Definition& definition) {
   return std::ranges::any_of(loads_of(definition),
                              [](Expression load) { return load->format.has_value(); });
-}
-
-bool fills_a_vector(const Index& loop, DType dtype, const Target& target) {
-  return extent(loop).is_constant() &&
-         extent(loop).offset() * itemsize(dtype) >= target.vector_bytes;
-}
-
-/// The other factor, stored once as a dense matrix if each tile of columns would otherwise compute
-/// it again, or if its rows or terms come in runs too short for the microkernel, as a narrow
-/// image's do.
-Expression dense_rows(Hoister& hoister, const Weights& weights, const std::vector<Index>& terms,
-                      const Target& target) {
-  const Pipeline& pipeline = hoister.pipeline();
-  const Expression other = weights.other;
-  std::vector<Index> loops = in_memory_order(pipeline, other, weights.rows);
-  const bool is_narrow = loops.size() > 1 && iterations({&loops.back(), 1}) < kLongRun;
-  loops.insert(loops.end(), terms.begin(), terms.end());
-  const Shape shape = extents_of(loops);
-  const Index address = simplify(symbolic::flatten(loops, shape));
-  const auto is_covered = [&](const Index& variable) {
-    return std::ranges::count(loops, variable) + std::ranges::count(pipeline.sizes, variable) != 0;
-  };
-  if (iterations(weights.own) < kColumnsToCopyRows ||
-      !std::ranges::all_of(other->free, is_covered)) {
-    return other;
-  }
-  if (other->kind == ExpressionNode::Kind::Load && !other->format) {
-    const Index given = address_of(pipeline.arrays[other->number], other->indices);
-    const Stride along = stride_of(given, terms.back());
-    const bool has_windows = !overlaps_of(other, weights.rows, terms).empty();
-    if (along.regular && (along.step == 1 || has_windows) &&
-        (!is_narrow || (given - address).is_constant()))
-      return other;
-  }
-  const double bytes = iterations(loops) * itemsize(other->dtype);
-  const bool repeats = !overlaps_of(other, weights.rows, terms).empty() ||
-                       !hoister.is_compact(other, iterations(loops));
-  if (repeats && (!is_narrow || bytes > kMostRepeated * static_cast<double>(target.level2_bytes))) {
-    return other;
-  }
-  const int array = hoister.store(loops, address, symbolic::element_count(shape), other);
-  return hoister.pipeline().pool.load(other->dtype, array, {address});
-}
-
-Definition with_factor(ExpressionPool& pool, Definition definition, int side, Expression factor) {
-  const Expression sum = reduction_of(definition);
-  Product product = product_of(sum).value();
-  product.factors[side] = factor;
-  definition.value = pool.replace(definition.value, sum, with_product(pool, sum, product));
-  return definition;
-}
-
-std::vector<Index> terms_of(const Pipeline& pipeline, const Definition& definition,
-                            const Weights& weights) {
-  return in_memory_order(pipeline, weights.other, reduction_of(definition)->indices);
-}
-
-Definition with_packed_weights(Hoister& hoister, const Definition& definition,
-                               const Weights& weights, const Index& columns, const Target& target) {
-  const std::vector<Index> terms = terms_of(hoister.pipeline(), definition, weights);
-  return with_factor(hoister.pipeline().pool, definition, weights.side,
-                     pack_in_panels(hoister, weights.factor, columns, terms, target));
-}
-
-/// Changes only a contraction whose weights are in panels.
-Definition with_dense_rows(Hoister& hoister, const Definition& definition, const Target& target) {
-  const std::optional<Factors> factors = factors_of(definition);
-  const std::optional<Prepacked> prepacked = find_prepacked(definition, target);
-  if (!factors || !prepacked || !reduction_of(definition)->predicate.is_true() ||
-      !definition.needed.is_true()) {
-    return definition;
-  }
-  const Weights weights = weights_at(*factors, prepacked->side);
-  const std::vector<Index> terms = terms_of(hoister.pipeline(), definition, weights);
-  return with_factor(hoister.pipeline().pool, definition, 1 - weights.side,
-                     dense_rows(hoister, weights, terms, target));
 }
 
 /// Replaces each largest part of the value for which `is_wanted` holds, and that is read again and
@@ -204,99 +89,6 @@ void hoist_parts(Hoister& hoister, Definition& definition, const Index& fastest,
   }
 }
 
-/// The loop along which to pack weights: the one in which the result is contiguous. Failing that,
-/// a transposed result costs less than transposing rows that are contiguous along their terms.
-std::optional<Index> choose_columns(const Pipeline& pipeline, const Definition& definition,
-                                    const Weights& weights, const Target& target) {
-  const Expression sum = reduction_of(definition);
-  const Index stored = address_of(pipeline.arrays[definition.array], definition.coordinates);
-  for (const Index& loop : weights.own) {
-    if (stride_of(stored, loop).step == 1 && fills_a_vector(loop, sum->dtype, target)) return loop;
-  }
-  const Index& longest = weights.longest();
-  const bool runs_along_terms =
-      in_memory_order(pipeline, weights.other, {sum->indices.back(), weights.rows.back()}).back() ==
-      sum->indices.back();
-  return runs_along_terms && is_dense_layer(definition) &&
-                 fills_a_vector(longest, sum->dtype, target)
-             ? std::optional(longest)
-             : std::nullopt;
-}
-
-void pack_constant_factor(Hoister& hoister, Definition& definition, const Target& target) {
-  const std::optional<Factors> factors = factors_of(definition);
-  if (!factors || find_prepacked(definition, target)) return;
-  const Expression sum = reduction_of(definition);
-  for (const int side : {1, 0}) {
-    const Weights weights = weights_at(*factors, side);
-    const auto weighs = [&](const Index& term) { return weights.factor->depends_on(term); };
-    if (!hoister.is_constant(weights.factor) || hoister.is_constant(weights.other) ||
-        !std::ranges::all_of(sum->indices, weighs)) {
-      continue;
-    }
-    const std::optional<Index> columns =
-        choose_columns(hoister.pipeline(), definition, weights, target);
-    if (!columns) continue;
-    // A single panel that is packed already needs no copy.
-    const bool is_in_place = weights.factor->kind == ExpressionNode::Kind::Load &&
-                             weights.factor->indices.size() == 1 &&
-                             stride_of(weights.factor->indices[0], *columns).step == 1 &&
-                             extent(*columns).offset() <= panel_width(sum->dtype, target);
-    if (is_in_place || !claim_constant(hoister, weights.factor)) continue;
-    definition = with_packed_weights(hoister, definition, weights, *columns, target);
-    return;
-  }
-}
-
-/// Stores both factors of a GEMM of small integers in pairs, the one along the result's rows in
-/// panels.
-bool pair_small_integers(Hoister& hoister, const Magnitudes& magnitudes, Definition& definition,
-                         const Target& target) {
-  const Expression sum = reduction_of(definition);
-  const std::optional<Factors> factors = factors_of(definition);
-  if (!factors || !magnitudes.fits_int16(factors->left) || !magnitudes.fits_int16(factors->right) ||
-      sum->indices.size() != 1 || !sum->predicate.is_true() || !definition.needed.is_true()) {
-    return false;
-  }
-  Pipeline& pipeline = hoister.pipeline();
-  const Index& term = sum->indices[0];
-  const Index stored = address_of(pipeline.arrays[definition.array], definition.coordinates);
-  for (const int side : {1, 0}) {
-    const Weights weights = weights_at(*factors, side);
-    const auto columns = std::ranges::find_if(weights.own, [&](const Index& loop) {
-      return stride_of(stored, loop).step == 1 && iterations({&loop, 1}) >= kColumnsToPair;
-    });
-    if (columns == weights.own.end() || !weights.other->depends_on(term) ||
-        !weights.factor->depends_on(term) || !has_fixed_loops(pipeline, weights.factor) ||
-        !hoister.is_compact(weights.other, value_count(weights.other))) {
-      continue;
-    }
-    if (hoister.is_constant(weights.factor)
-            ? !claim_constant(hoister, weights.factor, 0.5)
-            : iterations(weights.rows) < kColumnsToPair ||
-                  !hoister.is_compact(weights.factor, value_count(weights.factor))) {
-      continue;
-    }
-    ExpressionPool& pool = pipeline.pool;
-    const Index pair = pool.loop("r", ceil_divide(extent(term), 2));
-    std::vector<Index> loops = definition.loops;
-    std::erase_if(loops, [&](const Index& loop) { return !weights.other->depends_on(loop); });
-    loops.push_back(pair);
-    const Shape shape = extents_of(loops);
-    const Index address = simplify(symbolic::flatten(loops, shape));
-    const int rows = hoister.store(loops, address, symbolic::element_count(shape),
-                                   in_pairs(pool, weights.other, term, pair));
-    const Product pairs{
-        .factors = {pool.load(DType::Int32, rows, {address}),
-                    pack_in_panels(hoister, in_pairs(pool, weights.factor, term, pair), *columns,
-                                   {pair}, target)}};
-    definition.value = pool.replace(definition.value, sum,
-                                    pool.reduce(Operation::Add, {pair}, paired_term(pool, pairs)));
-    return true;
-  }
-  return false;
-}
-
 class LayoutChooser {
  public:
   LayoutChooser(Hoister& hoister, std::vector<bool>& kept, const Target& target)
@@ -326,9 +118,9 @@ class LayoutChooser {
     magnitudes_.note(definition);
     if (is_worth_preparing(definition)) return hoister_.prepare(definition);
     if (!definition.value->is_ordered()) {
-      const bool is_contraction = factors_of(definition) &&
-                                  !pair_small_integers(hoister_, magnitudes_, definition, target_);
-      const bool is_added = is_contraction && add_convolution(definition);
+      const bool is_contraction = factors_of(definition).has_value();
+      const bool is_added =
+          is_contraction && (add_in_words(definition) || add_convolution(definition));
       if (is_added ||
           (is_contraction && reads_moved(definition.value) && !is_batched(definition))) {
         // A fused kernel would put the pixels in the lanes again.
@@ -422,6 +214,62 @@ class LayoutChooser {
     });
   }
 
+  /// Makes a contraction of widened bytes or bfloat16s one of their words.
+  bool add_in_words(const Definition& written) {
+    const Expression sum = reduction_of(written);
+    if (!narrow_elements(factors_of(written).value(), magnitudes_, target_) ||
+        product_of(sum).value().absorbing || !sum->predicate.is_true() ||
+        !written.needed.is_true() || has_blocks(written)) {
+      return false;
+    }
+    Definition definition = split_loops(pipeline_, written, {});
+    const std::optional<Factors> factors = factors_of(definition);
+    const auto elements = factors ? narrow_elements(*factors, magnitudes_, target_) : std::nullopt;
+    if (!factors || !elements) return false;
+    for (const int side : {1, 0}) {
+      const Weights weights = weights_at(*factors, side);
+      const bool convolves = is_convolution(definition, weights);
+      const std::optional<Index> columns =
+          convolves ? weights.longest() : choose_columns(pipeline_, definition, weights, target_);
+      const std::optional<Index> term =
+          choose_word_term(pipeline_, definition, weights, elements->front());
+      const auto weighs = [&](const Index& loop) { return weights.factor->depends_on(loop); };
+      if (!columns || !term || !std::ranges::all_of(sum->indices, weighs) ||
+          !overlaps_of(weights.factor, weights.own, sum->indices).empty()) {
+        continue;
+      }
+      const double growth = 1.0 / elements_in_word(elements->front());
+      if (!claim_constant(hoister_, weights.factor, growth) &&
+          (!is_worth_packing_each_run(weights, kRowsToPackWords) ||
+           (!convolves && may_be_attention(definition, *factors)))) {
+        continue;
+      }
+      if (convolves) put_last(definition, *columns);
+      definition = in_words(hoister_, definition, weights, *elements, *term, *columns, target_);
+      pipeline_.stages.push_back({.definitions = {std::move(definition)}});
+      return true;
+    }
+    return false;
+  }
+
+  /// Whether a GEMM is better left for fusion: it is a batch of floats, or one of its matrices is a
+  /// temporary that is far larger than the others, and should not be stored at all.
+  bool may_be_attention(const Definition& definition, const Factors& factors) const {
+    if (is_floating(factors.left->dtype) && is_batched(definition)) return true;
+    const auto is_stored = [&](Expression factor) {
+      return std::ranges::all_of(nodes_of(factor), [&](Expression node) {
+        return node->kind != ExpressionNode::Kind::Load || writers_[node->number] == 0 ||
+               kept_[node->number];
+      });
+    };
+    std::array matrices = {
+        std::pair(value_count(factors.left), is_stored(factors.left)),
+        std::pair(value_count(factors.right), is_stored(factors.right)),
+        std::pair(iterations(definition.loops), static_cast<bool>(kept_[definition.array]))};
+    std::ranges::sort(matrices);
+    return !matrices[2].second && matrices[2].first > kMostWidening * matrices[1].first;
+  }
+
   /// Makes the channels of a convolution's result the columns of its GEMM, with packed weights.
   bool add_convolution(const Definition& written) {
     if (reduction_of(written)->indices.size() < 2 && !reads_moved(written.value) &&
@@ -490,9 +338,9 @@ class LayoutChooser {
     return reads_moved(weights.other) && !reads_moved(weights.factor) && !is_batched(definition);
   }
 
-  bool is_worth_packing_each_run(const Weights& weights) const {
-    return !hoister_.is_constant(weights.factor) &&
-           iterations(weights.rows) >= kRowsToPackEachRun &&
+  bool is_worth_packing_each_run(const Weights& weights,
+                                 double least_rows = kRowsToPackEachRun) const {
+    return !hoister_.is_constant(weights.factor) && iterations(weights.rows) >= least_rows &&
            has_fixed_loops(pipeline_, weights.factor) &&
            hoister_.is_compact(weights.factor, value_count(weights.factor));
   }
@@ -536,9 +384,17 @@ void prepare_constants(Hoister& hoister, const Target& target) {
     process::check_interruption();
     if (stage.definitions.size() == 1) pack_constant_factor(hoister, stage.definitions[0], target);
     for (Definition& definition : stage.definitions) {
-      if (definition.value->is_ordered() || paired_product_of(reduction_of(definition))) continue;
+      if (definition.value->is_ordered()) continue;
+      // The elements of a word must stay as they are, to be recognised.
+      const std::optional<WideningDot> dot = widening_dot_of(reduction_of(definition));
+      const auto is_in_dot = [&](Expression part) {
+        return dot && std::ranges::any_of(nodes_of(part), [&](Expression node) {
+                 return std::ranges::count(dot->words.factors, node) != 0;
+               });
+      };
       hoist_parts(hoister, definition, 0, [&](Expression part) {
-        return part->kind != ExpressionNode::Kind::Load && claim_constant(hoister, part);
+        return part->kind != ExpressionNode::Kind::Load && !is_in_dot(part) &&
+               claim_constant(hoister, part);
       });
     }
   }

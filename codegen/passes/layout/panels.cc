@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "codegen/ir/stage/analysis.h"
-#include "codegen/passes/layout/pairs.h"
+#include "codegen/passes/layout/widening_dots.h"
 #include "codegen/passes/loops.h"
 #include "quorem/symbolic/simplify.h"
 
@@ -17,7 +17,10 @@ int64_t panel_width(DType dtype, const Target& target) {
 Expression pack_in_panels(Hoister& hoister, Expression factor, const Index& columns,
                           const std::vector<Index>& terms, const Target& target) {
   ExpressionPool& pool = hoister.pipeline().pool;
-  const int64_t width = panel_width(factor->dtype, target);
+  // A single panel is only as wide as its vectors.
+  const int64_t lanes = target.vector_bytes / itemsize(factor->dtype);
+  const int64_t width = std::min(panel_width(factor->dtype, target),
+                                 (largest(extent(columns)) + lanes - 1) / lanes * lanes);
   const Index panel = pool.loop("i", ceil_divide(extent(columns), width));
   const Index column = pool.loop("i", width);
 

@@ -8,7 +8,7 @@
 
 #include "codegen/ir/stage/analysis.h"
 #include "codegen/math/arithmetic.h"
-#include "codegen/passes/layout/pairs.h"
+#include "codegen/passes/layout/widening_dots.h"
 #include "codegen/schedule/common/loop_partitioning.h"
 #include "codegen/schedule/common/prefetch.h"
 
@@ -23,7 +23,7 @@ class Reducer {
         reduction_(reduction),
         term_(reduction->operands[0]),
         product_(product_of(reduction)),
-        pairs_(context.builder().target().is_gpu() ? std::nullopt : paired_product_of(reduction)),
+        dot_(widening_dot_of(reduction)),
         outputs_(context.points(reduction)) {
     const std::vector<Axis>& planned = context.blocking().reduction;
     is_planned_ = std::ranges::is_permutation(planned, reduction->indices, {}, &Axis::loop);
@@ -173,13 +173,15 @@ class Reducer {
       if (absorbs_) {
         next = builder.apply(Opcode::Select, {context.value(term_->operands[0], point), next, sum});
       }
-    } else if (pairs_ && width_ * itemsize(DType::Int32) == builder.target().vector_bytes) {
-      const auto halves = [&](Expression factor) {
-        return builder.bitcast(builder.broadcast(context.value(factor, point), width_),
-                               DType::Int16);
+    } else if (dot_ && has_widening_dot(builder.target(), dot_->elements) &&
+               width_ * itemsize(DType::Int32) == builder.target().vector_bytes) {
+      const auto elements = [&](int side) {
+        const Value words = context.value(dot_->words.factors.at(side), point);
+        return builder.bitcast(builder.broadcast(words, width_), dot_->elements.at(side));
       };
-      next =
-          builder.apply(Opcode::Dot, {halves(pairs_->factors[0]), halves(pairs_->factors[1]), sum});
+      const int first = dot_->elements[1] == DType::UInt8 ? 1 : 0;
+      const Value left = elements(first);
+      next = builder.apply(Opcode::Dot, {left, elements(1 - first), sum});
     } else {
       next = combine(sum, context.value(term_, point));
     }
@@ -197,7 +199,7 @@ class Reducer {
   Expression reduction_;
   Expression term_;
   std::optional<Product> product_;
-  std::optional<Product> pairs_;
+  std::optional<WideningDot> dot_;
   /// Whether the terms now being emitted test their absorbing factor for zero.
   bool absorbs_ = false;
   std::vector<int> outputs_;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "codegen/ir/stage/analysis.h"
+#include "codegen/passes/layout/words.h"
 #include "codegen/passes/loops.h"
 #include "codegen/passes/rfactor.h"
 #include "codegen/schedule/cpu/fused/fused_kernel.h"
@@ -85,6 +86,7 @@ class CpuScheduler final : public Scheduler {
   }
 
   void schedule_alone(const Definition& written) override {
+    view_as_words(pipeline_, written);
     const Definition definition = normalise_for_strategy(pipeline_, written, {}, target_);
     const std::unique_ptr<Strategy> strategy = choose_strategy(definition, {}, target_);
     const auto task_work = static_cast<double>(target_.task_work);

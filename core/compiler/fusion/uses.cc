@@ -117,6 +117,8 @@ class Placer {
       return sets_layout(number) || trims_reduction(number) ? Reason::Reduction : Reason::Inlined;
     }
 
+    if (widens_for_dot(step)) return Reason::Inlined;
+
     const double repeats = evaluations / std::max(largest_count(step.shape), 1.0) - 1;
     if (costs_.ends_reduction(number)) {
       const bool fits =
@@ -124,6 +126,18 @@ class Placer {
       if (!fits) return Reason::Reduction;
     }
     return is_worth_storing(number, repeats) ? Reason::Recomputed : Reason::Inlined;
+  }
+
+  /// Whether it widens elements that a GEMM can multiply as they are, so that they are better
+  /// stored narrow.
+  bool widens_for_dot(const Step& step) const {
+    const auto* elementwise = std::get_if<graph::Elementwise>(&step.primitive);
+    if (elementwise == nullptr || elementwise->operation != Operation::Cast || target_.is_gpu()) {
+      return false;
+    }
+    const DType narrow = step_at(step.operands[0]).dtype;
+    if (narrow == DType::BFloat16) return step.dtype == DType::Float32 && target_.dots_bfloat16;
+    return is_integer(narrow) && itemsize(narrow) == 1 && step.dtype == DType::Int32;
   }
 
   /// Whether to store a reduction after this permute, in the layout that all its readers use.

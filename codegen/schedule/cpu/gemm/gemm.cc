@@ -8,8 +8,8 @@
 #include <utility>
 
 #include "codegen/ir/stage/analysis.h"
-#include "codegen/passes/layout/pairs.h"
 #include "codegen/passes/layout/panels.h"
+#include "codegen/passes/layout/widening_dots.h"
 #include "codegen/passes/loops.h"
 #include "codegen/schedule/common/loop_nest.h"
 #include "codegen/schedule/common/prefetch.h"
@@ -306,7 +306,7 @@ class ContractionStrategy final : public Strategy {
 
   void plan_prefetches(Workspace& workspace, Expression sum, const IterationDomain& domain,
                        Blocking& blocking) const {
-    const std::optional<Product> product = product_of(sum);
+    const std::optional<Product> product = any_product_of(sum);
     if (!product) return;
     const Expression panel = product->factors[layout_.panel];
     const Expression rows = product->factors[1 - layout_.panel];
@@ -427,10 +427,8 @@ std::unique_ptr<Strategy> contraction_strategy(const Definition& definition,
                                                const IterationDomain& domain,
                                                const Target& target) {
   const bool is_prepacked = find_prepacked(definition, target).has_value();
-  const std::optional<Product> pairs =
-      is_prepacked ? paired_product_of(reduction_of(definition)) : std::nullopt;
-  const std::optional<Factors> factors =
-      pairs ? factors_of(definition, *pairs) : factors_of(definition);
+  const std::optional<Product> product = any_product_of(reduction_of(definition));
+  const std::optional<Factors> factors = product ? factors_of(definition, *product) : std::nullopt;
   if (!factors) return nullptr;
   if (!is_prepacked &&
       (work(definition) * 32 < static_cast<double>(target.task_work) ||
@@ -442,7 +440,7 @@ std::unique_ptr<Strategy> contraction_strategy(const Definition& definition,
   if (!is_prepacked && layout && dots && dots->cost < layout->cost) {
     return dot_strategy(definition, *std::move(dots), domain, target);
   }
-  if (!layout || (pairs && layout->packs_rows)) return nullptr;
+  if (!layout) return nullptr;
   return std::make_unique<ContractionStrategy>(definition, *std::move(layout), domain, target);
 }
 

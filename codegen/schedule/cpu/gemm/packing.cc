@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "codegen/ir/stage/analysis.h"
+#include "codegen/passes/layout/widening_dots.h"
 #include "codegen/schedule/common/emit_context.h"
 #include "codegen/schedule/cpu/strategies/strategy.h"
 #include "quorem/symbolic/simplify.h"
@@ -198,9 +199,9 @@ Definition pack_factor(Workspace& workspace, Definition definition, int side, Pa
       packing.fixed.push_back(loop);
     }
   }
-  Product product = product_of(sum).value();
-  product.factors[side] = pack(workspace, product.factors[side], packing, domain);
-  definition.value = pool.replace(definition.value, sum, with_product(pool, sum, product));
+  const Expression factor = any_product_of(sum).value().factors.at(side);
+  const Expression packed = pack(workspace, factor, packing, domain);
+  definition.value = pool.replace(definition.value, sum, pool.replace(sum, factor, packed));
   return definition;
 }
 

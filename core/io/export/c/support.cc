@@ -224,7 +224,8 @@ std::string c_helpers(const std::string& name, const codegen::Target& target,
                                             absl::StrJoin(tests, " &&\n         "), ";\n");
   const bool has_vnni = !tests.empty() && target.dots_bytes;
   return absl::Substitute(kHelpers, name, support, scratch_bytes,
-                          message(to_string(target.instructions), has_vnni ? " and VNNI" : ""));
+                          message(to_string(target.instructions), has_vnni ? " and VNNI" : "",
+                                  target.dots_bfloat16 ? " and BF16" : ""));
 }
 
 }  // namespace quorem::exporting
