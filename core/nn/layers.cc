@@ -1,4 +1,5 @@
 #include <stdexcept>
+#include <utility>
 
 #include "core/ir/message.h"
 #include "core/ir/sizes.h"
@@ -49,6 +50,36 @@ Tensor dropout(const Tensor& input, double p, bool training, const std::optional
   const Precision precision(input.dtype());
   const Tensor scaled = precision.widen(input) * (p == 1 ? 0.0 : 1 / (1 - p));
   return precision.round(where(random::bernoulli(*key, 1 - p, input.shape()), scaled, 0));
+}
+
+Tensor pad(const Tensor& input, const std::vector<Size>& widths, Padding mode,
+           const Scalar& value) {
+  const ops::OperationScope scope("pad");
+  if (widths.size() % 2 != 0 || std::ssize(widths) / 2 > input.ndim()) {
+    throw ShapeError(message(ops::heading("pad"), "there are ", widths.size(),
+                             " widths; give two for each of the last axes of shape ",
+                             input.shape()));
+  }
+  SizePairs added(input.ndim(), {0, 0});
+  SizePairs removed = added;
+  bool crops = false;
+  for (size_t k = 0; k < widths.size(); ++k) {
+    const bool is_negative = !graph::provably_at_most(0, widths[k]);
+    auto& [before, after] = (is_negative ? removed : added)[input.ndim() - 1 - k / 2];
+    (k % 2 == 0 ? before : after) = is_negative ? 0 - widths[k] : widths[k];
+    crops = crops || is_negative;
+  }
+  const auto cropped = [&](const Tensor& x) {
+    SizePairs kept = removed;
+    for (int axis = 0; axis < x.ndim(); ++axis)
+      kept[axis].second = x.shape(axis) - kept[axis].second;
+    return crops ? x.shrink(kept) : x;
+  };
+  if (mode == Padding::Constant) return cropped(input.pad(added, value));
+  // PyTorch wraps what is left after cropping, but reflects and replicates the whole input.
+  if (mode == Padding::Circular) return quorem::pad(cropped(input), added, PadMode::Wrap);
+  return cropped(
+      quorem::pad(input, added, mode == Padding::Reflect ? PadMode::Reflect : PadMode::Edge));
 }
 
 }  // namespace quorem::nn

@@ -1,3 +1,6 @@
+#include <array>
+#include <cmath>
+#include <numbers>
 #include <stdexcept>
 
 #include "core/ir/message.h"
@@ -10,6 +13,7 @@
 #include "core/tensor/operation_scope.h"
 #include "core/tensor/primitives.h"
 #include "core/tensor/roles/roles.h"
+#include "core/tensor/tape.h"
 #include "quorem/elementwise.h"
 #include "quorem/errors.h"
 #include "quorem/manipulation.h"
@@ -20,6 +24,9 @@ namespace quorem::nn {
 namespace {
 
 Tensor reduced(const Tensor& losses, Reduction reduction) {
+  if (reduction == Reduction::BatchMean) {
+    throw std::invalid_argument(ops::heading("") + "only kl_div takes the reduction batchmean");
+  }
   if (reduction == Reduction::None) return losses;
   return reduction == Reduction::Sum ? sum(losses) : mean(losses);
 }
@@ -34,10 +41,33 @@ void check_same_shape(std::string_view name, const Tensor& input, const Tensor& 
   }
 }
 
+void check_same_rank(std::string_view name, const std::array<Tensor, 3>& tensors) {
+  const auto& [first, second, third] = tensors;
+  if (first.ndim() != second.ndim() || first.ndim() != third.ndim()) {
+    throw ShapeError(message(ops::heading(name), "shapes ", first.shape(), ", ", second.shape(),
+                             " and ", third.shape(), " must have one number of axes"));
+  }
+}
+
 Tensor weighted(std::string_view name, const Tensor& losses, const std::optional<Tensor>& weight) {
   if (!weight) return losses;
   return losses * ops::checked_broadcast(message(name, "'s weight"), weight->astype(losses.dtype()),
                                          losses.shape());
+}
+
+/// Reduces `loss(input, target)`, which is given both in the dtype that it computes in.
+template <class Loss>
+Tensor pointwise_loss(std::string_view name, const Tensor& input, const Tensor& target,
+                      Reduction reduction, const Loss& loss) {
+  const ops::OperationScope scope(name);
+  check_same_shape(name, input, target);
+  const Precision precision(common_dtype(name, input, {target}));
+  return precision.round(reduced(loss(precision.widen(input), precision.widen(target)), reduction));
+}
+
+Tensor huber(const Tensor& difference, double delta) {
+  const Tensor distance = abs(difference);
+  return where(distance < delta, 0.5 * square(difference), delta * (distance - 0.5 * delta));
 }
 
 /// The axis of classes, and their weights.
@@ -135,11 +165,86 @@ Tensor nll_loss(const Tensor& input, const Tensor& target, const ClassLossOption
 }
 
 Tensor mse_loss(const Tensor& input, const Tensor& target, Reduction reduction) {
-  const ops::OperationScope scope("mse_loss");
-  check_same_shape("mse_loss", input, target);
-  const Precision precision(common_dtype("mse_loss", input, {target}));
-  return precision.round(
-      reduced(square(precision.widen(input) - precision.widen(target)), reduction));
+  return pointwise_loss("mse_loss", input, target, reduction,
+                        [](const Tensor& x, const Tensor& y) { return square(x - y); });
+}
+
+Tensor l1_loss(const Tensor& input, const Tensor& target, Reduction reduction) {
+  return pointwise_loss("l1_loss", input, target, reduction,
+                        [](const Tensor& x, const Tensor& y) { return abs(x - y); });
+}
+
+Tensor huber_loss(const Tensor& input, const Tensor& target, Reduction reduction, double delta) {
+  if (!(delta > 0)) throw std::invalid_argument("huber_loss: delta must be positive");
+  return pointwise_loss("huber_loss", input, target, reduction,
+                        [&](const Tensor& x, const Tensor& y) { return huber(x - y, delta); });
+}
+
+Tensor smooth_l1_loss(const Tensor& input, const Tensor& target, Reduction reduction, double beta) {
+  if (!(beta >= 0)) throw std::invalid_argument("smooth_l1_loss: beta must not be negative");
+  return pointwise_loss("smooth_l1_loss", input, target, reduction,
+                        [&](const Tensor& x, const Tensor& y) {
+                          return beta == 0 ? abs(x - y) : huber(x - y, beta) / beta;
+                        });
+}
+
+Tensor kl_div(const Tensor& input, const Tensor& target, Reduction reduction, bool log_target) {
+  const bool is_by_batch = reduction == Reduction::BatchMean;
+  const Scalar samples = is_by_batch && input.ndim() > 0 ? input.shape(0) : 1;
+  return pointwise_loss("kl_div", input, target, is_by_batch ? Reduction::Sum : reduction,
+                        [&](const Tensor& x, const Tensor& y) {
+                          const Tensor share = log_target ? exp(y) : y;
+                          const Tensor ratio = (log_target ? y : log(y)) - x;
+                          const Tensor losses = where(share == 0, 0, share * ratio);
+                          return is_by_batch ? losses / samples : losses;
+                        });
+}
+
+Tensor poisson_nll_loss(const Tensor& input, const Tensor& target, bool log_input, bool full,
+                        double eps, Reduction reduction) {
+  return pointwise_loss(
+      "poisson_nll_loss", input, target, reduction, [&](const Tensor& x, const Tensor& y) {
+        Tensor losses = log_input ? exp(x) - y * x : x - y * log(x + eps);
+        if (!full) return losses;
+        return losses + where(y > 1, y * log(y) - y + 0.5 * log(2 * std::numbers::pi * y), 0);
+      });
+}
+
+Tensor gaussian_nll_loss(const Tensor& input, const Tensor& target, const Tensor& var, bool full,
+                         double eps, Reduction reduction) {
+  constexpr std::string_view kName = "gaussian_nll_loss";
+  const Shape& shape = input.shape();
+  const bool lacks_last_axis =
+      input.ndim() > 0 && graph::provably_equal(var.shape(), Shape(shape.begin(), shape.end() - 1));
+  const Tensor given = lacks_last_axis ? expand_dims(var, -1) : var;
+  if (!ops::broadcasts_to(given.shape(), shape) ||
+      (given.ndim() != 0 && given.ndim() != input.ndim())) {
+    throw ShapeError(message(ops::heading(kName), "var has shape ", var.shape(),
+                             ", but needs the input's, ", shape,
+                             ", with some sizes of 1 or without its last axis"));
+  }
+  const Tensor means = input.astype(common_dtype(kName, input, {var}));
+  return pointwise_loss(kName, means, target, reduction, [&](const Tensor& x, const Tensor& y) {
+    // As in PyTorch, a variance below `eps` keeps its gradient, so that it can grow again.
+    const Tensor wide = given.astype(x.dtype());
+    const Tensor raised = wide - gradients::detached(wide) + eps;
+    const Tensor variance = where(wide < 0, NAN, where(wide < eps, raised, wide));
+    const Tensor losses = 0.5 * (log(variance) + square(x - y) / variance);
+    return full ? losses + 0.5 * std::log(2 * std::numbers::pi) : losses;
+  });
+}
+
+Tensor soft_margin_loss(const Tensor& input, const Tensor& target, Reduction reduction) {
+  return pointwise_loss("soft_margin_loss", input, target, reduction,
+                        [](const Tensor& x, const Tensor& y) { return -logsigmoid(x * y); });
+}
+
+Tensor hinge_embedding_loss(const Tensor& input, const Tensor& target, double margin,
+                            Reduction reduction) {
+  return pointwise_loss("hinge_embedding_loss", input, target, reduction,
+                        [&](const Tensor& x, const Tensor& y) {
+                          return where(y != -1, x, 0) + where(y != 1, relu(margin - x), 0);
+                        });
 }
 
 Tensor binary_cross_entropy(const Tensor& input, const Tensor& target,
@@ -176,6 +281,50 @@ Tensor binary_cross_entropy_with_logits(const Tensor& input, const Tensor& targe
   const Tensor losses = (1 - y) * (shared + where(is_positive, x, 0)) +
                         weighted(kName, y * (shared - where(is_positive, 0, x)), pos_weight);
   return precision.round(reduced(weighted(kName, losses, weight), reduction));
+}
+
+Tensor margin_ranking_loss(const Tensor& input1, const Tensor& input2, const Tensor& target,
+                           double margin, Reduction reduction) {
+  constexpr std::string_view kName = "margin_ranking_loss";
+  const ops::OperationScope scope(kName);
+  check_same_rank(kName, {input1, input2, target});
+  const Precision precision(common_dtype(kName, input1, {input2, target}));
+  const Tensor lead = precision.widen(input1) - precision.widen(input2);
+  return precision.round(reduced(relu(margin - precision.widen(target) * lead), reduction));
+}
+
+Tensor cosine_embedding_loss(const Tensor& input1, const Tensor& input2, const Tensor& target,
+                             double margin, Reduction reduction) {
+  constexpr std::string_view kName = "cosine_embedding_loss";
+  constexpr double kLeastSquare = 1e-12;
+  const ops::OperationScope scope(kName);
+  if (input1.ndim() != target.ndim() + 1 || input2.ndim() != input1.ndim()) {
+    throw ShapeError(message(ops::heading(kName), "shapes ", input1.shape(), ", ", input2.shape(),
+                             " and ", target.shape(),
+                             " must be (batch, features), (batch, features) and (batch,)"));
+  }
+  const Precision precision(common_dtype(kName, input1, {input2}));
+  const Tensor first = precision.widen(input1);
+  const Tensor second = precision.widen(input2);
+  const Tensor cosine = sum(first * second, -1) * rsqrt(sum(square(first), -1) + kLeastSquare) *
+                        rsqrt(sum(square(second), -1) + kLeastSquare);
+  const Tensor losses =
+      where(target == 1, 1 - cosine, where(target == -1, relu(cosine - margin), 0));
+  return precision.round(reduced(losses, reduction));
+}
+
+Tensor triplet_margin_loss(const Tensor& anchor, const Tensor& positive, const Tensor& negative,
+                           double margin, double p, double eps, bool swap, Reduction reduction) {
+  constexpr std::string_view kName = "triplet_margin_loss";
+  const ops::OperationScope scope(kName);
+  check_same_rank(kName, {anchor, positive, negative});
+  const Precision precision(common_dtype(kName, anchor, {positive, negative}));
+  const auto distance = [&](const Tensor& from, const Tensor& to) {
+    return pairwise_distance(precision.widen(from), precision.widen(to), p, eps);
+  };
+  Tensor apart = distance(anchor, negative);
+  if (swap) apart = minimum(apart, distance(positive, negative));
+  return precision.round(reduced(relu(margin + distance(anchor, positive) - apart), reduction));
 }
 
 }  // namespace quorem::nn

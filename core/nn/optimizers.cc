@@ -26,11 +26,11 @@ void check(const SGD& sgd) {
           "nesterov needs a momentum, and no dampening");
 }
 
-void check(const AdamW& adam) {
-  require(adam.lr >= 0 && adam.eps >= 0 && adam.weight_decay >= 0, "AdamW",
+void check_adam(std::string_view name, const auto& adam) {
+  require(adam.lr >= 0 && adam.eps >= 0 && adam.weight_decay >= 0, name,
           "lr, eps and weight_decay must not be negative");
   for (const double beta : adam.betas) {
-    require(beta >= 0 && beta < 1, "AdamW", "each of betas must be at least 0 and less than 1");
+    require(beta >= 0 && beta < 1, name, "each of betas must be at least 0 and less than 1");
   }
 }
 
@@ -133,6 +133,17 @@ Tensor bias_correction(double beta, const Tensor& step) {
   return -expm1(step * primitives::constant_like(step, std::log(beta)));
 }
 
+/// Updates the slot's moments, and gives what its parameter loses.
+Tensor adam_step(Slot& slot, const std::array<double, 2>& betas, double eps) {
+  Tensor& average = slot.moments[0];
+  Tensor& squares = slot.moments[1];
+  average = average * betas[0] + slot.grad * (1 - betas[0]);
+  squares = squares * betas[1] + square(slot.grad) * (1 - betas[1]);
+  const Tensor stride = slot.rate / bias_correction(betas[0], slot.step);
+  const Tensor spread = sqrt(squares) * rsqrt(bias_correction(betas[1], slot.step)) + eps;
+  return stride * average / spread;
+}
+
 }  // namespace
 
 OptimizerState SGD::init(const std::vector<Tensor>& params) const {
@@ -160,24 +171,35 @@ OptimizerUpdate SGD::update(const std::vector<Tensor>& params, const std::vector
 }
 
 OptimizerState AdamW::init(const std::vector<Tensor>& params) const {
-  check(*this);
+  check_adam("AdamW", *this);
   return start("AdamW", params, 2);
 }
 
 OptimizerUpdate AdamW::update(const std::vector<Tensor>& params, const std::vector<Tensor>& grads,
                               const OptimizerState& state,
                               const std::optional<Operand>& learning_rate) const {
-  check(*this);
+  check_adam("AdamW", *this);
   const auto rule = [this](Slot& slot) {
-    Tensor& average = slot.moments[0];
-    Tensor& squares = slot.moments[1];
-    average = average * betas[0] + slot.grad * (1 - betas[0]);
-    squares = squares * betas[1] + square(slot.grad) * (1 - betas[1]);
-    const Tensor stride = slot.rate / bias_correction(betas[0], slot.step);
-    const Tensor spread = sqrt(squares) * rsqrt(bias_correction(betas[1], slot.step)) + eps;
-    slot.param = slot.param * (1 - slot.rate * weight_decay) - stride * average / spread;
+    const Tensor change = adam_step(slot, betas, eps);
+    slot.param = slot.param * (1 - slot.rate * weight_decay) - change;
   };
   return update_each("AdamW", params, grads, state, 2, learning_rate.value_or(lr), rule);
+}
+
+OptimizerState Adam::init(const std::vector<Tensor>& params) const {
+  check_adam("Adam", *this);
+  return start("Adam", params, 2);
+}
+
+OptimizerUpdate Adam::update(const std::vector<Tensor>& params, const std::vector<Tensor>& grads,
+                             const OptimizerState& state,
+                             const std::optional<Operand>& learning_rate) const {
+  check_adam("Adam", *this);
+  const auto rule = [this](Slot& slot) {
+    if (weight_decay != 0) slot.grad = slot.grad + slot.param * weight_decay;
+    slot.param = slot.param - adam_step(slot, betas, eps);
+  };
+  return update_each("Adam", params, grads, state, 2, learning_rate.value_or(lr), rule);
 }
 
 }  // namespace quorem::nn

@@ -52,6 +52,8 @@ void bind_elementwise(py::module_& module);
 void bind_dtype_functions(py::module_& module);
 void bind_products(py::module_& module);
 void bind_reductions(py::module_& module);
+void bind_statistics(py::module_& module);
+void bind_sampled_functions(py::module_& module);
 void bind_indexing(py::module_& module);
 void bind_quantization(py::module_& module);
 
@@ -66,6 +68,7 @@ void bind_random(py::module_& module);
 // inspection/
 void bind_symbolic(py::module_& module);
 void bind_inspection(py::module_& module);
+void bind_printing(py::module_& module);
 void bind_viz(py::module_& module);
 void bind_installation(py::module_& module);
 

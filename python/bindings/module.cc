@@ -81,6 +81,8 @@ PYBIND11_MODULE(_core, module) {
   python::bind_dtype_functions(module);
   python::bind_products(module);
   python::bind_reductions(module);
+  python::bind_statistics(module);
+  python::bind_sampled_functions(module);
   python::bind_indexing(module);
   python::bind_quantization(module);
   pybind11::module_ nn = module.def_submodule("_nn");
@@ -93,6 +95,7 @@ PYBIND11_MODULE(_core, module) {
   python::bind_random(random);
   python::bind_symbolic(module);
   python::bind_inspection(module);
+  python::bind_printing(module);
   python::bind_roles(module);
   python::bind_jit(module);
   python::bind_guards(module);

@@ -65,28 +65,39 @@ std::string parameters_of(const function_record& function) {
 using Dispatcher = PyObject* (*)(PyObject*, PyObject* const*, Py_ssize_t, PyObject*);
 Dispatcher dispatcher = nullptr;
 
-void refuse_call(const function_record& function, PyObject* const* values, Py_ssize_t count,
-                 PyObject* keywords) {
-  py::list args;
-  for (Py_ssize_t k = 0; k < count; ++k) args.append(py::handle(values[k]));
+/// Hands a call that failed to `quorem._calls`, which reads it as NumPy or PyTorch would. `error`
+/// is the TypeError that the function raised, or None if the call did not fit its signature.
+py::object translate_call(PyObject* self, PyObject* const* values, Py_ssize_t count,
+                          PyObject* keywords, const py::object& error) {
+  const function_record& function = *py::detail::function_record_ptr_from_PyObject(self);
+  py::tuple args(count);
+  for (Py_ssize_t k = 0; k < count; ++k) args[k] = py::handle(values[k]);
   py::dict kwargs;
   for (Py_ssize_t k = 0; keywords != nullptr && k < PyTuple_GET_SIZE(keywords); ++k) {
     kwargs[py::handle(PyTuple_GET_ITEM(keywords, k))] = py::handle(values[count + k]);
   }
-  py::module_::import("quorem._calls").attr("refuse")(function.scope, function.name, args, kwargs);
+  // Never freed, since the interpreter may end first. The GIL guards it.
+  static py::handle translate;
+  if (!translate)
+    translate = py::object(py::module_::import("quorem._calls").attr("translate")).release();
+  return translate(function.scope, function.name, args, kwargs, error);
 }
 
 PyObject* dispatch(PyObject* self, PyObject* const* values, Py_ssize_t count, PyObject* keywords) {
-  const function_record& function = *py::detail::function_record_ptr_from_PyObject(self);
+  const char* const name = py::detail::function_record_ptr_from_PyObject(self)->name;
   // A private function is no op, and may open a scope that outlasts it.
+  const bool is_public = name[0] != '_';
   std::optional<graph::OriginScope> scope;
-  if (function.name[0] != '_') scope.emplace(function.name);
+  if (is_public) scope.emplace(name);
   PyObject* const result = dispatcher(self, values, count, keywords);
-  if (result != Py_NotImplemented) return result;
-  Py_DECREF(result);
-  PyErr_Clear();
+  const bool is_refused =
+      result == nullptr && is_public && PyErr_ExceptionMatches(PyExc_TypeError) != 0;
+  if (result != Py_NotImplemented && !is_refused) return result;
+  Py_XDECREF(result);
   try {
-    refuse_call(function, values, count, keywords);
+    const py::object error = is_refused ? py::error_already_set().value() : py::object(py::none());
+    PyErr_Clear();
+    return translate_call(self, values, count, keywords, error).release().ptr();
   } catch (py::error_already_set& error) {
     error.restore();
   }

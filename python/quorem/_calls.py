@@ -39,6 +39,18 @@ _NAMED = Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY
 _PLACED = Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD
 
 
+def translate(
+    scope: object,
+    name: str,
+    args: Sequence[object],
+    kwargs: Mapping[str, object],
+    error: TypeError | None,
+) -> NoReturn:
+    if error is not None:
+        raise error
+    refuse(scope, name, args, kwargs)
+
+
 def refuse(
     scope: object, name: str, args: Sequence[object], kwargs: Mapping[str, object]
 ) -> NoReturn:

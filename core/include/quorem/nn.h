@@ -49,8 +49,21 @@ Tensor one_hot(const Tensor& tensor, const Size& num_classes = -1);
 /// `key` from `random`.
 Tensor dropout(const Tensor& input, double p = 0.5, bool training = true,
                const std::optional<Tensor>& key = {});
+enum class Padding : uint8_t { Constant, Reflect, Replicate, Circular };
+/// `widths` is the (before, after) of the last axis, then of the one before it, and so on. A
+/// negative width crops.
+Tensor pad(const Tensor& input, const std::vector<Size>& widths, Padding mode = Padding::Constant,
+           const Scalar& value = 0);
 
 // Norms.
+
+/// Divides by the `p`-norm along `dim`, or by `eps` if that is greater.
+Tensor normalize(const Tensor& input, double p = 2, const Axes& dim = 1, double eps = 1e-12);
+/// The two broadcast. Neither norm counts as less than `eps`.
+Tensor cosine_similarity(const Tensor& x1, const Tensor& x2, int dim = 1, double eps = 1e-8);
+/// The `p`-norm of `x1 - x2 + eps` along the last axis.
+Tensor pairwise_distance(const Tensor& x1, const Tensor& x2, double p = 2, double eps = 1e-6,
+                         bool keepdim = false);
 
 /// Over the last axes, whose sizes are `normalized_shape`.
 Tensor layer_norm(const Tensor& input, const Shape& normalized_shape,
@@ -325,7 +338,8 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
 
 // Losses.
 
-enum class Reduction : uint8_t { None, Mean, Sum };
+/// `BatchMean` divides the sum by the size of the first axis. Only `kl_div` takes it.
+enum class Reduction : uint8_t { None, Mean, Sum, BatchMean };
 
 struct ClassLossOptions {
   /// One for each class. A mean over class numbers divides by the sum of their weights.
@@ -342,9 +356,34 @@ Tensor cross_entropy(const Tensor& input, const Tensor& target,
 /// `input` is log-probabilities, and `target` class numbers.
 Tensor nll_loss(const Tensor& input, const Tensor& target, const ClassLossOptions& options = {});
 
-// In these three, `input` and `target` have one shape, to which the weights broadcast.
+// In these, `input` and `target` have one shape, to which the weights broadcast.
 
 Tensor mse_loss(const Tensor& input, const Tensor& target, Reduction reduction = Reduction::Mean);
+Tensor l1_loss(const Tensor& input, const Tensor& target, Reduction reduction = Reduction::Mean);
+/// Half the squared difference up to `delta`, and its tangent beyond.
+Tensor huber_loss(const Tensor& input, const Tensor& target, Reduction reduction = Reduction::Mean,
+                  double delta = 1);
+/// `huber_loss` over `beta`, or `l1_loss` if that is 0.
+Tensor smooth_l1_loss(const Tensor& input, const Tensor& target,
+                      Reduction reduction = Reduction::Mean, double beta = 1);
+/// `input` is log-probabilities. A target of probability 0 adds nothing.
+Tensor kl_div(const Tensor& input, const Tensor& target, Reduction reduction = Reduction::Mean,
+              bool log_target = false);
+/// `input` is the rate, or its logarithm. `full` adds Stirling's approximation of `log(target!)`.
+Tensor poisson_nll_loss(const Tensor& input, const Tensor& target, bool log_input = true,
+                        bool full = false, double eps = 1e-8,
+                        Reduction reduction = Reduction::Mean);
+/// `input` is the mean. `var` broadcasts to it or lacks its last axis, and counts as at least
+/// `eps`. `full` adds the constant term.
+Tensor gaussian_nll_loss(const Tensor& input, const Tensor& target, const Tensor& var,
+                         bool full = false, double eps = 1e-6,
+                         Reduction reduction = Reduction::Mean);
+/// `log(1 + exp(-target * input))`, for targets of 1 and -1.
+Tensor soft_margin_loss(const Tensor& input, const Tensor& target,
+                        Reduction reduction = Reduction::Mean);
+/// `input` where the target is 1, and how far it falls short of `margin` where that is -1.
+Tensor hinge_embedding_loss(const Tensor& input, const Tensor& target, double margin = 1,
+                            Reduction reduction = Reduction::Mean);
 /// `input` is probabilities. No logarithm counts as less than -100.
 Tensor binary_cross_entropy(const Tensor& input, const Tensor& target,
                             const std::optional<Tensor>& weight = {},
@@ -353,5 +392,19 @@ Tensor binary_cross_entropy_with_logits(const Tensor& input, const Tensor& targe
                                         const std::optional<Tensor>& weight = {},
                                         Reduction reduction = Reduction::Mean,
                                         const std::optional<Tensor>& pos_weight = {});
+
+// Losses that compare samples. A target is 1 or -1.
+
+/// How far `target * (input1 - input2)` falls short of `margin`.
+Tensor margin_ranking_loss(const Tensor& input1, const Tensor& input2, const Tensor& target,
+                           double margin = 0, Reduction reduction = Reduction::Mean);
+/// Of the cosine of two rows: 1 less it for a target of 1, and its excess over `margin` for -1.
+Tensor cosine_embedding_loss(const Tensor& input1, const Tensor& input2, const Tensor& target,
+                             double margin = 0, Reduction reduction = Reduction::Mean);
+/// How far the anchor's `pairwise_distance` to the negative falls short of that to the positive
+/// plus `margin`. With `swap`, the positive stands for the anchor if it is nearer the negative.
+Tensor triplet_margin_loss(const Tensor& anchor, const Tensor& positive, const Tensor& negative,
+                           double margin = 1, double p = 2, double eps = 1e-6, bool swap = false,
+                           Reduction reduction = Reduction::Mean);
 
 }  // namespace quorem::nn

@@ -50,4 +50,24 @@ struct AdamW {
                          const std::optional<Operand>& learning_rate = {}) const;
 };
 
+/// As AdamW, but the weight decay is a part of the gradient.
+struct Adam {
+  double lr = 1e-3;
+  std::array<double, 2> betas = {0.9, 0.999};
+  double eps = 1e-8;
+  double weight_decay = 0;
+
+  OptimizerState init(const std::vector<Tensor>& params) const;
+  OptimizerUpdate update(const std::vector<Tensor>& params, const std::vector<Tensor>& grads,
+                         const OptimizerState& state,
+                         const std::optional<Operand>& learning_rate = {}) const;
+};
+
+/// The 2-norm of all their elements together: 0-d, and float32 unless one is float64. Squares that
+/// would overflow or underflow do not.
+Tensor global_norm(const std::vector<Tensor>& tensors);
+/// Scales them all by one factor, if need be, so that their `global_norm` is at most `max_norm`.
+std::vector<Tensor> clip_by_global_norm(const std::vector<Tensor>& tensors,
+                                        const Operand& max_norm);
+
 }  // namespace quorem::nn

@@ -5,13 +5,13 @@
 #include <utility>
 #include <vector>
 
-#include "backends/device.h"
 #include "core/ir/message.h"
 #include "core/ir/sizes.h"
 #include "core/nn/precision.h"
 #include "core/nn/spatial/cubic.h"
 #include "core/nn/spatial/windows.h"
 #include "core/ops/indexing/indices.h"
+#include "core/ops/positions.h"
 #include "core/tensor/checks.h"
 #include "core/tensor/operation_scope.h"
 #include "core/tensor/roles/propagation.h"
@@ -138,13 +138,7 @@ std::vector<ResizedAxis> resized_axes(const Tensor& input, const InterpolateOpti
 class AxisResizer {
  public:
   AxisResizer(const Tensor& x, const ResizedAxis& resized, const InterpolateOptions& options)
-      : x_(x),
-        resized_(resized),
-        options_(options),
-        // Only the CPU is sure to have float64.
-        real_(x.dtype() == DType::Float64 || &x.device().backend() == &backends::cpu_device()
-                  ? DType::Float64
-                  : DType::Float32) {}
+      : x_(x), resized_(resized), options_(options), real_(ops::position_dtype(x)) {}
 
   Tensor resize() const {
     if (options_.mode == Interpolation::Area) {

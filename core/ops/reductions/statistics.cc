@@ -2,81 +2,30 @@
 
 #include <cmath>
 #include <limits>
-#include <stdexcept>
-#include <utility>
+#include <numeric>
 
 #include "core/ir/message.h"
 #include "core/ir/sizes.h"
 #include "core/ops/reductions/deviation.h"
-#include "core/ops/roles/pattern.h"
+#include "core/ops/reductions/reduction.h"
 #include "core/tensor/checks.h"
 #include "core/tensor/operation_scope.h"
 #include "core/tensor/primitives.h"
 #include "core/tensor/promotion.h"
 #include "core/tensor/tape.h"
+#include "quorem/creation.h"
 #include "quorem/elementwise.h"
 #include "quorem/errors.h"
 #include "quorem/manipulation.h"
 #include "quorem/reductions.h"
-#include "quorem/sorting.h"
 
 namespace quorem {
 namespace {
 
 using codegen::Operation;
+using ops::Reduction;
 
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
-
-/// What is reduced and over which axes, be they given by position or by role. Every step on the way
-/// keeps the axes, so that it broadcasts against the elements.
-class Reduction {
- public:
-  Reduction(std::string_view name, const Tensor& x, const Axes& axes, bool keepdims)
-      : name_(name), elements_(x), keepdims_(keepdims) {
-    if (axes.roles()) {
-      const roles::Reduction& split = split_.emplace(name, x, axes);
-      elements_ = split.operand();
-      axes_ = split.axes();
-    } else {
-      axes_ = ops::resolve_axes(name, axes, x.shape());
-    }
-  }
-
-  const std::vector<int>& axes() const { return axes_; }
-  const Tensor& elements() const { return elements_; }
-  Tensor floats() const {
-    return elements_.astype(ops::accumulator(ops::floating(elements_.dtype())));
-  }
-
-  Tensor by(Operation operation, const Tensor& values) const {
-    return primitives::reduce(operation, values, axes_);
-  }
-  Tensor total(const Tensor& values) const { return sum(values, axes_, true); }
-
-  void refuse_empty() const {
-    for (const int axis : axes_) {
-      if (graph::provably_at_most(1, elements_.shape(axis))) continue;
-      throw ShapeError(message(ops::heading(name_), "axis ", axis, " of shape ", elements_.shape(),
-                               elements_.shape(axis) == 0 ? " is" : " may be",
-                               " empty, and then there is no answer"));
-    }
-  }
-
-  Tensor finish(const Tensor& result) const {
-    if (split_) return split_->finish(result, keepdims_);
-    return keepdims_ ? result : squeeze(result, axes_);
-  }
-  Tensor finish_float(const Tensor& result) const {
-    return finish(result.astype(ops::floating(elements_.dtype())));
-  }
-
- private:
-  std::string_view name_;
-  std::optional<roles::Reduction> split_;
-  Tensor elements_;
-  std::vector<int> axes_;
-  bool keepdims_;
-};
 
 Tensor extreme_number(const Reduction& reduction, Operation operation) {
   reduction.refuse_empty();
@@ -108,51 +57,28 @@ Tensor variance_of_numbers(const Reduction& reduction, double correction) {
   return where(freedom > 0, reduction.total(square(deviations)) / freedom, kNan);
 }
 
-std::vector<Tensor> quantiles(std::string_view name, const Tensor& x,
-                              const std::vector<double>& shares, const Axes& axes, bool keepdims) {
+Tensor position_of_extreme(std::string_view name, const Tensor& x, std::optional<int> axis,
+                           bool keepdims, Operation operation) {
   const ops::OperationScope scope(name);
-  const Reduction reduction(name, x, axes, keepdims);
-  reduction.refuse_empty();
-  Tensor lines = reduction.floats();
-  Shape kept = lines.shape();
-  Size count = 1;
-  std::vector<int> last;
-  for (const int axis : reduction.axes()) {
-    count = count * std::exchange(kept[axis], 1);
-    last.push_back(-1 - static_cast<int>(last.size()));
-  }
-  if (!count.is_constant()) {
-    throw ShapeError(message(ops::heading(name), "the number of cells, ", count,
-                             ", depends on a Dim; sort them, and index the result"));
-  }
-  const bool is_one_axis = last.size() == 1;
-  if (!is_one_axis) {
-    lines = moveaxis(lines.unnamed(), reduction.axes(), last);
-    lines = flatten(expand_dims(lines, -1), -1 - static_cast<int>(last.size()));
-  }
-  const int axis = is_one_axis ? reduction.axes().front() : lines.ndim() - 1;
-  lines = sort(lines, axis);
-  const auto ranked = [&](int64_t rank) { return primitives::narrow(lines, axis, rank, rank + 1); };
-  const int64_t highest = count.offset() - 1;
+  const Tensor extreme = extreme_number({name, x, axis ? Axes(*axis) : Axes(), true}, operation);
+  return argmax(x == extreme, axis, keepdims);
+}
 
-  std::vector<Tensor> results;
-  for (const double share : shares) {
-    if (std::isnan(share) || share < 0 || share > 1) {
-      throw std::invalid_argument(message(name, ": q is ", share, ", and must be from 0 to 1"));
-    }
-    const double position = share * static_cast<double>(highest);
-    const auto rank = static_cast<int64_t>(position);
-    const double weight = position - static_cast<double>(rank);
-    Tensor value = ranked(rank);
-    if (weight > 0) {
-      // Their difference might overflow, and a blend of two equal values might round.
-      const Tensor next = ranked(rank + 1);
-      value = where(value == next, value, (value * (1 - weight)) + (next * weight));
-    }
-    value = where(isnan(ranked(highest)), kNan, value);
-    results.push_back(reduction.finish_float(primitives::reshape(value, kept)));
+/// Weights that have the sizes of `axes`, with those in their places among the axes of `x`.
+Tensor placed_weights(const Tensor& weights, const Tensor& x, const Axes& axes) {
+  if (graph::provably_equal(weights.shape(), x.shape())) return weights;
+  const std::vector<int> places = ops::resolve_axes("average", axes, x.shape());
+  Shape wanted;
+  for (const int axis : places) wanted.push_back(x.shape(axis));
+  if (!graph::provably_equal(weights.shape(), wanted)) {
+    throw ShapeError(message(ops::heading("average"), "the weights have shape ", weights.shape(),
+                             ", but need the shape of x, ", x.shape(),
+                             ", or that of the axes that are given"));
   }
-  return results;
+  std::vector<int> first(places.size());
+  std::iota(first.begin(), first.end(), 0);
+  wanted.resize(x.ndim(), 1);
+  return moveaxis(weights.unnamed().reshape(wanted), first, places);
 }
 
 }  // namespace
@@ -163,6 +89,19 @@ Tensor nanmax(const Tensor& x, const Axes& axes, bool keepdims) {
 
 Tensor nanmin(const Tensor& x, const Axes& axes, bool keepdims) {
   return extreme_number({"nanmin", x, axes, keepdims}, Operation::Minimum);
+}
+
+Tensor nanargmax(const Tensor& x, std::optional<int> axis, bool keepdims) {
+  return position_of_extreme("nanargmax", x, axis, keepdims, Operation::Maximum);
+}
+
+Tensor nanargmin(const Tensor& x, std::optional<int> axis, bool keepdims) {
+  return position_of_extreme("nanargmin", x, axis, keepdims, Operation::Minimum);
+}
+
+Tensor nanprod(const Tensor& x, const Axes& axes, bool keepdims) {
+  const ops::OperationScope scope("nanprod");
+  return prod(where(isnan(x), true, x), axes, keepdims);
 }
 
 Tensor nansum(const Tensor& x, const Axes& axes, bool keepdims) {
@@ -212,19 +151,12 @@ Tensor vector_norm(const Tensor& x, const Axes& axes, bool keepdims, double orde
   return reduction.finish_float(where(total == 0, 0, pow(where(total == 0, 1, total), 1 / order)));
 }
 
-Tensor quantile(const Tensor& x, double share, const Axes& axes, bool keepdims) {
-  return quantiles("quantile", x, {share}, axes, keepdims).front();
-}
-
-Tensor quantile(const Tensor& x, const std::vector<double>& shares, const Axes& axes,
-                bool keepdims) {
-  if (shares.empty())
-    throw ShapeError(ops::heading("quantile") + "q is empty; give one value or more");
-  return stack(quantiles("quantile", x, shares, axes, keepdims));
-}
-
-Tensor median(const Tensor& x, const Axes& axes, bool keepdims) {
-  return quantiles("median", x, {0.5}, axes, keepdims).front();
+Tensor average(const Tensor& x, const Tensor& weights, const Axes& axes, bool keepdims) {
+  const ops::OperationScope scope("average");
+  const DType dtype = ops::floating(ops::promote("average", x.dtype(), weights.dtype()));
+  const Tensor values = x.astype(ops::accumulator(dtype));
+  const Tensor shares = placed_weights(weights, x, axes).astype(values.dtype()) * ones_like(values);
+  return (sum(values * shares, axes, keepdims) / sum(shares, axes, keepdims)).astype(dtype);
 }
 
 }  // namespace quorem

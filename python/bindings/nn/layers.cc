@@ -110,6 +110,20 @@ void bind_plain_layers(py::module_& module) {
       "tensor"_a, "num_classes"_a = -1,
       "int64, with a 1 at each class along a new last axis. With -1, reads the largest class.");
   module.def(
+      "pad",
+      [](TensorLike input, ShapeLike widths,
+         Hint<"Literal['constant', 'reflect', 'replicate', 'circular']"> mode, ScalarLike value) {
+        const Arguments read("pad");
+        const auto padding = static_cast<nn::Padding>(
+            read.choice("mode", mode, {"constant", "reflect", "replicate", "circular"}));
+        const Shape sizes = read.shape(widths);
+        return nn::pad(read.tensor(input), {sizes.begin(), sizes.end()}, padding,
+                       value.is_none() ? Scalar(false) : read.scalar(value));
+      },
+      "input"_a, "pad"_a, "mode"_a = "constant", or_none("value"),
+      "`pad` is the widths before and after the last axis, then the one before it, and so on. A "
+      "negative width crops.");
+  module.def(
       "dropout",
       [](TensorLike input, FloatLike p, bool training, TensorLike key) {
         const Arguments read("dropout", {input, key});

@@ -18,7 +18,8 @@ nn::SGD sgd_of(const Arguments& read, handle self) {
           py::bool_(self.attr("nesterov"))};
 }
 
-nn::AdamW adamw_of(const Arguments& read, handle self) {
+template <class Adam>
+Adam adam_of(const Arguments& read, handle self) {
   const py::object betas = self.attr("betas");
   if (!is_sequence(betas) || py::len(betas) != 2) read.refuse(betas, "a pair of betas");
   return {read.real(self.attr("lr")),
@@ -63,7 +64,17 @@ void bind_optimizer(py::module_& module, const char* name, const char* suffix,
 
 void bind_optimizers(py::module_& module) {
   bind_optimizer(module, "SGD", "sgd", sgd_of);
-  bind_optimizer(module, "AdamW", "adamw", adamw_of);
+  bind_optimizer(module, "AdamW", "adamw", adam_of<nn::AdamW>);
+  bind_optimizer(module, "Adam", "adam", adam_of<nn::Adam>);
+  module.def("_global_norm", [](TensorsLike tensors) {
+    const graph::OriginScope scope("global_norm");
+    return nn::global_norm(Arguments("global_norm", {tensors}).tensors(tensors));
+  });
+  module.def("_clip_by_global_norm", [](TensorsLike tensors, OperandLike max_norm) {
+    const graph::OriginScope scope("clip_by_global_norm");
+    const Arguments read("clip_by_global_norm", {tensors});
+    return to_python(nn::clip_by_global_norm(read.tensors(tensors), read.operand(max_norm)));
+  });
 }
 
 }  // namespace quorem::python

@@ -1,5 +1,4 @@
 #include <string>
-#include <vector>
 
 #include "core/ir/message.h"
 #include "python/bindings/arguments.h"
@@ -45,18 +44,6 @@ void define_spread(py::module_& module, const char* name, decltype(&var) reduce,
                       read.real(correction) + read.real(ddof));
       },
       doc, "correction"_a = 0, "ddof"_a = 0);
-}
-
-Tensor bound_quantile(TensorLike x, TensorLike q, AxesLike axis, bool keepdims) {
-  const Arguments read("quantile");
-  const py::object given =
-      py::hasattr(q, "tolist") ? q.attr("tolist")() : py::reinterpret_borrow<py::object>(q);
-  if (!is_sequence(given)) {
-    return quantile(read.tensor(x), read.real(given), read.axes(axis), keepdims);
-  }
-  std::vector<double> shares;
-  for (const handle share : given) shares.push_back(read.real(share));
-  return quantile(read.tensor(x), shares, read.axes(axis), keepdims);
 }
 
 void bind_standard_reductions(py::module_& module) {
@@ -112,19 +99,29 @@ void bind_standard_reductions(py::module_& module) {
       "Each element less the one before it, n times over. Of bools, whether they differ.");
 }
 
-void bind_statistics(py::module_& module) {
+void bind_composed_reductions(py::module_& module) {
   define_plain(module, "nanmax", nanmax, "The largest element that is not NaN.");
   define_plain(module, "nanmin", nanmin, "The smallest element that is not NaN.");
   define_plain(module, "nansum", nansum, "`sum`, with NaN as zero.");
+  define_plain(module, "nanprod", nanprod, "`prod`, with NaN as one.");
   define_plain(module, "nanmean", nanmean, "`mean` of the elements that are not NaN.");
   define_spread(module, "nanvar", nanvar, "`var` of the elements that are not NaN.");
   define_spread(module, "nanstd", nanstd, "`std` of the elements that are not NaN.");
   define_plain(module, "logsumexp", logsumexp, "log(sum(exp(x))), with no overflow on the way.");
   define_plain(module, "median", median, "The middle element, or the mean of the middle two.");
-  module.def("quantile", &bound_quantile, "x"_a, py::pos_only(), "q"_a, or_none("axis"),
-             py::kw_only(), "keepdims"_a = false,
-             "The value that lies q of the way through the sorted elements, on the line between "
-             "the two nearest. A list of q adds a first axis. NaN wins.");
+  define_plain(module, "nanmedian", nanmedian, "`median` of the elements that are not NaN.");
+  for (const auto& [name, find] :
+       {std::pair("nanargmax", &nanargmax), std::pair("nanargmin", &nanargmin)}) {
+    define_reduction(
+        module, name,
+        [name, find](TensorLike x, AxisLike axis, bool keepdims) {
+          const Arguments read(name);
+          const Tensor tensor = read.tensor(x);
+          return find(tensor, read.optional_axis_of(tensor, axis), keepdims);
+        },
+        find == &nanargmax ? "The first position of `nanmax`, or 0 among nothing but NaN."
+                           : "The first position of `nanmin`, or 0 among nothing but NaN.");
+  }
   define_reduction(
       module, "vector_norm",
       [](TensorLike x, AxesLike axis, bool keepdims, FloatLike order) {
@@ -140,7 +137,7 @@ void bind_statistics(py::module_& module) {
 
 void bind_reductions(py::module_& module) {
   bind_standard_reductions(module);
-  bind_statistics(module);
+  bind_composed_reductions(module);
 }
 
 }  // namespace quorem::python
