@@ -12,6 +12,7 @@ import onnx
 from onnx import AttributeProto
 
 from quorem import FormatError
+from quorem.onnx import _qdq
 from quorem.onnx._errors import UnsupportedError
 from quorem.onnx._files import Files, type_name
 from quorem.onnx._graph import Call, Context, Graph, Node
@@ -205,6 +206,7 @@ class Importer:
                 for name, value in zip(proto.output, results, strict=False):
                     constants[name] = value
                     fixed.update({name: value} if isinstance(value, Known) else {})
+        _qdq.rewrite(nodes, {x: value for x, value in constants.items() if x not in inputs})
 
         used, static = set(outputs), set[str]()
         for node in reversed(nodes):

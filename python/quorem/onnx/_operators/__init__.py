@@ -9,6 +9,7 @@ from quorem.onnx._operators import (  # noqa: F401
     detection,
     elementwise,
     indexing,
+    integer_products,
     microsoft,
     movement,
     normalization,
