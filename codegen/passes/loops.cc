@@ -143,6 +143,17 @@ Shape extents_of(std::span<const Index> loops) {
   return shape;
 }
 
+std::vector<Index> in_memory_order(const Pipeline& pipeline, Expression reader,
+                                   std::vector<Index> loops) {
+  std::vector<symbolic::Access> loads;
+  for (const Expression node : nodes_of(reader)) {
+    if (node->kind != ExpressionNode::Kind::Load) continue;
+    loads.push_back({address_of(pipeline.arrays[node->number], node->indices, node->predicate)});
+  }
+  order_by_stride(loops, loads);
+  return loops;
+}
+
 std::vector<Index> own_loops(const Stage& stage, const Definition& definition) {
   std::vector<Index> loops = definition.loops;
   return take_free(loops, stage.shared);

@@ -34,4 +34,8 @@ Stage merge_shared_loops(Pipeline& pipeline, Stage stage);
 /// Gives every load and the store one flat coordinate.
 Definition flatten_accesses(Pipeline& pipeline, Definition definition);
 
+/// `loops`, by falling stride in the arrays that `reader` loads.
+std::vector<Index> in_memory_order(const Pipeline& pipeline, Expression reader,
+                                   std::vector<Index> loops);
+
 }  // namespace quorem::codegen

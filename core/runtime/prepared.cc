@@ -125,12 +125,9 @@ PreparedArrays::PreparedArrays(const planning::CompiledPlan& plan, backends::Dev
     : plan_(plan.shared_from_this()) {
   const std::vector<codegen::Preparation>& preparations = plan.execution().preparations;
   const std::vector<planning::Slot>& slots = plan.execution().slots.slots;
-  const auto sources = [](const codegen::Preparation& preparation) {
-    return std::span(preparation.arguments.arrays).first(preparation.arguments.arrays.size() - 1);
-  };
   for (const codegen::Preparation& preparation : preparations) {
     std::vector<uint64_t> ingredients;
-    for (const int source : sources(preparation)) {
+    for (const int source : preparation.sources()) {
       const planning::Slot& slot = slots[source];
       ingredients.push_back(
           slot.input < 0 ? recipes_[slot.prepared]->stamp
@@ -151,7 +148,7 @@ PreparedArrays::PreparedArrays(const planning::CompiledPlan& plan, backends::Dev
     const auto lock = process::lock(process::Lock::Plans);
     buffers_[number] = recipes_[number]->result.lock();
     if (buffers_[number] != nullptr) continue;
-    for (const int source : sources(preparations[number])) {
+    for (const int source : preparations[number].sources()) {
       const int earlier = slots[source].prepared;
       if (earlier < 0) continue;
       is_needed[earlier] = true;
@@ -163,7 +160,7 @@ PreparedArrays::PreparedArrays(const planning::CompiledPlan& plan, backends::Dev
     if (!is_needed[number] || buffers_[number] != nullptr) continue;
     const codegen::Preparation& preparation = preparations[number];
     std::vector<BufferPointer> arrays;
-    for (const int source : sources(preparation)) {
+    for (const int source : preparation.sources()) {
       const planning::Slot& slot = slots[source];
       arrays.push_back(slot.input >= 0 ? inputs[slot.input] : buffers_[slot.prepared]);
       if (slot.input < 0 && !slot.is_read && last_use[slot.prepared] == number) {

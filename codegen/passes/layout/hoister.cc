@@ -1,8 +1,6 @@
 #include "codegen/passes/layout/hoister.h"
 
 #include <algorithm>
-#include <cmath>
-#include <functional>
 #include <ranges>
 #include <set>
 #include <utility>
@@ -88,15 +86,12 @@ int Hoister::store(std::vector<Index> loops, const Index& address, const Index& 
   const Definition definition{
       pipeline_.add_array(value->dtype, {size}), std::move(loops), {address}, value};
   Preparation made = describe(definition);
-  const auto sources = [](const Preparation& one) {
-    return std::span(one.arguments.arrays).first(one.arguments.arrays.size() - 1);
-  };
   size_t key = made.stage.hash();
-  for (const int source : sources(made)) key = (key * 1000003) ^ static_cast<size_t>(source);
+  for (const int source : made.sources()) key = (key * 1000003) ^ static_cast<size_t>(source);
   for (auto [found, end] = stored_.equal_range(key); found != end; ++found) {
     const Preparation& old = found->second;
     if (old.stage == made.stage && old.scalars == made.scalars &&
-        std::ranges::equal(sources(old), sources(made))) {
+        std::ranges::equal(old.sources(), made.sources())) {
       pipeline_.arrays.pop_back();
       return old.result;
     }
@@ -117,23 +112,6 @@ Expression zero_outside(ExpressionPool& pool, Expression value, const Predicate&
     if (node.kind == ExpressionNode::Kind::Load) node.predicate = node.predicate & valid;
   });
   return pool.where(valid, guarded, pool.constant({.dtype = value->dtype}));
-}
-
-std::vector<Index> in_memory_order(const Pipeline& pipeline, Expression reader,
-                                   std::vector<Index> loops) {
-  std::vector<Index> addresses;
-  for (const Expression node : nodes_of(reader)) {
-    if (node->kind != ExpressionNode::Kind::Load) continue;
-    addresses.push_back(address_of(pipeline.arrays[node->number], node->indices, node->predicate));
-  }
-  std::ranges::stable_sort(loops, std::greater(), [&](const Index& loop) {
-    double total = 0;
-    for (const Index& address : addresses) {
-      total += std::abs(static_cast<double>(stride_of(address, loop).step));
-    }
-    return total;
-  });
-  return loops;
 }
 
 }  // namespace quorem::codegen

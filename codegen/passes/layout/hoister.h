@@ -21,6 +21,11 @@ struct Preparation {
   int result = -1;
   /// The slots of the scalar arguments that it reads.
   std::vector<int> scalars;
+
+  /// The arrays that it reads.
+  std::span<const int> sources() const {
+    return std::span(arguments.arrays).first(arguments.arrays.size() - 1);
+  }
 };
 
 class Hoister {
@@ -60,9 +65,5 @@ class Hoister {
 
 /// `where(valid, value, 0)`, whose loads read nothing where `valid` fails.
 Expression zero_outside(ExpressionPool& pool, Expression value, const Predicate& valid);
-
-/// `loops`, by falling stride in the arrays that `reader` loads.
-std::vector<Index> in_memory_order(const Pipeline& pipeline, Expression reader,
-                                   std::vector<Index> loops);
 
 }  // namespace quorem::codegen

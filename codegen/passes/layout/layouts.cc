@@ -201,9 +201,11 @@ class LayoutChooser {
     const std::vector<Expression> loads = loads_of(definition);
     const Expression source = std::ranges::max(
         loads, {}, [&](Expression load) { return is_moved(load) ? value_count(load) : 0; });
+    // Narrow elements are widened before anything is computed from them.
+    const DType dtype = itemsize(source->dtype) < 4 ? DType::Float32 : source->dtype;
     const auto channel = std::ranges::find_if(definition.loops, [&](const Index& loop) {
       return coefficient_of(source->indices.back(), loop) == 1 &&
-             fills_a_vector(loop, source->dtype, target_);
+             fills_a_vector(loop, dtype, target_);
     });
     if (channel == definition.loops.end()) return;
     const Index& loop = *channel;

@@ -7,6 +7,7 @@ The scales can leave its sum, which is then of bytes, and exact.
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -27,8 +28,6 @@ _ZERO_POINTS = {
 }
 #: No sum of so many products of two bytes, each less its zero point, overflows an int32.
 _MOST_TERMS = 2**31 // 255**2
-#: A depthwise convolution has no channels to multiply together, and floats then do as well.
-_LEAST_CHANNELS = 1
 
 
 def rewrite(nodes: Sequence[Node], constants: Mapping[str, Value]) -> None:
@@ -94,10 +93,7 @@ def _scaled(sums: Tensor, x: _Quantized, w: _Quantized, axis: int) -> Tensor:
 
 
 def _convolution(node: Node, x: _Quantized, w: _Quantized, bias: Tensor | None) -> Tensor | None:
-    shape = w.values.shape
-    if not (x.fits() and w.fits(0) and len(shape) > 2 and shape[1] >= _LEAST_CHANNELS):
-        return None
-    if w.values.size > _MOST_TERMS * shape[0]:
+    if not (x.fits() and w.fits(0)) or math.prod(w.values.shape[1:]) > _MOST_TERMS:
         return None
     result = _scaled(integer_conv(x.values, w.values, x.zero, w.zero, **node.attributes), x, w, 1)
     return result if bias is None else result + along(bias, 1, result.ndim)

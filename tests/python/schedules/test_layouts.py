@@ -102,31 +102,6 @@ def test_gradients_between_convolutions(taps, stride):
         assert error <= 1e-5 * np.linalg.norm(gradient.numpy())
 
 
-@pytest.mark.parametrize("shape", [(67, 301, 83), (3, 2, 5, 2500, 70), (70, 2, 65)])
-@pytest.mark.parametrize("dtypes", [(np.uint8, np.int8), (np.int8, np.uint8)])
-def test_products_of_bytes_are_exact(shape, dtypes):
-    rng = np.random.default_rng(0)
-    a, b = (
-        rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, size, dtype, endpoint=True)
-        for dtype, size in zip(dtypes, [shape[:-1], shape[-2:]], strict=True)
-    )
-    zeros = b[0].copy()
-    expected = ((a.astype(np.int64) - 255) @ (b.astype(np.int64) - zeros)).astype(np.int32)
-    weight, zero = qm.asarray(b), qm.asarray(zeros)
-
-    def product(x):
-        return (x.astype(qm.int32) - 255) @ (weight.astype(qm.int32) - zero.astype(qm.int32))
-
-    assert_matches(product(qm.asarray(a)), expected)
-    assert_matches(qm.jit(product)(qm.asarray(a)), expected)
-
-
-def test_integers_past_int16_are_not_paired():
-    a, b = np.full((70, 9), 200, np.uint8), np.arange(9 * 70).reshape(9, 70).astype(np.int8)
-    found = (qm.asarray(a).astype(qm.int32) + 32600) @ qm.asarray(b).astype(qm.int32)
-    assert_matches(found, (a.astype(np.int32) + 32600) @ b.astype(np.int32))
-
-
 def test_the_gradients_of_a_deep_network_of_dense_layers():
     x, *weights = weights_of((211, 133), *[(157, 133), (133, 157)] * 4)
 

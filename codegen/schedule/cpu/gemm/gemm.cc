@@ -231,6 +231,11 @@ class ContractionStrategy final : public Strategy {
       const auto is_fixed = [](const Index& loop) { return extent(loop).is_constant(); };
       most.width = whole.width / (std::ranges::all_of(layout_.rows, is_fixed) ? 1 : target.threads);
     }
+    if (layout_.stages_epilogue) {
+      // The sums wait in scratch for their epilogue, and must still be in the cache by then.
+      const double rows = cached / kPrepackedBands / std::min(most.width, whole.width);
+      most.height = std::min(most.height, std::max(rows, kRowsToHideReading));
+    }
     Area least{static_cast<double>(layout_.unroll), static_cast<double>(block_width())};
     // Strided rows are tiled along their contiguous loop alone, since the others read the same
     // lines.
