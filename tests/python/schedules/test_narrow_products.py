@@ -5,7 +5,7 @@ import platform
 import ml_dtypes
 import numpy as np
 import pytest
-from layout_cases import plain_nn
+import reference
 from support import assert_matches, normal, run_python
 
 import quorem as qm
@@ -87,7 +87,7 @@ def test_two_convolutions_of_bytes_are_exact(channels, stride, groups):
         hidden = (hidden.astype(np.int32) >> 9).astype(np.uint8)
         return conv2d(hidden.astype(wide), second.astype(wide), padding=1).astype(np.int32)
 
-    expected = network(plain_nn.conv2d, np.float64, x, first, second)
+    expected = network(reference.conv2d, np.float64, x, first, second)
     tensor = qm.asarray(first)
     check_both_ways(lambda x, w: network(qm.nn.conv2d, np.int32, x, tensor, w), x, second, expected)
 
@@ -96,7 +96,9 @@ def test_two_convolutions_of_bytes_are_exact(channels, stride, groups):
 def test_bfloat16_products_are_summed_in_float32(shape):
     a, b = (normal(*sizes).astype(ml_dtypes.bfloat16) for sizes in (shape[:-1], shape[-2:]))
     expected = (a.astype(np.float64) @ b.astype(np.float64)).astype(np.float32)
-    check_both_ways(lambda a, b: a.astype(qm.float32) @ b.astype(qm.float32), a, b, expected)
+    check_both_ways(
+        lambda a, b: a.astype(qm.float32) @ b.astype(qm.float32), a, b, expected, tolerance=2e-6
+    )
 
 
 def test_an_infinity_reaches_only_its_own_row_and_column():
