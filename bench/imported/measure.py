@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.imported.problems import THROUGH_ONNX, Problem
+from bench.imported.problems import Problem
 from bench.measure import Method, Row, take_turns
 from bench.runner import Runner
 from bench.worker import EngineError, Worker
@@ -15,11 +15,17 @@ from bench.workloads import Array
 
 
 def mismatch(problem: Problem, found: Array, expected: Array) -> str | None:
+    room = None
+    if problem.quantization:
+        # One other rounding changes every later layer, so the scale is the error of quantising.
+        expected, quantized = expected
+        room = 1.5 * np.abs(quantized - expected).max()
     if found.shape != expected.shape:
         return f"it gave shape {found.shape}, not {expected.shape}"
     error = np.abs(found - expected).max()
-    # A wrong gradient would hardly show beside the loss itself, so the scale is how far that fell.
-    room = 1e-2 * np.ptp(expected) if problem.is_training else 1e-4 * np.abs(expected).max()
+    if room is None:
+        # A wrong gradient would hardly show beside the loss, so the scale is how far that fell.
+        room = 1e-2 * np.ptp(expected) if problem.is_training else 1e-4 * np.abs(expected).max()
     return None if error <= room else f"it is off by {error:.3g}, over {room:.3g}"
 
 
@@ -46,7 +52,7 @@ def measure(runner: Runner, problem: Problem, engines: list[str]) -> Row:
             raise EngineError(f"wrong result: {fault}")
 
     with ExitStack() as stack:
-        able = [each for each in engines if not (problem.is_training and each in THROUGH_ONNX)]
+        able = filter(problem.runs_on, engines)
         workers = [stack.enter_context(runner.fresh(each)) for each in able]
         for worker in workers:
             worker.ask("find_models_in", str(arguments.model_files))

@@ -19,12 +19,21 @@ class Problem:
     #: Of the input: a batch of images or spectrograms, or else of tokens.
     shape: tuple[int, ...]
     is_training: bool = False
+    #: `static` or `dynamic`, for a file that ONNX Runtime's tools have quantised to int8.
+    quantization: str = ""
+
+    @property
+    def _stem(self) -> str:
+        return self.model + f"_{self.quantization}_int8" * bool(self.quantization)
 
     def __str__(self) -> str:
-        return f"{self.model}{'_training' * self.is_training}:{','.join(map(str, self.shape))}"
+        return f"{self._stem}{'_training' * self.is_training}:{','.join(map(str, self.shape))}"
+
+    def runs_on(self, engine: str) -> bool:
+        return not self.is_training if engine in THROUGH_ONNX else not self.quantization
 
     def onnx_file(self, folder: Path) -> Path:
-        return folder / f"{self.model}.onnx"
+        return folder / f"{self._stem}.onnx"
 
     def result_file(self, folder: Path) -> Path:
         return folder / f"{str(self).replace(':', '-')}.npy"
@@ -53,4 +62,9 @@ INFERENCE = [
     Problem("whisper_tiny_encoder", (1, 80, 3000)),
 ]
 TRAINING = [Problem("gpt", (8, 128), True), Problem("resnet18", (8, 3, 112, 112), True)]
-PROBLEMS = {str(problem): problem for problem in INFERENCE + TRAINING}
+QUANTIZED = [
+    Problem("resnet50", _IMAGE, quantization="static"),
+    Problem("mobilenet_v2", _IMAGE, quantization="static"),
+    Problem("minilm", (8, 128), quantization="dynamic"),
+]
+PROBLEMS = {str(problem): problem for problem in INFERENCE + TRAINING + QUANTIZED}

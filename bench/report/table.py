@@ -1,5 +1,6 @@
 """Rows as a Markdown table, printed as they are measured."""
 
+import re
 import statistics
 from collections.abc import Callable, Iterable, Sequence
 
@@ -188,14 +189,16 @@ class ModelTable(Layout):
         return self._line(cells)
 
     def summary(self, rows: list[Row]) -> str:
-        """Of inference, and only for a way in that never failed."""
-        rows = [row for row in rows if "_training:" not in row.workload]
+        """Of inference in floats, and only for a way in that never failed."""
+        rows = [row for row in rows if not re.search("_(training|int8):", row.workload)]
         means = {}
         for ours in self._rivals:
             leads = [lead for row in rows if (lead := self._lead(row, ours))]
             if leads and len(leads) == len(rows):
                 means[self._title(ours)] = number(statistics.geometric_mean(leads))
-        return self._line({"workload": "geometric mean of inference"} | means) if means else ""
+        return (
+            self._line({"workload": "geometric mean of float inference"} | means) if means else ""
+        )
 
 
 def model_tables(engines: list[str], workloads: list[str]) -> list[Layout]:
