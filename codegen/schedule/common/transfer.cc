@@ -133,6 +133,21 @@ void load_together(EmitContext& context, Expression source, const std::vector<in
   }
 }
 
+/// Where to read a contiguous vector whose lanes are all needed or all ignored: at its address,
+/// clamped into the array. A masked load takes hundreds of cycles if it points at an absent page.
+std::optional<Index> clamped_start(const EmitContext& context, Expression source, int point) {
+  const Lanes lanes = context.lanes(point);
+  const Predicate needed = context.at(source->predicate, point);
+  const auto varies = [&](const Index& condition) { return depends_on(condition, lanes.variable); };
+  const Index size = context.builder().memory(context.workspace().memory(source->number)).size;
+  if (context.builder().target().is_gpu() || lanes.active || bounds(size).lower < lanes.live ||
+      std::ranges::any_of(needed.conditions(), varies)) {
+    return std::nullopt;
+  }
+  const Index start = context.at(source->indices[0], point) - lanes.variable;
+  return simplify(minimum(maximum(start, 0), size - lanes.live), context.facts());
+}
+
 /// The first `count` lanes of `value`, to `address` in the array of `definition`.
 void write(EmitContext& context, const Definition& definition, const Index& address, Value value,
            const Index& count) {
@@ -203,6 +218,9 @@ Value load(EmitContext& context, Expression source, int point) {
   if (moving == lanes.variable) {
     if (const int64_t ahead = prefetch_distance(context, source->number, source->indices[0])) {
       prefetch(context, memory, address - moving + ahead);
+    }
+    if (const auto safe = sure ? std::nullopt : clamped_start(context, source, point)) {
+      return read(context, memory, *safe, lanes.width, lanes.live);
     }
     return read(context, memory, address - moving, lanes.width, sure ? lanes.live : 0);
   }
