@@ -20,7 +20,7 @@ from typing import Any
 from unittest import mock
 
 import quorem
-from quorem import _cli, _core
+from quorem import _aliases, _cli, _core
 
 ROOT = Path(__file__).parents[1]
 LISTING = ROOT / "tests/python/package/public_api.txt"
@@ -108,6 +108,8 @@ def declarations_of(value: Any) -> list[Declaration]:
     for name, module in list(sys.modules.items()):
         if name.partition(".")[0] != "quorem" or vars(module).get(own) is not value:
             continue
+        if module is quorem and own in _aliases.FUNCTIONS:
+            continue
         stem = ROOT.joinpath("python", *name.split("."))
         stem = stem / "__init__" if stem.is_dir() else stem
         for file in filter(Path.exists, map(stem.with_suffix, (".pyi", ".py"))):
@@ -134,6 +136,8 @@ def with_members(entry: Entry) -> Iterator[Entry]:
     for name in sorted(
         {name for each in (entry.value, *bases) for name in vars(each)}, key=str.lower
     ):
+        if entry.value is _core.Tensor and name in _aliases.METHODS:
+            continue
         value = inspect.getattr_static(entry.value, name)
         if (name[0] == "_" and name != "__call__") or isinstance(value, entry.value):
             continue
@@ -180,6 +184,8 @@ def name_lines() -> Iterator[str]:
         names = [name for name in methods if name.startswith("__") and name not in listed]
         names += [field.partition("=")[0] for field in fields(entry.declarations)]
         yield from (f"{entry.path}.{name}" for name in names)
+    yield from (f"the alias quorem.{name}" for name in _aliases.FUNCTIONS)
+    yield from (f"the alias quorem.Tensor.{name}" for name in _aliases.METHODS)
     for name, value in vars(_core).items():
         if hasattr(value, "_fields"):
             yield f"the tuple {name}({', '.join(value._fields)})"

@@ -15,6 +15,7 @@ from types import ModuleType
 from typing import Any
 
 import quorem
+from quorem import _aliases
 
 PACKAGE = Path(__file__).parents[1] / "python/quorem"
 # Untyped, so that this script does not depend on what it writes.
@@ -53,7 +54,13 @@ ALIASES = {
 
 #: Members that no binding defines: slots of the type, and what Python code adds.
 UNBOUND = {
-    "DType": ["@property", "def dtype(self) -> np.dtype[Any]: ..."],
+    "DType": [
+        "@property",
+        "def dtype(self) -> np.dtype[Any]: ...",
+        "@property",
+        "def kind(self) -> str: ...",
+        "def __call__(self, value: object = 0, /) -> Tensor: ...",
+    ],
     "ParseError": ["position: int"],
     "Tensor": [
         "__hash__: ClassVar[None]  # type: ignore[assignment]",
@@ -127,15 +134,54 @@ def definitions(path: str, function: Any, decorator: str = "") -> Iterator[str]:
         yield f"def {name}{stub}: ..."
 
 
+def result_of(function: Any) -> str:
+    """An alias's type of result, if it is a plain one. Its arguments have too many spellings."""
+    if inspect.isbuiltin(function):
+        result = (
+            list(definitions("_alias", function))[-1].rpartition("-> ")[2].removesuffix(": ...")
+        )
+    else:
+        result = getattr(function, "__annotations__", {}).get("return", "")
+    return result if result in ("Tensor", "tuple[Tensor, ...]", "list[Tensor]") else "Any"
+
+
+def alias_method(name: str) -> list[str]:
+    method = getattr(CORE.Tensor, name)
+    if isinstance(method, property):
+        return ["@property", f"def {name}(self) -> Any: ..."]
+    return [
+        f"def {name}(self, *args: Any, **kwargs: Any) -> {result_of(inspect.unwrap(method))}: ..."
+    ]
+
+
+def alias_function(name: str) -> str:
+    value = getattr(quorem, name)
+    if inspect.isroutine(value):
+        result = result_of(value).replace("Any", "_Any")
+        return f"def {name}(*args: _Any, **kwargs: _Any) -> {result}: ..."
+    if isinstance(value, CORE.DType):
+        return f"{name} = DType.{value.name}"
+    is_own_class = inspect.isclass(value) and value.__module__ == "quorem"
+    return f"{name} = {value.__name__}" if is_own_class else f"{name}: _Any"
+
+
 def class_lines(cls: Any) -> Iterator[str]:
     bases = [base.__name__ for base in cls.__bases__ if base.__name__ != "pybind11_object"]
     body = []
+    if cls is CORE.Tensor:  # In a base, the methods `int` and `float` hide no types from the rest.
+        bases = ["_AliasMethods"]
+        yield from ["", "class _AliasMethods:"]
+        yield from (
+            f"    {line}" for name in sorted(_aliases.METHODS) for line in alias_method(name)
+        )
     if hasattr(cls, "_fields"):  # Each of the module's named tuples holds only tensors.
         bases, body = ["NamedTuple"], [f"{field}: Tensor" for field in cls._fields]
     elif issubclass(cls, enum.Enum):
         bases, body = ["enum.Enum"], [f"{each.name} = {each.value}" for each in cls]
     for name, value in sorted(vars(cls).items()):
         path = f"{cls.__name__}.{name}"
+        if cls is CORE.Tensor and name in _aliases.METHODS:
+            continue
         function = getattr(value, "fget", value)
         function = getattr(function, "__func__", function)
         if CORE._typed_signatures(function) and not UNDECLARED.fullmatch(path):
@@ -183,12 +229,15 @@ def stubs() -> dict[Path, str]:
     files = {PACKAGE / "_core.pyi": core + exports(CORE.__all__)}
     # Type checkers cannot follow an `__all__` that is computed, so each such module has a stub.
     files[PACKAGE / "__init__.pyi"] = [
+        "from typing import Any as _Any",
         *imports(PACKAGE / "__init__.py"),
         "",
         *(f"{dtype.name} = DType.{dtype.name}" for dtype in CORE.DType),
         "newaxis: None",
         "__array_api_version__: str",
         "__array_namespace_info__ = _NamespaceInfo",
+        "",
+        *map(alias_function, sorted(_aliases.FUNCTIONS)),
         *exports(vars(quorem)["__all__"]),
     ]
     for name, source in ("nn", PACKAGE / "nn/__init__.py"), ("random", PACKAGE / "random.py"):

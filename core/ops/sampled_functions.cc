@@ -1,6 +1,5 @@
 #include "quorem/sampled_functions.h"
 
-#include <algorithm>
 #include <cmath>
 #include <stdexcept>
 #include <utility>
@@ -48,31 +47,31 @@ Tensor along_axis(const Tensor& vector, const Tensor& x, int axis) {
   return vector.reshape(shape);
 }
 
-/// Elements `first` to `first + count` of the full convolution of two vectors.
-Tensor convolution_part(const Tensor& a, const Tensor& v, int64_t first, int64_t count) {
+/// `is_correlation` centres a part of mode Same as NumPy's `correlate` does: of two equally central
+/// ones, it takes the later if `v` is the longer.
+Tensor convolution(const Tensor& a, const Tensor& v, ConvolutionMode mode, bool is_correlation) {
+  const bool is_longer = graph::provably_at_most(v.shape(0), a.shape(0));
+  if (!is_longer && !graph::provably_at_most(a.shape(0), v.shape(0))) {
+    throw ShapeError(message(ops::heading(""), "either of shapes ", a.shape(), " and ", v.shape(),
+                             " may be the longer; narrow the Dim"));
+  }
   const DType dtype = ops::promote("convolve", a.dtype(), v.dtype());
-  const bool is_longer = a.size() >= v.size();
   const Tensor signal = (is_longer ? a : v).unnamed().astype(ops::accumulator(dtype));
   const Tensor taps = (is_longer ? v : a).unnamed().astype(signal.dtype()).flip();
-  const SizePairs widths = {{taps.size() - 1 - first, first + count - signal.size()}};
+  const int64_t reach = taps.size() - 1;
+  std::pair<Size, Size> widths = {reach, reach};
+  if (mode == ConvolutionMode::Valid) widths = {0, 0};
+  if (mode == ConvolutionMode::Same) {
+    const int64_t after = (reach + (is_correlation && !is_longer ? 1 : 0)) / 2;
+    widths = {reach - after, after};
+  }
   const auto windows = [&](const Tensor& x) {
-    return sliding_window_view(x.pad(widths, false), taps.shape());
+    return sliding_window_view(x.pad({widths}, false), taps.shape());
   };
   // Padding is masked, since zero times an infinite tap would be NaN.
   const Tensor terms =
       where(windows(ones_like(signal, DType::Bool)), windows(signal) * taps, false);
   return dtype == DType::Bool ? any(terms, 1) : sum(terms, 1, false, signal.dtype()).astype(dtype);
-}
-
-/// `is_centered_late` picks the later of two equally central parts.
-Tensor convolution_in_mode(const Tensor& a, const Tensor& v, ConvolutionMode mode,
-                           bool is_centered_late) {
-  const int64_t shorter = std::min(a.size(), v.size());
-  const int64_t longer = std::max(a.size(), v.size());
-  if (mode == ConvolutionMode::Full) return convolution_part(a, v, 0, longer + shorter - 1);
-  if (mode == ConvolutionMode::Valid)
-    return convolution_part(a, v, shorter - 1, longer - shorter + 1);
-  return convolution_part(a, v, (shorter - (is_centered_late ? 0 : 1)) / 2, longer);
 }
 
 }  // namespace
@@ -128,15 +127,14 @@ Tensor convolve(const Tensor& a, const Tensor& v, ConvolutionMode mode) {
   const ops::OperationScope scope("convolve");
   require_samples("a", atleast_1d(a));
   require_samples("v", atleast_1d(v));
-  return convolution_in_mode(atleast_1d(a), atleast_1d(v), mode, false);
+  return convolution(atleast_1d(a), atleast_1d(v), mode, false);
 }
 
 Tensor correlate(const Tensor& a, const Tensor& v, ConvolutionMode mode) {
   const ops::OperationScope scope("correlate");
   require_samples("a", a);
   require_samples("v", v);
-  return convolution_in_mode(a, is_complex(v.dtype()) ? conj(v).flip() : v.flip(), mode,
-                             v.size() > a.size());
+  return convolution(a, is_complex(v.dtype()) ? conj(v).flip() : v.flip(), mode, true);
 }
 
 Tensor gradient(const Tensor& f, const Operand& spacing, int axis, int edge_order) {
@@ -173,8 +171,12 @@ Tensor gradient(const Tensor& f, const Operand& spacing, int axis, int edge_orde
   const Size inner = size - 2;
   const Tensor spans = part(steps, 0, inner) + part(steps, 1, inner + 1);
   const Tensor bends = diff(slopes, 1, axis) / spans;
-  const Tensor middle = is_uniform ? (part(samples, 2, size) - part(samples, 0, inner)) / spans
-                                   : part(slopes, 0, inner) + bends * part(steps, 0, inner);
+  Tensor middle = (part(samples, 2, size) - part(samples, 0, inner)) / spans;
+  if (!is_uniform) {
+    // Between equal steps a sample has no weight in its own slope, even if it is NaN.
+    const Tensor weighted = part(slopes, 0, inner) + bends * part(steps, 0, inner);
+    middle = where(isnan(weighted) & (diff(steps, 1, axis) == 0), middle, weighted);
+  }
   Tensor first = part(slopes, 0, 1);
   Tensor last = part(slopes, inner, inner + 1);
   if (edge_order == 2) {

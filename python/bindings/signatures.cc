@@ -65,8 +65,9 @@ std::string parameters_of(const function_record& function) {
 using Dispatcher = PyObject* (*)(PyObject*, PyObject* const*, Py_ssize_t, PyObject*);
 Dispatcher dispatcher = nullptr;
 
-/// Hands a call that failed to `quorem._calls`, which reads it as NumPy or PyTorch would. `error`
-/// is the TypeError that the function raised, or None if the call did not fit its signature.
+/// Hands a call that failed to `quorem._aliases.calls`, which reads it as NumPy or PyTorch would.
+/// `error` is the TypeError that the function raised, or None if the call did not fit its
+/// signature.
 py::object translate_call(PyObject* self, PyObject* const* values, Py_ssize_t count,
                           PyObject* keywords, const py::object& error) {
   const function_record& function = *py::detail::function_record_ptr_from_PyObject(self);
@@ -79,7 +80,8 @@ py::object translate_call(PyObject* self, PyObject* const* values, Py_ssize_t co
   // Never freed, since the interpreter may end first. The GIL guards it.
   static py::handle translate;
   if (!translate)
-    translate = py::object(py::module_::import("quorem._calls").attr("translate")).release();
+    translate =
+        py::object(py::module_::import("quorem._aliases.calls").attr("translate")).release();
   return translate(function.scope, function.name, args, kwargs, error);
 }
 

@@ -7,17 +7,16 @@ from importlib import import_module as _import_module
 from math import e, inf, nan, pi
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from quorem import nn, random
+from quorem import _aliases, nn, random
 from quorem._core import *  # noqa: F403
 from quorem._core import DType, Tensor
 from quorem._core import __version__ as __version__
 from quorem._files import Checkpoint, load, save
 from quorem._interchange import asarray, from_dlpack
+from quorem._interchange import numpy_dtypes as _numpy_dtypes
 from quorem._interchange import restore as _restore  # Pickles name it.
 from quorem._namespace import API_VERSION as _API_VERSION
 from quorem._namespace import NamespaceInfo as _NamespaceInfo
-from quorem._spellings import missing as _missing
-from quorem._spellings import missing_method as _missing_method
 
 if _TYPE_CHECKING:  # The stub of this module copies its imports.
     from quorem import llm, onnx, symbolic, viz
@@ -30,6 +29,13 @@ if _TYPE_CHECKING:  # The stub of this module copies its imports.
     from quorem._jit import jit
     from quorem._pytrees import register_pytree_node
     from quorem._rematerialization import checkpoint
+    from quorem._trees import (
+        tree_flatten,
+        tree_leaves,
+        tree_map,
+        tree_map_with_path,
+        tree_unflatten,
+    )
     from quorem._vmap import vmap
 
 globals().update(DType.__members__)
@@ -51,6 +57,10 @@ _TRANSFORMS = {
     **dict.fromkeys(("custom_vjp", "grad", "stop_gradient", "value_and_grad", "vjp"), "_gradients"),
     **dict.fromkeys(("debug_nans", "debug_print", "named_scope"), "_debugging"),
     **dict.fromkeys(("hessian", "jacfwd", "jacobian", "jacrev", "jvp"), "_jacobians"),
+    **dict.fromkeys(
+        ("tree_flatten", "tree_leaves", "tree_map", "tree_map_with_path", "tree_unflatten"),
+        "_trees",
+    ),
 }
 
 
@@ -61,13 +71,15 @@ def __getattr__(name: str) -> object:
             globals().setdefault(each, getattr(_import_module(f"quorem.{module}"), each))
         _import_module("quorem.nn._optimizers")
         return globals()[name]
-    return _import_module(f"quorem.{name}") if name in _LOADED_ON_USE else _missing(name)
+    if name in _LOADED_ON_USE:
+        return _import_module(f"quorem.{name}")
+    return globals().setdefault(name, _aliases.function(name))
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_LOADED_ON_USE, *_TRANSFORMS})
+    return sorted({*globals(), *_LOADED_ON_USE, *_TRANSFORMS} - _aliases.FUNCTIONS.keys())
 
 
-Tensor.__getattr__ = _missing_method
+_aliases.add_methods()
 
 __all__ = [name for name in __dir__() if not name.startswith("_")]

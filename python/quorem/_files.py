@@ -6,14 +6,14 @@ import functools
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from quorem import _core
 from quorem._core import Device, Tensor
 from quorem._interchange import asarray
 
-if TYPE_CHECKING:
-    from numpy.typing import ArrayLike
+#: The key of the metadata that says how a file's tensors were nested.
+_OUTLINE = "quorem.tree"
 
 
 def _encode(text: object, what: str) -> bytes:
@@ -61,7 +61,22 @@ class Checkpoint(Mapping[str, Tensor]):
     @functools.cached_property
     def metadata(self) -> dict[str, Any]:
         """GGUF's keys with their numbers, strings and lists, or the strings of safetensors."""
-        return self._files.metadata()
+        return {key: value for key, value in self._files.metadata().items() if key != _OUTLINE}
+
+    @functools.cached_property
+    def _outline(self) -> str | None:
+        return self._files.metadata().get(_OUTLINE) if self.format == "safetensors" else None
+
+    def restore(self, like: object = None) -> Any:
+        """The nested state that `save` was given, with its numbers and strings.
+
+        Containers of other classes come back as dicts, unless `like` is a pytree of the same
+        structure. The result then has its classes, devices and roles, and any difference in keys,
+        shapes or dtypes raises FormatError. A file from elsewhere fills `like` by dotted names.
+        """
+        from quorem._saved_trees import Restorer
+
+        return Restorer(self, self._outline, self._path).restore(like)
 
     def expect(
         self,
@@ -91,7 +106,10 @@ class Checkpoint(Mapping[str, Tensor]):
 
     def __getitem__(self, name: str) -> Tensor:
         if name not in self._entries:
-            raise KeyError(name)
+            error = KeyError(name)
+            if self._outline is not None:
+                error.add_note("The file has nested state, which restore() gives.")
+            raise error
         return self._files.tensor(_encode(name, "a name"))
 
     def __contains__(self, name: object) -> bool:
@@ -127,37 +145,42 @@ def load(path: str | os.PathLike[str], /, *, device: Device | str | None = None)
     return Checkpoint(path, device=device)
 
 
-def _to_tensor(name: str, value: object) -> Tensor:
-    if isinstance(value, Tensor):
-        return value
-    if not (hasattr(value, "__array__") or isinstance(value, int | float | list | tuple)):
-        raise TypeError(f"save: {name!r} must be a tensor or an array, not {type(value).__name__}")
-    return asarray(value, device="cpu")
+def _named_arrays(tensors: object) -> tuple[Mapping[str, Any], str | None]:
+    """And their outline, unless they are given by name already."""
+    if isinstance(tensors, Checkpoint):
+        return tensors, tensors._outline
+    if isinstance(tensors, Mapping) and all(
+        isinstance(name, str) and hasattr(value, "__array__") for name, value in tensors.items()
+    ):
+        return tensors, None
+    from quorem._saved_trees import take_apart  # It needs optree, which is slow to import.
+
+    return take_apart(tensors)
 
 
 def save(
-    path: str | os.PathLike[str],
-    tensors: Mapping[str, Tensor | ArrayLike],
-    /,
-    metadata: Mapping[str, str] | None = None,
+    path: str | os.PathLike[str], tensors: object, /, metadata: Mapping[str, str] | None = None
 ) -> None:
     """Writes a safetensors file, atomically, even over the one that the tensors came from.
 
-    Roles are not stored, and a quantised tensor is stored as its float32 values. `metadata`
-    defaults to that of `tensors`, if they are a Checkpoint of safetensors.
+    `tensors` maps names to tensors, or is any pytree, which `Checkpoint.restore` gives back. Roles
+    are not stored, and a quantised tensor is stored as its float32 values. `metadata` defaults to
+    that of `tensors`, if they are a Checkpoint of safetensors.
     """
-    if not isinstance(tensors, Mapping):
-        raise TypeError(
-            "save: expected a path and then a mapping of names to tensors, "
-            f"not {type(tensors).__name__}"
-        )
+    arrays, outline = _named_arrays(tensors)
     if metadata is None and isinstance(tensors, Checkpoint) and tensors.format == "safetensors":
         metadata = tensors.metadata
+    if _OUTLINE in (metadata or {}):
+        raise ValueError(f"save: the metadata key {_OUTLINE!r} is Quorem's own")
+    texts = {**(metadata or {}), **({} if outline is None else {_OUTLINE: outline})}
     _core._save(
         os.fsencode(path),
-        {_encode(name, "save: a name"): _to_tensor(name, value) for name, value in tensors.items()},
+        {
+            _encode(name, "save: a name"): x if isinstance(x, Tensor) else asarray(x, device="cpu")
+            for name, x in arrays.items()
+        },
         {
             _encode(key, "save: a metadata key"): _encode(value, f"save: the metadata {key!r}")
-            for key, value in (metadata or {}).items()
+            for key, value in texts.items()
         },
     )

@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "core/ir/message.h"
-#include "core/ops/indexing/indices.h"
 #include "core/ops/positions.h"
 #include "core/ops/reductions/reduction.h"
 #include "core/tensor/operation_scope.h"
@@ -90,7 +89,7 @@ class SortedLines {
     const Tensor position = adjusted(highest.astype(ops::position_dtype(lines_)) * share, method_,
                                      [](const Tensor& x) { return round(x); });
     const auto ranked = [&](const Tensor& rank) {
-      return ops::take_along(lines_, minimum(rank.astype(DType::Int64), highest), axis_, false);
+      return primitives::gather(lines_, minimum(rank.astype(DType::Int64), highest), axis_, false);
     };
     if (!interpolates()) return ranked(position);
     return blend(ranked(position), ranked(ceil(position)),

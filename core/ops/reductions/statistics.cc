@@ -100,8 +100,9 @@ Tensor nanargmin(const Tensor& x, std::optional<int> axis, bool keepdims) {
 }
 
 Tensor nanprod(const Tensor& x, const Axes& axes, bool keepdims) {
-  const ops::OperationScope scope("nanprod");
-  return prod(where(isnan(x), true, x), axes, keepdims);
+  const Reduction reduction("nanprod", x, axes, keepdims);
+  const Tensor& elements = reduction.elements();
+  return reduction.finish(prod(where(isnan(elements), true, elements), reduction.axes(), true));
 }
 
 Tensor nansum(const Tensor& x, const Axes& axes, bool keepdims) {
@@ -156,7 +157,11 @@ Tensor average(const Tensor& x, const Tensor& weights, const Axes& axes, bool ke
   const DType dtype = ops::floating(ops::promote("average", x.dtype(), weights.dtype()));
   const Tensor values = x.astype(ops::accumulator(dtype));
   const Tensor shares = placed_weights(weights, x, axes).astype(values.dtype()) * ones_like(values);
-  return (sum(values * shares, axes, keepdims) / sum(shares, axes, keepdims)).astype(dtype);
+  const auto total = [&](const Tensor& terms) {
+    const Reduction reduction("average", terms, axes, keepdims);
+    return reduction.finish(reduction.total(reduction.elements()));
+  };
+  return (total(values * shares) / total(shares)).astype(dtype);
 }
 
 }  // namespace quorem

@@ -1,6 +1,7 @@
 #include <optional>
 #include <vector>
 
+#include "core/tensor/operation_scope.h"
 #include "core/tensor/promotion.h"
 #include "python/bindings/arguments.h"
 #include "quorem/creation.h"
@@ -153,6 +154,7 @@ void bind_distances(py::module_& module) {
   module.def(
       "cosine_similarity",
       [](TensorLike x1, TensorLike x2, AxisLike dim, FloatLike eps) {
+        const ops::OperationScope scope("cosine_similarity");
         const Arguments read("cosine_similarity", {x1, x2});
         const std::vector<Tensor> both = broadcast_arrays({read.tensor(x1), read.tensor(x2)});
         return nn::cosine_similarity(both[0], both[1], read.axis_of(both[0], dim), read.real(eps));

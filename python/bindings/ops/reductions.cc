@@ -31,6 +31,19 @@ void define_plain(py::module_& module, const char* name,
       doc);
 }
 
+/// PyTorch's `max(x, y)` is elementwise, so a tensor is left to `quorem._aliases.forms` to read.
+void define_extreme(py::module_& module, const char* name,
+                    Tensor (*reduce)(const Tensor&, const Axes&, bool), const char* doc) {
+  define_reduction(
+      module, name,
+      [name, reduce](TensorLike x, AxesLike axis, bool keepdims) {
+        const Arguments read(name);
+        if (as_tensor(axis) != nullptr) read.refuse(axis, "an axis");
+        return reduce(read.tensor(x), read.axes(axis), keepdims);
+      },
+      doc);
+}
+
 void define_spread(py::module_& module, const char* name, decltype(&var) reduce, const char* doc) {
   define_reduction(
       module, name,
@@ -47,8 +60,8 @@ void define_spread(py::module_& module, const char* name, decltype(&var) reduce,
 }
 
 void bind_standard_reductions(py::module_& module) {
-  define_plain(module, "max", max, "The largest element. NaN wins.");
-  define_plain(module, "min", min, "The smallest element. NaN wins.");
+  define_extreme(module, "max", max, "The largest element. NaN wins.");
+  define_extreme(module, "min", min, "The smallest element. NaN wins.");
   define_plain(module, "all", all, "Whether every element is nonzero.");
   define_plain(module, "any", any, "Whether some element is nonzero.");
   define_plain(module, "count_nonzero", count_nonzero, "How many elements are not zero, as int64.");

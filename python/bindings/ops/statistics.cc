@@ -7,8 +7,8 @@
 #include "core/ir/message.h"
 #include "core/tensor/operation_scope.h"
 #include "python/bindings/arguments.h"
+#include "quorem/creation.h"
 #include "quorem/manipulation.h"
-#include "quorem/reductions.h"
 
 namespace quorem::python {
 namespace {
@@ -87,9 +87,9 @@ void bind_statistics(py::module_& module) {
       [](TensorLike x, AxesLike axis, TensorLike weights, bool keepdims) {
         const ops::OperationScope scope("average");
         const Arguments read("average", {x, weights});
-        return weights.is_none()
-                   ? mean(read.tensor(x), read.axes(axis), keepdims)
-                   : average(read.tensor(x), read.tensor(weights), read.axes(axis), keepdims);
+        const Tensor values = read.tensor(x);
+        return average(values, weights.is_none() ? ones_like(values) : read.tensor(weights),
+                       read.axes(axis), keepdims);
       },
       "x"_a, py::pos_only(), or_none("axis"), or_none("weights"), py::kw_only(),
       "keepdims"_a = false,

@@ -9,7 +9,6 @@ import pytest
 from support import DTYPES, FLOATS, INTEGERS
 
 import quorem as qm
-from quorem import _spellings
 
 
 def test_a_tensor_leads_to_its_namespace():
@@ -37,26 +36,6 @@ def test_the_namespace_describes_itself():
         qm.zeros((1,) * (most + 1))
     with pytest.raises(qm.DeviceError):
         info.dtypes(device="abacus")
-
-
-def test_a_name_from_elsewhere_points_to_ours():
-    x = qm.zeros(1)
-    for scope, name, advice in [
-        (qm, "arctan2", "; use quorem.atan2"),
-        (qm, "softmax", "; use quorem.nn.softmax"),
-        (qm, "abacus", ""),
-        (x, "view", "; use x.reshape"),
-        (x, "tril", "; use quorem.tril"),
-        (x, "sigmoid", "; use quorem.nn.sigmoid"),
-        (x, "concatenate", "; use quorem.concat"),
-        (x, "abacus", ""),
-    ]:
-        with pytest.raises(AttributeError, match=f"has no attribute '{name}'{advice}$"):
-            getattr(scope, name)
-    for scope, spellings in [(qm, _spellings._FUNCTIONS), (x, _spellings._METHODS)]:
-        for theirs, ours in spellings.items():
-            assert not hasattr(scope, theirs)
-            assert eval(ours, {"quorem": qm, "x": x}) is not None
 
 
 def test_signatures_can_be_inspected():

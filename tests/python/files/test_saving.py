@@ -81,9 +81,9 @@ def test_modes_and_links_are_kept(tmp_path):
 @pytest.mark.parametrize(
     ("tensors", "metadata", "error", "message"),
     [
-        ([numbered(2)], None, TypeError, "mapping of names to tensors, not list"),
-        ({1: numbered(2)}, None, TypeError, "a name must be a string, not int"),
-        ({"layer": {"w": numbered(2)}}, None, TypeError, "'layer'.*not dict"),
+        (numbered(2), None, TypeError, "mapping of names to tensors, or a pytree of them, not nd"),
+        ({(1, 2): numbered(2)}, None, TypeError, "a key must be a string or a number"),
+        ({"layer": {"w": object()}}, None, TypeError, "'layer.w'.*not object"),
         ({}, {"step": 3}, TypeError, "'step' must be a string, not int"),
         ({"__metadata__": numbered(2)}, None, qm.FormatError, "cannot be named"),
         ({"\udcff": numbered(2)}, None, qm.FormatError, "not UTF-8"),

@@ -124,9 +124,14 @@ REDUCTIONS = [
     "qm.prod(assigned(x, (1, 2), 0), axis=1), qm.cumprod(x * (qm.arange(5) != 2), 1)",
     *_each(
         "qm.{}(qm.where(qm.eye(3, 5) > 0, qm.nan, x), axis=1)",
-        "nanmax nanmean nanmin nanstd nansum nanvar",
+        "nanmax nanmean nanmedian nanmin nanprod nanstd nansum nanvar",
     ),
     "qm.logsumexp(t, axis=(0, 2)), qm.median(t), qm.median(t, axis=2), qm.quantile(x, 0.3, axis=1)",
+    "qm.percentile(x, [20, 70], 1), qm.nanquantile(x, 0.3, 1), qm.nanpercentile(t, 45)",
+    "qm.average(x, 1, v + 1), qm.cov(x, aweights=v + 1), qm.corrcoef(x)",
+    "qm.histogram(array(np.arange(5) % 3), 2, weights=v)[0], qm.interp(x, qm.sort(v), y[0])",
+    "qm.convolve(v, u), qm.correlate(u, v, 'same'), qm.trapezoid(x, v)",
+    "*qm.gradient(x, edge_order=2), qm.gradient(x, qm.arange(5) + v / 4, axis=1)",
     *_each("qm.vector_norm(x, axis=1, ord={})", "1 2 3 -1 qm.inf"),
     "qm.cumsum(x, 1), x.cumsum(), qm.cumulative_sum(x, axis=0, include_initial=True)",
     "qm.cumprod(x, 1), x.cumprod(0), qm.cumulative_prod(v, include_initial=True)",
@@ -196,6 +201,14 @@ LAYERS = [
     "nn.nll_loss(x, array([1, 1, 0]))",
     "nn.mse_loss(x, y), nn.binary_cross_entropy(abs(x), abs(y))",
     "nn.binary_cross_entropy_with_logits(5 * x, abs(y))",
+    "nn.l1_loss(x, 2 * y), nn.huber_loss(x, 2 * y), nn.smooth_l1_loss(x, 2 * y, beta=0.5)",
+    "nn.kl_div(x, abs(y)), nn.poisson_nll_loss(x, y), nn.gaussian_nll_loss(x, y, abs(u))",
+    "nn.soft_margin_loss(x, y), nn.hinge_embedding_loss(u, array([1, -1, -1]), 0)",
+    "nn.margin_ranking_loss(x, 2 * y, qm.sign(y)), nn.triplet_margin_loss(x, y, t[0])",
+    "nn.cosine_embedding_loss(x, y, array([1, -1, -1]), -1)",
+    "nn.normalize(x), nn.cosine_similarity(x, y), nn.pairwise_distance(x, y)",
+    "nn.pad(x, (2, -1, 1, 0), 'reflect')",
+    "nn.global_norm([x, u]), *nn.clip_by_global_norm([x, u], 1 + s)",
 ]
 
 CASES = [*ELEMENTWISE, *VIEWS, *REDUCTIONS, *INDEXING, *LAYERS]
@@ -216,7 +229,7 @@ WITHOUT_CASES = {
         "bitwise_left_shift bitwise_or bitwise_right_shift bitwise_xor count_nonzero equal greater "
         "greater_equal isclose isfinite isin isinf isnan less less_equal logical_and logical_not "
         "logical_or logical_xor nonzero not_equal one_hot searchsorted signbit to_blocks "
-        "argwhere flatnonzero"
+        "argwhere flatnonzero nanargmax nanargmin"
     ),
     "They take no float tensor, or ignore its values": (
         "arange empty empty_like eye from_blocks from_dlpack full imag linspace load ones zeros"
@@ -224,11 +237,18 @@ WITHOUT_CASES = {
     "They give no tensor": (
         "axis broadcast_shapes can_cast device devices dtype explain export finfo format iinfo "
         "index_map is_realized isdtype item names nbytes ndim numpy plan result_type same_map save "
-        "shape size tolist debug_nans debug_print named_scope"
+        "shape size tolist debug_nans debug_print named_scope get_printoptions set_printoptions"
     ),
     "They take functions": (
         "contract custom_vjp grad jit register_pytree_node value_and_grad vjp "
         "cond fori_loop scan while_loop checkpoint hessian jacfwd jacobian jacrev jvp vmap"
+    ),
+    "They give schedules, which are functions of integers": (
+        "constant_schedule cosine_decay_schedule exponential_decay join_schedules linear_schedule "
+        "piecewise_constant_schedule polynomial_schedule warmup_cosine_decay_schedule"
+    ),
+    "They only rearrange pytrees": (
+        "tree_flatten tree_leaves tree_map tree_map_with_path tree_unflatten"
     ),
     "Their gradients are not their slopes, or other tests have them": (
         "quantize realize stop_gradient to_device"

@@ -10,7 +10,7 @@ from gradient_cases import CASES, VALUES, evaluate
 from support import assert_matches, normal
 
 import quorem as qm
-from quorem import _core, nn
+from quorem import _aliases, _core, nn
 
 STEP = 1e-6
 
@@ -84,7 +84,7 @@ def test_no_public_op_is_left_out():
         for module in (qm, nn)
         for name in module.__all__
         if inspect.isroutine(getattr(module, name)) or name == "custom_vjp"
-    } | {name for name in dir(qm.Tensor) if not name.startswith("_")}
+    } | {name for name in dir(qm.Tensor) if not name.startswith("_")} - _aliases.METHODS.keys()
     covered = set(re.findall(r"\.(\w+)", " ".join(CASES)))
     excused = set(" ".join(gradient_cases.WITHOUT_CASES.values()).split())
     assert public - covered - excused == set(), "add a case to gradient_cases.py"

@@ -17,6 +17,7 @@ from quorem import nn
 BATCH = 3
 #: The ops that have no gradient, and so no case there.
 DISCRETE = [
+    "qm.nanargmax(x, 1), qm.nanargmin(qm.sqrt(x))",
     "qm.all(x > -0.7, axis=1), qm.any(x > 0.7, axis=0), qm.count_nonzero(x > 0)",
     "qm.argmax(x, axis=1), qm.argmin(t), qm.argsort(x, axis=0), qm.topk(t, 2).indices",
     "qm.allclose(x, y, atol=1.2), qm.isclose(x, y, atol=0.5), qm.array_equal(x > 0.8, y > 0.8)",

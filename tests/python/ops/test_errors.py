@@ -174,7 +174,7 @@ def test_where_a_compiler_is_needed_and_missing_the_error_says_what_to_install(t
 @pytest.mark.parametrize(
     "text",
     [
-        "x.std(True)",
+        "x.sum(True)",
         "x.sum((0, True))",
         "x.argmax(False)",
         "qm.sort(x, True)",

@@ -1,4 +1,4 @@
-"""Says why a call does not fit the signature of a compiled function."""
+"""Says why a call does not fit the signature of a function."""
 
 import difflib
 import inspect
@@ -6,49 +6,14 @@ from collections.abc import Mapping, Sequence
 from inspect import Parameter
 from typing import NoReturn
 
-#: A keyword of NumPy's or PyTorch's, and those that may stand for it here.
-_SYNONYMS = {
-    "a_max": "max",
-    "a_min": "min",
-    "axes": "axis",
-    "axis": "dim axes",
-    "constant_values": "value",
-    "dim": "axis",
-    "dims": "axis axes",
-    "newshape": "shape",
-    "order": "ord",
-    "p": "ord",
-    "pad_width": "widths",
-    "reps": "repetitions",
-    "shifts": "shift",
-    "size": "shape",
-    "steps": "num",
-    "unbiased": "correction",
-    "value": "constant_values",
-    "widths": "pad_width",
-}
-
 _ABSENT = {
     "inplace": "use the result, since tensors are values",
-    "order": "elements are always in row-major order",
     "out": "assign the result, as in out[...] = result",
     "requires_grad": "differentiate a function with quorem.grad",
 }
 
-_NAMED = Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY
-_PLACED = Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD
-
-
-def translate(
-    scope: object,
-    name: str,
-    args: Sequence[object],
-    kwargs: Mapping[str, object],
-    error: TypeError | None,
-) -> NoReturn:
-    if error is not None:
-        raise error
-    refuse(scope, name, args, kwargs)
+NAMED = Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY
+PLACED = Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD
 
 
 def refuse(
@@ -61,6 +26,14 @@ def refuse(
             raise TypeError(f"{name}: is a method, so must be called on a {scope.__name__}")
         signature, args = inspect.signature(getattr(args[0], name)), args[1:]
         name = scope.__name__ if name == "__init__" else name
+    refuse_signature(signature, name, args, kwargs)
+
+
+def refuse_signature(
+    signature: inspect.Signature, name: str, args: Sequence[object], kwargs: Mapping[str, object]
+) -> NoReturn:
+    plain = [each.replace(annotation=Parameter.empty) for each in signature.parameters.values()]
+    signature = inspect.Signature(plain)
     fault = _wrong_keyword(signature, kwargs) or _wrong_value(signature, args, kwargs)
     raise TypeError(f"{name}: {fault}. The signature is {name}{signature}")
 
@@ -69,14 +42,12 @@ def _wrong_keyword(signature: inspect.Signature, kwargs: Mapping[str, object]) -
     parameters = signature.parameters
     if any(each.kind is Parameter.VAR_KEYWORD for each in parameters.values()):
         return None
-    known = [each.name for each in parameters.values() if each.kind in _NAMED]
+    known = [each.name for each in parameters.values() if each.kind in NAMED]
     for keyword in (keyword for keyword in kwargs if keyword not in known):
         if keyword in parameters or not (known or keyword in _ABSENT):
             return f"there is no keyword {keyword!r}; give the value by position"
-        meant = [word for word in _SYNONYMS.get(keyword, "").split() if word in known]
-        if keyword not in _ABSENT:
-            meant += difflib.get_close_matches(keyword, known, cutoff=0.7)
-        advice = f"use {meant[0]!r}" if meant else _ABSENT.get(keyword)
+        meant = difflib.get_close_matches(keyword, known, cutoff=0.7)
+        advice = _ABSENT.get(keyword) or (meant and f"use {meant[0]!r}")
         return f"there is no keyword {keyword!r}" + (f"; {advice}" if advice else "")
     return None
 
@@ -86,7 +57,7 @@ def _wrong_value(
 ) -> str:
     parameters = signature.parameters
     kinds = [each.kind for each in parameters.values()]
-    if len(args) > sum(kind in _PLACED for kind in kinds) and Parameter.VAR_POSITIONAL not in kinds:
+    if len(args) > sum(kind in PLACED for kind in kinds) and Parameter.VAR_POSITIONAL not in kinds:
         later = [each.name for each in parameters.values() if each.kind is Parameter.KEYWORD_ONLY]
         advice = f"; give {' or '.join(later)} by keyword" if later else ""
         return f"too many positional arguments{advice}"

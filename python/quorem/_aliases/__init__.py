@@ -1,0 +1,90 @@
+"""Resolves the names of `table` on first use, so that importing Quorem loads none of them."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from importlib import import_module
+from types import BuiltinFunctionType, FunctionType
+from typing import Any, NoReturn
+
+from quorem._aliases.table import ALIASES, EXPLAINED
+from quorem._core import Tensor
+
+
+def _entries(marks: str) -> dict[str, tuple[str, str]]:
+    """For each name that has one of the marks, its module and its name there."""
+    found = {}
+    for module, text in ALIASES.items():
+        for entry in text.split():
+            if (entry[0] if entry[0] in ".+" else " ") in marks:
+                name, _, meaning = entry.lstrip(".+").partition("=")
+                found[name] = module, meaning or name
+    return found
+
+
+FUNCTIONS, METHODS = _entries(" +"), _entries(".+")
+
+
+def _resolve(path: str, module: str, meaning: str) -> Any:
+    """`path` is where the package has it, which is how pickle finds a function."""
+    value = getattr(import_module(module), meaning)
+    if isinstance(value, FunctionType):
+        calls = import_module("quorem._aliases.calls")
+        value = calls.taking_synonyms(value, path.removeprefix("Tensor."))
+        value.__module__, value.__qualname__ = "quorem", path
+    return value
+
+
+def _refuse(owner: str, name: str, spellings: set[str]) -> NoReturn:
+    reasons = [why for names, why in EXPLAINED.items() if spellings.intersection(names.split())]
+    package = sys.modules["quorem"]
+    homes = filter(None, [package, *map(vars(package).get, ("nn", "linalg", "fft"))])
+    reasons += [
+        f"use {home.__name__}.{name}" for home in homes if name in vars(home).get("__all__", ())
+    ]
+    if name in FUNCTIONS:
+        reasons.append(f"use quorem.{name}")
+    raise AttributeError("; ".join([f"{owner} has no attribute {name!r}", *reasons[:1]]))
+
+
+def function(name: str) -> Any:
+    """What the package gives for a name that is not its own."""
+    if name not in FUNCTIONS:
+        _refuse("module 'quorem'", name, {name, f"+{name}"})
+    return _resolve(name, *FUNCTIONS[name])
+
+
+def _missing_method(_tensor: object, name: str) -> NoReturn:
+    _refuse("'Tensor' object", name, {f".{name}", f"+{name}"})
+
+
+class _UnresolvedMethod:
+    """A descriptor that puts the method in its own place."""
+
+    __slots__ = ("_name",)
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, tensor: Tensor | None, owner: type | None = None) -> Any:
+        value = _resolve(f"Tensor.{self._name}", *METHODS[self._name])
+        if isinstance(value, BuiltinFunctionType):
+            value = _as_method(value)
+        setattr(Tensor, self._name, value)
+        return getattr(Tensor if tensor is None else tensor, self._name)
+
+
+def _as_method(builtin: Any) -> Any:
+    """A compiled function does not bind to an instance by itself."""
+
+    def method(*args: Any, **kwargs: Any) -> Any:
+        return builtin(*args, **kwargs)
+
+    return functools.update_wrapper(method, builtin)
+
+
+def add_methods() -> None:
+    setattr(Tensor, "__getattr__", _missing_method)  # noqa: B010
+    for name in METHODS:
+        setattr(Tensor, name, _UnresolvedMethod(name))

@@ -1,0 +1,173 @@
+"""Reads a call that does not fit a function's signature as NumPy or PyTorch would.
+
+A compiled function comes here only after it has refused a call, so its own spelling costs nothing.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from inspect import Parameter
+from typing import Any
+
+from quorem._aliases import forms, signatures
+from quorem._aliases.operands import disagree
+
+#: A keyword of NumPy's or PyTorch's, and the parameters that it stands for: the first that the
+#: function has. `#0` and its kin are operands, by position.
+SYNONYMS = {
+    "N": "n_rows n",
+    "M": "n_cols",
+    "a": "#0",
+    "a_max": "max",
+    "a_min": "min",
+    "arr": "#0",
+    "array": "#0",
+    "axes": "axis",
+    "axis": "dim axes",
+    "axis0": "axis1",
+    "b": "#1",
+    "correction": "ddof",
+    "data": "#0",
+    "diagonal": "k",
+    "dim": "axis axes",
+    "dim1": "axis1",
+    "dim2": "axis2",
+    "dims": "axis axes repetitions",
+    "end": "stop",
+    "exponent": "#1",
+    "input": "#0",
+    "interpolation": "method",
+    "keepdim": "keepdims",
+    "keepdims": "keepdim",
+    "m": "n_cols #0",
+    "n": "n_rows",
+    "newshape": "shape",
+    "object": "#0",
+    "ord": "p",
+    "other": "x2",
+    "p": "ord",
+    "reps": "repetitions",
+    "shifts": "shift",
+    "size": "shape",
+    "steps": "num",
+    "tensors": "#0",
+    "tup": "#0",
+    "weight": "weights",
+    "x": "#0",
+}
+
+_ANY = None
+#: Keywords that change no value, with the arguments for which that holds.
+NEUTRAL: dict[str, tuple[object, ...] | None] = {
+    "assume_unique": _ANY,
+    "casting": ("unsafe",),
+    "device": (None,),
+    "dtype": (None,),
+    "inplace": (False,),
+    "kind": _ANY,
+    "layout": (None,),
+    "like": (None,),
+    "memory_format": _ANY,
+    "non_blocking": _ANY,
+    "order": (None, "C", "F", "K", "A"),
+    "out": (None,),
+    "overwrite_input": _ANY,
+    "pin_memory": _ANY,
+    "reduce": (None,),
+    "requires_grad": (False,),
+    "size_average": (None,),
+    "sorted": _ANY,
+    "subok": _ANY,
+    "where": (True,),
+    "writeable": (False,),
+}
+
+
+class _Callee:
+    """A function, and where each keyword that it takes goes: to a name, or to a position."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+        parameters = list(inspect.signature(function).parameters.values())
+        self.named = {each.name for each in parameters if each.kind in signatures.NAMED}
+        places: dict[str, str | int] = {name: name for name in self.named}
+        for position, each in enumerate(parameters):
+            if each.kind in signatures.PLACED:
+                place = position if each.kind is Parameter.POSITIONAL_ONLY else each.name
+                places[each.name] = places[f"#{position}"] = place
+        for keyword, meanings in SYNONYMS.items():
+            found = [places[meaning] for meaning in meanings.split() if meaning in places]
+            if found:
+                places.setdefault(keyword, found[0])
+        self.places = places
+
+    def translated(
+        self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """The call in the function's own words, but for the keywords that mean nothing to it."""
+        named: dict[str, Any] = {}
+        placed: dict[int, str] = {}
+        for keyword, value in kwargs.items():
+            place = self.places.get(keyword)
+            if place is None and _is_neutral(keyword, value):
+                continue
+            if keyword == "dim" and isinstance(value, tuple | list) and not value:
+                disagree(name, "reduces no axis, as with axis=()", "reduces all, as with axis=None")
+            if isinstance(place, int) and place not in placed:
+                placed[place] = keyword
+            elif isinstance(place, int) or (place or keyword) in named:
+                raise TypeError(f"{name}: {keyword!r} gives an argument a second time")
+            else:
+                named[place or keyword] = value
+        while len(args) in placed:
+            args = (*args, kwargs[placed.pop(len(args))])
+        return args, named | {keyword: kwargs[keyword] for keyword in placed.values()}
+
+
+def _is_neutral(keyword: str, value: object) -> bool:
+    harmless = NEUTRAL.get(keyword, ())
+    return harmless is _ANY or (isinstance(value, bool | str | None) and value in harmless)
+
+
+@functools.cache
+def _compiled(scope: Any, name: str) -> tuple[_Callee, list[forms.Form]]:
+    home = scope.__name__.rpartition(".")[2].lstrip("_")
+    return _Callee(getattr(scope, name)), forms.of(name if home == "core" else f"{home}.{name}")
+
+
+def translate(
+    scope: object, name: str, args: tuple[Any, ...], kwargs: dict[str, Any], error: TypeError | None
+) -> Any:
+    """The result of a call that a compiled function refused. `scope` is its module or class, and
+    `error` is what it raised if the call did fit its signature."""
+    callee, readings = _compiled(scope, name)
+    for form in readings:
+        result = form(callee.function, args, kwargs)
+        if result is not NotImplemented:
+            return result
+    if error is not None:
+        raise error
+    new_args, new_kwargs = callee.translated(name, args, kwargs)
+    if new_kwargs.keys() == kwargs.keys():
+        signatures.refuse(scope, name, args, kwargs)
+    return callee.function(*new_args, **new_kwargs)
+
+
+def taking_synonyms(function: Callable[..., Any], name: str) -> Callable[..., Any]:
+    """The same for a function that is written in Python."""
+    callee = _Callee(function)
+    kinds = [each.kind for each in inspect.signature(function).parameters.values()]
+    takes_any = Parameter.VAR_KEYWORD in kinds
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if kwargs and not takes_any and not kwargs.keys() <= callee.named:
+            args, kwargs = callee.translated(name, args, kwargs)
+            if not kwargs.keys() <= callee.named:
+                signatures.refuse_signature(inspect.signature(function), name, args, kwargs)
+        return function(*args, **kwargs)
+
+    call.__name__ = name
+    return call
