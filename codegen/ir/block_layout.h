@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "codegen/ir/tables.h"
 #include "quorem/block_format.h"
 #include "quorem/symbolic/index.h"
 
@@ -16,12 +17,15 @@ namespace quorem::codegen {
 
 using symbolic::Index;
 
-/// `count` bits of one byte of a block, from bit `shift` up. Where they lie depends on
-/// `Layout::position`.
+/// `count` bits of a block, from bit `shift` of `byte` up. They may run on into the next byte.
+/// Where they lie depends on `Layout::position`.
 struct Bits {
   Index byte;
   Index shift;
   int count = 0;
+  /// If it has one, the bits come instead from the word of this table that `entry` numbers.
+  std::optional<Table> table;
+  std::vector<Bits> entry;
 };
 
 /// A small integer that a block holds for each element.
@@ -43,13 +47,15 @@ struct Field {
   int flipped_bits() const { return is_signed ? zero : 0; }
 };
 
-/// A scale or an offset: the block's float at `byte`, times an integer that each group of elements
-/// has.
+/// A scale or an offset: `float * factor * (multiplier + bias)`. The float is the block's, at
+/// `byte`, and each group of elements has a multiplier.
 struct Coefficient {
   /// The two floats of one byte count as half their value, since their quants count as twice
   /// theirs.
   enum class Float : uint8_t {
     Half,
+    /// A float16 whose nibbles are the top ones of four 16-bit words.
+    SplitHalf,
     /// 2 to the power of the byte less 127.
     E8M0,
     /// Its sign is ignored, and 0x7f is zero. Each group has its own, one after another.
@@ -58,8 +64,12 @@ struct Coefficient {
 
   int byte = 0;
   Field multiplier;
-  bool is_negated = false;
+  float factor = 1;
+  float bias = 0;
   Float type = Float::Half;
+
+  /// The bits of the float, least significant first, for the group of that number.
+  std::vector<Bits> float_bits(const Index& group) const;
 };
 
 /// An element is `scale * quant + offset`.

@@ -40,6 +40,10 @@ class Decoder {
                                : pool_.cast(pool_.index_value(index), DType::Int32);
   }
 
+  Expression real(float number) const {
+    return pool_.constant(Literal::from_double(DType::Float32, number));
+  }
+
   Index here(const Index& index) const {
     return simplify(substitute(index, {{layout_.position, position_}}), load_.predicate);
   }
@@ -50,12 +54,27 @@ class Decoder {
         DType::Int32);
   }
 
+  /// An int32 that holds the part, from its bit `part.shift` up.
+  Expression holder(const Bits& part) const {
+    if (part.table) {
+      const Expression word =
+          pool_.intern({.kind = ExpressionNode::Kind::Gather,
+                        .dtype = DType::UInt32,
+                        .number = static_cast<int>(*part.table),
+                        .operands = {pool_.cast(bits(part.entry), DType::UInt32)}});
+      return pool_.cast(word, DType::Int32);
+    }
+    const Expression low = byte(part.byte);
+    if (bounds(part.shift).upper + part.count <= 8) return low;
+    return apply(Operation::Or, low, adjust(Operation::ShiftLeft, byte(part.byte + 1), 8));
+  }
+
   Expression bits(const std::vector<Bits>& parts) const {
     Expression whole = nullptr;
     int width = 0;
     for (const Bits& part : parts) {
-      Expression piece = adjust(Operation::ShiftRight, byte(part.byte), here(part.shift));
-      if (part.count < 8) piece = apply(Operation::And, piece, integer((1 << part.count) - 1));
+      Expression piece = adjust(Operation::ShiftRight, holder(part), here(part.shift));
+      if (part.count % 8 != 0) piece = apply(Operation::And, piece, integer((1 << part.count) - 1));
       piece = adjust(Operation::ShiftLeft, piece, width);
       whole = whole == nullptr ? piece : apply(Operation::Or, whole, piece);
       width += part.count;
@@ -94,30 +113,33 @@ class Decoder {
   }
 
   Expression stored_float(const Coefficient& coefficient) const {
+    const Expression own =
+        bits(coefficient.float_bits(floor_divide(layout_.position, layout_.group)));
     if (coefficient.type == Coefficient::Float::E8M0) {
       // The two smallest are subnormal.
-      const Expression power = byte(coefficient.byte);
       const Expression normal =
-          adjust(Operation::ShiftLeft, adjust(Operation::Subtract, power, 1), 23);
-      const Expression tiny = adjust(Operation::ShiftLeft, adjust(Operation::Add, power, 1), 21);
-      return pool_.apply(Operation::Bitcast, DType::Float32, {where_less(power, 2, tiny, normal)});
+          adjust(Operation::ShiftLeft, adjust(Operation::Subtract, own, 1), 23);
+      const Expression tiny = adjust(Operation::ShiftLeft, adjust(Operation::Add, own, 1), 21);
+      return pool_.apply(Operation::Bitcast, DType::Float32, {where_less(own, 2, tiny, normal)});
     }
     if (coefficient.type == Coefficient::Float::E4M3) {
       // Its fields, moved to those of a float16, make 1/256 of its value.
-      const Expression own = byte(coefficient.byte + floor_divide(layout_.position, layout_.group));
       const Expression half =
           adjust(Operation::ShiftLeft, apply(Operation::And, own, integer(127)), 7);
       const Expression kept = where_less(adjust(Operation::Xor, own, 127), 1, integer(0), half);
-      return apply(Operation::Multiply, from_half(kept), pool_.cast(integer(128), DType::Float32));
+      return apply(Operation::Multiply, from_half(kept), real(128));
     }
-    return from_half(bits({{coefficient.byte, 0, 8}, {coefficient.byte + 1, 0, 8}}));
+    return from_half(own);
   }
 
   Expression value(const Coefficient& coefficient) const {
-    Expression real = stored_float(coefficient);
-    if (coefficient.is_negated) real = pool_.apply(Operation::Negate, DType::Float32, {real});
-    if (coefficient.multiplier.parts.empty()) return real;
-    return apply(Operation::Multiply, real, value(coefficient.multiplier));
+    Expression common = stored_float(coefficient);
+    if (coefficient.factor != 1)
+      common = apply(Operation::Multiply, common, real(coefficient.factor));
+    if (coefficient.multiplier.parts.empty()) return common;
+    Expression own = value(coefficient.multiplier);
+    if (coefficient.bias != 0) own = apply(Operation::Add, own, real(coefficient.bias));
+    return apply(Operation::Multiply, common, own);
   }
 
   ExpressionPool& pool_;

@@ -34,7 +34,7 @@ TEST(Traits, FloatsHaveTheirIeeeLayouts) {
 TEST(Traits, BlockFormatsAreListedFromTheirLayouts) {
   EXPECT_EQ(list_formats("and"),
             "Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, Q4_K, Q5_K, Q6_K, Q2_K, Q3_K, IQ4_NL, IQ4_XS, TQ2_0, "
-            "MXFP4 and NVFP4");
+            "MXFP4, NVFP4, TQ1_0, IQ1_S, IQ1_M, IQ2_XXS, IQ2_XS, IQ2_S, IQ3_XXS and IQ3_S");
   EXPECT_EQ(list_writable_formats("or"), "Q4_0, Q4_1, Q5_0, Q5_1 or Q8_0");
 }
 

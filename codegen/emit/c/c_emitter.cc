@@ -220,6 +220,11 @@ $4void $0(void* const* buffers, const uint64* parameters, void* scratch, int64 b
                             name_of(instruction.operands[1])));
   }
 
+  void emit(const Gather& gather, const Instruction& instruction) {
+    const Value entry = instruction.operands[0];
+    let(instruction, StrCat(prelude_.gather(gather.table, entry.type), "(", name_of(entry), ")"));
+  }
+
   std::string element(const Location& location) {
     return StrCat(memory_name(location.memory), "[", writer_.print(location.address), "]");
   }

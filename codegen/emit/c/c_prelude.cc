@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/substitute.h"
+#include "codegen/ir/tables.h"
 
 namespace quorem::codegen {
 namespace {
@@ -271,6 +272,21 @@ std::string Prelude::lookup(Type vector) {
       "lookup_" + bytes, "a, b",
       Substitute(R"(({ $0 y; __asm__("vpshufb %2, %1, %0" : "=v"(y) : "v"(a), "v"(b)); y; }))",
                  bytes));
+}
+
+std::string Prelude::gather(Table table, Type entry) {
+  const std::string words(to_string(table));
+  if (!defined_.contains(words)) {
+    define(words, Substitute("static const $0 $1[] = {$2};", type({entry.dtype}), words,
+                             absl::StrJoin(words_of(table), ", ")));
+  }
+  const std::string name = StrCat(words, "_", type(entry));
+  if (entry.lanes == 1) return macro(name, "x", words + "[x]");
+  return define(name, Substitute(R"($0 $1 $2($1 x) {
+  for (int k = 0; k < $3; ++k) x[k] = $4[x[k]];
+  return x;
+})",
+                                 kInline, type(entry), name, entry.lanes, words));
 }
 
 std::string Prelude::conversion_instruction(Type from, DType to) const {

@@ -49,6 +49,8 @@ class Prelude {
   /// Opcode::Dot, of whole vectors.
   std::string dot(DType left, Type sum);
   std::string lookup(Type vector);
+  /// `(entry)`: the word of the table for a uint32, or for each lane of a vector of them.
+  std::string gather(Table table, Type entry);
   /// A conversion between integers, between floats, or between a float and an integer of 32 bits or
   /// more.
   std::string convert(Type from, DType to);

@@ -4,12 +4,14 @@
 #include <bit>
 #include <memory>
 #include <numeric>
+#include <optional>
 #include <span>
 #include <utility>
 #include <vector>
 
 #include "codegen/emit/common/splitter.h"
 #include "codegen/ir/kernel/prune.h"
+#include "codegen/ir/tables.h"
 #include "symbolic/process/interruption.h"
 
 namespace quorem::codegen {
@@ -149,6 +151,17 @@ class Legalizer {
     const Values& operands = instruction.operands;
     define(instruction.results[0],
            out_.insert(held(operands[0]), insert.lane, held(operands[1])[0]));
+  }
+
+  void rewrite(const Gather& gather, const Instruction& instruction) {
+    Pieces words = held(instruction.operands[0]);
+    for (Value& piece : words) {
+      const std::optional<Literal> known = out_.literal(piece);
+      piece = known ? out_.constant({DType::UInt32, words_of(gather.table)[known->bits]},
+                                    piece.type.lanes)[0]
+                    : out_.append(gather, {piece}, piece.type);
+    }
+    define(instruction.results[0], std::move(words));
   }
 
   void rewrite(const Loop& loop, const Instruction& instruction) {

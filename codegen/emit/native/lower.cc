@@ -180,6 +180,11 @@ class Lowering {
                             operand(operands[1]).id));
   }
 
+  void lower(const Gather& gather, const Instruction& instruction) {
+    define(instruction.results[0],
+           selector_.gather(gather.table, operand(instruction.operands[0])));
+  }
+
   void lower(const Load& load, const Instruction& instruction) {
     const Value result = instruction.results[0];
     define(result, selector_.load(access(load.location), result.type));

@@ -39,6 +39,7 @@ class Selector {
   /// `lane` is an int64.
   virtual Id extract(Operand vector, Id lane) = 0;
   virtual Id insert(Operand vector, int lane, Id scalar) = 0;
+  virtual Id gather(Table table, Operand entry) = 0;
   virtual Id load(const Access& access, Type type) = 0;
   virtual void store(const Access& access, Operand value, bool streaming) = 0;
   virtual void prefetch(const Address& address) = 0;

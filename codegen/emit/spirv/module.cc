@@ -148,6 +148,20 @@ Id Module::variable(spv::StorageClass storage, Id type) {
   return variables_.back();
 }
 
+Id Module::table(Table table) {
+  const auto [known, is_new] = tables_.try_emplace(table);
+  if (!is_new) return known->second;
+  const Id array = array_type(type(DType::UInt32), std::ssize(words_of(table)));
+  const Id pointer = pointer_type(spv::StorageClassPrivate, array);
+  Words contents = {array, fresh()};
+  for (const uint32_t word : words_of(table)) contents.push_back(number(word));
+  append(declarations_, spv::OpConstantComposite, contents);
+  variables_.push_back(known->second = fresh());
+  append(declarations_, spv::OpVariable,
+         {pointer, known->second, spv::StorageClassPrivate, contents[1]});
+  return known->second;
+}
+
 Id Module::built_in(spv::BuiltIn name, int component) {
   const Id kind = vector_type(type(DType::UInt32), component < 0 ? 1 : 3);
   Id& input = built_ins_[name];

@@ -9,6 +9,7 @@
 
 #include "codegen/emit/spirv/shader.h"
 #include "codegen/ir/literal.h"
+#include "codegen/ir/tables.h"
 
 namespace quorem::codegen::spirv {
 
@@ -40,6 +41,8 @@ class Module {
   Id number(int64_t value, DType dtype = DType::UInt32);
 
   Id variable(spv::StorageClass storage, Id type);
+  /// A pointer to a constant array of the table's words.
+  Id table(Table table);
   /// Loads a 32-bit built-in, or one component of one that has three.
   Id built_in(spv::BuiltIn name, int component = -1);
 
@@ -78,6 +81,7 @@ class Module {
   /// The types and constants declared so far, by opcode and operands.
   std::map<Words, Id> declared_;
   std::map<spv::BuiltIn, Id> built_ins_;
+  std::map<Table, Id> tables_;
   Ids variables_;
   Words decorations_;
   Words declarations_;

@@ -265,6 +265,17 @@ class Emitter {
     return all;
   }
 
+  Ids emit(const Gather& gather, const Instruction& instruction) {
+    const Id pointer = module_.pointer_type(spv::StorageClassPrivate, module_.type(DType::UInt32));
+    Ids words;
+    for (const Id entry : lanes(instruction.operands[0])) {
+      const Id word =
+          module_.apply(spv::OpAccessChain, pointer, {module_.table(gather.table), entry});
+      words.push_back(module_.apply(spv::OpLoad, DType::UInt32, {word}));
+    }
+    return words;
+  }
+
   Ids emit(const Bind& bind, const Instruction& instruction) {
     const Value value = instruction.operands[0];
     indices_.define(bind.variable, lanes(value)[0], value.type.dtype);

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <functional>
 
+#include "codegen/emit/x86/instructions.h"
+#include "codegen/ir/tables.h"
+
 namespace quorem::codegen::x86 {
 
 using native::Bank;
@@ -29,6 +32,17 @@ Assembler::Assembler(const native::Function& function, const native::Allocation&
     offsets_in_pool_[id] = static_cast<int>(getSize());
     db(function.constants[function.nodes[id].immediate].data(), width(id));
   }
+  for (const native::Id id : function.list) {
+    const native::Node& node = function.nodes[id];
+    if ((is(node, Op::gather) || is(node, Op::table_address)) &&
+        offsets_of_tables_.try_emplace(node.immediate, static_cast<int>(getSize())).second) {
+      for (const uint32_t word : words_of(static_cast<Table>(node.immediate))) dd(word);
+    }
+  }
+}
+
+Xbyak::Address Assembler::table(const native::Node& node) const {
+  return {0, false, Xbyak::RegRip(offsets_of_tables_.at(node.immediate), &pool_)};
 }
 
 Xbyak::Address Assembler::address(const Step& step, int bytes) const {

@@ -54,7 +54,7 @@ class HeapAllocator : public Xbyak::Allocator {
 /// may overwrite rax and the flags.
 class Assembler : private HeapAllocator, public Xbyak::CodeGenerator {
  public:
-  /// Starts with the vector constants that the steps read.
+  /// Starts with the vector constants and the tables that the steps read.
   Assembler(const native::Function& function, const native::Allocation& allocation);
 
   const native::Node& node_of(const Step& step) const { return function_.nodes[step.number]; }
@@ -63,6 +63,8 @@ class Assembler : private HeapAllocator, public Xbyak::CodeGenerator {
 
   /// The address of the step's own node.
   Xbyak::Address address(const Step& step, int bytes) const;
+  /// The start of the Table that `node` names.
+  Xbyak::Address table(const native::Node& node) const;
   /// `place` is not an integer constant.
   AnyOperand operand(const Step& step, const Place& place, int bytes) const;
   /// The value of `place`, if it is an integer constant.
@@ -79,6 +81,7 @@ class Assembler : private HeapAllocator, public Xbyak::CodeGenerator {
   int frame_bytes_;
   Xbyak::Label pool_;
   std::unordered_map<native::Id, int> offsets_in_pool_;
+  std::unordered_map<int64_t, int> offsets_of_tables_;
 };
 
 /// Integer arithmetic, which is all that has the form General.

@@ -139,6 +139,18 @@ class SimdEncoder {
     load_general(Xbyak::Address(8 * size, false, a_.temporary() + (a_.rax * size)), false);
   }
 
+  /// The instruction clears its mask, which is set again for whatever reads it next.
+  void gather() {
+    a_.lea(a_.rax, a_.table(node_));
+    const Xbyak::Address words = a_.ptr[a_.rax + (vector(1) * 4)];
+    if (inputs_[2].bank == Bank::Vector) {
+      a_.vpgatherdd(result(), words, vector(2));
+      return a_.vpcmpeqd(vector(2), vector(2), vector(2));
+    }
+    a_.vpgatherdd(result() | mask(2), words);
+    a_.kxnorq(mask(2), a_.k0, a_.k0);
+  }
+
   void sequence() {
     const Xbyak::Reg64 general_result(step_.result.number);
     switch (static_cast<Op>(node_.op)) {
@@ -178,6 +190,10 @@ class SimdEncoder {
         return move_masked(address() | mask(1), vector(0));
       case Op::store_streaming:
         return store_streaming();
+      case Op::table_address:
+        return a_.lea(general_result, a_.table(node_));
+      case Op::gather:
+        return gather();
       case Op::prefetch:
         return a_.prefetcht0(address());
       default:

@@ -186,6 +186,22 @@ Id X86Selector::lane_mask(const std::array<Id, 2>& range, Type type) {
   return out_.mask_register(mask);
 }
 
+Id X86Selector::gather(Table table, Operand entry) {
+  const Details which{.immediate = static_cast<int64_t>(table)};
+  if (is_general(entry.type)) {
+    const native::Address word{out_.emit(Op::table_address, 8, {}, which),
+                               convert(entry, DType::Int64), itemsize(entry.type.dtype)};
+    return load({.address = word}, entry.type);
+  }
+  const Id all =
+      out_.has_avx512() ? out_.mask_register(out_.integer(-1)) : bits(entry.type, low_bits(32));
+  Node node = Writer::make(Op::gather, size_in_bytes(entry.type),
+                           {bits(entry.type, 0), entry.id, all}, which);
+  // The result must not share a register with the entries or the mask.
+  node.tied = 0b1;
+  return out_.builder().add(node);
+}
+
 Id X86Selector::load(const native::Access& from, Type type) {
   const int width = size_in_bytes(type);
   if (from.mask) {

@@ -27,6 +27,7 @@ class X86Selector final : public native::Selector {
   Id shuffle(Operand first, Operand second, std::span<const int> lanes) override;
   Id extract(Operand vector, Id lane) override;
   Id insert(Operand vector, int lane, Id scalar) override;
+  Id gather(Table table, Operand entry) override;
   Id load(const native::Access& from, Type type) override;
   void store(const native::Access& to, Operand value, bool streaming) override;
   void prefetch(const native::Address& address) override;

@@ -24,6 +24,14 @@ enum class BlockFormat : uint8_t {
   TQ2_0,
   MXFP4,
   NVFP4,
+  TQ1_0,
+  IQ1_S,
+  IQ1_M,
+  IQ2_XXS,
+  IQ2_XS,
+  IQ2_S,
+  IQ3_XXS,
+  IQ3_S,
   // NOLINTEND(readability-identifier-naming)
 };
 

@@ -7,6 +7,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "codegen/ir/kernel/prune.h"
+#include "codegen/ir/tables.h"
 #include "quorem/symbolic/simplify.h"
 #include "symbolic/process/interruption.h"
 
@@ -24,6 +25,7 @@ const auto& detail_of(const Apply& action) { return action.opcode; }
 const auto& detail_of(const Shuffle& action) { return action.lanes; }
 const auto& detail_of(const Extract& action) { return action.lane; }
 const auto& detail_of(const Insert& action) { return action.lane; }
+const auto& detail_of(const Gather& action) { return action.table; }
 
 template <typename Pure>
 size_t hash_of(const Pure& action, std::span<const Value> operands, Type type) {
@@ -253,6 +255,11 @@ Value Builder::extract(Value vector, const Index& lane) {
 Value Builder::insert(Value vector, const Index& lane, Value scalar) {
   if (vector.type.lanes == 1) return scalar;
   return state_->pure(Insert{lane}, {vector, scalar}, vector.type);
+}
+
+Value Builder::gather(Table table, Value entry) {
+  const Value last = constant({DType::UInt32, words_of(table).size() - 1});
+  return state_->pure(Gather{table}, {apply(Opcode::And, {entry, last})}, entry.type);
 }
 
 Value Builder::load(const Location& location, int lanes) {

@@ -47,6 +47,8 @@ class Builder {
   Value shuffle(Value first, Value second, std::vector<int> lanes);
   Value extract(Value vector, const Index& lane);
   Value insert(Value vector, const Index& lane, Value scalar);
+  /// The word of `table` that each lane of the uint32 `entry` numbers, modulo the table's size.
+  Value gather(Table table, Value entry);
 
   Value load(const Location& location, int lanes = 1);
   void store(const Location& location, Value value);

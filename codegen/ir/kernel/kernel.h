@@ -20,6 +20,8 @@ namespace quorem::codegen {
 using symbolic::Index;
 using symbolic::Predicate;
 
+enum class Table : uint8_t;
+
 struct Type {
   DType dtype = DType::Bool;
   /// A power of two; 1 is a scalar. A vector may be narrower or wider than a register.
@@ -103,6 +105,10 @@ struct Extract {
 struct Insert {
   Index lane;
 };
+/// For each lane of a uint32, the word of `table` that it numbers, which must exist.
+struct Gather {
+  Table table;
+};
 struct Load {
   Location location;
 };
@@ -146,8 +152,8 @@ struct SubgroupShuffle {
 };
 
 using Action =
-    std::variant<Constant, Parameter, IndexValue, Condition, Apply, Shuffle, Extract, Insert, Load,
-                 Store, Prefetch, Bind, Loop, Branch, Barrier, SubgroupShuffle>;
+    std::variant<Constant, Parameter, IndexValue, Condition, Apply, Shuffle, Extract, Insert,
+                 Gather, Load, Store, Prefetch, Bind, Loop, Branch, Barrier, SubgroupShuffle>;
 
 }  // namespace instruction
 

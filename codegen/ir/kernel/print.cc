@@ -3,6 +3,7 @@
 
 #include "codegen/ir/kernel/kernel.h"
 #include "codegen/ir/overloaded.h"
+#include "codegen/ir/tables.h"
 
 namespace quorem::codegen {
 namespace {
@@ -39,6 +40,7 @@ std::string describe(const Action& action) {
           },
           [](const Extract& extract) { return "extract [" + to_string(extract.lane) + "]"; },
           [](const Insert& insert) { return "insert [" + to_string(insert.lane) + "]"; },
+          [](const Gather& gather) { return "gather " + std::string(to_string(gather.table)); },
           [](const Load& load) { return "load " + describe(load.location); },
           [](const Store& store) {
             if (store.atomic) {

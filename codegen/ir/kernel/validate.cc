@@ -261,6 +261,11 @@ class Validator {
     expect("an extract", results, {{operands[0].dtype}});
   }
 
+  void check(const Gather& /*gather*/, const Types& operands, const Types& results) const {
+    expect("a gather", operands, {{DType::UInt32, only(results).lanes}});
+    expect("a gather", results, operands);
+  }
+
   void check(const Insert& insert, const Types& operands, const Types& results) const {
     use_lane(insert.lane, only(results));
     expect("an insert", operands, {results[0], {results[0].dtype}});

@@ -11,6 +11,7 @@
 #include "absl/container/node_hash_set.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "codegen/ir/tables.h"
 #include "quorem/symbolic/simplify.h"
 #include "symbolic/expression/ordered_set.h"
 #include "symbolic/process/interruption.h"
@@ -93,6 +94,9 @@ std::string describe(const ExpressionNode& node, const std::vector<std::string>&
       return absl::StrCat("a", node.number, format, "[", indices, condition, "]");
     case Kind::Apply:
       return absl::StrCat(operation, "(", absl::StrJoin(operands, ", "), ")");
+    case Kind::Gather:
+      return absl::StrCat(std::string(to_string(static_cast<Table>(node.number))), "[", operands[0],
+                          "]");
     case Kind::Reduce:
       return absl::StrCat(operation, "(", operands[0], " for ", indices, condition, ")");
     case Kind::Scan:

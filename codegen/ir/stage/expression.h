@@ -36,6 +36,7 @@ struct ExpressionNode {
     Apply,       // `operation` of `operands`.
     Reduce,      // `operands[0]` over the variables `indices` where `predicate` holds.
     Lookup,      // `operands[1]`, with the variable `indices[0]` set to `operands[0]`, clamped.
+    Gather,      // The word of the Table `number` that the uint32 `operands[0]` numbers.
     // The rest are *ordered*: each is a definition's whole value, along its loop `indices[0]`.
     Scan,     // `operation` over `operands[0]` so far.
     Argsort,  // Where along the loop `operands[0]`, an unsigned integer, has this rank.

@@ -37,7 +37,7 @@ Value lane_bound(Builder& builder, const Index& bound, int width, const Predicat
 struct Evaluation {
   Evaluation(const EmitContext& context, Expression wanted, int where)
       : expression(wanted), point(where) {
-    if (wanted->kind == Kind::Apply) needed = wanted->operands;
+    if (wanted->kind == Kind::Apply || wanted->kind == Kind::Gather) needed = wanted->operands;
     if (wanted->applies(Operation::Where) && needed[0]->kind == Kind::Condition) {
       const Predicate condition = context.at(needed[0]->predicate, point);
       if (condition.is_true()) needed = needed.subspan(1, 1);
@@ -48,6 +48,9 @@ struct Evaluation {
 
   Value apply(Builder& builder) {
     if (needed.size() < expression->operands.size()) return values.front();
+    if (expression->kind == Kind::Gather) {
+      return builder.gather(static_cast<Table>(expression->number), values.front());
+    }
     return compute(builder, expression->operation, expression->dtype, std::move(values));
   }
 
@@ -300,6 +303,7 @@ Value EmitContext::compute_value(Expression expression, int point) {
     case Kind::Sort:
     case Kind::Scatter:
     case Kind::ScatterAdd:
+    case Kind::Gather:
     case Kind::Apply:  // `value` applies those.
       break;
   }

@@ -40,7 +40,8 @@ bool takes_lanes(Expression node, const Index& loop) {
     case ExpressionNode::Kind::Lookup:
       return !node->operands[0]->depends_on(loop);
     default:
-      return node->kind == ExpressionNode::Kind::Apply;
+      return node->kind == ExpressionNode::Kind::Apply ||
+             node->kind == ExpressionNode::Kind::Gather;
   }
 }
 

@@ -61,37 +61,48 @@ struct Array {
   }
 };
 
-float coefficient_float(const codegen::Coefficient& coefficient, const uint64_t* block, int group) {
-  const uint64_t* bytes = block + coefficient.byte;
-  if (coefficient.type == codegen::Coefficient::Float::E8M0) {
-    return std::ldexp(0.5F, static_cast<int>(*bytes) - 127);
+float coefficient_float(codegen::Coefficient::Float type, uint32_t stored) {
+  if (type == codegen::Coefficient::Float::E8M0) {
+    return std::ldexp(0.5F, static_cast<int>(stored) - 127);
   }
-  if (coefficient.type == codegen::Coefficient::Float::E4M3) {
-    const int bits = bytes[group] == 127 ? 0 : static_cast<int>(bytes[group] % 128);
+  if (type == codegen::Coefficient::Float::E4M3) {
+    const int bits = stored == 127 ? 0 : static_cast<int>(stored % 128);
     const int significand = bits < 8 ? bits : 8 + (bits % 8);
     return std::ldexp(0.5F * static_cast<float>(significand), std::max(bits / 8, 1) - 10);
   }
-  return static_cast<float>(Literal{DType::Float16, bytes[0] + (256 * bytes[1])}.to_double());
+  return static_cast<float>(Literal{DType::Float16, stored}.to_double());
 }
 
-/// One element of a block, which is given as a word for each byte.
+/// The number that `parts` make for one element of a block, which is given as a word for each byte.
+uint32_t read_bits(const codegen::Layout& layout, const std::vector<codegen::Bits>& parts,
+                   const uint64_t* block, int element) {
+  uint32_t bits = 0;
+  int width = 0;
+  for (const codegen::Bits& part : parts) {
+    const int first = layout.at(part.shift, element);
+    const uint64_t* bytes = block + layout.at(part.byte, element);
+    for (int bit = first; bit < first + part.count; ++bit) {
+      const uint64_t shifted =
+          part.table ? words_of(*part.table)[read_bits(layout, part.entry, block, element)] >> bit
+                     : bytes[bit / 8] >> (bit % 8);
+      bits |= static_cast<uint32_t>(shifted % 2) << width++;
+    }
+  }
+  return bits;
+}
+
 float decode_element(const codegen::Layout& layout, const uint64_t* block, int element) {
   const auto integer = [&](const codegen::Field& field) {
-    int bits = 0;
-    int width = 0;
-    for (const codegen::Bits& part : field.parts) {
-      const uint64_t shifted =
-          block[layout.at(part.byte, element)] >> layout.at(part.shift, element);
-      bits += static_cast<int>(shifted) % (1 << part.count) << width;
-      width += part.count;
-    }
+    if (field.parts.empty()) return 1.0F;
+    int bits = static_cast<int>(read_bits(layout, field.parts, block, element));
     if (!field.codebook.empty()) bits = field.codebook[bits];
-    return width == 0 ? 1.0F : static_cast<float>((bits ^ field.flipped_bits()) - field.zero);
+    return static_cast<float>((bits ^ field.flipped_bits()) - field.zero);
   };
   const auto real = [&](const codegen::Coefficient& coefficient) {
-    const float value = coefficient_float(coefficient, block, element / layout.group) *
-                        integer(coefficient.multiplier);
-    return coefficient.is_negated ? -value : value;
+    const uint32_t stored =
+        read_bits(layout, coefficient.float_bits(element / layout.group), block, element);
+    return coefficient_float(coefficient.type, stored) * coefficient.factor *
+           (integer(coefficient.multiplier) + coefficient.bias);
   };
   const float scaled = real(layout.scale) * integer(layout.quant);
   return layout.offset ? scaled + real(*layout.offset) : scaled;

@@ -49,7 +49,7 @@ std::vector<double> decode(const Layout& layout, const Elements& bytes) {
       };
       const auto real = [&](const Coefficient& own) {
         const Literal half{DType::Float16, byte(own.byte) | (byte(own.byte + 1) << 8)};
-        return (own.is_negated ? -1 : 1) * half.to_double() * integer(own.multiplier);
+        return own.factor * half.to_double() * integer(own.multiplier);
       };
       values.push_back((real(layout.scale) * integer(layout.quant)) +
                        (layout.offset ? real(*layout.offset) : 0));

@@ -65,6 +65,17 @@ Number exchange_bits(Number bits, uint64_t mask, int distance) {
   return bits ^ change ^ (change << distance);
 }
 
+/// The byte after the last that `parts` read.
+int end_of(const Layout& layout, std::span<const Bits> parts) {
+  int end = 0;
+  for (const Bits& part : parts) {
+    const int last = layout.size - 1;
+    const int bits = (8 * layout.at(part.byte, last)) + layout.at(part.shift, last) + part.count;
+    end = std::max(end, part.table ? end_of(layout, part.entry) : (bits + 7) / 8);
+  }
+  return end;
+}
+
 }  // namespace
 
 Unpacker::Unpacker(Builder& builder, const Layout& layout, int memory, std::vector<Index> starts,
@@ -123,10 +134,7 @@ void Unpacker::load_pair(int start) {
 
 // Windows line up with the last byte that holds quants, as far as the block's ends allow.
 Unpacker::Word Unpacker::word_with(int byte) {
-  int end = 0;
-  for (const Bits& part : layout_.quant.parts) {
-    end = std::max(end, layout_.at(part.byte, layout_.size - 1) + 1);
-  }
+  const int end = end_of(layout_, layout_.quant.parts);
   const auto lined_up = [&](int length) {
     return end - static_cast<int>(round_up(end - byte, length));
   };
@@ -139,12 +147,6 @@ Unpacker::Word Unpacker::word_with(int byte) {
   return {windows_.at(start)[(byte - start) / 4], 8 * ((byte - start) % 4)};
 }
 
-Number Unpacker::word_at(int byte) {
-  const Word low = word_with(byte);
-  if (low.shift == 0) return low.bits;
-  return (low.bits >> low.shift) | (word_with(byte + 3).bits << (32 - low.shift));
-}
-
 bool Unpacker::are_apart(const Bits& part, int first, int step, int bytes, int bits) const {
   return std::ranges::all_of(std::array{1, 2, 3}, [&](int k) {
     const int element = first + (k * step);
@@ -153,9 +155,26 @@ bool Unpacker::are_apart(const Bits& part, int first, int step, int bytes, int b
   });
 }
 
-Number Unpacker::bits_at(int byte, int shift, int count) {
-  const Word word = word_with(byte);
-  return shift_left(word.bits, -(word.shift + shift)) & ((1U << count) - 1);
+Number Unpacker::bits_from(int byte, int shift, int count) {
+  const Word word = word_with(byte + (shift / 8));
+  const int found = 32 - word.shift - (shift % 8);
+  const Number low = shift_left(word.bits, found - 32);
+  return found >= count ? low : low | (bits_from(byte, shift + found, count - found) << found);
+}
+
+Unpacker::Word Unpacker::word_with(const Bits& part, int element) {
+  const int whole_bytes = layout_.at(part.shift, element) / 8;
+  if (!part.table) return word_with(layout_.at(part.byte, element) + whole_bytes);
+  const Number entry = number(part.entry, element);
+  return {entry.with(builder_.gather(*part.table, entry.value())), 8 * whole_bytes};
+}
+
+Number Unpacker::number(std::span<const Bits> parts, int element) {
+  const Bits& part = parts.front();
+  const Number low =
+      bits_from(layout_.at(part.byte, element), layout_.at(part.shift, element), part.count);
+  if (parts.size() == 1) return low;
+  return (low & ((1U << part.count) - 1)) | (number(parts.subspan(1), element) << part.count);
 }
 
 Number Unpacker::look_up(const Field& field, Number codes) {
@@ -184,18 +203,31 @@ Number Unpacker::look_up(const Field& field, Number codes) {
 
 Number Unpacker::four(const Bits& part, int place, int first, int step) {
   const uint64_t mask = in_each_byte(((1 << part.count) - 1) << place);
+  const int shift = layout_.at(part.shift, first);
   if (are_apart(part, first, step, 1, 0)) {
-    const Number word = word_at(layout_.at(part.byte, first));
-    return part.count == 8 ? word : shift_left(word, place - layout_.at(part.shift, first)) & mask;
+    const Number word = bits_from(layout_.at(part.byte, first), 0, 32);
+    return part.count == 8 ? word : shift_left(word, place - shift) & mask;
+  }
+  if (part.table && are_apart(part, first, step, 0, 8)) {
+    return shift_left(word_with(part, first).bits, place - shift) & mask;
   }
   if (part.count == 1 && are_apart(part, first, step, 0, 1)) {
     // Two delta swaps take bit 4*j + k of the 32 to byte k, where it is bit 4*(j % 2) + j/2.
     const int j = first % 32 / 4;
-    const Number plane = word_at(layout_.at(part.byte, first - (4 * j)));
+    const Number plane = bits_from(layout_.at(part.byte, first - (4 * j)), 0, 32);
     const Number unrolled = exchange_bits(exchange_bits(plane, 0x0000cccc, 14), 0x00aa00aa, 7);
     return shift_left(unrolled, place - (4 * (j % 2)) - (j / 2)) & mask;
   }
-  throw std::logic_error("a field of a block format is neither in bytes nor in bits of a word");
+  if (!are_apart(part, first, step, 0, 0)) {
+    throw std::logic_error("a field of a block format is neither in bytes nor in bits of a word");
+  }
+  std::optional<Number> bytes;
+  for (int k = 0; k < 4; ++k) {
+    const Word word = word_with(part, first + (k * step));
+    const Number own = shift_left(word.bits, (8 * k) - word.shift) & (uint64_t{255} << (8 * k));
+    bytes = bytes ? *bytes | own : own;
+  }
+  return shift_left(bytes.value(), place - (shift % 8)) & mask;
 }
 
 Number Unpacker::four(const Field& field, int first, int step) {
@@ -217,16 +249,16 @@ Number Unpacker::stored_float(const Coefficient& coefficient, int group) {
     const Number half = bits.convert(DType::UInt16).bitcast(DType::Float16);
     return half.with(compute(builder_, Operation::Cast, DType::Float32, {half.value()}));
   };
+  const Number stored = number(coefficient.float_bits(group), 0);
   if (coefficient.type == Coefficient::Float::E8M0) {
-    const Number power = bits_at(coefficient.byte, 0, 8).bitcast(DType::Int32);
+    const Number power = (stored & 255).bitcast(DType::Int32);
     return select(power < 2, (power + 1) << 21, (power - 1) << 23).bitcast(DType::Float32);
   }
   if (coefficient.type == Coefficient::Float::E4M3) {
-    const Number own = bits_at(coefficient.byte + group, 0, 8);
+    const Number own = stored & 255;
     return from_half(select(own == 127, 0, (own & 127) << 7)) * 128;
   }
-  const Word word = word_with(coefficient.byte);
-  return from_half(shift_left(word.bits, -word.shift));
+  return from_half(stored);
 }
 
 Number Unpacker::multiplier(const Field& field, int group) {
@@ -237,25 +269,17 @@ Number Unpacker::multiplier(const Field& field, int group) {
                           [&](const Bits& part) { return are_apart(part, first, step, 1, 0); })) {
     return byte_value(four(field, first, step), group % 4, field.zero);
   }
-  std::optional<Number> bits;
-  int place = 0;
-  for (const Bits& part : field.parts) {
-    const int element = group * step;
-    const Number piece = shift_left(
-        bits_at(layout_.at(part.byte, element), layout_.at(part.shift, element), part.count),
-        place);
-    bits = bits ? *bits | piece : piece;
-    place += part.count;
-  }
-  return byte_value(bits.value() ^ field.flipped_bits(), 0, field.zero);
+  const Number bits = number(field.parts, group * step) & ((1U << field.width()) - 1);
+  return byte_value(bits ^ field.flipped_bits(), 0, field.zero);
 }
 
 Number Unpacker::coefficient(const Coefficient& coefficient, int element) {
   const int group = element / layout_.group;
   Number value = stored_float(coefficient, group);
-  if (coefficient.is_negated) value = -value;
+  if (coefficient.factor != 1) value = value * coefficient.factor;
   if (coefficient.multiplier.parts.empty()) return value;
-  return value * multiplier(coefficient.multiplier, group);
+  const Number own = multiplier(coefficient.multiplier, group);
+  return value * (coefficient.bias == 0 ? own : own + coefficient.bias);
 }
 
 Number byte_value(Number word, int byte, int zero) {

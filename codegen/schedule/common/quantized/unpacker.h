@@ -34,16 +34,18 @@ class Unpacker {
   };
 
   Word word_with(int byte);
-  /// The four bytes from `byte` on.
-  Number word_at(int byte);
   /// `count` bytes of each of the rows, one after another.
   Value load_rows(std::span<const size_t> rows, int start, int count);
   void load_window(int start);
   void load_pair(int start);
   /// Whether the bit ranges of four elements that are `step` apart are this far apart.
   bool are_apart(const Bits& part, int first, int step, int bytes, int bits) const;
-  /// The `count` bits of a byte from bit `shift` up.
-  Number bits_at(int byte, int shift, int count);
+  /// The `count` bits from bit `shift` of `byte` up, with anything above them.
+  Number bits_from(int byte, int shift, int count);
+  /// The word of the block or of a table that has the byte at which an element's part starts.
+  Word word_with(const Bits& part, int element);
+  /// The number that parts of the block make for one element, with anything above it.
+  Number number(std::span<const Bits> parts, int element);
   Number stored_float(const Coefficient& coefficient, int group);
   Number multiplier(const Field& field, int group);
   /// The codebook's entry for each byte of `codes`, plus the field's zero.
