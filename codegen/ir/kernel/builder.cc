@@ -293,6 +293,18 @@ Value Builder::exchange(Value scalar, int distance) {
   return result;
 }
 
+Value Builder::load_matrix(const Location& location, MatrixUse use) {
+  require(target().is_gpu(), "only a GPU has cooperative matrices");
+  const Value result = state_->fresh({memory(location.memory).dtype, 1, use});
+  state_->append(Load{location}, {}, {result});
+  return result;
+}
+
+Value Builder::zero_matrix() {
+  require(target().is_gpu(), "only a GPU has cooperative matrices");
+  return state_->pure(Constant{{.dtype = DType::Float32}}, {}, {DType::Float32, 1, MatrixUse::Sum});
+}
+
 Values Builder::loop(const Index& variable, Values initial,
                      const std::function<Values(Values)>& body) {
   const Values arguments = state_->fresh_like(initial);

@@ -59,6 +59,9 @@ class Builder {
   void bind(const Index& variable, Value value);
   void barrier();
   Value exchange(Value scalar, int distance);
+  /// Cooperative matrices: one from a location that has a MatrixLayout, and a float32 sum of zeros.
+  Value load_matrix(const Location& location, MatrixUse use);
+  Value zero_matrix();
 
   Values loop(const Index& variable, Values initial, const std::function<Values(Values)>& body);
 

@@ -22,10 +22,17 @@ using symbolic::Predicate;
 
 enum class Table : uint8_t;
 
+/// A cooperative matrix is one value that the invocations of a subgroup hold between them. Its use
+/// is its place in `MultiplyAdd(left, right, sum)`, and its shape is the target's. Only GPUs have
+/// any.
+enum class MatrixUse : uint8_t { None, Left, Right, Sum };
+
 struct Type {
   DType dtype = DType::Bool;
   /// A power of two; 1 is a scalar. A vector may be narrower or wider than a register.
   int lanes = 1;
+  /// A matrix has one lane. It is only loaded, stored, carried and multiplied, or a constant.
+  MatrixUse matrix = MatrixUse::None;
   bool operator==(const Type&) const = default;
 };
 
@@ -37,8 +44,9 @@ struct Value {
   bool operator==(const Value&) const = default;
 };
 
-constexpr bool converts_float16(const Target& target) {
-  return target.instructions != InstructionSet::Sse2 && !target.is_gpu();
+inline bool converts_float16(const Target& target) {
+  return target.is_gpu() ? target.gpu.converts_float16
+                         : target.instructions != InstructionSet::Sse2;
 }
 
 /// An array that a kernel reads or writes.
@@ -59,11 +67,22 @@ struct LaneRange {
   Index last;
 };
 
+/// Where a cooperative matrix lies in scratch: `count` runs of `length` elements, `stride` apart.
+struct MatrixLayout {
+  int count = 0;
+  int length = 0;
+  int stride = 0;
+  /// Whether the runs are its columns, and not its rows.
+  bool is_column_major = false;
+};
+
 /// Consecutive elements from `address`. Lanes outside `mask` touch no memory, and load as zero.
 struct Location {
   int memory = -1;
   Index address;
   std::optional<LaneRange> mask;
+  /// For a matrix, which every invocation of a subgroup must load or store at one address.
+  std::optional<MatrixLayout> matrix = std::nullopt;
 };
 
 struct Instruction;
@@ -116,8 +135,8 @@ struct Store {
   Location location;
   /// Asks for a non-temporal store: nothing reads the elements soon, so they may bypass the caches.
   bool streaming = false;
-  /// Makes the store an atomic read-modify-write of a 32-bit or 64-bit scalar, by Add, or by Max of
-  /// signed integers. Only for a GPU's arguments.
+  /// Makes the store an atomic read-modify-write of a 32-bit or 64-bit integer, by Add, or by Max
+  /// if it is signed. Only for a GPU's arguments.
   std::optional<Opcode> atomic = std::nullopt;
 };
 /// A hint, whose address may be out of bounds.

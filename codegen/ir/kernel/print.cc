@@ -18,6 +18,10 @@ std::string declaration(const Index& variable) {
 std::string describe(const Location& location) {
   std::string text =
       "m" + std::to_string(location.memory) + "[" + to_string(location.address) + "]";
+  if (location.matrix) {
+    return text + (location.matrix->is_column_major ? " columns " : " rows ") +
+           std::to_string(location.matrix->stride) + " apart";
+  }
   if (!location.mask) return text;
   return text + " lanes [" + to_string(location.mask->first) + ", " +
          to_string(location.mask->last) + ")";
@@ -113,6 +117,7 @@ class Printer {
 
 std::string to_string(Type type) {
   const std::string element(to_string(type.dtype));
+  if (type.matrix != MatrixUse::None) return element + " matrix";
   return type.lanes == 1 ? element : element + "x" + std::to_string(type.lanes);
 }
 
