@@ -24,6 +24,7 @@ CORE: Any = vars(quorem)["_core"]
 HEADER = "# Written by `python -m scripts.write_stubs`. Edit the bindings, not this file.\n"
 
 CORE_IMPORTS = """\
+import builtins
 # Tensor's `==` gives a Tensor, where object's gives a bool.
 # mypy: disable-error-code="override"
 import enum
@@ -42,7 +43,7 @@ ALIASES = {
     "_Pairs": "Sequence[Sequence[_Size]]",
     "_Axis": "int | str",
     "_Axes": "_Axis | Sequence[_Axis]",
-    "_Scalar": "float | Size | FloatSize",
+    "_Scalar": "builtins.complex | Size | FloatSize",
     "_Tensor": "Tensor | ArrayLike",
     "_Operand": "_Tensor | _Scalar",
     "_DType": "DType | DTypeLike",
@@ -82,6 +83,7 @@ def hint(node: ast.expr | None, *, is_result: bool = False) -> str:
     if is_result:
         text = re.sub(r"\bobject\b", "Any", text)
     text = re.sub(r"\b(quorem(\._core|\.symbolic)?|builtins|typing|collections\.abc)\.", "", text)
+    text = re.sub(r"\bcomplex\b", "builtins.complex", text)  # The package has a `complex` too.
     text = re.sub(r"\btuple\b(?!\[)", "tuple[Any, ...]", text)
     text = re.sub(r"\blist\b(?!\[)", "list[Any]", text)
     text = re.sub(r"\bdict\b(?!\[)", "dict[Any, Any]", text)
@@ -240,9 +242,11 @@ def stubs() -> dict[Path, str]:
         *map(alias_function, sorted(_aliases.FUNCTIONS)),
         *exports(vars(quorem)["__all__"]),
     ]
-    for name, source in ("nn", PACKAGE / "nn/__init__.py"), ("random", PACKAGE / "random.py"):
+    classes = [name for name, value in vars(CORE).items() if inspect.isclass(value)]
+    for name in "fft", "linalg", "nn", "random":
+        source = PACKAGE / ("nn/__init__.py" if name == "nn" else f"{name}.py")
         lines = list(declarations(getattr(CORE, f"_{name}")))
-        used = sorted({"Tensor", *ALIASES} & set(re.findall(r"\w+", " ".join(lines))))
+        used = sorted({*classes, *ALIASES} & set(re.findall(r"\w+", " ".join(lines))))
         files[source.with_suffix(".pyi")] = [
             "from collections.abc import Callable, Sequence",
             "from typing import Literal, overload\n",

@@ -3,6 +3,7 @@
 #include <variant>
 #include <vector>
 
+#include "core/ir/program.h"
 #include "quorem/symbolic/index.h"
 
 // The order in which a plan's kernels run: a tree, whose inner nodes are loops and branches.
@@ -45,10 +46,21 @@ struct If {
   Commands otherwise;
 };
 
+/// Runs a routine of LAPACK on the host.
+struct Call {
+  graph::Routine routine{};
+  DType dtype = DType::Float32;
+  /// Of the operands, and then of the result.
+  std::vector<int> slots;
+  std::vector<symbolic::Shape> shapes;
+};
+
 }  // namespace command
 
 struct Command {
-  std::variant<command::Launch, command::Swap, command::For, command::While, command::If> action;
+  std::variant<command::Launch, command::Swap, command::For, command::While, command::If,
+               command::Call>
+      action;
 };
 
 }  // namespace quorem::planning

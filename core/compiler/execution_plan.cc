@@ -16,6 +16,7 @@
 #include "core/compiler/parts/link.h"
 #include "core/compiler/proofs.h"
 #include "core/compiler/search.h"
+#include "core/ir/complex.h"
 
 namespace quorem::planning {
 namespace {
@@ -93,7 +94,7 @@ ExecutionPlan plan_program(const graph::Program& program, const codegen::Target&
                            backends::Device* device, bool explains) {
   const ProofsBySetting proofs;
   ExecutionPlan execution;
-  graph::Program checked = program;
+  graph::Program checked = graph::lowered(program);
   codegen::Pipeline pipeline(program.sizes);
   fusion::Arrays arrays =
       graph::has_control_flow(program)

@@ -30,6 +30,7 @@ void count_launches(const Commands& commands, double times, std::vector<double>&
                                times);
                    },
                    [](const command::Swap&) {},
+                   [](const command::Call&) {},
                    [&](const command::For& loop) {
                      const auto count = static_cast<double>(codegen::largest(loop.count));
                      count_launches(loop.body, times * count, launches);
@@ -44,14 +45,11 @@ void count_launches(const Commands& commands, double times, std::vector<double>&
   }
 }
 
-bool has_while(const graph::Program& program) {
-  return std::ranges::any_of(program.steps, [](const graph::Step& step) {
-    const auto* control = std::get_if<graph::Control>(&step.primitive);
-    return control != nullptr && (control->kind == graph::Control::Kind::While ||
-                                  std::ranges::any_of(control->bodies, [](const auto& body) {
-                                    return has_while(*body);
-                                  }));
-  });
+/// Whether the step takes a time that its plan does not show, or may run out of memory on the way.
+bool is_unbounded(const graph::Step& step) {
+  const auto* control = std::get_if<graph::Control>(&step.primitive);
+  return (control != nullptr && control->kind == graph::Control::Kind::While) ||
+         std::holds_alternative<graph::LibraryCall>(step.primitive);
 }
 
 }  // namespace
@@ -82,8 +80,9 @@ Overwrites find_overwrites(const graph::Program& program, const ExecutionPlan& e
   double bytes = 0;
   for (const int slot : written) bytes += static_cast<double>(slots[slot].bytes.offset());
   // With symbolic sizes the count is only an upper bound, and a GPU run cannot be interrupted.
-  if (has_while(program) || (program.sizes.empty() && !target.is_gpu() &&
-                             steps >= std::max(kLongRun, kStepsForEachByteCopied * bytes))) {
+  if (any_step(program, is_unbounded) ||
+      (program.sizes.empty() && !target.is_gpu() &&
+       steps >= std::max(kLongRun, kStepsForEachByteCopied * bytes))) {
     return {.copied = {written.begin(), written.end()}};
   }
   return {.in_place = {written.begin(), written.end()}};

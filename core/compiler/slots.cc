@@ -108,6 +108,9 @@ class LiveRanges {
                                 is_swapped[owners_[*array]] = true;
                               }
                             },
+                            [&](command::Call& call) {
+                              for (int& array : call.slots) note(array);
+                            },
                             [&](command::If& branch) {
                               note(branch.condition);
                               walk(branch.taken);

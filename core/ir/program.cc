@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_split.h"
 #include "codegen/ir/overloaded.h"
+#include "core/ir/routines.h"
 
 namespace quorem::graph {
 namespace {
@@ -153,7 +154,7 @@ std::string to_string(const Primitive& primitive) {
             return (fourier.inverse ? "ifft" : "fft") + describe(fourier.axis, true);
           },
           [](const Stack& stack) { return "stack(axes=" + as_tuple(stack.axes) + ")"; },
-          [](const LibraryCall&) { return string("call"); },
+          [](const LibraryCall& call) { return string(to_string(call.routine)); },
       },
       primitive);
 }
@@ -195,9 +196,11 @@ bool may_fail(const Primitive& primitive) {
   });
 }
 
+// A library call counts, since the host makes it between kernels as it takes a branch.
 bool has_control_flow(const Program& program) {
   return std::ranges::any_of(program.steps, [](const Step& step) {
-    return std::holds_alternative<Control>(step.primitive);
+    return std::holds_alternative<Control>(step.primitive) ||
+           std::holds_alternative<LibraryCall>(step.primitive);
   });
 }
 

@@ -1,8 +1,12 @@
 #include <algorithm>
 #include <functional>
 #include <stdexcept>
+#include <utility>
 
+#include "core/ir/complex.h"
+#include "core/ir/fourier.h"
 #include "core/ir/program.h"
+#include "core/ir/routines.h"
 #include "core/ir/sizes.h"
 #include "quorem/errors.h"
 
@@ -42,6 +46,7 @@ class StepValidator {
     require_operands(0);
     require(step_.shape.empty(), "a constant has axes");
     require(constant.literal.dtype == step_.dtype, "the literal has another dtype");
+    require(!is_complex(step_.dtype), "a constant is complex");
   }
 
   void operator()(const Parameter& parameter) const {
@@ -72,7 +77,9 @@ class StepValidator {
     const int count = arity(operation);
     require_operands(count);
     const DType dtype = operand(count - 1).dtype;
-    require(accepts(operation, dtype), "the operation does not take this dtype");
+    require(is_complex(dtype) ? takes_complex(operation) && is_complex(step_.dtype)
+                              : accepts(operation, dtype),
+            "the operation does not take this dtype");
     for (int k = 0; k < count; ++k) {
       require_shape(operand(k).shape);
       const bool is_condition = operation == Operation::Where && k == 0;
@@ -89,6 +96,7 @@ class StepValidator {
   void operator()(const Reduce& reduce) const {
     require_operands(1);
     require_dtype_of_operands();
+    require_real_or_sum(reduce.operation);
     if (reduce.operation == Operation::Add || reduce.operation == Operation::Multiply) {
       require_accumulator();
     } else {
@@ -128,6 +136,7 @@ class StepValidator {
     require(scan.operation == Operation::Add || scan.operation == Operation::Multiply ||
                 scan.operation == Operation::Maximum || scan.operation == Operation::Minimum,
             "the operation is not a scan's");
+    require_real_or_sum(scan.operation);
     require_accumulator();
     require_shape(operand(0).shape);
     require_axis(scan.axis);
@@ -143,7 +152,7 @@ class StepValidator {
   void operator()(const Sort& sort) const {
     require_operands(1);
     require_dtype_of_operands();
-    require(step_.dtype != DType::Bool, "wrong dtype");
+    require(codegen::is_integer_or_float(step_.dtype), "wrong dtype");
     require_shape(operand(0).shape);
     require_axis(sort.axis);
   }
@@ -224,7 +233,55 @@ class StepValidator {
   }
 
   void operator()(const StopGradient& /*stop*/) const { (*this)(Contiguous{}); }
-  void operator()(const auto& /*other*/) const { require(false, "nothing makes this primitive"); }
+
+  void operator()(const Complex& /*complex*/) const {
+    require_operands(2);
+    for (int k = 0; k < 2; ++k) {
+      require(is_complex(step_.dtype) && operand(k).dtype == real_dtype(step_.dtype),
+              "wrong dtype");
+      require_shape(operand(k).shape);
+    }
+  }
+
+  void operator()(const Part& /*part*/) const {
+    require_operands(1);
+    require(is_complex(operand(0).dtype) && step_.dtype == real_dtype(operand(0).dtype),
+            "wrong dtype");
+    require_shape(operand(0).shape);
+  }
+
+  void operator()(const Fourier& fourier) const {
+    require_operands(2);
+    require(is_complex(step_.dtype) && operand(0).dtype == step_.dtype &&
+                operand(1).dtype == real_dtype(step_.dtype),
+            "wrong dtype");
+    require_shape(operand(0).shape);
+    require_axis(fourier.axis);
+    require(is_smooth(fourier.length) && step_.shape[fourier.axis] == fourier.length,
+            "wrong length");
+    require(operand(1).shape == Shape{count_twiddle_factors(fourier.length)},
+            "wrong twiddle factors");
+  }
+
+  void operator()(const Stack& stack) const {
+    require_dtype_of_operands();
+    Shape shape = step_.shape;
+    Index count = 1;
+    for (const int axis : stack.axes) count = count * std::exchange(size_at(shape, axis), 1);
+    require(count == std::ssize(step_.operands), "the operands do not fill the axes");
+    for (const int part : step_.operands) {
+      require(provably_equal(program_.steps[part].shape, shape), "wrong shape");
+    }
+  }
+
+  void operator()(const LibraryCall& call) const {
+    require_dtype_of_operands();
+    require(codegen::is_native_float(real_dtype(step_.dtype)), "wrong dtype");
+    std::vector<Shape> shapes;
+    for (const int matrix : step_.operands) shapes.push_back(program_.steps[matrix].shape);
+    require(!step_.shape.empty(), "the result has no axes");
+    require_shape(result_shape(call.routine, shapes));
+  }
 
  private:
   /// Checks that a step of a body takes only what the operands give.
@@ -274,6 +331,10 @@ class StepValidator {
   void require_accumulator() const {
     require(step_.dtype != DType::Bool && !codegen::is_half(step_.dtype),
             "this dtype does not accumulate");
+  }
+  void require_real_or_sum(Operation operation) const {
+    require(!is_complex(step_.dtype) || operation == Operation::Add,
+            "complex numbers are only added along an axis");
   }
   void require_axis(int axis) const {
     require(axis >= 0 && axis < std::ssize(step_.shape), "there is no such axis");

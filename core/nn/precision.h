@@ -4,6 +4,7 @@
 #include <optional>
 #include <string_view>
 
+#include "core/tensor/primitives.h"
 #include "core/tensor/promotion.h"
 
 namespace quorem::nn {
@@ -18,10 +19,13 @@ inline DType common_dtype(std::string_view operation, const Tensor& first,
   return dtype;
 }
 
-/// Half types compute in float32 and round once. Integers give float32.
+/// Half types compute in float32 and round once. Integers give float32. Complex numbers are
+/// refused, since these formulas square and order their operands.
 class Precision {
  public:
-  explicit Precision(DType dtype) : result_(ops::floating(dtype)) {}
+  explicit Precision(DType dtype) : result_(ops::floating(dtype)) {
+    primitives::require_real({}, dtype);
+  }
 
   DType wide() const { return ops::accumulator(result_); }
   Tensor widen(const Tensor& x) const { return x.astype(wide()); }

@@ -12,6 +12,7 @@
 #include "core/tensor/primitives.h"
 #include "core/tensor/promotion.h"
 #include "core/tensor/roles/roles.h"
+#include "core/tensor/tape.h"
 #include "quorem/dtype_functions.h"
 #include "quorem/errors.h"
 
@@ -51,9 +52,34 @@ Tensor combine(std::string_view name, Operation operation, const std::vector<Ten
   return elementwise(operation, aligned);
 }
 
+bool is_complex_operand(const Operand& x) {
+  return is_complex(x.tensor() != nullptr ? x.tensor()->dtype() : ops::default_dtype(*x.scalar()));
+}
+
+/// A complex number times or over a real one, which scales each part. Made complex, the real one's
+/// zero would meet an infinite part and give NaN.
+Tensor scaled_parts(std::string_view name, Operation operation, DType dtype, const Operand& z,
+                    const Operand& factor) {
+  const ops::OperationScope scope(name);
+  const Device device = z.tensor() != nullptr        ? z.tensor()->device()
+                        : factor.tensor() != nullptr ? factor.tensor()->device()
+                                                     : Device();
+  const Tensor whole = ops::to_tensor(name, z, dtype, device);
+  const std::vector<Tensor> first = align(name, real_dtype(dtype), real(whole), factor);
+  return primitives::complex(
+      elementwise(operation, first),
+      elementwise(operation, align(name, real_dtype(dtype), imag(whole), first[1])));
+}
+
 /// A binary operation whose result has `dtype`, and is rounded to it once.
 Tensor arithmetic(std::string_view name, Operation operation, DType dtype, const Operand& x1,
                   const Operand& x2) {
+  if (is_complex(dtype) && (operation == Operation::Multiply || operation == Operation::Divide)) {
+    if (!is_complex_operand(x2)) return scaled_parts(name, operation, dtype, x1, x2);
+    if (!is_complex_operand(x1) && operation == Operation::Multiply) {
+      return scaled_parts(name, operation, dtype, x2, x1);
+    }
+  }
   return combine(name, operation, align(name, ops::arithmetic_type(dtype, x1, x2), x1, x2))
       .astype(dtype);
 }
@@ -72,7 +98,7 @@ DType numeric_type(std::string_view name, const Operand& x1, const Operand& x2) 
 }
 
 DType refuse_floats(std::string_view name, DType dtype) {
-  if (is_floating(dtype)) {
+  if (is_inexact(dtype)) {
     throw DTypeError(message(ops::heading(name), "takes integers or bools, not ", dtype,
                              "; use astype or bitcast first"));
   }
@@ -115,6 +141,12 @@ Tensor compare(std::string_view name, Operation operation, const Operand& x1, co
     return constant_like(tensor->astype(DType::Bool), holds ? 1 : 0);
   }
   std::vector<Tensor> operands = align(name, dtype, x1, x2);
+  if (is_complex(dtype) && (operation == Operation::Equal || operation == Operation::NotEqual)) {
+    const auto by = [&](Tensor (*part)(const Tensor&)) {
+      return combine(name, operation, {part(operands[0]), part(operands[1])});
+    };
+    return operation == Operation::Equal ? by(real) & by(imag) : by(real) | by(imag);
+  }
   if (reversed) std::swap(operands[0], operands[1]);
   return combine(name, operation, operands);
 }
@@ -122,7 +154,7 @@ Tensor compare(std::string_view name, Operation operation, const Operand& x1, co
 Tensor as_float(const Tensor& x) { return x.astype(ops::floating(x.dtype())); }
 
 Tensor to_whole(Operation operation, const Tensor& x) {
-  return is_floating(x.dtype()) ? elementwise(operation, {x}) : x;
+  return is_inexact(x.dtype()) ? elementwise(operation, {x}) : x;
 }
 
 Tensor of_floats(std::string_view name, Operation operation, const Operand& x1, const Operand& x2) {
@@ -136,15 +168,23 @@ std::optional<Tensor> simple_power(const Tensor& base, double exponent) {
   if (exponent == 3) return base * base * base;
   if (exponent == 0.5) return sqrt(base);
   if (exponent == -1 && is_floating(base.dtype())) return reciprocal(base);
+  constexpr double kLargestByProducts = 100;
+  if (is_complex(base.dtype()) && exponent != 0 && exponent == std::trunc(exponent) &&
+      std::abs(exponent) <= kLargestByProducts) {
+    if (exponent < 0) return reciprocal(simple_power(base, -exponent).value());
+    const Tensor even = square(simple_power(base, std::floor(exponent / 2)).value());
+    return std::fmod(exponent, 2) == 0 ? even : even * base;
+  }
   return std::nullopt;
 }
 
 }  // namespace
 
 Tensor bitcast(const Tensor& x, DType dtype) {
-  if (itemsize(dtype) != itemsize(x.dtype()) || dtype == DType::Bool || x.dtype() == DType::Bool) {
+  if (itemsize(dtype) != itemsize(x.dtype()) || !codegen::is_integer_or_float(dtype) ||
+      !codegen::is_integer_or_float(x.dtype())) {
     throw DTypeError(message(ops::heading("bitcast"), "cannot take ", x.dtype(), " as ", dtype,
-                             "; the two must have one size, and neither may be bool"));
+                             "; the two must have one size, and neither may be bool or complex"));
   }
   return primitives::convert(Operation::Bitcast, x, dtype);
 }
@@ -158,6 +198,7 @@ Tensor negative(const Tensor& x) {
 Tensor positive(const Tensor& x) { return x; }
 
 Tensor abs(const Tensor& x) {
+  if (is_complex(x.dtype())) return hypot(real(x), imag(x));
   const bool has_sign = is_floating(x.dtype()) || is_signed_integer(x.dtype());
   return has_sign ? elementwise(Operation::Absolute, {x}) : x;
 }
@@ -165,6 +206,12 @@ Tensor abs(const Tensor& x) {
 Tensor sign(const Tensor& x) {
   if (x.dtype() == DType::Bool) return x;
   if (is_unsigned_integer(x.dtype())) return minimum(x, 1);
+  if (is_complex(x.dtype())) {
+    // Scaled, a length neither overflows nor loses digits as a subnormal number.
+    const Tensor larger = gradients::detached(maximum(abs(real(x)), abs(imag(x))));
+    const Tensor scaled = x / where(larger == 0, 1, larger);
+    return where(larger == 0, 0, scaled / where(larger == 0, 1, abs(scaled)));
+  }
   return where(x > 0, 1, where(x < 0, constant_like(x, -1), abs(x)));
 }
 
@@ -174,6 +221,7 @@ Tensor ceil(const Tensor& x) { return to_whole(Operation::Ceil, x); }
 Tensor trunc(const Tensor& x) { return to_whole(Operation::Truncate, x); }
 
 Tensor round(const Tensor& x, int decimals) {
+  if (is_complex(x.dtype())) return complex(round(real(x), decimals), round(imag(x), decimals));
   if (decimals == 0 || (decimals > 0 && !is_floating(x.dtype()))) {
     return to_whole(Operation::Round, x);
   }
@@ -187,14 +235,31 @@ Tensor round(const Tensor& x, int decimals) {
   return where(isinf(scaled), x, (round(scaled) / scale).astype(x.dtype()));
 }
 
-Tensor isnan(const Tensor& x) { return elementwise(Operation::NotEqual, {x, x}); }
-Tensor isinf(const Tensor& x) { return abs(as_float(x)) == kInfinity; }
-Tensor isfinite(const Tensor& x) { return abs(as_float(x)) < kInfinity; }
+Tensor isnan(const Tensor& x) {
+  if (is_complex(x.dtype())) return isnan(real(x)) | isnan(imag(x));
+  return elementwise(Operation::NotEqual, {x, x});
+}
 
-Tensor signbit(const Tensor& x) { return (is_floating(x.dtype()) ? copysign(1, x) : x) < 0; }
+Tensor isinf(const Tensor& x) {
+  return is_complex(x.dtype()) ? isinf(real(x)) | isinf(imag(x)) : abs(as_float(x)) == kInfinity;
+}
+
+Tensor isfinite(const Tensor& x) {
+  if (is_complex(x.dtype())) return isfinite(real(x)) & isfinite(imag(x));
+  return abs(as_float(x)) < kInfinity;
+}
+
+Tensor signbit(const Tensor& x) {
+  primitives::require_real("signbit", x);
+  return (is_floating(x.dtype()) ? copysign(1, x) : x) < 0;
+}
 
 Tensor nan_to_num(const Tensor& x, double nan, std::optional<double> posinf,
                   std::optional<double> neginf) {
+  if (is_complex(x.dtype())) {
+    return complex(nan_to_num(real(x), nan, posinf, neginf),
+                   nan_to_num(imag(x), nan, posinf, neginf));
+  }
   if (!is_floating(x.dtype())) return x;
   const FloatInfo limits = finfo(x.dtype());
   return where(isnan(x), nan,
@@ -202,9 +267,27 @@ Tensor nan_to_num(const Tensor& x, double nan, std::optional<double> posinf,
                      where(x == -kInfinity, neginf.value_or(limits.min), x)));
 }
 
-Tensor real(const Tensor& x) { return x; }
-Tensor conj(const Tensor& x) { return x; }
-Tensor imag(const Tensor& x) { return constant_like(x, 0); }
+Tensor real(const Tensor& x) { return is_complex(x.dtype()) ? primitives::part(x, false) : x; }
+
+Tensor imag(const Tensor& x) {
+  return is_complex(x.dtype()) ? primitives::part(x, true) : constant_like(x, 0);
+}
+
+Tensor conj(const Tensor& x) {
+  return is_complex(x.dtype()) ? primitives::complex(real(x), -imag(x)) : x;
+}
+
+Tensor complex(const Operand& real, const Operand& imag) {
+  const ops::OperationScope scope("complex");
+  const DType dtype = ops::promote("complex", real, imag);
+  if (is_complex(dtype)) {
+    throw DTypeError(message(ops::heading("complex"), "takes two real parts, not ", dtype));
+  }
+  const std::vector<Tensor> parts = align("complex", real_dtype(complex_dtype(dtype)), real, imag);
+  return primitives::complex(parts[0], parts[1]);
+}
+
+Tensor angle(const Tensor& x) { return atan2(imag(x), real(x)); }
 
 Tensor logical_not(const Tensor& x) { return elementwise(Operation::Not, {x.astype(DType::Bool)}); }
 
@@ -278,7 +361,7 @@ Tensor remainder(const Operand& x1, const Operand& x2) {
 Tensor pow(const Operand& x1, const Operand& x2) {
   const DType dtype = numeric_type("pow", x1, x2);
   const std::vector<Tensor> operands = align("pow", ops::arithmetic_type(dtype, x1, x2), x1, x2);
-  if (x2.scalar() != nullptr && !ops::depends_on_dim(*x2.scalar())) {
+  if (x2.scalar() != nullptr && !ops::depends_on_dim(*x2.scalar()) && !is_complex_operand(x2)) {
     if (auto result = simple_power(operands[0], ops::to_double(*x2.scalar()))) {
       return result->astype(dtype);
     }
@@ -348,7 +431,7 @@ Tensor isclose(const Operand& x1, const Operand& x2, double rtol, double atol, b
   const DType wide = ops::accumulator(ops::floating(a.dtype()));
   // Integers are subtracted exactly, since a float may not tell them apart.
   const Tensor distance =
-      is_floating(a.dtype())
+      is_inexact(a.dtype())
           ? abs(a.astype(wide) - b.astype(wide))
           : (maximum(a, b) - minimum(a, b)).astype(codegen::unsigned_integer(itemsize(a.dtype())));
   const Tensor close = (a == b) | (isfinite(b) & (distance <= atol + rtol * abs(b.astype(wide))));

@@ -4,6 +4,7 @@
 #include <variant>
 
 #include "codegen/ir/overloaded.h"
+#include "core/ir/lapack/drivers.h"
 #include "core/ir/sizes.h"
 #include "core/runtime/observer.h"
 #include "symbolic/process/interruption.h"
@@ -36,6 +37,7 @@ class DeviceLauncher {
   }
 
   void swap(int first, int second) { slots_[first].swap(slots_[second]); }
+  void* address(int slot) const { return slots_[slot]->host_data(); }
 
   bool holds(int slot) const {
     std::byte value{};
@@ -79,6 +81,7 @@ class HostLauncher {
     std::swap(addresses_[first], addresses_[second]);
   }
 
+  void* address(int slot) const { return addresses_[slot]; }
   bool holds(int slot) const { return *static_cast<const char*>(addresses_[slot]) != 0; }
 
  private:
@@ -116,6 +119,17 @@ class CommandWalker {
 
   void operator()(const command::While& loop) {
     while (launcher_.holds(loop.carried.front())) take_step(loop.body);
+  }
+
+  void operator()(const command::Call& call) {
+    std::vector<lapack::Array> arrays(call.slots.size());
+    for (size_t k = 0; k < arrays.size(); ++k) {
+      arrays[k].data = launcher_.address(call.slots[k]);
+      for (const symbolic::Index& size : call.shapes[k]) {
+        arrays[k].shape.push_back(graph::evaluate(size, {sizes_, scalars_}));
+      }
+    }
+    lapack::run(call.routine, call.dtype, std::move(arrays));
   }
 
   void operator()(const command::If& branch) {
@@ -158,6 +172,7 @@ void CommandRunner::compile(const Commands& commands, backends::Device& device,
                          kernels.subspan(launch.first, launch.last - launch.first), target);
                    },
                    [](const command::Swap&) {},
+                   [](const command::Call&) {},
                    [&](const command::If& branch) {
                      compile(branch.taken, device, target);
                      compile(branch.otherwise, device, target);

@@ -42,7 +42,7 @@ Body trace_body(const Control& control, const std::vector<Tensor>& operands,
     const bool is_carry = k < control.carries;
     const Shape shape(operand.shape().begin() + (is_carry ? 0 : 1), operand.shape().end());
     body.arguments.push_back(placeholder(operand.dtype(), shape, operand.device()));
-    if (is_floating(operand.dtype()) && (is_carry || gradients::is_recorded(operand))) {
+    if (is_inexact(operand.dtype()) && (is_carry || gradients::is_recorded(operand))) {
       differentiable.push_back(body.arguments.back());
     }
   }

@@ -16,6 +16,7 @@ DType result_type(DType first, DType second) { return ops::promote("result_type"
 
 bool can_cast(DType from, DType to) {
   if (from == to) return true;
+  if (is_complex(to) && is_floating(from)) return result_type(from, to) == to;
   if (ops::kind_rank(from) != ops::kind_rank(to)) return false;
   return itemsize(from) < itemsize(to) && !(is_signed_integer(from) && is_unsigned_integer(to));
 }
@@ -26,7 +27,7 @@ bool isdtype(DType dtype, std::string_view kind) {
   if (kind == "unsigned integer") return is_unsigned_integer(dtype);
   if (kind == "integral") return is_integer(dtype);
   if (kind == "real floating") return is_floating(dtype);
-  if (kind == "complex floating") return false;
+  if (kind == "complex floating") return is_complex(dtype);
   if (kind == "numeric") return dtype != DType::Bool;
   throw std::invalid_argument(
       message("isdtype: '", kind,
@@ -35,6 +36,7 @@ bool isdtype(DType dtype, std::string_view kind) {
 }
 
 FloatInfo finfo(DType dtype) {
+  dtype = real_dtype(dtype);
   if (!is_floating(dtype)) {
     throw DTypeError(message(ops::heading("finfo"), "takes a float dtype, not ", dtype,
                              "; iinfo takes integers"));

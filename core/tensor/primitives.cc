@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/ir/complex.h"
+#include "core/ir/lapack/drivers.h"
 #include "core/ir/message.h"
+#include "core/ir/routines.h"
 #include "core/ir/sizes.h"
 #include "core/runtime/graph/node.h"
 #include "core/tensor/operands.h"
@@ -12,6 +15,7 @@
 #include "core/tensor/roles/propagation.h"
 #include "core/tensor/tape.h"
 #include "quorem/errors.h"
+#include "quorem/symbolic/simplify.h"
 
 namespace quorem::primitives {
 namespace {
@@ -76,7 +80,8 @@ Tensor parameter(const Literal& literal, const Device& device) {
 }
 
 Tensor constant_like(const Tensor& like, double value) {
-  const Tensor element = constant(Literal::from_double(like.dtype(), value), like.device());
+  const Literal literal = Literal::from_double(real_dtype(like.dtype()), value);
+  const Tensor element = constant(literal, like.device()).astype(like.dtype());
   return Tensor(broadcast(element, like.shape()).node(), like.roles());
 }
 
@@ -143,23 +148,60 @@ Tensor reindex(const Tensor& x, const symbolic::Reindex& movement, const Tensor&
 
 Tensor elementwise(Operation operation, const std::vector<Tensor>& operands) {
   const Tensor& last = operands.back();
+  if (is_complex(last.dtype()) && !graph::takes_complex(operation)) {
+    require_real(to_string(operation), last);
+  }
   return make(graph::Elementwise{operation}, is_comparison(operation) ? DType::Bool : last.dtype(),
               last.shape(), operands);
 }
 
 Tensor convert(Operation operation, const Tensor& x, DType dtype) {
-  return x.dtype() == dtype ? x : make(graph::Elementwise{operation}, dtype, x.shape(), {x});
+  if (x.dtype() == dtype) return x;
+  if (is_complex(x.dtype()) && dtype == DType::Bool) {
+    return elementwise(Operation::Or, {part(x, false).astype(dtype), part(x, true).astype(dtype)});
+  }
+  if (is_complex(x.dtype()) && !is_complex(dtype)) {
+    throw DTypeError(message(ops::heading("astype"), "a cast of ", x.dtype(), " to ", dtype,
+                             " would drop the imaginary parts; take real or abs first"));
+  }
+  return make(graph::Elementwise{operation}, dtype, x.shape(), {x});
+}
+
+Tensor complex(const Tensor& real, const Tensor& imaginary) {
+  return make(graph::Complex{}, complex_dtype(real.dtype()), real.shape(), {real, imaginary});
+}
+
+Tensor part(const Tensor& x, bool is_imaginary) {
+  return make(graph::Part{is_imaginary}, real_dtype(x.dtype()), x.shape(), {x});
+}
+
+void require_real(std::string_view operation, DType dtype) {
+  if (!is_complex(dtype)) return;
+  throw DTypeError(message(ops::heading(operation), "takes real numbers, not ", dtype,
+                           "; take real, imag or abs first"));
+}
+
+Tensor call(graph::Routine routine, const std::vector<Tensor>& operands) {
+  std::vector<Shape> shapes;
+  shapes.reserve(operands.size());
+  for (const Tensor& operand : operands) shapes.push_back(operand.shape());
+  Shape shape = result_shape(routine, shapes);
+  const auto least = [](const Size& size) { return symbolic::bounds(size).lower; };
+  lapack::check_sizes(routine, least(shapes[0].end()[-2]), least(shapes[0].back()),
+                      least(shape.back()));
+  return make(graph::LibraryCall{routine}, operands[0].dtype(), std::move(shape), operands);
 }
 
 Tensor reduce(Operation operation, const Tensor& x, std::vector<int> axes) {
+  if (operation != Operation::Add) require_real(to_string(operation), x);
   std::erase_if(axes, [&x](int axis) { return x.shape()[axis] == 1; });
   if (axes.empty()) return x;
   std::ranges::sort(axes);
   Shape shape = x.shape();
   for (const int axis : axes) shape[axis] = 1;
   if (is_empty(x.shape())) {
-    Tensor neutral =
-        broadcast(constant(codegen::identity(operation, x.dtype()), x.device()), shape);
+    const Literal start = codegen::identity(operation, real_dtype(x.dtype()));
+    Tensor neutral = broadcast(constant(start, x.device()).astype(x.dtype()), shape);
     if (x.roles() == nullptr) return neutral;
     return Tensor(neutral.node(), roles::propagate(graph::Reduce{operation, axes}, {&x, 1}, shape));
   }
@@ -180,6 +222,7 @@ Tensor scatter(const Tensor& base, const Tensor& indices, const Tensor& values,
 }
 
 Tensor scan(Operation operation, const Tensor& x, int axis) {
+  if (operation != Operation::Add) require_real(to_string(operation), x);
   return x.shape(axis) == 1 ? x : make(graph::Scan{operation, axis}, x.dtype(), x.shape(), {x});
 }
 

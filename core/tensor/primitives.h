@@ -50,6 +50,17 @@ Tensor reindex(const Tensor& x, const symbolic::Reindex& movement, const Tensor&
 Tensor elementwise(Operation operation, const std::vector<Tensor>& operands);
 /// `operation` is Cast or Bitcast.
 Tensor convert(Operation operation, const Tensor& x, DType dtype);
+/// The parts have one shape, and are both float32 or both float64.
+Tensor complex(const Tensor& real, const Tensor& imaginary);
+Tensor part(const Tensor& x, bool is_imaginary);
+/// Throws DTypeError if `x` is complex. `operation` is named unless a larger op is in scope.
+void require_real(std::string_view operation, DType dtype);
+inline void require_real(std::string_view operation, const Tensor& x) {
+  require_real(operation, x.dtype());
+}
+/// The operands have one dtype, and shapes that the routine takes.
+Tensor call(graph::Routine routine, const std::vector<Tensor>& operands);
+
 Tensor reduce(Operation operation, const Tensor& x, std::vector<int> axes);
 Tensor gather(const Tensor& source, const Tensor& indices, int axis, bool checked = true);
 Tensor scatter(const Tensor& base, const Tensor& indices, const Tensor& values,

@@ -68,15 +68,19 @@ int kind_rank(DType dtype) {
 
 DType default_dtype(const Scalar& scalar) {
   if (std::holds_alternative<bool>(scalar.value())) return DType::Bool;
+  if (std::holds_alternative<std::complex<double>>(scalar.value())) return DType::Complex64;
   return is_float(scalar) ? DType::Float32 : DType::Int64;
 }
 
-DType floating(DType dtype) { return is_floating(dtype) ? dtype : DType::Float32; }
+DType floating(DType dtype) { return is_inexact(dtype) ? dtype : DType::Float32; }
 
 DType accumulator(DType dtype) { return codegen::is_half(dtype) ? DType::Float32 : dtype; }
 
 DType promote(std::string_view operation, DType first, DType second) {
   if (first == second) return first;
+  if (is_complex(first) || is_complex(second)) {
+    return complex_dtype(promote(operation, real_dtype(first), real_dtype(second)));
+  }
   if (kind_rank(first) != kind_rank(second))
     return kind_rank(first) > kind_rank(second) ? first : second;
   const DType wider = itemsize(first) > itemsize(second) ? first : second;
@@ -155,6 +159,17 @@ Tensor to_tensor(std::string_view operation, const Operand& operand, DType dtype
     throw DTypeError(message(heading(operation), to_string(scalar), " is out of range for ", dtype,
                              "; cast the tensor to a dtype that holds it"));
   }
+  if (const auto* number = std::get_if<std::complex<double>>(&scalar.value())) {
+    if (dtype == DType::Bool) return to_tensor(operation, *number != 0.0, dtype, device);
+    if (!is_complex(dtype)) {
+      throw DTypeError(message(heading(operation), to_string(scalar), " is complex, which ", dtype,
+                               " cannot hold; take its real part, or use a complex dtype"));
+    }
+    return primitives::complex(to_tensor(operation, number->real(), real_dtype(dtype), device),
+                               to_tensor(operation, number->imag(), real_dtype(dtype), device));
+  }
+  if (is_complex(dtype))
+    return to_tensor(operation, scalar, real_dtype(dtype), device).astype(dtype);
   if (const auto* size = std::get_if<Size>(&scalar.value())) {
     return primitives::reshape(primitives::iota(*size, 1, device), {}).astype(dtype);
   }

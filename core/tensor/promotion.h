@@ -6,11 +6,11 @@
 
 namespace quorem::ops {
 
-/// The place of a dtype's kind in the order of promotion: bools, then integers, then floats.
+/// The place of a dtype's kind in the order of promotion: bools, integers, floats, complex numbers.
 int kind_rank(DType dtype);
 /// The dtype of a number that meets no tensor.
 DType default_dtype(const Scalar& scalar);
-/// float32, unless `dtype` is a float already.
+/// float32, unless `dtype` is a float or complex already.
 DType floating(DType dtype);
 /// float32 for the half types.
 DType accumulator(DType dtype);
@@ -28,7 +28,7 @@ DType comparison_type(std::string_view operation, const Operand& first, const Op
 
 /// False for an integer that `dtype`, if an integer type, cannot hold.
 bool fits(const Scalar& scalar, DType dtype);
-/// A Size gives its constant part, and a Formula NaN.
+/// A Size gives its constant part, and a Formula NaN. Throws DTypeError for a complex number.
 double to_double(const Scalar& scalar);
 /// Casts a tensor. A number becomes 0-d; throws DTypeError if it does not fit.
 Tensor to_tensor(std::string_view operation, const Operand& operand, DType dtype,

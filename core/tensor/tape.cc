@@ -41,7 +41,7 @@ bool Tape::inherits(const Tensor& x) const {
 
 void Tape::add(Entry entry) {
   for (const Tensor& result : entry.results) {
-    if (is_floating(result.dtype())) nodes.insert(result.node().get());
+    if (is_inexact(result.dtype())) nodes.insert(result.node().get());
   }
   entries.push_back(std::move(entry));
 }
@@ -89,7 +89,7 @@ TapeScope::~TapeScope() {
 }
 
 void record(const graph::NodePointer& node) {
-  if (open_count == 0 || !is_floating(node->dtype())) return;
+  if (open_count == 0 || !is_inexact(node->dtype())) return;
   Tape::Entry entry{.rule = node->primitive(), .results = {Tensor(node)}};
   for (const graph::NodePointer& operand : node->operands()) entry.operands.emplace_back(operand);
   record_entry(entry);

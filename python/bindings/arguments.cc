@@ -1,6 +1,7 @@
 #include "python/bindings/arguments.h"
 
 #include <algorithm>
+#include <complex>
 #include <limits>
 #include <string>
 #include <utility>
@@ -10,10 +11,12 @@
 #include "core/tensor/formula.h"
 #include "core/tensor/operands.h"
 #include "core/tensor/operation_scope.h"
+#include "core/tensor/promotion.h"
 #include "core/tensor/reads.h"
 #include "python/bindings/debugging.h"
 #include "python/bindings/gil.h"
 #include "python/bindings/view_writes.h"
+#include "quorem/dtype_functions.h"
 #include "quorem/errors.h"
 
 namespace quorem::python {
@@ -119,7 +122,7 @@ Arguments::Arguments(std::string_view operation, std::initializer_list<py::handl
     const Tensor* tensor = as_tensor(object);
     if (tensor == nullptr) return;
     if (!device_) device_ = tensor->device();
-    has_float64_ = has_float64_ || tensor->dtype() == DType::Float64;
+    has_float64_ = has_float64_ || real_dtype(tensor->dtype()) == DType::Float64;
   };
   for (const py::handle operand : operands) {
     note(operand);
@@ -143,8 +146,9 @@ Tensor Arguments::tensor(py::handle object) const {
   };
   Tensor usual = as(std::nullopt);
   const bool is_rounded =
-      usual.dtype() == DType::Float32 && (is_sequence(object) || PyFloat_Check(object.ptr()));
-  if (has_float64_ && is_rounded) return as(DType::Float64);
+      real_dtype(usual.dtype()) == DType::Float32 &&
+      (is_sequence(object) || PyFloat_Check(object.ptr()) || PyComplex_Check(object.ptr()));
+  if (has_float64_ && is_rounded) return as(result_type(usual.dtype(), DType::Float64));
   return usual;
 }
 
@@ -161,6 +165,9 @@ std::optional<Scalar> Arguments::try_scalar(py::handle object) const {
   PyObject* const pointer = object.ptr();
   if (PyBool_Check(pointer)) return pointer == Py_True;
   if (PyFloat_Check(pointer)) return PyFloat_AS_DOUBLE(pointer);
+  if (PyComplex_Check(pointer)) {
+    return std::complex(PyComplex_RealAsDouble(pointer), PyComplex_ImagAsDouble(pointer));
+  }
   if (PyLong_Check(pointer)) {
     int overflow = 0;
     const int64_t value = PyLong_AsLongLongAndOverflow(pointer, &overflow);
@@ -218,6 +225,7 @@ std::vector<int64_t> Arguments::integers(py::handle object) const {
 
 double Arguments::real(py::handle object) const {
   if (PyNumber_Check(object.ptr()) == 0) refuse(object, "a number");
+  if (PyComplex_Check(object.ptr())) refuse(object, "a real number");
   return py::float_(py::reinterpret_borrow<py::object>(object));
 }
 
@@ -329,7 +337,7 @@ Subscript Arguments::subscript(py::handle object) const {
   if (PyLong_CheckExact(object.ptr())) return position(object);
   if (const std::optional<Scalar> number = try_scalar(object)) {
     if (std::holds_alternative<bool>(number->value())) return tensor(object);
-    if (!ops::is_float(*number)) return position(object);
+    if (is_integer(ops::default_dtype(*number))) return position(object);
   } else if (is_sequence(object) || py::hasattr(object, "__array__")) {
     const Tensor given = tensor(object);
     return is_sequence(object) && given.size() == 0 ? given.astype(DType::Int64) : given;

@@ -54,7 +54,7 @@ void bind_scope(py::module_& module, const std::string& name) {
 }  // namespace
 
 void note_result(const Tensor& x) {
-  if (!graph::OriginRequest::exists() || !is_floating(x.dtype())) return;
+  if (!graph::OriginRequest::exists() || !is_inexact(x.dtype())) return;
   // To the user, an op that the package calls is inside another.
   if (graph::origin_context().operation != nullptr && !is_called_by_user()) return;
   x.node()->mark_result();

@@ -6,6 +6,7 @@
 #include "python/bindings/errors.h"
 #include "python/bindings/interchange/address_trace.h"
 #include "python/bindings/interruption.h"
+#include "python/bindings/numerics/numerics.h"
 #include "python/bindings/source_lines.h"
 #include "quorem/debug.h"
 #include "quorem/errors.h"
@@ -85,6 +86,8 @@ PYBIND11_MODULE(_core, module) {
   python::bind_sampled_functions(module);
   python::bind_indexing(module);
   python::bind_quantization(module);
+  python::bind_fft(module);
+  python::bind_linalg(module);
   pybind11::module_ nn = module.def_submodule("_nn");
   python::bind_layers(nn);
   python::bind_spatial(nn);

@@ -15,7 +15,7 @@ void bind_dtype(py::module_& module) {
   py::native_enum<DType> dtypes(
       module, "DType", "enum.Enum",
       "The type of a tensor's elements. Store its `name`, not its number.");
-  for (const DType dtype : codegen::kDTypes) {
+  for (const DType dtype : codegen::kTensorDTypes) {
     dtypes.value(std::string(to_string(dtype)).c_str(), dtype);
   }
   dtypes.finalize();

@@ -19,7 +19,7 @@ from quorem._namespace import API_VERSION as _API_VERSION
 from quorem._namespace import NamespaceInfo as _NamespaceInfo
 
 if _TYPE_CHECKING:  # The stub of this module copies its imports.
-    from quorem import llm, onnx, symbolic, viz
+    from quorem import fft, linalg, llm, onnx, symbolic, viz
     from quorem._contract import contract
     from quorem._control_flow import cond, fori_loop, scan, while_loop
     from quorem._debugging import debug_nans, debug_print, named_scope
@@ -44,7 +44,7 @@ newaxis = None
 __array_api_version__ = _API_VERSION
 __array_namespace_info__ = _NamespaceInfo
 # Few programs need these, and they would more than double the import's time.
-_LOADED_ON_USE = ("llm", "onnx", "symbolic", "viz")
+_LOADED_ON_USE = ("fft", "linalg", "llm", "onnx", "symbolic", "viz")
 # These need optree and the guards of `jit`, which would make the import half as long again.
 _TRANSFORMS = {
     "checkpoint": "_rematerialization",

@@ -15,7 +15,7 @@ from quorem._interchange import asarray
 C = TypeVar("C")
 R = TypeVar("R")
 Tensors = Sequence[Tensor]
-_NUMBERS = (bool, int, float)
+_NUMBERS = (bool, int, float, complex)
 
 
 def scan(

@@ -37,7 +37,12 @@ class NamespaceInfo:
     def default_dtypes(self, *, device: Device | str | None = None) -> dict[str, DType]:
         """The dtypes of Python's numbers, and of positions."""
         Device(device)
-        return {"real floating": DType.float32, "integral": DType.int64, "indexing": DType.int64}
+        return {
+            "real floating": DType.float32,
+            "complex floating": DType.complex64,
+            "integral": DType.int64,
+            "indexing": DType.int64,
+        }
 
     def dtypes(
         self, *, device: Device | str | None = None, kind: str | tuple[str, ...] | None = None

@@ -6,6 +6,8 @@
 #include <chrono>
 #include <thread>
 
+#include "symbolic/process/forks.h"
+
 namespace quorem::process {
 namespace {
 
@@ -21,7 +23,11 @@ constinit std::atomic<int> delaying_threads = 0;
 constinit thread_local int own_delays = 0;
 constinit std::atomic<uint64_t> forks = 0;
 
+/// The handlers may be registered more than once, and only the outermost pair acts.
+constinit thread_local int open_forks = 0;
+
 void before_fork() {
+  if (open_forks++ > 0) return;
   gate.lock();
   while (delaying_threads > (own_delays > 0 ? 1 : 0)) {
     std::this_thread::sleep_for(std::chrono::microseconds(100));
@@ -30,16 +36,22 @@ void before_fork() {
 }
 
 void after_fork() {
+  if (--open_forks > 0) return;
   for (OwnCacheLine& line : locks) line.mutex.unlock();
   gate.unlock();
 }
 
-[[maybe_unused]] const int kRegistered = pthread_atfork(before_fork, after_fork, [] {
-  ++forks;
+void in_child() {
+  if (open_forks == 1) ++forks;
   after_fork();
-});
+}
+
+[[maybe_unused]] const int kRegistered = pthread_atfork(before_fork, after_fork, in_child);
 
 }  // namespace
+
+// The handler that was registered last runs first.
+void delay_forks_of_libraries() { pthread_atfork(before_fork, after_fork, in_child); }
 
 std::unique_lock<std::mutex> lock(Lock which) {
   return std::unique_lock(locks[static_cast<size_t>(which)].mutex);

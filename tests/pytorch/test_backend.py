@@ -316,15 +316,27 @@ def test_random_numbers_are_those_of_eager_mode(log):
 @pytest.mark.falls_back
 def test_an_operator_that_quorem_lacks_runs_in_pytorch_and_is_logged(log):
     def function(x):
-        return torch.lgamma(x.exp().T)[1:].sin() + torch.fft.rfft(x * 2).abs().sum()
+        return torch.lgamma(x.exp().T)[1:].sin() + torch.fft.rfft(x * 2).tanh().abs().sum()
 
     x = torch.randn(3, 8, requires_grad=True)
     found, expected = compiled(function)(x), function(x)
     assert_close(found, expected)
     assert_close(torch.autograd.grad(found.sum(), x), torch.autograd.grad(expected.sum(), x))
     assert "aten.lgamma.default runs in PyTorch: Quorem lacks it" in log.fallbacks
-    assert any("aten.abs.default" in line and "complex64" in line for line in log.fallbacks)
+    assert "aten.tanh.default runs in PyTorch: Quorem has it for real numbers only" in log.fallbacks
     assert log.traces
+
+
+def test_fourier_transforms_and_complex_rotations(log):
+    def function(x, angles):
+        spectrum = torch.fft.rfft2(x, norm="ortho") * torch.polar(angles + 2, angles)
+        pairs = torch.view_as_complex(x.reshape(3, 5, 2)) * spectrum[:, 1:]
+        turned = torch.view_as_real(torch.fft.ifft(pairs, dim=0)).flatten(1)
+        return torch.fft.irfft(spectrum, 10) + turned, spectrum.abs(), spectrum.T
+
+    x, angles = torch.randn(3, 10), torch.randn(6)
+    assert_close(compiled(function)(x, angles), function(x, angles))
+    assert log.fallbacks == []
 
 
 @pytest.mark.falls_back

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "codegen/ir/stage/selectors.h"
 #include "quorem/symbolic/simplify.h"
 
 namespace quorem::codegen {
@@ -47,7 +48,7 @@ double work(Expression expression) {
       total += 1;
     }
   }
-  return std::max(total, 0.0);
+  return std::max(total, 0.0) / iterations(selectors_of(expression));
 }
 
 double work(const Definition& definition) {

@@ -39,6 +39,8 @@ struct Blocking {
   /// A GEMM panel's array, which is consumed so fast that it needs prefetching even from L2.
   int panel = -1;
   std::vector<Fetch> prefetches;
+  /// Loads whose lanes alternate in memory, and which are best read together.
+  std::vector<std::vector<Expression>> interleaved;
 };
 
 }  // namespace quorem::codegen

@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <map>
+#include <span>
+#include <utility>
 #include <vector>
 
+#include "codegen/ir/stage/analysis.h"
 #include "codegen/schedule/common/prefetch.h"
 #include "codegen/schedule/common/regroup.h"
 #include "quorem/symbolic/simplify.h"
@@ -15,7 +18,8 @@ namespace {
 /// Elements that one vector access at `address` covers.
 struct Segment {
   Index address;
-  /// For each offset, the lanes of the context that are there, each as a point's number and a lane.
+  /// For each offset, the lanes of the context that are there, each as an access's number and a
+  /// lane.
   std::vector<LaneSources> positions;
 };
 
@@ -27,15 +31,19 @@ struct Cover {
   bool is_sparse() const { return 2 * segments.size() > elements; }
 };
 
-/// Covers the elements of `index` with vector accesses. Nothing unless every lane's address is a
+/// An index at a point of the context.
+using Access = std::pair<Index, int>;
+
+/// Covers the elements of `accesses` with vector accesses. Nothing unless every lane's address is a
 /// known distance from the first's. With `dense`, as stores need, a segment has no holes.
-std::optional<Cover> cover(const EmitContext& context, const Index& index,
-                           const std::vector<int>& points, bool dense) {
+std::optional<Cover> cover(const EmitContext& context, const std::vector<Access>& accesses,
+                           bool dense) {
   // Addresses that differ by a constant form a row. Rows stay in order of appearance.
   std::vector<std::pair<Index, std::map<int64_t, LaneSources>>> rows;
-  for (size_t number = 0; number < points.size(); ++number) {
-    const Lanes lanes = context.lanes(points[number]);
-    const Index address = context.at(index, points[number]);
+  for (size_t number = 0; number < accesses.size(); ++number) {
+    const auto& [index, point] = accesses[number];
+    const Lanes lanes = context.lanes(point);
+    const Index address = context.at(index, point);
     const Index moving = part_with(address, lanes.variable);
     if (!is_tabular(moving, lanes.variable, context.workspace())) return std::nullopt;
     for (int lane = 0; lane < lanes.live; ++lane) {
@@ -93,15 +101,17 @@ bool is_sure(const EmitContext& context, Expression source, int point) {
   return !may_overrun && context.at(source->predicate, point).is_true();
 }
 
-void load_together(EmitContext& context, Expression source, const std::vector<int>& points,
-                   const Cover& cover) {
+/// `cover` is of each of `sources`, which load from one array, at each of `points`.
+void load_together(EmitContext& context, std::span<const Expression> sources,
+                   const std::vector<int>& points, const Cover& cover) {
+  const Expression source = sources.front();
   const int memory = context.workspace().memory(source->number);
   const int width = context.lanes(0).width;
   const bool sure =
       std::ranges::all_of(points, [&](int point) { return is_sure(context, source, point); });
   const int64_t ahead = prefetch_distance(context, source->number, source->indices[0]);
   Values loaded;
-  std::vector<LaneSources> wanted(points.size(), LaneSources(width));
+  std::vector<LaneSources> wanted(sources.size() * points.size(), LaneSources(width));
   for (const Segment& segment : cover.segments) {
     const int used = static_cast<int>(segment.positions.size());
     if (!cover.is_sparse()) {
@@ -128,8 +138,9 @@ void load_together(EmitContext& context, Expression source, const std::vector<in
   } else {
     results = regroup(context.builder(), loaded, wanted);
   }
-  for (size_t number = 0; number < points.size(); ++number) {
-    context.remember(source, points[number], results[number]);
+  auto result = results.begin();
+  for (const Expression each : sources) {
+    for (const int point : points) context.remember(each, point, *result++);
   }
 }
 
@@ -225,10 +236,35 @@ Value load(EmitContext& context, Expression source, int point) {
     return read(context, memory, address - moving, lanes.width, sure ? lanes.live : 0);
   }
   const std::vector<int> points = context.points(source);
-  const std::optional<Cover> found = cover(context, source->indices[0], points, false);
+  std::span<const Expression> sources(&source, 1);
+  for (const std::vector<Expression>& group : context.blocking().interleaved) {
+    if (std::ranges::count(group, source) != 0) sources = group;
+  }
+  std::vector<Access> accesses;
+  for (const Expression each : sources) {
+    for (const int where : points) accesses.emplace_back(each->indices[0], where);
+  }
+  const std::optional<Cover> found = cover(context, accesses, false);
   if (!found) return context.each_lane(source, point);
-  load_together(context, source, points, *found);
+  load_together(context, sources, points, *found);
   return context.value(source, point);
+}
+
+std::vector<std::vector<Expression>> interleaved_loads(const Definition& definition,
+                                                       const Index& loop) {
+  std::vector<std::vector<Expression>> groups;
+  for (const Expression load : loads_of(definition)) {
+    const Stride stride = stride_of(load->indices[0], loop);
+    if (!stride.regular || std::abs(stride.step) < 2 || !load->predicate.is_true()) continue;
+    auto group = std::ranges::find_if(groups, [&](const std::vector<Expression>& known) {
+      const Index distance = load->indices[0] - known[0]->indices[0];
+      return known[0]->number == load->number && distance.is_constant() &&
+             std::abs(distance.offset()) < std::abs(stride.step);
+    });
+    (group != groups.end() ? *group : groups.emplace_back()).push_back(load);
+  }
+  std::erase_if(groups, [](const std::vector<Expression>& group) { return group.size() < 2; });
+  return groups;
 }
 
 bool reads_itself(const Definition& definition) {
@@ -239,7 +275,7 @@ void store(EmitContext& context, const Definition& definition) {
   Builder& builder = context.builder();
   const int memory = context.workspace().memory(definition.array);
   const Index& index = definition.coordinates[0];
-  std::vector<int> scattered;
+  std::vector<Access> scattered;
   Values values;
   for (const int point : context.points()) {
     const Lanes lanes = context.lanes(point);
@@ -251,18 +287,18 @@ void store(EmitContext& context, const Definition& definition) {
       write(context, definition, address - lanes.variable, value,
             lanes.active.value_or(lanes.live));
     } else {
-      scattered.push_back(point);
+      scattered.emplace_back(index, point);
       values.push_back(value);
     }
   }
   if (scattered.empty()) return;
   if (!context.lanes(0).active) {
-    if (const std::optional<Cover> found = cover(context, index, scattered, true)) {
+    if (const std::optional<Cover> found = cover(context, scattered, true)) {
       return store_together(context, definition, values, *found);
     }
   }
   for (size_t number = 0; number < scattered.size(); ++number) {
-    store_each_lane(context, memory, index, scattered[number], values[number]);
+    store_each_lane(context, memory, index, scattered[number].second, values[number]);
   }
 }
 

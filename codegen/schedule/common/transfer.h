@@ -16,4 +16,9 @@ bool reads_itself(const Definition& definition);
 /// Evaluates and stores every point.
 void store(EmitContext& context, const Definition& definition);
 
+/// The loads whose lanes along `loop` alternate in memory, as the parts of complex numbers do. Read
+/// together, they share their vectors.
+std::vector<std::vector<Expression>> interleaved_loads(const Definition& definition,
+                                                       const Index& loop);
+
 }  // namespace quorem::codegen

@@ -3,11 +3,14 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <deque>
 #include <optional>
 #include <vector>
 
 #include "codegen/ir/kernel/analysis.h"
 #include "codegen/ir/stage/analysis.h"
+#include "codegen/ir/stage/selectors.h"
+#include "codegen/schedule/common/transfer.h"
 #include "codegen/schedule/gpu/workgroup.h"
 
 namespace quorem::codegen::gpu {
@@ -115,11 +118,32 @@ Kernel write_transpose(Pipeline& pipeline, const Definition& definition,
   return group.finish(name);
 }
 
+/// An invocation computes the formulas of all the values of `selectors`, which share their work.
+Kernel write_selections(Pipeline& pipeline, const Definition& definition,
+                        const std::vector<Index>& selectors, const Target& target,
+                        const std::string& name) {
+  std::vector<Index> loops = definition.loops;
+  for (const Index& selector : selectors) std::erase(loops, selector);
+  return write_elements(pipeline, loops, 1, target, name, [&](EmitContext& context) {
+    std::deque<EmitContext> nest = {context.assuming({})};
+    for (const Index& selector : selectors) {
+      const auto count = static_cast<int>(extent(selector).offset());
+      nest.push_back(nest.back().inner({.loop = selector, .count = count}));
+    }
+    store(nest.back(), definition);
+  });
+}
+
 }  // namespace
 
 Kernel write_map(Pipeline& pipeline, const Definition& definition, const Target& target,
                  const std::string& suffix) {
   const std::vector<Index>& loops = definition.loops;
+  std::vector<Index> selectors = selectors_of(definition.value);
+  std::erase_if(selectors, [&](const Index& loop) { return std::ranges::count(loops, loop) == 0; });
+  if (!selectors.empty() && definition.needed.is_true()) {
+    return write_selections(pipeline, definition, selectors, target, "map" + suffix);
+  }
   int lanes = 1;
   if (!target.gpu.plain && iterations(loops) >= kFewestTunedElements) {
     if (const auto transposed = find_transposed_loads(pipeline, definition, target.gpu)) {

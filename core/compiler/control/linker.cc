@@ -18,6 +18,9 @@
 #include "core/compiler/control/passes.h"
 #include "core/compiler/fusion/cost_analysis.h"
 #include "core/ir/builder.h"
+#include "core/ir/message.h"
+#include "core/ir/routines.h"
+#include "quorem/errors.h"
 
 namespace quorem::planning {
 namespace {
@@ -83,8 +86,9 @@ Program with_rows_assigned(const Control& control, int first_stack) {
   return std::move(builder).finish(std::move(outputs));
 }
 
-/// The straight-line code around a program's loops and branches, with the same numbering of steps.
-/// Their operands are outputs of it, and their results inputs that it may write over.
+/// The straight-line code around a program's loops, branches and library calls, with the same
+/// numbering of steps. Their operands are outputs of it, and their results inputs that it may write
+/// over.
 Program around_control_flow(Program program) {
   int inputs = 0;
   for (const Step& step : program.steps) {
@@ -92,10 +96,12 @@ Program around_control_flow(Program program) {
     if (input != nullptr) inputs = std::max(inputs, input->number + 1);
   }
   for (Step& step : program.steps) {
-    if (is<Control>(step)) {
+    if (is<Control>(step) || is<graph::LibraryCall>(step)) {
       program.outputs.insert(program.outputs.end(), step.operands.begin(), step.operands.end());
+    }
+    if (is<Control>(step)) {
       step = {graph::Constant{}, DType::Bool};
-    } else if (is<graph::Result>(step)) {
+    } else if (is<graph::Result>(step) || is<graph::LibraryCall>(step)) {
       step.primitive = graph::Input{.number = inputs++, .donated = true};
       step.operands.clear();
     }
@@ -166,6 +172,7 @@ class Linker {
     for (int number = 0; number < std::ssize(program.steps); ++number) {
       const Step& step = program.steps[number];
       if (is<graph::Result>(step)) result_steps[step.operands[0]].push_back(number);
+      if (is<graph::LibraryCall>(step)) result_steps[number] = {number};
       const auto* input = std::get_if<graph::Input>(&step.primitive);
       if (input == nullptr) continue;
       numbers[code.of_step[number]] = inputs[input->number];
@@ -182,20 +189,25 @@ class Linker {
     };
     for (const auto& [number, steps] : result_steps) {
       const Step& step = program.steps[number];
-      const auto& control = std::get<Control>(step.primitive);
+      const auto* control = std::get_if<Control>(&step.primitive);
       const std::vector<int> own = renumbered(step.operands, code.of_step);
       for (const int array : own) launch_until(code.written_until[array]);
       std::vector<int> operands;
       for (const int array : own) {
         const bool is_dead = claims[array] == 1 && code.used_until[array] <= launched;
-        const bool is_carry = std::ssize(operands) < control.carries;
+        const bool is_carry = control != nullptr && std::ssize(operands) < control->carries;
         operands.push_back(is_carry && !is_dead ? copy(number_of(array), program.sizes, commands)
                                                 : number_of(array));
       }
       for (const int array : own) --claims[array];
-      const std::vector<int> results = control.kind == Control::Kind::Cond
-                                           ? link_branch(control, operands, commands)
-                                           : link_loop(control, std::move(operands), commands);
+      if (control == nullptr) {
+        operands.push_back(number_of(code.of_step[number]));
+        commands.push_back({call_of(program, step, std::move(operands))});
+        continue;
+      }
+      const std::vector<int> results = control->kind == Control::Kind::Cond
+                                           ? link_branch(*control, operands, commands)
+                                           : link_loop(*control, std::move(operands), commands);
       for (const int result : steps) {
         numbers[code.of_step[result]] =
             results[std::get<graph::Result>(program.steps[result].primitive).number];
@@ -265,6 +277,18 @@ class Linker {
         outputs[k] = copy(outputs[k], body.sizes, commands);
       }
     }
+  }
+
+  command::Call call_of(const Program& program, const Step& step, std::vector<int> arrays) const {
+    command::Call call{std::get<graph::LibraryCall>(step.primitive).routine, step.dtype,
+                       std::move(arrays)};
+    if (target_.is_gpu()) {
+      throw DeviceError(message("linalg's ", to_string(call.routine),
+                                " calls LAPACK, which a GPU's plan or export cannot do"));
+    }
+    for (const int operand : step.operands) call.shapes.push_back(program.steps[operand].shape);
+    call.shapes.push_back(step.shape);
+    return call;
   }
 
   static std::string place_of(const Control& loop) {

@@ -5,6 +5,7 @@
 #include <variant>
 
 #include "codegen/ir/stage/analysis.h"
+#include "codegen/ir/stage/selectors.h"
 #include "quorem/symbolic/simplify.h"
 
 namespace quorem::fusion {
@@ -207,6 +208,13 @@ class DefinitionBuilder {
 
   Expression build(const graph::Sort& /*sort*/, const Step& /*step*/, const Use& use) {
     return pool_.sort(use.variables[0], use.operands[0]->expression);
+  }
+
+  Expression build(const graph::Stack& /*stack*/, const Step& step, const Use& use) {
+    std::vector<Expression> formulas;
+    formulas.reserve(use.operands.size());
+    for (const Use* operand : use.operands) formulas.push_back(value_of(operand, step.dtype));
+    return select_by(pool_, use.variables, formulas);
   }
 
   Expression build(const graph::Decode& decode, const Step& step, const Use& use) {

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "codegen/ir/stage/analysis.h"
+#include "codegen/ir/stage/selectors.h"
 #include "codegen/passes/layout/layouts.h"
 #include "codegen/passes/layout/panels.h"
 #include "codegen/passes/loops.h"
@@ -43,6 +44,9 @@ struct Group {
 std::optional<Index> matching_loop(const Group& group, const std::vector<Index>& aliases) {
   const Definition& producer = group.definitions.back();
   std::vector<Index> candidates = producer.coordinates;
+  for (const Index& selector : selectors_of(producer.value)) {
+    std::ranges::replace(candidates, selector, Index(0));
+  }
   for (size_t member = 0; member + 1 < group.definitions.size(); ++member) {
     for (const Expression load : loads_of(group.definitions[member])) {
       if (load->number != producer.array) continue;

@@ -99,7 +99,7 @@ class Placer {
     const std::vector<Use*>& uses = result_.uses[number];
     if (is_leaf(step) || is<graph::Decode>(step)) return Reason::Inlined;
     if (is<graph::Contiguous>(step)) return Reason::Requested;
-    if (is_assembled(step)) return Reason::Assembled;
+    if (is_assembled(step) || is<graph::Stack>(step)) return Reason::Assembled;
     if (is<graph::Scan>(step) || is<graph::Argsort>(step) || is<graph::Sort>(step))
       return Reason::Ordered;
     const bool adds_code = !is<graph::Move>(step) || moves_by<symbolic::Pad>(step);
@@ -256,8 +256,27 @@ class Placer {
     return root;
   }
 
+  /// All the operands are used at one position, so what they share is computed once.
+  void define_stack(int number, const graph::Stack& stack) {
+    const Step& step = step_at(number);
+    Use next = begin_definition(number, step.shape);
+    Use& root = result_.storage.emplace_back(next);
+    result_.pending_definitions.back().root = &root;
+    result_.pending_definitions.back().has_reduction = true;  // It can take in none.
+    result_.uses[number].push_back(&root);
+    root.expanded = true;
+    for (const int axis : stack.axes) {
+      root.variables.push_back(std::exchange(next.position.coordinates[axis], 0));
+    }
+    next.evaluations /= static_cast<double>(step.operands.size());
+    for (const int operand : step.operands) root.operands.push_back(add_use(operand, next));
+  }
+
   void define(int number, Reason reason) {
     const Step& step = step_at(number);
+    if (const auto* stack = std::get_if<graph::Stack>(&step.primitive)) {
+      return define_stack(number, *stack);
+    }
     if (const auto* update = std::get_if<graph::Update>(&step.primitive)) {
       define_piece(number, step.operands[0], {}, {});
       return define_piece(number, step.operands[1], update->starts, update->steps);

@@ -2,12 +2,15 @@
 
 #include <algorithm>
 #include <span>
+#include <stdexcept>
 #include <utility>
 #include <variant>
 
 #include "codegen/ir/overloaded.h"
 #include "codegen/ir/stage/analysis.h"
 #include "core/io/export/names.h"
+#include "core/ir/message.h"
+#include "core/ir/routines.h"
 #include "core/ir/sizes.h"
 #include "quorem/errors.h"
 
@@ -82,6 +85,11 @@ class RoutineMaker {
                               bind_loop(loop);
                             },
                             [&](command::While& loop) { bind_loop(loop); },
+                            [](const command::Call& call) {
+                              throw std::invalid_argument(message(
+                                  "export: linalg's ", to_string(call.routine), " calls LAPACK, ",
+                                  "which an exported function cannot; pass its result in"));
+                            },
                             [&](command::If& branch) {
                               branch.condition = buffers_[branch.condition];
                               bind_commands(branch.taken);

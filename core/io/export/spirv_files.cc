@@ -204,6 +204,7 @@ class SpirvWriter {
                                                   hazards.add(routine_.kernels[k]) || follows));
                        }
                      },
+                     [](const command::Call&) {},  // No Routine has one.
                      [&](const command::Swap& swap) {
                        add("swap", {{"buffers", Json::array({swap.first, swap.second})}});
                      },

@@ -7,11 +7,15 @@
 #include <cstring>
 #include <functional>
 #include <numeric>
+#include <stdexcept>
 #include <string>
+#include <utility>
 
 #include "codegen/ir/block_layout.h"
 #include "codegen/ir/overloaded.h"
 #include "codegen/ir/reference.h"
+#include "core/ir/complex.h"
+#include "core/ir/lapack/drivers.h"
 #include "core/ir/out_of_range.h"
 #include "core/ir/sizes.h"
 #include "quorem/errors.h"
@@ -106,6 +110,26 @@ float decode_element(const codegen::Layout& layout, const uint64_t* block, int e
   };
   const float scaled = real(layout.scale) * integer(layout.quant);
   return layout.offset ? scaled + real(*layout.offset) : scaled;
+}
+
+backends::BufferPointer to_buffer(const Array& array, DType dtype) {
+  const size_t width = itemsize(dtype);
+  std::vector<std::byte> bytes(array.elements.size() * width);
+  for (size_t k = 0; k < array.elements.size(); ++k) {
+    std::memcpy(&bytes[k * width], &array.elements[k], width);
+  }
+  backends::BufferPointer buffer = backends::cpu_device().allocate(bytes.size());
+  if (!bytes.empty()) buffer->write(bytes);
+  return buffer;
+}
+
+void read_elements(const backends::Buffer& buffer, DType dtype, Array& array) {
+  const size_t width = itemsize(dtype);
+  std::vector<std::byte> bytes(array.elements.size() * width);
+  buffer.read(bytes);
+  for (size_t k = 0; k < array.elements.size(); ++k) {
+    std::memcpy(&array.elements[k], &bytes[k * width], width);
+  }
 }
 
 /// Gives the elements of an Input, to an array that has its shape.
@@ -287,6 +311,29 @@ class StepInterpreter {
     });
   }
 
+  void operator()(const graph::Stack& stack) {
+    result_.for_each([&](Element& point, size_t position) {
+      size_t number = 0;
+      for (const int axis : stack.axes) {
+        number = (number * result_.shape[axis]) + std::exchange(point[axis], 0);
+      }
+      result_.elements[position] = operand(number).at(point);
+    });
+  }
+
+  void operator()(const graph::LibraryCall& call) {
+    std::vector<backends::BufferPointer> buffers;
+    std::vector<lapack::Array> arrays;
+    for (size_t k = 0; k <= step_.operands.size(); ++k) {
+      const Array& array = k < step_.operands.size() ? operand(k) : result_;
+      buffers.push_back(to_buffer(array, step_.dtype));
+      arrays.push_back({buffers.back()->host_data(), array.shape});
+    }
+    lapack::run(call.routine, step_.dtype, std::move(arrays));
+    read_elements(*buffers.back(), step_.dtype, result_);
+  }
+
+  /// The primitives of complex numbers.
   void operator()(const auto& /*other*/) { throw std::logic_error("a step was not lowered"); }
   void operator()(const graph::StopGradient& /*stop*/) { result_ = operand(0); }
   void operator()(const graph::Result& result) { result_ = operand(0).results[result.number]; }
@@ -433,33 +480,18 @@ std::vector<Array> outputs_of(const graph::Program& program, const InputReader& 
   return outputs;
 }
 
-backends::BufferPointer to_buffer(const Array& array, DType dtype) {
-  const size_t width = itemsize(dtype);
-  std::vector<std::byte> bytes(array.elements.size() * width);
-  for (size_t k = 0; k < array.elements.size(); ++k) {
-    std::memcpy(&bytes[k * width], &array.elements[k], width);
-  }
-  backends::BufferPointer buffer = backends::cpu_device().allocate(bytes.size());
-  if (!bytes.empty()) buffer->write(bytes);
-  return buffer;
-}
-
 }  // namespace
 
 std::vector<backends::BufferPointer> run(const graph::Program& program,
                                          std::span<const backends::BufferPointer> inputs,
                                          std::span<const uint64_t> parameters) {
+  const graph::Program real = graph::lowered(program);
   const auto read = [&](int number, DType dtype, Array& array) {
-    const size_t width = itemsize(dtype);
-    std::vector<std::byte> bytes(array.elements.size() * width);
-    inputs[number]->read(bytes);
-    for (size_t k = 0; k < array.elements.size(); ++k) {
-      std::memcpy(&array.elements[k], &bytes[k * width], width);
-    }
+    read_elements(*inputs[number], dtype, array);
   };
   std::vector<backends::BufferPointer> outputs;
-  for (const Array& array : outputs_of(program, read, parameters)) {
-    outputs.push_back(to_buffer(array, program.steps[program.outputs[outputs.size()]].dtype));
+  for (const Array& array : outputs_of(real, read, parameters)) {
+    outputs.push_back(to_buffer(array, real.steps[real.outputs[outputs.size()]].dtype));
   }
   return outputs;
 }

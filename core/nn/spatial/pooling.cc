@@ -28,6 +28,7 @@ namespace {
 
 /// The identity of a maximum, with which windows are padded.
 Scalar lowest(DType dtype) {
+  primitives::require_real({}, dtype);
   if (is_floating(dtype)) return -std::numeric_limits<double>::infinity();
   if (dtype == DType::Bool) return false;
   return codegen::identity(codegen::Operation::Maximum, dtype).to_integer();

@@ -64,7 +64,7 @@ Tensor from_bytes(std::span<const std::byte> bytes, const Shape& shape, DType dt
 Tensor borrow(std::span<const std::byte> bytes, const Shape& shape, DType dtype,
               std::shared_ptr<const void> owner) {
   check_bytes("borrow", bytes, shape, dtype);
-  if (reinterpret_cast<uintptr_t>(bytes.data()) % itemsize(dtype) != 0) {
+  if (reinterpret_cast<uintptr_t>(bytes.data()) % itemsize(real_dtype(dtype)) != 0) {
     throw std::invalid_argument(
         message("borrow: the memory is not aligned for ", dtype, "; copy it with from_bytes"));
   }

@@ -47,7 +47,7 @@ Tensor integer_range(const Size& start, const Size& stop, const Size& step, DTyp
 /// `dtype`. Float32 would lose a step beside a large start, and not every GPU has float64, so
 /// narrow floats count in 62-bit fixed point.
 Tensor line(const Tensor& positions, double start, double step, double bound, DType dtype) {
-  const bool is_narrow = is_floating(dtype) && dtype != DType::Float64;
+  const bool is_narrow = is_inexact(dtype) && real_dtype(dtype) != DType::Float64;
   if (!is_narrow || !(bound > 0x1p-60 && bound < 0x1p127)) {
     return positions.astype(DType::Float64) * step + start;
   }
@@ -90,6 +90,9 @@ Tensor arange(const Scalar& start, const Scalar& stop, const Scalar& step,
   bool has_float = false;
   bool has_dim = false;
   for (const Scalar* scalar : {&start, &stop, &step}) {
+    if (is_complex(ops::default_dtype(*scalar))) {
+      throw DTypeError(ops::heading("arange") + "takes real numbers; linspace takes complex ones");
+    }
     has_float |= ops::is_float(*scalar);
     has_dim |= ops::depends_on_dim(*scalar);
   }
@@ -125,6 +128,15 @@ Tensor linspace(double start, double stop, int64_t count, bool endpoint, DType d
       progression(positions, start, stop, (stop - start) / static_cast<double>(steps), dtype);
   if (endpoint && count > 1) values = where(positions == count - 1, stop, values);
   return (is_integer(dtype) ? floor(values) : values).astype(dtype);
+}
+
+Tensor linspace(std::complex<double> start, std::complex<double> stop, int64_t count, bool endpoint,
+                DType dtype, const Device& device) {
+  const ops::OperationScope scope("linspace");
+  const DType parts = real_dtype(complex_dtype(dtype));
+  return complex(linspace(start.real(), stop.real(), count, endpoint, parts, device),
+                 linspace(start.imag(), stop.imag(), count, endpoint, parts, device))
+      .astype(dtype);
 }
 
 }  // namespace quorem

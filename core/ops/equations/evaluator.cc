@@ -50,8 +50,8 @@ bool is_plain(const Scalar& number) {
 }
 
 bool is_float(const Operand& value) {
-  return value.tensor() != nullptr ? is_floating(value.tensor()->dtype())
-                                   : ops::is_float(*value.scalar());
+  return value.tensor() != nullptr ? is_inexact(value.tensor()->dtype())
+                                   : is_inexact(ops::default_dtype(*value.scalar()));
 }
 
 const Syntax& without_brackets(const Syntax& syntax) {
@@ -188,8 +188,11 @@ class Evaluator {
 
   Tensor tensor(const Operand& operand) const {
     if (operand.tensor() != nullptr) return *operand.tensor();
+    const DType own = ops::default_dtype(*operand.scalar());
     return ops::to_tensor("let", operand,
-                          is_float(operand) ? floats_ : ops::default_dtype(*operand.scalar()),
+                          is_complex(own)    ? complex_dtype(floats_)
+                          : is_floating(own) ? floats_
+                                             : own,
                           device_);
   }
 
@@ -201,7 +204,7 @@ class Evaluator {
     return !is_float(x) && (divides || is_float(other)) ? x.astype(floats_) : x;
   }
 
-  Tensor zero(DType dtype) const { return primitives::constant({.dtype = dtype}, device_); }
+  Tensor zero(DType dtype) const { return ops::to_tensor("let", 0, dtype, device_); }
 
   Tensor mask(const Predicate& guard) const {
     const Tensor truth = truth_of(guard, open_, device_);

@@ -55,7 +55,7 @@ Tensor ops::scatter_sum(const Tensor& base, const Tensor& indices, const Tensor&
   const Size& count = indices.shape(axis);
   const Size& size = base.shape(axis);
   if (!count.is_constant() || !size.is_constant()) return whole;
-  const int64_t shortest = is_floating(dtype) ? kShortestBatch : kShortestIntegerBatch;
+  const int64_t shortest = is_inexact(dtype) ? kShortestBatch : kShortestIntegerBatch;
   const int64_t batches =
       count.offset() / kValuesForEachZero / std::max(size.offset(), shortest / kValuesForEachZero);
   return batches < 2 ? whole : add_in_batches(base, indices, values, how, batches);

@@ -36,6 +36,7 @@ constexpr int64_t kLongestRankedLine = 8;
 
 /// Radix sort keys: unsigned integers that order as `x` does, with NaN last and both zeros equal.
 Tensor sort_keys(const Tensor& x) {
+  primitives::require_real("searchsorted", x);
   const DType dtype = codegen::unsigned_integer(itemsize(x.dtype()));
   if (x.dtype() == DType::Bool || x.dtype() == dtype) return x.astype(dtype);
   const auto constant = [&](uint64_t bits) {
@@ -54,6 +55,17 @@ Tensor sort_keys(const Tensor& x) {
 
 /// `axis` is resolved.
 Tensor order_of(const Tensor& x, int axis, bool descending) {
+  if (is_complex(x.dtype())) {
+    // NumPy's order: by real parts and then by imaginary ones, with those that have a NaN last.
+    const Tensor nans = (2 * isnan(real(x)).astype(DType::UInt8)) + isnan(imag(x));
+    Tensor order = order_of(imag(x), axis, descending);
+    for (const Tensor& keys : {real(x), nans}) {
+      const Tensor next =
+          order_of(primitives::gather(keys.unnamed(), order, axis, false), axis, descending);
+      order = primitives::gather(order, next, axis, false);
+    }
+    return order;
+  }
   const Tensor keys = sort_keys(x);
   return primitives::argsort(descending ? ~keys : keys, axis);
 }
@@ -119,7 +131,8 @@ Tensor argsort(const Tensor& x, int axis, bool descending) {
 
 Tensor sort(const Tensor& x, int axis, bool descending) {
   axis = ops::resolve_axis("sort", axis, x.shape());
-  if (x.dtype() == DType::Bool || graph::provably_at_most(x.shape(axis), kLongestRankedLine)) {
+  if (!codegen::is_integer_or_float(x.dtype()) ||
+      graph::provably_at_most(x.shape(axis), kLongestRankedLine)) {
     return primitives::gather(x, order_of(x, axis, descending), axis, false);
   }
   // The first flip keeps ties in their order.
@@ -129,6 +142,7 @@ Tensor sort(const Tensor& x, int axis, bool descending) {
 }
 
 TopK topk(const Tensor& x, const Size& k, int axis, bool largest) {
+  primitives::require_real("topk", x);
   axis = ops::resolve_axis("topk", axis, x.shape());
   if (!graph::provably_at_most(0, k) || !graph::provably_at_most(k, x.shape(axis))) {
     throw ShapeError(message(ops::heading("topk"), "k is ", k,
@@ -178,6 +192,21 @@ Tensor isin(const Operand& x1, const Operand& x2, bool invert) {
   if (graph::provably_at_most(count, kFewCandidates)) {
     const Tensor found = any(expand_dims(x, -1) == candidates, -1);
     return invert ? ~found : found;
+  }
+  if (is_complex(x.dtype())) {
+    // Sorted with the candidates first, an element is in a run of equals that starts with one.
+    const Tensor all = concat({candidates, ravel(x.unnamed())});
+    const Tensor order = argsort(all);
+    const Tensor rising = ops::take_along(all, order, 0, false);
+    const Tensor places = primitives::iota(0, all.shape(0), x.device());
+    const Tensor is_first = rising != ops::take_along(rising, maximum(places - 1, 0), 0, false);
+    const Tensor starts =
+        primitives::scan(codegen::Operation::Maximum, where(is_first, places, 0), 0);
+    const Tensor found = primitives::scatter(
+        zeros_like(all, DType::Bool), order,
+        ops::take_along(order, starts, 0, false) < Scalar(count), {.checked = false});
+    const Tensor own = primitives::narrow(found, 0, count, all.shape(0)).reshape(x.shape());
+    return Tensor((invert ? ~own : own).node(), x.roles());
   }
   const Tensor rising = sort(candidates);
   const Tensor place = searchsorted(rising, x);
@@ -232,7 +261,7 @@ Tensor bincount(const Tensor& x, const std::optional<Tensor>& weights, int64_t m
   }
   ops::check_shape("bincount", {std::max(highest, minlength)});
   const Tensor terms = weights ? weights->unnamed() : ones_like(bins.unnamed());
-  const DType dtype = is_floating(terms.dtype()) ? terms.dtype() : DType::Int64;
+  const DType dtype = is_inexact(terms.dtype()) ? terms.dtype() : DType::Int64;
   ops::common_device("bincount", std::vector{x, terms});
   return ops::scatter_sum(
       zeros({std::max(x.size() == 0 ? 0 : highest + 1, minlength)}, dtype, x.device()),

@@ -78,7 +78,7 @@ Tensor vecdot(const Tensor& x1, const Tensor& x2, int axis) {
   const auto labelled = [others](const Tensor& x, int summed) {
     return ops::Labelled{moveaxis(x, {summed}, {-1}), counting(others + 1 - x.ndim(), x.ndim())};
   };
-  return ops::sum_of_products("vecdot", {labelled(x1, axis1), labelled(x2, axis2)},
+  return ops::sum_of_products("vecdot", {labelled(conj(x1), axis1), labelled(x2, axis2)},
                               counting(0, others));
 }
 

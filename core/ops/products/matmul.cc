@@ -21,7 +21,10 @@ Tensor matmul(const Tensor& x1, const Tensor& x2) {
   }
   ops::common_device("matmul", std::vector{x1, x2});
   const DType dtype = ops::promote("matmul", x1.dtype(), x2.dtype());
-  const auto widen = [&](const Tensor& x) { return x.astype(ops::accumulator(dtype)); };
+  // A real factor stays real beside a complex one, which halves the products.
+  const auto widen = [&](const Tensor& x) {
+    return x.astype(is_complex(x.dtype()) ? dtype : ops::accumulator(real_dtype(dtype)));
+  };
   const Tensor left = widen(x1.ndim() == 1 ? expand_dims(x1, 0) : x1);
   const Tensor right = widen(x2.ndim() == 1 ? expand_dims(x2, 1) : x2);
   if (!graph::provably_equal(left.shape(-1), right.shape(-2))) {

@@ -5,6 +5,7 @@
 
 #include "core/ir/message.h"
 #include "core/ir/sizes.h"
+#include "core/ops/reductions/complex_products.h"
 #include "core/ops/reductions/deviation.h"
 #include "core/ops/roles/pattern.h"
 #include "core/tensor/checks.h"
@@ -22,7 +23,9 @@ namespace {
 using codegen::Operation;
 
 Tensor reduce(Operation operation, const Tensor& x, const std::vector<int>& axes, bool keepdims) {
-  const Tensor result = primitives::reduce(operation, x, axes);
+  const Tensor result = operation == Operation::Multiply && is_complex(x.dtype())
+                            ? ops::complex_product(x, axes)
+                            : primitives::reduce(operation, x, axes);
   return keepdims ? result : squeeze(result, axes);
 }
 
@@ -44,12 +47,13 @@ Tensor over_roles(std::string_view name,
 }
 
 DType widened(DType dtype) {
-  if (is_floating(dtype)) return dtype;
+  if (is_inexact(dtype)) return dtype;
   return is_unsigned_integer(dtype) ? DType::UInt64 : DType::Int64;
 }
 
 Tensor extreme(std::string_view name, Operation operation, const Tensor& x, const Axes& axes,
                bool keepdims) {
+  primitives::require_real(name, x);
   const std::vector<int> resolved = ops::resolve_axes(name, axes, x.shape());
   for (const int axis : resolved) {
     if (!graph::provably_at_most(1, x.shape(axis))) {
@@ -88,9 +92,9 @@ Tensor average(const Tensor& x, const std::vector<int>& axes, bool keepdims,
   const Tensor total = reduce(Operation::Add, x, axes, keepdims);
   if (count.is_constant()) {
     const double divisor = std::max(static_cast<double>(count.offset()) - correction, 0.0);
-    return total / primitives::constant_like(total, divisor);
+    return total / primitives::constant_like(real(total), divisor);
   }
-  const Tensor elements = ops::to_tensor("mean", count, x.dtype(), x.device());
+  const Tensor elements = ops::to_tensor("mean", count, real_dtype(x.dtype()), x.device());
   return total / (correction == 0 ? elements : maximum(elements - correction, 0));
 }
 
@@ -103,7 +107,8 @@ Tensor variance(std::string_view name, const Tensor& x, const Axes& axes, bool k
                 double correction) {
   const std::vector<int> resolved = ops::resolve_axes(name, axes, x.shape());
   const Tensor wide = to_accumulator(x);
-  return average(square(wide - ops::center(wide, resolved)), resolved, keepdims, correction);
+  const Tensor deviations = wide - ops::center(wide, resolved);
+  return average(real(deviations * conj(deviations)), resolved, keepdims, correction);
 }
 
 }  // namespace
@@ -223,12 +228,13 @@ Tensor mean(const Tensor& x, const Axes& axes, bool keepdims) {
 }
 Tensor var(const Tensor& x, const Axes& axes, bool keepdims, double correction) {
   if (axes.roles()) return over_roles("var", var, x, axes, keepdims, correction);
-  return variance("var", x, axes, keepdims, correction).astype(ops::floating(x.dtype()));
+  return variance("var", x, axes, keepdims, correction)
+      .astype(real_dtype(ops::floating(x.dtype())));
 }
 Tensor stddev(const Tensor& x, const Axes& axes, bool keepdims, double correction) {
   if (axes.roles()) return over_roles("std", stddev, x, axes, keepdims, correction);
   return ops::deviation(variance("std", x, axes, keepdims, correction))
-      .astype(ops::floating(x.dtype()));
+      .astype(real_dtype(ops::floating(x.dtype())));
 }
 
 }  // namespace quorem

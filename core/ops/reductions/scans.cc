@@ -1,6 +1,7 @@
 #include "quorem/scans.h"
 
 #include "core/ir/message.h"
+#include "core/ops/reductions/complex_products.h"
 #include "core/tensor/checks.h"
 #include "core/tensor/operation_scope.h"
 #include "core/tensor/primitives.h"
@@ -24,6 +25,7 @@ int scanned_axis(std::string_view name, const Tensor& x, std::optional<int> axis
 
 Tensor running_extremes(std::string_view name, Operation operation, const Tensor& x,
                         std::optional<int> axis) {
+  primitives::require_real(name, x);
   const int along = scanned_axis(name, x, axis);
   const DType wide = x.dtype() == DType::Bool ? DType::UInt8 : ops::accumulator(x.dtype());
   return primitives::scan(operation, atleast_1d(x).astype(wide), along).astype(x.dtype());
@@ -35,7 +37,10 @@ Tensor running_totals(std::string_view name, Operation operation, const Tensor& 
   if (x.ndim() == 0) return running_totals(name, operation, ravel(x), 0, dtype, include_initial);
   const DType result = sum(x, along, true, dtype).dtype();
   const DType wide = result == DType::Bool ? DType::Int64 : ops::accumulator(result);
-  Tensor totals = primitives::scan(operation, x.astype(result).astype(wide), along).astype(result);
+  const Tensor terms = x.astype(result).astype(wide);
+  Tensor totals = operation == Operation::Multiply && is_complex(wide)
+                      ? ops::complex_running_product(terms, along)
+                      : primitives::scan(operation, terms, along).astype(result);
   if (!include_initial) return totals;
   SizePairs widths(x.ndim(), {0, 0});
   widths[along].first = 1;

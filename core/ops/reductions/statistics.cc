@@ -38,7 +38,8 @@ Tensor extreme_number(const Reduction& reduction, Operation operation) {
 
 /// How many elements are not NaN.
 Tensor number_count(const Reduction& reduction) {
-  return reduction.total(~isnan(reduction.elements())).astype(reduction.floats().dtype());
+  return reduction.total(~isnan(reduction.elements()))
+      .astype(real_dtype(reduction.floats().dtype()));
 }
 
 /// Of the `values` at the elements that are not NaN.
@@ -117,11 +118,13 @@ Tensor nanmean(const Tensor& x, const Axes& axes, bool keepdims) {
 }
 
 Tensor nanvar(const Tensor& x, const Axes& axes, bool keepdims, double correction) {
+  primitives::require_real("nanvar", x);
   const Reduction reduction("nanvar", x, axes, keepdims);
   return reduction.finish_float(variance_of_numbers(reduction, correction));
 }
 
 Tensor nanstd(const Tensor& x, const Axes& axes, bool keepdims, double correction) {
+  primitives::require_real("nanstd", x);
   const Reduction reduction("nanstd", x, axes, keepdims);
   return reduction.finish_float(ops::deviation(variance_of_numbers(reduction, correction)));
 }
@@ -139,7 +142,7 @@ Tensor logsumexp(const Tensor& x, const Axes& axes, bool keepdims) {
 }
 
 Tensor vector_norm(const Tensor& x, const Axes& axes, bool keepdims, double order) {
-  const Reduction reduction("vector_norm", x, axes, keepdims);
+  const Reduction reduction("vector_norm", is_complex(x.dtype()) ? abs(x) : x, axes, keepdims);
   const Tensor sizes = abs(reduction.floats());
   if (order == 0) return reduction.finish_float(reduction.total(sizes != 0));
   if (order == HUGE_VAL) {

@@ -104,14 +104,14 @@ void expect_end(Scanner& scanner) {
 
 bool admits(std::string_view name, DType dtype) {
   return name == to_string(dtype) || (name == "float" && is_floating(dtype)) ||
-         (name == "int" && is_integer(dtype));
+         (name == "complex" && is_complex(dtype)) || (name == "int" && is_integer(dtype));
 }
 
 Pattern::Word read_dtype(const Text& text, Scanner& scanner) {
   if (!scanner.take(":")) return {};
   Pattern::Word word{.position = scanner.here()};
   word.name = scanner.name();
-  for (const DType dtype : codegen::kDTypes) {
+  for (const DType dtype : codegen::kTensorDTypes) {
     if (admits(word.name, dtype)) return word;
   }
   text.fail(word.position, "expected a dtype such as float32, or the kind 'float' or 'int'");

@@ -6,6 +6,7 @@
 
 #include "codegen/ir/overloaded.h"
 #include "core/ir/message.h"
+#include "core/ir/routines.h"
 #include "core/tensor/operation_scope.h"
 #include "core/tensor/roles/origin.h"
 
@@ -290,6 +291,18 @@ Factors substituted(Factors factors, const symbolic::Substitution& values) {
   return factors;
 }
 
+/// The axes before the matrices must agree. Those of a factor are neither rows nor columns.
+std::vector<Axis> batched(std::string_view operation, std::span<const Tensor> operands,
+                          const Shape& shape) {
+  std::vector<Axis> axes = axes_of(operands.front());
+  for (const Tensor& operand : operands.subspan(1)) {
+    const std::vector<Axis> own = axes_of(operand);
+    for (size_t k = 0; k + 2 < axes.size(); ++k) merge(operation, k, axes[k], own[k]);
+  }
+  for (const int back : {1, 2}) axes.end()[-back] = unknown_axis(shape.end()[-back]);
+  return axes;
+}
+
 RolesPointer reordered(const Tensor& x, int axis) {
   std::vector<Axis> axes = x.roles()->axes;
   axes[axis] = strided(axes[axis], x.shape(axis));
@@ -305,6 +318,10 @@ RolesPointer propagate(const graph::Primitive& primitive, std::span<const Tensor
       Overloaded{
           [&](const graph::Move& move) { return make_roles(moved(move.movement, first, shape)); },
           [&](const graph::Elementwise& map) { return aligned(map.operation, operands); },
+          [&](const graph::Complex&) { return aligned(codegen::Operation::Add, operands); },
+          [&](const graph::LibraryCall& call) {
+            return make_roles(batched(to_string(call.routine), operands, shape));
+          },
           [&](const graph::Reduce& reduce) {
             std::vector<Axis> axes = first.roles()->axes;
             for (const int axis : reduce.axes) axes[axis] = unknown_axis(1);

@@ -91,6 +91,7 @@ std::optional<Tensor> scaled(Operation operation, const Application& at, const T
     case Operation::Tanh:
       return g * ((1 - y) * (1 + y));
     case Operation::Asinh:
+      if (is_complex(x.dtype())) return g / sqrt(1 + x * x);
       return g / elementwise(Operation::Hypot, {x, number(1)});
     case Operation::Acosh:
       return g / (sqrt(x - 1) * sqrt(x + 1));
@@ -164,7 +165,7 @@ std::optional<Cotangent> through_elementwise(Operation operation, const Applicat
   if (operation == Operation::Multiply && cotangent.is_term && broadcast_from(at.operand()) &&
       broadcast_from(at.operands[1 - at.wanted])) {
     return Cotangent{.value = cotangent.value,
-                     .factor = at.operands[1 - at.wanted],
+                     .factor = conj(at.operands[1 - at.wanted]),
                      .mask = cotangent.mask,
                      .has_structural_zeros = cotangent.has_structural_zeros};
   }
@@ -190,7 +191,7 @@ std::optional<Cotangent> through_elementwise(Operation operation, const Applicat
       g = -g;
       return result;
     case Operation::Cast:
-      g = g.astype(at.operand().dtype());
+      g = (is_complex(at.operand().dtype()) ? g : real(g)).astype(at.operand().dtype());
       return result;
     case Operation::Absolute:
       g = where(at.operand() < 0, -g, only_where(at.operand() != 0, g));
@@ -203,8 +204,10 @@ std::optional<Cotangent> through_elementwise(Operation operation, const Applicat
     default:
       break;
   }
-  const std::optional<Tensor> product = scaled(operation, at, g);
+  // A complex cotangent is dL/dx + i*dL/dy, so it meets the conjugate of a derivative.
+  std::optional<Tensor> product = scaled(operation, at, conj(g));
   if (!product) return std::nullopt;
+  product = conj(*product);
   const bool is_linear =
       operation == Operation::Multiply || (operation == Operation::Divide && at.wanted == 0);
   const bool is_finite = is_linear && is_ordinary_number(at.operands[1 - at.wanted]);

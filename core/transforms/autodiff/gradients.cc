@@ -39,7 +39,9 @@ std::vector<Tensor> fitted(std::string_view operation, std::string_view noun,
                                ", so its cotangent must too, not ", cotangents[k].shape()));
     }
     ops::common_device(operation, std::vector{values[k], cotangents[k]});
-    checked.push_back(cotangents[k].unnamed().astype(values[k].dtype()));
+    const Tensor given = cotangents[k].unnamed();
+    checked.push_back(
+        (is_complex(values[k].dtype()) ? given : real(given)).astype(values[k].dtype()));
   }
   return checked;
 }
@@ -222,7 +224,7 @@ class BackwardPass {
 Vjp differentiate(std::string_view operation, const TensorFunction& function,
                   const std::vector<Tensor>& arguments) {
   for (const Tensor& argument : arguments) {
-    if (is_floating(argument.dtype())) continue;
+    if (is_inexact(argument.dtype())) continue;
     throw DTypeError(message(operation, ": cannot differentiate by a tensor of ", argument.dtype(),
                              "; cast it to a float dtype, or pass it as another argument"));
   }
@@ -296,7 +298,9 @@ std::pair<Tensor, std::vector<Tensor>> detail::value_and_grad(
                              value.shape(), "; sum it, or use vjp"));
   }
   if (!is_floating(value.dtype())) {
-    throw DTypeError(message("grad: the function must return a float, not ", value.dtype()));
+    throw DTypeError(
+        message("grad: the function must return a float, not ", value.dtype(),
+                is_complex(value.dtype()) ? "; return its real or abs, or use vjp" : ""));
   }
   return {value, found.pullback({primitives::constant_like(value, 1)})};
 }

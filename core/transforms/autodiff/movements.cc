@@ -19,13 +19,10 @@
 namespace quorem::gradients {
 namespace {
 
-using codegen::Literal;
 using symbolic::Index;
 using symbolic::Predicate;
 
-Tensor zero_of(const Tensor& x) {
-  return primitives::constant(Literal::from_integer(x.dtype(), 0), x.device());
-}
+Tensor zero_of(const Tensor& x) { return zeros({}, x.dtype(), x.device()); }
 
 /// Applies one movement to both the value and the factor.
 template <class Change>

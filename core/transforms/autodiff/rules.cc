@@ -192,6 +192,29 @@ class Rules {
     return whole(cotangent_.total());
   }
 
+  Result operator()(const graph::Complex& /*complex*/) const {
+    return whole(primitives::part(cotangent_.total(), at_.wanted == 1));
+  }
+
+  Result operator()(const graph::Part& part) const {
+    const Tensor g = cotangent_.total();
+    const Tensor zero = zeros_like(g);
+    return whole(part.is_imaginary ? primitives::complex(zero, g) : primitives::complex(g, zero));
+  }
+
+  /// The adjoint of the transform is its inverse, unscaled.
+  Result operator()(graph::Fourier fourier) const {
+    if (at_.wanted != 0) return std::nullopt;
+    fourier.inverse = !fourier.inverse;
+    const Tensor g = cotangent_.total();
+    return whole(primitives::make(fourier, g.dtype(), g.shape(), {g, at_.operands[1]}));
+  }
+
+  Result operator()(const graph::LibraryCall& call) const {
+    const std::optional<Tensor> found = through_routine(call.routine, at_, cotangent_.total());
+    return found ? Result(whole(*found)) : std::nullopt;
+  }
+
   /// The other primitives have no float operand, so no cotangent should reach them.
   template <class Primitive>
   Result operator()(const Primitive& primitive) const {

@@ -30,6 +30,9 @@ std::optional<Cotangent> through_elementwise(codegen::Operation operation, const
 Cotangent through_movement(const symbolic::Movement& movement, const Application& at,
                            const Cotangent& cotangent);
 
+std::optional<Tensor> through_routine(graph::Routine routine, const Application& at,
+                                      const Tensor& cotangent);
+
 /// Whether a product that reaches the result of `movement` is best summed only after it. That makes
 /// the gradient of a convolution one contraction over flipped windows.
 bool keeps_products(const symbolic::Movement& movement, bool operand_shows_windows);

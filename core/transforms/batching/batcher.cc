@@ -37,8 +37,9 @@ bool is_alias(const graph::Node& node, const graph::Node& operand) {
 /// The cotangent of an operand, from that of each example.
 Tensor cotangent_for(const Value& operand, const Value& cotangent, const Size& size) {
   const Tensor& x = operand.tensor;
-  if (!is_floating(x.dtype())) return zeros_like(x);
-  Tensor each = with_batch(cotangent, size).astype(x.dtype());
+  if (!is_inexact(x.dtype())) return zeros_like(x);
+  Tensor each = with_batch(cotangent, size);
+  each = (is_complex(x.dtype()) ? each : real(each)).astype(x.dtype());
   if (operand.is_batched) return each;
   return primitives::reshape(gradients::sum_along(each, {0}),
                              Shape(each.shape().begin() + 1, each.shape().end()));

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "codegen/ir/overloaded.h"
+#include "core/ops/linalg/calls.h"
 #include "core/runtime/graph/node.h"
 #include "core/tensor/checks.h"
 #include "core/tensor/primitives.h"
@@ -74,7 +75,11 @@ graph::Primitive batched_primitive(graph::Primitive primitive, const Shape& shap
                  [](graph::Update& update) {
                    update = {prepended(update.starts, 0), prepended(update.steps, 1)};
                  },
+                 [](graph::Fourier& fourier) { ++fourier.axis; },
                  [](graph::Elementwise&) {},
+                 [](graph::Complex&) {},
+                 [](graph::Part&) {},
+                 [](graph::LibraryCall&) {},
                  [](graph::Contiguous&) {},
                  [](graph::Decode&) {},
                  [](auto& other) {
@@ -146,6 +151,16 @@ Tensor apply(const graph::Primitive& primitive, DType dtype, const Shape& shape,
   const graph::Primitive rule = batched_primitive(primitive, batched);
   if (std::holds_alternative<graph::Move>(primitive) && operands.size() > 1) {
     return padded(rule, batched, with_batch(operands[0], size), operands[1]);
+  }
+  if (std::holds_alternative<graph::Fourier>(primitive)) {
+    return primitives::make(rule, dtype, batched, {operands[0].tensor, operands[1].tensor});
+  }
+  const auto* call = std::get_if<graph::LibraryCall>(&primitive);
+  if (call != nullptr && !operands[0].is_batched &&
+      !(operands.size() > 2 && operands[2].is_batched)) {
+    std::vector<Tensor> shared;
+    for (const Value& operand : operands) shared.push_back(operand.tensor);
+    return ops::call_on_shared_matrix(call->routine, std::move(shared));
   }
   std::vector<Tensor> tensors;
   tensors.reserve(operands.size());

@@ -55,8 +55,19 @@ std::vector<int64_t> unravel(int64_t position, std::vector<int64_t> shape) {
   return shape;
 }
 
+/// Whether any element of the result may come from any of the operands'.
+bool mixes_elements(const graph::Primitive& primitive) {
+  return std::holds_alternative<graph::Fourier>(primitive) ||
+         std::holds_alternative<graph::LibraryCall>(primitive);
+}
+
 /// Nothing for a step that only moves elements.
 std::optional<Operation> arithmetic_of(const graph::Primitive& primitive) {
+  if (mixes_elements(primitive)) return Operation::Add;
+  if (std::holds_alternative<graph::Complex>(primitive) ||
+      std::holds_alternative<graph::Part>(primitive)) {
+    return Operation::Bitcast;
+  }
   if (const auto* each = std::get_if<graph::Elementwise>(&primitive)) {
     return each->operation != Operation::Where ? std::optional(each->operation) : std::nullopt;
   }
@@ -80,8 +91,11 @@ Tensor reaches(const Computation& computation, std::vector<Tensor> flags) {
     return primitives::scatter(flags[0].astype(DType::Int32), computation.operands[1].tensor,
                                flags[2].astype(DType::Int32), *scatter) > 0;
   }
+  if (mixes_elements(primitive)) {
+    for (Tensor& flag : flags) flag = extreme(Operation::Maximum, flag);
+  }
   for (size_t k = 1; k < flags.size(); ++k) flags[0] = flags[0] | flags[k];
-  return flags[0];
+  return primitives::broadcast(flags[0], computation.step->shape);
 }
 
 /// The blame that an arithmetic step's operands pass on. A scan or a scatter passes on the earliest
@@ -91,7 +105,7 @@ Tensor inherited_blame(const Computation& computation, std::vector<Tensor> blame
   if (const auto* reduce = std::get_if<graph::Reduce>(&primitive)) {
     return primitives::reduce(Operation::Maximum, blames[0], reduce->axes);
   }
-  const bool is_elementwise = std::holds_alternative<graph::Elementwise>(primitive);
+  const bool is_elementwise = is_pointwise(primitive);
   Tensor earliest = integer(0, blames[0].device());
   for (Tensor& blame : blames) {
     earliest = maximum(earliest, is_elementwise ? blame : extreme(Operation::Maximum, blame));
@@ -114,9 +128,15 @@ bool is_same_call(const graph::Origin* one, const graph::Origin* other) {
 
 }  // namespace
 
+bool is_pointwise(const graph::Primitive& primitive) {
+  return std::holds_alternative<graph::Elementwise>(primitive) ||
+         std::holds_alternative<graph::Complex>(primitive) ||
+         std::holds_alternative<graph::Part>(primitive);
+}
+
 bool can_make_non_finite(const graph::Step& step) {
   const std::optional<Operation> operation = arithmetic_of(step.primitive);
-  return is_floating(step.dtype) && operation && operation != Operation::Maximum &&
+  return is_inexact(step.dtype) && operation && operation != Operation::Maximum &&
          operation != Operation::Minimum && operation != Operation::Bitcast;
 }
 
@@ -148,10 +168,10 @@ std::optional<Tensor> Blamer::derive(const Value& value, Memo& memo) {
   for (const Value& operand : computation.operands) {
     const Tensor& x = operand.tensor;
     const std::optional<Tensor> blame = derive(operand, memo);
-    const bool selects = !operation && !is_floating(x.dtype());
+    const bool selects = !operation && !is_inexact(x.dtype());
     blames.push_back(selects ? x : blame.value_or(zeros_like(x, DType::Int64)));
-    nans.push_back(is_floating(x.dtype()) ? isnan(x) : zeros_like(x, DType::Bool));
-    non_finite.push_back(is_floating(x.dtype()) ? logical_not(isfinite(x)) : nans.back());
+    nans.push_back(is_inexact(x.dtype()) ? isnan(x) : zeros_like(x, DType::Bool));
+    non_finite.push_back(is_inexact(x.dtype()) ? logical_not(isfinite(x)) : nans.back());
   }
   if (!operation) {
     return memo[&computation] = primitives::make(step.primitive, DType::Int64, step.shape, blames);
@@ -189,7 +209,10 @@ std::string Blamer::describe(const Suspect& suspect, const std::vector<int64_t>&
     return x;
   };
   const auto text_of = [&](const Tensor& x) {
-    return number_text(evaluation::scalar_of(x, sizes_));
+    std::string text = number_text(evaluation::scalar_of(real(x), sizes_));
+    if (!is_complex(x.dtype())) return text;
+    const std::string second = number_text(evaluation::scalar_of(imag(x), sizes_));
+    return message(text, second.starts_with('-') ? "" : "+", second, "j");
   };
   const Operation operation = arithmetic_of(step.primitive).value_or(Operation::Add);
   const std::string outcome = message(" is ", text_of(along(suspect.result, {})));
@@ -202,6 +225,9 @@ std::string Blamer::describe(const Suspect& suspect, const std::vector<int64_t>&
         operation == Operation::Cast ? to_string(step.dtype) : to_string(operation);
     return message(name, "(", operands, ")", outcome);
   }
+  if (mixes_elements(step.primitive))
+    return message("an element of ", to_string(step.primitive), outcome);
+  if (is_complex(step.dtype)) return "a sum of complex numbers" + outcome;
   const auto* reduce = std::get_if<graph::Reduce>(&step.primitive);
   const auto* scan = std::get_if<graph::Scan>(&step.primitive);
   Tensor terms = suspect.computation.operands.back().tensor;

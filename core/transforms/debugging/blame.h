@@ -51,6 +51,8 @@ struct Computation {
 
 /// Whether a step can give a NaN or an infinity that none of its operands has.
 bool can_make_non_finite(const graph::Step& step);
+/// Whether each element of the result comes from that same element of each operand.
+bool is_pointwise(const graph::Primitive& primitive);
 
 class Blamer {
  public:

@@ -34,8 +34,7 @@ constexpr int64_t kMostStoredBroadcast = int64_t{1} << 22;
 /// Whether a step is cheap to compute again for each of its users.
 bool is_cheap(const graph::Step& step) {
   return step.operands.empty() || std::holds_alternative<graph::Move>(step.primitive) ||
-         std::holds_alternative<graph::Elementwise>(step.primitive) ||
-         std::holds_alternative<graph::Decode>(step.primitive);
+         is_pointwise(step.primitive) || std::holds_alternative<graph::Decode>(step.primitive);
 }
 
 /// The rows that a scan stacks, gathered on the host.
@@ -139,9 +138,9 @@ class NanChecker {
                        count_of(value) > count_of(operands.front());
     value.is_broadcast = grows || std::holds_alternative<graph::Decode>(step.primitive) ||
                          (is_cheap(step) && std::ranges::all_of(operands, &Value::is_broadcast));
-    if (is_floating(step.dtype)) {
+    if (is_inexact(step.dtype)) {
       const auto* constant = std::get_if<graph::Constant>(&step.primitive);
-      const codegen::Literal number{step.dtype,
+      const codegen::Literal number{real_dtype(step.dtype),
                                     constant != nullptr ? constant->literal.bits : bits};
       value.follows_non_finite = !std::isfinite(number.to_double()) ||
                                  std::ranges::any_of(operands, &Value::follows_non_finite);
@@ -162,7 +161,7 @@ class NanChecker {
   }
 
   bool has_non_finite(const Tensor& x) const {
-    return is_floating(x.dtype()) && evaluation::count_of(x.shape(), sizes_) > 0 &&
+    return is_inexact(x.dtype()) && evaluation::count_of(x.shape(), sizes_) > 0 &&
            evaluation::scalar_of(all(isfinite(x)), sizes_).bits == 0;
   }
 

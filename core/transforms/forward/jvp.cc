@@ -26,7 +26,7 @@ struct Recorded {
   Recorded(std::string_view operation, const TensorFunction& function,
            const std::vector<Tensor>& arguments) {
     for (const Tensor& argument : arguments) {
-      if (is_floating(argument.dtype())) continue;
+      if (is_inexact(argument.dtype())) continue;
       throw DTypeError(message(operation, ": cannot differentiate by a tensor of ",
                                argument.dtype(),
                                "; cast it to a float dtype, or pass it as another argument"));
@@ -61,6 +61,12 @@ std::vector<Tensor> with_shared_loops(const std::vector<Tensor>& tensors,
 /// result, or else last.
 std::vector<Tensor> over_basis(const Tensor& like, bool is_first,
                                const std::function<std::vector<Tensor>(const Tensor&)>& map) {
+  if (is_complex(like.dtype())) {
+    throw DTypeError(
+        message("jacobian: ",
+                is_first ? "reverse mode needs real results" : "forward mode needs real arguments",
+                ", not ", like.dtype(), "; give their real and imag apart"));
+  }
   const Size count = symbolic::element_count(like.shape());
   ops::check_shape("jacobian", {count, count});
   const Tensor identity = primitives::coordinate({count, count}, 0, like.device()) ==
@@ -136,7 +142,7 @@ std::vector<Tensor> detail::jacrev(const TensorFunction& function,
   const forward::Recorded call("jacrev", function, arguments);
   std::vector<Tensor> blocks;
   for (size_t k = 0; k < call.results.size(); ++k) {
-    if (!is_floating(call.results[k].dtype())) {
+    if (!is_inexact(call.results[k].dtype())) {
       throw DTypeError(message("jacrev: the function must return floats, not ",
                                call.results[k].dtype(), "; return the rest as aux"));
     }

@@ -41,7 +41,7 @@ Tangent through_linear(const graph::Primitive& primitive, const Tape::Entry& ent
                        std::span<const Tangent> tangents) {
   std::vector<Tensor> operands = entry.operands;
   for (size_t k = 0; k < operands.size(); ++k) {
-    if (!is_floating(operands[k].dtype())) continue;
+    if (!is_inexact(operands[k].dtype())) continue;
     const std::optional<Tensor> tangent = tangents[k].total();
     operands[k] = tangent ? *tangent : primitives::constant_like(operands[k], 0);
   }
@@ -66,7 +66,8 @@ Tangent summed(const Tangent& tangent) {
   return total ? Tangent{{*total}} : Tangent();
 }
 
-/// The Jacobian is diagonal, and so its own transpose: the VJP rule scales a tangent too.
+/// The Jacobian is diagonal, and so its own transpose: the VJP rule scales a tangent too, by the
+/// conjugate.
 Tangent through_elementwise(const graph::Elementwise& elementwise, const Tape::Entry& entry,
                             std::span<const Tangent> tangents) {
   const Operation operation = elementwise.operation;
@@ -81,8 +82,10 @@ Tangent through_elementwise(const graph::Elementwise& elementwise, const Tape::E
   Tangent result;
   for (int k = 0; k < std::ssize(tangents); ++k) {
     const std::optional<Tensor> tangent = tangents[k].total();
-    const auto term = tangent ? pulled_back(elementwise, entry, k, *tangent) : std::nullopt;
-    if (term) result.terms.push_back(has_finite_slope ? *term : still_where_zero(*tangent, *term));
+    const auto found = tangent ? pulled_back(elementwise, entry, k, conj(*tangent)) : std::nullopt;
+    if (!found) continue;
+    const Tensor term = conj(*found);
+    result.terms.push_back(has_finite_slope ? term : still_where_zero(*tangent, term));
   }
   const bool may_contract =
       operation == Operation::Multiply && std::ranges::any_of(entry.operands, [](const Tensor& x) {
@@ -124,14 +127,27 @@ Tangent through_primitive(const graph::Primitive& primitive, const Tape::Entry& 
     const Tensor order = argsort(entry.operands[0], sort->axis);
     return {{primitives::gather(*operands[0].total(), order, sort->axis, false)}};
   }
+  if (std::holds_alternative<graph::Fourier>(primitive)) {
+    const Tensor x = *operands[0].total();
+    return {{primitives::make(primitive, x.dtype(), x.shape(), {x, entry.operands[1]})}};
+  }
   const auto* scan = std::get_if<graph::Scan>(&primitive);
-  if (scan == nullptr || scan->operation == Operation::Add) {
+  if ((scan == nullptr || scan->operation == Operation::Add) &&
+      !std::holds_alternative<graph::LibraryCall>(primitive)) {
     return through_linear(primitive, entry, operands);
   }
+  Tangents totals;
+  for (const Tangent& operand : operands) totals.push_back(operand.total());
   const auto pullback = [&](const std::vector<Tensor>& cotangents) {
-    return std::vector{*pulled_back(primitive, entry, 0, cotangents[0])};
+    std::vector<Tensor> found;
+    for (int k = 0; k < std::ssize(totals); ++k) {
+      const auto own = totals[k] ? pulled_back(primitive, entry, k, cotangents[0]) : std::nullopt;
+      found.push_back(own.value_or(zeros_like(entry.operands[k])));
+    }
+    return found;
   };
-  return {{*transposed(pullback, entry.results, {operands[0].total()})[0]}};
+  const std::optional<Tensor> tangent = transposed(pullback, entry.results, totals)[0];
+  return tangent ? Tangent{{*tangent}} : Tangent();
 }
 
 Tangents transposed(const gradients::Pullback& pullback, std::span<const Tensor> results,
@@ -159,7 +175,8 @@ Tangents transposed(const gradients::Pullback& pullback, std::span<const Tensor>
       throw ShapeError(message("custom_vjp: argument ", k, " has shape ", operands[k]->shape(),
                                ", so its cotangent must too, not ", cotangents[k].shape()));
     }
-    seeds.values[k] = operands[k]->astype(cotangents[k].dtype());
+    const DType dtype = cotangents[k].dtype();
+    seeds.values[k] = (is_complex(dtype) ? *operands[k] : real(*operands[k])).astype(dtype);
   }
   return gradients::pull_back(*tape, cotangents, seeds, tape->arguments).values;
 }

@@ -37,7 +37,7 @@ dlpack::ElementType element_type(DType dtype) {
   if (dtype == DType::Bool) return {TypeCode::Bool, bits};
   if (dtype == DType::BFloat16) return {TypeCode::BFloat, bits};
   if (is_floating(dtype)) return {TypeCode::Float, bits};
-  if (!is_integer(dtype)) throw py::buffer_error(message("DLPack has no type for ", dtype));
+  if (is_complex(dtype)) return {TypeCode::Complex, bits};
   return {is_unsigned_integer(dtype) ? TypeCode::UInt : TypeCode::Int, bits};
 }
 
@@ -144,7 +144,7 @@ py::capsule to_capsule(Tensor& tensor, bool versioned, bool copy, bool may_write
 // Borrowing.
 
 DType dtype_of_elements(const dlpack::ElementType& type) {
-  for (const DType dtype : codegen::kDTypes) {
+  for (const DType dtype : codegen::kTensorDTypes) {
     if (element_type(dtype) == type) return dtype;
   }
   throw py::buffer_error(message(
@@ -175,7 +175,9 @@ class Strided {
     }
   }
 
-  bool is_aligned() const { return reinterpret_cast<uintptr_t>(first_) % itemsize(dtype_) == 0; }
+  bool is_aligned() const {
+    return reinterpret_cast<uintptr_t>(first_) % itemsize(real_dtype(dtype_)) == 0;
+  }
 
   /// A view of the memory from the lowest element to the highest.
   Tensor share(std::shared_ptr<const void> owner) const {

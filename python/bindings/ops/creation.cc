@@ -1,4 +1,6 @@
 #include "quorem/creation.h"
+
+#include <complex>
 #include "core/tensor/checks.h"
 #include "python/bindings/arguments.h"
 #include "quorem/manipulation.h"
@@ -18,6 +20,12 @@ int64_t diagonal_number(const Arguments& read, handle k) {
 Tensor filled_with(const Tensor& value, const Shape& shape, DType dtype, const Device& device) {
   const Tensor placed = value.device() == device ? value : realized(value).to_device(device);
   return ops::checked_broadcast("full", placed.astype(dtype), shape);
+}
+
+bool is_complex_number(const Arguments& read, handle number) {
+  if (const Tensor* tensor = as_tensor(number)) return is_complex(tensor->dtype());
+  const std::optional<Scalar> scalar = read.try_scalar(number);
+  return scalar && std::holds_alternative<std::complex<double>>(scalar->value());
 }
 
 /// A tensor is read at once, since the result's shape depends on it.
@@ -98,9 +106,18 @@ void bind_creation(py::module_& module) {
   module.attr("Tensor").attr("arange") = py::staticmethod(module.attr("arange"));
   module.def(
       "linspace",
-      [](Hint<"SupportsFloat"> start, Hint<"SupportsFloat"> stop, IntLike count, DTypeLike dtype,
-         DeviceLike device, bool endpoint) {
+      [](Hint<"SupportsFloat | complex"> start, Hint<"SupportsFloat | complex"> stop, IntLike count,
+         DTypeLike dtype, DeviceLike device, bool endpoint) {
         const Arguments read("linspace");
+        if (is_complex_number(read, start) || is_complex_number(read, stop)) {
+          const auto end = [&](handle number) {
+            const py::object z = py::module_::import("builtins").attr("complex")(number);
+            return std::complex(read.real(z.attr("real")), read.real(z.attr("imag")));
+          };
+          return linspace(end(start), end(stop), read.integer(count), endpoint,
+                          read.optional_dtype(dtype).value_or(DType::Complex64),
+                          read.device(device));
+        }
         return linspace(read.real(start), read.real(stop), read.integer(count), endpoint,
                         read.optional_dtype(dtype).value_or(DType::Float32), read.device(device));
       },

@@ -28,7 +28,8 @@ DType common_dtype(const py::args& arguments) {
   std::optional<DType> dtype;
   std::vector<Scalar> numbers;
   for (const handle object : arguments) {
-    if (PyLong_Check(object.ptr()) || PyFloat_CheckExact(object.ptr())) {
+    if (PyLong_Check(object.ptr()) || PyFloat_CheckExact(object.ptr()) ||
+        PyComplex_CheckExact(object.ptr())) {
       numbers.push_back(read.scalar(object));
     } else {
       const DType next = dtype_of_any(read, object);
@@ -38,7 +39,7 @@ DType common_dtype(const py::args& arguments) {
   if (!dtype) throw py::value_error("result_type: needs a tensor or a dtype, not only numbers");
   for (const Scalar& number : numbers) {
     const DType next = ops::default_dtype(number);
-    if (ops::kind_rank(next) > ops::kind_rank(*dtype)) dtype = next;
+    if (ops::kind_rank(next) > ops::kind_rank(*dtype)) dtype = result_type(*dtype, next);
   }
   return *dtype;
 }
@@ -80,7 +81,8 @@ void bind_limits(py::module_& module) {
       .attr("__module__") = "quorem";
   module.def(
       "finfo", [](TensorOrDType type) { return finfo(dtype_of_any(Arguments("finfo"), type)); },
-      "type"_a, py::pos_only(), "The limits of a float dtype, or of a tensor's.");
+      "type"_a, py::pos_only(),
+      "The limits of a float dtype or of a complex one's parts, or of a tensor's.");
   module.def(
       "iinfo", [](TensorOrDType type) { return iinfo(dtype_of_any(Arguments("iinfo"), type)); },
       "type"_a, py::pos_only(), "The limits of an integer dtype, or of a tensor's.");
@@ -113,7 +115,7 @@ void bind_casts(py::module_& module) {
       },
       "x"_a, py::pos_only(), "dtype"_a, "The same bits as another dtype of their size.");
   module.def("result_type", &common_dtype,
-             Stub{"(*arrays_and_dtypes: Tensor | _DType | float) -> DType"},
+             Stub{"(*arrays_and_dtypes: Tensor | _DType | complex) -> DType"},
              "The dtype in which tensors, dtypes and Python numbers meet.");
   module.def(
       "can_cast",

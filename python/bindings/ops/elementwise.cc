@@ -5,7 +5,9 @@
 #include "core/ir/origin.h"
 #include "python/bindings/arguments.h"
 #include "python/bindings/debugging.h"
+#include "python/bindings/view_writes.h"
 #include "quorem/elementwise.h"
+#include "quorem/manipulation.h"
 #include "quorem/reductions.h"
 
 namespace quorem::python {
@@ -44,7 +46,7 @@ constexpr Unary kUnary[] = {
     {"positive", positive, "+x.", "pos"},
     {"abs", abs, "The absolute value.", "abs"},
     {"bitwise_invert", bitwise_invert, "~x.", "invert"},
-    {"sign", sign, "-1, 0, 1 or NaN."},
+    {"sign", sign, "-1, 0, 1 or NaN. Of a complex number other than 0, x / abs(x)."},
     {"square", square, "x * x."},
     {"floor", floor, "Rounds down."},
     {"ceil", ceil, "Rounds up."},
@@ -53,9 +55,10 @@ constexpr Unary kUnary[] = {
     {"isinf", isinf, "Whether each element is infinite."},
     {"isfinite", isfinite, "Whether each element is neither infinite nor NaN."},
     {"signbit", signbit, "Whether the sign bit is set, as it is in -0.0."},
-    {"real", real, "x, since no dtype is complex."},
-    {"conj", conj, "x, since no dtype is complex."},
-    {"imag", imag, "Zeros, since no dtype is complex."},
+    {"real", real, "The real part, which of a real number is itself."},
+    {"conj", conj, "The complex conjugate."},
+    {"imag", imag, "The imaginary part, which of a real number is zero."},
+    {"angle", angle, "The angle of a complex number from the positive real axis, from -π to π."},
     {"logical_not", logical_not, "Whether each element is zero."},
     {"reciprocal", reciprocal, "1 / x."},
     {"sqrt", sqrt, "The square root."},
@@ -92,6 +95,7 @@ constexpr Binary kBinary[] = {
   {#name, name, doc},
 #include "codegen/ir/operations.def"
     {"logaddexp", logaddexp, "log(exp(x1) + exp(x2)), with no overflow or underflow on the way."},
+    {"complex", complex, "The complex numbers whose real parts are x1 and imaginary parts x2."},
     {"copysign", copysign, "The magnitude of x1 with the sign of x2."},
     {"nextafter", nextafter, "The float next to x1, toward x2."},
     {"logical_and", logical_and, "Whether both are nonzero."},
@@ -209,12 +213,20 @@ void bind_operators(py::module_& module) {
       def_operator(type, binary, "i");
     }
   }
+  type.def_property_readonly("real", py::cpp_function(&real, ReturnsViews()), "The real part.")
+      .def_property_readonly("imag", py::cpp_function(&imag, ReturnsViews()), "The imaginary part.")
+      .def_property_readonly(
+          "mH",
+          py::cpp_function([](const Tensor& x) { return conj(matrix_transpose(x)); },
+                           ReturnsViews()),
+          "The conjugate, with the last two axes swapped.");
+
   const Stub divmod{"(self, other: _Operand, /) -> tuple[Tensor, Tensor]"};
   type.def("__divmod__", [](handle x, handle y) { return divided(x, y); }, divmod);
   type.def("__rdivmod__", [](handle x, handle y) { return divided(y, x); }, divmod);
   for (const char* name :
-       {"abs", "ceil", "cos", "exp", "floor", "isfinite", "isinf", "isnan", "log", "log1p", "pow",
-        "round", "rsqrt", "sign", "sin", "sqrt", "square", "tanh"}) {
+       {"abs", "angle", "ceil", "conj",  "cos",   "exp",  "floor", "isfinite", "isinf",  "isnan",
+        "log", "log1p", "pow",  "round", "rsqrt", "sign", "sin",   "sqrt",     "square", "tanh"}) {
     add_method(module, name);
   }
 }

@@ -3,6 +3,7 @@
 
 #include "core/ir/message.h"
 #include "python/bindings/arguments.h"
+#include "python/bindings/result_types.h"
 #include "quorem/elementwise.h"
 #include "quorem/manipulation.h"
 #include "quorem/scans.h"
@@ -18,15 +19,6 @@ using py::handle;
 Tensor integers_of(const Arguments& read, handle object) {
   const Tensor given = read.tensor(object);
   return is_sequence(object) && given.size() == 0 ? given.astype(DType::Int64) : given;
-}
-
-/// Adds a named tuple to the module, which keeps it alive.
-handle add_result_type(py::module_& module, const char* name, const char* fields, const char* doc) {
-  py::object type = py::module_::import("collections")
-                        .attr("namedtuple")(name, fields, "module"_a = "quorem._core");
-  type.attr("__doc__") = doc;
-  module.attr(name) = type;
-  return type;
 }
 
 void bind_gathers(py::module_& module) {

@@ -89,10 +89,10 @@ setattr(DType, "__eq__", _is_dtype)  # noqa: B010
 setattr(DType, "_missing_", staticmethod(lambda dtype: to_dtype(dtype, "DType")))  # noqa: B010
 
 
-def python_number(value: object) -> bool | int | float | None:
+def python_number(value: object) -> bool | int | float | complex | None:
     """The Python number in a NumPy scalar."""
     number = value.item() if isinstance(value, np.generic) else None
-    return number if isinstance(number, bool | int | float) else None
+    return number if isinstance(number, bool | int | float | complex) else None
 
 
 def pad_values(values: Any, ndim: int) -> Any:
@@ -116,8 +116,8 @@ def asarray(
 ) -> Tensor:
     """A tensor from an array, nested lists or a number.
 
-    Arrays keep their dtype; Python floats become float32 and Python ints int64. The data is copied,
-    unless `copy` is False: then the tensor shares the array's memory, and a NumPy array becomes
+    Arrays keep their dtype; Python's ints become int64, floats float32 and complex numbers
+    complex64. The data is copied, unless `copy` is False: then the tensor shares the array's memory, and a NumPy array becomes
     read-only. Of a tensor, `copy=False` gives that same object.
     """
     wanted = None if dtype is None else to_dtype(dtype, "asarray")
@@ -157,7 +157,7 @@ def asarray(
         return asarray(_core.stack(obj), wanted, device=device)
     found = to_dtype(array.dtype, "asarray")
     # NumPy leaves a float beyond an integer's range undefined, and may have no bfloat16.
-    if wanted is not None and wanted in _TO_NUMPY and _is_float(found) <= _is_float(wanted):
+    if wanted is not None and wanted in _TO_NUMPY and _kind_rank(found) <= _kind_rank(wanted):
         with np.errstate(over="ignore"):
             array, found = array.astype(_TO_NUMPY[wanted], copy=False), wanted
     array = np.asarray(array, dtype=_TO_NUMPY.get(found), order="C")
@@ -182,7 +182,7 @@ def _refuse_masked(obj: object) -> None:
         if isinstance(item, _FLAT) or not isinstance(item, Sequence) or id(item) in seen:
             continue
         seen.add(id(item))  # A list may hold itself.
-        if not set(map(type, item)) <= {bool, int, float}:
+        if not set(map(type, item)) <= {bool, int, float, complex}:
             pending.extend(item)
 
 
@@ -195,8 +195,8 @@ def _by_dlpack(obj: object, wanted: DType | None, device: Device, copy: bool | N
     return tensor.astype(wanted or tensor.dtype, copy=False)
 
 
-def _is_float(dtype: DType) -> bool:
-    return "float" in dtype.name
+def _kind_rank(dtype: DType) -> int:
+    return 2 if "complex" in dtype.name else int("float" in dtype.name)
 
 
 def _bytes_of(array: NDArray[Any]) -> NDArray[np.uint8]:
@@ -213,7 +213,7 @@ def _to_array(obj: object, wanted: DType | None) -> NDArray[Any]:
         if not isinstance(first, list | tuple | range):
             break
         first = first[0] if first else 0.0
-    holds_arrays = isinstance(first, np.generic) or not isinstance(first, int | float)
+    holds_arrays = isinstance(first, np.generic) or not isinstance(first, int | float | complex)
     is_exact = wanted is not None and "int" in wanted.name and not holds_arrays
     try:
         array = np.asanyarray(obj, dtype=wanted.name if wanted and is_exact else None)
@@ -221,17 +221,21 @@ def _to_array(obj: object, wanted: DType | None) -> NDArray[Any]:
         raise DTypeError(f"asarray: {error}; ask for a dtype that holds it") from None
     except ShapeError:
         raise
+    except TypeError as error:
+        if not (is_exact and "complex" in str(error)):
+            raise
+        raise DTypeError(f"asarray: {wanted} cannot hold a complex number") from None
     except ValueError as error:
         if is_exact and "NaN" in str(error):
             raise DTypeError(f"asarray: {error}; ask for a float dtype") from None
         raise ShapeError(f"asarray: the lists do not form a rectangle: {error}") from None
     _refuse_masked(array)  # What an object's `__array__` gave.
-    if holds_arrays or wanted is not None or array.dtype.kind not in "uf":
+    if holds_arrays or wanted is not None or array.dtype.kind not in "ufc":
         return array
     if isinstance(first, int) and all(isinstance(v, int) for v in np.asarray(obj, object).flat):
         raise DTypeError("asarray: an integer is out of range for int64; ask for another dtype")
     with np.errstate(over="ignore"):
-        return array.astype(np.float32)
+        return array.astype(np.complex64 if array.dtype.kind == "c" else np.float32)
 
 
 def _share(obj: object, wanted: DType | None, device: Device) -> Tensor:

@@ -96,6 +96,8 @@ def _ask(x: Any, may_move: bool, copy: bool | None) -> object:
     # PyTorch would lend the memory of such a view, and leave out its sign.
     if callable(is_negated := getattr(x, "is_neg", None)) and is_negated():
         raise BufferError("from_dlpack: the array is lazily negated; call resolve_neg() on it")
+    if callable(is_conjugated := getattr(x, "is_conj", None)) and is_conjugated():
+        raise BufferError("from_dlpack: the array is lazily conjugated; call resolve_conj() on it")
     if (masked := sys.modules.get("numpy.ma")) and masked.is_masked(x):
         raise ValueError("from_dlpack: a tensor has no mask; pass the array's filled()")
     keywords: dict[str, object] = {"max_version": _VERSION}

@@ -9,9 +9,9 @@ from typing import Any
 
 from torch import fx
 
-from quorem import Tensor, _core, named_scope
+from quorem import Tensor, _core, isdtype, named_scope
 from quorem._torch import values
-from quorem._torch.operators import Call, UnsupportedError, lowering_of
+from quorem._torch.operators import Call, UnsupportedError, lowering_of, takes_complex
 from quorem._torch.values import Bindings, Number, Source, TensorType, evaluate
 
 #: What lowering raises for operands that it, or one of Quorem's ops, cannot take.
@@ -107,6 +107,8 @@ class TypedGraph:
         """Why Quorem cannot compute a call, or None if it can at the compiled call's sizes."""
         if lowering_of(node.target) is None:
             return ""
+        if not takes_complex(node.target) and self._has_complex(node):
+            return "Quorem has it for real numbers only"
         try:
             result = self.lower(node, self._placeholder, self.hints)
             for item in () if isinstance(result, Tensor) else node.users:
@@ -117,6 +119,11 @@ class TypedGraph:
         except REFUSALS as error:
             return str(error)
         return None
+
+    def _has_complex(self, node: fx.Node) -> bool:
+        items = [user for user in node.users if user.target is operator.getitem]
+        known = filter(None, map(self.types.get, [node, *node.all_input_nodes, *items]))
+        return any(isdtype(each.dtype, "complex floating") for each in known)
 
     def _placeholder(self, node: fx.Node) -> Tensor:
         if node not in self.types:

@@ -88,7 +88,7 @@ def type_of(value: Any) -> TensorType | None:
         return None
     if value.device.type != "cpu" or value.layout != torch.strided:
         return None
-    if value.is_nested or value.is_neg():
+    if value.is_nested or value.is_neg() or value.is_conj():
         return None
     shape, strides = tuple(map(number, value.shape)), tuple(map(number, value.stride()))
     return TensorType(DTYPES[value.dtype], shape, strides, number(value.storage_offset()))

@@ -54,11 +54,24 @@ def added_to(base, where, values):
     return base
 
 
+def invertible(x):
+    return x[:, :3] + 3 * qm.eye(3, dtype=x.dtype)
+
+
+def projectors(columns):
+    """What is left of some vectors without their arbitrary signs or phases."""
+    return columns[:, None] * columns.conj()
+
+
 def evaluate(text, variables):
-    """The expression's tensors as a list."""
-    names = {"qm": qm, "nn": nn, "np": np, "random": random, "array": qm.asarray}
-    result = eval(text, {"assigned": assigned, "added_to": added_to, **names, **variables})
-    return list(result) if isinstance(result, list | tuple) else [result]
+    """The expression's tensors as a list. A complex one gains an axis for its parts."""
+    names = {"qm": qm, "nn": nn, "np": np, "random": random, "array": qm.asarray, "la": qm.linalg}
+    helpers = {each.__name__: each for each in (assigned, added_to, invertible, projectors)}
+    result = eval(text, {**helpers, **names, **variables})
+    return [
+        qm.stack([x.real, x.imag]) if qm.isdtype(x.dtype, "complex floating") else x
+        for x in (result if isinstance(result, list | tuple) else [result])
+    ]
 
 
 def _each(template, names):
@@ -211,7 +224,44 @@ LAYERS = [
     "nn.global_norm([x, u]), *nn.clip_by_global_norm([x, u], 1 + s)",
 ]
 
-CASES = [*ELEMENTWISE, *VIEWS, *REDUCTIONS, *INDEXING, *LAYERS]
+COMPLEX = [
+    *_each(
+        "qm.{}(qm.complex(u, c))",
+        "abs acos acosh angle asin asinh atan atanh conj cos cosh exp expm1 imag log log1p log2 "
+        "log10 sign sin sinh sqrt tan tanh",
+    ),
+    "(u + 1j * s) * (c - 2j), (s + 1j) / (u + 1j * c), (u + 2j) ** (1j * s), (1j * u + 1) / c",
+    "(x + 1j * y) @ (m * (1 - 2j)), x @ (m + 1j).mH.T, qm.vecdot(v + 1j, 1j * x)",
+    "(1j * x + v).prod(1), qm.cumprod(v + 1j), qm.cumsum(1j * v), (x + 1j * y).var(0)",
+    "assigned(1j * x, np.s_[1:, ::2], u + 1j), (v + 1j * v.flip())[array([3, 0, 3])]",
+    "(1j * x).pad([(1, 0), (0, 2)]), qm.where(x > 0, 1j * y, v), qm.sort(v + 1j)",
+    "qm.scan(lambda z, k: (z * z + 1j * k, z), pair + 1j, u)[1]",
+]
+
+FOURIER = [
+    "qm.fft.fft(x + 1j * y), qm.fft.ifft(x, 4, 0, 'ortho'), qm.fft.fftshift(v)",
+    "qm.fft.rfft(v), qm.fft.rfft(v, 6), qm.fft.irfft(u + 1j * c), qm.fft.irfft(u * 1j + 1, 5)",
+    "qm.fft.fft(u, 17)",
+]
+
+
+def _real_and_complex(*templates):
+    return [each.format(a) for each in templates for a in ("x", "(x + 1j * y)")]
+
+
+LINEAR_ALGEBRA = _real_and_complex(
+    "la.solve(invertible({0}), t), la.solve(invertible({0}), u), la.inv(invertible({0}))",
+    "la.solve_triangular(invertible({0}), {0}, upper=False), la.cholesky({0} @ {0}.mH)",
+    "la.det({0}[:, :3]), *la.slogdet({0}[:, 2:])",
+    "la.eigvalsh({0} @ {0}.mH), projectors(la.eigh({0} @ {0}.mH).eigenvectors)",
+    "(la.eigvals({0}[:, :3]) ** 3).sum(), (projectors((e := la.eig({0}[:, :3]))[1]) * e[0]).sum(2)",
+    "*la.qr({0}), *la.qr({0}.T), (q := la.qr({0}.T, mode='complete').Q[:, 3:]) @ q.mH",
+    "la.svdvals({0}), (f := la.svd({0}.T, False)).U[:, None] * f.Vh.T, f.S",
+    "(f := la.svd({0})).Vh[3:].mH @ f.Vh[3:], projectors(f.U)",
+    "la.pinv({0}), *la.lstsq({0}.T, m)[:2], la.pinv({0}[:2].T @ {0}[1:], rtol=1e-4)",
+)
+
+CASES = [*ELEMENTWISE, *VIEWS, *REDUCTIONS, *INDEXING, *LAYERS, *COMPLEX, *FOURIER, *LINEAR_ALGEBRA]
 
 #: Between them they use every rule that is not elementwise.
 COMPILED = [
@@ -221,6 +271,7 @@ COMPILED = [
     "nn.max_pool2d(nn.conv2d(image, filters, padding=1), 2)",
     "nn.conv1d(line, taps, stride=2, dilation=2, padding=3)",
     "nn.scaled_dot_product_attention(query, key, value, is_causal=True, enable_gqa=True)",
+    "abs(qm.fft.rfft(x, 6) * qm.exp(1j * c)), (x + 1j * y) @ (m * (1 - 2j))",
 ]
 
 WITHOUT_CASES = {
@@ -232,7 +283,7 @@ WITHOUT_CASES = {
         "argwhere flatnonzero nanargmax nanargmin"
     ),
     "They take no float tensor, or ignore its values": (
-        "arange empty empty_like eye from_blocks from_dlpack full imag linspace load ones zeros"
+        "arange empty empty_like eye from_blocks from_dlpack full linspace load ones zeros"
     ),
     "They give no tensor": (
         "axis broadcast_shapes can_cast device devices dtype explain export finfo format iinfo "

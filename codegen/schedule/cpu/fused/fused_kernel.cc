@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "codegen/ir/stage/analysis.h"
+#include "codegen/ir/stage/selectors.h"
 #include "codegen/passes/loops.h"
 #include "codegen/schedule/cpu/fused/tile.h"
 #include "codegen/schedule/cpu/strategies/blocking.h"
@@ -60,13 +61,18 @@ std::optional<Index> tiled_loop(const Stage& stage, const Target& target) {
   double traffic = 0;
   double longest_row = 0;
   for (const Definition& definition : stage.definitions) {
+    // The formulas of a selector may lie in pairs, as the parts of complex numbers do.
+    const int64_t spacing = selectors_of(definition.value).empty() ? 1 : 2;
     const auto count = [&](int array, const Index& address) {
       if (is_scratch(stage, array)) return;
       const double touched = iterations(variables(address));
       traffic += touched;
       longest_row = std::max(longest_row, touched / iterations(stage.shared));
       for (size_t axis = 0; axis < stage.shared.size(); ++axis) {
-        if (stride_of(address, stage.shared[axis]).is_unit()) contiguous[axis] += touched;
+        const Stride stride = stride_of(address, stage.shared[axis]);
+        if (stride.regular && stride.step != 0 && std::abs(stride.step) <= spacing) {
+          contiguous[axis] += touched;
+        }
       }
     };
     count(definition.array, definition.coordinates[0]);

@@ -4,19 +4,59 @@
 #include <vector>
 
 #include "codegen/ir/stage/analysis.h"
+#include "codegen/ir/stage/selectors.h"
 #include "codegen/passes/loops.h"
 #include "codegen/schedule/common/prefetch.h"
 #include "codegen/schedule/cpu/strategies/blocking.h"
+#include "quorem/symbolic/simplify.h"
 
 namespace quorem::codegen {
 
 namespace {
+
+/// The lines that one block of a fetcher may prefetch for one array.
+constexpr int64_t kMostLinesInABlock = 64;
+
+/// Butterflies take a row in many streams at once, which the hardware does not follow. So each
+/// block of `fetcher` prefetches its share of the whole row, in order.
+void fetch_streams(Workspace& workspace, const Stage& stage, RowFetcher& fetcher, int array,
+                   const Index& address, int rows_on) {
+  const Stride row = stride_of(address, stage.shared.back());
+  Index start;
+  for (const Index& loop : stage.shared) start = start + part_with(address, loop);
+  const symbolic::Interval own = bounds(address - start);
+  if (!row.regular || own.lower < 0 || own.upper >= row.step ||
+      !std::ranges::all_of(
+          variables(start),
+          [&](const Index& variable) { return std::ranges::count(stage.shared, variable) != 0; })) {
+    return;
+  }
+  Index block;
+  int64_t blocks = 1;
+  for (const Axis& axis : fetcher.blocking.loops) {
+    if (std::ranges::count(stage.shared, axis.loop) != 0) continue;
+    const int64_t count = divide_up(largest(extent(axis.loop)), axis.step());
+    block = (block * count) + floor_divide(axis.loop, axis.step());
+    blocks *= count;
+  }
+  const int64_t line = kLineBytes / itemsize(workspace.pipeline().arrays[array].dtype);
+  const int64_t lines = divide_up(row.step, line * blocks);
+  if (lines > kMostLinesInABlock) return;
+  for (int64_t k = 0; k < lines; ++k) {
+    fetcher.blocking.prefetches.push_back(
+        {array, start + (rows_on * row.step) + (((block * lines) + k) * line)});
+  }
+  workspace.set_fetched(array);
+}
 
 /// Has `fetcher` prefetch the row of `address` that is `rows_on` rows ahead, if that is contiguous
 /// and as long as the fetcher's own loop.
 void fetch_row(Workspace& workspace, const Stage& stage, RowFetcher& fetcher, int array,
                const Index& address, int rows_on) {
   if (workspace.is_fetched(array) || !is_uncached(workspace, array)) return;
+  if (!selectors_of(fetcher.normalised.value).empty()) {
+    return fetch_streams(workspace, stage, fetcher, array, address, rows_on);
+  }
   const Axis axis = fetcher.blocking.loops.back();
   std::vector<Index> own = variables(address);
   std::erase_if(own, [&](const Index& loop) { return std::ranges::count(stage.shared, loop); });

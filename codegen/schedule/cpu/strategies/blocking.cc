@@ -10,6 +10,8 @@
 #include <span>
 
 #include "codegen/ir/stage/analysis.h"
+#include "codegen/ir/stage/selectors.h"
+#include "codegen/schedule/common/transfer.h"
 #include "codegen/schedule/common/workspace.h"
 #include "quorem/symbolic/simplify.h"
 
@@ -41,6 +43,11 @@ class Estimator {
  public:
   Estimator(const Definition& definition, const IterationDomain& domain, const Target& target)
       : definition_(definition), domain_(domain), lanes_(lanes_for(definition, target)) {
+    selectors_ = selectors_of(definition.value);
+    std::erase_if(selectors_, [&](const Index& loop) {
+      return !domain.is_whole(loop) || std::ranges::count(definition.loops, loop) == 0;
+    });
+    share_ = 1 / iterations(selectors_);
     references_.push_back({.address = definition.coordinates[0], .is_store = true});
     const Expression reduce = reduction_of(definition);
     if (reduce != nullptr) reduced_ = reduce->indices;
@@ -53,7 +60,8 @@ class Estimator {
       std::ranges::copy(node->predicate.conditions(), std::back_inserter(tests_));
       if (node->kind == ExpressionNode::Kind::Lookup) lookups_.push_back(node->operands[0]);
       if (node->kind == ExpressionNode::Kind::Apply) {
-        (inside ? term_work_ : output_work_) += cost(node->operation, node->operands[0]->dtype);
+        (inside ? term_work_ : output_work_) +=
+            share_ * cost(node->operation, node->operands[0]->dtype);
       }
     }
     if (reduce != nullptr) term_work_ += 1;
@@ -61,6 +69,7 @@ class Estimator {
 
   int64_t size(const Index& loop) const { return domain_[loop].size; }
   const std::vector<Index>& reduced() const { return reduced_; }
+  const std::vector<Index>& selectors() const { return selectors_; }
 
   int lanes(const Index& loop) const {
     int64_t lanes = std::min<int64_t>(lanes_, std::bit_ceil(static_cast<uint64_t>(size(loop))));
@@ -150,7 +159,10 @@ class Estimator {
   }
 
  private:
-  double weight(const Reference& reference) const { return reference.in_reduction ? trips_ : 1; }
+  double weight(const Reference& reference) const {
+    if (reference.is_store) return 1;
+    return reference.in_reduction ? trips_ : share_;
+  }
 
   std::optional<Index> companion(const Reference& reference, const Index& loop,
                                  const std::vector<Index>& candidates) const {
@@ -184,6 +196,10 @@ class Estimator {
   const IterationDomain& domain_;
   int lanes_;
   std::vector<Index> reduced_;
+  std::vector<Index> selectors_;
+  /// Each output's share of the loads and the work, which all values of the selectors have in
+  /// common.
+  double share_ = 1;
   std::vector<Reference> references_;
   std::vector<Expression> lookups_;
   std::vector<Index> tests_;
@@ -199,7 +215,8 @@ std::optional<Index> choose_vector_loop(const Definition& definition, const Esti
   std::optional<Index> best;
   double lowest = estimator.scalar_cost();
   for (const Index& loop : candidates) {
-    if (estimator.lanes(loop) == 1) continue;
+    if (estimator.lanes(loop) == 1 || std::ranges::count(estimator.selectors(), loop) != 0)
+      continue;
     const double estimate = estimator.vector_cost(loop);
     if (estimate <= lowest) {
       lowest = estimate;
@@ -277,8 +294,9 @@ void peel_outer_loops(Blocking& blocking, const Estimator& estimator) {
 
 void block_along_outputs(Blocking& blocking, const Estimator& estimator, const Target& target) {
   const Axis vector = blocking.loops.back();
-  int vectors = 1;
+  auto vectors = static_cast<int>(iterations(estimator.selectors()));
   for (const Index& loop : estimator.companions(vector.loop)) {
+    if (std::ranges::count(estimator.selectors(), loop) != 0) continue;
     const int unroll = at_most(estimator.size(loop), vector.lanes);
     if (vectors * unroll > kMostVectors) continue;
     std::ranges::find(blocking.loops, loop, &Axis::loop)->unroll = unroll;
@@ -286,7 +304,7 @@ void block_along_outputs(Blocking& blocking, const Estimator& estimator, const T
   }
   const int64_t available = divide_up(estimator.size(vector.loop), vector.lanes);
   if (blocking.reduction.empty()) {
-    if (!blocking.peel) return;
+    if (!blocking.peel || !estimator.selectors().empty()) return;
     // Unrolling a short loop that selects a formula removes the tests, and shares common terms.
     for (Axis& axis : std::span(blocking.loops).first(blocking.loops.size() - 1)) {
       const int64_t size = estimator.size(axis.loop);
@@ -360,8 +378,13 @@ Blocking choose_blocking(const Definition& definition, const IterationDomain& do
   std::ranges::stable_partition(blocking.loops,
                                 [&](const Axis& axis) { return estimator.size(axis.loop) == 1; });
 
+  for (const Index& selector : estimator.selectors()) {
+    make_innermost(blocking.loops, selector);
+    blocking.loops.back().unroll = static_cast<int>(estimator.size(selector));
+  }
   const std::optional<Index> loop = choose_vector_loop(definition, estimator);
   if (!loop) return blocking;
+  blocking.interleaved = interleaved_loads(definition, *loop);
   if (make_innermost(blocking.loops, *loop)) {
     blocking.loops.back().lanes = estimator.lanes(*loop);
     block_along_outputs(blocking, estimator, target);

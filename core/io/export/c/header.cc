@@ -56,13 +56,14 @@ std::string element_type(const Port& port) {
   if (port.dtype == DType::Bool) return "bool";
   if (is_integer(port.dtype)) return message(port.dtype, "_t");
   if (itemsize(port.dtype) == 2) return "uint16_t";
-  return port.dtype == DType::Float32 ? "float" : "double";
+  return real_dtype(port.dtype) == DType::Float32 ? "float" : "double";
 }
 
 std::string describe_port(const Port& port) {
+  const char* parts = is_complex(port.dtype) ? " as pairs of real and imaginary parts" : "";
   const std::string type = port.format ? message(to_string(*port.format), " ", port.shape, " in ",
                                                  port.bytes(), " bytes")
-                                       : message(port.dtype, " ", port.shape);
+                                       : message(port.dtype, " ", port.shape, parts);
   switch (port.role) {
     case Port::Role::Input:
       return "input    " + type;

@@ -215,6 +215,7 @@ typedef void kernel(void* const* buffers, const uint64* words, void* scratch, in
                 for (int k = kernels.first; k < kernels.last; ++k)
                   launch(writer, routine_.kernels[k]);
               },
+              [](const command::Call&) {},  // No Routine has one.
               [&](const command::Swap& swap) {
                 writer.line(Substitute(
                     "{ void* held = buffers[$0]; buffers[$0] = buffers[$1]; buffers[$1] = held; }",

@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "core/io/files/parsers/json.h"
+#include "quorem/errors.h"
 
 namespace quorem::files {
 namespace {
@@ -20,7 +21,7 @@ constexpr Type kTypes[] = {
     {"I32", DType::Int32},   {"I64", DType::Int64},     {"U8", DType::UInt8},
     {"U16", DType::UInt16},  {"U32", DType::UInt32},    {"U64", DType::UInt64},
     {"F16", DType::Float16}, {"BF16", DType::BFloat16}, {"F32", DType::Float32},
-    {"F64", DType::Float64},
+    {"F64", DType::Float64}, {"C64", DType::Complex64},
 };
 
 std::string_view header_text(std::string_view file) {
@@ -185,6 +186,11 @@ std::string write_safetensors_header(
     if (tensor.name == kMetadataKey) refuse("a tensor cannot be named ", kMetadataKey);
     if (!seen.insert(tensor.name).second) refuse(quote(tensor.name), " is given twice");
     std::string sizes;
+    if (std::ranges::count(kTypes, tensor.dtype, &Type::second) == 0) {
+      throw DTypeError(message("save: safetensors has no type for ", quote(tensor.name),
+                               ", which is ", tensor.dtype,
+                               "; save its real and imag, or cast it to complex64"));
+    }
     for (const int64_t size : tensor.shape) sizes += message(sizes.empty() ? "" : ",", size);
     append_member(
         members, tensor.name,

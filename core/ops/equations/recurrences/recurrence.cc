@@ -70,6 +70,7 @@ class DryRun final : public Recursion {
         const DType own = ops::default_dtype(*values[k]->scalar());
         if (dtype && ops::kind_rank(own) <= ops::kind_rank(*dtype)) continue;
         dtype = is_floating(own) ? all_.setting.floats : own;
+        if (is_complex(own)) dtype = complex_dtype(all_.setting.floats);
       }
     }
     std::vector<DType> result;

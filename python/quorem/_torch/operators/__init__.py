@@ -12,6 +12,7 @@ from quorem._torch.operators import (  # noqa: F401
     strided,
     views,
 )
+from quorem._torch.operators.spectral import takes_complex
 from quorem._torch.operators.table import Call, UnsupportedError, lowering_of
 
-__all__ = ["Call", "UnsupportedError", "lowering_of"]
+__all__ = ["Call", "UnsupportedError", "lowering_of", "takes_complex"]

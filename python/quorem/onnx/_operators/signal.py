@@ -1,4 +1,4 @@
-"""Fourier transforms, as products with the transform's matrix, which suits short frames."""
+"""Fourier transforms, and the mel scale."""
 
 from __future__ import annotations
 
@@ -13,21 +13,20 @@ from quorem.onnx._operators.table import Number, operator
 from quorem.onnx._values import axis_of, dtype_of
 
 
-def _widened(x: Tensor) -> Tensor:
-    """A plain sum's error grows faster with the length than a fast transform's does."""
-    return x.astype(qm.float64) if x.device == "cpu" else x
+def _numbers(x: Tensor) -> Tensor:
+    """ONNX's last axis holds one real number, or the two parts of a complex one."""
+    return x[..., 0] if x.shape[-1] == 1 else qm.complex(x[..., 0], x[..., 1])
 
 
-def _transform(x: Tensor, length: int, count: int, sign: int) -> Tensor:
-    """The first `count` terms, along the last axis but one. The last has the complex parts."""
-    times, frequencies = (qm.arange(n, device=x.device) for n in (x.shape[-2], count))
-    turns = (times[:, None] * frequencies % length).astype(qm.result_type(x.dtype, qm.float32))
-    angles = turns * (sign * 2 * math.pi / length)
-    cos, sin = qm.cos(angles), qm.sin(angles)
-    real, imaginary = x[..., 0] @ cos, x[..., 0] @ sin
-    if x.shape[-1] == 2:
-        real, imaginary = real - x[..., 1] @ sin, imaginary + x[..., 1] @ cos
-    return qm.stack([real, imaginary], -1)
+def _transform(signal: Tensor, length: int, axis: int, onesided: int) -> Tensor:
+    if onesided and signal.dtype not in (qm.complex64, qm.complex128):
+        return qm.fft.rfft(signal, length, axis)
+    spectrum = qm.fft.fft(signal, length, axis)
+    return qm.split(spectrum, [length // 2 + 1], axis)[0] if onesided else spectrum
+
+
+def _parts(z: Tensor, dtype: qm.DType) -> Tensor:
+    return qm.stack([z.real, z.imag], -1).astype(dtype)
 
 
 @operator("DFT")
@@ -41,18 +40,12 @@ def dft(
     call: Call,
 ) -> Tensor:
     axis = axis_of((1 if call.node.opset < 20 else -2) if axis is None else axis, x.ndim)
-    signal = qm.moveaxis(_widened(x), axis, -2)
+    signal = _numbers(x)
     if inverse and onesided:
-        length = 2 * (signal.shape[-2] - 1) if length is None else length
-        signal = signal[..., : length // 2 + 1, :]
-        terms = qm.arange(signal.shape[-2], device=x.device)[:, None]
-        signal = qm.where((terms == 0) | (2 * terms == length), signal, 2 * signal)
-        result = _transform(signal, length, length, 1)[..., :1]
-    else:
-        length = signal.shape[-2] if length is None else length
-        count = length // 2 + 1 if onesided else length
-        result = _transform(signal[..., :length, :], length, count, 1 if inverse else -1)
-    return qm.moveaxis(result / length if inverse else result, -2, axis).astype(x.dtype)
+        return qm.fft.irfft(signal, length, axis)[..., None].astype(x.dtype)
+    if inverse:
+        return _parts(qm.fft.ifft(signal, length, axis), x.dtype)
+    return _parts(_transform(signal, length or x.shape[axis], axis, onesided), x.dtype)
 
 
 @operator("STFT")
@@ -67,9 +60,9 @@ def stft(
     x = x[..., None] if x.ndim == 2 else x
     if length is None:
         length = x.shape[1] if window is None else window.shape[0]
-    frames = qm.sliding_window_view(_widened(x), length, 1)[:, ::step]
-    frames = (frames if window is None else frames * window).mT
-    return _transform(frames, length, length // 2 + 1 if onesided else length, -1).astype(x.dtype)
+    frames = qm.sliding_window_view(_numbers(x), length, 1)[:, ::step]
+    frames = frames if window is None else frames * window
+    return _parts(_transform(frames, length, -1, onesided), x.dtype)
 
 
 @operator("MelWeightMatrix")

@@ -1,0 +1,13 @@
+"""Functions of the matrices in the last two axes. The other axes are a batch, and broadcast.
+
+Factorisations call LAPACK, on the CPU alone. A matrix that is not finite, or that the function
+cannot take, gives NaN in all of its results.
+"""
+
+from quorem._core import matmul, matrix_transpose, outer, tensordot, vecdot, vector_norm
+from quorem._core._linalg import *  # noqa: F403
+from quorem._lapack import prefer_packaged_library as _prefer_packaged_library
+
+_prefer_packaged_library()
+
+__all__ = [name for name in dir() if not name.startswith("_")]
