@@ -7,13 +7,7 @@ namespace quorem::backends {
 
 BufferPointer copy_of(const Buffer& buffer) {
   BufferPointer copy = buffer.device().allocate(buffer.size());
-  if (void* data = copy->host_data()) {
-    buffer.read({static_cast<std::byte*>(data), buffer.size()});
-  } else {
-    std::vector<std::byte> bytes(buffer.size());
-    buffer.read(bytes);
-    copy->write(bytes);
-  }
+  copy->copy_from(buffer);
   return copy;
 }
 

@@ -17,9 +17,9 @@ std::atomic<Device*> chosen_device = nullptr;
 
 Device& find_device(std::string_view name) {
   if (name == "cpu") return cpu_device();
+  if (Device* const device = vulkan::system_devices().find(name)) return *device;
   std::string names;
-  for (Device* device : all_devices()) {
-    if (device->name() == (name == "vulkan" ? "vulkan:0" : name)) return *device;
+  for (const Device* device : all_devices()) {
     absl::StrAppend(&names, names.empty() ? "" : ", ", device->name());
   }
   const std::string& obstacles = vulkan::system_devices().obstacles;
@@ -30,7 +30,8 @@ Device& find_device(std::string_view name) {
 }
 
 Device& find_planning_device(std::string_view name) {
-  const bool is_absent = name == "vulkan" && vulkan::system_devices().found.empty();
+  const bool is_absent = name == "vulkan" && (vulkan::system_devices().found.empty() ||
+                                              vulkan::system_devices().lacks_its_gpu);
   return is_absent ? vulkan::absent_device() : find_device(name);
 }
 

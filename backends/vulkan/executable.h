@@ -10,7 +10,7 @@
 #include "backends/vulkan/allocator.h"
 #include "backends/vulkan/pipelines.h"
 
-// Records and submits a plan's kernels as Vulkan compute dispatches.
+// Queues a plan's kernels as Vulkan compute dispatches.
 
 namespace quorem::backends::vulkan {
 
@@ -19,10 +19,12 @@ struct Runtime {
   Runtime(Instance& instance, const Adapter& adapter, std::string name,
           const std::string& cache_folder)
       : context(instance, adapter, std::move(name)),
-        allocator(context),
+        queue(context),
+        allocator(context, queue),
         pipelines(context, cache_folder) {}
 
   Context context;
+  Queue queue;
   Allocator allocator;
   PipelineCache pipelines;
   std::atomic<int64_t> compilations = 0;
@@ -33,10 +35,13 @@ struct Runtime {
 class DeviceBuffer : public Buffer {
  public:
   virtual VkDeviceAddress address() const = 0;
+
+  /// The batch that wrote it last.
+  std::atomic<Queue::Serial> written = 0;
 };
 
-/// One command buffer for all of `kernels`, which is recorded again only when a symbolic size
-/// changes. It finds its buffers and parameters in a table that each run writes.
+/// A run queues a dispatch for each kernel, with a table of its buffers and parameters. A grid with
+/// more work than a batch should hold is cut into several.
 std::unique_ptr<Executable> make_executable(std::span<const codegen::Kernel> kernels,
                                             const codegen::Target& target, Runtime& runtime);
 

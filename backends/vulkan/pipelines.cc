@@ -26,8 +26,11 @@ const char* needed_by(Feature feature) {
     case Feature::Float64:
       return "float64 tensors";
     case Feature::Atomics64:
-      return "long scatter-adds of 64-bit tensors";
+      return "long scatter-adds of 64-bit integers";
+    case Feature::Float16:
     case Feature::Dots:
+    case Feature::Matrices:
+    case Feature::BFloat16Matrices:
     case Feature::Subgroups:
       break;
   }
@@ -84,6 +87,7 @@ PipelinePointer PipelineCache::create(const Shader& shader) {
   check(vk.CreatePipelineCache(device, &contents, nullptr, &cache), "vkCreatePipelineCache");
   VkComputePipelineCreateInfo wanted{
       .sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
+      .flags = VK_PIPELINE_CREATE_DISPATCH_BASE_BIT,
       .stage = {.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
                 .stage = VK_SHADER_STAGE_COMPUTE_BIT,
                 .module = module,

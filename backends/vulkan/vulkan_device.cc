@@ -1,10 +1,14 @@
 #include "backends/vulkan/vulkan_device.h"
 
+#include <cxxabi.h>
+
+#include <algorithm>
 #include <atomic>
 #include <mutex>
 #include <stdexcept>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "backends/settings.h"
 #include "backends/vulkan/executable.h"
 #include "quorem/errors.h"
@@ -17,7 +21,7 @@ class RegionBuffer final : public DeviceBuffer {
  public:
   RegionBuffer(Device& device, Runtime& runtime, size_t size)
       : device_(device),
-        context_(runtime.context),
+        queue_(runtime.queue),
         region_(runtime.allocator.allocate(size)),
         size_(size) {}
 
@@ -29,12 +33,21 @@ class RegionBuffer final : public DeviceBuffer {
 
   void write(std::span<const std::byte> bytes) override {
     check_size(bytes.size());
-    context_.upload(region_->buffer, region_->offset, bytes);
+    if (!bytes.empty()) written = queue_.upload(bytes, *region_);
   }
 
   void read(std::span<std::byte> bytes) const override {
     check_size(bytes.size());
-    context_.download(region_->buffer, region_->offset, bytes);
+    if (region_->mapped == nullptr) return queue_.download(*region_, bytes);
+    queue_.wait(written);
+    std::copy_n(region_->mapped, bytes.size(), bytes.begin());
+  }
+
+  void copy_from(const Buffer& source) override {
+    check_size(source.size());
+    if (source.size() == 0) return;
+    written =
+        queue_.copy(*dynamic_cast<const RegionBuffer&>(source).region_, *region_, source.size());
   }
 
  private:
@@ -45,7 +58,7 @@ class RegionBuffer final : public DeviceBuffer {
   }
 
   Device& device_;
-  Context& context_;
+  Queue& queue_;
   Allocator::RegionPointer region_;
   size_t size_;
 };
@@ -82,6 +95,18 @@ class AbsentDevice final : public SpirvDevice {
   [[noreturn]] static void refuse() { throw DeviceError("there is no Vulkan device"); }
 };
 
+/// A driver's threads must not be at work while the process destroys their libraries' statics.
+void finish_at_exit(Device& device) {
+  const auto finish = [](void* opened) {
+    const process::Uninterrupted uninterrupted;
+    try {
+      static_cast<Device*>(opened)->synchronize();
+    } catch (const DeviceError&) {  // NOLINT(bugprone-empty-catch): lost, or the parent's.
+    }
+  };
+  abi::__cxa_atexit(finish, &device, nullptr);
+}
+
 class VulkanDevice final : public SpirvDevice {
  public:
   VulkanDevice(Instance& instance, size_t number, std::string cache_folder)
@@ -92,9 +117,10 @@ class VulkanDevice final : public SpirvDevice {
 
   std::string name() const override { return "vulkan:" + std::to_string(number_); }
   std::string description() const override {
-    const bool is_software = adapter_.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
-    return std::string(adapter_.properties.deviceName) +
-           (is_software ? ", software rendering" : "");
+    const bool has_matrices = adapter_.features.contains(codegen::spirv::Feature::Matrices);
+    return absl::StrCat(adapter_.properties.deviceName,
+                        adapter_.is_software() ? ", software rendering" : "",
+                        has_matrices ? ", with cooperative matrices" : "");
   }
   codegen::Target target() const override { return adapter_.target; }
 
@@ -105,6 +131,14 @@ class VulkanDevice final : public SpirvDevice {
   std::unique_ptr<Executable> compile(std::span<const codegen::Kernel> kernels,
                                       const codegen::Target& target) override {
     return make_executable(kernels, target, runtime());
+  }
+
+  void flush() override {
+    if (Runtime* const started = runtime_) started->queue.flush();
+  }
+
+  void synchronize() override {
+    if (Runtime* const started = runtime_) started->queue.synchronize();
   }
 
   Statistics statistics() const override {
@@ -127,7 +161,10 @@ class VulkanDevice final : public SpirvDevice {
     if (runtime_ == nullptr) {
       const process::ForkDelay delay;
       const std::scoped_lock lock(mutex_);
-      if (runtime_ == nullptr) runtime_ = new Runtime(instance_, adapter_, name(), cache_folder_);
+      if (runtime_ == nullptr) {
+        runtime_ = new Runtime(instance_, adapter_, name(), cache_folder_);
+        finish_at_exit(*this);
+      }
     }
     return *runtime_;
   }
@@ -143,11 +180,23 @@ class VulkanDevice final : public SpirvDevice {
 }  // namespace
 
 Devices devices_of(Instance& instance, const std::string& cache_folder) {
-  Devices devices{.obstacles = instance.obstacles()};
+  Devices devices{.obstacles = instance.obstacles(),
+                  .has_rejected_gpu = instance.has_rejected_gpu()};
   for (size_t number = 0; number < instance.adapters().size(); ++number) {
     devices.found.push_back(new VulkanDevice(instance, number, cache_folder));
   }
+  devices.lacks_its_gpu =
+      devices.has_rejected_gpu && std::ranges::all_of(instance.adapters(), &Adapter::is_software);
   return devices;
+}
+
+Device* Devices::find(std::string_view name) const {
+  if (name == "vulkan" && !found.empty() && lacks_its_gpu) {
+    throw DeviceError(absl::StrCat("'vulkan' would be software rendering, since ", obstacles,
+                                   "; update the GPU's driver, or ask for vulkan:0 by that name"));
+  }
+  const auto device = std::ranges::find(found, name == "vulkan" ? "vulkan:0" : name, &Device::name);
+  return device == found.end() ? nullptr : *device;
 }
 
 const Devices& system_devices() {

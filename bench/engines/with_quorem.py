@@ -69,6 +69,23 @@ class Vulkan(Quorem):
     def describe(self) -> str | None:
         return next((each.description for each in qm.devices() if each == self.device), None)
 
+    def bind(self, function: Function, inputs: list[Array]) -> Call:
+        return self._awaited(super().bind(function, inputs))
+
+    def bind_unjitted(self, function: Function, inputs: list[Array]) -> Call:
+        return self._awaited(super().bind_unjitted(function, inputs))
+
+    def _awaited(self, call: Call) -> Call:
+        """A call only queues its kernels."""
+        device = qm.Device(self.device)
+
+        def run() -> object:
+            result = call()
+            device.synchronize()
+            return result
+
+        return run
+
 
 def copy(x: Tensor) -> Tensor:
     return -x  # A true copy would share its source's buffer.

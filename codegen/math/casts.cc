@@ -61,19 +61,19 @@ Number round_to_odd(Number x) {
   return select(back != x, truncated | 1, bits).bitcast(DType::Float32);
 }
 
-/// Round-to-odd for an integer: its low bits become one sticky bit that a float32 or float64 can
-/// hold.
+/// Round-to-odd for an integer: its low bits become one sticky bit, so that a float32 holds it
+/// exactly. It keeps two more bits than a bfloat16 has, or more.
 Number integer_to_odd(Number x) {
-  const int size = itemsize(x.dtype());
-  if (size < 4) return x.convert(DType::Float32);
-  const DType real = size == 4 ? DType::Float32 : DType::Float64;
-  const int precision = FloatFormat(real).fraction_bits + 1;
-  const uint64_t lost = (uint64_t{1} << (8 * size - precision)) - 1;
-  const Number folded = (x | ((x & lost) + x.pattern(lost))) & ~lost;
-  const Number nearest = x.convert(real);
-  const Number odd =
-      select(absolute(nearest) < std::ldexp(1, precision), nearest, folded.convert(real));
-  return size == 4 ? odd : round_to_odd(odd);
+  constexpr int kKept = 10;
+  constexpr int kStep = 24 - kKept;
+  const Number magnitude = absolute(x.convert(DType::Float32));
+  Number odd = x;
+  for (int count = kStep; count + kKept < 8 * itemsize(x.dtype()); count += kStep) {
+    const uint64_t lost = (uint64_t{1} << count) - 1;
+    const Number folded = (x | ((x & lost) + x.pattern(lost))) & ~lost;
+    odd = select(magnitude < std::ldexp(1, count + kKept), odd, folded);
+  }
+  return odd.convert(DType::Float32);
 }
 
 Number narrow_to_half(Number x, DType dtype) {
@@ -92,7 +92,11 @@ Number saturate(Number x, DType dtype) {
   const double limit = std::ldexp(1, bits);
   // `greater(x, 0)` alone should drop NaN, but Clang 19 makes it AArch64's fmaxnm, which keeps a
   // signalling one.
-  const Number floored = greater(is_signed ? -limit : 0, select(x != x, 0, x));
+  const InstructionSet instructions = x.builder().target().instructions;
+  const bool max_drops_nan =
+      !is_signed && instructions != InstructionSet::Neon && instructions != InstructionSet::Spirv;
+  const Number floored =
+      max_drops_nan ? greater(x, 0) : greater(is_signed ? -limit : 0, select(x != x, 0, x));
   if (bits <= x.format().fraction_bits) return lesser(floored, limit - 1).convert(dtype);
   // No float equals the largest integer, so saturation takes a select in place of a clamp.
   const Number overflows = x >= limit;

@@ -7,6 +7,8 @@
 #include <utility>
 #include <vector>
 
+#include "codegen/math/division.h"
+
 namespace quorem::codegen {
 namespace {
 
@@ -20,6 +22,11 @@ Number apply(Opcode opcode, std::initializer_list<Operand> operands, Values valu
     return model->with(model->builder().apply(opcode, std::move(values)));
   }
   throw std::logic_error("no operand settles the dtype");
+}
+
+bool has_exact_division(Number x) {
+  const Target& target = x.builder().target();
+  return !target.is_gpu() || target.gpu.divides_exactly || !is_floating(x.dtype());
 }
 
 }  // namespace
@@ -43,7 +50,9 @@ Number operator*(const Operand& left, const Operand& right) {
   return apply(Opcode::Multiply, {left, right});
 }
 Number operator/(const Operand& left, const Operand& right) {
-  return apply(Opcode::Divide, {left, right});
+  const std::optional<Number>& model = left.number() ? left.number() : right.number();
+  if (!model || has_exact_division(*model)) return apply(Opcode::Divide, {left, right});
+  return rounded_quotient(left.like(*model), right.like(*model));
 }
 Number operator<<(const Operand& left, const Operand& right) {
   return apply(Opcode::ShiftLeft, {left, right});
@@ -104,6 +113,7 @@ Number absolute(Number x) {
 }
 
 Number square_root(Number x) {
+  if (!has_exact_division(x)) return rounded_square_root(x);
   const Number root = apply(Opcode::SquareRoot, {x});
   // SPIR-V leaves the root of a negative number undefined.
   return x.builder().target().is_gpu() ? select(x < 0.0, std::nan(""), root) : root;

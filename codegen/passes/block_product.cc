@@ -50,7 +50,7 @@ std::optional<BlockProduct> with_weights(const Definition& definition, Expressio
     return std::nullopt;
   std::vector<Index> loops = definition.loops;
   if (selection != nullptr) {
-    if (target.is_gpu() || decodes(selection->operands[0])) return std::nullopt;
+    if (decodes(selection->operands[0])) return std::nullopt;
     std::erase_if(loops,
                   [&](const Index& loop) { return selection->operands[0]->depends_on(loop); });
   }

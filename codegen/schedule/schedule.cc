@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <optional>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
@@ -58,6 +59,17 @@ void instantiate(const StageSchedule& schedule, StageArguments arguments, Pipeli
   }
 }
 
+/// The stage as a fused kernel's schedule is given it. Nothing if it has a block product, which is
+/// better off alone.
+std::optional<Stage> as_fused(Pipeline& pipeline, Stage stage) {
+  for (Definition& definition : stage.definitions) {
+    definition = flatten_accesses(pipeline, std::move(definition));
+  }
+  if (std::ranges::any_of(stage.definitions, sums_along_blocks)) return std::nullopt;
+  expand_decodes(pipeline.pool, stage);
+  return stage;
+}
+
 }  // namespace
 
 std::vector<Kernel> schedule(Pipeline& pipeline, const Target& target,
@@ -93,14 +105,18 @@ std::vector<Kernel> schedule_as_written(Pipeline& pipeline, const Stage& stage,
 }
 
 bool is_worth_fusing(Pipeline& pipeline, const Stage& stage, const Target& target) {
-  Stage flat = stage;
-  for (Definition& definition : flat.definitions) {
-    definition = flatten_accesses(pipeline, std::move(definition));
-  }
-  if (std::ranges::any_of(flat.definitions, sums_along_blocks)) return false;
-  expand_decodes(pipeline.pool, flat);
-  if (target.is_gpu()) return gpu::is_worth_fusing(pipeline, flat, target);
-  return fits_one_kernel(pipeline, flat, target);
+  const std::optional<Stage> flat = as_fused(pipeline, stage);
+  if (!flat) return false;
+  if (target.is_gpu()) return gpu::is_worth_fusing(pipeline, *flat, target);
+  return fits_one_kernel(pipeline, *flat, target);
+}
+
+bool streams_on_gpu(Pipeline& pipeline, const Stage& stage, const Target& target) {
+  const size_t arrays = pipeline.arrays.size();
+  const std::optional<Stage> flat = as_fused(pipeline, stage);
+  const bool streams = flat && gpu::can_stream(pipeline, *flat, target);
+  pipeline.arrays.resize(arrays);
+  return streams;
 }
 
 }  // namespace quorem::codegen

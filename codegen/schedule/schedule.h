@@ -37,4 +37,8 @@ std::vector<Kernel> schedule_as_written(Pipeline& pipeline, const Stage& stage,
 /// the axes that are not shared.
 bool is_worth_fusing(Pipeline& pipeline, const Stage& stage, const Target& target);
 
+/// Whether a GPU can take such a stage through its registers a chunk at a time, as FlashAttention
+/// does. Only then may the stage have fused contractions, or several results.
+bool streams_on_gpu(Pipeline& pipeline, const Stage& stage, const Target& target);
+
 }  // namespace quorem::codegen

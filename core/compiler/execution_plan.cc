@@ -69,6 +69,7 @@ fusion::Arrays plan_straight(graph::Program& program, const codegen::Target& tar
                              backends::Device* device, codegen::Pipeline& pipeline,
                              ExecutionPlan& execution, bool explains) {
   execution.checks = add_gather_checks(program);
+  if (target.is_gpu()) move_checks_first(program, execution.checks.size());
   fusion::Arrays arrays;
   const auto parts = device != nullptr ? cut_if_long(program) : std::vector<Part>();
   if (parts.empty()) {

@@ -2,6 +2,7 @@
 
 #include <numeric>
 #include <optional>
+#include <span>
 #include <utility>
 #include <variant>
 
@@ -70,6 +71,28 @@ std::vector<GatherCheck> add_gather_checks(graph::Program& program, bool is_nest
         add_furthest(program, operands[1], is_nested, checks.back().provenance));
   }
   return checks;
+}
+
+void move_checks_first(graph::Program& program, size_t count) {
+  if (count == 0) return;
+  std::vector<bool> is_early(program.steps.size());
+  for (const int output : std::span(program.outputs).last(count)) is_early[output] = true;
+  for (size_t number = is_early.size(); number-- > 0;) {
+    if (!is_early[number]) continue;
+    for (const int operand : program.steps[number].operands) is_early[operand] = true;
+  }
+  std::vector<graph::Step> steps;
+  std::vector<int> places(is_early.size());
+  for (const bool early : {true, false}) {
+    for (size_t number = 0; number < is_early.size(); ++number) {
+      if (is_early[number] != early) continue;
+      places[number] = static_cast<int>(steps.size());
+      steps.push_back(std::move(program.steps[number]));
+      for (int& operand : steps.back().operands) operand = places[operand];
+    }
+  }
+  program.steps = std::move(steps);
+  for (int& output : program.outputs) output = places[output];
 }
 
 void check_gather(const GatherCheck& check, uint64_t result, int64_t size, graph::Origins origins) {

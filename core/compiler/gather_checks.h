@@ -27,6 +27,10 @@ struct GatherCheck {
 /// checks in the same order. A program that can fail donates no input.
 std::vector<GatherCheck> add_gather_checks(graph::Program& program, bool is_nested = false);
 
+/// Moves to the front the steps that the last `count` outputs need. If those are checks, the host
+/// can read them while a GPU goes on with the other kernels.
+void move_checks_first(graph::Program& program, size_t count);
+
 /// Throws IndexError unless `result`, the output of `check`, shows every position within `size`.
 void check_gather(const GatherCheck& check, uint64_t result, int64_t size, graph::Origins origins);
 

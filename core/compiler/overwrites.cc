@@ -79,7 +79,8 @@ Overwrites find_overwrites(const graph::Program& program, const ExecutionPlan& e
   }
   double bytes = 0;
   for (const int slot : written) bytes += static_cast<double>(slots[slot].bytes.offset());
-  // With symbolic sizes the count is only an upper bound, and a GPU run cannot be interrupted.
+  // With symbolic sizes the count is only an upper bound. A GPU's run is only queued, and Ctrl-C
+  // is heard while its results are awaited.
   if (any_step(program, is_unbounded) ||
       (program.sizes.empty() && !target.is_gpu() &&
        steps >= std::max(kLongRun, kStepsForEachByteCopied * bytes))) {

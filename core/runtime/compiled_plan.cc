@@ -143,6 +143,7 @@ std::vector<backends::BufferPointer> CompiledPlan::run(
                                         : prepared[slot.prepared]);
   }
   for (const int slot : state.overwrites.copied) buffers[slot] = backends::copy_of(*buffers[slot]);
+  for (const GatherCheck& check : state.checks) buffers[check.slot]->is_awaited = true;
   std::optional<process::Uninterrupted> uninterrupted;
   if (runs_in_place()) {
     compile();
@@ -159,6 +160,7 @@ std::vector<backends::BufferPointer> CompiledPlan::run(
   } else {
     state.compiled().run(buffers, scalars, nullptr);
   }
+  state.device->flush();
 
   backends::check_mappings(inputs);
 

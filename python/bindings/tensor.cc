@@ -19,13 +19,20 @@ namespace {
 
 using py::literals::operator""_a;
 
+/// Other threads run while this one waits for a GPU.
+Tensor moved_to(const Tensor& realised, const Device& device) {
+  if (realised.device() == device) return realised;
+  const WithoutGil release;
+  return realised.to_device(device);
+}
+
 /// A realised tensor's bytes, lent to Python read-only.
 class Memory {
  public:
   explicit Memory(const Tensor& tensor) {
     gradients::refuse_recorded("read", tensor);
     const Tensor on_host =
-        realized(tensor.format() ? tensor.contiguous() : tensor).to_device(Device("cpu"));
+        moved_to(realized(tensor.format() ? tensor.contiguous() : tensor), Device("cpu"));
     bytes_ = on_host.size() * itemsize(on_host.dtype());
     buffer_ = on_host.node()->buffer();
     // A mapped file is copied, since an array could not detect that the file had changed.
@@ -270,7 +277,7 @@ void bind_values(py::class_<Tensor>& type) {
             if (!stream.is_none())
               throw py::value_error("to_device: there are no streams; pass None");
             const Device device = Arguments("to_device").device(name);
-            return device == x.device() ? x : realized(x).to_device(device);
+            return device == x.device() ? x : moved_to(realized(x), device);
           },
           "device"_a, py::kw_only(), or_none("stream"),
           "Computes the tensor and copies it, unless it is there already.")

@@ -5,6 +5,7 @@
 #include "codegen/ir/dtypes.h"
 #include "core/ir/message.h"
 #include "python/bindings/arguments.h"
+#include "python/bindings/gil.h"
 
 namespace quorem::python {
 namespace {
@@ -36,6 +37,9 @@ void bind_device(py::module_& module) {
            "name"_a = py::none())
       .def_property_readonly("name", &Device::name, "`cpu` or `vulkan:N`.")
       .def_property_readonly("description", &Device::description, "The hardware.")
+      .def("synchronize", &Device::synchronize, py::call_guard<WithoutGil>(),
+           "Waits for the work that is queued on a GPU, as a timing must. Reading a value waits by "
+           "itself.")
       .def("__str__", &Device::name)
       .def("__repr__", [](const Device& device) { return "Device('" + device.name() + "')"; })
       .def("__hash__", [](const Device& device) { return py::hash(py::str(device.name())); })

@@ -6,6 +6,7 @@
 #include <numeric>
 #include <optional>
 #include <span>
+#include <stdexcept>
 #include <utility>
 #include <vector>
 
@@ -29,6 +30,7 @@ bool has_masked_access(const Target& target, Type piece) {
 /// The part of `location` that lies in the vector of `lanes` that starts `skipped` lanes on. A mask
 /// that is constant is clamped to that vector, and dropped if it has every lane.
 Location part_of(const Location& location, int64_t skipped, int lanes) {
+  if (location.matrix) throw std::logic_error("a CPU has no cooperative matrices");
   Location part{location.memory, location.address + skipped};
   if (!location.mask) return part;
   const auto moved = [&](const Index& lane) {

@@ -1,13 +1,11 @@
 #include "codegen/emit/spirv/module.h"
 
-#include <spirv-tools/libspirv.h>
-
 #include <array>
 #include <cstring>
-#include <memory>
-#include <stdexcept>
 #include <string_view>
 #include <utility>
+
+#include "codegen/emit/spirv/matrices.h"
 
 namespace quorem::codegen::spirv {
 namespace {
@@ -38,6 +36,8 @@ spv::Capability capability_of(Feature feature) {
       return spv::CapabilityInt16;
     case Feature::Int64:
       return spv::CapabilityInt64;
+    case Feature::Float16:
+      return spv::CapabilityFloat16;
     case Feature::Float64:
       return spv::CapabilityFloat64;
     case Feature::Storage8:
@@ -48,6 +48,10 @@ spv::Capability capability_of(Feature feature) {
       return spv::CapabilityInt64Atomics;
     case Feature::Dots:
       return spv::CapabilityDotProductKHR;
+    case Feature::Matrices:
+      return kCapabilityMatrices;
+    case Feature::BFloat16Matrices:
+      return kCapabilityBFloat16Matrices;
     case Feature::Subgroups:
       break;
   }
@@ -62,8 +66,8 @@ Id Module::declare(spv::Op op, const Words& operands) {
   const auto [entry, is_new] = declared_.try_emplace(joined({op}, operands));
   if (!is_new) return entry->second;
   entry->second = fresh();
-  const bool has_type =
-      op == spv::OpConstant || op == spv::OpConstantTrue || op == spv::OpConstantFalse;
+  const bool has_type = op == spv::OpConstant || op == spv::OpConstantComposite ||
+                        op == spv::OpConstantTrue || op == spv::OpConstantFalse;
   Words words = operands;
   words.insert(words.begin() + (has_type ? 1 : 0), entry->second);
   append(declarations_, op, words);
@@ -86,6 +90,32 @@ Id Module::type(DType dtype) {
   if (width == 16) require(Feature::Int16);
   if (width == 64) require(Feature::Int64);
   return declare(spv::OpTypeInt, {width, 0});
+}
+
+Id Module::float16_type() {
+  require(Feature::Float16);
+  float_widths_.insert(16);
+  return declare(spv::OpTypeFloat, {16});
+}
+
+Id Module::type(Type type, const MatrixShape& shape) {
+  if (type.matrix == MatrixUse::None) return this->type(type.dtype);
+  require(Feature::Subgroups);
+  require(Feature::Matrices);
+  if (type.dtype == DType::BFloat16) require(Feature::BFloat16Matrices);
+  const Id component = type.dtype == DType::BFloat16
+                           ? declare(spv::OpTypeFloat, {16, kBFloat16Encoding})
+                       : type.dtype == DType::Float16 ? float16_type()
+                                                      : this->type(type.dtype);
+  const int rows = type.matrix == MatrixUse::Right ? shape.depth : shape.rows;
+  const int columns = type.matrix == MatrixUse::Left ? shape.depth : shape.columns;
+  const int use = static_cast<int>(type.matrix) - static_cast<int>(MatrixUse::Left);
+  return declare(kOpTypeMatrix, {component, number(spv::ScopeSubgroup), number(rows),
+                                 number(columns), number(use)});
+}
+
+Id Module::filled_matrix(Id type, const Literal& literal) {
+  return declare(spv::OpConstantComposite, {type, constant(literal)});
 }
 
 Id Module::vector_type(Id element, int count) {
@@ -148,20 +178,6 @@ Id Module::variable(spv::StorageClass storage, Id type) {
   return variables_.back();
 }
 
-Id Module::table(Table table) {
-  const auto [known, is_new] = tables_.try_emplace(table);
-  if (!is_new) return known->second;
-  const Id array = array_type(type(DType::UInt32), std::ssize(words_of(table)));
-  const Id pointer = pointer_type(spv::StorageClassPrivate, array);
-  Words contents = {array, fresh()};
-  for (const uint32_t word : words_of(table)) contents.push_back(number(word));
-  append(declarations_, spv::OpConstantComposite, contents);
-  variables_.push_back(known->second = fresh());
-  append(declarations_, spv::OpVariable,
-         {pointer, known->second, spv::StorageClassPrivate, contents[1]});
-  return known->second;
-}
-
 Id Module::built_in(spv::BuiltIn name, int component) {
   const Id kind = vector_type(type(DType::UInt32), component < 0 ? 1 : 3);
   Id& input = built_ins_[name];
@@ -186,7 +202,11 @@ Id Module::apply(spv::Op op, DType dtype, Words operands) {
 }
 
 Id Module::apply_exactly(spv::Op op, DType dtype, Words operands) {
-  const Id result = apply(op, dtype, std::move(operands));
+  return apply_exactly(op, type(dtype), std::move(operands));
+}
+
+Id Module::apply_exactly(spv::Op op, Id type, Words operands) {
+  const Id result = apply(op, type, std::move(operands));
   decorate(result, spv::DecorationNoContraction);
   return result;
 }
@@ -278,28 +298,35 @@ Words Module::finish(int invocations, const Gpu& gpu) {
   Words modes;
   append(modes, spv::OpExecutionMode,
          {main, spv::ExecutionModeLocalSize, static_cast<uint32_t>(invocations), 1, 1});
-  const auto demand = [&](bool is_offered, spv::Capability capability, spv::ExecutionMode mode) {
-    if (!is_offered) return;
-    for (const uint32_t width : float_widths_) {
+  for (const uint32_t width : float_widths_) {
+    const auto demand = [&](bool is_offered, spv::Capability capability, spv::ExecutionMode mode) {
+      if (!is_offered) return;
       capabilities.insert(capability);
       append(modes, spv::OpExecutionMode, {main, mode, width});
-    }
-  };
-  demand(gpu.keeps_special_values, spv::CapabilitySignedZeroInfNanPreserve,
-         spv::ExecutionModeSignedZeroInfNanPreserve);
-  demand(gpu.keeps_subnormals, spv::CapabilityDenormPreserve, spv::ExecutionModeDenormPreserve);
-  demand(gpu.rounds_to_even, spv::CapabilityRoundingModeRTE, spv::ExecutionModeRoundingModeRTE);
+    };
+    demand(gpu.keeps_special_values, spv::CapabilitySignedZeroInfNanPreserve,
+           spv::ExecutionModeSignedZeroInfNanPreserve);
+    demand(width == 16 ? gpu.keeps_float16_subnormals : gpu.keeps_subnormals,
+           spv::CapabilityDenormPreserve, spv::ExecutionModeDenormPreserve);
+    demand(gpu.rounds_to_even, spv::CapabilityRoundingModeRTE, spv::ExecutionModeRoundingModeRTE);
+  }
+  const bool has_matrices = features_.contains(Feature::Matrices);
+  if (has_matrices) capabilities.insert(spv::CapabilityVulkanMemoryModel);
+  if (features_.contains(Feature::BFloat16Matrices)) capabilities.insert(kCapabilityBFloat16);
 
   Words words = {spv::MagicNumber, kVersion, 0, bound_, 0};
   for (const spv::Capability capability : capabilities) {
     append(words, spv::OpCapability, {capability});
   }
-  if (features_.contains(Feature::Dots)) {
-    append(words, spv::OpExtension, text("SPV_KHR_integer_dot_product"));
+  for (const auto& [feature, extension] : {std::pair{Feature::Dots, "SPV_KHR_integer_dot_product"},
+                                           {Feature::Matrices, "SPV_KHR_cooperative_matrix"},
+                                           {Feature::BFloat16Matrices, "SPV_KHR_bfloat16"}}) {
+    if (features_.contains(feature)) append(words, spv::OpExtension, text(extension));
   }
   append(words, spv::OpExtInstImport, joined({extended_set_}, text("GLSL.std.450")));
   append(words, spv::OpMemoryModel,
-         {spv::AddressingModelPhysicalStorageBuffer64, spv::MemoryModelGLSL450});
+         {spv::AddressingModelPhysicalStorageBuffer64,
+          has_matrices ? spv::MemoryModelVulkan : spv::MemoryModelGLSL450});
   append(words, spv::OpEntryPoint,
          joined(joined({spv::ExecutionModelGLCompute, main}, text("main")), variables_));
   words = joined(joined(joined(std::move(words), modes), decorations_), declarations_);
@@ -314,27 +341,17 @@ const char* to_string(Feature feature) {
   static constexpr std::array kNames = {"shaderInt8",
                                         "shaderInt16",
                                         "shaderInt64",
+                                        "shaderFloat16",
                                         "shaderFloat64",
                                         "storageBuffer8BitAccess",
                                         "storageBuffer16BitAccess",
                                         "shaderBufferInt64Atomics",
                                         "shaderIntegerDotProduct",
-                                        "computeFullSubgroups"};
-  static_assert(kNames.size() == static_cast<size_t>(Feature::Subgroups) + 1);
+                                        "computeFullSubgroups",
+                                        "cooperativeMatrix",
+                                        "shaderBFloat16CooperativeMatrix"};
+  static_assert(kNames.size() == static_cast<size_t>(Feature::BFloat16Matrices) + 1);
   return kNames.at(static_cast<size_t>(feature));
-}
-
-std::string disassemble(std::span<const uint32_t> words) {
-  const std::unique_ptr<spv_context_t, void (*)(spv_context)> context(
-      spvContextCreate(SPV_ENV_VULKAN_1_2), spvContextDestroy);
-  spv_text written = nullptr;
-  const spv_result_t result =
-      spvBinaryToText(context.get(), words.data(), words.size(),
-                      SPV_BINARY_TO_TEXT_OPTION_INDENT | SPV_BINARY_TO_TEXT_OPTION_FRIENDLY_NAMES,
-                      &written, nullptr);
-  const std::unique_ptr<spv_text_t, void (*)(spv_text)> owner(written, spvTextDestroy);
-  if (result != SPV_SUCCESS) throw std::logic_error("these words are not a SPIR-V module");
-  return {written->str, written->length};
 }
 
 }  // namespace quorem::codegen::spirv

@@ -9,7 +9,6 @@
 
 #include "codegen/emit/spirv/shader.h"
 #include "codegen/ir/literal.h"
-#include "codegen/ir/tables.h"
 
 namespace quorem::codegen::spirv {
 
@@ -30,6 +29,10 @@ class Module {
 
   // Types and constants are each declared once.
   Id type(DType dtype);
+  /// For conversions and matrices only.
+  Id float16_type();
+  /// That of one lane, or of a cooperative matrix in a product of that shape.
+  Id type(Type type, const MatrixShape& shape);
   Id vector_type(Id element, int count);
   Id array_type(Id element, int64_t count);
   Id pointer_type(spv::StorageClass storage, Id pointee);
@@ -38,11 +41,10 @@ class Module {
   /// A block whose one member is an array of `count` 32-bit words.
   Id words_type(int count);
   Id constant(const Literal& literal);
+  Id filled_matrix(Id type, const Literal& literal);
   Id number(int64_t value, DType dtype = DType::UInt32);
 
   Id variable(spv::StorageClass storage, Id type);
-  /// A pointer to a constant array of the table's words.
-  Id table(Table table);
   /// Loads a 32-bit built-in, or one component of one that has three.
   Id built_in(spv::BuiltIn name, int component = -1);
 
@@ -50,6 +52,7 @@ class Module {
   Id apply(spv::Op op, DType dtype, Words operands);
   /// `apply` for float arithmetic that the driver must not fuse or reassociate.
   Id apply_exactly(spv::Op op, DType dtype, Words operands);
+  Id apply_exactly(spv::Op op, Id type, Words operands);
   /// An instruction of GLSL.std.450.
   Id extended(uint32_t instruction, DType dtype, Words operands);
   /// Converts between integer types, as C does.
@@ -81,7 +84,6 @@ class Module {
   /// The types and constants declared so far, by opcode and operands.
   std::map<Words, Id> declared_;
   std::map<spv::BuiltIn, Id> built_ins_;
-  std::map<Table, Id> tables_;
   Ids variables_;
   Words decorations_;
   Words declarations_;

@@ -3,6 +3,7 @@
 #include <spirv/unified1/GLSL.std.450.h>
 
 #include <algorithm>
+#include <cmath>
 #include <stdexcept>
 #include <string>
 #include <utility>
@@ -54,7 +55,14 @@ Id ScalarWriter::bitcast(Id value, DType from, DType to) {
 }
 
 Id ScalarWriter::convert(Id value, DType from, DType to) {
-  if (is_half(from) || is_half(to)) refuse(Opcode::Convert, is_half(from) ? from : to);
+  if (from == DType::Float16) {
+    const Id half = module_.apply(spv::OpBitcast, module_.float16_type(), {value});
+    return hidden(module_.apply_exactly(spv::OpFConvert, to, {half}), to);
+  }
+  if (to == DType::Float16) {
+    const Id half = module_.apply_exactly(spv::OpFConvert, module_.float16_type(), {value});
+    return module_.apply(spv::OpBitcast, to, {half});
+  }
   if (is_integer(from) && is_integer(to)) return module_.resize(value, from, to);
   if (is_integer(from)) {
     const spv::Op op = is_signed_integer(from) ? spv::OpConvertSToF : spv::OpConvertUToF;
@@ -104,14 +112,22 @@ Ids ScalarWriter::regroup(const Ids& lanes, DType from, DType to) {
   Ids results;
   for (auto lane = lanes.begin(); lane != lanes.end(); lane += joins ? ratio : 1) {
     if (joins) {
-      const Id parts = module_.apply(spv::OpCompositeConstruct, group, Words(lane, lane + ratio));
-      results.push_back(module_.apply(spv::OpBitcast, to, {parts}));
+      const Ids parts(lane, lane + ratio);
+      const auto known = split_.find(*lane);
+      const bool is_undone =
+          known != split_.end() && known->second.first == parts && is_integer(to);
+      results.push_back(
+          is_undone ? known->second.second
+                    : module_.apply(spv::OpBitcast, to,
+                                    {module_.apply(spv::OpCompositeConstruct, group, parts)}));
       continue;
     }
     const Id parts = module_.apply(spv::OpBitcast, group, {*lane});
     for (uint32_t part = 0; std::cmp_less(part, ratio); ++part) {
       results.push_back(module_.apply(spv::OpCompositeExtract, to, {parts, part}));
     }
+    if (is_integer(from))
+      split_[results.end()[-ratio]] = {{results.end() - ratio, results.end()}, *lane};
   }
   return results;
 }
@@ -149,6 +165,46 @@ Id ScalarWriter::apply(Opcode opcode, const Ids& operands, DType dtype, DType re
   }
 }
 
+Id ScalarWriter::spoiled(Id result, Id seed, DType dtype, int ulps) {
+  if (!is_inexact_) return result;
+  const DType word = unsigned_integer(itemsize(dtype));
+  const auto with = [&](spv::Op op, Id left, int64_t right) {
+    return module_.apply(op, word, {left, module_.number(right, word)});
+  };
+  const int places = fraction_bits(dtype);
+  const Id bits = module_.apply(spv::OpBitcast, word, {result});
+  Id error = with(spv::OpIMul, module_.apply(spv::OpBitcast, word, {seed}), 0x2545f491);
+  error = with(spv::OpUMod, with(spv::OpShiftRightLogical, error, places), (2 * ulps) + 1);
+  error = with(spv::OpShiftLeftLogical, with(spv::OpISub, error, ulps),
+               places - fraction_bits(DType::Float32));
+  const int exponents = 2 * (exponent_bias(dtype) + 1);
+  const Id exponent =
+      with(spv::OpBitwiseAnd, with(spv::OpShiftRightLogical, bits, places), exponents - 1);
+  const Id is_normal =
+      module_.apply(spv::OpULessThan, DType::Bool,
+                    {with(spv::OpISub, exponent, 2), module_.number(exponents - 4, word)});
+  const Id moved = module_.apply(spv::OpIAdd, word, {bits, error});
+  return module_.apply(spv::OpBitcast, dtype,
+                       {module_.apply(spv::OpSelect, word, {is_normal, moved, bits})});
+}
+
+Id ScalarWriter::divide(Id dividend, Id divisor, DType dtype) {
+  const Id quotient = module_.apply_exactly(spv::OpFDiv, dtype, {dividend, divisor});
+  if (!is_inexact_) return quotient;
+  // Vulkan defines it only where the divisor and its reciprocal are both normal.
+  const Id size = module_.extended(GLSLstd450FAbs, dtype, {divisor});
+  const auto power = [&](int exponent) {
+    return module_.constant(Literal::from_double(dtype, std::ldexp(1, exponent)));
+  };
+  const int bias = exponent_bias(dtype);
+  const Id is_defined =
+      module_.apply(spv::OpLogicalAnd, DType::Bool,
+                    {apply_to_floats(Opcode::LessEqual, {power(1 - bias), size}, dtype),
+                     apply_to_floats(Opcode::LessEqual, {size, power(bias - 1)}, dtype)});
+  return module_.apply(spv::OpSelect, dtype,
+                       {is_defined, spoiled(quotient, divisor, dtype, 2), power(0)});
+}
+
 Id ScalarWriter::apply_to_floats(Opcode opcode, const Ids& operands, DType dtype) {
   const auto compare = [&](spv::Op op) { return module_.apply_exactly(op, DType::Bool, operands); };
   // FMin and FMax are undefined on NaN.
@@ -163,11 +219,12 @@ Id ScalarWriter::apply_to_floats(Opcode opcode, const Ids& operands, DType dtype
     case Opcode::Multiply:
       return module_.apply_exactly(spv::OpFMul, dtype, operands);
     case Opcode::Divide:
-      return module_.apply_exactly(spv::OpFDiv, dtype, operands);
+      return divide(operands[0], operands[1], dtype);
     case Opcode::MultiplyAdd:
       return module_.extended(GLSLstd450Fma, dtype, operands);
     case Opcode::SquareRoot:
-      return module_.extended(GLSLstd450Sqrt, dtype, operands);
+      // Vulkan allows the error of a reciprocal square root, and then that of a division.
+      return spoiled(module_.extended(GLSLstd450Sqrt, dtype, operands), operands[0], dtype, 4);
     case Opcode::Min:
       return choose(spv::OpFOrdLessThan);
     case Opcode::Max:

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <unordered_map>
+#include <utility>
+
 #include "codegen/emit/spirv/module.h"
 #include "codegen/ir/kernel/kernel.h"
 
@@ -10,8 +13,9 @@ namespace quorem::codegen::spirv {
 class ScalarWriter {
  public:
   /// `zero` is a 32-bit zero that is opaque to the driver's constant folding, or 0 if that folding
-  /// is sound.
-  ScalarWriter(Module& module, Id zero) : module_(module), zero_(zero) {}
+  /// is sound. `is_inexact` is as in Gpu.
+  ScalarWriter(Module& module, Id zero, bool is_inexact)
+      : module_(module), zero_(zero), is_inexact_(is_inexact) {}
 
   Id constant(const Literal& literal);
   /// Takes any opcode but Broadcast, Build, Dot and Any. `dtype` is the last operand's.
@@ -31,10 +35,16 @@ class ScalarWriter {
   Id bitcast(Id value, DType from, DType to);
   /// The same float, made opaque to the driver's constant folding.
   Id hidden(Id value, DType dtype);
+  /// A normal `result` of the driver's, off by up to `ulps` float32 ULPs, as a hash of `seed` says.
+  Id spoiled(Id result, Id seed, DType dtype, int ulps);
+  Id divide(Id dividend, Id divisor, DType dtype);
   Id pair_type() { return module_.vector_type(module_.type(DType::UInt32), 2); }
 
   Module& module_;
   Id zero_;
+  bool is_inexact_;
+  /// By the first of the lanes that `regroup` split a value into: all of them, and that value.
+  std::unordered_map<Id, std::pair<Ids, Id>> split_;
 };
 
 }  // namespace quorem::codegen::spirv

@@ -7,6 +7,8 @@
 #include <variant>
 
 #include "codegen/emit/spirv/indices.h"
+#include "codegen/emit/spirv/matrices.h"
+#include "codegen/emit/spirv/memory.h"
 #include "codegen/emit/spirv/module.h"
 #include "codegen/emit/spirv/scalars.h"
 #include "codegen/ir/kernel/analysis.h"
@@ -18,14 +20,6 @@ namespace {
 using namespace instruction;  // NOLINT(google-build-using-namespace)
 using Values = std::vector<Value>;
 
-constexpr auto kDevice = spv::StorageClassPhysicalStorageBuffer;
-constexpr int kWidestAccess = 4;
-/// Drivers may scale an element's number in 32 bits, so larger buffers get pointer arithmetic.
-constexpr int64_t kMostIndexedBytes = int64_t{1} << 31;
-
-/// A bool is a byte in a buffer.
-DType stored(DType dtype) { return dtype == DType::Bool ? DType::UInt8 : dtype; }
-
 class Emitter {
  public:
   Emitter(const Kernel& kernel, const Target& target)
@@ -35,19 +29,15 @@ class Emitter {
         effects_(effects_of(kernel)),
         pushed_(module_.variable(spv::StorageClassPushConstant,
                                  module_.words_type(sizeof(PushConstants) / 4))),
-        scalars_(module_, gpu_.folds_unsoundly ? pushed_word(offsetof(PushConstants, zero)) : 0),
+        scalars_(module_, gpu_.folds_unsoundly ? pushed_word(offsetof(PushConstants, zero)) : 0,
+                 gpu_.is_inexact),
         indices_(module_),
+        memory_(kernel, effects_, module_, scalars_, indices_),
+        matrices_(gpu_.float16_matrices.rows > 0 ? gpu_.float16_matrices : gpu_.bfloat16_matrices),
         table_(pushed_pair(offsetof(PushConstants, table))) {}
 
   Shader run() && {
-    for (const Memory& memory : kernel_.memories) {
-      memories_.push_back(
-          memory.space == Memory::Space::Argument
-              ? read_table({TableEntry::Kind::Address, memory.slot})
-              : module_.variable(spv::StorageClassWorkgroup,
-                                 module_.array_type(module_.type(memory.dtype),
-                                                    std::max<int64_t>(memory.size.offset(), 1))));
-    }
+    memory_.declare([&](int slot) { return read_table({TableEntry::Kind::Address, slot}); });
     define_sizes();
     define_invocation();
     for_own_task([&] { emit(*kernel_.body); });
@@ -74,20 +64,13 @@ class Emitter {
                          {pushed_word(offset), pushed_word(offset + 4)});
   }
 
-  /// A pointer to one element of the array whose address is the pair of words `base`.
-  Id element_of(Id base, Id type, int bytes, bool is_read_only, Id number) {
-    const Id block = module_.pointer_type(kDevice, module_.buffer_type(type, bytes, is_read_only));
-    return module_.apply(spv::OpAccessChain, module_.pointer_type(kDevice, type),
-                         {module_.apply(spv::OpBitcast, block, {base}), module_.number(0), number});
-  }
-
   Id read_table(TableEntry entry) {
     const auto is_same = [&](const TableEntry& other) {
       return other.kind == entry.kind && other.number == entry.number;
     };
     const int64_t place = std::ranges::find_if(entries_, is_same) - entries_.begin();
     if (place == std::ssize(entries_)) entries_.push_back(entry);
-    const Id pointer = element_of(table_, pair_type(), 8, true, module_.number(place));
+    const Id pointer = memory_.element_of(table_, pair_type(), 8, true, module_.number(place));
     return module_.apply(spv::OpLoad, pair_type(), {pointer, spv::MemoryAccessAlignedMask, 8});
   }
 
@@ -145,10 +128,12 @@ class Emitter {
     return ids;
   }
 
+  Id type_of(Type type) { return module_.type(type, matrices_); }
+
   Ids types_of_lanes(const Values& values) {
     Ids types;
     for (const Value value : values) {
-      types.insert(types.end(), value.type.lanes, module_.type(value.type.dtype));
+      types.insert(types.end(), value.type.lanes, type_of(value.type));
     }
     return types;
   }
@@ -184,7 +169,10 @@ class Emitter {
   // Each of these returns the lanes of the instruction's results.
 
   Ids emit(const Constant& constant, const Instruction& instruction) {
-    Ids copies(instruction.results[0].type.lanes, scalars_.constant(constant.literal));
+    const Type type = instruction.results[0].type;
+    if (type.matrix != MatrixUse::None)
+      return {module_.filled_matrix(type_of(type), constant.literal)};
+    Ids copies(type.lanes, scalars_.constant(constant.literal));
     return copies;
   }
 
@@ -206,6 +194,9 @@ class Emitter {
   Ids emit(const Apply& apply, const Instruction& instruction) {
     const Values& operands = instruction.operands;
     const Type type = instruction.results[0].type;
+    if (type.matrix != MatrixUse::None) {
+      return {module_.apply(kOpMatrixMultiplyAdd, type_of(type), all_lanes(operands))};
+    }
     if (apply.opcode == Opcode::Build) return all_lanes(operands);
     if (apply.opcode == Opcode::Dot) {
       return {
@@ -266,12 +257,12 @@ class Emitter {
   }
 
   Ids emit(const Gather& gather, const Instruction& instruction) {
-    const Id pointer = module_.pointer_type(spv::StorageClassPrivate, module_.type(DType::UInt32));
+    const Id table = read_table({TableEntry::Kind::Constants, static_cast<int>(gather.table)});
+    const Id type = module_.type(DType::UInt32);
     Ids words;
     for (const Id entry : lanes(instruction.operands[0])) {
-      const Id word =
-          module_.apply(spv::OpAccessChain, pointer, {module_.table(gather.table), entry});
-      words.push_back(module_.apply(spv::OpLoad, DType::UInt32, {word}));
+      const Id word = memory_.element_of(table, type, 4, true, entry);
+      words.push_back(module_.apply(spv::OpLoad, type, {word, spv::MemoryAccessAlignedMask, 4}));
     }
     return words;
   }
@@ -319,11 +310,7 @@ class Emitter {
   }
 
   Ids emit(const Barrier& /*barrier*/, const Instruction& /*instruction*/) {
-    const Id scope = module_.number(spv::ScopeWorkgroup);
-    module_.perform(spv::OpControlBarrier,
-                    {scope, scope,
-                     module_.number(spv::MemorySemanticsAcquireReleaseMask |
-                                    spv::MemorySemanticsWorkgroupMemoryMask)});
+    memory_.barrier();
     return {};
   }
 
@@ -332,157 +319,14 @@ class Emitter {
     return {scalars_.exchange(lanes(value)[0], value.type.dtype, exchange.distance)};
   }
 
-  // Memory.
-
-  /// The memory that one load or store instruction moves.
-  struct Access {
-    Id type = 0;
-    Id pointer = 0;
-    /// The instruction's last operands.
-    Words alignment;
-  };
-
-  bool is_argument(const Location& location) const {
-    return kernel_.memories[location.memory].space == Memory::Space::Argument;
-  }
-
-  /// How many of `count` lanes one instruction can move: several only if they are proven aligned.
-  int access_width(const Location& location, int count) const {
-    int width = !location.mask && is_argument(location) ? std::min(count, kWidestAccess) : 1;
-    while (!is_multiple(location.address, width)) width /= 2;
-    return width;
-  }
-
-  Access access(int number, const Index& address, int width, bool as_bits = false) {
-    Memory memory = kernel_.memories[number];
-    if (as_bits) memory.dtype = unsigned_integer(itemsize(memory.dtype));
-    if (memory.space == Memory::Space::Scratch) {
-      const Id type = module_.type(memory.dtype);
-      return {type, module_.apply(spv::OpAccessChain,
-                                  module_.pointer_type(spv::StorageClassWorkgroup, type),
-                                  {memories_[number], indices_.value(address, DType::Int32)})};
-    }
-    const int size = itemsize(memory.dtype);
-    if (size < 4) module_.require(size == 1 ? Feature::Storage8 : Feature::Storage16);
-    const Id type = module_.vector_type(module_.type(stored(memory.dtype)), width);
-    const int bytes = width * size;
-    const Words alignment = {spv::MemoryAccessAlignedMask, static_cast<uint32_t>(bytes)};
-    const Index position = width == 1 ? address : simplify(floor_divide(address, width));
-    if (bounds(memory.size).upper < kMostIndexedBytes / size) {
-      // The position is in bounds wherever it is used, so 32 bits hold it whatever its own bounds
-      // are.
-      const Id element = indices_.value(position, DType::Int32);
-      return {type, element_of(memories_[number], type, bytes, !effects_.written[number], element),
-              alignment};
-    }
-    const Id target =
-        scalars_.apply(Opcode::MultiplyAdd,
-                       {indices_.value(position, DType::Int64), module_.number(bytes, DType::Int64),
-                        scalars_.from_words(memories_[number], DType::Int64)},
-                       DType::Int64, DType::Int64);
-    return {type,
-            module_.apply(spv::OpConvertUToPtr, module_.pointer_type(kDevice, type), {target}),
-            alignment};
-  }
-
-  static Predicate includes(const Location& location, int lane) {
-    if (!location.mask) return {};
-    return less_equal(location.mask->first, lane) & less(lane, location.mask->last);
-  }
-
-  Ids read(const Location& location, int first, int width) {
-    const DType dtype = kernel_.memories[location.memory].dtype;
-    auto [type, pointer, operands] = access(location.memory, location.address + first, width);
-    operands.insert(operands.begin(), pointer);
-    const Id whole = module_.apply(spv::OpLoad, type, operands);
-    if (!is_argument(location)) return {whole};
-    Ids results;
-    for (uint32_t lane = 0; std::cmp_less(lane, width); ++lane) {
-      const Id one =
-          width == 1 ? whole : module_.apply(spv::OpCompositeExtract, stored(dtype), {whole, lane});
-      results.push_back(
-          dtype != DType::Bool
-              ? one
-              : module_.apply(spv::OpINotEqual, dtype, {one, module_.number(0, DType::UInt8)}));
-    }
-    return results;
-  }
-
-  void write(const Location& location, int first, Ids ids) {
-    if (is_argument(location) && kernel_.memories[location.memory].dtype == DType::Bool) {
-      for (Id& id : ids) {
-        id = module_.apply(spv::OpSelect, DType::UInt8,
-                           {id, module_.number(1, DType::UInt8), module_.number(0, DType::UInt8)});
-      }
-    }
-    auto [type, pointer, operands] =
-        access(location.memory, location.address + first, static_cast<int>(ids.size()));
-    const Id whole = ids.size() == 1 ? ids[0] : module_.apply(spv::OpCompositeConstruct, type, ids);
-    operands.insert(operands.begin(), {pointer, whole});
-    module_.perform(spv::OpStore, operands);
-  }
-
   Ids emit(const Load& load, const Instruction& instruction) {
     const Type type = instruction.results[0].type;
-    const int width = access_width(load.location, type.lanes);
-    Ids results;
-    for (int first = 0; first < type.lanes; first += width) {
-      const auto taken = [&] { return read(load.location, first, width); };
-      const Predicate is_read = includes(load.location, first);
-      const Ids part = is_read.is_true()
-                           ? taken()
-                           : module_.branch(
-                                 indices_.truth(is_read), {module_.type(type.dtype)},
-                                 [&] { return indices_.scoped(taken); },
-                                 [&] { return Ids{scalars_.constant({.dtype = type.dtype})}; });
-      results.insert(results.end(), part.begin(), part.end());
-    }
-    return results;
-  }
-
-  void write_atomically(const Location& location, Opcode opcode, Id value) {
-    const DType dtype = kernel_.memories[location.memory].dtype;
-    const DType bits = unsigned_integer(itemsize(dtype));
-    if (itemsize(dtype) == 8) module_.require(Feature::Atomics64);
-    const Id pointer = access(location.memory, location.address, 1, true).pointer;
-    const Id scope = module_.number(spv::ScopeDevice);
-    const Id relaxed = module_.number(spv::MemorySemanticsMaskNone);
-    if (is_integer(dtype)) {
-      module_.apply(opcode == Opcode::Add ? spv::OpAtomicIAdd : spv::OpAtomicSMax, bits,
-                    {pointer, scope, relaxed, value});
-      return;
-    }
-    // Float atomics need an extension, so this is a compare-and-swap loop. Each failed exchange
-    // gives the next guess.
-    const auto attempt = [&](const Ids& carried) {
-      const Id guess = carried[0];
-      const Id old = scalars_.apply(Opcode::Bitcast, {guess}, bits, dtype);
-      const Id sum = scalars_.apply(opcode, {old, value}, dtype, dtype);
-      const Id wanted = scalars_.apply(Opcode::Bitcast, {sum}, dtype, bits);
-      const Id found = module_.apply(spv::OpAtomicCompareExchange, bits,
-                                     {pointer, scope, relaxed, relaxed, wanted, guess});
-      return Ids{found, module_.apply(spv::OpINotEqual, DType::Bool, {found, guess})};
-    };
-    module_.loop(
-        {module_.type(bits), module_.type(DType::Bool)},
-        {module_.number(0, bits), module_.constant({DType::Bool, 1})},
-        [](const Ids& carried) { return carried[1]; }, attempt);
+    if (load.location.matrix) return {memory_.load_matrix(load.location, type_of(type))};
+    return memory_.load(load.location, type);
   }
 
   Ids emit(const Store& store, const Instruction& instruction) {
-    const Ids& all = lanes(instruction.operands[0]);
-    if (store.atomic) {
-      write_atomically(store.location, *store.atomic, all[0]);
-      return {};
-    }
-    const int width = access_width(store.location, static_cast<int>(all.size()));
-    for (int first = 0; first < std::ssize(all); first += width) {
-      const auto taken = [&] {
-        write(store.location, first, {all.begin() + first, all.begin() + first + width});
-      };
-      const Predicate is_written = includes(store.location, first);
-      is_written.is_true() ? taken() : when(indices_.truth(is_written), taken);
-    }
+    memory_.store(store, lanes(instruction.operands[0]));
     return {};
   }
 
@@ -496,10 +340,11 @@ class Emitter {
   Id pushed_;
   ScalarWriter scalars_;
   IndexWriter indices_;
+  MemoryWriter memory_;
+  /// A device that has matrices of both half types has one shape for them.
+  MatrixShape matrices_;
   Id table_;
   std::vector<TableEntry> entries_;
-  /// For an argument its address, and for scratch its variable.
-  Ids memories_;
   std::unordered_map<int, Ids> values_;
 };
 

@@ -17,12 +17,16 @@ enum class Feature : uint8_t {
   Int8,
   Int16,
   Int64,
+  Float16,
   Float64,
   Storage8,
   Storage16,
   Atomics64,
   Dots,
-  Subgroups
+  Subgroups,
+  /// With the Vulkan memory model.
+  Matrices,
+  BFloat16Matrices
 };
 
 /// Vulkan's name for the feature.
@@ -42,10 +46,11 @@ struct PushConstants {
 
 /// One 64-bit word of a launch's table.
 struct TableEntry {
-  enum class Kind : uint8_t { Address, Parameter };
+  /// Constants is the address of the words of a codegen::Table, which the host must supply.
+  enum class Kind : uint8_t { Address, Parameter, Constants };
 
   Kind kind = Kind::Address;
-  /// The slot of the buffer, or the number of the parameter.
+  /// The slot of the buffer, or the number of the parameter or of the Table.
   int number = -1;
 };
 

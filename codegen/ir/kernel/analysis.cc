@@ -14,22 +14,25 @@ using namespace instruction;  // NOLINT(google-build-using-namespace)
 /// Both sides of a branch count, since invocations that run in lockstep go through both.
 void add_effects(const Block& block, double repeats, Effects& effects) {
   for (const Instruction& instruction : block.instructions) {
-    std::visit(
-        Overloaded{[&](const Store& store) { effects.written[store.location.memory] = true; },
-                   [&](const SubgroupShuffle&) { effects.exchanges = true; },
-                   [&](const Loop& loop) {
-                     const Index span = loop.variable.upper() - loop.variable.lower();
-                     const double most = static_cast<double>(bounds(span).upper) + 1;
-                     const double tests = repeats * (std::max(most, 0.0) + 1);
-                     effects.loop_steps += tests;
-                     add_effects(loop.body, tests, effects);
-                   },
-                   [&](const Branch& branch) {
-                     add_effects(branch.taken, repeats, effects);
-                     add_effects(branch.otherwise, repeats, effects);
-                   },
-                   [](const auto&) {}},
-        instruction.action);
+    std::visit(Overloaded{[&](const Store& store) {
+                            effects.written[store.location.memory] = true;
+                            if (store.location.matrix)
+                              effects.exchanges = effects.has_matrices = true;
+                          },
+                          [&](const SubgroupShuffle&) { effects.exchanges = true; },
+                          [&](const Loop& loop) {
+                            const Index span = loop.variable.upper() - loop.variable.lower();
+                            const double most = static_cast<double>(bounds(span).upper) + 1;
+                            const double tests = repeats * (std::max(most, 0.0) + 1);
+                            effects.loop_steps += tests;
+                            add_effects(loop.body, tests, effects);
+                          },
+                          [&](const Branch& branch) {
+                            add_effects(branch.taken, repeats, effects);
+                            add_effects(branch.otherwise, repeats, effects);
+                          },
+                          [](const auto&) {}},
+               instruction.action);
   }
 }
 

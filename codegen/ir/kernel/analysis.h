@@ -15,7 +15,9 @@ constexpr int scratch_itemsize(DType dtype) { return dtype == DType::Bool ? 4 : 
 struct Effects {
   /// For each memory, whether anything is stored in it.
   std::vector<bool> written;
+  /// Whether it uses subgroups at all, and whether it has cooperative matrices.
   bool exchanges = false;
+  bool has_matrices = false;
   /// The most times that one invocation can test the condition of a loop, all loops together.
   double loop_steps = 0;
   int64_t scratch_bytes = 0;

@@ -48,6 +48,12 @@ bool is_well_typed(Opcode opcode, const Types& operands, Type result) {
   if (operands.empty()) return false;
   const Type last = operands.back();
   const DType dtype = last.dtype;
+  if (std::ranges::any_of(operands, [](Type type) { return type.matrix != MatrixUse::None; })) {
+    const DType half = operands[0].dtype;
+    const Type sum{DType::Float32, 1, MatrixUse::Sum};
+    return opcode == Opcode::MultiplyAdd && is_half(half) && result == sum &&
+           operands == Types{{half, 1, MatrixUse::Left}, {half, 1, MatrixUse::Right}, sum};
+  }
   if (const OpcodeTraits& row = traits(opcode); row.typing != OpcodeTraits::Typing::Special) {
     return std::ssize(operands) == row.arity && std::ranges::count(operands, last) == row.arity &&
            row.accepts(dtype) &&
@@ -165,6 +171,16 @@ class Validator {
     return kernel_.memories[location.memory].dtype;
   }
 
+  /// The type that `location` moves, if it moves `value`'s lanes or its kind of matrix.
+  Type moved_type(const Location& location, Type value) const {
+    const DType dtype = use(location);
+    if (!location.matrix) return {dtype, value.lanes};
+    require(kernel_.invocation != 0 && value.matrix != MatrixUse::None && !location.mask &&
+                kernel_.memories[location.memory].space == Memory::Space::Scratch,
+            "only invocations can move a cooperative matrix, whole and in their scratch");
+    return {dtype, 1, value.matrix};
+  }
+
   Types use(const std::vector<Value>& values) const {
     for (const Value& value : values) {
       require(value.id >= 0 && value.id < std::ssize(values_) && values_[value.id].is_visible,
@@ -218,7 +234,8 @@ class Validator {
 
   void check(const Constant& constant, const Types& operands, const Types& results) const {
     expect("a constant", operands, {});
-    expect("a constant", results, {{constant.literal.dtype, only(results).lanes}});
+    const Type type = only(results);
+    expect("a constant", results, {{constant.literal.dtype, type.lanes, type.matrix}});
   }
 
   void check(const Parameter& parameter, const Types& operands, const Types& results) const {
@@ -273,11 +290,12 @@ class Validator {
 
   void check(const Load& load, const Types& operands, const Types& results) const {
     expect("a load", operands, {});
-    expect("a load", results, {{use(load.location), only(results).lanes}});
+    expect("a load", results, {moved_type(load.location, only(results))});
   }
 
   void check(const Store& store, const Types& operands, const Types& results) const {
-    expect("a store", operands, {{use(store.location), only(operands).lanes}});
+    expect("a store", operands, {moved_type(store.location, only(operands))});
+    require(!store.atomic || is_integer(operands[0].dtype), "an atomic store is not of an integer");
     expect("a store", results, {});
   }
 

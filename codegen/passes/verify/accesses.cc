@@ -109,6 +109,9 @@ class BlockChecker {
 
   void access(const Location& location, int lanes) {
     fits(location.address);
+    if (const auto& matrix = location.matrix) {
+      lanes = ((matrix->count - 1) * matrix->stride) + matrix->length;
+    }
     std::string first = "0";
     std::string last = smt::number(lanes);
     if (location.mask) {

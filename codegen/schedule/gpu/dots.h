@@ -5,12 +5,13 @@
 #include "codegen/ir/kernel/kernel.h"
 #include "codegen/passes/block_product.h"
 
-// Quantised GEMV on the GPU, for a few tokens in Q8_0. A team of invocations divides the blocks of
-// one row, and multiplies them with 4-way int8 dot products.
+// Quantised GEMV and GEMM on the GPU. Blocks have odd sizes and alignments, so a workgroup copies
+// them to shared memory as they are, in coalesced 16-byte loads, and unpacks them from there.
 
 namespace quorem::codegen::gpu {
 
-/// Each token reads the weights again, so with more tokens the tiled GEMM is faster.
+/// With many tokens of floats, the tiled GEMM is faster, since it decodes a weight once for more of
+/// them.
 bool suits_dots(const BlockProduct& product, const Target& target);
 
 Kernel write_dots(Pipeline& pipeline, const BlockProduct& product, const Target& target,

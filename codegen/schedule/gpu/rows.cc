@@ -102,13 +102,11 @@ double longest_run(const Definition& definition, const Target& target) {
 
 class RowWriter {
  public:
-  RowWriter(Pipeline& pipeline, Stage stage, const RowLayout& layout, const Target& target,
-            const TermAdder& adder)
+  RowWriter(Pipeline& pipeline, Stage stage, const RowLayout& layout, const Target& target)
       : pipeline_(pipeline),
         stage_(std::move(stage)),
         layout_(layout),
         gpu_(target.gpu),
-        adder_(adder),
         group_(pipeline, target, ceil_divide(total_elements(stage_.shared), layout.rows),
                layout.rows * layout.team) {
     const int period = layout.is_team_adjacent ? layout.team : layout.rows;
@@ -200,12 +198,11 @@ class RowWriter {
     const std::vector<Index>& loops = reduction->indices;
     const Expression term = reduction->operands[0];
     int lanes = 1;
-    if (!adder_ && fills_vectors(loops, team)) {
+    if (fills_vectors(loops, team)) {
       lanes = std::min(vector_lanes(term, loops.back()),
                        vector_lanes(pipeline_.pool.condition(reduction->predicate), loops.back()));
     }
     const Workgroup::Body add_term = [&](EmitContext& context, const Values& sum) -> Values {
-      if (adder_) return {adder_(context, sum[0])};
       if (reduction->operation != Operation::Add || !term->applies(Operation::Multiply)) {
         return {combine(reduction, sum[0], context.value(term, 0))};
       }
@@ -273,7 +270,6 @@ class RowWriter {
   Stage stage_;
   const RowLayout& layout_;
   const Gpu& gpu_;
-  const TermAdder& adder_;
   Workgroup group_;
   Team team_;
   /// Which of the workgroup's rows this invocation works on.
@@ -302,7 +298,8 @@ RowLayout choose_layout(const Pipeline& pipeline, const Stage& stage, const Targ
     layout.is_team_adjacent = !is_across && layout.team > 1;
   }
   layout.rows = power_of_two(rows, gpu.invocations / layout.team);
-  while (layout.rows > 1 && shared_bytes(pipeline, stage, layout, gpu) > gpu.shared_bytes) {
+  while (layout.rows > 1 && shared_bytes(pipeline, stage, layout, gpu) >
+                                std::min(gpu.shared_bytes, kAmpleSharedBytes)) {
     layout.rows /= 2;
     if (layout.team * kLeastShare < width) layout.team *= 2;
   }
@@ -327,7 +324,9 @@ bool suits_rows(const Pipeline& pipeline, const Stage& stage, const Target& targ
   const double rows = iterations(stage.shared);
   const bool is_coalesced =
       layout.is_team_adjacent || layout.rows >= std::min(rows, kCoalesced / 4.0);
-  if (!is_coalesced || shared_bytes(pipeline, stage, layout, gpu) > gpu.shared_bytes) return false;
+  if (!is_coalesced ||
+      shared_bytes(pipeline, stage, layout, gpu) > std::min(gpu.shared_bytes, kAmpleSharedBytes))
+    return false;
   double share = 0;
   double steps = 0;
   for (const Definition& definition : stage.definitions) {
@@ -344,12 +343,12 @@ bool suits_rows(const Pipeline& pipeline, const Stage& stage, const Target& targ
 }
 
 Kernel write_rows(Pipeline& pipeline, Stage stage, const RowLayout& layout, const Target& target,
-                  const std::string& name, const TermAdder& adder) {
+                  const std::string& name) {
   if (const std::optional<Index> loop = contiguous_shared_loop(pipeline, stage)) {
     std::erase(stage.shared, *loop);
     stage.shared.push_back(*loop);
   }
-  return RowWriter(pipeline, std::move(stage), layout, target, adder).run(name);
+  return RowWriter(pipeline, std::move(stage), layout, target).run(name);
 }
 
 }  // namespace quorem::codegen::gpu

@@ -1,11 +1,9 @@
 #pragma once
 
-#include <functional>
 #include <string>
 
 #include "codegen/ir/kernel/kernel.h"
 #include "codegen/ir/stage/stage.h"
-#include "codegen/schedule/common/emit_context.h"
 
 // Reductions and fused kernels on the GPU, such as softmax and layer norm. A *row* is one value of
 // a stage's shared loops; a single definition shares all of its loops. A workgroup holds some rows,
@@ -31,11 +29,8 @@ double most_terms(const Definition& definition, const RowLayout& layout, const T
 /// rows keep the device busy.
 bool suits_rows(const Pipeline& pipeline, const Stage& stage, const Target& target);
 
-/// Adds the term at a context to an accumulator.
-using TermAdder = std::function<Value(EmitContext&, Value)>;
-
-/// The definitions' own loops must be normalised. An `adder` replaces the terms of their sums.
+/// The definitions' own loops must be normalised.
 Kernel write_rows(Pipeline& pipeline, Stage stage, const RowLayout& layout, const Target& target,
-                  const std::string& name, const TermAdder& adder = {});
+                  const std::string& name);
 
 }  // namespace quorem::codegen::gpu

@@ -9,10 +9,11 @@
 #include "codegen/passes/rfactor.h"
 #include "codegen/schedule/common/scheduler.h"
 #include "codegen/schedule/gpu/dots.h"
-#include "codegen/schedule/gpu/gemm.h"
 #include "codegen/schedule/gpu/map.h"
 #include "codegen/schedule/gpu/ordered/ordered.h"
 #include "codegen/schedule/gpu/rows.h"
+#include "codegen/schedule/gpu/tiles/gemm.h"
+#include "codegen/schedule/gpu/tiles/stream_kernel.h"
 #include "codegen/schedule/gpu/workgroup.h"
 
 namespace quorem::codegen::gpu {
@@ -37,6 +38,12 @@ class GpuScheduler final : public Scheduler {
   }
 
   void schedule_fused(Stage stage) override {
+    if (std::vector<StreamPlan> plans = plan_streams(pipeline_, stage, target_); !plans.empty()) {
+      for (StreamPlan& plan : plans) {
+        kernels_.push_back(write_stream(pipeline_, std::move(plan), target_, "stream" + suffix()));
+      }
+      return;
+    }
     // The layout comes first, so that it is the one by which the stage was judged.
     const RowLayout layout = choose_layout(pipeline_, stage, target_);
     stage = merge_shared_loops(pipeline_, std::move(stage));
@@ -58,10 +65,11 @@ class GpuScheduler final : public Scheduler {
       return;
     }
     const double terms = iterations(reduction->indices);
-    if (const std::optional<ContractionTiles> tiles = choose_tiles(definition, target_)) {
-      if (terms > tiles->most_terms) return split(definition, tiles->most_terms);
+    if (suits_tiles(definition, target_)) {
+      const ContractionTiles tiles = choose_tiles(pipeline_.pool, definition, target_);
+      if (terms > tiles.most_terms) return split(definition, tiles.most_terms);
       kernels_.push_back(
-          write_contraction(pipeline_, definition, *tiles, target_, "contraction" + suffix()));
+          write_contraction(pipeline_, definition, tiles, target_, "contraction" + suffix()));
       return;
     }
     const Stage stage{definition.loops, {definition}};
@@ -88,9 +96,13 @@ std::vector<Kernel> schedule(Pipeline& pipeline, const Stage& stage, const Targe
   return GpuScheduler(pipeline, target).run(stage);
 }
 
+bool can_stream(Pipeline& pipeline, const Stage& stage, const Target& target) {
+  return !plan_streams(pipeline, stage, target).empty();
+}
+
 bool is_worth_fusing(const Pipeline& pipeline, const Stage& stage, const Target& target) {
   const auto is_tiled = [&](const Definition& definition) {
-    return choose_tiles(definition, target).has_value();
+    return suits_tiles(definition, target);
   };
   return !target.gpu.plain && std::ranges::none_of(stage.definitions, is_tiled) &&
          suits_rows(pipeline, stage, target);

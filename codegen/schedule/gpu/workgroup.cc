@@ -107,9 +107,11 @@ Values Workgroup::share(const EmitContext& outer, std::span<const Index> loops, 
 Kernel Workgroup::finish(std::string name) {
   Kernel kernel =
       builder().finish(std::move(name), workspace_.pipeline().sizes, task_, invocation_);
-  if (effects_of(kernel).loop_steps >= kMostLoopSteps) {
-    throw DeviceError("the kernel " + kernel.name +
-                      " could pass the limit of 65535 loop steps for one invocation; realize a "
+  const double most = workspace_.target().gpu.loop_steps;
+  if (effects_of(kernel).loop_steps >= most) {
+    throw DeviceError("the kernel " + kernel.name + " could pass the limit of " +
+                      std::to_string(static_cast<int64_t>(most)) +
+                      " loop steps for one invocation; realize a "
                       "part of its remainders and integer powers first");
   }
   return kernel;

@@ -15,8 +15,12 @@
 namespace quorem::codegen::gpu {
 
 /// Lavapipe silently ends every loop once an invocation has tested this many loop conditions.
-/// Schedules stay below it on all devices, which also keeps each launch short.
+/// Reductions are split below it on all devices, which also keeps each workgroup short.
 constexpr double kMostLoopSteps = 65535;
+
+/// A kernel that is bound by memory takes no more shared memory, so that several workgroups fit on
+/// one core and hide each other's barriers.
+constexpr int64_t kAmpleSharedBytes = int64_t{32} << 10;
 
 /// The elements in a vector access.
 constexpr int kLanes = 4;

@@ -53,11 +53,13 @@ Arrays fuse(const graph::Program& program, const codegen::Target& target,
   }
   algebra::rewrite(pipeline, kept);
   if (target.is_gpu()) {
+    recomputation::recompute_matrices(pipeline, kept, target);
+    group_streams(pipeline, kept, target);
     group_stages(pipeline, kept, target);
   } else {
     codegen::Hoister hoister(pipeline, frozen);
     choose_layouts(hoister, kept, target);
-    const std::vector<bool> saved = recomputation::recompute_matrices(pipeline, kept);
+    const std::vector<bool> saved = recomputation::recompute_matrices(pipeline, kept, target);
     group_stages(pipeline, kept, target, saved);
     prepare_constants(hoister, target);
     arrays.preparations = std::move(hoister).preparations();

@@ -14,6 +14,7 @@
 #include "codegen/passes/layout/panels.h"
 #include "codegen/passes/loops.h"
 #include "codegen/schedule/schedule.h"
+#include "core/compiler/fusion/streams.h"
 
 namespace quorem::fusion {
 
@@ -28,7 +29,8 @@ using codegen::Stage;
 
 constexpr size_t kMostDefinitions = 12;
 
-/// A fused kernel under construction. Its definitions still have their own loops and whole arrays.
+/// A fused kernel under construction. Its definitions still have their own loops and whole
+/// arrays.
 struct Group {
   /// In reverse order of execution: the consumer first, and the newest producer last.
   std::vector<Definition> definitions;
@@ -81,8 +83,8 @@ std::vector<Index> digits_of(const Index& index, const Index& size, const Group&
   return digits;
 }
 
-/// Splits an axis of the newest producer's array, and its loop, if every load indexes it by several
-/// shared loops, as in grouped-query attention.
+/// Splits an axis of the newest producer's array, and its loop, if every load indexes it by
+/// several shared loops, as in grouped-query attention.
 void split_like_readers(Pipeline& pipeline, Group& group, size_t axis) {
   Definition& producer = group.definitions.back();
   codegen::Array array = pipeline.arrays[producer.array];
@@ -211,9 +213,9 @@ bool costs_rows(const Group& before, const Group& after, const codegen::Target& 
          !std::equal(after.shared.begin(), after.shared.end(), before.shared.begin(), same_loop);
 }
 
-/// Whether the newest producer is a batched GEMM that dominates the kernel's work, and has a batch
-/// loop that is not shared, or would be cut along its few columns. It runs better as the root of
-/// its own fused kernel.
+/// Whether the newest producer is a batched GEMM that dominates the kernel's work, and has a
+/// batch loop that is not shared, or would be cut along its few columns. It runs better as the
+/// root of its own fused kernel.
 bool loses_batch(const Group& group) {
   const Definition& newest = group.definitions.back();
   const std::optional<codegen::Factors> factors = factors_of(newest);
@@ -244,8 +246,8 @@ bool transposes(const Pipeline& pipeline, const Definition& map, std::optional<i
   });
 }
 
-/// Whether fusing would chain transposes. Each is much code, and as separate kernels equal ones are
-/// compiled once.
+/// Whether fusing would chain transposes. Each is much code, and as separate kernels equal ones
+/// are compiled once.
 bool piles_up_transposes(const Pipeline& pipeline, const Group& group, const Definition& producer) {
   if (!transposes(pipeline, producer)) return false;
   const auto is_transposed = [&](const Definition& source) {
@@ -256,39 +258,43 @@ bool piles_up_transposes(const Pipeline& pipeline, const Group& group, const Def
   return is_transposed(producer) || std::ranges::any_of(group.definitions, is_transposed);
 }
 
-/// `larger`, which is `group` and one more producer, with its shared loops worked out. Nothing if
-/// that fusion is not profitable.
-std::optional<Group> if_good(Pipeline& pipeline, const Group& group, Group larger,
-                             const codegen::Target& target) {
-  larger.shared.clear();
-  for (std::vector<Index> aliases : group.shared) {
-    if (const std::optional<Index> loop = matching_loop(larger, aliases)) {
-      aliases.push_back(*loop);
-      larger.shared.push_back(std::move(aliases));
+/// The ways to add a producer to `group`, the better first, each with its shared loops worked
+/// out.
+std::vector<Group> enlarged(Pipeline& pipeline, const Group& group, const Definition& producer,
+                            bool is_saved) {
+  Group larger = group;
+  if (is_saved) larger.saved[group.definitions.size()] = producer.array;
+  larger.definitions.push_back(producer);
+  std::vector<Group> ways = {larger};
+  for (size_t axis = producer.coordinates.size(); axis-- > 0;) {
+    split_like_readers(pipeline, ways.front(), axis);
+  }
+  if (ways.front().definitions.back().array != producer.array) ways.push_back(std::move(larger));
+  for (Group& way : ways) {
+    way.shared.clear();
+    for (std::vector<Index> aliases : group.shared) {
+      if (const std::optional<Index> loop = matching_loop(way, aliases)) {
+        aliases.push_back(*loop);
+        way.shared.push_back(std::move(aliases));
+      }
     }
   }
-  if (costs_rows(group, larger, target) || loses_batch(larger)) return std::nullopt;
-  const size_t arrays = pipeline.arrays.size();
-  const bool good = is_worth_fusing(pipeline, to_stage(pipeline, larger), target);
-  pipeline.arrays.resize(arrays);
-  return good ? std::optional(std::move(larger)) : std::nullopt;
+  return ways;
 }
 
+/// `group` and one more producer. Nothing if that fusion is not profitable.
 std::optional<Group> joined(Pipeline& pipeline, const Group& group, const Definition& producer,
                             bool is_saved, const codegen::Target& target) {
   if (group.closed != nullptr || group.definitions.size() == kMostDefinitions) return std::nullopt;
   if (piles_up_transposes(pipeline, group, producer)) return std::nullopt;
-  Group larger = group;
-  if (is_saved) larger.saved[group.definitions.size()] = producer.array;
-  larger.definitions.push_back(producer);
-  Group split = larger;
-  for (size_t axis = producer.coordinates.size(); axis-- > 0;) {
-    split_like_readers(pipeline, split, axis);
+  for (Group& larger : enlarged(pipeline, group, producer, is_saved)) {
+    if (costs_rows(group, larger, target) || loses_batch(larger)) continue;
+    const size_t arrays = pipeline.arrays.size();
+    const bool good = is_worth_fusing(pipeline, to_stage(pipeline, larger), target);
+    pipeline.arrays.resize(arrays);
+    if (good) return std::move(larger);
   }
-  if (split.definitions.back().array != producer.array) {
-    if (auto found = if_good(pipeline, group, std::move(split), target)) return found;
-  }
-  return if_good(pipeline, group, std::move(larger), target);
+  return std::nullopt;
 }
 
 /// Whether a contraction would be tiled by rows only to keep a few values in scratch. This is
@@ -314,8 +320,8 @@ bool reads_large_temporary(const Pipeline& pipeline, const Definition& definitio
   });
 }
 
-/// An ordered definition is a stage by itself. So is one that was made for its layouts, and a dense
-/// layer on a CPU.
+/// An ordered definition is a stage by itself. So is one that was made for its layouts, and a
+/// dense layer on a CPU.
 bool is_closed(const Pipeline& pipeline, const Stage& stage, const std::vector<int>& writers,
                const codegen::Target& target) {
   const Definition& last = stage.definitions.back();
@@ -325,6 +331,31 @@ bool is_closed(const Pipeline& pipeline, const Stage& stage, const std::vector<i
 }
 
 }  // namespace
+
+void group_streams(Pipeline& pipeline, std::vector<bool>& kept, const codegen::Target& target) {
+  std::vector<Stage>& stages = pipeline.stages;
+  for (const StreamedStages& stream : find_streams(pipeline, kept)) {
+    const auto is_free = [&](size_t stage) { return stages[stage].definitions.size() == 1; };
+    if (!is_free(stream.last) ||
+        !std::ranges::all_of(stream.producers, is_free, &StreamedStages::Producer::stage)) {
+      continue;
+    }
+    const size_t arrays = pipeline.arrays.size();
+    Group group = begin_group(pipeline, stages[stream.last].definitions.front());
+    for (const auto& [stage, is_saved] : stream.producers) {
+      group = enlarged(pipeline, group, stages[stage].definitions.front(), is_saved).front();
+    }
+    Stage fused = to_stage(pipeline, group);
+    if (!streams_on_gpu(pipeline, fused, target)) {
+      pipeline.arrays.resize(arrays);
+      continue;
+    }
+    stages[stream.last] = std::move(fused);
+    for (const StreamedStages::Producer& each : stream.producers) stages[each.stage] = {};
+  }
+  std::erase_if(stages, [](const Stage& stage) { return stage.definitions.empty(); });
+  kept.resize(pipeline.arrays.size());
+}
 
 void group_stages(Pipeline& pipeline, const std::vector<bool>& kept, const codegen::Target& target,
                   const std::vector<bool>& saved) {

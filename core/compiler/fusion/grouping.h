@@ -14,4 +14,9 @@ namespace quorem::fusion {
 void group_stages(codegen::Pipeline& pipeline, const std::vector<bool>& kept,
                   const codegen::Target& target, const std::vector<bool>& saved = {});
 
+/// For a GPU, before `group_stages`: makes one stage of each attention that it can stream. Extends
+/// `kept` to the new arrays.
+void group_streams(codegen::Pipeline& pipeline, std::vector<bool>& kept,
+                   const codegen::Target& target);
+
 }  // namespace quorem::fusion

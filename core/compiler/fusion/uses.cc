@@ -132,10 +132,9 @@ class Placer {
   /// stored narrow.
   bool widens_for_dot(const Step& step) const {
     const auto* elementwise = std::get_if<graph::Elementwise>(&step.primitive);
-    if (elementwise == nullptr || elementwise->operation != Operation::Cast || target_.is_gpu()) {
-      return false;
-    }
+    if (elementwise == nullptr || elementwise->operation != Operation::Cast) return false;
     const DType narrow = step_at(step.operands[0]).dtype;
+    if (target_.is_gpu()) return codegen::is_half(narrow) && step.dtype == DType::Float32;
     if (narrow == DType::BFloat16) return step.dtype == DType::Float32 && target_.dots_bfloat16;
     return is_integer(narrow) && itemsize(narrow) == 1 && step.dtype == DType::Int32;
   }

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "codegen/ir/stage/analysis.h"
+#include "codegen/schedule/schedule.h"
 #include "core/compiler/recomputation/families.h"
 #include "core/compiler/recomputation/loop_space.h"
 #include "core/compiler/recomputation/tiled_stage.h"
@@ -66,7 +67,7 @@ class Recomputer {
       : pipeline_(pipeline), stages_(pipeline.stages), family_(family), space_(space) {}
 
   /// Peels off the readers on which no other depends, until the rest can be one fused kernel.
-  void run(std::vector<bool>& kept, std::vector<bool>& saved) && {
+  void run(std::vector<bool>& kept, std::vector<bool>& saved, const codegen::Target& target) && {
     if (!find_dependencies()) return;
     Readers rest;
     for (size_t k = 0; k < space_.readers.size(); ++k) rest.set(k);
@@ -76,6 +77,14 @@ class Recomputer {
       rest &= ~rounds.back();
     }
     if (rounds.empty() || rounds.size() > kMostTiledStages) return;
+    const auto streams = [&](const Readers& round) {
+      const size_t arrays = pipeline_.arrays.size();
+      const bool can = streams_on_gpu(
+          pipeline_, make_tiled_stage(pipeline_, family_, space_, members(round)).stage, target);
+      pipeline_.arrays.resize(arrays);
+      return can;
+    };
+    if (target.is_gpu() && !std::ranges::all_of(rounds, streams)) return;
     for (const Readers& round : rounds) merge(members(round));
     if (rest.any()) keep_together(rest, kept, saved);
   }
@@ -185,7 +194,8 @@ class Recomputer {
 
 }  // namespace
 
-std::vector<bool> recompute_matrices(Pipeline& pipeline, std::vector<bool>& kept) {
+std::vector<bool> recompute_matrices(Pipeline& pipeline, std::vector<bool>& kept,
+                                     const codegen::Target& target) {
   std::vector<bool> saved(pipeline.arrays.size());
   if (std::ranges::none_of(pipeline.stages, [](const Stage& stage) {
         return is_worth_recomputing(stage.definitions.front());
@@ -196,7 +206,7 @@ std::vector<bool> recompute_matrices(Pipeline& pipeline, std::vector<bool>& kept
   for (const Family& family : find_families(pipeline, kept)) {
     if (family.readers.size() > kMostReaders) continue;
     if (const std::optional<LoopSpace> space = align_readers(pipeline, family)) {
-      Recomputer(pipeline, family, *space).run(kept, saved);
+      Recomputer(pipeline, family, *space).run(kept, saved, target);
     }
   }
   kept.resize(pipeline.arrays.size());

@@ -39,7 +39,16 @@ Target c_target(const std::string& name) {
 }
 
 Target spirv_target(const std::string& name) {
-  if (name.starts_with("vulkan")) return backends::find_device(name).target();
+  if (name.starts_with("vulkan")) {
+    // The modules may rely only on what a description can require of another device.
+    Target target = backends::find_device(name).target();
+    codegen::Gpu& gpu = target.gpu;
+    gpu.divides_exactly = gpu.is_inexact = false;
+    gpu.converts_float16 = gpu.converts_float16 && gpu.keeps_float16_subnormals;
+    gpu.float16_matrices = gpu.bfloat16_matrices = {};
+    gpu.loop_steps = codegen::Gpu().loop_steps;
+    return target;
+  }
   if (!name.empty()) {
     refuse_target(name, "SPIR-V, which takes a Vulkan device or none; for a CPU, export to .c");
   }

@@ -5,6 +5,7 @@
 #include <set>
 #include <span>
 #include <stdexcept>
+#include <string_view>
 #include <tuple>
 #include <utility>
 #include <variant>
@@ -17,6 +18,7 @@
 #include "codegen/ir/kernel/analysis.h"
 #include "codegen/ir/overloaded.h"
 #include "codegen/ir/stage/analysis.h"
+#include "codegen/ir/tables.h"
 #include "codegen/passes/hazards.h"
 #include "core/io/export/formats.h"
 #include "core/io/files/disk.h"
@@ -165,14 +167,23 @@ class SpirvWriter {
     return Json::array({expression(width), expression(height), 1});
   }
 
+  /// The kernels' constant tables are more constants, after the routine's buffers.
+  int buffer_of_table(int number) {
+    const auto table = static_cast<codegen::Table>(number);
+    if (std::ranges::count(tables_, table) == 0) tables_.push_back(table);
+    return static_cast<int>(std::ssize(routine_.buffers) +
+                            (std::ranges::find(tables_, table) - tables_.begin()));
+  }
+
   Json dispatch(const codegen::Kernel& kernel, bool waits) {
     const codegen::spirv::Shader shader = codegen::spirv::emit(kernel, routine_.target);
     const std::vector<Size>& words = routine_.arguments;
     Json table = Json::array();
     for (const auto& [kind, number] : shader.table) {
-      table.push_back(kind == codegen::spirv::TableEntry::Kind::Address
-                          ? Json{{"address", number}}
-                          : describe_word(words[kernel.first_slot + number]));
+      using enum codegen::spirv::TableEntry::Kind;
+      table.push_back(kind == Parameter
+                          ? describe_word(words[kernel.first_slot + number])
+                          : Json{{"address", kind == Address ? number : buffer_of_table(number)}});
     }
     // As in PushConstants.
     Json pushed = Json::array({Json{{"address", "table"}}, describe_word(0)});
@@ -241,7 +252,9 @@ class SpirvWriter {
       if (!is_demanded) continue;
       properties[message(control, 32)] = true;
       if (features_.contains(Feature::Float64)) properties[message(control, 64)] = true;
+      if (features_.contains(Feature::Float16)) properties[message(control, 16)] = true;
     }
+    if (features_.contains(Feature::Float16)) properties["shaderDenormPreserveFloat16"] = true;
     return {{"vulkan", has_subgroups || features_.contains(Feature::Dots) ? "1.3" : "1.2"},
             {"features", features},
             {"properties", properties},
@@ -279,17 +292,25 @@ class SpirvWriter {
     files::ReplacementFile* constants = nullptr;
     int64_t offset = 0;
     Json list = Json::array();
+    const auto add_constant = [&](std::string_view bytes) {
+      if (constants == nullptr) constants = &add_file(file);
+      constants->write(bytes);
+      return Json{{"kind", "constant"},
+                  {"file", file},
+                  {"offset", std::exchange(offset, offset + std::ssize(bytes))},
+                  {"bytes", bytes.size()}};
+    };
     for (const Routine::Buffer& buffer : routine_.buffers) {
       Json entry = {{"kind", "temporary"}};
       if (list.size() < routine_.ports.size()) entry = describe_port(list.size());
-      if (buffer.values) {
-        entry = {{"kind", "constant"}, {"file", file}, {"offset", offset}};
-        if (constants == nullptr) constants = &add_file(file);
-        constants->write(buffer.read());
-        offset += buffer.bytes.offset();
-      }
+      if (buffer.values) entry = add_constant(buffer.read());
       entry["bytes"] = expression(buffer.bytes);
       list.push_back(std::move(entry));
+    }
+    for (const codegen::Table table : tables_) {
+      const std::span<const uint32_t> words = words_of(table);
+      list.push_back(
+          add_constant({reinterpret_cast<const char*>(words.data()), words.size_bytes()}));
     }
     return list;
   }
@@ -311,6 +332,7 @@ class SpirvWriter {
   const std::string& name_;
   std::deque<files::ReplacementFile> files_;
   std::map<std::vector<uint32_t>, size_t> numbers_;
+  std::vector<codegen::Table> tables_;
   Json modules_ = Json::array();
   // What the steps so far ask of a device.
   std::set<Feature> features_;

@@ -10,6 +10,7 @@
 #include "backends/cpu/toolchain/compiler.h"
 #include "backends/cpu/toolchain/disk_cache.h"
 #include "backends/settings.h"
+#include "backends/vulkan/vulkan_device.h"
 #include "python/bindings/arguments.h"
 
 namespace quorem::python {
@@ -41,6 +42,10 @@ void bind_installation(py::module_& module) {
   module.def("_processor", [] {
     const codegen::Target target = backends::cpu::detect_target();
     return py::make_tuple(to_string(target.instructions), target.vector_bytes, target.threads);
+  });
+  module.def("_rejected_gpus", [] {
+    const backends::vulkan::Devices& devices = backends::vulkan::system_devices();
+    return devices.has_rejected_gpu ? devices.obstacles : std::string();
   });
   module.def("_cache_folder", [] { return decode_path(users_cache().folder()); });
   module.def("_cache_usage", [] { return entries_and_bytes(users_cache().usage()); });

@@ -117,14 +117,29 @@ def _devices() -> Iterator[_Finding]:
             else "Update the device's Vulkan driver, or leave the device unused."
         )
         yield from _try_device(name, remedy)
-    try:
-        qm.Device("vulkan")
-    except qm.DeviceError as error:
+    yield from _missing_gpus()
+
+
+def _missing_gpus() -> Iterator[_Finding]:
+    if rejected := _core._rejected_gpus():
         yield _Finding(
-            f"{error}\nFor a GPU, install its Vulkan driver "
-            "(sudo apt-get install libvulkan1 mesa-vulkan-drivers).",
-            "note",
+            f"a GPU cannot be used: {rejected}\nUpdate its Vulkan driver, if there is a newer one.",
+            "PROBLEM",
         )
+        return
+    try:
+        first = qm.Device("vulkan")
+    except qm.DeviceError as error:
+        cause = str(error)
+    else:
+        if "software rendering" not in first.description:
+            return
+        cause = "'vulkan' is software rendering, which is far slower than 'cpu'"
+    yield _Finding(
+        f"{cause}\nFor a GPU, install its Vulkan driver "
+        "(sudo apt-get install libvulkan1 mesa-vulkan-drivers, or NVIDIA's own).",
+        "note",
+    )
 
 
 def _cache() -> Iterator[_Finding]:

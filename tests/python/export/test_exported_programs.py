@@ -303,3 +303,11 @@ def test_a_loop_over_a_dim_updates_an_argument_and_checks_indices(exported):
         assert host(state, np.array(moves, np.int64), n=len(moves))[0].tolist() == seen
         assert state.tolist() == last
     host(numbered(3), np.array([3, 0]), n=2, status=BAD_INDEX)
+
+
+def test_a_formats_codebook_is_embedded(exported):
+    blocks = np.random.default_rng(0).integers(0, 256, (3, 74), np.uint8)
+    blocks[:, :2] = normal(3, 1, dtype=np.float16).view(np.uint8)
+    w, x = qm.from_blocks(blocks, "IQ2_XS"), normal(3, 256)
+    (found,) = exported(lambda x: x * w, x)(x)
+    assert_matches(found, x * gguf.dequantize(blocks, gguf.GGMLQuantizationType.IQ2_XS))

@@ -315,3 +315,11 @@ def test_profiles_and_errors_name_the_nodes():
     assert [row.split("%")[1][2:] for row in scopes] == ["Exp y", "encoder", "  norm", "    Sqrt"]
     with qm.debug_nans(), pytest.raises(FloatingPointError, match="in scope encoder/norm/Sqrt"):
         running.run(None, {"x": np.float32([1, -4, 9])})
+
+
+def test_an_encoder_and_a_convolutional_model_run_on_vulkan():
+    for proto, feed in (
+        (encoder(), padded_batch(2, 19)),
+        (convolutional(), {"image": normal(1, 3, 21, 17)}),
+    ):
+        check(proto, qm.onnx.InferenceSession(proto.SerializeToString(), device="vulkan"), **feed)

@@ -33,7 +33,10 @@ NO_VULKAN = {"VK_ICD_FILENAMES": "none.json", "VK_DRIVER_FILES": "none.json"}
 def test_doctor_reports_on_a_sound_machine(cache):
     status, topics = doctor(QUOREM_THREADS="1", QUOREM_CC="cc")
     assert status == 0
-    assert all(line.startswith("ok ") for line in "".join(topics.values()).splitlines()), topics
+    lines = "".join(topics.values()).splitlines()
+    assert all(line.startswith(("ok ", "note devices 'vulkan' is software")) for line in lines), (
+        topics
+    )
     assert re.search(r"/(cc|gcc|clang): .*\d+\.\d+", topics["compiler"])
     assert re.search(r"avx512, 512|avx2, 256|(sse2|neon), 128", topics["vectors"])
     assert topics["threads"].startswith("ok threads 1, of ")

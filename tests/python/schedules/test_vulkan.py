@@ -11,6 +11,8 @@ from support import assert_matches, normal, numbered, run_python
 from test_schedules import PROGRAMS
 
 import quorem as qm
+from quorem import _core
+from quorem._cli import doctor
 
 NO_DRIVER = {"VK_ICD_FILENAMES": "/dev/null", "VK_DRIVER_FILES": "/dev/null"}
 
@@ -225,3 +227,11 @@ def test_the_example_in_the_manual():
     names = {}
     exec(code, names)
     assert_matches(names["y"], np.full((64, 64), 1 / 64, np.float32))
+
+
+def test_the_doctor_tells_software_and_a_rejected_gpu_from_a_working_one(monkeypatch):
+    is_software = "software rendering" in qm.Device("vulkan").description
+    assert [each.verdict for each in doctor._missing_gpus()] == ["note"] * is_software
+    monkeypatch.setattr(_core, "_rejected_gpus", lambda: "Old GPU lacks Vulkan 1.2")
+    (finding,) = doctor._missing_gpus()
+    assert (finding.verdict, "Old GPU lacks" in finding.text) == ("PROBLEM", True)

@@ -4,8 +4,8 @@
 #include <functional>
 #include <vector>
 
+#include "codegen/schedule/common/stream.h"
 #include "codegen/schedule/common/workspace.h"
-#include "codegen/schedule/cpu/fused/stream.h"
 
 // Block-sparse attention: a mask that is data cannot bound a loop, but a chunk of scores that it
 // hides from every row of a tile need not be computed.

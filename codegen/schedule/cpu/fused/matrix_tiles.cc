@@ -5,8 +5,6 @@
 #include <cstdint>
 #include <map>
 #include <optional>
-#include <ranges>
-#include <set>
 #include <span>
 #include <utility>
 
@@ -22,22 +20,6 @@ namespace {
 
 /// The side of a tile is a multiple of this, which the usual register blocks' rows divide.
 constexpr int64_t kTileSide = 96;
-
-bool reduces(const Definition& result, const Index& side) {
-  return std::ranges::count(result.loops, side) == 0;
-}
-
-/// The results that reduce `side`, and the matrices that they need.
-Stage results_along(const Stage& stage, const Index& side) {
-  Stage part{.shared = stage.shared};
-  std::set<int> needed;
-  for (const Definition& definition : stage.definitions | std::views::reverse) {
-    if (!reduces(definition, side) && !needed.contains(definition.array)) continue;
-    part.definitions.insert(part.definitions.begin(), definition);
-    for (const Expression load : loads_of(definition)) needed.insert(load->number);
-  }
-  return part;
-}
 
 class MatrixTileWriter {
  public:
@@ -69,12 +51,13 @@ class MatrixTileWriter {
 
  private:
   bool is_result(const Definition& definition) const {
-    return reduces(definition, rows_.loop) || reduces(definition, columns_.loop);
+    return reduces_side(definition, rows_.loop) || reduces_side(definition, columns_.loop);
   }
 
   bool is_reduced(const Tile& side) const {
-    return std::ranges::any_of(
-        stage_.definitions, [&](const Definition& result) { return reduces(result, side.loop); });
+    return std::ranges::any_of(stage_.definitions, [&](const Definition& result) {
+      return reduces_side(result, side.loop);
+    });
   }
 
   /// A matrix takes the scratch of one that is dead, or that it is the last to read. It reads only
@@ -103,7 +86,7 @@ class MatrixTileWriter {
 
   void start_results(const Tile& side, const IterationDomain& domain) const {
     for (Definition result : stage_.definitions) {
-      if (!reduces(result, side.loop)) continue;
+      if (!reduces_side(result, side.loop)) continue;
       result.value = pool_.constant(identity(result.value->operation, result.value->dtype));
       write_definition(workspace_, result, domain);
     }
@@ -163,13 +146,6 @@ class MatrixTileWriter {
 };
 
 }  // namespace
-
-bool reduces_matrices(const Stage& stage) {
-  const Expression last = stage.definitions.back().value;
-  const std::vector<Index> sides = own_loops(stage, stage.definitions.front());
-  return last->kind == ExpressionNode::Kind::Reduce && sides.size() == 2 &&
-         std::ranges::count(sides, last->indices[0]) != 0;
-}
 
 std::vector<Stage> split_for_threads(const Stage& stage, const Target& target) {
   std::vector<Stage> parts;

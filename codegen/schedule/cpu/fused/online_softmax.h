@@ -2,8 +2,8 @@
 
 #include <vector>
 
+#include "codegen/schedule/common/stream.h"
 #include "codegen/schedule/common/workspace.h"
-#include "codegen/schedule/cpu/fused/stream.h"
 #include "codegen/schedule/cpu/strategies/blocking.h"
 
 namespace quorem::codegen {

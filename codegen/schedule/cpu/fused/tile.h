@@ -4,8 +4,8 @@
 #include <map>
 #include <optional>
 
+#include "codegen/schedule/common/stream.h"
 #include "codegen/schedule/common/workspace.h"
-#include "codegen/schedule/cpu/fused/stream.h"
 
 namespace quorem::codegen {
 

@@ -38,6 +38,9 @@ class KernelList {
 // Loops must be normalised.
 void add_scan(KernelList& list, const Definition& definition);
 void add_scatter(KernelList& list, const Definition& definition);
+/// A `scatter_add` that adds in one order on every run, as floats need. `loops` are the
+/// definition's, in the order in which invocations take them.
+void add_sorted_sums(KernelList& list, const Definition& definition, std::vector<Index> loops);
 /// Of positions or of values.
 void add_sort(KernelList& list, const Definition& definition);
 

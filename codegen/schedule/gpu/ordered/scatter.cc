@@ -76,6 +76,7 @@ void add_scatter(KernelList& list, const Definition& definition) {
   loops.insert(loops.end() - (writes_rows ? 1 : 0), line);
   if (scatter->kind == ExpressionNode::Kind::Scatter)
     return add_last_stores(list, definition, loops);
+  if (is_floating(scatter->dtype)) return add_sorted_sums(list, definition, loops);
   list.add("scatter", loops, [&](EmitContext& context) {
     at_position(context, scatter, [&] {
       context.builder().store_atomically(Opcode::Add, location_of(context, definition),

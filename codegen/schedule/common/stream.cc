@@ -1,4 +1,4 @@
-#include "codegen/schedule/cpu/fused/stream.h"
+#include "codegen/schedule/common/stream.h"
 
 #include <algorithm>
 #include <bit>
@@ -10,7 +10,7 @@
 
 #include "codegen/ir/stage/analysis.h"
 #include "codegen/passes/loops.h"
-#include "codegen/schedule/cpu/fused/weighted_sums.h"
+#include "codegen/schedule/common/weighted_sums.h"
 #include "quorem/symbolic/simplify.h"
 
 namespace quorem::codegen {

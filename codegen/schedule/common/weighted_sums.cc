@@ -1,4 +1,4 @@
-#include "codegen/schedule/cpu/fused/weighted_sums.h"
+#include "codegen/schedule/common/weighted_sums.h"
 
 #include <algorithm>
 #include <array>
