@@ -102,7 +102,7 @@ def parameters(function: Any, typed: ast.arguments, path: str, has_self: bool) -
     nodes = [*typed.posonlyargs, *typed.args, typed.vararg, *typed.kwonlyargs, typed.kwarg]
     types = iter(node.annotation for node in nodes if node)
     text = str(inspect.signature(function))[1:-1]
-    for position, parameter in enumerate(text.split(", ") if text else []):
+    for position, parameter in enumerate(re.split(r", (?![^(]*\))", text) if text else []):
         if parameter in ("/", "*"):
             yield parameter
             continue
@@ -156,8 +156,15 @@ def alias_method(name: str) -> list[str]:
     ]
 
 
-def alias_function(name: str) -> str:
-    value = getattr(quorem, name)
+def alias_functions(module: str) -> list[str]:
+    """`module` is empty for the package itself."""
+    paths = sorted(path.rpartition(".") for path in _aliases.FUNCTIONS)
+    lines = [alias_function(name, module) for home, _, name in paths if home == module]
+    return ["from typing import Any as _Any", *lines] if lines else []
+
+
+def alias_function(name: str, module: str) -> str:
+    value = _aliases.function(name, module)
     if inspect.isroutine(value):
         result = result_of(value).replace("Any", "_Any")
         return f"def {name}(*args: _Any, **kwargs: _Any) -> {result}: ..."
@@ -231,7 +238,6 @@ def stubs() -> dict[Path, str]:
     files = {PACKAGE / "_core.pyi": core + exports(CORE.__all__)}
     # Type checkers cannot follow an `__all__` that is computed, so each such module has a stub.
     files[PACKAGE / "__init__.pyi"] = [
-        "from typing import Any as _Any",
         *imports(PACKAGE / "__init__.py"),
         "",
         *(f"{dtype.name} = DType.{dtype.name}" for dtype in CORE.DType),
@@ -239,7 +245,7 @@ def stubs() -> dict[Path, str]:
         "__array_api_version__: str",
         "__array_namespace_info__ = _NamespaceInfo",
         "",
-        *map(alias_function, sorted(_aliases.FUNCTIONS)),
+        *alias_functions(""),
         *exports(vars(quorem)["__all__"]),
     ]
     classes = [name for name, value in vars(CORE).items() if inspect.isclass(value)]
@@ -254,6 +260,7 @@ def stubs() -> dict[Path, str]:
             *imports(source),
             "",
             *lines,
+            *alias_functions(name),
             *exports(getattr(quorem, name).__all__),
         ]
     return {file: HEADER + "\n".join(lines) for file, lines in files.items()}

@@ -18,12 +18,12 @@ from quorem._core import Device, DType, FloatSize, Size, Tensor
 from quorem._interchange import asarray
 
 T = TypeVar("T")
-FLOATS = (float, np.floating)
+FLOATS = (float, complex, np.inexact)
 
 #: optree's namespaces. As an argument of `jit`, a mutable dataclass is no container: it may be
 #: `self`, whose identity and changes count, so guards follow it.
 _VALUES, _ARGUMENTS = "quorem", "quorem.arguments"
-_ATOMS = {NoneType, EllipsisType, bool, int, float, str, bytes, range, Device, DType}
+_ATOMS = {NoneType, EllipsisType, bool, int, float, complex, str, bytes, range, Device, DType}
 _LEAVES = {Tensor, *_ATOMS}
 _NO_OBJECTS: Iterator[object] = iter(())
 
@@ -81,7 +81,7 @@ def register_pytree_node(
 def is_atom(value: object) -> bool:
     """Whether it is immutable, and has no parts that equal values could differ in."""
     kind = type(value)
-    return kind in _ATOMS or issubclass(kind, (np.floating, np.integer, np.bool_, np.dtype))
+    return kind in _ATOMS or issubclass(kind, (np.inexact, np.integer, np.bool_, np.dtype))
 
 
 def is_array(value: object) -> bool:
@@ -183,7 +183,7 @@ def numbers_as_tensors(tree: object, beside: Sequence[Tensor] = ()) -> Any:
     device = beside[0].device if beside else None
 
     def convert(leaf: object) -> object:
-        is_number = isinstance(leaf, int | float | np.number | np.bool_)
+        is_number = isinstance(leaf, int | float | complex | np.number | np.bool_)
         return asarray(leaf, device=device) if is_number else leaf
 
     tensors: list[Tensor] = []
@@ -239,7 +239,8 @@ def _constant(value: object, objects: list[object] | None) -> object:
         objects.append(value)
         return object
     # -0.0 equals 0.0, but gives other results.
-    return value, type(value), isinstance(value, FLOATS) and math.copysign(1, value)
+    parts = (value.real, value.imag) if isinstance(value, FLOATS) else ()
+    return value, type(value), *(math.copysign(1, part) for part in parts)
 
 
 def _other_keys(structure: optree.PyTreeSpec) -> Iterator[object]:

@@ -2,7 +2,8 @@
 
 Each tensor is named by its path, joined with dots. One entry of the metadata has the outline, as
 JSON: `[version, node]`, where a node is `["tensor", name]`, `["value", value]`, `["dtype", name]`,
-or `[kind, [[key, node], ...]]` for a `dict`, a `list` or a `tuple`. Reading one runs no code.
+`["complex", [real, imag]]`, or `[kind, [[key, node], ...]]` for a `dict`, a `list` or a `tuple`.
+Reading one runs no code.
 """
 
 from __future__ import annotations
@@ -11,7 +12,7 @@ import contextlib
 import copy
 import dataclasses
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NoReturn
 
 from quorem import _core, _pytrees
@@ -20,6 +21,12 @@ from quorem._interchange import asarray
 
 _VERSION = 1
 _VALUES = (type(None), bool, int, float, str)
+_CONTAINERS = ("dict", "list", "tuple")
+_LEAVES: dict[str, Callable[[Any], object]] = {
+    "complex": lambda parts: complex(*parts),
+    "dtype": DType.__members__.__getitem__,
+    "value": lambda value: value,
+}
 Path = tuple[Any, ...]
 Node = list[Any]
 
@@ -92,6 +99,8 @@ def take_apart(tree: object) -> tuple[dict[str, Any], str]:
             return ["tensor", store(path, item)]
         if type(item) in _VALUES:
             return ["value", item]
+        if type(item) is complex:
+            return ["complex", [item.real, item.imag]]
         if isinstance(item, DType):
             return ["dtype", item.name]
         items = _items(item)
@@ -144,23 +153,18 @@ class Restorer:
 
     def _check(self, node: Node) -> None:
         kind, content = node
-        if kind in ("dict", "list", "tuple"):
+        if kind in _CONTAINERS:
             for child in dict(content).values():
                 self._check(child)
-        elif (
-            kind != "value"
-            and content not in {"tensor": self._tensors, "dtype": DType.__members__}[kind]
-        ):
-            raise ValueError(f"there is no {kind} {content!r}")
+        elif kind != "tensor":
+            _LEAVES[kind](content)
+        elif content not in self._tensors:
+            raise ValueError(f"there is no tensor {content!r}")
 
     def _plain(self, node: Node) -> Any:
         kind, content = node
-        if kind in ("tensor", "dtype", "value"):
-            return (
-                content
-                if kind == "value"
-                else (DType if kind == "dtype" else self._tensors)[content]
-            )
+        if kind not in _CONTAINERS:
+            return self._tensors[content] if kind == "tensor" else _LEAVES[kind](content)
         items = {key: self._plain(child) for key, child in content}
         return items if kind == "dict" else (list if kind == "list" else tuple)(items.values())
 
@@ -172,7 +176,7 @@ class Restorer:
                 self._refuse(f"{where} is a {kind}, but a tensor is wanted")
             return self._tensor_like(where, self._tensors[content], like)
         items = _items(like)
-        saved = dict(content) if kind in ("dict", "list", "tuple") else None
+        saved = dict(content) if kind in _CONTAINERS else None
         if items is None or saved is None or items.keys() != saved.keys():
             # What holds no tensor, such as a history of losses, need not have kept its length.
             is_plain = items is None or type(like) in (dict, list, tuple)

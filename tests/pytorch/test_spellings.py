@@ -78,6 +78,7 @@ STATIC = [
     "t.unbind(1), xp.unbind(x, dim=-1), x.tensor_split(2, dim=1), "
     "x.hsplit([2]), x.vsplit(3), t.dsplit(5)",
     "xp.block_diag(x, u, m), xp.cartesian_prod(u, v), xp.cartesian_prod(u)",
+    "x[None, None].squeeze(0, 1), x.view(size=(5, 3)), h.frexp(), xp.atleast_3d(u, x)",
     # Indexing.
     "x.gather(1, places), xp.gather(x, 0, k[None]), "
     "x.gather(dim=-1, index=places[:1]), x.take(places)",
@@ -175,6 +176,20 @@ STATIC = [
     "holed.nanquantile(0.4, dim=1), x.cov(), xp.cov(x, correction=0), x.corrcoef()",
     "xp.histc(x.detach(), 4), i.float().histc(bins=7, min=-6, max=8), "
     "edge.histc(3, -2, 2), xp.histc(edge[7:8], 3)",
+    # Complex numbers and linear algebra.
+    "xp.view_as_real(xp.polar(abs(x), y)), xp.view_as_complex(m), "
+    "z.adjoint(), z.H, z.conj_physical()",
+    "x.cfloat(), z.cdouble(), z.is_complex(), z.conj().resolve_conj(), "
+    "z.sgn(), z.norm(), z.to(xp.cfloat)",
+    "z.lerp(z.flip(0), 0.3), z.masked_fill(mask, 1j), z.clone().mul_(2j), z[0].vdot(z[1])",
+    "q.inverse(), q.det(), xp.slogdet(q), (q @ q.T).logdet(), "
+    "m.pinverse(), q.matrix_power(3), x.norm('nuc')",
+    "x.cross(y), xp.cross(t, t.flip(0), dim=1), "
+    "xp.linalg.cross(x, y, dim=0), xp.linalg.matrix_norm(x, 1)",
+    "xp.linalg.cholesky(input=x @ x.T), xp.linalg.norm(t, dim=1, keepdim=True), "
+    "xp.linalg.solve(A=q, B=q[0])",
+    "xp.fft.fft(x, dim=0), xp.fft.rfftn(t, dim=(0, 2)), "
+    "xp.fft.fftshift(x, dim=1), xp.fft.irfft(input=z)",
     # Assignments.
     _each("x.clone().{}_(y)", "add sub mul div clamp_min clamp_max copy")
     + ", x.clone().mul_(0.9).add_(y, alpha=0.1)",
@@ -235,6 +250,7 @@ STATIC = [
 ]
 
 DYNAMIC = [
+    "x.numpy(force=True)",
     "i.unique(), i.unique(return_inverse=True, return_counts=True), "
     "ties.unique(), (i % 2).unique(dim=1)",
     "xp.unique(i, sorted=True, return_counts=True), xp.unique(i[k], dim=0, return_inverse=True)",

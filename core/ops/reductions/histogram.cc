@@ -93,7 +93,10 @@ Histogram histogram(const Tensor& x, int64_t bins,
   const Tensor numbers = Tensor::arange(Size(bins) + 1, x.device());
   // A buffer keeps the product and the sum from being fused, and so rounded once.
   const Tensor offsets = (numbers.astype(spaced) * ((last - first) / bins)).contiguous();
-  const Tensor edges = where(numbers == bins, last, first + offsets).astype(compared);
+  const Tensor share = numbers.astype(spaced) / bins;
+  const Tensor inner =
+      where(isfinite(last - first), first + offsets, first * (1 - share) + last * share);
+  const Tensor edges = where(numbers == bins, last, inner).astype(compared);
   return {bin_totals(x, edges, weights, density), edges.astype(ops::floating(x.dtype()))};
 }
 

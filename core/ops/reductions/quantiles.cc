@@ -106,6 +106,7 @@ std::vector<Tensor> quantiles(std::string_view name, Nan nan, const Tensor& x,
                               const std::vector<double>& shares, const Axes& axes, bool keepdims,
                               QuantileMethod method) {
   const ops::OperationScope scope(name);
+  primitives::require_real(name, x);
   if (shares.empty()) throw ShapeError(ops::heading(name) + "q is empty; give one value or more");
   const ops::Reduction reduction(name, x, axes, keepdims);
   reduction.refuse_empty();

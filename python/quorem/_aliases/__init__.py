@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import functools
-import sys
 from importlib import import_module
 from types import BuiltinFunctionType, FunctionType
 from typing import Any, NoReturn
 
+from quorem import _core
 from quorem._aliases.table import ALIASES, EXPLAINED
 from quorem._core import Tensor
 
@@ -19,10 +19,12 @@ def _entries(marks: str) -> dict[str, tuple[str, str]]:
         for entry in text.split():
             if (entry[0] if entry[0] in ".+" else " ") in marks:
                 name, _, meaning = entry.lstrip(".+").partition("=")
-                found[name] = module, meaning or name
+                found[name] = module, meaning or name.rpartition(".")[2]
     return found
 
 
+#: Their names are found without importing the modules that export them.
+_COMPILED = {home: vars(_core)[f"_{home}"] for home in ("fft", "linalg")}
 FUNCTIONS, METHODS = _entries(" +"), _entries(".+")
 
 
@@ -31,28 +33,32 @@ def _resolve(path: str, module: str, meaning: str) -> Any:
     value = getattr(import_module(module), meaning)
     if isinstance(value, FunctionType):
         calls = import_module("quorem._aliases.calls")
-        value = calls.taking_synonyms(value, path.removeprefix("Tensor."))
+        value = calls.taking_synonyms(value, path.rpartition(".")[2])
         value.__module__, value.__qualname__ = "quorem", path
     return value
 
 
 def _refuse(owner: str, name: str, spellings: set[str]) -> NoReturn:
     reasons = [why for names, why in EXPLAINED.items() if spellings.intersection(names.split())]
-    package = sys.modules["quorem"]
-    homes = filter(None, [package, *map(vars(package).get, ("nn", "linalg", "fft"))])
-    reasons += [
-        f"use {home.__name__}.{name}" for home in homes if name in vars(home).get("__all__", ())
-    ]
-    if name in FUNCTIONS:
-        reasons.append(f"use quorem.{name}")
+    if not name.startswith("_"):
+        homes = map(import_module, ["quorem", "quorem.nn"])
+        reasons += [
+            f"use {home.__name__}.{name}" for home in homes if name in vars(home).get("__all__", ())
+        ]
+        reasons += [f"use quorem.{name}"] * (name in FUNCTIONS)
+        reasons += [
+            f"use quorem.{home}.{name}" for home in _COMPILED if hasattr(_COMPILED[home], name)
+        ]
     raise AttributeError("; ".join([f"{owner} has no attribute {name!r}", *reasons[:1]]))
 
 
-def function(name: str) -> Any:
-    """What the package gives for a name that is not its own."""
-    if name not in FUNCTIONS:
-        _refuse("module 'quorem'", name, {name, f"+{name}"})
-    return _resolve(name, *FUNCTIONS[name])
+@functools.cache
+def function(name: str, module: str = "") -> Any:
+    """What the package, or one of its modules, gives for a name that is not its own."""
+    path = f"{module}.{name}" if module else name
+    if path not in FUNCTIONS:
+        _refuse(f"module {f'quorem.{module}'.rstrip('.')!r}", name, {path, f"+{path}"})
+    return _resolve(path, *FUNCTIONS[path])
 
 
 def _missing_method(_tensor: object, name: str) -> NoReturn:

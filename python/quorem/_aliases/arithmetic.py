@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 
 
 def fabs(x: _Tensor) -> Tensor:
-    return abs(inexact(x))
+    x = inexact(x)
+    return qm.copysign(x, 1)
 
 
 def rint(x: _Tensor) -> Tensor:
@@ -141,6 +142,17 @@ def ldexp(x1: _Operand, x2: _Operand) -> Tensor:
     return result.astype(x.dtype)
 
 
+def frexp(x: _Tensor) -> tuple[Tensor, Tensor]:
+    x = inexact(x)
+    wide = widened(x)
+    is_regular = qm.isfinite(wide) & (wide != 0)
+    power = qm.where(is_regular, qm.floor(qm.log2(abs(wide))) + 1, 0).astype(DType.int32)
+    # The logarithm may have rounded across a whole number.
+    size = abs(ldexp(wide, -power))
+    power = power + (is_regular & (size >= 1)) - (is_regular & (size < 0.5)).astype(DType.int32)
+    return ldexp(wide, -power).astype(x.dtype), power
+
+
 def heaviside(x1: _Operand, x2: _Operand) -> Tensor:
     x1, x2 = promoted(x1, x2)
     return qm.where(x1 == 0, x2, qm.where(qm.isnan(x1), x1, x1 > 0))
@@ -210,6 +222,37 @@ def inner(x1: _Tensor, x2: _Tensor) -> Tensor:
 def vdot(x1: _Tensor, x2: _Tensor) -> Tensor:
     first, second = map(qm.ravel, as_tensors([x1, x2]))
     return qm.vecdot(first, second)
+
+
+def matvec(x1: _Tensor, x2: _Tensor) -> Tensor:
+    return qm.matmul(x1, qm.expand_dims(x2, -1))[..., 0]
+
+
+def vecmat(x1: _Tensor, x2: _Tensor) -> Tensor:
+    return qm.matmul(qm.expand_dims(qm.conj(x1), -2), x2)[..., 0, :]
+
+
+def _bit_shifts(name: str, bitorder: str, beside: Tensor) -> Tensor:
+    if bitorder not in ("big", "little"):
+        raise ValueError(f"{name}: bitorder is {bitorder!r}, not 'big' or 'little'")
+    shifts = qm.arange(8, dtype=DType.uint8, device=beside.device)
+    return shifts.flip() if bitorder == "big" else shifts
+
+
+def packbits(x: _Tensor, axis: int | None = None, bitorder: str = "big") -> Tensor:
+    bits = qm.ravel(x) if axis is None else qm.moveaxis(x, axis, -1)
+    count = -(-bits.shape[-1] // 8)
+    padded = qm.pad(bits != 0, [(0, 0)] * (bits.ndim - 1) + [(0, 8 * count - bits.shape[-1])])
+    octets = padded.reshape(*bits.shape[:-1], count, 8) << _bit_shifts("packbits", bitorder, bits)
+    return qm.moveaxis(octets.sum(-1, dtype=DType.uint8), -1, axis or 0)
+
+
+def unpackbits(x: _Tensor, axis: int | None = None, *, bitorder: str = "big") -> Tensor:
+    octets = qm.ravel(x) if axis is None else qm.moveaxis(x, axis, -1)
+    if octets.dtype is not DType.uint8:
+        raise DTypeError(f"unpackbits: takes uint8, not {octets.dtype}")
+    bits = (octets[..., None] >> _bit_shifts("unpackbits", bitorder, octets)) & 1
+    return qm.moveaxis(bits.flatten(-2), -1, axis or 0)
 
 
 def polyval(p: _Tensor, x: _Operand) -> Tensor:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from quorem import _core as qm
 from quorem._aliases.operands import as_tensor, axis_of, cast, positions
+from quorem._aliases.shapes import resize
 from quorem._core import DTypeError, ShapeError, Tensor
 
 if TYPE_CHECKING:
@@ -74,6 +75,12 @@ def fill_diagonal(a: Tensor, val: _Operand) -> None:
 def fill_diagonal_(x: Tensor, fill_value: _Operand) -> Tensor:
     fill_diagonal(x, fill_value)
     return x
+
+
+def putmask(a: Tensor, mask: _Tensor, values: _Operand) -> None:
+    """The values are repeated over the whole tensor, and taken where the mask is true."""
+    x = _target("putmask", a)
+    x[...] = qm.where(qm.reshape(as_tensor(mask, x), x.shape), resize(cast(values, x), x.shape), x)
 
 
 def put_along_axis(arr: Tensor, indices: _Tensor, values: _Operand, axis: _Axis) -> None:

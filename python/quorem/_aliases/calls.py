@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import re
 from collections.abc import Callable
 from inspect import Parameter
 from typing import Any
@@ -17,6 +18,8 @@ from quorem._aliases.operands import disagree
 #: A keyword of NumPy's or PyTorch's, and the parameters that it stands for: the first that the
 #: function has. `#0` and its kin are operands, by position.
 SYNONYMS = {
+    "A": "#0",
+    "B": "x2",
     "N": "n_rows n",
     "M": "n_cols",
     "a": "#0",
@@ -24,10 +27,11 @@ SYNONYMS = {
     "a_min": "min",
     "arr": "#0",
     "array": "#0",
+    "ary": "#0",
     "axes": "axis",
     "axis": "dim axes",
     "axis0": "axis1",
-    "b": "#1",
+    "b": "x2",
     "correction": "ddof",
     "data": "#0",
     "diagonal": "k",
@@ -36,24 +40,29 @@ SYNONYMS = {
     "dim2": "axis2",
     "dims": "axis axes repetitions",
     "end": "stop",
-    "exponent": "#1",
+    "exponent": "x2",
     "input": "#0",
     "interpolation": "method",
     "keepdim": "keepdims",
     "keepdims": "keepdim",
     "m": "n_cols #0",
+    "maxval": "high",
+    "minval": "low",
     "n": "n_rows",
     "newshape": "shape",
     "object": "#0",
     "ord": "p",
     "other": "x2",
     "p": "ord",
+    "rcond": "rtol",
     "reps": "repetitions",
     "shifts": "shift",
     "size": "shape",
     "steps": "num",
     "tensors": "#0",
     "tup": "#0",
+    "v": "x2 #0",
+    "vec2": "x2",
     "weight": "weights",
     "x": "#0",
 }
@@ -63,15 +72,17 @@ _ANY = None
 NEUTRAL: dict[str, tuple[object, ...] | None] = {
     "assume_unique": _ANY,
     "casting": ("unsafe",),
+    "copy": (True,),
     "device": (None,),
     "dtype": (None,),
+    "hermitian": (False,),
     "inplace": (False,),
     "kind": _ANY,
     "layout": (None,),
     "like": (None,),
     "memory_format": _ANY,
     "non_blocking": _ANY,
-    "order": (None, "C", "F", "K", "A"),
+    "order": (None, "C"),
     "out": (None,),
     "overwrite_input": _ANY,
     "pin_memory": _ANY,
@@ -81,8 +92,11 @@ NEUTRAL: dict[str, tuple[object, ...] | None] = {
     "sorted": _ANY,
     "subok": _ANY,
     "where": (True,),
+    "workers": _ANY,
     "writeable": (False,),
 }
+#: Their `order` only lays out memory, where that of others says how elements are numbered.
+_LAID_OUT = re.compile(r"array|astype|copy|eye|(empty|full|ones|zeros)(_like)?")
 
 
 class _Callee:
@@ -111,7 +125,7 @@ class _Callee:
         placed: dict[int, str] = {}
         for keyword, value in kwargs.items():
             place = self.places.get(keyword)
-            if place is None and _is_neutral(keyword, value):
+            if place is None and _is_neutral(name, keyword, value):
                 continue
             if keyword == "dim" and isinstance(value, tuple | list) and not value:
                 disagree(name, "reduces no axis, as with axis=()", "reduces all, as with axis=None")
@@ -126,15 +140,17 @@ class _Callee:
         return args, named | {keyword: kwargs[keyword] for keyword in placed.values()}
 
 
-def _is_neutral(keyword: str, value: object) -> bool:
-    harmless = NEUTRAL.get(keyword, ())
+def _is_neutral(name: str, keyword: str, value: object) -> bool:
+    is_layout = keyword == "order" and _LAID_OUT.fullmatch(name)
+    harmless = _ANY if is_layout else NEUTRAL.get(keyword, ())
     return harmless is _ANY or (isinstance(value, bool | str | None) and value in harmless)
 
 
 @functools.cache
 def _compiled(scope: Any, name: str) -> tuple[_Callee, list[forms.Form]]:
     home = scope.__name__.rpartition(".")[2].lstrip("_")
-    return _Callee(getattr(scope, name)), forms.of(name if home == "core" else f"{home}.{name}")
+    callee = _Callee(getattr(scope, name))
+    return callee, forms.of(name if home == "core" else f"{home}.{name}")
 
 
 def translate(
@@ -158,16 +174,19 @@ def translate(
 def taking_synonyms(function: Callable[..., Any], name: str) -> Callable[..., Any]:
     """The same for a function that is written in Python."""
     callee = _Callee(function)
-    kinds = [each.kind for each in inspect.signature(function).parameters.values()]
-    takes_any = Parameter.VAR_KEYWORD in kinds
+    takes_any = function.__code__.co_flags & inspect.CO_VARKEYWORDS
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
         if kwargs and not takes_any and not kwargs.keys() <= callee.named:
             args, kwargs = callee.translated(name, args, kwargs)
-            if not kwargs.keys() <= callee.named:
-                signatures.refuse_signature(inspect.signature(function), name, args, kwargs)
-        return function(*args, **kwargs)
+        try:
+            return function(*args, **kwargs)
+        except TypeError as error:
+            # With no frame below this one, the call did not fit the signature.
+            if error.__traceback__ is None or error.__traceback__.tb_next is not None:
+                raise
+        return signatures.refuse_signature(inspect.signature(function), name, args, kwargs)
 
     call.__name__ = name
     return call

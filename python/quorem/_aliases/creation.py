@@ -16,7 +16,7 @@ from quorem._interchange import asarray, from_dlpack
 if TYPE_CHECKING:
     from quorem._core import _Device, _DType, _Scalar, _Tensor
 
-s_ = np.s_
+s_, ndindex, euler_gamma = np.s_, np.ndindex, np.euler_gamma
 
 
 def array(
@@ -229,6 +229,16 @@ def _triangle(find: Callable[..., Any]) -> Callable[..., Any]:
 
 
 tril_indices, triu_indices = _triangle(np.tril_indices), _triangle(np.triu_indices)
+
+
+def tril_indices_from(arr: _Tensor, k: int = 0) -> Any:
+    rows, columns = operands.as_tensor(arr).shape
+    return tril_indices(rows, k=k, m=columns)
+
+
+def triu_indices_from(arr: _Tensor, k: int = 0) -> Any:
+    rows, columns = operands.as_tensor(arr).shape
+    return triu_indices(rows, k=k, m=columns)
 
 
 class _Subscripted:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -25,9 +25,9 @@ if TYPE_CHECKING:
     from quorem._core import _Device, _DType, _Tensor
 
 bool_, byte, short, intc, long = DType.bool, DType.int8, DType.int16, DType.int32, DType.int64
-ubyte, uint = DType.uint8, DType.uint64
+ubyte, ushort, uintc, uint = DType.uint8, DType.uint16, DType.uint32, DType.uint64
 half, single, double = DType.float16, DType.float32, DType.float64
-cfloat, cdouble = map(DType.__members__.get, ("complex64", "complex128"))
+cfloat, cdouble = DType.complex64, DType.complex128
 
 
 def get_default_dtype() -> DType:
@@ -73,7 +73,7 @@ is_cuda = property(lambda _: False)
 
 
 def _cast_to(name: str) -> Callable[[Tensor], Tensor]:
-    dtype = DType.__members__.get(name)
+    dtype = DType[name]
 
     def cast(x: Tensor) -> Tensor:
         return x if x.dtype is dtype else x.astype(dtype)
@@ -125,12 +125,14 @@ def cpu(x: Tensor) -> Tensor:
     return to(x, device="cpu")
 
 
-def view(x: Tensor, *sizes: Any, dtype: _DType | None = None) -> Tensor:
+def view(
+    x: Tensor, *sizes: Any, size: Sequence[int] | None = None, dtype: _DType | None = None
+) -> Tensor:
     """`reshape`; or given a dtype, the same bytes as elements of that one."""
     if len(sizes) == 1 and isinstance(_own_name(sizes[0]), DType | np.dtype | type | str):
         return view(x, dtype=sizes[0])
     if dtype is None:
-        return x.reshape(spread(sizes) if sizes else x.shape)
+        return x.reshape(spread(sizes) if sizes else x.shape if size is None else size)
     return qm._as_view_of(x, _reinterpreted(x, DType(_own_name(dtype))))
 
 

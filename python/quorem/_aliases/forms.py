@@ -11,9 +11,18 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+import quorem
 from quorem import _core as qm
 from quorem._aliases import indexing
-from quorem._aliases.operands import as_tensor, cast, disagree, is_inexact, promoted
+from quorem._aliases.operands import (
+    as_tensor,
+    axis_of,
+    cast,
+    disagree,
+    is_inexact,
+    promoted,
+    spread,
+)
 from quorem._core import DType, Size, Tensor
 from quorem._interchange import asarray
 
@@ -174,12 +183,15 @@ _LATER_ARGUMENTS = {
     "argsort": (2, "descending", "kind"),
     "eye": (3, "", "dtype"),
     "linspace": (3, "endpoint", ""),
+    "cholesky": (1, "upper", ""),
+    "matrix_norm": (1, "", "ord"),
+    "pinv": (1, "", "rtol"),
     "nan_to_num": (1, "", "nan"),
     "topk": (3, "largest", ""),
 }
 
 
-@_form(" ".join(_LATER_ARGUMENTS))
+@_form(" ".join(_LATER_ARGUMENTS) + " linalg.cholesky linalg.matrix_norm linalg.pinv")
 def _later_argument(function: Function, args: Args, kwargs: Keywords) -> Any:
     count, *keywords = _LATER_ARGUMENTS[function.__name__]
     later = args[count:]
@@ -212,6 +224,31 @@ def _two_axes(_: Function, args: Args, kwargs: Keywords) -> Any:
         if len(args) == 1 and kwargs.keys() == set(pair):
             return qm.swapaxes(args[0], kwargs[pair[0]], kwargs[pair[1]])
     return NotImplemented
+
+
+@_form("atleast_1d atleast_2d atleast_3d")
+def _of_several(function: Function, args: Args, kwargs: Keywords) -> Any:
+    return tuple(map(function, args)) if len(args) > 1 and not kwargs else NotImplemented
+
+
+@_form("squeeze")
+def _several_axes(function: Function, args: Args, kwargs: Keywords) -> Any:
+    return function(args[0], args[1:]) if len(args) > 2 and not kwargs else NotImplemented
+
+
+@_form("concat hstack stack vstack")
+def _of_rows(function: Function, args: Args, kwargs: Keywords) -> Any:
+    if args and isinstance(args[0], Tensor | np.ndarray):
+        return function(list(args[0]), *args[1:], **kwargs)
+    return NotImplemented
+
+
+@_form("Tensor.item")
+def _element(_: Function, args: Args, kwargs: Keywords) -> Any:
+    if len(args) < 2 or kwargs:
+        return NotImplemented
+    key = spread(args[1:])
+    return (qm.ravel(args[0]) if len(key) == 1 else args[0])[key].item()
 
 
 @_form("arange")
@@ -276,6 +313,83 @@ def _side(function: Function, args: Args, kwargs: Keywords) -> Any:
     return function(*args, side="right" if kwargs["right"] else "left", **_without(kwargs, "right"))
 
 
+@_form("take")
+def _index_mode(function: Function, args: Args, kwargs: Keywords) -> Any:
+    mode = kwargs.get("mode")
+    if len(args) < 2 or mode not in ("raise", "clip", "wrap"):
+        return NotImplemented
+    x, axis = as_tensor(args[0]), args[2] if len(args) > 2 else kwargs.get("axis")
+    places = as_tensor(args[1], x).astype(qm.result_type(as_tensor(args[1], x), DType.int64))
+    size = x.size if axis is None else x.shape[axis_of("take", x, axis)]
+    if mode != "raise":
+        places = qm.clip(places, 0, size - 1) if mode == "clip" else places % size
+    return function(x, places, *args[2:], **_without(kwargs, "mode"))
+
+
+@_form("meshgrid")
+def _open_grid(function: Function, args: Args, kwargs: Keywords) -> Any:
+    if "sparse" not in kwargs:
+        return NotImplemented
+    grids = function(*args, **_without(kwargs, "sparse"))
+    axes = list(range(len(grids)))
+    if kwargs.get("indexing", "xy") == "xy":
+        axes[:2] = axes[:2][::-1]
+    lines = (
+        grid[tuple(slice(None if k == axis else 1) for k in range(grid.ndim))]
+        for grid, axis in zip(grids, axes, strict=True)
+    )
+    return tuple(lines) if kwargs["sparse"] else grids
+
+
+@_form("Tensor.numpy")
+def _forced(function: Function, args: Args, kwargs: Keywords) -> Any:
+    if len(args) != 1 or kwargs.keys() != {"force"}:
+        return NotImplemented
+    return function(qm._stop_gradient(args[0]) if kwargs["force"] else args[0])
+
+
+@_form("angle")
+def _in_degrees(function: Function, args: Args, kwargs: Keywords) -> Any:
+    flags = [*args[1:], *kwargs.values()]
+    if not args or len(flags) != 1 or kwargs.keys() - {"deg"}:
+        return NotImplemented
+    return function(args[0]) * (180 / np.pi) if flags[0] else function(args[0])
+
+
+@_form("linalg.eigh linalg.eigvalsh")
+def _from_triangle(function: Function, args: Args, kwargs: Keywords) -> Any:
+    sides = [*args[1:], *kwargs.values()]
+    if not args or kwargs.keys() - {"UPLO"} or [str(side) for side in sides] not in (["L"], ["U"]):
+        return NotImplemented
+    return function(as_tensor(args[0]).mH if sides == ["U"] else args[0])
+
+
+@_form("linalg.vector_norm")
+def _order_first(function: Function, args: Args, kwargs: Keywords) -> Any:
+    options = dict(zip(("ord", "axis", "keepdims"), args[1:], strict=False))
+    if not options or len(args) > 4 or not kwargs.keys().isdisjoint(options):
+        return NotImplemented
+    return function(args[0], **options, **kwargs)
+
+
+@_form("linalg.svd")
+def _values_alone(function: Function, args: Args, kwargs: Keywords) -> Any:
+    if not args or "compute_uv" not in kwargs:
+        return NotImplemented
+    if kwargs["compute_uv"]:
+        return function(*args, **_without(kwargs, "compute_uv"))
+    return quorem.linalg.svdvals(args[0])
+
+
+@_form("linalg.matrix_rank")
+def _absolute_tolerance(_: Function, args: Args, kwargs: Keywords) -> Any:
+    limits = [*args[1:], *kwargs.values()]
+    if not args or len(limits) != 1 or kwargs.keys() - {"atol", "tol"} or limits[0] is None:
+        return NotImplemented
+    values = quorem.linalg.svdvals(args[0])
+    return qm.count_nonzero(values > as_tensor(limits[0], values)[..., None], -1)
+
+
 @_form("linspace")
 def _with_step(function: Function, args: Args, kwargs: Keywords) -> Any:
     if "retstep" not in kwargs or len(args) < 2:
@@ -286,10 +400,16 @@ def _with_step(function: Function, args: Args, kwargs: Keywords) -> Any:
     return (samples, step) if kwargs["retstep"] else samples
 
 
+_BINARY = (
+    "add atan2 divide floor_divide hypot matmul maximum minimum multiply pow remainder subtract"
+)
+
+
 @_form(
-    "add clip concat cos divide exp hstack log matmul maximum mean minimum multiply nanmean "
-    "nanprod nanstd nansum nanvar pow sin sqrt square stack std subtract tanh trace var "
-    "vector_norm vstack nn.log_softmax nn.softmax"
+    f"{_BINARY} abs acos asin atan ceil clip concat cos cosh exp expm1 floor hstack log log10 "
+    "log1p log2 mean nanmean nanprod nanstd nansum nanvar negative reciprocal sin sinh sqrt square "
+    "stack std tan tanh trace var vector_norm vstack linalg.norm "
+    "linalg.vector_norm nn.log_softmax nn.softmax"
 )
 def _computed_in_dtype(function: Function, args: Args, kwargs: Keywords) -> Any:
     if kwargs.get("dtype") is None or not args:
@@ -302,21 +422,12 @@ def _computed_in_dtype(function: Function, args: Args, kwargs: Keywords) -> Any:
     first = (
         [*map(converted, args[0])] if "stack" in name or name == "concat" else converted(args[0])
     )
-    is_binary = name in [
-        "add",
-        "divide",
-        "matmul",
-        "maximum",
-        "minimum",
-        "multiply",
-        "pow",
-        "subtract",
-    ]
+    is_binary = name in _BINARY.split()
     rest = [cast(each, converted(args[0])) if is_binary else each for each in args[1:]]
     result = function(first, *rest, **_without(kwargs, "dtype"))
     if is_inexact(result) and not qm.isdtype(dtype, ("real floating", "complex floating")):
         raise qm.DTypeError(f"{name}: gives floats, so its dtype cannot be {dtype}")
-    return result.astype(dtype)
+    return result if "norm" in name else result.astype(dtype)
 
 
 _COMBINED = {"sum": qm.add, "prod": qm.multiply, "max": qm.maximum, "min": qm.minimum}

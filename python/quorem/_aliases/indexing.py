@@ -221,16 +221,28 @@ def _checked(places: Tensor, size: int) -> Tensor:
     return qm.take(qm.arange(size, device=places.device), qm.where(wide < 0, wide - size, wide))
 
 
-def unravel_index(indices: _Tensor, shape: int | Sequence[int]) -> tuple[Tensor, ...]:
-    sizes = tuple(shape) if isinstance(shape, Sequence) else (shape,)
+def _fastest_last(name: str, items: Sequence[Any], order: str) -> list[Any]:
+    if order not in ("C", "F"):
+        raise ValueError(f"{name}: order is {order!r}, not 'C' or 'F'")
+    return list(items)[:: 1 if order == "C" else -1]
+
+
+def unravel_index(
+    indices: _Tensor, shape: int | Sequence[int], order: str = "C"
+) -> tuple[Tensor, ...]:
+    sizes = _fastest_last("unravel_index", shape if isinstance(shape, Sequence) else [shape], order)
     places = _checked(as_tensor(indices), math.prod(sizes))
-    return tuple(places // math.prod(sizes[k + 1 :]) % size for k, size in enumerate(sizes))
+    found = [places // math.prod(sizes[k + 1 :]) % size for k, size in enumerate(sizes)]
+    return tuple(_fastest_last("unravel_index", found, order))
 
 
-def ravel_multi_index(multi_index: Sequence[_Tensor] | Tensor, dims: Sequence[int]) -> Tensor:
+def ravel_multi_index(
+    multi_index: Sequence[_Tensor] | Tensor, dims: Sequence[int], *, order: str = "C"
+) -> Tensor:
     if len(multi_index) != len(dims):
         raise ShapeError(f"ravel_multi_index: {len(multi_index)} coordinates do not fit {dims}")
+    pairs = list(zip(as_tensors(multi_index), dims, strict=True))
     total: Any = 0
-    for coordinate, size in zip(as_tensors(multi_index), dims, strict=True):
+    for coordinate, size in _fastest_last("ravel_multi_index", pairs, order):
         total = total * size + _checked(coordinate, size)
     return as_tensor(total)

@@ -88,9 +88,8 @@ def norm(
     """PyTorch's: of the elements as one vector. NumPy's keyword `ord` gives `linalg.norm`."""
     x = as_tensor(x) if dtype is None else qm.astype(x, dtype)
     if ord is not None or p == "nuc":
-        linalg: Any = quorem.linalg
-        result: Tensor = linalg.norm(x, "nuc" if ord is None else ord, dim, keepdims=keepdim)
-        return result
+        order: Any = "nuc" if ord is None else ord
+        return quorem.linalg.norm(x, order, dim, keepdim)
     if isinstance(p, str) and p != "fro":
         raise ValueError(f"norm: p is {p!r}, but must be a number, 'fro' or 'nuc'")
     return qm.vector_norm(x, dim, keepdims=keepdim, ord=2 if p is None or isinstance(p, str) else p)
@@ -142,6 +141,34 @@ def histogram_bin_edges(
     x: _Tensor, bins: int | _Tensor = 10, range: Sequence[float] | None = None
 ) -> Tensor:
     return qm.histogram(x, bins, range)[1]
+
+
+def histogram2d(
+    x: _Tensor,
+    y: _Tensor,
+    bins: Any = 10,
+    range: Sequence[Sequence[float] | None] | None = None,
+    density: bool = False,
+    weights: _Tensor | None = None,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The totals in each cell, as floats, and the edges along each axis."""
+    samples = as_tensors([x, y])
+    if samples[0].ndim != 1 or samples[0].shape != samples[1].shape:
+        raise ShapeError(f"histogram2d: needs two vectors alike, not {[s.shape for s in samples]}")
+    each = bins if hasattr(bins, "__len__") and len(bins) == 2 else (bins, bins)
+    edges = list(map(histogram_bin_edges, samples, each, (None, None) if range is None else range))
+    # The first and the last slot along each axis take what lies outside the edges.
+    rows, columns = (
+        qm.where(values == ends[-1], len(ends) - 1, qm.searchsorted(ends, values, "right"))
+        for values, ends in zip(samples, edges, strict=True)
+    )
+    terms = qm.ones_like(rows) if weights is None else as_tensor(weights, rows)
+    table = qm.zeros([len(ends) + 1 for ends in edges], qm.sum(terms).dtype, device=rows.device)
+    totals = qm.scatter_add(qm.ravel(table), rows * table.shape[1] + columns, terms)
+    totals = totals.reshape(table.shape)[1:-1, 1:-1].astype(qm.result_type(*samples, terms, 1.0))
+    if density:
+        totals = totals / qm.outer(*map(qm.diff, edges)) / totals.sum()
+    return totals, edges[0], edges[1]
 
 
 def histc(x: _Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Tensor:

@@ -76,6 +76,20 @@ def rot90(x: _Tensor, k: int = 1, axes: Sequence[int] = (0, 1)) -> Tensor:
     return flipped.swapaxes(first, second) if k % 2 else flipped
 
 
+def rollaxis(x: _Tensor, axis: int, start: int = 0) -> Tensor:
+    x = as_tensor(x)
+    source, place = axis_of("rollaxis", x, axis), start + x.ndim if start < 0 else start
+    return qm.moveaxis(x, source, axis_of("rollaxis", x, place - (source < place)))
+
+
+def resize(x: _Tensor, new_shape: int | Sequence[int]) -> Tensor:
+    """The elements in order, repeated or cut to fill the shape."""
+    line, result = qm.ravel(x), qm.empty(new_shape)
+    if line.size == 0:
+        return qm.zeros(result.shape, line.dtype, device=line.device)
+    return qm.tile(line, -(-result.size // line.size))[: result.size].reshape(result.shape).copy()
+
+
 def narrow(x: _Tensor, dim: _Axis, start: int, length: int) -> Tensor:
     x = as_tensor(x)
     axis = axis_of("narrow", x, dim)
@@ -111,6 +125,13 @@ def tile(x: Tensor, *counts: Any, dims: Sequence[int] = ()) -> Tensor:
     return qm.tile(x, spread(counts) or dims)
 
 
+def _is_count(value: Any) -> bool:
+    """Whether PyTorch would take it as a number of tiles."""
+    if isinstance(value, qm.Size):
+        return True
+    return hasattr(value, "__index__") and getattr(value, "ndim", 0) == 0 and bool(value >= 0)
+
+
 def repeat(x: Tensor, *counts: Any, repeats: Any = None, axis: Any = ...) -> Tensor:
     """NumPy's `repeat`, or PyTorch's `tile`, where only one of them would take the call."""
     if axis is not ...:
@@ -118,7 +139,7 @@ def repeat(x: Tensor, *counts: Any, repeats: Any = None, axis: Any = ...) -> Ten
         return qm.repeat(x, each, axis)
     given = spread(counts if repeats is None else (repeats,))
     is_pair = len(counts) == 2
-    is_tiling = len(given) >= x.ndim and all(isinstance(each, int | qm.Size) for each in given)
+    is_tiling = len(given) >= x.ndim and all(map(_is_count, given))
     if is_pair:
         is_repeating = counts[1] is None or -x.ndim <= counts[1] < x.ndim
     else:

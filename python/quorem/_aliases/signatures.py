@@ -44,7 +44,7 @@ def _wrong_keyword(signature: inspect.Signature, kwargs: Mapping[str, object]) -
         return None
     known = [each.name for each in parameters.values() if each.kind in NAMED]
     for keyword in (keyword for keyword in kwargs if keyword not in known):
-        if keyword in parameters or not (known or keyword in _ABSENT):
+        if keyword in parameters:
             return f"there is no keyword {keyword!r}; give the value by position"
         meant = difflib.get_close_matches(keyword, known, cutoff=0.7)
         advice = _ABSENT.get(keyword) or (meant and f"use {meant[0]!r}")

@@ -107,7 +107,8 @@ def unique(
     else:
         axis = axis_of("unique", x, axis)
         rows = qm.moveaxis(x, axis, 0)
-        order = _row_order(qm.flatten(rows[..., None], 1))
+        parts = qm.stack([rows.real, rows.imag], -1) if x.dtype.kind == "c" else rows[..., None]
+        order = _row_order(qm.flatten(parts, 1))
         starts, runs, counts = _runs(rows[order], equal_nan and x.ndim == 1)
         first, inverse = order[starts], runs[qm.argsort(order)]
         values = qm.take(x, first, axis)

@@ -6,6 +6,7 @@ Half types compute in float32 and round once.
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
+from quorem import _aliases
 from quorem._core._nn import *  # noqa: F403
 
 if _TYPE_CHECKING:  # The stub of this module copies its imports.
@@ -44,9 +45,7 @@ def __getattr__(name: str) -> object:
     if name == "functional":
         return _import_module("quorem.nn.functional")
     if name not in _LOADED_ON_USE:
-        is_layer = name[:1].isupper()
-        advice = "; layers are functions here, and parameters are pytrees" if is_layer else ""
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}{advice}")
+        return _aliases.function(name, "nn")
     module = _import_module(f"quorem.nn.{_LOADED_ON_USE[name]}")
     return globals().setdefault(name, getattr(module, name))
 

@@ -1,6 +1,7 @@
 """What aliases refuse, what they cost, and that each has a case."""
 
 import copy
+import operator
 import pickle
 import re
 from pathlib import Path
@@ -22,14 +23,17 @@ def run(text):
 
 def test_every_alias_exists_hides_nothing_and_is_tested():
     files = [*Path(__file__).parent.glob("test_*.py"), TESTS / "pytorch/test_spellings.py"]
+    files.append(TESTS / "python/ops/test_printing.py")
     words = set(re.findall(r"\w+", " ".join(file.read_text() for file in files)))
     for name in _aliases.FUNCTIONS:
-        assert getattr(qm, name) is not None
+        assert operator.attrgetter(name)(qm) is not None
         assert name not in dir(qm)
     for name in _aliases.METHODS:
         assert callable(getattr(qm.Tensor, name)) or isinstance(getattr(qm.Tensor, name), property)
     spelled = {*words, *(f"{word}_" for word in words), *(f"{word}_window" for word in words)}
-    assert {*_aliases.FUNCTIONS, *_aliases.METHODS} - spelled == set()
+    assert {
+        name.rpartition(".")[2] for name in [*_aliases.FUNCTIONS, *_aliases.METHODS]
+    } - spelled == set()
 
     script = """
 import quorem._aliases as aliases, quorem as qm, importlib, sys
@@ -56,8 +60,10 @@ print([step(qm.ones(2)).tolist() for _ in range(3)][-1])
 
 
 def test_a_plain_alias_is_the_function_itself():
+    assert qm.random.PRNGKey is qm.random.key
+    assert qm.cholesky is qm.linalg.cholesky
     assert qm.cat is qm.concatenate is qm.concat
-    for function in (qm.transpose, qm.Tensor.masked_fill, qm.cat):
+    for function in (qm.transpose, qm.Tensor.masked_fill, qm.cat, qm.linalg.cond):
         assert pickle.loads(pickle.dumps(function)) is function
 
 
@@ -81,6 +87,9 @@ def test_a_plain_alias_is_the_function_itself():
         "xp.gradient(v, dim=0)",
         "v.repeat(2)",
         "x.repeat(2, 1)",
+        "v.repeat(k.numpy()[0])",
+        "v.repeat(k[0])",
+        "xp.cross(x[:, :3], y[:, :3])",
         "xp.logspace(0, 1, 3, 2)",
         "xp.triu_indices(3, 1)",
     ],
@@ -102,6 +111,8 @@ def test_where_the_libraries_disagree_the_error_has_both_readings(text):
         ("x.concatenate", r"; use quorem\.concatenate"),
         ("x.stack", r"; use quorem\.stack"),
         ("F.Linear", "; layers are functions here, .*"),
+        ("xp.random.seed", "; there is no global generator, .*"),
+        ("xp.lstsq", r"; use quorem\.linalg\.lstsq"),
         ("xp.abacus", ""),
         ("x.abacus", ""),
     ],
@@ -124,6 +135,8 @@ def test_a_name_that_cannot_work_says_why(text, advice):
         ("t.t()", qm.ShapeError, "takes a matrix"),
         ("octets[:, :3].view(xp.int16)", qm.ShapeError, "whole number of int16"),
         ("x.ravel(order='K')", ValueError, "no order in memory"),
+        ("x.tobytes(order='F')", TypeError, "tobytes: there is no keyword 'order'"),
+        ("x.type()", TypeError, "type: missing a required argument: 'dtype'"),
         ("x.max(where=mask)", ValueError, "needs an `initial`"),
         ("x.mean(dtype=int)", qm.DTypeError, "gives floats"),
         ("x.to('cuda')", qm.DeviceError, "cuda"),
@@ -187,6 +200,12 @@ def test_an_assignment_changes_its_target_alone_also_under_jit():
         function(x)
         assert x.tolist() == [2, 3]
         assert [each.tolist() for each in (earlier, *copies)] == [[2, 4]] * 4
+
+
+def test_a_range_too_wide_to_subtract_still_has_equal_bins():
+    counts, edges = qm.histogram(qm.asarray([-3e38, 3e38, 0, 2e38]), 3)
+    assert counts.tolist() == [1, 1, 2]
+    np.testing.assert_allclose(edges, [-3e38, -1e38, 1e38, 3e38], 1e-6)
 
 
 def test_from_numpy_shares():

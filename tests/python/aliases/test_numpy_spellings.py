@@ -85,7 +85,21 @@ STATIC = [
     "xp.apply_along_axis(lambda a: a[:2] * a[-1], 1, t), xp.apply_along_axis(xp.sum, 0, x)",
     "edge.view(xp.int32), i.view('uint16'), octets.view(xp.intc), "
     "octets.view(xp.int8), mask.view('u1')",
+    "xp.rollaxis(t, 2), xp.rollaxis(t, 0, 3), xp.rollaxis(t, 0, -1), xp.resize(x, (2, 9))",
+    "xp.resize(v, 2), xp.resize(e, 3), xp.atleast_2d(u, s), xp.concatenate(t, 1), xp.stack(x, 1)",
+    "xp.meshgrid(u, v, w, sparse=True), xp.meshgrid(u, v, sparse=True, indexing='ij')",
+    "x.repeat(2, -1), xp.zeros(1, xp.ushort), xp.zeros(1, xp.uintc), xp.zeros(1, xp.uintp)",
+    "xp.zeros(1, xp.ulong), xp.euler_gamma, list(xp.ndindex(2, 2)), xp.triu_indices_from(x, 1)",
+    "xp.tril_indices_from(m), xp.packbits(mask), "
+    "xp.packbits(i, 0, bitorder='little'), xp.unpackbits(octets)",
+    "xp.unpackbits(octets, 0, bitorder='little'), xp.matvec(t, v), xp.vecmat(u, t), xp.frexp(x)",
+    "xp.frexp(edge), xp.frexp(edge * 1e-40), "
+    "xp.frexp(xp.nextafter(edge * 2.0**100, 0)), xp.frexp(h)",
     # Indexing.
+    "x.take(i[0], mode='clip'), xp.take(x, i, 1, mode='wrap'), xp.searchsorted(xp.sort(v), v=u)",
+    "xp.unravel_index(places, (2, 3), order='F'), "
+    "xp.ravel_multi_index((k, k % 2), (3, 4), order='F')",
+    "done(a := x.copy(), xp.putmask(a, mask, u)), xp.log10(abs(i) + 1, dtype=float)",
     "xp.delete(x, 1), xp.delete(x, [0, -1, 0], 1), "
     "xp.delete(x, slice(0, 3, 2), 0), xp.delete(v, [])",
     "xp.delete(u, [True, False, True]), xp.insert(v, 2, 9), xp.insert(v, [5, 0, -1], u)",
@@ -132,6 +146,8 @@ STATIC = [
     "xp.histogram(x, 5), xp.histogram(edge, [-1.0, 0, 2], density=True), "
     "xp.histogram_bin_edges(d, 3)",
     "xp.histogram(octets, 256, (0, 256)), xp.histogram(i, 3, weights=j)",
+    "xp.histogram2d(i[0], j[0], 3), xp.histogram2d(k, k % 2, [2, [0, 0.5, 3]], density=True)",
+    "xp.histogram2d(i[1], j[1], 2, [[0, 12], [-8, 3]], weights=v)",
     # Sampled functions.
     "xp.interp(x, xp.sort(v), w), xp.interp(3 * x, xp.sort(u), u, -9, 9), xp.interp(s, [0], [2.0])",
     "xp.interp(edge, [-2, 0, 0, 2], [1, 5, 3, xp.inf]), xp.interp(3 * x, v, w, period=4)",
@@ -154,6 +170,28 @@ STATIC = [
     "xp.gradient(x, edge_order=2), xp.gradient(holed, [0, 1, 2, 3], axis=0), xp.gradient(v[:2])",
     "xp.trapezoid(v), xp.trapezoid(x, v), xp.trapezoid(x, y, axis=0), xp.trapezoid(i, dx=0.5)",
     "xp.trapezoid(x, u, axis=0), xp.trapezoid(e, axis=0), xp.trapezoid(v[:1]), xp.trapezoid(t, y)",
+    # Complex numbers and linear algebra.
+    "z.conjugate(), xp.conjugate(z), xp.angle(z, deg=True), "
+    "xp.angle(z, False), xp.isreal(z * mask)",
+    "xp.iscomplex(z * mask), xp.iscomplexobj(z), xp.vdot(z, z.T), "
+    "xp.inner(z, z), xp.vecmat(z[:, 0], z)",
+    "xp.cov(z), xp.corrcoef(z), xp.average(z, 1, abs(v)), xp.convolve(z[0], z[1, :2]), xp.exp2(z)",
+    "xp.correlate(z[0, :2], z[1], 'same'), "
+    "xp.interp(x, xp.sort(v), z[0]), xp.gradient(z), xp.sinc(z)",
+    "xp.trapezoid(z, v), xp.polyval(z[0], u), xp.nancumsum(z), xp.nanprod(z, 0), xp.rint(z)",
+    "z.view(xp.single), q.view(xp.csingle), z.view(xp.int16), "
+    "xp.zeros(1, xp.cdouble), xp.vander(z[0], 3)",
+    "xp.append(z, 1j), xp.insert(z, 1, 2j), xp.r_[z[0], 1j], "
+    "xp.float_power(z, 2), z.sum(where=mask)",
+    "xp.cross(m[:2].T[:, :1] * u, u), xp.cross(x, y, axis=0), xp.fft.fft(a=z, n=4, out=None)",
+    "xp.linalg.multi_dot([x, m, m.T, y.T]), "
+    "xp.linalg.multi_dot([u, x, v]), xp.linalg.pinv(m, 1e-3)",
+    "xp.linalg.cond(q), xp.linalg.cond(q, 1), xp.linalg.cond(m, -2), "
+    "xp.linalg.cond(0 * i[:, :3], 'fro')",
+    "xp.linalg.eigvalsh(j[:, :3], 'U'), xp.linalg.eigh(z[:, :3], UPLO='U')[0], "
+    "xp.linalg.pinv(x, rcond=0.5)",
+    "xp.linalg.svd(x, compute_uv=False), xp.linalg.matrix_rank(x, tol=3), xp.linalg.inv(a=q)",
+    "xp.polyfit(v, w, 2), xp.polyfit(v, m, 1, w=abs(w)), xp.polyfit(k, k * k + 1, 1)",
     # Sorting.
     "xp.sort(x, kind='stable'), x.argsort(0, 'stable'), "
     "xp.partition(x, 2)[:, 2], xp.lexsort(i % 3)",
@@ -165,6 +203,9 @@ STATIC = [
 ]
 
 DYNAMIC = [
+    "xp.sort(xp.roots([0, 1, -3, 2, 0])), xp.sort(xp.roots([1, 2, 5]).imag), xp.roots([0, 4])",
+    "xp.real_if_close(x + 1e-9j), xp.real_if_close(z), xp.unique(z[k]), xp.unique(z[k], axis=0)",
+    "i.item(7), i.item(1, 2), i.item((2, 0))",
     "xp.unique(i), xp.unique(i, return_index=True, return_inverse=True, return_counts=True)",
     "xp.unique(ties, return_index=True, return_inverse=True, return_counts=True), xp.unique(e)",
     "xp.unique(ties, equal_nan=False), xp.unique(mask), xp.unique(e, axis=0), xp.unique(ties[6:7])",

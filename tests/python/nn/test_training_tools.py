@@ -184,6 +184,7 @@ def test_state_comes_back_without_a_model_of_it(tmp_path):
         "note": 'caf\u00e9 "\ud800',
         "layer": Layer(x, 7),
         "dtype": qm.int8,
+        "pole": 0.1 - 2j,
     }
     qm.save(tmp_path / "a", state, {"by": "test"})
     qm.save(tmp_path / "b", qm.load(tmp_path / "a"))

@@ -31,6 +31,7 @@ def body(values, dtype=None, **options):
         ([2 / 3, 1], {"precision": 2}, "[0.67, 1.00]"),
         ([2 / 3], {"precision": 2**70}, "[0.6666667]"),
         ([2 / 3], {"profile": "short"}, "[0.67]"),
+        ([1 + 2j, -0.5 - 10.25j], {}, "[ 1.0 +2.00j, -0.5-10.25j]"),
         (range(6), {"threshold": 5, "edgeitems": 1}, "[0, ..., 5]"),
         (range(6), {"threshold": 5, "edgeitems": 0}, "[...]"),
         (range(6), {"threshold": 0, "edgeitems": np.inf}, "[0, 1, 2, 3, 4, 5]"),
