@@ -40,6 +40,8 @@ class CpuScheduler final : public Scheduler {
     std::optional<Definition> rest;
     if (product.token) {
       write_matrix_product(multiplying, product, activations);
+    } else if (repeats_matrices(product)) {
+      rest = write_grouped_product(multiplying, product, activations);
     } else {
       rest = write_vector_product(multiplying, product, activations);
     }

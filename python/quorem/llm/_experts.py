@@ -58,12 +58,16 @@ def mix(
     normalises: bool,
     tile: int,
 ) -> Tensor:
-    """With a `tile` above 1, that many tokens go through an expert together."""
+    """With a `tile` above 1, that many tokens go through an expert together.
+
+    On the CPU, a quantised product needs no tiles: it groups the tokens by expert itself.
+    """
     x = x.unnamed()
     shares, chosen = qm.topk(nn.softmax(router_logits.unnamed()), active)
     if normalises:
         shares = shares / shares.sum(-1, keepdims=True)
-    if tile > 1:
+    is_quantised = all(each.format for name, each in weights.items() if "_exps." in name)
+    if tile > 1 and not (is_quantised and x.device == "cpu"):
         results = _in_tiles(x, chosen, tile, weights, activation)
     else:
         results = _feed_forward(x[:, None, None], chosen, weights, activation)[:, :, 0]

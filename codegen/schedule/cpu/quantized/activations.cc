@@ -19,16 +19,16 @@ Activations::Activations(Pipeline& pipeline, const BlockProduct& product, const 
   array_ = pipeline.add_array(spans_.are_bytes() ? DType::Int32 : DType::Float32, shape_);
 }
 
-Index Activations::address(const Index& span, const Index& token) const {
+Index Activations::address(const Index& span) const {
   std::vector<Index> coordinates = batch_;
-  coordinates.insert(coordinates.end(), {span, token, 0});
+  coordinates.insert(coordinates.end(), {span, product_.token.value_or(0), 0});
   return symbolic::flatten(coordinates, shape_);
 }
 
 void Activations::write(Workspace& workspace) const {
   ExpressionPool& pool = workspace.pool();
   const Index number = pool.loop("i", extent(product_.depth).offset() / spans_.size());
-  const Index record = address(number, product_.token.value_or(0));
+  const Index record = address(number);
   std::vector<Index> loops = batch_;
   if (product_.token) loops.push_back(*product_.token);
   loops.push_back(number);

@@ -18,8 +18,8 @@ class Activations {
 
   const Spans& spans() const { return spans_; }
   int array() const { return array_; }
-  /// Where a record starts, in terms of the product's batch loops.
-  Index address(const Index& span, const Index& token) const;
+  /// Where a record starts, in terms of the product's loops of the batch and of tokens.
+  Index address(const Index& span) const;
 
   /// Writes the kernel that fills the array.
   void write(Workspace& workspace) const;

@@ -15,8 +15,15 @@ namespace quorem::codegen {
 std::optional<Definition> write_vector_product(Workspace& workspace, const BlockProduct& product,
                                                const Activations& activations);
 
-/// GEMM. The weights are read once for each tile of tokens: a span of some rows is unpacked, and
-/// stays in registers while it multiplies every token of the tile.
+/// Whether vectors each pick a matrix, as tokens pick experts, and may outnumber the matrices.
+bool repeats_matrices(const BlockProduct& product);
+
+/// A grouped GEMM, for such a product: each matrix is read once, for all the vectors that pick it.
+/// They need no sorting or padding. Any epilogue is returned.
+std::optional<Definition> write_grouped_product(Workspace& workspace, const BlockProduct& product,
+                                                const Activations& activations);
+
+/// GEMM. The weights are read once for each tile of tokens.
 void write_matrix_product(Workspace& workspace, const BlockProduct& product,
                           const Activations& activations);
 

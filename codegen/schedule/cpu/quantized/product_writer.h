@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <optional>
 
 #include "codegen/ir/stage/analysis.h"
 #include "codegen/schedule/cpu/quantized/activations.h"
@@ -24,5 +26,11 @@ class ProductWriter {
   /// The quantised blocks in each row.
   const int64_t blocks_ = extent(product_.depth).offset() / layout_.size;
 };
+
+/// Has `write` store the sums of a product that has no loop of tokens, in an array and at an
+/// address that is contiguous along rows. Returns what then remains to be computed from them, if
+/// anything.
+std::optional<Definition> write_sums(Workspace& workspace, const BlockProduct& product,
+                                     const std::function<void(int, const Index&)>& write);
 
 }  // namespace quorem::codegen

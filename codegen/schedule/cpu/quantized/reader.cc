@@ -15,27 +15,40 @@ constexpr int64_t kWeightWork = 16;
 /// So that a task writes whole cache lines of each token's results.
 constexpr int64_t kLeastRows = 32;
 
+symbolic::Substitution batch_values(const BlockProduct& product, const IterationDomain& task) {
+  symbolic::Substitution values;
+  for (const Index& loop : product.batch) values.emplace_back(loop, task[loop].begin);
+  return values;
+}
+
 }  // namespace
 
 FactorReader::FactorReader(Workspace& workspace, const BlockProduct& product,
                            const Activations& activations, const IterationDomain& task)
+    : FactorReader(workspace, product, activations, batch_values(product, task)) {
+  if (product.selection == nullptr) return;
+  workspace.builder().bind(product.selection->indices[0], selected(task, {}));
+}
+
+FactorReader::FactorReader(Workspace& workspace, const BlockProduct& product,
+                           const Activations& activations, symbolic::Substitution fixed)
     : workspace_(workspace),
       product_(product),
       activations_(activations),
-      first_byte_(first_byte(product.weights, product.depth)) {
-  for (const Index& loop : product.batch) batch_values_.emplace_back(loop, task[loop].begin);
-  if (product.selection == nullptr) return;
-  // A task has one value of each loop of the batch, and so one matrix.
-  const Index& matrix = product.selection->indices[0];
-  const Blocking none;
-  EmitContext context(workspace, task, none);
+      first_byte_(first_byte(product.weights, product.depth)),
+      fixed_(std::move(fixed)) {}
+
+Value FactorReader::selected(const IterationDomain& task,
+                             const symbolic::Substitution& token) const {
+  ExpressionPool& pool = workspace_.pool();
   const Expression position =
-      workspace.pool().substitute(product.selection->operands[0], batch_values_);
-  workspace.builder().bind(matrix, context.clamped(position, matrix, 0));
+      pool.substitute(pool.substitute(product_.selection->operands[0], token), fixed_);
+  const Blocking none;
+  return EmitContext(workspace_, task, none).clamped(position, product_.selection->indices[0], 0);
 }
 
 Index FactorReader::at(const Index& index, const Index& row) const {
-  symbolic::Substitution values = batch_values_;
+  symbolic::Substitution values = fixed_;
   values.emplace_back(product_.row, row);
   return simplify(substitute(index, values));
 }
@@ -52,11 +65,11 @@ Unpacker FactorReader::unpacker(const std::vector<Index>& rows, const Index& blo
           std::move(starts), bounds(block).lower > 0};
 }
 
-Value FactorReader::add(const Numbers& weights, const Index& span, const Index& token,
-                        Value sums) const {
+Value FactorReader::add(const Numbers& weights, const Index& span,
+                        const symbolic::Substitution& token, Value sums) const {
   Builder& builder = workspace_.builder();
   const int memory = workspace_.memory(activations_.array());
-  const Index start = simplify(substitute(activations_.address(span, token), batch_values_));
+  const Index start = simplify(substitute(substitute(activations_.address(span), token), fixed_));
   Numbers record;
   for (int word = 0; word < activations_.spans().record_words(); ++word) {
     record.emplace_back(builder, builder.load({memory, start + word}));

@@ -1,8 +1,6 @@
 #include <vector>
 
 #include "codegen/ir/stage/analysis.h"
-#include "codegen/passes/decode.h"
-#include "codegen/passes/loops.h"
 #include "codegen/schedule/cpu/quantized/multiply.h"
 #include "codegen/schedule/cpu/quantized/product_writer.h"
 #include "codegen/schedule/cpu/quantized/reader.h"
@@ -70,7 +68,7 @@ class VectorWriter : ProductWriter {
       for (int span = 0; span < spans_.in_block(); ++span) {
         prefetch(step, block, span);
         sums =
-            reader_.add(spans_.unpack(unpacker, span), block * spans_.in_block() + span, 0, sums);
+            reader_.add(spans_.unpack(unpacker, span), block * spans_.in_block() + span, {}, sums);
       }
       return Values{sums};
     };
@@ -81,10 +79,10 @@ class VectorWriter : ProductWriter {
                          [&](const Values& sums) { return add_block(block, sums[0]); })[0];
   }
 
-  /// Emits one span's share of a block's prefetches. If a block is smaller than a cache line, the
+  /// Emits one span's share of a block's prefetches. If two blocks fit in a cache line, the
   /// two halves of the lanes prefetch on alternate blocks.
   void prefetch(const Index& step, const Index& block, int span) const {
-    const int turns = layout_.bytes < kLineBytes ? 2 : 1;
+    const int turns = 2 * layout_.bytes <= kLineBytes ? 2 : 1;
     const int64_t lanes = lanes_ / turns;
     const int64_t hints = lanes * divide_up(layout_.bytes, kLineBytes);
     const int spans = spans_.in_block();
@@ -107,20 +105,8 @@ class VectorWriter : ProductWriter {
 std::optional<Definition> write_vector_product(Workspace& workspace, const BlockProduct& product,
                                                const Activations& activations) {
   VectorWriter writer(workspace, product, activations);
-  Definition rest = product.definition;
-  const Expression sum = reduction_of(rest);
-  if (rest.value == sum) {
-    writer.write(rest.array, rest.coordinates[0]);
-    return std::nullopt;
-  }
-  const Shape shape = extents_of(rest.loops);
-  const int sums = workspace.pipeline().add_array(DType::Float32, shape);
-  const Index address = symbolic::flatten(rest.loops, shape);
-  writer.write(sums, address);
-  ExpressionPool& pool = workspace.pool();
-  rest.value = expand_decodes(
-      pool, pool.replace(rest.value, sum, pool.load(DType::Float32, sums, {address})));
-  return rest;
+  return write_sums(workspace, product,
+                    [&](int array, const Index& address) { writer.write(array, address); });
 }
 
 }  // namespace quorem::codegen
