@@ -1,9 +1,11 @@
 #include <numeric>
 #include <utility>
+#include <variant>
 
 #include "core/ir/message.h"
 #include "core/ir/sizes.h"
 #include "core/ops/indexing/indices.h"
+#include "core/runtime/graph/node.h"
 #include "core/tensor/checks.h"
 #include "core/tensor/operation_scope.h"
 #include "core/tensor/primitives.h"
@@ -24,6 +26,24 @@ Tensor spread(const Tensor& indices, const Tensor& x, int axis) {
   return primitives::broadcast(line, ops::splice(x.shape(), axis, {count}));
 }
 
+/// Whether indices are elements of an argsort along an axis of at most `size`, as a top-k's are.
+/// A needless check can double a jitted function's work: one that updates its arguments first
+/// computes all the indices that it checks.
+bool are_ranks(const Tensor& indices, const Size& size) {
+  const auto lock = graph::lock_graphs();
+  const graph::Node* node = indices.node().get();
+  for (; !node->is_realized(); node = node->operands().front().get()) {
+    const graph::Primitive& primitive = node->primitive();
+    if (const auto* argsort = std::get_if<graph::Argsort>(&primitive)) {
+      return graph::provably_at_most(node->shape()[argsort->axis], size);
+    }
+    const bool moves =
+        std::holds_alternative<graph::Move>(primitive) && node->operands().size() == 1;
+    if (!moves && !std::holds_alternative<graph::Gather>(primitive)) break;
+  }
+  return false;
+}
+
 /// Advanced indexing: merges the indexed axes into one, and gathers or scatters along it.
 class MergedAxes {
  public:
@@ -37,6 +57,7 @@ class MergedAxes {
       index_shape = ops::broadcast_shapes(name, index_shape, pick.indices.shape());
     }
     for (auto& [axis, indices, checked] : picks) {
+      checked = checked && !are_ranks(indices, x.shape(axis));
       if (checked && checks_now && !is_empty(index_shape)) {
         checked = !ops::check_now(name, indices, axis, x.shape(axis));
       }
