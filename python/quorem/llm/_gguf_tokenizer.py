@@ -1,8 +1,7 @@
 """GGUF's byte-level BPE and SentencePiece tokenizers, which give the same ids as llama.cpp.
 
 They are plain Python, since the tables of the `tokenizers` library take 20 to 140 MB. Only a long
-text is worth those, and only for byte-level BPE: that library cannot merge the leftmost of pairs
-with equal scores, as SentencePiece does.
+text is worth those.
 """
 
 import functools
@@ -13,7 +12,7 @@ from array import array
 from collections.abc import Callable, Collection, Sequence
 
 import quorem as qm
-from quorem.llm import _gguf_special_tokens, _named_templates, _pre_tokenizers
+from quorem.llm import _gguf_special_tokens, _library_bpe, _named_templates, _pre_tokenizers
 from quorem.llm._fields import Fields
 from quorem.llm._library_bpe import LibraryBpe
 from quorem.llm._strings import Strings
@@ -21,6 +20,7 @@ from quorem.llm._tokenizer import LETTERS, AddedToken, Tokenizer, bytes_of_lette
 
 _NORMAL, _UNKNOWN, _CONTROL, _USER_DEFINED, _UNUSED = range(1, 6)
 _NO_TEXT = (_UNKNOWN, _CONTROL, _UNUSED)
+_EDGE = "\ud800"
 _SPACES = " \t\n\v\f\r"
 #: From this many characters on, building the library's tables takes less than plain Python would.
 _LONG_TEXT = 100_000
@@ -31,6 +31,8 @@ _WHOLE_WORDS = {"llama-bpe", "llama3", "llama-v3", "tekken"}
 
 def from_gguf(metadata: Fields) -> Tokenizer:
     kind = metadata.choice("tokenizer.ggml.model", ["gpt2", "llama"])
+    if metadata.raw("general.architecture") == "gptj":
+        metadata = _as_letters(metadata)
     tokenizer = _BytePairs(metadata) if kind == "gpt2" else _SentencePiece(metadata)
     key = "tokenizer.chat_template"
     for_tools = metadata.get(f"{key}.tool_use", str, "")
@@ -39,6 +41,21 @@ def from_gguf(metadata: Fields) -> Tokenizer:
     tokenizer.chat_template = template or None
     tokenizer._tool_templates = {template: for_tools or template}
     return tokenizer
+
+
+def _as_letters(metadata: Fields) -> Fields:
+    """GPT4All's converter, which is the one for GPT-J, stores each piece as its own bytes."""
+    pieces = metadata.list_of("tokenizer.ggml.tokens", str)
+    if " " not in pieces:
+        return metadata
+    raw = (piece.encode(errors="surrogateescape").decode("latin-1") for piece in pieces)
+    letters = [piece.translate(LETTERS) for piece in raw]
+    return metadata.updated({"tokenizer.ggml.tokens": letters, "tokenizer.ggml.pre": "gpt-2"})
+
+
+def _mark(number: int) -> str:
+    """What stands for an added token between two of `_EDGE`. No valid text has surrogates."""
+    return chr(0xD801 + number // 1024) + chr(0xDC00 + number % 1024)
 
 
 def _merge(text: str, rank: Callable[[str, str], float | None]) -> list[str]:
@@ -112,6 +129,13 @@ class _Vocabulary(Tokenizer):
     @abstractmethod
     def _bytes_of(self, token: int) -> bytes: ...
 
+    @abstractmethod
+    def _build_library(self) -> LibraryBpe | None: ...
+
+    @functools.cached_property
+    def _library(self) -> LibraryBpe | None:
+        return self._build_library()
+
     def encode(self, text: str, *, add_special_tokens: bool = True) -> list[int]:
         check_text(text)
         tokens = self._encode_prompt([text], control=())
@@ -122,22 +146,41 @@ class _Vocabulary(Tokenizer):
 
     def _encode_prompt(self, parts: Sequence[str], control: Collection[str]) -> list[int]:
         whole = "".join(parts)
-        found = [piece for piece in self._added if piece not in control and piece in whole]
+        # Gemma has thousands of added tokens, and most begin alike.
+        has = functools.cache(whole.__contains__)
+        found = [
+            piece
+            for piece in self._added
+            if piece not in control and all(has(piece[:end]) for end in (1, 4, None))
+        ]
         # As in llama.cpp, the longest added token is split off everywhere, then the next longest.
-        for piece in sorted(found, key=lambda piece: -len(piece.encode(errors="replace"))):
-            split = re.compile(f"({re.escape(piece)})").split
-            groups = ([part] if at % 2 else split(part) for at, part in enumerate(parts))
-            parts = [part for group in groups for part in group]
-        tokens, encode_text = [], self._encoder_for(whole)
-        for at, part in enumerate(parts):
-            if at % 2:
-                tokens.append(self._added[part].id)
-            elif text := part.lstrip(_SPACES) if at and parts[at - 1] in self._rstrip else part:
-                tokens += encode_text(text)
+        found.sort(key=lambda piece: -len(piece.encode()))
+        marks = {_mark(number): piece for number, piece in enumerate([*found, *set(parts[1::2])])}
+        by_piece = {piece: _EDGE + mark + _EDGE for mark, piece in marks.items()}
+
+        def marked(text: str) -> str:
+            return functools.reduce(
+                lambda text, each: text.replace(each, by_piece[each]), found, text
+            )
+
+        parts = "".join(
+            by_piece[part] if at % 2 else marked(part) for at, part in enumerate(parts)
+        ).split(_EDGE)
+        texts, added = parts[::2], [marks[mark] for mark in parts[1::2]]
+        for at, piece in enumerate(added, 1):
+            texts[at] = texts[at].lstrip(_SPACES) if piece in self._rstrip else texts[at]
+        encode_text = self._encoder_for("".join(texts))
+        tokens = encode_text(texts[0]) if texts[0] else []
+        encode_text = functools.cache(encode_text)
+        for piece, text in zip(added, texts[1:], strict=True):
+            tokens.append(self._added[piece].id)
+            tokens += encode_text(text) if text else ()
         return tokens
 
     def _encoder_for(self, whole: str) -> Callable[[str], list[int]]:
-        """What encodes the parts of `whole` that lie between its special tokens."""
+        """What encodes the texts between special tokens, which `whole` joins."""
+        if len(whole) >= _LONG_TEXT and (library := self._library) and library.agrees_on(whole):
+            return library.encode
         encode_word = functools.cache(self._encode_word)
         return lambda text: [token for word in self._split(text) for token in encode_word(word)]
 
@@ -162,18 +205,9 @@ class _BytePairs(_Vocabulary):
         # Reversed, because `find` gives the last duplicate, and a merge ranks by its first.
         self._merges = Strings(reversed(fields.list_of("merges", str, [])))
 
-    @functools.cached_property
-    def _library(self) -> LibraryBpe | None:
-        pieces, merges = (
-            list(map(strings.__getitem__, range(len(strings))))
-            for strings in (self._pieces, self._merges)
-        )
-        return LibraryBpe.build(pieces, merges[::-1], self._name, self._name in _WHOLE_WORDS)
-
-    def _encoder_for(self, whole: str) -> Callable[[str], list[int]]:
-        if len(whole) >= _LONG_TEXT and (library := self._library) and library.agrees_on(whole):
-            return library.encode
-        return super()._encoder_for(whole)
+    def _build_library(self) -> LibraryBpe | None:
+        merges, whole_words = list(self._merges)[::-1], self._name in _WHOLE_WORDS
+        return _library_bpe.byte_pairs(list(self._pieces), merges, self._name, whole_words)
 
     def _split(self, text: str) -> list[str]:
         return _pre_tokenizers.split(text, self._name)
@@ -220,6 +254,9 @@ class _SentencePiece(_Vocabulary):
         before_space = re.compile(".(?=▁)", re.DOTALL).findall
         joined = {letter for piece in fields.raw("tokens") for letter in before_space(piece)}
         self._word_start = re.compile(f"(?<![▁{re.escape(''.join(joined))}])(?=▁)")
+
+    def _build_library(self) -> LibraryBpe | None:
+        return _library_bpe.sentence_piece(list(self._pieces), self._scores, self._prefix)
 
     def _split(self, text: str) -> list[str]:
         return self._word_start.split((self._prefix + text).replace(" ", "▁"))

@@ -4,7 +4,7 @@ import bisect
 import itertools
 import zlib
 from array import array
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -30,6 +30,9 @@ class Strings:
 
     def __getitem__(self, position: int) -> str:
         return self._bytes_at(position).decode(errors="surrogatepass")
+
+    def __iter__(self) -> Iterator[str]:
+        return map(self.__getitem__, range(len(self)))
 
     def find(self, text: str) -> int | None:
         """The last position of `text`, if it has one."""

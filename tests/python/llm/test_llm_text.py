@@ -8,12 +8,14 @@ import sys
 from pathlib import Path
 
 import pytest
+import tiny_families
 from tiny_models import LLAMA, VOCAB, write_folder, write_gguf
 
 import quorem as qm
 from bench.models.convert import made_up_vocabulary
 from quorem import _cli, llm
 from quorem.llm import _gguf_tokenizer, _pre_tokenizers
+from quorem.llm._tokenizer import bytes_of_letters
 
 TEXT = "abc  it's 12345\n\nnaïve 日本語 🙂! "
 TEMPLATE = (
@@ -132,6 +134,39 @@ def test_a_long_text_has_the_same_tokens_with_the_library_and_without(name, tmp_
     assert list(map(tokenizer._library.agrees_on, texts)) == [True, False]
     monkeypatch.setitem(sys.modules, "tokenizers", None)
     assert from_gguf(tmp_path, metadata).encode(text) == expected[0]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_sentence_piece_has_the_same_tokens_with_the_library(seed, tmp_path, monkeypatch):
+    draws = random.Random(seed)
+    words = {"".join(draws.choices("ab▁", k=draws.randint(2, 4))) for _ in range(40)}
+    words = {word for word in words if seed < 3 or "▁" not in word.lstrip("▁")}
+    runs = ["▁" * length for length in range(2, 6)]
+    scores = dict.fromkeys(["▁", "a", "b", "c"], -99)
+    scores |= {word: -draws.random() for word in sorted(words)}
+    scores |= dict.fromkeys(runs, -draws.random()) | dict.fromkeys(["ca", "bc", "ac"], -0.5)
+    scores["aé"] = 0  # It has a character that is no token.
+    pieces = [*PIECES[:259], *scores]
+    changes = {"tokens": pieces, "scores": [float(scores.get(piece, 0)) for piece in pieces]}
+    changes |= {"token_type": [2, 3, 3] + [6] * 256 + [1] * len(scores)}
+    changes["add_space_prefix"] = seed % 2 == 0
+    metadata = SENTENCE_PIECE | {f"tokenizer.ggml.{k}": v for k, v in changes.items()}
+    text = "".join(draws.choices([*"aabb  ▁\n日", " " * 6, "</s>"], k=3000))
+    texts = [text, text + "\nca", text + "\nbca\naca\ncac", text + "aé"]
+    expected = list(map(from_gguf(tmp_path, metadata).encode, texts))
+    monkeypatch.setattr(_gguf_tokenizer, "_LONG_TEXT", 1000)
+    tokenizer = from_gguf(tmp_path, metadata)
+    assert list(map(tokenizer.encode, texts)) == expected
+    assert list(map(tokenizer._library.agrees_on, texts)) == [True, True, False, False]
+
+
+def test_the_pieces_of_a_gptj_file_may_be_plain_bytes(tmp_path):
+    raw = [bytes_of_letters(piece) for piece in made_up_vocabulary(VOCAB)["tokenizer.ggml.tokens"]]
+    changes = {"tokenizer.ggml.tokens": raw, "tokenizer.ggml.pre": None}
+    expected = tiny_families.from_gguf(tmp_path, "gptj").tokenizer.encode(TEXT)
+    tokenizer = tiny_families.from_gguf(tmp_path, "gptj", changes).tokenizer
+    assert tokenizer.encode(TEXT) == expected
+    assert tokenizer.decode(expected) == TEXT
 
 
 def test_a_letter_is_what_pythons_unicode_calls_one():
