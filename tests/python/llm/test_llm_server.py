@@ -215,7 +215,7 @@ def test_calls_are_found_in_a_reply_and_no_text_is_lost(reply, shown, calls):
         ({"reasoning_effort": "low"}, "reasoning_effort: this server does not support it"),
         ({"store": True}, "store: "),
         ({"temperature": 3}, "temperature: "),
-        ({"top_p": 0}, "top_p is 0"),
+        ({"extra_body": {"min_p": 2}}, "min_p is 2"),
         ({"max_tokens": "7"}, "max_tokens: "),
         ({"n": PLACES + 1}, "the most is 4"),
         ({"stop": ""}, "stop"),
@@ -343,3 +343,17 @@ def test_the_command_explains_what_it_refuses(file, port, monkeypatch, capsys):
     assert "pip install 'quorem[serve]'" in capsys.readouterr().err
     with pytest.raises(SystemExit):
         _cli.main(["serve", str(file), "--api-key", ""])
+
+
+def test_what_the_client_adds_to_a_reply_may_be_sent_back(client):
+    def reply(message, **options):
+        messages = [*CHAT, {"role": "assistant", "content": '{"a": 1}'} | message, *CHAT]
+        return client.chat.completions.create(messages=messages, **GREEDY | options).choices
+
+    assert reply({"parsed": {"a": 1}, "annotations": [], "refusal": None}) == reply({})
+    assert reply({}, temperature=1, top_p=0) == reply({})
+    call = {"id": "a", "type": "function", "function": {"name": "f", "arguments": "{}"}}
+    echoed = call | {"index": 0, "function": call["function"] | {"parsed_arguments": {}}}
+    assert reply({"tool_calls": [echoed]}) == reply({"tool_calls": [call]})
+    with pytest.raises(openai.BadRequestError, match="content: .* array or a string"):
+        reply({"content": 3})

@@ -51,10 +51,13 @@ def sequences_of(request: Request, model: Model) -> Iterator[tuple[list[int], Op
         prompts = [model.tokenizer.encode(t) if isinstance(t, str) else t for t in _texts(request)]
 
     names = {"temperature", "top_k", "top_p", "min_p", "typical_p", "mirostat_tau", "mirostat_eta"}
+    sampling = request.model_dump(include=names)
+    if request.top_p == 0:  # OpenAI takes it, and keeps only the likeliest token.
+        sampling |= {"top_p": 1, "top_k": 1}
     for prompt in prompts:
         for number in range(request.n):
             seed = None if request.seed is None else (request.seed + number) % 2**64
-            sampler = Sampler(**request.model_dump(include=names), seed=seed)
+            sampler = Sampler(**sampling, seed=seed)
             after = () if isinstance(request, ChatRequest) else prompt
             yield prompt, {**shared, "sampler": sampler, "after": after}
 

@@ -29,15 +29,21 @@ class _TextPart(_Strict):
     text: str
 
 
+#: What the `openai` client adds to a reply, and sends back with it. It repeats the other fields.
+_Echoed = Annotated[Any, Field(exclude=True)]
+
+
 class _Call(_Strict):
     name: str
     arguments: str
+    parsed_arguments: _Echoed = None
 
 
 class _ToolCall(_Strict):
     id: str
     type: Literal["function"]
     function: _Call
+    index: _Echoed = None
 
 
 class Message(_Strict):
@@ -46,6 +52,8 @@ class Message(_Strict):
     name: str | None = None
     tool_calls: list[_ToolCall] | None = None
     tool_call_id: str | None = None
+    parsed: _Echoed = None
+    annotations: Annotated[list[Any], Field(max_length=0, exclude=True)] = []
 
 
 class _Name(_Strict):
@@ -93,7 +101,7 @@ class Request(_Strict):
     stream_options: _StreamOptions = _StreamOptions()
     stop: Annotated[list[_Stop], Field(max_length=16)] | _Stop = []
     temperature: float = Field(1, ge=0, le=2)
-    top_p: float = 1
+    top_p: float = Field(1, ge=0, le=1)
     seed: int | None = None
     frequency_penalty: _Penalty = 0
     presence_penalty: _Penalty = 0
@@ -119,11 +127,14 @@ class Request(_Strict):
         try:
             return cls.model_validate_json(body)
         except ValidationError as error:
-            fault = error.errors(include_input=False)[0]
+            faults = error.errors(include_input=False)
+        fault, message = faults[0], faults[0]["msg"]
+        if fault["type"] == "list_type" and "[" in str(fault["loc"][-1]):
+            message += " or a string"  # Every union here is of those.
         # A union puts the names of its types among the keys.
         path = ".".join(str(key) for key in fault["loc"] if "[" not in str(key))
-        is_extra = fault["type"] == "extra_forbidden"
-        reason = "this server does not support it" if is_extra else fault["msg"]
+        is_extra = fault["type"] == "extra_forbidden" or path in ("echo", "best_of", "store")
+        reason = "this server does not support it" if is_extra else message
         code = "unsupported_parameter" if is_extra else None
         raise ApiError(400, f"{path or 'the body'}: {reason}", path[:200] or None, code)
 
