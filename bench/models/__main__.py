@@ -1,12 +1,15 @@
 """Times Quorem and llama.cpp on the same GGUF files. The method is in docs/models.md."""
 
 import argparse
+import contextlib
 import json
 import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,11 +20,10 @@ from bench.options import count
 from quorem import llm
 
 _ROOT = Path(__file__).parents[2]
-_SPEEDS = {
-    "decode": "Decode",
-    "later": f"Decode after {measure.PROMPT}",
-    "prompt": f"Prompt of {measure.PROMPT}",
-}
+#: Between turns, so that the last engine's threads have stopped spinning.
+_REST_SECONDS = 0.05
+_SPEEDS = ["Decode", f"Decode after {measure.PROMPT}", f"Prompt of {measure.PROMPT}"]
+_SPEEDS += [f"{measure.TOGETHER} together"]
 
 
 class _Contender(NamedTuple):
@@ -31,72 +33,110 @@ class _Contender(NamedTuple):
     library: str
     #: The engine whose environment variables it runs with.
     engine: str = "quorem"
+    #: How many settings it has that may be the fastest. Each runs in a process.
+    variants: int = 1
 
 
-def _run(python: Path | str, *arguments: object, engine: str = "quorem") -> str:
-    variables = environment.for_engine(engine, empty_caches=None, avx2=False)
+def _run(python: Path | str, *arguments: object, caches: Path | None = None) -> None:
+    variables = environment.for_engine("quorem", empty_caches=caches, avx2=False)
     command = [str(word) for word in (python, "-m", *arguments)]
     done = subprocess.run(command, cwd=_ROOT, env=variables, capture_output=True, text=True)
     if done.returncode != 0:
         sys.exit(f"{' '.join(command)} failed:\n{done.stderr[-2000:]}")
-    return done.stdout
+
+
+@contextlib.contextmanager
+def _measuring(each: _Contender, *arguments: object) -> Iterator[Callable[[str], Any]]:
+    """Starts `measure`, and gives the function that asks it for a measurement."""
+    variables = environment.for_engine(each.engine, empty_caches=None, avx2=False)
+    command = list(map(str, (each.python, "-m", "bench.models.measure", each.library, *arguments)))
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command, cwd=_ROOT, env=variables, stdin=pipe, stdout=pipe) as process:
+
+        def ask(name: str) -> Any:
+            assert process.stdin and process.stdout
+            time.sleep(_REST_SECONDS)
+            os.write(process.stdin.fileno(), f"{name}\n".encode())
+            return json.loads(process.stdout.readline() or sys.exit(f"{each.title} failed"))
+
+        yield ask
 
 
 def _first_token_seconds(file: Path) -> float:
-    """Of a whole `quorem run`, from the start of its process to the end."""
-    start = time.perf_counter()
-    _run(
-        sys.executable, "quorem", "run", file, "--prompt", "Why is the sky blue?", "--max-tokens", 1
-    )
-    return time.perf_counter() - start
+    """Of a whole `quorem run` with an empty cache, from the start of its process to the end."""
+    arguments = "quorem", "run", file, "--prompt", "Why is the sky blue?", "--max-tokens", 1
+    with tempfile.TemporaryDirectory() as caches:
+        start = time.perf_counter()
+        _run(sys.executable, *arguments, caches=Path(caches))
+        return time.perf_counter() - start
 
 
-def _cache_megabytes(file: Path) -> float:
-    """The float16 keys and values of the longest text that is timed."""
+def _cache_megabytes(file: Path, tokens: int) -> float:
+    """Of float16 keys and values."""
     config = llm.load(file).config
     cells = 2 * config.layers * config.kv_heads * config.d_head
-    return 2 * cells * (measure.PROMPT + measure.DECODED) / 1e6
+    return 2 * cells * tokens / 1e6
 
 
-def _compare(
-    file: Path, rival: _Contender, options: argparse.Namespace
-) -> tuple[list[float], set[str]]:
-    """Prints the file's row, and returns its ratios of speed and the engines' descriptions."""
-    runs: dict[_Contender, list[Any]] = {
-        _Contender("Quorem", Path(sys.executable), "quorem"): [],
-        rival: [],
-    }
-    _first_token_seconds(file)  # Fills the kernel cache, and brings the file into memory.
-    for turn in range(options.rounds):
-        for each, figures in runs.items():
-            arguments = "bench.models.measure", each.library, file, options.threads, turn
-            figures.append(json.loads(_run(each.python, *arguments, engine=each.engine)))
+class _Result(NamedTuple):
+    #: Quorem's speeds over the rival's.
+    ratios: list[float]
+    #: The file's row of the second table.
+    costs: list[str]
+    descriptions: set[str]
 
-    def largest(figure: str) -> list[Any]:
-        return [max(run[figure] for run in each) for each in runs.values()]
 
+def _print_row(cells: list[str], is_heading: bool = False) -> None:
+    rule = "\n" + "|---" * len(cells) + "|" if is_heading else ""
+    print("| " + " | ".join(cells) + " |" + rule, flush=True)
+
+
+def _compare(file: Path, rival: _Contender, options: argparse.Namespace) -> _Result:
+    """Prints the file's row of speeds."""
+    _first_token_seconds(file)  # Brings the file into memory.
+    with contextlib.ExitStack() as stack:
+        processes = [
+            stack.enter_context(_measuring(each, file, options.threads, variant))
+            for each in (_Contender("Quorem", Path(sys.executable), "quorem"), rival)
+            for variant in range(each.variants)
+        ]
+        descriptions = {ask("description") for ask in processes}
+
+        def by_turns(name: str) -> tuple[float, float]:
+            """Quorem's median speed, and that of the rival's fastest variant."""
+            rounds = [[ask(name) for ask in processes] for _ in range(options.rounds)]
+            ours, *theirs = (
+                statistics.median(speed for turn in turns for speed in turn)
+                for turns in zip(*rounds, strict=True)
+            )
+            return ours, max(theirs)
+
+        decode, prompt, later = map(by_turns, ["decode", "prompt", "decode"])
+        peaks = [ask("megabytes") for ask in processes[:2]]
+        compilations = processes[0]("compilations")
+        speeds = [decode, later, prompt, by_turns("together")]
+
+    cells = [f"{ours:.0f} / {theirs:.0f} = **{ours / theirs:.2f}**" for ours, theirs in speeds]
+    _print_row([file.stem, *cells, f"{speeds[-1][0] / decode[0]:.2f}"])
     size = file.stat().st_size / 1e6
-    cells = [f"{file.stem}, {size:.0f} MB"]
-    speeds = list(map(largest, _SPEEDS))
-    for ours, theirs in speeds:
-        cells.append(f"{ours:.1f} / {theirs:.1f} = **{ours / theirs:.2f}**")
-    cache = _cache_megabytes(file)
-    cells.append(" / ".join(f"{(peak - cache) / size:.2f}" for peak in largest("megabytes")))
-    cells.append(str(largest("compilations")[0]))
-    cells.append(f"{min(_first_token_seconds(file) for _ in range(options.rounds)):.2f} s")
-    print("| " + " | ".join(cells) + " |", flush=True)
-    descriptions = {each[0]["description"] for each in runs.values()}
-    return [ours / theirs for ours, theirs in speeds], descriptions
+    cache = _cache_megabytes(file, measure.PROMPT + options.rounds * measure.STEPS)
+    costs = [
+        f"{file.stem}, {size:.0f} MB",
+        " / ".join(f"{(peak - cache) / size:.2f}" for peak in peaks),
+        str(compilations),
+        f"{min(_first_token_seconds(file) for _ in range(2)):.2f} s",
+    ]
+    return _Result([ours / theirs for ours, theirs in speeds], costs, descriptions)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.models", description=__doc__)
     add = parser.add_argument
-    add("files", nargs="*", type=Path, help="GGUF files; default: five that are made once")
+    add("files", nargs="*", type=Path, help="GGUF files; default: six that are made once")
     add("--peers", type=Path, default=_ROOT / ".venv-models", help="the venv with llama-cpp-python")
     add("--folder", type=Path, default=_ROOT / "build" / "models", help="where they are made")
     add("--threads", type=count, default=len(os.sched_getaffinity(0)))
-    add("--rounds", type=count, default=2, help="a speed is the best of this many processes")
+    add("--rounds", type=count, default=3, help="how many turns each engine has at each speed")
     add("--through-c", action="store_true", help="compare with Quorem through a C compiler instead")
     options = parser.parse_args()
     peers = options.peers.absolute() / "bin" / "python"
@@ -111,22 +151,21 @@ def main() -> None:
         file.parent.mkdir(parents=True, exist_ok=True)
         _run(peers, "bench.models.files", file)
 
-    rival = _Contender("llama.cpp", peers, "llama_cpp")
+    rival = _Contender("llama.cpp", peers, "llama_cpp", variants=2)
     if options.through_c:
         rival = _Contender("Quorem through C", Path(sys.executable), "quorem", THROUGH_C)
     print(f"Quorem / {rival.title} on {options.threads} threads. Speeds are tokens a second.\n")
-    headings = [
-        "File",
-        *_SPEEDS.values(),
-        "Memory over the file",
-        "Late compilations",
-        "First token",
-    ]
-    print("| " + " | ".join(headings) + " |\n" + "|---" * len(headings) + "|")
-    rows = [_compare(file.absolute(), rival, options) for file in options.files or usual]
-    mean = statistics.geometric_mean(ratio for ratios, _ in rows for ratio in ratios)
-    print(f"\nGeometric mean of the ratios of speed: {mean:.2f}")
-    print("", *sorted(rows[0][1], reverse=True), sep="\n")
+    _print_row(["File", *_SPEEDS, f"{measure.TOGETHER} over one"], is_heading=True)
+    results = [_compare(file.absolute(), rival, options) for file in options.files or usual]
+    means = map(statistics.geometric_mean, zip(*(each.ratios for each in results), strict=True))
+    _print_row(["Geometric mean", *(f"**{mean:.2f}**" for mean in means), ""])
+    print()
+    _print_row(
+        ["File", "Memory over the file", "Late compilations", "First token"], is_heading=True
+    )
+    for result in results:
+        _print_row(result.costs)
+    print("", *sorted(results[0].descriptions, reverse=True), sep="\n")
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ _NEVER_QUANTISED = ("position_embd", "ffn_gate_inp", "ssm_conv1d", "ssm_a")
 
 
 def llama_shapes(config: Json) -> dict[str, tuple[int, ...]]:
-    """The weights of a LLaMA or a Mistral, as transformers names them."""
+    """The weights of a LLaMA, a Mistral or a Mixtral, as transformers names them."""
     width, hidden = config["hidden_size"], config["intermediate_size"]
     queries = config["num_attention_heads"] * config["head_dim"]
     keys = config["num_key_value_heads"] * config["head_dim"]
@@ -32,10 +32,14 @@ def llama_shapes(config: Json) -> dict[str, tuple[int, ...]]:
         "self_attn.v_proj": (keys, width),
         "self_attn.o_proj": (width, queries),
         "post_attention_layernorm": (width,),
-        "mlp.gate_proj": (hidden, width),
-        "mlp.up_proj": (hidden, width),
-        "mlp.down_proj": (width, hidden),
     }
+    up, down = (hidden, width), (width, hidden)
+    if experts := config.get("num_local_experts"):
+        layer["block_sparse_moe.gate"] = (experts, width)
+        for expert, (at, shape) in itertools.product(range(experts), enumerate([up, down, up], 1)):
+            layer[f"block_sparse_moe.experts.{expert}.w{at}"] = shape
+    else:
+        layer |= {"mlp.gate_proj": up, "mlp.up_proj": up, "mlp.down_proj": down}
     shapes = {"model.embed_tokens": (config["vocab_size"], width), "model.norm": (width,)}
     for number in range(config["num_hidden_layers"]):
         shapes |= {f"model.layers.{number}.{name}": shape for name, shape in layer.items()}
@@ -112,6 +116,8 @@ def _sizes(config: Json) -> dict[str, Any]:
     }
     if share := first("partial_rotary_factor", "rotary_pct"):
         sizes["rope.dimension_count"] = int(share * width) // heads
+    if kind == "gptj":
+        sizes["rope.dimension_count"] = first("rotary_dim")
     if kind == "gpt_neox":
         sizes["use_parallel_residual"] = first("use_parallel_residual", default=True)
     if kind == "mamba":

@@ -1,18 +1,23 @@
-"""One engine on one file, in a process of its own. Prints its figures as JSON."""
+"""One engine on one file, in a process of its own.
+
+For each line of standard input that names a measurement, it prints that as JSON. So the engines can
+take short turns, and a change in the machine's load or memory bandwidth meets them all.
+"""
 
 import importlib
 import itertools
 import json
 import re
-import statistics
 import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 PROMPT = 256
-DECODED = 48
+#: The steps of decoding in one turn.
+STEPS = 8
+#: How many sequences decode together, and the length of their prompts.
+TOGETHER, SHORT_PROMPT = 8, 16
 
 
 def _megabytes(field: str) -> float:
@@ -20,34 +25,47 @@ def _megabytes(field: str) -> float:
     return int(kilobytes) * 1024 / 1e6
 
 
-def _decode(tokens: Iterator[int]) -> float:
-    """Tokens a second, by the median token."""
+def _speeds(steps: Iterator[object], count: int, tokens: int) -> list[float]:
+    """Tokens a second, in each of `count` steps of `tokens`."""
     times = [time.perf_counter()]
-    times += (time.perf_counter() for _ in itertools.islice(tokens, DECODED))
-    return 1 / statistics.median(later - earlier for earlier, later in itertools.pairwise(times))
+    times += (time.perf_counter() for _ in itertools.islice(steps, count))
+    return [tokens / (later - earlier) for earlier, later in itertools.pairwise(times)]
 
 
-def _measure(name: str, file: Path, threads: int, turn: int) -> dict[str, Any]:
-    module = importlib.import_module(f"bench.models.with_{name}")
-    interpreter = _megabytes("VmRSS")
-    engine = module.Engine(file, threads, turn)
-    prompt = list(range(300, 300 + PROMPT))
-    tokens = engine.generate(prompt[:8])
-    next(tokens)
-    compilations = engine.compilations()
-    figures = {"decode": _decode(tokens)}
+class _Measurements:
+    def __init__(self, library: str, file: Path, threads: int, variant: int) -> None:
+        module = importlib.import_module(f"bench.models.with_{library}")
+        self._interpreter = _megabytes("VmRSS")
+        self._engine = module.Engine(file, threads, variant)
+        self._prompt = list(range(300, 300 + PROMPT))
+        self._tokens = self._engine.generate(self._prompt[:SHORT_PROMPT])
+        next(self._tokens)
+        self._compilations = self._engine.compilations()
+        prompts = [self._prompt[at::TOGETHER][:SHORT_PROMPT] for at in range(TOGETHER)]
+        self._batch = self._engine.generate_together(prompts)
 
-    start = time.perf_counter()
-    tokens = engine.generate(prompt)
-    next(tokens)
-    figures["prompt"] = PROMPT / (time.perf_counter() - start)
-    figures["later"] = _decode(tokens)
-    return figures | {
-        "megabytes": _megabytes("VmHWM") - interpreter,
-        "compilations": engine.compilations() - compilations,
-        "description": engine.describe(),
-    }
+    def description(self) -> str:
+        return str(self._engine.describe())
+
+    def decode(self) -> list[float]:
+        """Goes on from the latest prompt."""
+        return _speeds(self._tokens, STEPS, 1)
+
+    def prompt(self) -> list[float]:
+        self._tokens = self._engine.generate(self._prompt)
+        return _speeds(self._tokens, 1, PROMPT)
+
+    def together(self) -> list[float]:
+        return _speeds(self._batch, STEPS, TOGETHER)
+
+    def megabytes(self) -> float:
+        return _megabytes("VmHWM") - self._interpreter
+
+    def compilations(self) -> int:
+        return int(self._engine.compilations() - self._compilations)
 
 
 if __name__ == "__main__":
-    print(json.dumps(_measure(sys.argv[1], Path(sys.argv[2]), *map(int, sys.argv[3:]))))
+    _measurements = _Measurements(sys.argv[1], Path(sys.argv[2]), *map(int, sys.argv[3:]))
+    for line in sys.stdin:
+        print(json.dumps(getattr(_measurements, line.strip())()), flush=True)
