@@ -56,7 +56,7 @@ IN_GGUF = {
 CONFIGS = IN_GGUF | {
     "gptj": _ENDS
     | {"model_type": "gptj", "n_embd": 64, "n_layer": 2, "n_head": 4, "rotary_dim": 6}
-    | {"n_positions": 256},
+    | {"n_positions": 256, "layer_norm_epsilon": 1e-5},
     "qwen2-windows": _LLAMA
     | {"model_type": "qwen2", "use_sliding_window": True, "sliding_window": 7}
     | {"max_window_layers": 1}
@@ -64,6 +64,9 @@ CONFIGS = IN_GGUF | {
     "qwen3_moe-unnormalised": IN_GGUF["qwen3_moe"] | {"norm_topk_prob": False},
     "phi3-window": _LLAMA | {"model_type": "phi3", "sliding_window": 7},
     "falcon-sequential": _FALCON | {"multi_query": False, "parallel_attn": False, "bias": True},
+    "falcon-alibi": _FALCON
+    | {"multi_query": False, "parallel_attn": False, "bias": True, "alibi": True}
+    | {"hidden_size": 96, "num_attention_heads": 12},
     "gemma3-images": {
         "model_type": "gemma3",
         "text_config": _GEMMA3

@@ -52,7 +52,8 @@ def ask_llama_cpp(folder):
         convert.write_gguf(
             file, config, weights.items(), convert.made_up_vocabulary(families.VOCAB)
         )
-        model = llama_cpp.Llama(str(file), n_ctx=256, logits_all=True, verbose=False)
+        cache = dict.fromkeys(["type_k", "type_v"], llama_cpp.GGML_TYPE_F32)
+        model = llama_cpp.Llama(str(file), n_ctx=256, logits_all=True, verbose=False, **cache)
         model.eval(families.TOKENS)
         np.save(folder / name / "llama.cpp.npy", model.scores[: len(families.TOKENS)])
 

@@ -36,9 +36,10 @@ def test_logits_are_those_of_transformers(name, folder):
 
 @pytest.mark.parametrize("name", IN_GGUF)
 def test_a_gguf_files_logits_are_those_of_llama_cpp(name, folder):
-    found = llm.load(folder / name / "model.gguf")(TOKENS).numpy()
-    # llama.cpp rounds its keys and values, and the argument of GELU, to float16. Logits span 8.
-    np.testing.assert_allclose(found, np.load(folder / name / "llama.cpp.npy"), rtol=0, atol=0.05)
+    model, theirs = llm.load(folder / name / "model.gguf"), np.load(folder / name / "llama.cpp.npy")
+    # llama.cpp looks GELU up in a table of float16s. Logits span 8.
+    tolerance = 0.02 if "gelu" in model._specification.activation else 1e-4
+    np.testing.assert_allclose(model(TOKENS).numpy(), theirs, rtol=0, atol=tolerance)
 
 
 def test_the_quick_tests_record_what_transformers_gives(folder):

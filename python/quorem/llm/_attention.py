@@ -33,7 +33,8 @@ class Attention:
         self.scale = specification.attention_scale
         self._cap = specification.attention_cap
         self._slopes = self._magnitudes = None
-        if specification.family.positions == "alibi":
+        self._rounds_bias = specification.family.positions == "rounded alibi"
+        if specification.family.positions == "alibi" or self._rounds_bias:
             self._slopes = tensor(
                 np.reshape(_alibi_slopes(config.heads), (config.kv_heads, -1, 1, 1))
             )
@@ -67,14 +68,17 @@ class Attention:
             turned = qm.where(is_long, rotated(self._long_frequencies), turned)
         return turned if self._magnitudes is None else turned * self._magnitudes
 
-    def scores(self, q: Tensor, keys: Tensor, distances: Tensor) -> Tensor:
+    def scores(self, q: Tensor, keys: Tensor, positions: Tensor, key_positions: Tensor) -> Tensor:
         """The scores of queries (..., kv, g, t, d) for keys (..., kv, 1, s, d).
 
-        `distances` says how far each key is before its query. A hidden key's score is -inf.
+        The positions broadcast against the scores. A hidden key's score is -inf.
         """
-        products = q @ keys.astype(qm.float32).mT
+        products, distances = q @ keys.astype(qm.float32).mT, positions - key_positions
+        if self._slopes is not None and self._rounds_bias:
+            slopes, places = (each.astype(qm.bfloat16) for each in (self._slopes, key_positions))
+            products = products + (slopes * places).astype(qm.float32)
         scores = capped(products * (self.scale or q.shape[-1] ** -0.5), self._cap)
-        if self._slopes is not None:
+        if self._slopes is not None and not self._rounds_bias:
             scores = scores - self._slopes * distances.astype(qm.float32)
         is_visible = distances >= 0
         if self.window is not None:

@@ -160,9 +160,12 @@ class CachedHistory(History):
                 query_offset=past,
                 window=attention.window,
             )
-        queries = qm.arange(k.shape[1], device=q.device) + past
-        distances = queries[:, None] - qm.arange(end, device=q.device)
-        scores = attention.scores(q.unnamed(), keys[:, None, :end].unnamed(), distances)
+        # Slots differ from positions only with a window, and then only their distances count.
+        slots = (
+            qm.arange(k.shape[1], device=q.device)[:, None] + past,
+            qm.arange(end, device=q.device),
+        )
+        scores = attention.scores(q.unnamed(), keys[:, None, :end].unnamed(), *slots)
         return nn.softmax(scores) @ values[:, None, :end].unnamed().astype(qm.float32)
 
     def recent(self, x: Tensor) -> list[Tensor]:

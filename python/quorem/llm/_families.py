@@ -29,8 +29,8 @@ _MEGATRON |= _MEGATRON_FFN
 
 @dataclass(frozen=True, kw_only=True)
 class Family:
-    #: `general.architecture`, if llama.cpp runs the family.
-    gguf: str | None
+    #: `general.architecture`.
+    gguf: str
     #: transformers' values for what config.json leaves out.
     defaults: Mapping[str, Any]
     #: The keys that config.json may have in place of one of LLaMA's. The first that is set counts.
@@ -62,7 +62,8 @@ class Family:
     #: Whether attention and the feed-forward block both read the layer's input.
     parallel: bool = False
     #: "rope" pairs a feature from each half of a head, and "interleaved" pairs neighbours.
-    positions: Literal["rope", "interleaved", "alibi"] | None = "rope"
+    #: "rounded alibi" is Falcon's, whose biases are bfloat16s and are scaled as the scores are.
+    positions: Literal["rope", "interleaved", "alibi", "rounded alibi"] | None = "rope"
     #: Which layers have a sliding window: "all", the "late" ones, or all but the last of every n.
     windows: Literal["all", "late"] | int | None = None
     #: Whether embeddings are multiplied by the square root of their size.
@@ -242,7 +243,7 @@ _GPT2 = Family(
 )
 
 _GPTJ = Family(
-    gguf=None,
+    gguf="gptj",
     defaults={"vocab_size": 50400, "n_positions": 2048, "n_layer": 28, "n_embd": 4096, "n_head": 16}
     | {"rotary_dim": 64},
     keys=_GPT2_KEYS,
@@ -315,6 +316,8 @@ def with_two_norms(falcon: Family) -> Family:
 
 
 def _falcon(family: Family, fields: Fields) -> Family:
+    if fields.get("alibi", bool, False):
+        family = replace(family, positions="rounded alibi")
     if fields.get("new_decoder_architecture", bool, False):
         fields.require({"parallel_attn": True})
         has_two = fields.choice("num_ln_in_parallel_attn", [1, 2], 2) == 2
@@ -333,7 +336,6 @@ _FALCON = Family(
     keys={"hidden_size": ("n_embed", "hidden_size"), "num_key_value_heads": ("num_kv_heads",)}
     | {"intermediate_size": ("ffn_hidden_size",), "hidden_act": ("activation",)}
     | {"rms_norm_eps": ("layer_norm_epsilon",), "head_dim": ()},
-    off={"alibi": False},  # Falcon's is rounded to bfloat16, and so differs from BLOOM's.
     variant=_falcon,
     roots=("transformer.",),
     stack="h",

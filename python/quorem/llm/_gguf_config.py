@@ -19,7 +19,7 @@ _WIDE_GEMMAS = {"gemma2": 46, "gemma3": 62}
 
 
 def read(metadata: Fields, checkpoint: qm.Checkpoint) -> Specification:
-    known = dict.fromkeys(family.gguf for family in FAMILIES.values() if family.gguf)
+    known = dict.fromkeys(family.gguf for family in FAMILIES.values())
     name = metadata.choice("general.architecture", known)
     fields = _for_every_layer(metadata.within(name))
     architecture = next(key for key, family in FAMILIES.items() if family.gguf == name)

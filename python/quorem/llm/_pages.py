@@ -53,9 +53,9 @@ class _PagedHistory(History):
             pool[current, :, positions % PAGE] = new.unnamed().transpose(1, 0, 2).astype(pool.dtype)
         keys, values = (pool[pages][:, :, None] for pool in self._pair)
         queries = q.unnamed().transpose(2, 0, 1, 3)
-        distances = (positions[owners] - starts)[:, None] - qm.arange(PAGE, device=q.device)
+        places = positions[owners][:, None], starts[:, None] + qm.arange(PAGE, device=q.device)
         scores = attention.scores(
-            queries[owners][:, :, :, None], keys, distances[:, None, None, None]
+            queries[owners][:, :, :, None], keys, *(each[:, None, None, None] for each in places)
         )
 
         is_own = qm.arange(queries.shape[0], device=q.device)[:, None] == owners

@@ -1,5 +1,7 @@
 """Sequences that decode together give what each would alone."""
 
+import gc
+
 import numpy as np
 import pytest
 import tiny_families
@@ -125,6 +127,7 @@ def test_a_sequence_that_fails_or_is_removed_leaves_its_place_and_its_pages(mode
         batch.remove("leaves")
         assert (len(batch), batch.step()) == (0, [])
         if turn == 1:
+            gc.collect()  # What earlier tests left would otherwise be freed while it counts.
             counters = Counters()
     assert counters.live_bytes == counters.compilations == 0
 

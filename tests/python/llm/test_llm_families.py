@@ -35,7 +35,7 @@ def test_a_prompt_and_single_tokens_have_the_logits_of_transformers(name, tmp_pa
     assert_close(found, recorded["early"] + recorded["whole"][EARLY:])
 
 
-@pytest.mark.parametrize("name", IN_GGUF)
+@pytest.mark.parametrize("name", [*IN_GGUF, "gptj"])
 def test_a_gguf_file_has_them_too(name, tmp_path):
     model = from_gguf(tmp_path, name)
     assert model.config.architecture == CONFIGS[name]["model_type"]
@@ -115,7 +115,6 @@ def test_only_a_format_that_can_be_written_is_taken(tmp_path):
 @pytest.mark.parametrize(
     ("name", "changes", "message"),
     [
-        ("falcon-7b", {"alibi": True}, "alibi is True"),
         ("falcon-40b", {"parallel_attn": False}, "parallel_attn is False"),
         ("phi", {"qk_layernorm": True}, "qk_layernorm is True"),
         ("bloom", {"apply_residual_connection_post_layernorm": True}, "post_layernorm is True"),
