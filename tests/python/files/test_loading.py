@@ -29,6 +29,7 @@ from support import DTYPES, Batch, Counters, assert_matches, normal, numbered, r
 import quorem as qm
 
 DECODED = ["Q2_K", "Q3_K", "IQ4_NL", "IQ4_XS", "TQ2_0", "MXFP4", "NVFP4"]
+DECODED += ["TQ1_0", "IQ1_S", "IQ1_M", "IQ2_XXS", "IQ2_XS", "IQ2_S", "IQ3_XXS", "IQ3_S"]
 DECODED += ["Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "Q4_K", "Q5_K", "Q6_K"]
 
 

@@ -43,7 +43,7 @@ def test_every_fault_is_reported_at_once(tmp_path):
         "query": numbered(30, 64),
         "norm": numbered(1, 64, dtype=np.int32),
         "packed": random_blocks(Kind.Q8_0),
-        "exotic": random_blocks(Kind.IQ2_XS),
+        "exotic": random_blocks(Kind.Q8_K),
         "stray\n": numbered(2),
     }
     declared = {
@@ -63,7 +63,7 @@ def test_every_fault_is_reported_at_once(tmp_path):
         "norm: expected [d_model=64], got [1, 64]",
         "norm: expected float, got int32",
     ]
-    assert exotic.startswith("exotic: is stored as IQ2_XS, which Quorem cannot decode")
+    assert exotic.startswith("exotic: is stored as Q8_K, which Quorem cannot decode")
     assert stray == r"stray\x0a: not expected, got float32 [2]"
 
 

@@ -25,6 +25,14 @@ HALVES = {
     "TQ2_0": [64],
     "MXFP4": [],
     "NVFP4": [],
+    "TQ1_0": [52],
+    "IQ1_S": [0],
+    "IQ1_M": [],
+    "IQ2_XXS": [0],
+    "IQ2_XS": [0],
+    "IQ2_S": [0],
+    "IQ3_XXS": [0],
+    "IQ3_S": [0],
 }
 FORMATS = list(HALVES)
 
@@ -53,6 +61,8 @@ def random_blocks(format, *shape, fill=None):
     for byte in HALVES[format]:
         halves = random.standard_normal((*blocks.shape[:-1], 1)).astype(np.float16)
         blocks[..., byte : byte + 2] = halves.view(np.uint8)
+    if format == "IQ1_M":  # This byte begins with the sign and the top of the float16's exponent.
+        blocks[..., 55] = blocks[..., 55] & 0x8F | 0x30
     if format == "MXFP4":
         blocks[..., 0] = random.integers(120, 130, blocks.shape[:-1])
     if format == "NVFP4" and fill is not None:

@@ -11,6 +11,10 @@ import quorem as qm
 WRITTEN = ["Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0"]
 
 
+def test_every_type_that_the_gguf_package_dequantises_is_a_format():
+    assert {kind.name for kind in gguf.quants._type_traits} == {"BF16", *FORMATS}
+
+
 def test_each_format_decodes_to_the_gguf_packages_values(device):
     with Batch() as batch:
         for format in FORMATS:
@@ -34,7 +38,14 @@ def test_every_scale_of_one_byte_decodes(format, device):
     assert_matches(qm.from_blocks(blocks, format).numpy()[first:], expected[first:])
 
 
-@pytest.mark.parametrize("format", ["Q5_0", "Q4_K"])
+def test_every_point_of_each_grid_decodes():
+    for format in ("IQ1_S", "IQ2_XXS", "IQ2_XS", "IQ2_S", "IQ3_XXS", "IQ3_S", "TQ1_0"):
+        # There are 25 draws or more for each point, so all are drawn.
+        x, values = quantised(format, 1600, 256)
+        assert np.array_equal(x.numpy(), values), format
+
+
+@pytest.mark.parametrize("format", ["Q5_0", "Q4_K", "IQ2_XS"])
 def test_ordinary_ops_take_quantised_tensors(format, device):
     w, values = quantised(format, 5, 512)
     rows = np.array([[4, 0], [-2, 4]])

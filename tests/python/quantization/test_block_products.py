@@ -13,6 +13,7 @@ from block_cases import (
     quantised,
     random_blocks,
     rounded,
+    sizes,
 )
 from support import Counters, assert_matches, normal, run_python
 
@@ -29,7 +30,9 @@ def test_products_of_each_format_are_exact():
 
 @pytest.mark.parametrize("device", ["vulkan"], indirect=True)
 def test_products_on_the_gpu(device):
-    check_products(["Q5_0", "Q8_0", "Q4_K", "Q6_K", "IQ4_NL", "MXFP4"], float_formats=["Q5_0"])
+    check_products(
+        ["Q5_0", "Q8_0", "Q4_K", "Q6_K", "IQ4_NL", "MXFP4", "IQ2_XS"], float_formats=["Q5_0"]
+    )
 
 
 def test_products_on_a_gpu_with_no_dot_instruction():
@@ -38,8 +41,8 @@ def test_products_on_a_gpu_with_no_dot_instruction():
     assert run.stdout == "5 products match\n", run.stderr
 
 
-def test_a_codebook_is_looked_up_alike_by_machine_code_and_c():
-    run = run_python("-m", "block_cases", "MXFP4", QUOREM_CROSS_CHECK="1")
+def test_grids_and_codebooks_are_looked_up_alike_by_machine_code_and_c():
+    run = run_python("-m", "block_cases", "IQ1_S", QUOREM_CROSS_CHECK="1")
     assert run.stdout == "5 products match\n", run.stderr
 
 
@@ -91,6 +94,49 @@ def test_one_token_with_views_batches_and_epilogues(device):
         assert_product(product, left, right, label)
     expected = np.maximum((each @ matrices.mT)[:, 0] + matrices[:, :, 5], 0).T
     assert_matches(turned, expected, tolerance=1e-6)
+
+
+@pytest.mark.parametrize(("format", "rows", "tokens"), [("Q4_K", 275, 23), ("Q5_0", 19, 1100)])
+def test_vectors_that_pick_matrices_are_grouped_by_matrix(format, rows, tokens):
+    depth = 2 * sizes(format)[0]
+    stack, matrices = quantised(format, 5, rows, depth)
+    x, values = quantised("Q8_0", tokens, 2, 1, depth)
+    # One matrix is never picked, and a token may pick one twice.
+    ids = np.random.default_rng(0).choice([0, 1, -2, 4], (tokens, 2))
+    picked = stack[qm.asarray(ids)].mT
+    for label, product, left in (
+        ("a vector for each pick", x @ picked, values),
+        ("a vector for both", x[:, :1] @ picked, values[:, :1]),
+        ("floats", qm.asarray(values) @ picked, values),
+        ("an epilogue", -(-(x @ picked).transpose(3, 2, 1, 0)).contiguous().transpose(), values),
+    ):
+        assert "block_product" in kinds(product)
+        assert_product(product, left, matrices[ids], label)
+    t = qm.Dim("t", 1, 2000)
+    function = qm.jit(lambda x, ids: x @ stack[ids].mT, shapes=[(t, -1, -1, -1), (t, -1)])
+    with qm.symbolic.verify():
+        for count in 1, tokens:
+            found = function(qm.asarray(values[:count]), qm.asarray(ids[:count]))
+            assert_product(found, values[:count], matrices[ids[:count]])
+
+
+def test_matrices_that_a_top_k_picks_are_read_once_beside_an_update_in_place():
+    stack, matrices = quantised("Q4_0", 5, 32, 32)
+
+    def layers(state, x):
+        for _ in range(2):
+            x = (stack[qm.topk(x[:5], 2).indices] @ x).sum(0)
+        state[...] = x
+
+    function, x = qm.jit(layers, donate_argnums=0), normal(32)
+    with qm.viz.trace() as trace:
+        function(state := qm.asarray(normal(32), copy=True), qm.asarray(x))
+    assert trace.profile(rows=99).split("\n\n")[1].count("block_product") == 2
+    for _ in range(2):
+        x = (matrices[np.argsort(-x[:5])[:2]].astype(float) @ x).sum(0)
+    assert_matches(state, x.astype(np.float32), tolerance=1e-5)
+    with pytest.raises(IndexError):
+        stack[qm.topk(qm.arange(6), 2).indices].realize()
 
 
 def test_a_product_of_no_terms_is_zero():
