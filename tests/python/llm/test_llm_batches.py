@@ -127,8 +127,9 @@ def test_a_sequence_that_fails_or_is_removed_leaves_its_place_and_its_pages(mode
         batch.remove("leaves")
         assert (len(batch), batch.step()) == (0, [])
         if turn == 1:
-            gc.collect()  # What earlier tests left would otherwise be freed while it counts.
+            gc.collect()  # An error and its traceback are a cycle.
             counters = Counters()
+    gc.collect()
     assert counters.live_bytes == counters.compilations == 0
 
 

@@ -126,12 +126,19 @@ def test_matrices_that_a_top_k_picks_are_read_once_beside_an_update_in_place():
     def layers(state, x):
         for _ in range(2):
             x = (stack[qm.topk(x[:5], 2).indices] @ x).sum(0)
-        state[...] = x
+        return x
 
-    function, x = qm.jit(layers, donate_argnums=0), normal(32)
-    with qm.viz.trace() as trace:
-        function(state := qm.asarray(normal(32), copy=True), qm.asarray(x))
-    assert trace.profile(rows=99).split("\n\n")[1].count("block_product") == 2
+    def update(state, x):
+        state[...] = layers(state, x)
+        return state
+
+    def launches(function):
+        counters = Counters()
+        function(state, qm.asarray(x)).realize()
+        return counters.kernel_launches
+
+    state, x = qm.asarray(normal(32), copy=True), normal(32)
+    assert launches(qm.jit(update, donate_argnums=0)) == launches(qm.jit(layers))
     for _ in range(2):
         x = (matrices[np.argsort(-x[:5])[:2]].astype(float) @ x).sum(0)
     assert_matches(state, x.astype(np.float32), tolerance=1e-5)
