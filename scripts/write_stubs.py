@@ -151,9 +151,8 @@ def alias_method(name: str) -> list[str]:
     method = getattr(CORE.Tensor, name)
     if isinstance(method, property):
         return ["@property", f"def {name}(self) -> Any: ..."]
-    return [
-        f"def {name}(self, *args: Any, **kwargs: Any) -> {result_of(inspect.unwrap(method))}: ..."
-    ]
+    result = result_of(getattr(method, "__func__", method))
+    return [f"def {name}(self, *args: Any, **kwargs: Any) -> {result}: ..."]
 
 
 def alias_functions(module: str) -> list[str]:

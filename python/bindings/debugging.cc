@@ -69,7 +69,15 @@ void note_result(const Tensor& x) {
   reads::compute(held);
 }
 
+void note_results(py::handle result) {
+  if (!graph::OriginRequest::exists()) return;
+  if (const Tensor* x = as_tensor(result)) return note_result(*x);
+  if (!PyTuple_Check(result.ptr())) return;
+  for (const py::handle part : result) note_results(part);
+}
+
 void bind_debugging(py::module_& module) {
+  module.def("_note_results", &note_results);
   bind_scope<DebugNans, bool, bool>(module, "debug_nans");
   bind_scope<RecordedScope, const std::string&>(module, "named_scope");
   module.def("_debug_callback", [](const py::object& function, py::handle tensors) {

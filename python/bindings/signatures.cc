@@ -11,6 +11,7 @@
 #include "absl/strings/str_join.h"
 #include "core/ir/origin.h"
 #include "python/bindings/bindings.h"
+#include "python/bindings/debugging.h"
 
 namespace quorem::python {
 namespace {
@@ -99,9 +100,11 @@ PyObject* dispatch(PyObject* self, PyObject* const* values, Py_ssize_t count, Py
   try {
     const py::object error = is_refused ? py::error_already_set().value() : py::object(py::none());
     PyErr_Clear();
-    return translate_call(self, values, count, keywords, error).release().ptr();
-  } catch (py::error_already_set& error) {
-    error.restore();
+    py::object translated = translate_call(self, values, count, keywords, error);
+    note_results(translated);
+    return translated.release().ptr();
+  } catch (...) {
+    py::detail::try_translate_exceptions();
   }
   return nullptr;
 }

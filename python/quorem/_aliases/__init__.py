@@ -76,18 +76,10 @@ class _UnresolvedMethod:
     def __get__(self, tensor: Tensor | None, owner: type | None = None) -> Any:
         value = _resolve(f"Tensor.{self._name}", *METHODS[self._name])
         if isinstance(value, BuiltinFunctionType):
-            value = _as_method(value)
+            # It does not bind by itself. `sum` has CPython's wrapper, which adds no frame.
+            value = type(vars(Tensor)["sum"])(value)
         setattr(Tensor, self._name, value)
         return getattr(Tensor if tensor is None else tensor, self._name)
-
-
-def _as_method(builtin: Any) -> Any:
-    """A compiled function does not bind to an instance by itself."""
-
-    def method(*args: Any, **kwargs: Any) -> Any:
-        return builtin(*args, **kwargs)
-
-    return functools.update_wrapper(method, builtin)
 
 
 def add_methods() -> None:

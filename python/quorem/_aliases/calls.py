@@ -12,6 +12,7 @@ from collections.abc import Callable
 from inspect import Parameter
 from typing import Any
 
+from quorem import _core
 from quorem._aliases import forms, signatures
 from quorem._aliases.operands import disagree
 
@@ -181,11 +182,14 @@ def taking_synonyms(function: Callable[..., Any], name: str) -> Callable[..., An
         if kwargs and not takes_any and not kwargs.keys() <= callee.named:
             args, kwargs = callee.translated(name, args, kwargs)
         try:
-            return function(*args, **kwargs)
+            result = function(*args, **kwargs)
         except TypeError as error:
             # With no frame below this one, the call did not fit the signature.
             if error.__traceback__ is None or error.__traceback__.tb_next is not None:
                 raise
+        else:
+            _core._note_results(result)  # To `debug_nans`, the ops inside were not the user's.
+            return result
         return signatures.refuse_signature(inspect.signature(function), name, args, kwargs)
 
     call.__name__ = name

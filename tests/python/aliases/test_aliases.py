@@ -215,6 +215,14 @@ def test_from_numpy_shares():
     assert (shared.tolist(), copied.tolist()) == ([1, 1], [0, 0])
 
 
+@pytest.mark.parametrize(
+    "text", ["(x * xp.inf).sum(dim=1)", "x.log10()", "x.logit()", "xp.std_mean(x / 0)[0]"]
+)
+def test_debug_nans_sees_what_an_alias_gives_even_if_it_is_hidden_later(text):
+    with qm.debug_nans(infinities=False), pytest.raises(FloatingPointError):
+        qm.realize(qm.jit(lambda x: evaluate(f"{text} > 0", qm, {"x": x}))(VALUES["x"]))
+
+
 def test_roles_may_be_given_for_dim():
     x = qm.asarray(VALUES["x"]).named("row column")
     assert x.sum(dim="row").names == x.amax(dim="row").names == ("column",)

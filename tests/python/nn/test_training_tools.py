@@ -252,3 +252,24 @@ def test_what_cannot_be_saved_is_named_and_the_old_file_stays(tmp_path):
     with pytest.raises(TypeError, match="'a.1' must be a tensor, .* not set"):
         qm.save(tmp_path / "a", {"a": [0, {1}]})
     assert qm.load(tmp_path / "a").restore() == [1]
+
+
+@pytest.mark.parametrize("device", ["vulkan"], indirect=True)
+def test_losses_and_schedules_on_vulkan_are_the_cpus(device):
+    def results(x, y):
+        return [
+            nn.huber_loss(x, y),
+            nn.kl_div(x, abs(y), reduction="batchmean"),
+            nn.gaussian_nll_loss(x, y, abs(y)),
+            nn.triplet_margin_loss(x, y, nn.normalize(x)),
+            nn.cosine_similarity(nn.pad(x, (2, -2), "reflect"), y),
+            nn.warmup_cosine_decay_schedule(0, 1, 2, 9)(qm.arange(11, device=x.device)),
+        ]
+
+    arrays = normal(3, 5), normal(3, 5, seed=1)
+    found, expected = (
+        results(*(qm.asarray(x, device=each) for x in arrays)) for each in (device, "cpu")
+    )
+    for ours, theirs in zip(found, expected, strict=True):
+        assert ours.device == device
+        np.testing.assert_allclose(ours, theirs, 1e-5, 1e-6)
