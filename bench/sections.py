@@ -88,11 +88,23 @@ def attention_gradient(runner: Runner) -> Section:
     return runner.table("The gradient of causal attention", workloads, ["quorem", "torch"])
 
 
-def spellings(runner: Runner) -> Section:
-    print("\nSpellings")
+def _ratios(runner: Runner, title: str, *command: str) -> Section:
+    """What a module prints as JSON, given the number of rounds and the time of each."""
+    print(f"\n{title}")
     method = runner.arguments.rounds, runner.arguments.milliseconds / 1e3
-    costs = json.loads(_output_of(sys.executable, "-m", "bench.spellings", *method))
-    return Section("Spellings", figures=costs)
+    return Section(title, figures=json.loads(_output_of(sys.executable, "-m", *command, *method)))
+
+
+def spellings(runner: Runner) -> Section:
+    return _ratios(runner, "Spellings", "bench.spellings")
+
+
+def fft(runner: Runner) -> Section:
+    return _ratios(runner, "The time of scipy.fft over Quorem's", "bench.numerics", "fft")
+
+
+def solvers(runner: Runner) -> Section:
+    return _ratios(runner, "The time of numpy.linalg over Quorem's", "bench.numerics", "solvers")
 
 
 def threads(runner: Runner) -> Section:
@@ -215,6 +227,8 @@ SECTIONS: dict[str, Callable[[Runner], Section]] = {
         attention,
         attention_gradient,
         spellings,
+        fft,
+        solvers,
         threads,
         busy,
         calls,

@@ -111,10 +111,11 @@ T float_remainder(T x, T y) {
   return (rest < 0) != (y < 0) ? rest + y : rest;
 }
 
-/// Python's `x // y`. It is not floor(x / y), whose division may round up to an integer.
+/// Python's `x // y`. It is not floor(x / y), whose division may round up to an integer. An
+/// infinite `x` stays infinite, as the array API standard prefers, where Python gives NaN.
 template <class T>
 T float_quotient(T x, T y) {
-  if (y == 0) return x / y;
+  if (y == 0 || std::isinf(x)) return x / y;
   const T rest = std::fmod(x, y);
   const T nearly = (x - rest) / y - (rest != 0 && (rest < 0) != (y < 0) ? 1 : 0);
   if (nearly == 0) return std::copysign(T{0}, x / y);

@@ -82,7 +82,8 @@ Division divide_floats(Number a, Number b) {
   const Number nearest = select(estimate - below > 0.5, below + 1, below);
   const Number ratio = a / b;
   const Number quotient = select(estimate != 0, nearest, with_sign(a.constant(0), ratio));
-  return {select(b == 0, ratio, quotient), remainder};
+  const Number is_unbounded = (b == 0) | (absolute(a) == kInfinity);
+  return {select(is_unbounded, ratio, quotient), remainder};
 }
 
 /// The quotient of unsigned integers. CPUs have no SIMD integer division, so compilers divide lane

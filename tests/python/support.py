@@ -21,6 +21,12 @@ def normal(*shape, dtype=np.float32, seed=0):
     return np.random.default_rng([seed, *shape]).standard_normal(shape).astype(dtype)
 
 
+def floor_divide(x, y):
+    """NumPy's, but an infinite `x` stays infinite, as the array API standard prefers."""
+    quotient = np.floor_divide(x, y)
+    return np.where(np.isinf(x), x / y, quotient) if quotient.dtype in FLOATS else quotient
+
+
 def assert_matches(found, expected, label="", ulps=0, tolerance=0.0):
     """Shape, dtype and values. NaN equals NaN. `tolerance` is a share of the largest value."""
     found, expected = np.asarray(found), np.asarray(expected)

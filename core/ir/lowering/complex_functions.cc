@@ -100,7 +100,8 @@ Parts exponential_minus_one(const Parts& z) {
   const auto [re, im] = exponential(z);
   const Real sine = compute(Sin, z.im * 0.5);
   const Real near = (compute(Expm1, z.re) * compute(Cos, z.im)) - (sine * sine * 2);
-  return {where(magnitude(z.re) < 1, near, re - 1), im};
+  // The array API standard makes the real part of a zero positive.
+  return {where(magnitude(z.re) < 1, where(equals(near, 0), magnitude(near), near), re - 1), im};
 }
 
 /// `log(abs(z))`, away from the unit circle.
@@ -162,7 +163,7 @@ Parts hyperbolic_tangent(const Parts& z) {
       where((magnitude(z.re) > precision(z.re) * 0.4) & (magnitude(z.im) < HUGE_VAL), far, near);
   const Real is_lost = is_infinite(z.re) & is_not_finite(z.im);
   return {where(equals(z.re, 0), z.re, where(is_lost, far.re, re)),
-          where(equals(z.im, 0), z.im, where(is_lost, with_sign(0, z.im), im))};
+          where(equals(z.im, 0), z.im, where(is_infinite(z.re), with_sign(0, z.im), im))};
 }
 
 /// `asin(z)` if `is_sine`, and otherwise `acos(z)`.
@@ -189,8 +190,9 @@ Parts inverse_hyperbolic_tangent(const Parts& z) {
                          compute(Log1p, x * 4 / ((gap * gap) + (y * y))) * 0.25),
                    compute(Atan2, y * 2, (gap * (1 + x)) - (y * y)) * 0.5};
   const Real half = compute(Hypot, x * 0.5, y * 0.5);
-  const Parts far{where(is_infinite(half), 0, x * 0.25 / half / half),
-                  where(equals(y, y), with_sign(std::numbers::pi / 2, y), y)};
+  const Parts far{
+      where(is_infinite(half), 0, x * 0.25 / half / half),
+      where(equals(y, y) & equals(half, half), with_sign(std::numbers::pi / 2, y), NAN)};
   const auto [re, im] = where(exceeds(z, std::ldexp(1, 2 * precision(x))), far, near);
   return {with_sign(where(equals(x, 0), 0, re), z.re), im};
 }

@@ -129,5 +129,4 @@ def test_pythons_number_types_mean_what_they_do_in_numpy():
         found = qm.asarray(x).astype(kind)
         assert found.dtype == kind
         assert (found.dtype, found.tolist()) == (np.dtype(kind), x.astype(kind).tolist())
-    with pytest.raises(qm.DTypeError, match="complex128 is not a dtype"):
-        qm.DType(complex)
+    assert qm.DType(complex) is qm.complex128

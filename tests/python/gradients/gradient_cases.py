@@ -271,7 +271,7 @@ COMPILED = [
     "nn.max_pool2d(nn.conv2d(image, filters, padding=1), 2)",
     "nn.conv1d(line, taps, stride=2, dilation=2, padding=3)",
     "nn.scaled_dot_product_attention(query, key, value, is_causal=True, enable_gqa=True)",
-    "abs(qm.fft.rfft(x, 6) * qm.exp(1j * c)), (x + 1j * y) @ (m * (1 - 2j))",
+    "abs(qm.fft.rfft(x, 6) + qm.exp(1j * c)), (x + 1j * y) @ (m * (1 - 2j))",
 ]
 
 WITHOUT_CASES = {

@@ -199,7 +199,7 @@ def test_memory_lives_as_long_as_its_last_user():
     [
         ({"major": 2}, "version 2"),
         ({"device": 2}, "move it to the CPU"),
-        ({"code": 5, "bits": 64}, "complex numbers"),
+        ({"code": 5, "bits": 32}, "complex numbers of 32 bits"),
         ({"code": 10, "bits": 8}, "type 10 of 8 bits"),
         ({"data": 0}, "no memory"),
     ],

@@ -5,7 +5,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 import reference
-from support import DTYPES, FLOATS, INTEGERS, Batch, assert_matches, numbered
+from support import DTYPES, FLOATS, INTEGERS, Batch, assert_matches, floor_divide, numbered
 
 import quorem as qm
 
@@ -88,7 +88,8 @@ def test_binary_functions(dtype):
         names += [f"bitwise_{name}" for name in ("and", "or", "xor", "left_shift", "right_shift")]
     with Batch() as batch:
         for name in names:
-            batch.expect(name, getattr(qm, name)(x, y), in_float32_if_half(getattr(np, name), x, y))
+            theirs = floor_divide if name == "floor_divide" else getattr(np, name)
+            batch.expect(name, getattr(qm, name)(x, y), in_float32_if_half(theirs, x, y))
         batch.expect("where", qm.where(x < y, x, y), np.where(x < y, x, y))
         if dtype in FLOATS:
             for name in ("pow", "atan2", "hypot", "logaddexp"):

@@ -103,7 +103,7 @@ DTYPE_ERRORS = [
     ("qm.take(x, x > 0)", "take", "bool", "x[mask]"),
     ("qm.take(x, x)", "take", "float32"),
     ("qm.bitcast(x, qm.int64)", "bitcast", "float32", "int64"),
-    ("x.astype('complex64')", "astype", "complex64", "float32"),
+    ("x.astype('datetime64')", "astype", "datetime64", "float32"),
     ("qm.asarray(['a'])", "asarray", "not a dtype"),
     ("qm.asarray([300], dtype=qm.uint8)", "asarray", "300", "uint8"),
     ("qm.asarray([2**63, -1])", "asarray", "int64"),

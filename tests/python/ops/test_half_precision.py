@@ -3,7 +3,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from support import Batch, assert_matches
+from support import Batch, assert_matches, floor_divide
 
 import quorem as qm
 
@@ -23,7 +23,8 @@ def test_arithmetic_rounds_only_its_result(dtype):
     with Batch() as batch:
         for number in (70001, 3e-9, 257):
             for name in [*exact, "hypot", "atan2", "logaddexp"]:
-                ours, theirs, ulps = getattr(qm, name), getattr(np, name), int(name not in exact)
+                ours, ulps = getattr(qm, name), int(name not in exact)
+                theirs = floor_divide if name == "floor_divide" else getattr(np, name)
                 after, before = theirs(wide, np.float32(number)), theirs(np.float32(number), wide)
                 batch.expect((name, number), ours(x, number), after.astype(dtype), ulps=ulps)
                 batch.expect((number, name), ours(number, x), before.astype(dtype), ulps=ulps)

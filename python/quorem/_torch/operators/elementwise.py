@@ -20,7 +20,7 @@ from quorem._torch.operators.table import (
 
 for _name in """
     abs acos acosh asin asinh atan atan2 atanh ceil copysign cos cosh erf exp expm1 floor
-    floor_divide hypot log log10 log1p log2 logaddexp maximum minimum pow reciprocal remainder round
+    hypot log log10 log1p log2 logaddexp maximum minimum pow reciprocal remainder round
     rsqrt sin sinh sqrt tan tanh trunc bitwise_and bitwise_or bitwise_xor bitwise_left_shift
     bitwise_right_shift
 """.split():  # noqa: SIM905
@@ -63,11 +63,20 @@ def fmod(x: Tensor, y: Any) -> Tensor:
     return qm.where((floored != 0) & ((x < 0) != (floored < 0)), floored - y, floored)
 
 
+@computes("floor_divide.*")
+def floor_divide(x: Any, y: Any) -> Any:
+    """PyTorch gives NaN for an infinite `x`, unless `y` is zero."""
+    quotient = qm.floor_divide(x, y)
+    if not is_float(quotient):
+        return quotient
+    return qm.where(qm.isinf(x) & (y != 0), float("nan"), quotient)
+
+
 @computes("div.Tensor_mode div.Scalar_mode")
 def divide(x: Tensor, y: Any, *, rounding_mode: str | None) -> Any:
     if rounding_mode == "trunc":
         return qm.trunc(x / y) if is_float(x) else (x - fmod(x, y)) // y
-    return x // y if rounding_mode == "floor" else x / y
+    return floor_divide(x, y) if rounding_mode == "floor" else x / y
 
 
 @computes("elu")

@@ -15,6 +15,8 @@ from quorem.onnx._values import axis_of, dtype_of
 
 def _numbers(x: Tensor) -> Tensor:
     """ONNX's last axis holds one real number, or the two parts of a complex one."""
+    # The standard's tests allow less error, where the exact result is 0, than float32 leaves.
+    x = x.astype(qm.float64) if x.device == "cpu" else x
     return x[..., 0] if x.shape[-1] == 1 else qm.complex(x[..., 0], x[..., 1])
 
 
