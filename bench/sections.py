@@ -7,6 +7,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator
 
+from bench import environment
 from bench.engines import THROUGH_C, is_ours
 from bench.first_calls import measure as first
 from bench.first_calls.expressions import EXPRESSIONS
@@ -46,9 +47,9 @@ def _workloads(names: str) -> list[Workload]:
     return list(map(parse, names.split()))
 
 
-def _output_of(*command: object) -> str:
+def _output_of(*command: object, variables: dict[str, str] | None = None) -> str:
     return subprocess.run(
-        list(map(str, command)), stdout=subprocess.PIPE, check=True
+        list(map(str, command)), stdout=subprocess.PIPE, check=True, env=variables
     ).stdout.decode()
 
 
@@ -92,7 +93,9 @@ def _ratios(runner: Runner, title: str, *command: str) -> Section:
     """What a module prints as JSON, given the number of rounds and the time of each."""
     print(f"\n{title}")
     method = runner.arguments.rounds, runner.arguments.milliseconds / 1e3
-    return Section(title, figures=json.loads(_output_of(sys.executable, "-m", *command, *method)))
+    variables = environment.for_engine("numpy", runner.folder, runner.arguments.avx2)
+    printed = _output_of(sys.executable, "-m", *command, *method, variables=variables)
+    return Section(title, figures=json.loads(printed))
 
 
 def spellings(runner: Runner) -> Section:

@@ -14,7 +14,14 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 /// that number rounds the fraction away.
 Number round_magnitude(Number magnitude) {
   const double shifter = std::ldexp(1, magnitude.format().fraction_bits);
-  return select(magnitude < shifter, magnitude + shifter - shifter, magnitude);
+  const Number near = magnitude + shifter - shifter;
+  const Target& target = magnitude.builder().target();
+  if (!target.is_gpu() || target.gpu.rounds_to_even)
+    return select(magnitude < shifter, near, magnitude);
+  // Such a device may round the sum toward zero instead. The fraction that it dropped is exact.
+  const Number is_odd = ((magnitude + shifter).bits() & 1) != 0;
+  const Number rises = (magnitude - near > 0.5) | ((magnitude - near == 0.5) & is_odd);
+  return select(magnitude < shifter, select(rises, near + 1, near), magnitude);
 }
 
 Number floor_magnitude(Number magnitude) {
@@ -38,9 +45,7 @@ Number exact_remainder(Number a, Number b) {
     const Number divisor = greater(scaled_significand * power, b);
     const Number digit = floor_magnitude(rest / divisor);
     const auto [high, low] = split(divisor);
-    Number next = rest - digit * high - digit * low;
-    // A GPU's division may be a few ULPs low, which leaves the digit one too small.
-    if (a.builder().target().is_gpu()) next = select(next >= divisor, next - divisor, next);
+    const Number next = rest - digit * high - digit * low;
     return select(next < 0, next + divisor, next);
   };
 

@@ -43,6 +43,14 @@ def assert_matches(found, expected, label="", ulps=0, tolerance=0.0):
         np.testing.assert_allclose(found, expected, ulps * float(limits.eps), absolute, True, label)
 
 
+def keeps_subnormals(dtype):
+    """Whether the default device computes with them. A GPU need not, except with float16's."""
+    tiny = np.full(2, ml_dtypes.finfo(dtype).smallest_subnormal, dtype)
+    return (
+        dtype == np.float16 or (qm.asarray(tiny) * 2).numpy().tobytes() == (tiny + tiny).tobytes()
+    )
+
+
 class Batch:
     """Checks that are compiled as one plan, and run through the interpreter too, on leaving."""
 

@@ -29,7 +29,7 @@ bool all_finite(const T* elements, int64_t count) {
   constexpr auto kOne = std::bit_cast<Bits>(std::numeric_limits<Real>::min());
   const auto* parts = reinterpret_cast<const Real*>(elements);
   Bits carries = 0;
-  for (int64_t k = 0; k < count * (ComplexElement<T> ? 2 : 1); ++k) {
+  for (int64_t k = 0; k < count * (std::is_floating_point_v<T> ? 1 : 2); ++k) {
     carries |= (std::bit_cast<Bits>(parts[k]) & kExponent) + kOne;
   }
   return carries >> (8 * sizeof(Bits) - 1) == 0;
@@ -84,7 +84,7 @@ class Driver {
   }
 
  private:
-  static constexpr bool kIsComplex = ComplexElement<T>;
+  static constexpr bool kIsComplex = !std::is_floating_point_v<T>;
 
   /// LAPACK's iterations may never end on a NaN.
   bool is_finite(Routine routine, const Block<T>& a) const {

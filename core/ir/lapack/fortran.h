@@ -13,7 +13,6 @@
 
 #include "core/ir/lapack/library.h"
 #include "quorem/errors.h"
-#include "quorem/scalar.h"
 
 // Calls of LAPACK by Fortran's conventions, for float, double and their complex types.
 
@@ -48,7 +47,7 @@ template <class T, RoutineName kName, class... Arguments>
 int call(Arguments&&... arguments) {
   static constinit std::atomic<void*> known = nullptr;
   if (known.load(std::memory_order_acquire) == nullptr) {
-    const char* letters = ComplexElement<T> ? "cz" : "sd";
+    const char* letters = std::is_floating_point_v<T> ? "sd" : "cz";
     known = find_routine(letters[sizeof(RealOf<T>) == 4 ? 0 : 1] + std::string(kName.text));
   }
   using Function = void (*)(decltype(address_of(arguments))..., int*, size_t, size_t, size_t);

@@ -27,8 +27,7 @@ void* open_lapack() {
   }
   throw DeviceError(
       "linalg needs LAPACK, and neither libopenblas.so.0 nor liblapack.so.3 was found. On Debian "
-      "or "
-      "Ubuntu, run: sudo apt-get install libopenblas0 (or, for Python: pip install "
+      "or Ubuntu, run: sudo apt-get install libopenblas0 (or, for Python: pip install "
       "scipy-openblas32)");
 }
 

@@ -267,3 +267,28 @@ def test_threads_forks_and_ctrl_c():
     """
     result = run_python("-c", textwrap.dedent(script))
     assert result.stdout == "False True\n", result.stderr
+
+
+def test_the_systems_lapack_serves_without_the_package():
+    script = """
+        import ctypes.util, sys
+        sys.modules["scipy_openblas32"] = None
+        import quorem as qm
+        is_there = any(map(ctypes.util.find_library, ["openblas", "lapack"]))
+        try:
+            assert qm.linalg.solve([[4.0, 2], [2, 5]], [8.0, 12]).tolist() == [1, 2]
+            assert "libscipy_openblas.so" not in open("/proc/self/maps").read()
+        except qm.DeviceError as error:
+            assert not is_there and "apt-get install" in str(error)
+    """
+    run = run_python("-c", textwrap.dedent(script))
+    assert run.returncode == 0, run.stderr
+
+
+def test_a_trace_shows_the_work_around_a_factorisation():
+    a = qm.asarray(square(5, dtype=np.complex128))
+    with qm.viz.trace() as trace:
+        found = abs(linalg.inv(qm.fft.fft(a))).numpy()
+    assert_close(found, abs(np.linalg.inv(np.fft.fft(a))))
+    assert "fft" in trace.text()
+    assert "inv" in trace.html()
