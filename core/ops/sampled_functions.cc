@@ -57,7 +57,7 @@ Tensor convolution(const Tensor& a, const Tensor& v, ConvolutionMode mode, bool 
   }
   const DType dtype = ops::promote("convolve", a.dtype(), v.dtype());
   const Tensor signal = (is_longer ? a : v).unnamed().astype(ops::accumulator(dtype));
-  const Tensor taps = (is_longer ? v : a).unnamed().astype(signal.dtype()).flip();
+  const Tensor taps = (is_longer ? v : a).unnamed().astype(signal.dtype()).flip().contiguous();
   const int64_t reach = taps.size() - 1;
   std::pair<Size, Size> widths = {reach, reach};
   if (mode == ConvolutionMode::Valid) widths = {0, 0};
@@ -65,8 +65,9 @@ Tensor convolution(const Tensor& a, const Tensor& v, ConvolutionMode mode, bool 
     const int64_t after = (reach + (is_correlation && !is_longer ? 1 : 0)) / 2;
     widths = {reach - after, after};
   }
+  // Each element is read once for each tap, so all are stored as the loop reads them.
   const auto windows = [&](const Tensor& x) {
-    return sliding_window_view(x.pad({widths}, false), taps.shape());
+    return sliding_window_view(x.pad({widths}, false).contiguous(), taps.shape());
   };
   // Padding is masked, since zero times an infinite tap would be NaN.
   const Tensor terms =

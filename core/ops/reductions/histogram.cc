@@ -31,9 +31,11 @@ Tensor bin_totals(const Tensor& x, const Tensor& edges, const std::optional<Tens
   }
   const Tensor values = ravel(x.unnamed());
   const Size& count = edges.shape(0);
-  // The first and the last of the slots take what lies outside the edges.
+  // The first and the last of the slots take what lies outside the edges. They are stored, since a
+  // search that is inlined into the scatter is not vectorised.
   const Tensor slots =
-      where(values == edges[-1], Scalar(count - 1), searchsorted(edges, values, Side::Right));
+      where(values == edges[-1], Scalar(count - 1), searchsorted(edges, values, Side::Right))
+          .contiguous();
   const Tensor terms = weights ? ravel(weights->unnamed()) : ones_like(slots);
   const bool is_whole = is_integer(terms.dtype()) || terms.dtype() == DType::Bool;
   const DType wide = is_whole ? DType::Int64 : ops::accumulator(terms.dtype());
