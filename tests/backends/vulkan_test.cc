@@ -372,6 +372,44 @@ TEST_F(Vulkan, TheLayersReportAnInvalidModule) {
               throws<DeviceError>("PhysicalStorageBufferAddresses"));
 }
 
+/// One product of cooperative matrices, from scratch to scratch.
+Kernel matrix_product(const codegen::Target& target, DType dtype) {
+  using codegen::MatrixUse;
+  codegen::Builder builder(target);
+  const auto matrix = [&](DType elements) {
+    return codegen::Location{.memory = builder.declare({Memory::Space::Scratch, elements, 256}),
+                             .matrix = codegen::MatrixLayout{16, 16, 16}};
+  };
+  const codegen::Location factor = matrix(dtype);
+  builder.store(
+      matrix(DType::Float32),
+      builder.apply(codegen::Opcode::MultiplyAdd,
+                    {builder.load_matrix(factor, MatrixUse::Left),
+                     builder.load_matrix(factor, MatrixUse::Right), builder.zero_matrix()}));
+  return builder.finish("product", {}, Index::variable("task", 0, 0),
+                        Index::variable("invocation", 0, 31));
+}
+
+TEST_F(Vulkan, MatricesOfBFloat16AreDisassembledAndOnlyAGpuTakesAny) {
+  codegen::Target target = absent_device().target();
+  target.gpu.subgroup = 32;
+  target.gpu.bfloat16_matrices = {16, 16, 16};
+  const Kernel kernel = matrix_product(target, DType::BFloat16);
+  const std::string text = absent_device().source(kernel, target);
+  for (const char* line :
+       {"OpCapability BFloat16CooperativeMatrixKHR", "OpTypeFloat 16 BFloat16KHR",
+        "= OpCooperativeMatrixMulAddKHR %", "OpCooperativeMatrixStoreKHR %"}) {
+    EXPECT_THAT(text, testing::HasSubstr(line));
+  }
+  EXPECT_THAT([&] { matrix_product(target, DType::Float32); },
+              throws<std::logic_error>("multiply_add cannot make float32 matrix"));
+  const codegen::Target host = cpu_device().target();
+  EXPECT_THAT([&] { matrix_product(host, DType::BFloat16); },
+              throws<std::logic_error>("only a GPU"));
+  EXPECT_THAT([&] { cpu_device().source(kernel, host); },
+              throws<std::logic_error>("a CPU has no cooperative matrices"));
+}
+
 TEST_F(Vulkan, PipelinesAreSharedAndKeptOnDisk) {
   const cpu::TemporaryFolder folder;
   Device& first = open_device(folder.path());

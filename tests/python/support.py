@@ -1,5 +1,6 @@
 """What the tests share."""
 
+import functools
 import os
 import subprocess
 import sys
@@ -43,12 +44,24 @@ def assert_matches(found, expected, label="", ulps=0, tolerance=0.0):
         np.testing.assert_allclose(found, expected, ulps * float(limits.eps), absolute, True, label)
 
 
-def keeps_subnormals(dtype):
-    """Whether the default device computes with them. A GPU need not, except with float16's."""
+@functools.cache
+def keeps_subnormals(dtype, device):
+    """Whether the device computes with them. A GPU need not, except with float16's."""
     tiny = np.full(2, ml_dtypes.finfo(dtype).smallest_subnormal, dtype)
-    return (
-        dtype == np.float16 or (qm.asarray(tiny) * 2).numpy().tobytes() == (tiny + tiny).tobytes()
-    )
+    doubled = qm.asarray(tiny, device=device) * 2
+    return dtype == np.float16 or doubled.numpy().tobytes() == (tiny + tiny).tobytes()
+
+
+def as_flushed(found, expected):
+    """`expected`, with zeros for the subnormals that `found`'s device may flush, and has."""
+    expected = np.asarray(expected)
+    if expected.dtype not in FLOATS or expected.shape != found.shape:
+        return expected
+    with np.errstate(invalid="ignore"):
+        is_subnormal = (abs(expected) < ml_dtypes.finfo(expected.dtype).tiny) & (expected != 0)
+    if not is_subnormal.any() or keeps_subnormals(expected.dtype, found.device):
+        return expected
+    return np.where(is_subnormal & (found.numpy() == 0), found.numpy(), expected)
 
 
 class Batch:
@@ -78,7 +91,7 @@ class Batch:
             assert_matches(_core._interpret(tensor), expected, f"interpreted {label}", **closeness)
         qm.realize(*(tensor for _, tensor, _, _ in self._checks))
         for label, tensor, expected, closeness in self._checks:
-            assert_matches(tensor, expected, label, **closeness)
+            assert_matches(tensor, as_flushed(tensor, expected), label, **closeness)
 
 
 def run_python(*arguments, **settings):

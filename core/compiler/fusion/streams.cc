@@ -45,12 +45,16 @@ class StreamFinder {
           definition.value->is_ordered()) {
         continue;
       }
-      const std::optional<codegen::Factors> factors = factors_of(definition);
+      const std::optional<codegen::Product> product = product_of(reduction);
+      // One side is enough, since the other's loop may be merged with the heads'.
+      const bool contracts =
+          product && std::ranges::any_of(definition.loops, [&](const codegen::Index& loop) {
+            return product->factors[0]->depends_on(loop) != product->factors[1]->depends_on(loop);
+          });
       for (const codegen::Expression term :
-           factors ? std::vector{factors->left, factors->right} : reduction->operands) {
-        if (auto stream = ending_in(last, term, factors.has_value())) {
-          found.push_back(*std::move(stream));
-        }
+           contracts ? std::vector{product->factors[0], product->factors[1]}
+                     : reduction->operands) {
+        if (auto stream = ending_in(last, term, contracts)) found.push_back(*std::move(stream));
       }
     }
     return found;

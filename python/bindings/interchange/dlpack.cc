@@ -135,7 +135,10 @@ py::capsule to_capsule(Tensor& tensor, bool versioned, bool copy, bool may_write
   if (copy) {
     const size_t bytes = x.size() * itemsize(x.dtype());
     backends::BufferPointer buffer = backends::cpu_device().allocate(bytes);
-    x.read({static_cast<std::byte*>(buffer->host_data()), bytes});
+    {
+      const WithoutGil release;
+      x.read({static_cast<std::byte*>(buffer->host_data()), bytes});
+    }
     x = primitives::input(std::move(buffer), x.dtype(), x.shape());
   }
   return versioned ? lend<Versioned>(x, copy, may_write) : lend<Legacy>(x, copy, may_write);

@@ -5,7 +5,16 @@ import ml_dtypes
 import numpy as np
 import pytest
 import reference
-from support import DTYPES, FLOATS, INTEGERS, Batch, assert_matches, floor_divide, numbered
+from support import (
+    DTYPES,
+    FLOATS,
+    INTEGERS,
+    Batch,
+    assert_matches,
+    floor_divide,
+    keeps_subnormals,
+    numbered,
+)
 
 import quorem as qm
 
@@ -23,7 +32,8 @@ def awkward_values(dtype):
         values = [0, 1, 2, 3, 7, 100, bits - 1, bits, high - 1, high, low, low + 1, -1, -2, -7, -99]
         return np.array([value for value in values if value >= low], dtype)
     limits = ml_dtypes.finfo(dtype)
-    sizes = [0, 0.1, 0.5, 1, 1.5, 2, 2.5, 7, 8, 1000, np.inf, limits.max, limits.smallest_subnormal]
+    least = limits.smallest_subnormal if keeps_subnormals(dtype, qm.Device()) else limits.tiny
+    sizes = [0, 0.1, 0.5, 1, 1.5, 2, 2.5, 7, 8, 1000, np.inf, limits.max, least]
     return np.array([*map(float, sizes), *(-float(size) for size in sizes), np.nan]).astype(dtype)
 
 

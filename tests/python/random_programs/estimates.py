@@ -8,6 +8,9 @@ import itertools
 from typing import NamedTuple
 
 import numpy as np
+from support import keeps_subnormals
+
+import quorem as qm
 
 
 class Estimate(NamedTuple):
@@ -32,15 +35,21 @@ def _widen(x):
     return x.astype(np.float64) if _is_float(x) else x
 
 
+def _underflow(dtype):
+    """The absolute error of a result that is subnormal, which the default device may flush."""
+    limits = np.finfo(dtype)
+    return float(limits.smallest_subnormal if keeps_subnormals(dtype, qm.Device()) else limits.tiny)
+
+
 def _rounding(value):
     limits = np.finfo(value.dtype)
-    return float(limits.eps) * np.abs(_widen(value)) + float(limits.smallest_subnormal)
+    return float(limits.eps) * np.abs(_widen(value)) + _underflow(value.dtype)
 
 
 def _accumulator_limits(dtype):
     """The relative error of one operation, and its absolute error among subnormal numbers."""
     limits = np.finfo(np.result_type(dtype, np.float32))
-    return float(limits.eps), float(limits.smallest_subnormal)
+    return float(limits.eps), _underflow(limits.dtype)
 
 
 def exact(compute, *operands):

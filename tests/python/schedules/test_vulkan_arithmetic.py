@@ -65,6 +65,18 @@ def test_an_embeddings_gradient_has_the_same_bits_on_every_run(count):
     assert_matches(gradient(), expected.astype(np.float32), tolerance=3e-7)
 
 
+@pytest.mark.parametrize("dtype", [np.float16, np.float64])
+def test_sums_by_any_number_of_indices_into_any_number_of_elements(dtype):
+    shapes = [(2, qm.Dim("m", 0, 9)), (2, qm.Dim("n", 0, 1100)), (2, qm.Dim("n", 0, 1100))]
+    function = qm.jit(qm.scatter_add, shapes=shapes)
+    for elements, count in (0, 0), (7, 0), (7, 33), (2, 1025):
+        x, values = halves(2, elements).astype(dtype), halves(2, count, seed=1).astype(dtype)
+        indices = np.random.default_rng(0).integers(-elements, max(elements, 1), (2, count))
+        found = function(*map(on_vulkan, (x, indices, values)))
+        np.add.at(x, (np.arange(2)[:, None], indices), values)
+        assert_matches(found, x)
+
+
 def halves(*shape, seed=0):
     """Products and sums of these are exact."""
     return np.random.default_rng(seed).integers(-3, 4, shape).astype(np.float16)

@@ -44,6 +44,21 @@ def test_a_mask_that_is_data_may_hide_whole_rows_and_chunks():
     assert_matches(found, expected.astype(np.float32), tolerance=3e-6)
 
 
+def test_heads_that_are_split_and_merged_again():
+    x = normal(45, 3, 2, 6)
+    q, k, v = (on_vulkan(x)[:, part].transpose(0, 1) for part in range(3))
+    found = (qm.nn.softmax(q @ k.mT / 6**0.5, -1) @ v).transpose(0, 1).reshape(45, 12)
+    assert kinds(found) == ["stream"]
+    q, k, v = x.transpose(1, 2, 0, 3)
+    expected = (weights_of(q, k, True) @ v).swapaxes(0, 1).reshape(45, 12)
+    assert_matches(found, expected.astype(np.float32), tolerance=1e-6)
+
+
+def test_a_few_queries_on_many_keys_are_divided_among_workgroups():
+    q, k = (qm.asarray(np.ones((2, length, 8), np.float32)) for length in (32, 5000))
+    assert "stream" not in kinds(attend(q, k, k))
+
+
 def test_halves_of_any_length_take_one_kernel():
     n = qm.Dim("n", 0, 300)
     function = qm.jit(lambda *x: attend(*x, is_causal=True), shapes=[(2, n, 24)] * 3)

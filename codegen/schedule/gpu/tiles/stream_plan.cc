@@ -17,6 +17,10 @@ using Kind = ExpressionNode::Kind;
 
 /// With fewer rows, a matrix is no larger than its factors, and its tiles would be mostly empty.
 constexpr double kFewestRows = 16;
+/// So few workgroups leave the device idle, which only short rows are worth. Their matrices are
+/// small enough to store, and are then divided among many.
+constexpr double kFewestTasks = 16;
+constexpr int64_t kLongestIdleRow = 4096;
 /// The most terms of a score, and the most sums that a row keeps: the widest head.
 constexpr double kDeepestScore = 512;
 constexpr double kWidestSums = 512;
@@ -106,6 +110,9 @@ class StreamPlanner {
         .invocations = kColumnInvocations,
         .held = power_of_two(static_cast<double>(largest(*length)) / kColumnInvocations, kLanes)};
     choose_rows();
+    if (largest_count(plan_.task_shape()) < kFewestTasks && largest(*length) > kLongestIdleRow) {
+      return std::nullopt;
+    }
     // Smaller tiles and slabs take less shared memory.
     for (; plan_.rows.held >= 1; plan_.rows.held /= 2) {
       for (const int depth : {kStreamedSlab, kStreamedSlab / 2}) {
