@@ -1,6 +1,7 @@
 """`quorem run`."""
 
 import argparse
+import codecs
 import contextlib
 import importlib
 import itertools
@@ -75,6 +76,15 @@ def _given(options: argparse.Namespace, names: Iterable[str]) -> dict[str, Any]:
     return {name: value for name in names if (value := getattr(options, name)) is not None}
 
 
+def _text_of(data: bytes, source: object) -> str:
+    """Without the byte order mark and the carriage returns that Windows adds."""
+    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return data.decode("utf-16" if is_wide else "utf-8-sig").replace("\r\n", "\n")
+    except UnicodeDecodeError as error:
+        raise ValueError(f"{source} is not UTF-8, at byte {error.start}; convert it") from None
+
+
 def _constraint(options: argparse.Namespace) -> llm.Constraint | None:
     if file := options.json_schema:
         with contextlib.suppress(json.JSONDecodeError):
@@ -82,7 +92,7 @@ def _constraint(options: argparse.Namespace) -> llm.Constraint | None:
                 return llm.Constraint.json_schema(schema)
         raise ValueError(f"{file} must hold a JSON object")
     if options.grammar:
-        return llm.Constraint.grammar(options.grammar.read_text(encoding="utf-8"))
+        return llm.Constraint.grammar(_text_of(options.grammar.read_bytes(), options.grammar))
     return None if options.regex is None else llm.Constraint.regex(options.regex)
 
 
@@ -156,7 +166,7 @@ def _run(options: argparse.Namespace) -> None:
     if options.prompt is not None:
         conversation.answer(options.prompt)
     elif not sys.stdin.isatty():
-        if not (text := sys.stdin.read().removesuffix("\n")):
+        if not (text := _text_of(sys.stdin.buffer.read(), "standard input").removesuffix("\n")):
             raise ValueError("standard input is empty; pipe a prompt in, or give --prompt")
         conversation.answer(text)
     else:

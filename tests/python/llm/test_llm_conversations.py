@@ -247,12 +247,22 @@ def reply_to(model, *texts):
     return model.tokenizer.decode(list(model.generate(prompt, constraint=constraint)))
 
 
-def test_run_reads_a_piped_prompt(file, model, monkeypatch, capsys):
-    monkeypatch.setattr("sys.stdin", io.StringIO("Two\nlines\n"))
-    assert _cli.main(["run", str(file), *DIGITS]) == 0
-    assert capsys.readouterr().out == reply_to(model, "Two\nlines") + "\n"
-    assert _cli.main(["run", str(file)]) == 1
-    assert "standard input is empty" in capsys.readouterr().err
+@pytest.mark.parametrize(
+    ("encoding", "end"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")]
+)
+def test_run_reads_a_piped_prompt(encoding, end, file, monkeypatch, capsys, model, tokens_read):
+    def run(data, *options):
+        monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(data)))
+        return _cli.main(["run", str(file), *options])
+
+    expected = reply_to(model, "Two\nlinés")
+    tokens_read.clear()
+    assert run(f"Two{end}linés{end}".encode(encoding), *DIGITS) == 0
+    assert capsys.readouterr().out == expected + "\n"
+    assert model.tokenizer.decode(tokens_read).startswith("user: Two\nlinésassistant:")
+    for data, message in ((b"", "is empty"), (b"caf\xe9?", "is not UTF-8, at byte 3")):
+        assert run(data) == 1
+        assert f"standard input {message}" in capsys.readouterr().err
 
 
 def test_run_chats_at_a_terminal(file, model, monkeypatch, capsys, tokens_read):
