@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import functools
 import json
 import os
 import statistics
@@ -102,22 +103,25 @@ def _compare(file: Path, rival: _Contender, options: argparse.Namespace) -> _Res
         ]
         descriptions = {ask("description") for ask in processes}
 
-        def by_turns(name: str) -> tuple[float, float]:
-            """Quorem's median speed, and that of the rival's fastest variant."""
-            rounds = [[ask(name) for ask in processes] for _ in range(options.rounds)]
-            ours, *theirs = (
+        def by_turns(name: str, *beside: Callable[[], Any]) -> list[float]:
+            """The median speeds of Quorem, of the rival's fastest variant, and of `beside`."""
+            askers = [*(functools.partial(ask, name) for ask in processes), *beside]
+            rounds = [[ask() for ask in askers] for _ in range(options.rounds)]
+            medians = [
                 statistics.median(speed for turn in turns for speed in turn)
                 for turns in zip(*rounds, strict=True)
-            )
-            return ours, max(theirs)
+            ]
+            return [medians[0], max(medians[1 : len(processes)]), *medians[len(processes) :]]
 
         decode, prompt, later = map(by_turns, ["decode", "prompt", "decode"])
         peaks = [ask("megabytes") for ask in processes[:2]]
         compilations = processes[0]("compilations")
-        speeds = [decode, later, prompt, by_turns("together")]
+        processes[0]("restart")
+        *together, alone = by_turns("together", lambda: processes[0]("decode"))
 
+    speeds = [decode, later, prompt, together]
     cells = [f"{ours:.0f} / {theirs:.0f} = **{ours / theirs:.2f}**" for ours, theirs in speeds]
-    _print_row([file.stem, *cells, f"{speeds[-1][0] / decode[0]:.2f}"])
+    _print_row([file.stem, *cells, f"{together[0] / alone:.2f}"])
     size = file.stat().st_size / 1e6
     cache = _cache_megabytes(file, measure.PROMPT + options.rounds * measure.STEPS)
     costs = [

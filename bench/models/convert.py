@@ -180,6 +180,7 @@ def write_gguf(
     path: Path, config: Json, tensors: _Tensors, metadata: Json, matrices: str = "F32"
 ) -> None:
     """`metadata` adds keys or replaces them, and None removes one. `matrices` is their format."""
+    config = {key: value for key, value in config.items() if value is not None}
     kind: str = config["model_type"]
     architecture = _ARCHITECTURES.get(kind, kind)
     sizes = _sizes(config)

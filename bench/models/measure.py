@@ -38,11 +38,14 @@ class _Measurements:
         self._interpreter = _megabytes("VmRSS")
         self._engine = module.Engine(file, threads, variant)
         self._prompt = list(range(300, 300 + PROMPT))
-        self._tokens = self._engine.generate(self._prompt[:SHORT_PROMPT])
-        next(self._tokens)
+        self.restart()
         self._compilations = self._engine.compilations()
         prompts = [self._prompt[at::TOGETHER][:SHORT_PROMPT] for at in range(TOGETHER)]
         self._batch = self._engine.generate_together(prompts)
+
+    def restart(self) -> None:
+        self._tokens = self._engine.generate(self._prompt[:SHORT_PROMPT])
+        next(self._tokens)
 
     def description(self) -> str:
         return str(self._engine.describe())
