@@ -4,7 +4,7 @@ import gguf
 import numpy as np
 import pytest
 from block_cases import FORMATS, decode, quantised, random_blocks, sizes
-from support import Batch, Counters, assert_matches, normal
+from support import Batch, Counters, assert_matches, keeps_subnormals, normal
 
 import quorem as qm
 
@@ -20,6 +20,8 @@ def test_each_format_decodes_to_the_gguf_packages_values(device):
         for format in FORMATS:
             # Scales too are any bits at all: subnormal, infinite or NaN.
             blocks = np.random.default_rng(1).integers(0, 256, (37, 3 * sizes(format)[1]), np.uint8)
+            if format == "MXFP4" and not keeps_subnormals(np.float32, device):
+                blocks[:, :: sizes(format)[1]] |= 2  # The two smallest scales are subnormal.
             with np.errstate(invalid="ignore", over="ignore"):
                 expected = decode(blocks, format)
             x = qm.from_blocks(blocks, format)
@@ -34,7 +36,7 @@ def test_every_scale_of_one_byte_decodes(format, device):
     with np.errstate(over="ignore"):
         expected = decode(blocks, format)
     # A GPU may flush subnormals, which the two smallest scales of MXFP4 are.
-    first = 2 if (format, device) == ("MXFP4", "vulkan") else 0
+    first = 2 if format == "MXFP4" and not keeps_subnormals(np.float32, device) else 0
     assert_matches(qm.from_blocks(blocks, format).numpy()[first:], expected[first:])
 
 
