@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import functools
 import json
 import os
 import statistics
@@ -105,8 +104,10 @@ def _compare(file: Path, rival: _Contender, options: argparse.Namespace) -> _Res
 
         def by_turns(name: str, *beside: Callable[[], Any]) -> list[float]:
             """The median speeds of Quorem, of the rival's fastest variant, and of `beside`."""
-            askers = [*(functools.partial(ask, name) for ask in processes), *beside]
-            rounds = [[ask() for ask in askers] for _ in range(options.rounds)]
+            rounds = [
+                [ask(name) for ask in processes] + [ask() for ask in beside]
+                for _ in range(options.rounds)
+            ]
             medians = [
                 statistics.median(speed for turn in turns for speed in turn)
                 for turns in zip(*rounds, strict=True)
