@@ -16,8 +16,7 @@ SOURCES := CMakeLists.txt pyproject.toml $(shell find cmake symbolic codegen bac
   -name quorem -path 'python/*' -prune -o -print)
 
 .PHONY: help demo test test-models lint format sanitize fuzz bench bench-gpu bench-models peers
-.PHONY: test-torch test-torch-quick
-.PHONY: bench-lengths
+.PHONY: test-torch test-torch-quick test-vulkan bench-amd bench-lengths
 .PHONY: wheel test-wheel test-emitters test-sources sanitize-threads bench-page bench-stress setup clean build-packages
 .NOTPARALLEL:
 
@@ -55,6 +54,14 @@ test-emitters: setup .venv/test.stamp ## Run the Python tests of values with eac
 	  --quiet --numprocesses $(JOBS) --dist worksteal tests/python -k "not vulkan" \
 	  --ignore tests/python/stress --ignore tests/python/package
 
+WITH_CURRENT := QUOREM_CACHE_DIR="$(CURDIR)/$(BUILD)/kernel-cache" scripts/with-lavapipe current
+
+test-vulkan: setup .venv/test.stamp ## Run the tests that depend on the Vulkan driver on the current lavapipe
+	@scripts/install-packages test
+	$(WITH_CURRENT) .venv/bin/python -m pytest --quiet --numprocesses $(JOBS) --dist worksteal \
+	  --junitxml "$(REPORTS)/vulkan.xml" -k vulkan tests/python/schedules/test_vulkan_*.py \
+	  tests/python/quantization/test_block_products_on_vulkan.py tests/python/ops/test_elementwise.py
+
 lint: .venv/build.stamp .venv/test.stamp .venv/lint.stamp ## Check formatting, lints and types
 	@scripts/install-packages lint
 	@scripts/lint
@@ -91,6 +98,10 @@ bench-lengths: setup ## Time batches of ever new lengths, with and without a Dim
 
 bench-gpu: setup ## Compare Vulkan with copy bandwidth, the vendor's matmul and the plain schedule
 	@.venv/bin/python -m bench.gpu $(ARGS)
+
+bench-amd: setup ## Count the instructions, loads, registers and spills that AMD's compiler makes
+	@scripts/install-packages test
+	@.venv/bin/python -m bench.amd $(ARGS)
 
 test-models: setup .venv/test.stamp .venv-models/stamp ## Check real models against transformers and llama.cpp
 	.venv/bin/python -m pytest --verbose --capture=no tests/models
