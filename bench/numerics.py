@@ -16,7 +16,7 @@ import quorem as qm
 from bench import timing
 from bench.workloads import Array
 
-_TRANSFORMS = {
+_TRANSFORMS: dict[str, list[tuple[int, ...]]] = {
     "fft": [
         (1024,),
         (65536,),
@@ -67,14 +67,12 @@ def transforms() -> Iterator[Problem]:
 
 def _product_of_factors(factors: Any) -> Array:
     """Of QR, of an SVD, or of eigenvalues and eigenvectors."""
-    match [np.asarray(each) for each in factors]:
-        case [u, s, vh]:
-            product = u * s[..., None, :] @ vh
-        case [w, v] if w.ndim < v.ndim:
-            product = v * w[..., None, :] @ v.mT
-        case [q, r]:
-            product = q @ r
-    return np.asarray(product)
+    first, second, *rest = (np.asarray(each) for each in factors)
+    if rest:
+        return np.asarray(first * second[..., None, :] @ rest[0])
+    if first.ndim < second.ndim:
+        return np.asarray(second * first[..., None, :] @ second.mT)
+    return np.asarray(first @ second)
 
 
 def solvers() -> Iterator[Problem]:
@@ -107,6 +105,6 @@ def lead(problem: Problem, rounds: int, duration: float) -> float:
 
 
 if __name__ == "__main__":
-    problems = {"fft": transforms, "solvers": solvers}[sys.argv[1]]()
+    problems = transforms() if sys.argv[1] == "fft" else solvers()
     leads = {each.label: lead(each, int(sys.argv[2]), float(sys.argv[3])) for each in problems}
     print(json.dumps(leads | {"Geometric mean": statistics.geometric_mean(leads.values())}))

@@ -83,7 +83,6 @@ def hint(node: ast.expr | None, *, is_result: bool = False) -> str:
     if is_result:
         text = re.sub(r"\bobject\b", "Any", text)
     text = re.sub(r"\b(quorem(\._core|\.symbolic)?|builtins|typing|collections\.abc)\.", "", text)
-    text = re.sub(r"\bcomplex\b", "builtins.complex", text)  # The package has a `complex` too.
     text = re.sub(r"\btuple\b(?!\[)", "tuple[Any, ...]", text)
     text = re.sub(r"\blist\b(?!\[)", "list[Any]", text)
     text = re.sub(r"\bdict\b(?!\[)", "dict[Any, Any]", text)
@@ -132,6 +131,9 @@ def definitions(path: str, function: Any, decorator: str = "") -> Iterator[str]:
         inputs = parameters(function, node.args, path, has_self)
         stubs = [f"({'self' if decorator == '@property' else ', '.join(inputs)}) {result}"]
     for stub in stubs:
+        stub = re.sub(
+            r"(?<!\.)\bcomplex\b", "builtins.complex", stub
+        )  # Quorem has a `complex` too.
         yield from filter(None, [decorator, "@overload" if len(stubs) > 1 else ""])
         yield f"def {name}{stub}: ..."
 

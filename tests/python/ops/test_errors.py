@@ -124,7 +124,7 @@ OTHER_ERRORS = [
     (ValueError, "qm.index_map(x.T + 1, x)", "index_map", "(3, 2)", "(2, 3)"),
     (TypeError, "qm.exp('a')", "exp", "Tensor", "str"),
     (TypeError, "x.reshape(1.5)", "reshape", "integer", "float"),
-    (TypeError, "qm.concat(x)", "concat", "list"),
+    (TypeError, "qm.concat(3)", "concat", "list"),
     (TypeError, "x + None", "unsupported operand"),
     (TypeError, "del x[0]", "deleted"),
     (qm.DeviceError, "x.to_device('abacus')", "abacus", "cpu"),

@@ -14,6 +14,7 @@ _TAKE_COMPLEX = frozenset(
     _fft_c2c _fft_c2r _fft_r2c abs angle complex conj_physical _conj_physical polar view_as_complex
     view_as_real add sub mul neg reciprocal exp log sqrt sin cos mm bmm sum mean cat clone
     _unsafe_view alias expand permute select slice squeeze t transpose unsqueeze view flip
+    _to_copy copy detach zeros new_zeros slice_scatter select_scatter constant_pad_nd
     """.split()  # noqa: SIM905
 )
 

@@ -113,6 +113,8 @@ def is_float(x: Tensor) -> bool:
 
 def cast(x: Tensor, dtype: DType) -> Tensor:
     """PyTorch's conversion, in which a float wraps round uint8 where Quorem's saturates."""
+    if not qm.isdtype(dtype, ("bool", "complex floating")):
+        x = x.real
     return (x.astype(qm.int64) if dtype == qm.uint8 and is_float(x) else x).astype(
         dtype, copy=False
     )
