@@ -209,6 +209,7 @@ class DotWriter {
       return group_.workspace().loop(turn, [&] { write(position(turn), read(position(turn))); });
     }
     std::vector<std::pair<Value, Index>> loaded;
+    loaded.reserve(turns);
     for (int64_t turn = 0; turn < turns; ++turn) loaded.push_back(read(position(turn)));
     for (int64_t turn = 0; turn < turns; ++turn) write(position(turn), loaded[turn]);
   }
@@ -225,6 +226,7 @@ class DotWriter {
     group_.share(batch_.context(), loops, 1, {group_.invocation(), tiles_.invocations}, {},
                  [&](EmitContext& context, const Values&) {
                    std::vector<Index> values;
+                   values.reserve(loops.size());
                    for (const Index& loop : loops) values.push_back(context.at(loop, 0));
                    body(context, values);
                    return Values();
@@ -301,6 +303,7 @@ class DotWriter {
       for (int span = 0; span < std::ssize(held); ++span) {
         const Index start = record_address(token, place_[0], next + span);
         Numbers record;
+        record.reserve(spans_.record_words());
         for (int word = 0; word < spans_.record_words(); ++word) {
           record.emplace_back(builder_, builder_.load({records_, start + word}));
         }
@@ -372,9 +375,7 @@ class DotWriter {
 }  // namespace
 
 bool suits_dots(const BlockProduct& product, const Target& target) {
-  return !target.gpu.plain && extent(product.depth) != Index(0) &&
-         (product.activations->format || !product.token ||
-          largest(extent(*product.token)) <= 2 * kMostTokens);
+  return !target.gpu.plain && extent(product.depth) != Index(0);
 }
 
 Kernel write_dots(Pipeline& pipeline, const BlockProduct& product, const Target& target,

@@ -10,8 +10,6 @@
 
 namespace quorem::codegen::gpu {
 
-/// With many tokens of floats, the tiled GEMM is faster, since it decodes a weight once for more of
-/// them.
 bool suits_dots(const BlockProduct& product, const Target& target);
 
 Kernel write_dots(Pipeline& pipeline, const BlockProduct& product, const Target& target,

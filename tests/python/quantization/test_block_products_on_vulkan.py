@@ -20,7 +20,7 @@ def test_many_tokens_steps_views_and_experts():
     x, values = quantised("Q8_0", 19, 43 * 32)
     experts, matrices = quantised("Q5_1", 5, 21, 64)
     xs, each = quantised("Q8_0", 3, 1, 64)
-    ids, floats = np.array([4, 0, 4]), normal(11, 43 * 32)
+    ids, floats = np.array([4, 0, 4]), normal(17, 43 * 32)
     cases = {
         "many tokens": (x @ w.T, values, weights),
         "one token": (x[3:4] @ w[30:2:-3].T, values[3:4], weights[30:2:-3]),

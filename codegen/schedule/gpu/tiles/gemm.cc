@@ -89,6 +89,10 @@ ContractionTiles choose_tiles(ExpressionPool& pool, const Definition& definition
   if (cooperative.uses_matrices() && fit_slabs(cooperative, terms, gpu)) {
     product = cooperative;
   } else {
+    // The largest tile would leave no registers for a second level, nor room for another workgroup.
+    if (rows.held == kHeldBytes / 4 && sums_in_two_levels(product.sum, target)) {
+      columns.held = std::min(columns.held, kLanes);
+    }
     fit_slabs(product, terms, gpu);
   }
   tiles.most_terms = kMostTerms;

@@ -69,7 +69,15 @@ Predicate varying_conditions(const TileProduct& product) {
          conditions_on(product.sum->predicate, product.sides[1].loops, true);
 }
 
+/// The terms of the first level.
+int64_t first_level_terms(const Target& target) { return 4 * target.terms_in_a_row; }
+
 }  // namespace
+
+bool sums_in_two_levels(Expression sum, const Target& target) {
+  return is_floating(sum->dtype) &&
+         iterations(sum->indices) > static_cast<double>(first_level_terms(target));
+}
 
 void TileProduct::consider_matrices(ExpressionPool& pool, const Gpu& gpu) {
   const int subgroups = sides[0].invocations * sides[1].invocations / gpu.subgroup;
@@ -153,7 +161,7 @@ Values ProductWriter::zeros() const {
   return all;
 }
 
-// Long float sums go in two levels, which bounds their rounding error far below a half's.
+// Matrices take one level, whose rounding error is far below a half's.
 Values ProductWriter::add_all() {
   const int depth = product_.depth;
   const Index slabs = ceil_divide(total_elements(sum_->indices), depth);
@@ -161,8 +169,8 @@ Values ProductWriter::add_all() {
     const size_t count = static_cast<size_t>(matrix_count(0)) * matrix_count(1);
     return distribute(add_slabs(0, slabs, Values(count, builder_.zero_matrix())));
   }
-  const int64_t run = 4 * builder_.target().terms_in_a_row / depth;
-  if (!is_floating(sum_->dtype) || largest(slabs) <= run) return add_slabs(0, slabs, zeros());
+  if (!sums_in_two_levels(sum_, builder_.target())) return add_slabs(0, slabs, zeros());
+  const int64_t run = first_level_terms(builder_.target()) / depth;
   const Index part = pool_.loop("s", simplify(ceil_divide(slabs, run)));
   return builder_.loop(part, zeros(), [&](Values totals) {
     const Values sums = add_slabs(part * run * depth, minimum(slabs - part * run, run), zeros());

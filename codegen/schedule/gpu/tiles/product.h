@@ -10,6 +10,9 @@
 
 namespace quorem::codegen::gpu {
 
+/// Whether a sum is of so many floats that its rounding error needs a second set of accumulators.
+bool sums_in_two_levels(Expression sum, const Target& target);
+
 struct TileProduct {
   /// Turns to cooperative matrices if both factors are widened halves, the device has matrices of
   /// them, and they divide the tile. Their products are exact in float32, as the others' are.

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <ranges>
 #include <utility>
 
 #include "codegen/ir/stage/analysis.h"
@@ -175,7 +174,8 @@ class StreamPlanner {
 
   bool has_matrices() {
     return plan_definitions(kStreamedSlab) &&
-           std::ranges::any_of(plan_.products | std::views::values, &TileProduct::uses_matrices);
+           std::ranges::any_of(plan_.products,
+                               [](const auto& entry) { return entry.second.uses_matrices(); });
   }
 
   bool plan_definitions(int depth) {
