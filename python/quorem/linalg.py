@@ -5,7 +5,7 @@ cannot take, gives NaN in all of its results.
 """
 
 from quorem import _aliases
-from quorem._core import matmul, matrix_transpose, outer, tensordot, vecdot, vector_norm
+from quorem._core import matmul, matrix_transpose, tensordot, vecdot
 from quorem._core._linalg import *  # noqa: F403
 from quorem._lapack import prefer_packaged_library as _prefer_packaged_library
 

@@ -74,13 +74,15 @@ int64_t fast_length(int64_t least) {
 Tensor chirp_transform(const Tensor& x, int axis) {
   const int64_t n = x.shape(axis).offset();
   const int64_t padded = fast_length((2 * n) - 1);
-  const Tensor chirp = table_for(x, Chirp, n);
   const Tensor spectrum = find_table({ChirpSpectrum, n, x.dtype(), x.device()}, [&] {
-    const Tensor kernel = conj(chirp) / static_cast<double>(padded);
+    // If the three tables cannot fit, this throws before any is filled and cached.
+    backends::cpu_device().allocate(static_cast<size_t>(n + (2 * padded)) * itemsize(x.dtype()));
+    const Tensor kernel = conj(table_for(x, Chirp, n)) / static_cast<double>(padded);
     const Tensor wrapped =
         concat({kernel.pad({{0, padded - (2 * n) + 1}}), narrow(kernel, 0, 1, n).flip()});
     return reads::computed(complex_transform(wrapped, 0, false));
   });
+  const Tensor chirp = table_for(x, Chirp, n);
   SizePairs widths(x.ndim());
   widths[axis].second = padded - n;
   const Tensor forward = complex_transform((x * along(chirp, x, axis)).pad(widths), axis, false);

@@ -68,7 +68,9 @@ class Matrices {
     const Operand given = rtol ? *rtol : Operand(Scalar(is_wide() ? columns() : rows()));
     const Tensor share = gradients::detached(ops::to_tensor({}, given, dtype, values_.device()));
     ops::common_device({}, std::vector{values_, share});
-    return ops::checked_broadcast({}, rtol ? share.unnamed() : share * finfo(dtype).eps,
+    // As in LAPACK, a negative share stands for the precision itself.
+    const double eps = finfo(dtype).eps;
+    return ops::checked_broadcast({}, rtol ? where(share < 0, eps, share).unnamed() : share * eps,
                                   Shape(values_.shape().begin(), values_.shape().end() - 2));
   }
 

@@ -5,14 +5,17 @@
 #include <string>
 
 #include "core/ir/lapack/library.h"
+#include "core/ir/message.h"
 #include "core/tensor/operation_scope.h"
 #include "python/bindings/arguments.h"
 #include "python/bindings/bindings.h"
 #include "python/bindings/numerics/numerics.h"
 #include "python/bindings/result_types.h"
 #include "python/bindings/view_writes.h"
+#include "quorem/errors.h"
 #include "quorem/linear_algebra.h"
 #include "quorem/reductions.h"
+#include "quorem/statistics.h"
 
 namespace quorem::python {
 namespace {
@@ -152,6 +155,15 @@ void bind_factorizations(py::module_& module, py::module_& own) {
 }
 
 void bind_norms(py::module_& own) {
+  // The package's own takes `axis` second, where PyTorch's takes `ord`.
+  own.def(
+      "vector_norm",
+      [](TensorLike x, AxesLike axis, bool keepdims, FloatLike order) {
+        const Arguments read("vector_norm");
+        return vector_norm(read.tensor(x), read.axes(axis), keepdims, read.real(order));
+      },
+      "x"_a, py::pos_only(), py::kw_only(), or_none("axis"), "keepdims"_a = false, "ord"_a = 2,
+      "`quorem.vector_norm`, with `axis` by keyword.");
   own.def(
       "matrix_norm",
       [](TensorLike x, bool keepdims, OrderLike order) {
@@ -177,6 +189,19 @@ void bind_norms(py::module_& own) {
 
 /// The standard's forms of these differ from NumPy's, which are the package's own.
 void bind_matrix_products(py::module_& own) {
+  own.def(
+      "outer",
+      [](TensorLike x1, TensorLike x2) {
+        const Arguments read("outer", {x1, x2});
+        const Tensor first = read.tensor(x1);
+        const Tensor second = read.tensor(x2);
+        if (first.ndim() != 1 || second.ndim() != 1) {
+          throw ShapeError(message("outer: takes vectors, not shapes ", first.shape(), " and ",
+                                   second.shape(), "; quorem.outer flattens them"));
+        }
+        return outer(first, second);
+      },
+      "x1"_a, "x2"_a, py::pos_only(), "The outer product of two vectors.");
   own.def(
       "diagonal",
       [](TensorLike x, IntLike offset) {

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 from complex_support import COMPLEX, assert_close, assert_same, drawn
+from support import run_python
 
 import quorem as qm
 from quorem import _core
@@ -138,3 +139,19 @@ def test_the_interpreter_agrees():
 def test_errors(text, error, words):
     with pytest.raises(error, match=words):
         eval(text, {"fft": qm.fft, "x": qm.ones((2, 3))})
+
+
+def test_a_length_whose_tables_cannot_fit_is_refused_before_any_is_kept():
+    script = """
+import resource, quorem as qm
+qm.fft.fft(qm.ones(67)).realize()
+used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (used + 2**28,) * 2)
+before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+try:
+    qm.fft.fft(qm.zeros(2**24 - 3))
+except MemoryError:
+    print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 - before < 2**25)
+"""
+    run = run_python("-c", script)
+    assert run.stdout == "True\n", run.stderr

@@ -292,3 +292,19 @@ def test_a_trace_shows_the_work_around_a_factorisation():
     assert_close(found, abs(np.linalg.inv(np.fft.fft(a))))
     assert "fft" in trace.text()
     assert "inv" in trace.html()
+
+
+def test_a_negative_rcond_is_the_precision_as_in_numpy():
+    a, b = np.diag([1.0, 1e-20, 0.0]), np.ones(3)
+    solution, _, rank, _ = np.linalg.lstsq(a, b, rcond=-1)
+    found = qm.linalg.lstsq(a, b, rcond=-1)
+    assert (found.solution.tolist(), found.rank.item()) == (solution.tolist(), rank)
+
+
+def test_the_extensions_own_forms_of_vector_norm_and_outer():
+    x = qm.asarray([[3.0, -4.0], [1.0, 2.0]])
+    assert qm.linalg.vector_norm(x, 1).item() == 10  # PyTorch takes ord second.
+    assert qm.linalg.vector_norm(x, 1, 0, True).tolist() == [[4, 6]]
+    assert qm.linalg.vector_norm(x, axis=1, ord=qm.inf).tolist() == [4, 2]
+    with pytest.raises(qm.ShapeError, match="outer: takes vectors"):
+        qm.linalg.outer(x, x[0])
