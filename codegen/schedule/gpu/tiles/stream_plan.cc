@@ -26,7 +26,7 @@ constexpr double kWidestSums = 512;
 constexpr int kStreamedSlab = 16;
 /// An invocation's running sums fill at most this many bytes of registers. One chunk's take as
 /// many again.
-constexpr int kMostSumBytes = 256;
+constexpr int kMostSumBytes = 192;
 
 bool uses_any(Expression expression, const std::vector<Index>& loops) {
   return std::ranges::any_of(loops,
