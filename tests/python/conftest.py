@@ -1,6 +1,7 @@
 """Runs a test on each device. Vulkan runs under the validation layers, and must be there."""
 
 import os
+import signal
 
 import pytest
 
@@ -10,6 +11,8 @@ from quorem import _core
 os.environ.setdefault("QUOREM_VULKAN", "validate")
 # What is fused depends on the threads that need work, and tests count kernels and bytes.
 os.environ.setdefault("QUOREM_THREADS", "2")
+# A shell starts a background job with SIGINT ignored, and its children inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(params=["cpu", "vulkan"])

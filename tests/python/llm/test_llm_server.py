@@ -317,10 +317,7 @@ def test_a_step_that_fails_ends_its_requests_and_not_the_server(client, monkeypa
 
 def test_the_command_serves_on_the_loopback_address_until_ctrl_c(file, model):
     command = [sys.executable, "-m", "quorem", "serve", file, "--port", "0", "--api-key", "k"]
-    allow_ctrl_c = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
-    with subprocess.Popen(
-        command, stderr=subprocess.PIPE, text=True, preexec_fn=allow_ctrl_c
-    ) as server:
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
             said = server.stderr.readline() + server.stderr.readline()
             (url,) = re.findall(r"Serving model at (http://127\.0\.0\.1:\d+/v1)", said)

@@ -42,6 +42,12 @@ group_norm(r(2, 6, 5, 3), 2, r(6), r(6))
 instance_norm(r(2, 3, 7), weight=r(3), bias=r(3))
 batch_norm(r(5, 3, 7), None, None, r(3), r(3), training=True)
 batch_norm(r(5, 3), r(3), u(3), r(3), eps=0.1)
+normalize(r(3, 17))
+normalize(r(5, 3), 3.0, 0)
+cosine_similarity(r(3, 17), u(3, 17))
+pairwise_distance(r(3, 17), u(3, 17), 1.0)
+pad(image, (1, 2, 0, 3), "reflect")
+pad(image, (3, 0, 2, 1), "circular")
 """
 
 CONVOLUTIONS = """
@@ -153,6 +159,17 @@ mse_loss(r(3, 7), r(7, 3).T)
 binary_cross_entropy(u(3, 7), u(7, 3).T, u(7), reduction="sum")
 binary_cross_entropy(certain, u(2), reduction="none")
 binary_cross_entropy_with_logits(x, u(6, 37), u(6, 1), pos_weight=u(37))
+l1_loss(r(3, 7), u(3, 7), reduction="sum")
+huber_loss(r(3, 7), u(3, 7), "none", 0.7)
+smooth_l1_loss(r(3, 7), u(3, 7), beta=0.7)
+kl_div(r(3, 7), u(3, 7), reduction="none")
+poisson_nll_loss(r(3, 7), u(3, 7))
+gaussian_nll_loss(r(3, 7), r(7, 3).T, u(3, 7))
+soft_margin_loss(r(19), 2 * n(2, 19) - 1)
+hinge_embedding_loss(u(19), 2 * n(2, 19) - 1, 0.7)
+margin_ranking_loss(r(19), u(19), 2 * n(2, 19) - 1, 0.3)
+cosine_embedding_loss(r(19, 5), u(19, 5), 2 * n(2, 19) - 1, 0.1)
+triplet_margin_loss(r(7, 5), u(7, 5), r(5, 7).T, 0.5)
 """
 
 GROUPS = {

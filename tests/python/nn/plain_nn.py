@@ -296,4 +296,70 @@ def binary_cross_entropy_with_logits(x, target, weight=1, reduction="mean", pos_
     return _reduced(-weight * losses, reduction)
 
 
+def l1_loss(x, target, reduction="mean"):
+    return _reduced(abs(x - target), reduction)
+
+
+def huber_loss(x, target, reduction="mean", delta=1.0):
+    error = abs(x - target)
+    return _reduced(np.where(error < delta, error**2 / 2, delta * (error - delta / 2)), reduction)
+
+
+def smooth_l1_loss(x, target, reduction="mean", beta=1.0):
+    return huber_loss(x, target, reduction, beta) / beta
+
+
+def kl_div(x, target, reduction="mean"):
+    return _reduced(target * (np.log(target) - x), reduction)
+
+
+def poisson_nll_loss(x, target):
+    return np.mean(np.exp(x) - target * x)
+
+
+def gaussian_nll_loss(x, target, var):
+    return np.mean(np.log(var) + (x - target) ** 2 / var) / 2
+
+
+def soft_margin_loss(x, target):
+    return -logsigmoid(x * target).mean()
+
+
+def hinge_embedding_loss(x, target, margin=1.0):
+    return np.where(target == 1, x, relu(margin - x)).mean()
+
+
+def margin_ranking_loss(x1, x2, target, margin=0.0):
+    return relu(margin - target * (x1 - x2)).mean()
+
+
+def normalize(x, p=2.0, dim=1):
+    return x / np.linalg.norm(x, p, dim, keepdims=True)
+
+
+def cosine_similarity(x1, x2, dim=1):
+    return (normalize(x1, dim=dim) * normalize(x2, dim=dim)).sum(dim)
+
+
+def cosine_embedding_loss(x1, x2, target, margin=0.0):
+    squares = ((x1**2).sum(1) + 1e-12) * ((x2**2).sum(1) + 1e-12)  # ATen's guard against zeros.
+    cosine = (x1 * x2).sum(1) / np.sqrt(squares)
+    return np.where(target == 1, 1 - cosine, relu(cosine - margin)).mean()
+
+
+def pairwise_distance(x1, x2, p=2.0):
+    return np.linalg.norm(x1 - x2 + 1e-6, p, -1)
+
+
+def triplet_margin_loss(anchor, positive, negative, margin=1.0):
+    near, far = pairwise_distance(anchor, positive), pairwise_distance(anchor, negative)
+    return relu(near - far + margin).mean()
+
+
+def pad(x, widths, mode="constant"):
+    pairs = np.reshape(widths, (-1, 2))[::-1].tolist()
+    mode = {"replicate": "edge", "circular": "wrap"}.get(mode, mode)
+    return np.pad(x, [(0, 0)] * (x.ndim - len(pairs)) + pairs, mode)
+
+
 softmax, tanh = reference.softmax, np.tanh

@@ -26,7 +26,9 @@ def ours_and_plain(text, dtype):
 
 def test_every_function_has_a_case():
     tested = {text.partition("(")[0] for text in CASES}
-    assert set(nn.__all__) - tested == {"SGD", "AdamW", "dropout"}
+    schedules = {name for name in nn.__all__ if "schedule" in name} | {"exponential_decay"}
+    of_pytrees = {"SGD", "Adam", "AdamW", "global_norm", "clip_by_global_norm"}
+    assert set(nn.__all__) - tested == schedules | of_pytrees | {"dropout"}
 
 
 @pytest.mark.parametrize("group", GROUPS)

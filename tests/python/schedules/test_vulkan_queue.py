@@ -68,7 +68,7 @@ def test_ctrl_c_ends_a_wait_during_which_other_threads_run():
 
     def run_for_ever():
         nonlocal y
-        while time.monotonic() < start + 600:
+        while time.monotonic() < start + 60:
             y = slowly_unchanged(y)
             y.numpy()
 
