@@ -278,6 +278,7 @@ class StepValidator {
     require_dtype_of_operands();
     require(codegen::is_native_float(real_dtype(step_.dtype)), "wrong dtype");
     std::vector<Shape> shapes;
+    shapes.reserve(step_.operands.size());
     for (const int matrix : step_.operands) shapes.push_back(program_.steps[matrix].shape);
     require(!step_.shape.empty(), "the result has no axes");
     require_shape(result_shape(call.routine, shapes));

@@ -123,6 +123,7 @@ class Lowerer {
       return made;
     }
     std::vector<Parts> operands;
+    operands.reserve(step_->operands.size());
     for (const int number : step_->operands) operands.push_back(lowered_[number].complex());
     return from_parts(compute(elementwise.operation, operands));
   }
@@ -222,6 +223,7 @@ class Lowerer {
 
   std::vector<Real> all_pairs() const {
     std::vector<Real> all;
+    all.reserve(step_->operands.size());
     for (const int number : step_->operands) all.push_back(lowered_[number].interleaved());
     return all;
   }

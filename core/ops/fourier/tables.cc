@@ -37,7 +37,8 @@ Tensor find_table(const TableKey& key, const std::function<Tensor()>& make) {
   size_t count = 0;
   const auto excess = std::ranges::find_if(tables, [&](const Tables::value_type& entry) {
     bytes += entry.second.size() * itemsize(entry.second.dtype());
-    return ++count > kMostTables || (count > kFewestTables && bytes > kMostTableBytes);
+    ++count;
+    return count > kMostTables || (count > kFewestTables && bytes > kMostTableBytes);
   });
   evicted.splice(evicted.end(), tables, excess, tables.end());
   return table;

@@ -24,7 +24,7 @@ Tensor cov(const Tensor& x, double correction, const std::optional<Tensor>& fwei
   }
   const DType dtype = ops::floating(x.dtype());
   const Tensor rows = atleast_2d(x.unnamed()).astype(ops::accumulator(dtype));
-  const Tensor unit = ones({rows.shape(1)}, real_dtype(rows.dtype()), x.device());
+  Tensor unit = ones({rows.shape(1)}, real_dtype(rows.dtype()), x.device());
   const auto checked = [&](const std::optional<Tensor>& weights) {
     if (!weights) return unit;
     if (!graph::provably_equal(weights->shape(), unit.shape())) {

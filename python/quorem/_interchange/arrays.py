@@ -117,8 +117,8 @@ def asarray(
     """A tensor from an array, nested lists or a number.
 
     Arrays keep their dtype; Python's ints become int64, floats float32 and complex numbers
-    complex64. The data is copied, unless `copy` is False: then the tensor shares the array's memory, and a NumPy array becomes
-    read-only. Of a tensor, `copy=False` gives that same object.
+    complex64. The data is copied, unless `copy` is False: then the tensor shares the array's
+    memory, and a NumPy array becomes read-only. Of a tensor, `copy=False` gives that same object.
     """
     wanted = None if dtype is None else to_dtype(dtype, "asarray")
     if isinstance(obj, Size | FloatSize):
