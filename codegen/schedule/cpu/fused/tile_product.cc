@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <cstdlib>
+#include <iterator>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -80,6 +81,29 @@ Definition with_factors_packed(Workspace& workspace, Definition definition,
   return definition;
 }
 
+/// Packs what the epilogue reads transposed, such as attention's mask. A register block has fewer
+/// rows than a vector has lanes, so each would otherwise transpose a whole square to use a part.
+Definition with_epilogue_packed(Workspace& workspace, Definition definition,
+                                const TileProduct& product, const IterationDomain& tile,
+                                int lanes) {
+  Packing packing{.order = {product.rows, product.columns}, .lanes = lanes};
+  std::ranges::copy_if(definition.loops, std::back_inserter(packing.fixed),
+                       [&](const Index& loop) { return tile[loop].size == 1; });
+  const auto is_outside_sum = [&](const Index& variable) {
+    return workspace.is_size(variable) || std::ranges::count(definition.loops, variable) != 0;
+  };
+  for (const Expression load : loads_of(definition)) {
+    if (!is_plain(load) || load->format || !std::ranges::all_of(load->free, is_outside_sum) ||
+        !stride_of(load->indices[0], product.rows).is_unit() ||
+        std::abs(stride_of(load->indices[0], product.columns).step) <= 1) {
+      continue;
+    }
+    const Expression packed = pack(workspace, load, packing, tile);
+    definition.value = workspace.pool().replace(definition.value, load, packed);
+  }
+  return definition;
+}
+
 }  // namespace
 
 Index visible_tiles(Workspace& workspace, const IterationDomain& domain, const Tile& tile,
@@ -124,7 +148,8 @@ void write_on_tile(Workspace& workspace, const Definition& definition,
   }
   blocking.loops.push_back({rows, 1, static_cast<int>(height)});
   blocking.loops.push_back({columns, lanes, static_cast<int>(width)});
-  write_loop_nest(workspace, with_factors_packed(workspace, definition, *product, tile, {}), tile,
+  const Definition packed = with_factors_packed(workspace, definition, *product, tile, {});
+  write_loop_nest(workspace, with_epilogue_packed(workspace, packed, *product, tile, lanes), tile,
                   blocking);
 }
 
