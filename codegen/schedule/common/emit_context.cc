@@ -6,6 +6,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "codegen/math/arithmetic.h"
+#include "codegen/schedule/common/prefetch.h"
 #include "codegen/schedule/common/reduce.h"
 #include "codegen/schedule/common/transfer.h"
 #include "quorem/symbolic/simplify.h"
@@ -377,6 +378,7 @@ Value EmitContext::lookup(Expression expression, int point) {
     return outer.inner({.loop = variable, .base = bound}).value(expression->operands[1], 0);
   };
   if (position.type.lanes == 1) return read(pinned(point), position);
+  prefetch_next_row(*this, expression, point);
   Values elements;
   for (int lane = 0; lane < here.live; ++lane) {
     elements.push_back(read(pinned(point, lane), builder().extract(position, lane)));

@@ -15,6 +15,8 @@ namespace {
 constexpr int64_t kLongLoop = 12;
 /// A plan whose inputs are this many times the size of L2 finds none of them still there.
 constexpr int64_t kEvictingMultiple = 32;
+/// A gather that takes one element in this many, or more, reads nearly every cache line of a row.
+constexpr int64_t kWidestSpacing = 4;
 
 bool is_larger(const Memory& memory, int64_t bytes) {
   return largest(memory.size) > bytes / itemsize(memory.dtype);
@@ -103,6 +105,39 @@ void prefetch(EmitContext& context, int memory, const Index& address) {
   const int64_t last = round_up(address.offset() + 1, line) - 1;
   const Index fetched = address - address.offset() + last;
   if (context.note_prefetch(memory, fetched)) context.builder().prefetch({memory, fetched});
+}
+
+void prefetch_next_row(EmitContext& context, Expression lookup, int point) {
+  Workspace& workspace = context.workspace();
+  const Blocking& blocking = context.blocking();
+  if (workspace.target().is_gpu() || !blocking.peel || blocking.loops.size() < 2) return;
+  const Axis& along = blocking.loops.back();
+  const Index& row = blocking.loops.end()[-2].loop;
+  const Index& position = lookup->indices[0];
+  const int64_t length = largest(extent(position));
+  const int64_t spacing = divide_up(length, std::max<int64_t>(largest(extent(along.loop)), 1));
+  if (along.lanes == 1 || !context.domain().is_whole(along.loop) || spacing > kWidestSpacing)
+    return;
+  for (const Expression load : nodes_of(lookup->operands[1])) {
+    if (load->kind != ExpressionNode::Kind::Load || load->format) continue;
+    const Index& address = load->indices[0];
+    const Stride next = stride_of(address, row);
+    const int64_t bytes = itemsize(load->dtype);
+    const auto is_bound = [&](const Index& variable) {
+      return variable == position || lookup->depends_on(variable);
+    };
+    if (part_with(address, position) != position || !next.regular || next.step == 0 ||
+        !std::ranges::all_of(load->free, is_bound) ||
+        length > workspace.target().level2_bytes / 4 / bytes ||
+        !is_uncached(workspace, load->number)) {
+      continue;
+    }
+    const Index ahead = context.at(address - position + along.loop * spacing + next.step, point);
+    const Index first = ahead - part_with(ahead, context.lanes(point).variable);
+    for (int64_t element = 0; element < along.lanes * spacing; element += kLineBytes / bytes) {
+      prefetch(context, workspace.memory(load->number), first + element);
+    }
+  }
 }
 
 void prefetch_listed(EmitContext& context) {

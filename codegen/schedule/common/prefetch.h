@@ -19,6 +19,10 @@ int64_t prefetch_distance(const EmitContext& context, int array, const Index& ad
 /// Prefetches the cache line of `address`, unless the context has done so.
 void prefetch(EmitContext& context, int memory, const Index& address);
 
+/// For a gather within rows, prefetches the next row in order while this one is read at random,
+/// which no hardware prefetcher can follow.
+void prefetch_next_row(EmitContext& context, Expression lookup, int point);
+
 /// Emits the prefetches that the context's blocking lists.
 void prefetch_listed(EmitContext& context);
 
