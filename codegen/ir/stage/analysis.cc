@@ -55,6 +55,18 @@ double work(const Definition& definition) {
   return iterations(definition.loops) * (work(definition.value) + 1);
 }
 
+bool is_nonnegative(Expression position) {
+  while (position->applies(Operation::Where)) {
+    const Expression fill = position->operands[2];
+    if (fill->kind != ExpressionNode::Kind::Constant || fill->literal.to_integer() < 0)
+      return false;
+    position = position->operands[1];
+  }
+  if (!position->applies(Operation::Cast)) return false;
+  const DType source = position->operands[0]->dtype;
+  return is_unsigned_integer(source) && itemsize(source) < itemsize(position->dtype);
+}
+
 int widest(Expression expression) {
   int bytes = itemsize(expression->dtype);
   for (const Expression node : nodes_of(expression)) {

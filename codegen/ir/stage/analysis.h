@@ -28,6 +28,10 @@ double work(const Definition& definition);
 /// The size in bytes of the widest dtype that `expression` computes in, which sets the SIMD width.
 int widest(Expression expression);
 
+/// Whether an int64 is widened from an unsigned type, and perhaps padded, so that it is not
+/// negative.
+bool is_nonnegative(Expression position);
+
 /// How far an address moves when a variable grows by one.
 struct Stride {
   int64_t step = 0;

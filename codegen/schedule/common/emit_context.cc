@@ -5,6 +5,7 @@
 #include <stdexcept>
 
 #include "absl/container/inlined_vector.h"
+#include "codegen/ir/stage/analysis.h"
 #include "codegen/math/arithmetic.h"
 #include "codegen/schedule/common/prefetch.h"
 #include "codegen/schedule/common/reduce.h"
@@ -364,6 +365,8 @@ std::optional<Value> EmitContext::live_lanes(int point) const {
 Value EmitContext::clamped(Expression position, const Index& variable, int point) {
   const Value below =
       builder().apply(Opcode::Min, {value(position, point), builder().index(variable.upper())});
+  const bool is_never_empty = variable.upper().is_constant() && variable.upper().offset() >= 0;
+  if (is_never_empty && variable.lower() == Index(0) && is_nonnegative(position)) return below;
   return builder().apply(Opcode::Max, {below, builder().index(variable.lower())});
 }
 

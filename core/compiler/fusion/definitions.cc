@@ -181,6 +181,7 @@ class DefinitionBuilder {
   /// The value that an index tensor gives `variable`. Negative indices count from the end.
   Expression position(const Use* index, const Index& variable) {
     const Expression given = value_of(index, DType::Int64);
+    if (codegen::is_nonnegative(given)) return given;
     const Expression size = pool_.index_value(codegen::extent(variable));
     const Expression negative =
         pool_.apply(Operation::Less, DType::Bool, {given, pool_.constant({.dtype = DType::Int64})});

@@ -263,9 +263,11 @@ Tensor bincount(const Tensor& x, const std::optional<Tensor>& weights, int64_t m
   const Tensor terms = weights ? weights->unnamed() : ones_like(bins.unnamed());
   const DType dtype = is_inexact(terms.dtype()) ? terms.dtype() : DType::Int64;
   ops::common_device("bincount", std::vector{x, terms});
+  // An unsigned type tells the kernel that no bin counts from the end.
+  const DType narrow = highest >> 32 == 0 ? DType::UInt32 : DType::Int64;
   return ops::scatter_sum(
       zeros({std::max(x.size() == 0 ? 0 : highest + 1, minlength)}, dtype, x.device()),
-      bins.unnamed(), terms.astype(dtype), 0, false);
+      bins.unnamed().astype(narrow).astype(DType::Int64), terms.astype(dtype), 0, false);
 }
 
 Unique unique_all(const Tensor& x) {

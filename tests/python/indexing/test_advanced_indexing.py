@@ -96,6 +96,26 @@ def test_the_last_of_very_many_equal_indices_wins(device):
     assert_matches(found, expected)
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.uint32])
+def test_unsigned_indices_never_count_from_the_end(dtype, device):
+    table, ids = numbered(251), np.random.default_rng(0).integers(0, 251, 1003).astype(dtype)
+    take = qm.jit(lambda table, ids: table[ids.pad([(2, 0)], 7)])
+    assert_matches(
+        take(*map(qm.asarray, (table, ids))), table[np.pad(ids, (2, 0), constant_values=7)]
+    )
+    ids[500] = np.iinfo(dtype).max
+    with pytest.raises(IndexError, match=str(ids[500])):
+        take(*map(qm.asarray, (table, ids)))
+
+
+@pytest.mark.parametrize("taken", [1031, 263, 2003])
+def test_a_gather_within_the_rows_of_a_large_matrix(taken):
+    x, ids = numbered(701, 1031), np.random.default_rng(0).integers(-1031, 1031, (701, taken))
+    assert_matches(
+        qm.take_along_axis(qm.asarray(x), qm.asarray(ids), axis=1), np.take_along_axis(x, ids, 1)
+    )
+
+
 def test_known_indices_are_checked_while_tracing():
     def write(x):
         x[[3]] = 0

@@ -207,6 +207,15 @@ def test_a_mask_that_is_data_hides_whole_chunks(text):
     assert_matches(found[:, :380], wanted[:, :380], tolerance=1e-5)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, np.bool_])
+def test_each_score_meets_its_own_element_of_a_bias(dtype):
+    q, k, v = normal(2, 3, 131, 12), normal(2, 3, 307, 12, seed=1), normal(2, 3, 307, 9, seed=2)
+    bias = normal(3, 131, 307).clip(0).astype(dtype)
+    text = "s = q @ k.mT; softmax(s + bias.astype(s.dtype)) @ v"
+    wanted = evaluate(np, text, q=q, k=k, v=v, bias=bias).astype("f")
+    assert_matches(evaluate(qm, text, q=q, k=k, v=v, bias=bias), wanted, tolerance=1e-5)
+
+
 GRID = [(i, j) for i in range(3) for j in range(3)]
 
 
