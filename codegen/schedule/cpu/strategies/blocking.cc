@@ -50,7 +50,10 @@ class Estimator {
     share_ = 1 / iterations(selectors_);
     references_.push_back({.address = definition.coordinates[0], .is_store = true});
     const Expression reduce = reduction_of(definition);
-    if (reduce != nullptr) reduced_ = reduce->indices;
+    if (reduce != nullptr) {
+      reduced_ = reduce->indices;
+      term_lanes_ = target.vector_bytes / widest(reduce);
+    }
     trips_ = domain.volume(reduced_);
     for (const Expression node : nodes_of(definition.value)) {
       const bool inside =
@@ -72,7 +75,8 @@ class Estimator {
   const std::vector<Index>& selectors() const { return selectors_; }
 
   int lanes(const Index& loop) const {
-    int64_t lanes = std::min<int64_t>(lanes_, std::bit_ceil(static_cast<uint64_t>(size(loop))));
+    const int most = std::ranges::count(reduced_, loop) != 0 ? term_lanes_ : lanes_;
+    int64_t lanes = std::min<int64_t>(most, std::bit_ceil(static_cast<uint64_t>(size(loop))));
     if (!companions(loop).empty()) lanes = std::min<int64_t>(lanes, kMostTransposedLanes);
     return static_cast<int>(lanes);
   }
@@ -195,6 +199,8 @@ class Estimator {
   const Definition& definition_;
   const IterationDomain& domain_;
   int lanes_;
+  /// Along a reduced loop the epilogue is scalar, so its dtypes do not limit the lanes.
+  int term_lanes_ = 1;
   std::vector<Index> reduced_;
   std::vector<Index> selectors_;
   /// Each output's share of the loads and the work, which all values of the selectors have in
