@@ -141,7 +141,7 @@ def main() -> None:
     add("--peers", type=Path, default=_ROOT / ".venv-models", help="the venv with llama-cpp-python")
     add("--folder", type=Path, default=_ROOT / "build" / "models", help="where they are made")
     add("--threads", type=count, default=len(os.sched_getaffinity(0)))
-    add("--rounds", type=count, default=3, help="how many turns each engine has at each speed")
+    add("--rounds", type=count, default=9, help="how many turns each engine has at each speed")
     add("--through-c", action="store_true", help="compare with Quorem through a C compiler instead")
     options = parser.parse_args()
     peers = options.peers.absolute() / "bin" / "python"
