@@ -86,7 +86,7 @@ struct Target {
   /// which bounds the rounding error.
   int64_t terms_in_a_row = 128;
   /// The same for a contraction, whose chunks must be long enough to hide their loads and stores.
-  int64_t contraction_depth = 1024;
+  int64_t contraction_depth = 512;
   /// The width in SIMD vectors of a GEMM's register tile, unless its shape calls for another.
   int block_vectors = 2;
   /// The unroll factor of a GEMM's innermost loop.

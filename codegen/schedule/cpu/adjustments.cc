@@ -8,8 +8,7 @@ std::span<const Adjustment> adjustments() {
   static constexpr auto kAdjustments = std::to_array<Adjustment>({
       {"three_vectors", [](Target& target) { target.block_vectors = 3; }},
       {"two_vectors", [](Target& target) { target.block_vectors = 2; }},
-      {"half_depth", [](Target& target) { target.contraction_depth = 512; }},
-      {"quarter_depth", [](Target& target) { target.contraction_depth = 256; }},
+      {"half_depth", [](Target& target) { target.contraction_depth = 256; }},
       {"less_cache", [](Target& target) { target.cached_share = 0.25; }},
       {"more_cache", [](Target& target) { target.cached_share = 0.75; }},
       {"one_term", [](Target& target) { target.terms_in_turn = 1; }},
