@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 def quantize(source: Path, target: Path, mixture: str) -> None:
     options = llama_cpp.llama_model_quantize_default_params()
-    options.ftype = getattr(llama_cpp, f"LLAMA_FTYPE_MOSTLY_{mixture}")
+    kind = "ALL_F32" if mixture == "F32" else f"MOSTLY_{mixture}"
+    options.ftype, options.allow_requantize = getattr(llama_cpp, f"LLAMA_FTYPE_{kind}"), True
     partial = target.with_suffix(".partial")
     if llama_cpp.llama_model_quantize(bytes(source), bytes(partial), ctypes.byref(options)) != 0:
         raise RuntimeError(f"llama.cpp could not quantise {source}")

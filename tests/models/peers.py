@@ -16,11 +16,19 @@ CHAT = [{"role": "user", "content": "What is the capital of France?"}]
 PROMPT, GREEDY, SCORED = 40, 32, 512
 
 
+def _log_softmax(logits):
+    logits = np.asarray(logits, np.float64)
+    return logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)
+
+
 def perplexity(logits, tokens):
-    logits = np.asarray(logits[:-1], np.float64)
-    peaks = logits.max(axis=1)
-    totals = peaks + np.log(np.exp(logits - peaks[:, None]).sum(axis=1))
-    return float(np.exp(np.mean(totals - logits[np.arange(len(logits)), tokens[1:]])))
+    return float(np.exp(-_log_softmax(logits)[np.arange(len(tokens) - 1), tokens[1:]].mean()))
+
+
+def divergence(exact, logits):
+    """The mean Kullback-Leibler divergence of the next token's distribution."""
+    p, q = _log_softmax(exact), _log_softmax(logits)
+    return float((np.exp(p) * (p - q)).sum(axis=1).mean())
 
 
 def ask_transformers(name, folder, text):
@@ -59,17 +67,22 @@ def ask_llama_cpp(name, folder, text):
         ((key, t.float().numpy()) for key, t in tensors.items() if not key.endswith(".attn.bias")),
         convert.vocabulary_in(source, PRE_TOKENIZERS[name]),
     )
-    answers = {}
-    for mixture in MIXTURES:
-        file = folder / f"{mixture}.gguf"
-        with_llama_cpp.quantize(folder / "F32.gguf", file, mixture)
+
+    def read(file):
         model = llama_cpp.Llama(str(file), n_ctx=SCORED, logits_all=True, verbose=False)
         tokens = model.tokenize((text + AWKWARD).encode(), special=True)
         model.eval(tokens[:SCORED])
-        answers[mixture] = {
-            "tokens": tokens,
-            "perplexity": perplexity(model.scores, tokens[:SCORED]),
-        }
+        return tokens, model.scores.copy()
+
+    answers = {}
+    for mixture in MIXTURES:
+        file, widened = folder / f"{mixture}.gguf", folder / "widened.gguf"
+        with_llama_cpp.quantize(folder / "F32.gguf", file, mixture)
+        # With the same weights as floats, llama.cpp does not round the activations.
+        with_llama_cpp.quantize(file, widened, "F32")
+        (answers[mixture], logits), (_, exact) = read(file), read(widened)
+        np.savez(folder / mixture, logits=logits, exact=exact)
+        widened.unlink()
     (folder / "F32.gguf").unlink()
     return answers
 

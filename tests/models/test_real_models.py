@@ -95,16 +95,19 @@ def test_greedy_tokens_are_those_of_transformers(model, transformers):
 
 
 @pytest.mark.parametrize("mixture", peers.MIXTURES)
-def test_a_quantised_file_has_llama_cpps_tokens_and_perplexity(mixture, llama_cpp, folder):
-    model, theirs = llm.load(folder / f"{mixture}.gguf"), llama_cpp[mixture]
-    assert model.tokenizer.encode(TEXT) == theirs["tokens"]
+def test_a_quantised_file_has_llama_cpps_tokens_and_accuracy(mixture, llama_cpp, folder):
+    """Each engine rounds activations in its own way, so both are held to a run that does not."""
+    model, theirs = llm.load(folder / f"{mixture}.gguf"), np.load(folder / f"{mixture}.npz")
+    assert model.tokenizer.encode(TEXT) == llama_cpp[mixture]
 
     # Decoding has kernels of its own.
-    tokens, cache = theirs["tokens"][: peers.SCORED], model.cache()
-    for logits in (model(tokens).numpy(), [model([token], cache).numpy()[0] for token in tokens]):
-        ours = peers.perplexity(logits, tokens)
-        print(f"perplexity {ours:.3f}, and llama.cpp's {theirs['perplexity']:.3f}")
-        assert ours == pytest.approx(theirs["perplexity"], rel=0.01)
+    tokens, cache = llama_cpp[mixture][: peers.SCORED], model.cache()
+    runs = [model(tokens).numpy(), [model([token], cache).numpy()[0] for token in tokens]]
+    runs += [theirs["logits"], theirs["exact"]]
+    prompt, decoded, their_error = (peers.divergence(runs[-1], run) for run in runs[:-1])
+    print("perplexities", *(f"{peers.perplexity(run, tokens):.2f}" for run in runs))
+    print(f"divergences {prompt:.1e} and {decoded:.1e}, and llama.cpp's {their_error:.1e}")
+    assert max(prompt, decoded) < 1.25 * their_error
 
 
 def test_run_knows_the_capital_of_france(name, llama_cpp, folder):
