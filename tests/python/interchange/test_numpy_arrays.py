@@ -1,10 +1,11 @@
 import gc
+import re
 import sys
 from collections import deque
 
 import numpy as np
 import pytest
-from support import DTYPES, assert_matches, numbered
+from support import DTYPES, assert_matches, numbered, run_python
 
 import quorem as qm
 
@@ -127,12 +128,18 @@ def test_shared_memory_is_read_only_and_outlives_its_maker():
     assert np.array(qm.asarray(out)).flags.writeable
 
 
-def test_bfloat16_without_ml_dtypes(monkeypatch):
-    monkeypatch.setitem(sys.modules, "ml_dtypes", None)
-    x = qm.asarray([1.5, 257], dtype=qm.bfloat16)
-    assert x.tolist() == [1.5, 256]
-    with pytest.raises(qm.DTypeError, match="install ml_dtypes"):
-        x.numpy()
+def test_bfloat16_without_ml_dtypes():
+    """In a process of its own, since the dtype's hash depends on that package, and is cached."""
+    code = """
+import sys
+sys.modules["ml_dtypes"] = None
+import quorem as qm
+x = qm.asarray([1.5, 257], dtype=qm.bfloat16)
+print(x.tolist())
+x.numpy()"""
+    run = run_python("-c", code)
+    assert run.stdout == "[1.5, 256.0]\n"
+    assert re.search("DTypeError: .*install ml_dtypes", run.stderr)
 
 
 def test_numpys_functions_read_tensors():
